@@ -1,0 +1,18 @@
+from gdcore._kernels.interface cimport Job, Kernels, Problem, Rule, Status
+
+
+cdef const Kernels* kernels_for(int itemsize) noexcept nogil
+cdef void* address(object array) except? NULL
+cdef bint open_plain_array(object array, Py_buffer* view) except -1
+cdef bint same_layout(const Py_buffer* a, const Py_buffer* b) noexcept
+cdef int fill_rule(Rule* rule, dict settings) except -1
+cdef double now() noexcept nogil
+
+
+cdef class Call:
+    cdef Job job
+    cdef double deadline, next_check
+    cdef object error
+
+    cdef Job* start(self, const Problem* problem, int threads) noexcept
+    cdef int finish(self, Status status) except -1

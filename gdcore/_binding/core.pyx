@@ -1,0 +1,188 @@
+"""Owns the kernels' tables, and what the other binding modules share."""
+
+from cpython.buffer cimport (
+    PyBUF_C_CONTIGUOUS,
+    PyBUF_RECORDS_RO,
+    PyBuffer_IsContiguous,
+    PyBuffer_Release,
+    PyObject_GetBuffer,
+)
+from cpython.exc cimport PyErr_CheckSignals
+from gdcore._kernels cimport runtime
+from gdcore._kernels.interface cimport FAILED, NO_MEMORY, Job, Kernels, Problem, Rule, Status
+from libc.math cimport INFINITY
+from libc.stdint cimport int64_t
+from libc.string cimport memset, strcmp
+
+import os
+
+import numpy as np
+
+cdef Kernels single, twice
+cdef str chosen
+cdef object ndarray = np.ndarray
+cdef double SIGNAL_INTERVAL = 0.02
+
+
+def instruction_sets():
+    """The instruction sets that run on this machine, the best first."""
+    names = []
+    while runtime.instruction_set(len(names)):
+        names.append(runtime.instruction_set(len(names)).decode())
+    return names
+
+
+def instruction_set():
+    return chosen
+
+
+def use_instruction_set(str name):
+    global chosen
+    if runtime.load_kernels(name.encode(), &single, &twice):
+        raise ValueError(
+            f"GDCORE_ISA is {name!r}, but this machine runs only {', '.join(instruction_sets())}"
+        )
+    chosen = name
+
+
+use_instruction_set(os.environ.get("GDCORE_ISA") or instruction_sets()[0])
+
+
+def threading():
+    return runtime.threading().decode()
+
+
+def default_threads():
+    return runtime.resolve_threads(0)
+
+
+def set_cpu_quota(int cpus):
+    runtime.set_quota(cpus)
+
+
+def seconds():
+    return now()
+
+
+def count_slots(dict settings):
+    """How many arrays of state a rule keeps."""
+    cdef Rule rule
+    fill_rule(&rule, settings)
+    return rule.slots
+
+
+def find_not_finite(values, int threads):
+    """The flat index of the first NaN or infinity in a C-ordered float array, or -1."""
+    cdef const Kernels* kernels = kernels_for(values.itemsize)
+    cdef const void* start = address(values)
+    cdef int64_t found, size = values.size
+    with nogil:
+        found = kernels.find_not_finite(start, size, threads)
+    return found
+
+
+cdef const Kernels* kernels_for(int itemsize) noexcept nogil:
+    return &single if itemsize == 4 else &twice
+
+
+cdef double now() noexcept nogil:
+    return runtime.seconds()
+
+
+cdef void* address(object array) except? NULL:
+    """Where a C-ordered array begins; null for None. The caller keeps the array alive."""
+    cdef Py_buffer view
+    if array is None:
+        return NULL
+    PyObject_GetBuffer(array, &view, PyBUF_C_CONTIGUOUS)
+    cdef void* start = view.buf
+    PyBuffer_Release(&view)
+    return start
+
+
+cdef bint open_plain_array(object array, Py_buffer* view) except -1:
+    """Opens a view, for the caller to release, if this is a C-ordered array of native floats."""
+    if type(array) is not ndarray:
+        return False
+    try:
+        PyObject_GetBuffer(array, view, PyBUF_RECORDS_RO)
+    except ValueError:  # a dtype that no buffer can describe
+        return False
+    # NumPy marks the format of an unaligned or byte-swapped array, so those fail here too.
+    if PyBuffer_IsContiguous(view, b"C") and not (
+        strcmp(view.format, "f") and strcmp(view.format, "d")
+    ):
+        return True
+    PyBuffer_Release(view)
+    return False
+
+
+cdef bint same_layout(const Py_buffer* a, const Py_buffer* b) noexcept:
+    cdef int axis
+    if a.itemsize != b.itemsize or a.ndim != b.ndim:
+        return False
+    for axis in range(a.ndim):
+        if a.shape[axis] != b.shape[axis]:
+            return False
+    return True
+
+
+cdef int fill_rule(Rule* rule, dict settings) except -1:
+    memset(rule, 0, sizeof(Rule))
+    if not twice.find_rule(settings["name"].encode(), rule):
+        raise ValueError(f"there is no kernel for the rule {settings['name']!r}")
+    rule.lr = settings.get("lr", 0)
+    rule.momentum = rule.next_momentum = settings.get("momentum", 0)
+    rule.beta1, rule.beta2 = settings.get("betas", (0, settings.get("beta", 0)))
+    rule.eps = settings.get("eps", 0)
+    rule.weight_decay = settings["weight_decay"]
+    rule.lr_in_velocity = settings.get("lr_in_velocity", False)
+    rule.eps_in_sqrt = settings.get("eps_in_sqrt", False)
+    rule.lazy = settings["lazy"]
+    return 0
+
+
+cdef bint poll(void* listener) noexcept nogil:
+    cdef double time = now()
+    if time > (<Call>listener).deadline:
+        return True
+    if time < (<Call>listener).next_check:
+        return False
+    with gil:
+        (<Call>listener).next_check = time + SIGNAL_INTERVAL
+        try:
+            PyErr_CheckSignals()
+        except BaseException as error:
+            (<Call>listener).error = error
+            return True
+    return False
+
+
+cdef class Call:
+    """One call into the kernels without the GIL, which a signal or a deadline may stop."""
+
+    def __cinit__(self):
+        self.deadline = INFINITY
+
+    cdef Job* start(self, const Problem* problem, int threads) noexcept:
+        memset(&self.job, 0, sizeof(Job))
+        self.job.problem = problem
+        self.job.threads = threads
+        self.job.poll = poll
+        self.job.listener = <void*>self
+        self.next_check = now() + SIGNAL_INTERVAL
+        return &self.job
+
+    cdef int finish(self, Status status) except -1:
+        """Raises whatever ended the call early."""
+        if self.error is not None:
+            error, self.error = self.error, None
+            raise error
+        if status == NO_MEMORY:
+            raise MemoryError("there is not enough memory for the kernels' workspace")
+        if status == FAILED:
+            raise RuntimeError(
+                f"the objective's C function returned {self.job.failure}; "
+                "anything but 0 stops the run"
+            )
+        return 0

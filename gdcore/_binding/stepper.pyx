@@ -1,0 +1,163 @@
+"""An optimizer's arrays as the kernels see them."""
+
+from cpython.buffer cimport PyBUF_RECORDS, PyBuffer_Release, PyObject_GetBuffer
+from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from gdcore._binding.core cimport address, fill_rule, kernels_for, open_plain_array, same_layout
+from gdcore._kernels.interface cimport OK, Rule, Selection, Status, Step, Tensor
+from libc.stdint cimport int64_t
+
+import numpy as np
+
+cdef int64_t WORTH_RELEASING_THE_GIL = 4096
+
+
+cdef struct Extent:
+    char* start
+    char* end
+
+
+cdef class SelectedRows:
+    """Gradients of some rows of an array laid out as (outer, rows, inner), each row once."""
+
+    cdef Selection selection
+    cdef readonly object index, sums
+
+    def __init__(self, index, values, int64_t outer, int64_t rows, int64_t inner):
+        cdef int64_t count = len(index)
+        cdef Selection given = Selection(<int64_t*>address(index), count, outer, rows, inner)
+        self.index = np.empty(6 * count + 1, np.int64)  # the index, then scratch
+        self.sums = np.empty(outer * count * inner + 1, values.dtype)
+        cdef int64_t* merged = <int64_t*>address(self.index)
+        count = kernels_for(values.itemsize).merge_rows(
+            &given, address(values), merged, address(self.sums), merged + count
+        )
+        if count < 0:
+            raise ValueError(f"Rows: index {index[-1 - count]} is outside the {rows} rows")
+        self.selection = Selection(merged, count, outer, rows, inner)
+
+
+cdef class Stepper:
+    """Steps C-ordered float arrays in place. It serves one thread at a time."""
+
+    cdef Step plan
+    cdef Rule* rules
+    cdef Py_buffer* parameters
+    cdef Py_buffer* gradients
+    cdef Extent* extents  # of the parameters, in the order of their addresses
+    cdef int64_t extent_count, size
+    cdef object states
+
+    def __init__(self, arrays, states, rule_numbers, settings, clip_norm, check_finite, threads):
+        cdef int64_t i, count = len(arrays)
+        cdef Tensor* tensor
+        self.states = states
+        self.rules = <Rule*>allocate(len(settings), sizeof(Rule))
+        self.parameters = <Py_buffer*>allocate(count, sizeof(Py_buffer))
+        self.gradients = <Py_buffer*>allocate(count, sizeof(Py_buffer))
+        self.extents = <Extent*>allocate(count, sizeof(Extent))
+        self.plan = Step(
+            <Tensor*>allocate(count, sizeof(Tensor)), count, clip_norm, check_finite, threads
+        )
+        for i in range(len(settings)):
+            fill_rule(&self.rules[i], settings[i])
+        for i in range(count):
+            PyObject_GetBuffer(arrays[i], &self.parameters[i], PyBUF_RECORDS)
+            tensor = &self.plan.tensors[i]
+            tensor.kernels = kernels_for(arrays[i].itemsize)
+            tensor.rule = &self.rules[<int64_t>rule_numbers[i]]
+            tensor.span.x = address(arrays[i])
+            tensor.span.first = address(states[i][0]) if len(states[i]) > 0 else NULL
+            tensor.span.second = address(states[i][1]) if len(states[i]) > 1 else NULL
+            tensor.span.size = arrays[i].size
+            self.size += tensor.span.size
+        for _, i in sorted([(<size_t>self.parameters[i].buf, i) for i in range(count)]):
+            if self.parameters[i].len:
+                self.extents[self.extent_count] = extent_of(&self.parameters[i])
+                self.extent_count += 1
+
+    def __dealloc__(self):
+        cdef int64_t i
+        for i in range(self.plan.count):
+            PyBuffer_Release(&self.parameters[i])
+        PyMem_Free(self.plan.tensors)
+        PyMem_Free(self.rules)
+        PyMem_Free(self.parameters)
+        PyMem_Free(self.gradients)
+        PyMem_Free(self.extents)
+
+    @property
+    def counts(self):
+        """The steps that each array has taken."""
+        return [self.plan.tensors[i].steps for i in range(self.plan.count)]
+
+    @counts.setter
+    def counts(self, counts):
+        for i in range(self.plan.count):
+            self.plan.tensors[i].steps = counts[i]
+
+    def set_rates(self, int64_t number, double lr, double momentum, double next_momentum):
+        cdef Rule* rule = &self.rules[number]
+        rule.lr, rule.momentum, rule.next_momentum = lr, momentum, next_momentum
+
+    def usable(self, int64_t i, gradient):
+        """Whether `step` can take this as the gradient of array i."""
+        cdef bint opened = self.open(i, gradient)
+        PyBuffer_Release(&self.gradients[i])
+        return opened
+
+    def step(self, list gradients):
+        """Takes a step, unless a gradient is not usable as it is: then returns False."""
+        cdef Status status
+        cdef int64_t i
+        try:
+            for i in range(self.plan.count):
+                if not self.open(i, gradients[i]):
+                    return False
+            if self.size < WORTH_RELEASING_THE_GIL:
+                status = kernels_for(8).step(&self.plan)
+            else:
+                with nogil:
+                    status = kernels_for(8).step(&self.plan)
+        finally:
+            for i in range(self.plan.count):
+                PyBuffer_Release(&self.gradients[i])
+        if status != OK:
+            raise FloatingPointError
+        return True
+
+    cdef bint open(self, int64_t i, gradient) except -1:
+        cdef Tensor* tensor = &self.plan.tensors[i]
+        cdef Py_buffer* view = &self.gradients[i]
+        tensor.selection.index = NULL
+        if gradient is None:
+            tensor.span.gradient = NULL
+        elif type(gradient) is SelectedRows:
+            tensor.selection = (<SelectedRows>gradient).selection
+            tensor.span.gradient = address((<SelectedRows>gradient).sums)
+        elif open_plain_array(gradient, view) and same_layout(view, &self.parameters[i]):
+            tensor.span.gradient = view.buf
+            return not self.overlaps_a_parameter(extent_of(view))
+        else:
+            return False
+        return True
+
+    cdef bint overlaps_a_parameter(self, Extent extent) noexcept:
+        cdef int64_t middle, low = 0, high = self.extent_count
+        while low < high:
+            middle = (low + high) // 2
+            if self.extents[middle].end <= extent.start:
+                low = middle + 1
+            else:
+                high = middle
+        return low < self.extent_count and self.extents[low].start < extent.end
+
+
+cdef Extent extent_of(const Py_buffer* view) noexcept:
+    return Extent(<char*>view.buf, <char*>view.buf + view.len)
+
+
+cdef void* allocate(size_t count, size_t size) except NULL:
+    cdef void* memory = PyMem_Calloc(count, size)
+    if not memory:
+        raise MemoryError
+    return memory

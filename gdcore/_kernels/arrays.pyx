@@ -1,0 +1,97 @@
+# Sums and scans over plain arrays. Sums are taken in double, in a fixed order.
+
+cdef enum:
+    CACHE_LINE = 64
+    PARTIALS = 16  # independent sums, which the compiler may keep in vectors
+    SCAN_BLOCK = 4096
+    SCAN_SHARES = 64
+
+ctypedef double (*Term)(double x) noexcept nogil
+
+
+cdef inline double itself(double x) noexcept nogil:
+    return x
+
+
+cdef inline double absolute(double x) noexcept nogil:
+    return fabs(x)
+
+
+cdef inline double square(double x) noexcept nogil:
+    return x * x
+
+
+cdef inline double add_up(Term term, const real* values, int64_t size, double scale) noexcept nogil:
+    cdef double partials[PARTIALS]
+    cdef double total = 0
+    cdef int64_t block, i, blocks = size // PARTIALS
+    if blocks:
+        for i in range(PARTIALS):
+            partials[i] = 0
+        for block in range(blocks):
+            for i in range(PARTIALS):
+                partials[i] += term(scale * values[block * PARTIALS + i])
+        for i in range(PARTIALS // 4):
+            total += (partials[i] + partials[i + 8]) + (partials[i + 4] + partials[i + 12])
+    for i in range(blocks * PARTIALS, size):
+        total += term(scale * values[i])
+    return total
+
+
+cdef double square_sum(const void* values, int64_t size, double scale) noexcept nogil:
+    return add_up(square, <const real*>values, size, scale)
+
+
+cdef inline void prefetch_all(const void* start, int64_t size) noexcept nogil:
+    """Prefetches every cache line of `size` bytes."""
+    cdef uintptr_t line = <uintptr_t>start & ~<uintptr_t>(CACHE_LINE - 1)
+    while line < <uintptr_t>start + size:
+        prefetch(<const void*>line)
+        line += CACHE_LINE
+
+
+cdef struct Scan:
+    const real* values
+    int64_t size, shares
+    int64_t found[SCAN_SHARES]
+
+
+cdef inline bint all_finite(const real* values, int64_t size) noexcept nogil:
+    cdef vector zeros[4]  # 0 · x is NaN unless x is finite
+    cdef real total = 0
+    cdef int64_t block, i, blocks = size // (4 * LANES)
+    for i in range(4):
+        zeros[i] = splat(0)
+    for block in range(blocks):
+        for i in range(4):
+            zeros[i] = multiply_add(load(values + (4 * block + i) * LANES), splat(0), zeros[i])
+    for i in range(4):
+        total += sum_lanes(zeros[i])
+    for i in range(blocks * 4 * LANES, size):
+        total += <real>0 * values[i]
+    return total == 0
+
+
+cdef void scan_share(void* context, int64_t share) noexcept nogil:
+    cdef Scan* scan = <Scan*>context
+    cdef int64_t i = scan.size * share // scan.shares
+    cdef int64_t last = scan.size * (share + 1) // scan.shares
+    while i < last and all_finite(scan.values + i, min(<int64_t>SCAN_BLOCK, last - i)):
+        i += SCAN_BLOCK
+    while i < last and isfinite(scan.values[i]):
+        i += 1
+    scan.found[share] = i if i < last else -1
+
+
+cdef int64_t find_not_finite(const void* values, int64_t size, int threads) noexcept nogil:
+    """The index of the first NaN or infinity, or -1."""
+    cdef Scan scan
+    cdef int64_t share
+    scan.values = <const real*>values
+    scan.size = size
+    scan.shares = 1 if size < 64 * SCAN_BLOCK else SCAN_SHARES
+    parallel(scan_share, &scan, scan.shares, resolve_threads(threads) if scan.shares > 1 else 1)
+    for share in range(scan.shares):
+        if scan.found[share] >= 0:
+            return scan.found[share]
+    return -1

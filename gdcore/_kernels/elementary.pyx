@@ -1,0 +1,65 @@
+# Scalar functions without branches or calls, so that the loops around them vectorize.
+#
+# Cython writes every literal as a double, which would widen a float32 expression: hence the casts.
+
+cdef enum:
+    MANTISSA = 23 + 29 * (sizeof(real) == 8)
+    EXPONENT_BIAS = 127 + 896 * (sizeof(real) == 8)
+    EXP_TERMS = 7 + 6 * (sizeof(real) == 8)
+    LOG_TERMS = 7 + 9 * (sizeof(real) == 8)
+
+
+cdef inline real lesser(real a, real b) noexcept nogil:
+    return a if a < b else b
+
+
+cdef inline real greater(real a, real b) noexcept nogil:
+    return a if a > b else b
+
+
+cdef inline real clamp(real x, real low, real high) noexcept nogil:
+    """Keeps a NaN in x."""
+    return lesser(high, greater(low, x))
+
+
+cdef inline real shrink(real x, real amount) noexcept nogil:
+    """The proximal step of the L1 norm: towards zero, and no further."""
+    return x - clamp(x, -amount, amount)
+
+
+cdef inline real exponential(real x) noexcept nogil:
+    """exp(x), as 2ⁿ exp(r) with |r| ≤ ln(2)/2."""
+    cdef real limit = <real>((<int>EXPONENT_BIAS - 1) * 0.6931471805599453)
+    # Adding this leaves the nearest integer, plus the exponent's bias, in the lowest bits.
+    cdef real rounder = <real>((<uint64_t>3 << (MANTISSA - 1)) + EXPONENT_BIAS)
+    cdef real inside = clamp(x, -limit, limit)
+    cdef real shifted = fma(inside, <real>1.4426950408889634, rounder)
+    cdef real n = shifted - rounder
+    # ln(2) in two parts, of which the first multiplies without rounding.
+    cdef real r = fma(n, <real>2.1219444005469058e-4, fma(n, <real>-0.693359375, inside))
+    cdef real series = 1
+    cdef int term
+    for term in range(EXP_TERMS):
+        series = fma(series, r * <real>(1.0 / (<int>EXP_TERMS - term)), <real>1)
+    series *= from_bits(to_bits(shifted) << MANTISSA)
+    series = <real>0 if x < -limit else series
+    return <real>INFINITY if x > limit else series
+
+
+cdef inline real log_one_plus(real x) noexcept nogil:
+    """log(1 + x) for x in [0, 1], as 2 atanh(x / (2 + x))."""
+    cdef real ratio = x / (<real>2 + x)
+    cdef real series = 0
+    cdef int term
+    for term in range(LOG_TERMS):
+        series = fma(series, ratio * ratio, <real>(2.0 / (2 * (<int>LOG_TERMS - term) - 1)))
+    return ratio * series
+
+
+cdef inline real logarithm(real x) noexcept nogil:
+    """log(x) for a finite x ≥ 1."""
+    cdef real whole = <real>(<uint64_t>1 << MANTISSA)
+    cdef bits fraction = to_bits(x) & ((<bits>1 << MANTISSA) - 1)
+    cdef real exponent = from_bits(to_bits(whole) | to_bits(x) >> MANTISSA) - whole
+    cdef real rest = log_one_plus(from_bits(fraction | to_bits(<real>1)) - <real>1)
+    return fma(exponent - <real>EXPONENT_BIAS, <real>0.6931471805599453, rest)

@@ -1,0 +1,143 @@
+# The training loop: every first-order run, on every kind of problem, goes through here.
+
+cdef enum:
+    POLL_WORK = 1 << 16  # multiplications between polls
+    DIVERGENCE_FACTOR = 1000000
+
+
+cdef bint diverged(double start, double value) noexcept nogil:
+    # The floor of 1 spares a run that starts near zero, as at an exact fit.
+    cdef double allowance = <double>DIVERGENCE_FACTOR * max(fabs(start), 1.0)
+    return not isfinite(value) or value > start + allowance
+
+
+cdef void copy_state(State* target, const State* source, int64_t size) noexcept nogil:
+    memcpy(target.x, source.x, size * sizeof(real))
+    if source.first:
+        memcpy(target.first, source.first, size * sizeof(real))
+    if source.second:
+        memcpy(target.second, source.second, size * sizeof(real))
+    if source.total:
+        memcpy(target.total, source.total, size * sizeof(double))
+    target.cursor = source.cursor
+
+
+cdef void keep_state(const Problem* problem, Run* run) noexcept nogil:
+    if run.kept[0].x:
+        copy_state(&run.kept[run.kept_count % 2], &run.state, problem.size)
+        run.kept_count += 1
+
+
+cdef void roll_back(const Problem* problem, Run* run) noexcept nogil:
+    """Returns to the start of the last epoch that went well, or else of the first.
+
+    The start of the epoch that failed will not do: its loss may be the one that was too large.
+    """
+    cdef int64_t newest = run.kept_count - 1
+    if newest < 0:
+        return
+    if newest > 0 and run.kept[newest % 2].cursor.epoch == run.state.cursor.epoch:
+        newest -= 1
+    copy_state(&run.state, &run.kept[newest % 2], problem.size)
+    run.kept_count = 0
+
+
+cdef Status finish_epoch(Job* job, Run* run, int64_t* taken) noexcept nogil:
+    """Steps through what is left of the epoch. `taken` counts the steps of the call."""
+    cdef const Partition* partition = &run.partition
+    cdef Cursor* cursor = &run.state.cursor
+    cdef Batch batch = Batch(NULL, partition.rows, partition.rows)
+    cdef Status status
+    cdef int64_t first
+    cdef double value
+    while cursor.batch < partition.batches:
+        if run.work >= run.quota:
+            settle(job, run)
+            if interrupted(job):
+                return STOPPED
+        if run.order:
+            first = batch_start(partition, cursor.batch)
+            batch.rows = run.order + first
+            batch.count = batch_start(partition, cursor.batch + 1) - first
+            batch.known = partition.rows - first
+        if run.rates:
+            run.rule.lr = run.rates[taken[0]]
+        if run.momenta:
+            run.rule.momentum = run.momenta[taken[0]]
+            run.rule.next_momentum = run.momenta[taken[0] + 1]
+        status = run.step(job, run, &batch, &value)
+        if status != OK:
+            return status
+        if not isfinite(value):
+            return DIVERGED
+        if isnan(cursor.start):
+            cursor.start = value + cursor.penalty
+        taken[0] += 1
+        cursor.batch += 1
+        cursor.steps += 1
+        cursor.averaged += run.state.total != NULL
+        cursor.seen += batch.count
+        cursor.loss_sum += batch.count * value
+    return OK
+
+
+cdef inline void settle(Job* job, Run* run) noexcept nogil:
+    if run.settle:
+        run.settle(job, run)
+    run.work = 0
+
+
+cdef Status loop_over_epochs(Job* job, Run* run) noexcept nogil:
+    cdef const Problem* problem = job.problem
+    cdef const real* x = <const real*>run.state.x
+    cdef Cursor* cursor = &run.state.cursor
+    cdef int64_t done, taken = 0
+    cdef Status status
+    cdef double loss
+    for done in range(run.last_epoch - cursor.epoch):
+        if done and interrupted(job):
+            return STOPPED
+        if cursor.batch == 0:
+            cursor.penalty = penalty_at(problem, x)
+        if cursor.batch == 0 or run.kept_count == 0:
+            keep_state(problem, run)
+        if run.order:
+            order_rows(&run.partition, cursor.epoch, run.order)
+        status = finish_epoch(job, run, &taken)
+        settle(job, run)
+        if status != OK:
+            return status
+        loss = cursor.loss_sum / cursor.seen + cursor.penalty
+        if diverged(cursor.start, loss) or not all_finite(x, problem.size):
+            return DIVERGED
+        cursor.epoch += 1
+        cursor.batch = cursor.seen = 0
+        cursor.loss_sum = 0
+        if run.losses:
+            run.losses[done] = loss
+        if run.times:
+            run.times[done] = seconds() - run.origin
+            if run.times[done] > run.pause:
+                break
+    return OK
+
+
+cdef Status run_epochs(Job* job, Run* run) noexcept nogil:
+    """Runs until `last_epoch`, a pause or another status. The state is then whole."""
+    cdef Status status = NO_MEMORY
+    cdef int former = 0
+    job.threads = resolve_threads(job.threads)
+    run.step, run.settle = plain_step, NULL
+    run.work, run.quota = 0, POLL_WORK
+    run.gradient = reserve(job, job.problem.size * sizeof(real))
+    job.problem.open(job, run)
+    if not job.starved:
+        if not job.problem.foreign:
+            former = flush_subnormals(1)
+        status = loop_over_epochs(job, run)
+        if not job.problem.foreign:
+            flush_subnormals(former)
+    release(job)
+    if status == DIVERGED:
+        roll_back(job.problem, run)
+    return status

@@ -1,0 +1,31 @@
+# The user's function as a `Problem`.
+
+cdef void open_function(Job* job, Run* run) noexcept nogil:
+    if not run:  # the function writes a gradient, wanted or not
+        job.workspace = reserve(job, job.problem.size * sizeof(real))
+
+
+cdef Status evaluate_function(
+    Job* job, const void* x, const Batch* batch, double* value, void* gradient
+) noexcept nogil:
+    cdef const Function* function = <const Function*>job.problem
+    cdef const int64_t* rows = batch.rows if batch.rows else function.every_row
+    if not gradient:
+        gradient = job.workspace
+    memset(gradient, 0, job.problem.size * sizeof(real))
+    value[0] = 0
+    job.failure = function.callback(
+        x, job.problem.size, rows, batch.count if rows else 0, value, gradient, function.data
+    )
+    return FAILED if job.failure else OK
+
+
+cdef void bind_function(Function* function) noexcept nogil:
+    """Completes `function.problem` from its `rows`, 1 if it has none, and its `size`."""
+    cdef Problem* problem = &function.problem
+    problem.penalized = problem.size
+    problem.l2 = problem.l1 = 0
+    problem.cost = POLL_WORK  # unknown, so poll after every call
+    problem.foreign = True
+    problem.open = open_function
+    problem.evaluate = evaluate_function

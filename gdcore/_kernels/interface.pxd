@@ -1,0 +1,213 @@
+# The boundary of the kernels: plain structs, and one table of functions for each element type.
+# A `void*` array holds elements of the table's type.
+
+from libc.stdint cimport int64_t, uint64_t
+
+
+cdef enum Status:
+    OK
+    NO_MEMORY
+    NOT_FINITE  # a gradient, under check_finite
+    STOPPED     # by the job's poll
+    FAILED      # the user's function
+    DIVERGED
+    CONVERGED
+
+
+# Steps
+
+cdef struct Rule:
+    int kind, slots  # set by find_rule; a slot is an array of state
+    bint lr_in_velocity, eps_in_sqrt, lazy
+    double lr, momentum, next_momentum, beta1, beta2, eps, weight_decay
+
+cdef struct Span:  # consecutive parameters, with their gradient and the rule's slots
+    void* x
+    const void* gradient
+    void* first
+    void* second
+    int64_t size
+
+cdef struct Selection:  # some rows of an array laid out as (outer, rows, inner)
+    const int64_t* index
+    int64_t count, outer, rows, inner
+
+cdef struct Tensor:  # one array of an optimizer
+    const Kernels* kernels  # of its element type
+    const Rule* rule
+    int64_t steps  # taken so far
+    Span span      # a null gradient skips the array
+    Selection selection  # with an index, the gradient holds these rows alone, each once
+
+cdef struct Step:
+    Tensor* tensors
+    int64_t count
+    double clip_norm  # 0 for none
+    bint check_finite
+    int threads  # 0 for the default
+
+
+# Problems
+
+cdef struct Batch:
+    const int64_t* rows  # null for 0, 1, 2 and so on
+    int64_t count
+    int64_t known  # entries of `rows` that can be read, to prefetch for the next batch
+
+cdef struct Job:  # one call into the kernels
+    const Problem* problem
+    int threads
+    bint (*poll)(void* listener) noexcept nogil  # true stops the job; may be null
+    void* listener
+    int failure  # what the user's function returned
+    void* workspace  # the problem's own
+    void* reserved
+    bint starved
+
+cdef struct Problem:  # what the loop knows of an objective, and the first member of each kind
+    int64_t rows, size
+    int64_t penalized  # the leading parameters, which take the penalties and the weight decay
+    double l2, l1
+    int64_t cost  # of a row, in multiplications
+    bint foreign  # it runs the user's code
+    # Reserves the workspace. `run` is null for a lone evaluation.
+    void (*open)(Job* job, Run* run) noexcept nogil
+    # The mean loss of a batch and, unless null, its gradient; both without the penalties.
+    Status (*evaluate)(
+        Job* job, const void* x, const Batch* batch, double* value, void* gradient
+    ) noexcept nogil
+
+cdef struct Loss:
+    int kind  # set by find_loss
+    double parameter
+
+cdef struct Scores:  # arguments of a loss: output k of row i is at z[k * stride + i]
+    const void* z
+    const void* y
+    int64_t count, outputs, stride
+    void* value
+    void* slope      # laid out as z, which it may overwrite
+    void* curvature  # may be null; softmax has none
+
+cdef struct Targets:
+    Loss loss
+    int64_t outputs
+    const void* y        # two classes are 0 and 1
+    const void* weights  # with a mean of 1; may be null
+    const void* offset   # (rows, outputs); may be null
+
+cdef struct Matrix:  # C-ordered, or CSR if it has `starts`
+    const void* values
+    const void* columns
+    const void* starts
+    bint wide  # the indices have 64 bits, not 32
+    int64_t rows, width
+
+cdef struct Linear:
+    Problem problem
+    Matrix matrix
+    Targets targets
+    bint intercept
+
+ctypedef int (*Callback)(
+    const void* x, int64_t size, const int64_t* rows, int64_t count,
+    double* value, void* gradient, void* data,
+) noexcept nogil
+
+cdef struct Function:
+    Problem problem
+    Callback callback
+    void* data
+    const int64_t* every_row  # passed for a full batch; null if the function has no rows
+
+
+# Runs
+
+cdef enum Shuffle:
+    IN_ORDER
+    BY_ROWS
+    BY_BLOCKS
+
+cdef struct Partition:  # batch b starts at b * size + min(b, larger)
+    int64_t rows, batches, size, larger
+    Shuffle shuffle
+    uint64_t seed
+
+cdef struct Cursor:  # how far a run has come
+    int64_t epoch, batch
+    int64_t steps     # of this rule, for its bias corrections
+    int64_t averaged  # iterates in the total
+    int64_t seen      # rows of this epoch
+    double loss_sum, penalty
+    double start  # the loss that divergence is judged by; NaN takes the first one
+
+cdef struct State:
+    void* x
+    void* first
+    void* second
+    double* total  # of the iterates; null without averaging
+    Cursor cursor
+
+cdef struct Run:
+    Rule rule
+    const double* rates    # one for each step of the call, or null for the rule's own
+    const double* momenta  # likewise, with one more
+    Partition partition
+    int64_t* order  # room for the rows; null for a full batch
+    bint summed     # a batch's gradient is a sum, not a mean
+    double weight_scale  # multiplies the loss's gradient
+    const void* low  # bounds: both or neither
+    const void* high
+    double threshold  # a full batch stops at this stationarity; negative for never
+
+    State state
+    State kept[2]  # the starts of the last two epochs; with a null x, nothing is kept
+    int64_t kept_count
+
+    int64_t last_epoch
+    double origin  # of the times, on the clock
+    double pause  # return at the first epoch's end after this time
+    double* losses  # one for each epoch of the call; may be null
+    double* times   # likewise
+
+    # A problem's `open` may set these, to take the steps by a shortcut of its own. What a
+    # shortcut leaves pending, `settle` completes: after `quota` work, and at each epoch's end.
+    const Kernels* exact  # the float64 table
+    Status (*step)(Job* job, Run* run, const Batch* batch, double* value) noexcept nogil
+    void (*settle)(Job* job, Run* run) noexcept nogil
+    int64_t work, quota
+    void* gradient
+
+cdef struct Evaluation:  # of a whole objective, penalties included
+    const void* x
+    Batch batch
+    double value, penalty
+    void* gradient  # may be null; it has L2's part, but not L1's
+
+
+cdef struct Kernels:
+    int itemsize
+
+    bint (*find_rule)(const char* name, Rule* rule) noexcept nogil
+    Status (*step)(const Step* step) noexcept nogil
+    void (*update)(const Tensor* tensor, double scale, int64_t first, int64_t last) noexcept nogil
+    double (*square_sum)(const void* values, int64_t size, double scale) noexcept nogil
+    int64_t (*merge_rows)(
+        const Selection* given, const void* values, int64_t* index, void* sums, int64_t* scratch
+    ) noexcept nogil
+
+    bint (*find_loss)(const char* name, Loss* loss) noexcept nogil
+    void (*apply_loss)(const Loss* loss, const Scores* scores) noexcept nogil
+    int64_t (*find_not_finite)(const void* values, int64_t size, int threads) noexcept nogil
+    void (*bind_linear)(Linear* linear) noexcept nogil
+    void (*bind_function)(Function* function) noexcept nogil
+
+    void (*order_rows)(const Partition* partition, int64_t epoch, int64_t* order) noexcept nogil
+    int64_t (*batch_start)(const Partition* partition, int64_t batch) noexcept nogil
+    Status (*evaluate)(Job* job, Evaluation* evaluation) noexcept nogil
+    double (*stationarity)(
+        const Problem* problem, const Run* run, const void* x, const void* gradient, double l2
+    ) noexcept nogil
+    bint (*diverged)(double start, double value) noexcept nogil
+    void (*roll_back)(const Problem* problem, Run* run) noexcept nogil
+    Status (*run_epochs)(Job* job, Run* run) noexcept nogil

@@ -1,0 +1,28 @@
+# The memory and the interruptions of one call into the kernels.
+
+cdef void* reserve(Job* job, int64_t size) noexcept nogil:
+    """Zeroed, aligned bytes that last until `release`. A failure is null, and starves the job."""
+    cdef void** block = <void**>calloc(size + CACHE_LINE + sizeof(void*), 1)
+    if not block:
+        job.starved = True
+        return NULL
+    block[0] = job.reserved
+    job.reserved = block
+    return <void*>whole_lines(<uintptr_t>(block + 1))
+
+
+cdef void release(Job* job) noexcept nogil:
+    cdef void** block
+    while job.reserved:
+        block = <void**>job.reserved
+        job.reserved = block[0]
+        free(block)
+    job.starved = False
+
+
+cdef inline uintptr_t whole_lines(uintptr_t size) noexcept nogil:
+    return (size + CACHE_LINE - 1) & ~<uintptr_t>(CACHE_LINE - 1)
+
+
+cdef inline bint interrupted(Job* job) noexcept nogil:
+    return job.poll != NULL and job.poll(job.listener)

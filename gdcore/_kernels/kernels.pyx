@@ -1,0 +1,67 @@
+# All the kernels, as one unit that is compiled for each element type and instruction set.
+#
+# The unit also links without Python, so nothing in it may use a Python object, raise, or keep
+# module-level state. Each file relies only on those above it. In a struct constructor, write an
+# array as `&array[0]`: given the array itself, Cython copies it through the unset pointer.
+
+from gdcore._kernels.interface cimport *
+from gdcore._kernels.runtime cimport *
+from gdcore._kernels.vector cimport *
+from libc.math cimport INFINITY, fabs, isfinite, isnan, pow, sqrt
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t, uintptr_t
+from libc.stdlib cimport calloc, free
+from libc.string cimport memcpy, memset, strcmp
+
+include "elementary.pyx"
+include "arrays.pyx"
+include "products.pyx"
+include "job.pyx"
+include "row_sums.pyx"
+include "shuffle.pyx"
+
+include "rules/coefficients.pyx"
+include "rules/sgd.pyx"
+include "rules/momentum.pyx"
+include "rules/rmsprop.pyx"
+include "rules/adam.pyx"
+include "rules/adagrad.pyx"
+include "rules/registry.pyx"
+include "step.pyx"
+include "merge_rows.pyx"
+
+include "objective.pyx"
+include "descent.pyx"
+include "epochs.pyx"
+
+include "losses.pyx"
+include "tiles.pyx"
+include "matrix.pyx"
+include "linear_rows.pyx"
+include "sparse_scaled.pyx"
+include "sparse_deferred.pyx"
+include "linear.pyx"
+include "function.pyx"
+
+
+cdef void fill "gdk_fill"(Kernels* table) noexcept nogil:
+    table.itemsize = sizeof(real)
+
+    table.find_rule = find_rule
+    table.step = step_tensors
+    table.update = update_tensor
+    table.square_sum = square_sum
+    table.merge_rows = merge_rows
+
+    table.find_loss = find_loss
+    table.apply_loss = apply_loss
+    table.find_not_finite = find_not_finite
+    table.bind_linear = bind_linear
+    table.bind_function = bind_function
+
+    table.order_rows = order_rows
+    table.batch_start = batch_start
+    table.evaluate = evaluate_objective
+    table.stationarity = stationarity
+    table.diverged = diverged
+    table.roll_back = roll_back
+    table.run_epochs = run_epochs

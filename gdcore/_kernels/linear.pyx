@@ -1,0 +1,71 @@
+# A linear model as a `Problem`.
+
+cdef enum:
+    LOSS_COST = 16  # of one output of one row, in multiplications
+
+cdef struct LinearWorkspace:
+    LinearPass rows
+    RowSum sums
+
+
+cdef void open_linear(Job* job, Run* run) noexcept nogil:
+    cdef const Linear* linear = <const Linear*>job.problem
+    cdef const Problem* problem = job.problem
+    cdef bint narrow  # a batch leaves most columns untouched
+    if run and linear.matrix.starts:
+        narrow = run.partition.size * row_entries(&linear.matrix) < linear.matrix.width
+        if not run.rule.lazy and run.threshold < 0 and narrow:
+            if scaling_suffices(linear, run):
+                open_scaled(job, run)
+                return
+            if idle_steps_compose(linear, run):
+                open_deferred(job, run)
+                return
+        if run.rule.lazy:
+            open_deferred(job, run)
+            return
+
+    cdef LinearWorkspace* space = <LinearWorkspace*>reserve(job, sizeof(LinearWorkspace))
+    if not space:
+        return
+    open_linear_pass(&space.rows, linear)
+    open_row_sum(
+        job, &space.sums, problem.size, problem.cost, linear.targets.outputs * TILE * sizeof(real)
+    )
+    space.sums.task = linear_rows
+    space.sums.context = &space.rows
+    job.workspace = space
+
+
+cdef bint all_zero(const real* values, int64_t size) noexcept nogil:
+    cdef int64_t i
+    for i in range(size):
+        if values[i] != 0:
+            return False
+    return True
+
+
+cdef Status evaluate_linear(
+    Job* job, const void* x, const Batch* batch, double* value, void* gradient
+) noexcept nogil:
+    cdef LinearWorkspace* space = <LinearWorkspace*>job.workspace
+    space.rows.x = <const real*>x
+    space.rows.batch = batch
+    # The loss at the usual start needs no pass over the matrix.
+    space.rows.coef_scale = not (gradient == NULL and all_zero(space.rows.x, job.problem.penalized))
+    cdef Status status = sum_rows(job, &space.sums, batch.count, value, <real*>gradient)
+    value[0] /= batch.count
+    return status
+
+
+cdef void bind_linear(Linear* linear) noexcept nogil:
+    """Completes `linear.problem`, all but its penalties, from the other members."""
+    cdef Problem* problem = &linear.problem
+    cdef int64_t outputs = linear.targets.outputs
+    problem.rows = linear.matrix.rows
+    problem.penalized = outputs * linear.matrix.width
+    problem.size = problem.penalized + (outputs if linear.intercept else 0)
+    problem.cost = outputs * (row_entries(&linear.matrix) + LOSS_COST)
+    problem.foreign = False
+    problem.open = open_linear
+    problem.evaluate = evaluate_linear

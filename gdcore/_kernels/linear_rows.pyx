@@ -1,0 +1,73 @@
+# The loss and the gradient of a linear model over some rows of a batch.
+
+cdef struct LinearPass:
+    const Linear* linear
+    int64_t tile_rows
+    int64_t distance  # of the rows that are prefetched
+    const real* x
+    const Batch* batch
+    real coef_scale  # the coefficients are this times those in x
+    bint add  # to the gradient, which is otherwise overwritten
+
+
+cdef void open_linear_pass(LinearPass* p, const Linear* linear) noexcept nogil:
+    p.linear = linear
+    p.tile_rows = tile_rows(&linear.matrix, linear.targets.outputs)
+    p.distance = p.tile_rows
+    p.coef_scale = 1
+    p.add = False
+
+
+cdef inline double linear_slopes(const LinearPass* p, const Tile* tile, real* slopes) noexcept nogil:
+    """The tile's loss, and the slopes of the batch's mean loss by the tile's scores."""
+    cdef const Linear* linear = p.linear
+    cdef int64_t i, k, outputs = linear.targets.outputs
+    cdef real intercept, scale = p.coef_scale
+    if scale:
+        score_tile(&linear.matrix, tile, p.x, outputs, slopes)
+    else:
+        memset(slopes, 0, outputs * TILE * sizeof(real))
+    for k in range(outputs):
+        intercept = p.x[linear.problem.penalized + k] if linear.intercept else <real>0
+        for i in range(tile.count):
+            slopes[k * TILE + i] = fma(scale, slopes[k * TILE + i], intercept)
+    return judge_tile(&linear.targets, tile, slopes, <real>1 / <real>p.batch.count)
+
+
+cdef inline void spread_intercepts(
+    const Linear* linear, const Tile* tile, const real* slopes, real* gradient, bint add
+) noexcept nogil:
+    cdef real* intercepts = gradient + linear.problem.penalized
+    cdef real total
+    cdef int64_t k
+    if linear.intercept:
+        for k in range(linear.targets.outputs):
+            total = <real>add_up(itself, slopes + k * TILE, tile.count, 1)
+            intercepts[k] = intercepts[k] + total if add else total
+
+
+cdef double linear_rows(
+    void* context, int64_t first, int64_t last, real* gradient, void* scratch
+) noexcept nogil:
+    """A `RowTask` for a `LinearPass`. The scratch holds a tile's scores."""
+    cdef const LinearPass* p = <const LinearPass*>context
+    cdef const Linear* linear = p.linear
+    cdef real* slopes = <real*>scratch
+    cdef double value = 0
+    cdef bint add = p.add
+    cdef Tile tile
+    while first < last:
+        cut_tile(&tile, p.batch, first, min(p.tile_rows, last - first), p.distance)
+        value += linear_slopes(p, &tile, slopes)
+        if gradient:
+            spread_tile(&linear.matrix, &tile, slopes, linear.targets.outputs, gradient, add)
+            spread_intercepts(linear, &tile, slopes, gradient, add)
+        add = True
+        first += tile.count
+    return value
+
+
+cdef inline int64_t settling_quota(const Linear* linear) noexcept nogil:
+    """Work between two passes over all the parameters: enough that the passes cost little, and
+    little enough that an interrupt, which must wait for one, is prompt."""
+    return max(<int64_t>1 << 21, 2 * linear.problem.size)

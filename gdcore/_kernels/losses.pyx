@@ -1,0 +1,167 @@
+# The losses, as functions of a score z, a target y and a parameter of their own.
+
+cdef enum:
+    SQUARED, LOGISTIC, SOFTMAX, POISSON, HINGE, SQUARED_HINGE, ABSOLUTE, HUBER, QUANTILE, TWEEDIE
+
+cdef enum:
+    SOFTMAX_ROWS = 32
+
+cdef struct Point:
+    real value, slope, curvature
+
+ctypedef Point (*Pointwise)(real z, real y, real parameter) noexcept nogil
+
+
+cdef inline Point squared_loss(real z, real y, real _) noexcept nogil:
+    return Point(<real>0.5 * (z - y) * (z - y), z - y, 1)
+
+
+cdef inline Point logistic_loss(real z, real y, real _) noexcept nogil:
+    # Written for the likelier class, so that a confident score loses no digits.
+    cdef real odds = exponential(-magnitude(z))
+    cdef real larger = <real>1 / (<real>1 + odds)
+    cdef real smaller = odds * larger
+    cdef real miss = <real>1 - y if z > 0 else -y
+    return Point(
+        log_one_plus(odds) + miss * z, miss + (-smaller if z > 0 else smaller), smaller * larger
+    )
+
+
+cdef inline Point poisson_loss(real z, real y, real _) noexcept nogil:
+    cdef real mean = exponential(z)
+    return Point(mean - y * z, mean - y, mean)
+
+
+cdef inline Point hinge_loss(real z, real y, real _) noexcept nogil:
+    cdef real sign = y + y - <real>1
+    cdef real lack = <real>1 - sign * z
+    return Point(greater(0, lack), -sign if lack >= 0 else <real>0, 0)
+
+
+cdef inline Point squared_hinge_loss(real z, real y, real _) noexcept nogil:
+    cdef real sign = y + y - <real>1
+    cdef real lack = greater(0, <real>1 - sign * z)
+    return Point(lack * lack, <real>-2 * sign * lack, <real>2 if lack > 0 else <real>0)
+
+
+cdef inline Point absolute_loss(real z, real y, real _) noexcept nogil:
+    return Point(magnitude(z - y), <real>1 if z > y else <real>-1 if z < y else <real>0, 0)
+
+
+cdef inline Point huber_loss(real z, real y, real delta) noexcept nogil:
+    cdef real slope = clamp(z - y, -delta, delta)
+    cdef real curvature = <real>1 if slope == z - y else <real>0
+    return Point(slope * (z - y - <real>0.5 * slope), slope, curvature)
+
+
+cdef inline Point quantile_loss(real z, real y, real q) noexcept nogil:
+    cdef real slope = <real>1 - q if z > y else -q if z < y else <real>0
+    return Point(slope * (z - y), slope, 0)
+
+
+cdef inline Point tweedie_loss(real z, real y, real power) noexcept nogil:
+    cdef real a = <real>2 - power, b = <real>1 - power
+    cdef real fitted = exponential(a * z)
+    cdef real observed = y * exponential(b * z) if y else <real>0
+    # At a power of 2 or 1, a term takes its limit, less a constant.
+    return Point(
+        (fitted / a if a else z) - (observed / b if b else y * z),
+        fitted - observed,
+        a * fitted - b * observed,
+    )
+
+
+cdef void softmax_loss(const Scores* scores, int64_t first, int64_t count) noexcept nogil:
+    cdef const real* z = <const real*>scores.z + first
+    cdef const real* y = <const real*>scores.y + first
+    cdef real* value = <real*>scores.value + first
+    cdef real* slope = <real*>scores.slope + first
+    cdef real top[SOFTMAX_ROWS]
+    cdef real total[SOFTMAX_ROWS]
+    cdef int64_t i, k, stride = scores.stride
+    for i in range(count):
+        top[i], total[i] = z[i], 0
+    for k in range(1, scores.outputs):
+        for i in range(count):
+            top[i] = greater(z[k * stride + i], top[i])
+    for i in range(count):
+        value[i] = top[i] - z[<int64_t>y[i] * stride + i]
+    for k in range(scores.outputs):
+        for i in range(count):
+            slope[k * stride + i] = exponential(z[k * stride + i] - top[i])
+            total[i] += slope[k * stride + i]
+    for i in range(count):
+        value[i] += logarithm(total[i]) + <real>0 * total[i]  # the last term passes a NaN on
+        total[i] = <real>1 / total[i]
+    for k in range(scores.outputs):
+        for i in range(count):
+            slope[k * stride + i] *= total[i]
+    for i in range(count):
+        slope[<int64_t>y[i] * stride + i] -= <real>1
+
+
+cdef inline void each_row(Pointwise function, real parameter, const Scores* scores) noexcept nogil:
+    cdef const real* z = <const real*>scores.z
+    cdef const real* y = <const real*>scores.y
+    cdef real* value = <real*>scores.value
+    cdef real* slope = <real*>scores.slope
+    cdef real* curvature = <real*>scores.curvature
+    cdef Point point
+    cdef int64_t i
+    if curvature:
+        for i in range(scores.count):
+            point = function(z[i], y[i], parameter)
+            value[i], slope[i], curvature[i] = point.value, point.slope, point.curvature
+    else:
+        for i in range(scores.count):
+            point = function(z[i], y[i], parameter)
+            value[i], slope[i] = point.value, point.slope
+
+
+cdef void apply_loss(const Loss* loss, const Scores* scores) noexcept nogil:
+    cdef real parameter = <real>loss.parameter
+    cdef int64_t first = 0
+    if loss.kind == SOFTMAX:
+        while first < scores.count:
+            softmax_loss(scores, first, min(<int64_t>SOFTMAX_ROWS, scores.count - first))
+            first += SOFTMAX_ROWS
+    elif loss.kind == SQUARED:
+        each_row(squared_loss, parameter, scores)
+    elif loss.kind == LOGISTIC:
+        each_row(logistic_loss, parameter, scores)
+    elif loss.kind == POISSON:
+        each_row(poisson_loss, parameter, scores)
+    elif loss.kind == HINGE:
+        each_row(hinge_loss, parameter, scores)
+    elif loss.kind == SQUARED_HINGE:
+        each_row(squared_hinge_loss, parameter, scores)
+    elif loss.kind == ABSOLUTE:
+        each_row(absolute_loss, parameter, scores)
+    elif loss.kind == HUBER:
+        each_row(huber_loss, parameter, scores)
+    elif loss.kind == QUANTILE:
+        each_row(quantile_loss, parameter, scores)
+    elif loss.kind == TWEEDIE:
+        each_row(tweedie_loss, parameter, scores)
+
+
+cdef bint match_loss(const char* name, Loss* loss, const char* candidate, int kind) noexcept nogil:
+    if strcmp(name, candidate):
+        return False
+    loss.kind = kind
+    return True
+
+
+cdef bint find_loss(const char* name, Loss* loss) noexcept nogil:
+    return (
+        match_loss(name, loss, "squared", SQUARED)
+        or match_loss(name, loss, "logistic", LOGISTIC)
+        or match_loss(name, loss, "softmax", SOFTMAX)
+        or match_loss(name, loss, "poisson", POISSON)
+        or match_loss(name, loss, "hinge", HINGE)
+        or match_loss(name, loss, "squared_hinge", SQUARED_HINGE)
+        or match_loss(name, loss, "absolute", ABSOLUTE)
+        or match_loss(name, loss, "huber", HUBER)
+        or match_loss(name, loss, "quantile", QUANTILE)
+        or match_loss(name, loss, "tweedie", TWEEDIE)
+    )

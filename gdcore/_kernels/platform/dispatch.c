@@ -1,0 +1,75 @@
+/* Chooses among the compilations of the kernels, by what the CPU and the system both support. */
+#include <string.h>
+
+#include "runtime.h"
+
+typedef void filler(void *table);
+filler gdk_fill_baseline_32, gdk_fill_baseline_64;
+
+#if defined(__x86_64__) || defined(_M_X64)
+#define GDK_X86
+filler gdk_fill_avx2_32, gdk_fill_avx2_64, gdk_fill_avx512_32, gdk_fill_avx512_64;
+
+#ifdef _MSC_VER
+#include <intrin.h>
+static void identify(unsigned leaf, unsigned out[4]) { __cpuidex((int *)out, (int)leaf, 0); }
+static unsigned saved_registers(void) { return (unsigned)_xgetbv(0); }
+#else
+#include <cpuid.h>
+static void identify(unsigned leaf, unsigned out[4]) {
+    __cpuid_count(leaf, 0, out[0], out[1], out[2], out[3]);
+}
+static unsigned saved_registers(void) {
+    unsigned low, high;
+    __asm__ volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
+    return low;
+}
+#endif
+
+static int has_all(unsigned found, unsigned wanted) { return (found & wanted) == wanted; }
+
+static int highest_level(void) {
+    const unsigned fma_osxsave_avx = 1u << 12 | 1u << 27 | 1u << 28, avx2 = 1u << 5;
+    const unsigned avx512_f_dq_bw_vl = 1u << 16 | 1u << 17 | 1u << 30 | 1u << 31;
+    const unsigned ymm = 0x06, zmm = 0xe6;
+    unsigned leaves[4], basic[4], extended[4];
+    identify(0, leaves);
+    if (leaves[0] < 7) return 0;
+    identify(1, basic);
+    identify(7, extended);
+    if (!has_all(basic[2], fma_osxsave_avx)) return 0;
+    if (!has_all(saved_registers(), ymm) || !has_all(extended[1], avx2)) return 0;
+    return has_all(saved_registers(), zmm) && has_all(extended[1], avx512_f_dq_bw_vl) ? 2 : 1;
+}
+#else
+static int highest_level(void) { return 0; }
+#endif
+
+static const struct {
+    const char *name;
+    filler *single, *twice;
+} levels[] = {
+    {"baseline", gdk_fill_baseline_32, gdk_fill_baseline_64},
+#ifdef GDK_X86
+    {"avx2", gdk_fill_avx2_32, gdk_fill_avx2_64},
+    {"avx512", gdk_fill_avx512_32, gdk_fill_avx512_64},
+#endif
+};
+
+/* The instruction sets that run here, the best at rank 0; null past the last. */
+const char *gdk_instruction_set(int rank) {
+    int level = highest_level() - rank;
+    return level < 0 ? 0 : levels[level].name;
+}
+
+/* Fills the float32 and float64 tables. Returns nonzero if the named set does not run here. */
+int gdk_load_kernels(const char *name, void *single, void *twice) {
+    for (int level = highest_level(); level >= 0; level--) {
+        if (strcmp(name, levels[level].name) == 0) {
+            levels[level].single(single);
+            levels[level].twice(twice);
+            return 0;
+        }
+    }
+    return 1;
+}

@@ -1,0 +1,156 @@
+# The two products of scattered rows with a small matrix, blocked to stay in registers.
+#
+# The `_block` functions are inlined with constant sizes, which unrolls their inner loops.
+
+cdef enum:
+    DOT_ROWS = 4
+    DOT_OUTPUTS = 3 + 2 * (<int>REGISTERS == 32)
+    COMBINE_OUTPUTS = 5
+    COMBINE_VECTORS = 2 + 2 * (<int>REGISTERS == 32)
+
+cdef struct Product:
+    const real** rows
+    int64_t count, width
+    real* matrix  # `outputs` rows of `width`, `pitch` apart
+    int64_t outputs, pitch
+    real* scores  # of output k and row i, at k * stride + i
+    int64_t stride
+    const real** upcoming  # `count` rows for `dots` to prefetch, or null
+
+
+cdef inline vector load_some(const real* source, int lanes) noexcept nogil:
+    return load(source) if lanes == LANES else load_part(source, lanes)
+
+
+cdef inline void dot_columns(
+    vector* sums, const real** rows, int count, const real* matrix, int64_t pitch, int outputs,
+    int64_t column, int lanes,
+) noexcept nogil:
+    cdef vector weights[DOT_OUTPUTS]
+    cdef vector values
+    cdef int i, k
+    for k in range(outputs):
+        weights[k] = load_some(matrix + k * pitch + column, lanes)
+    for i in range(count):
+        values = load_some(rows[i] + column, lanes)
+        for k in range(outputs):
+            sums[k * DOT_ROWS + i] = multiply_add(values, weights[k], sums[k * DOT_ROWS + i])
+
+
+cdef inline void dot_block(
+    const Product* p, int64_t row, int count, int64_t output, int outputs
+) noexcept nogil:
+    cdef vector sums[DOT_OUTPUTS * DOT_ROWS]
+    cdef const real* rows[DOT_ROWS]
+    cdef const real* upcoming[DOT_ROWS]
+    cdef const real* matrix = p.matrix + output * p.pitch
+    cdef real* scores = p.scores + output * p.stride + row
+    cdef int64_t column = 0, width = p.width, pitch = p.pitch
+    cdef int i, k
+    for i in range(count):
+        rows[i] = p.rows[row + i]
+        for k in range(outputs):
+            sums[k * DOT_ROWS + i] = splat(0)
+    if p.upcoming and output == 0:
+        for i in range(count):
+            upcoming[i] = p.upcoming[row + i]
+        # Spread through the loop, the prefetches never fill the queue of pending loads.
+        while column + LANES <= width:
+            for i in range(count):
+                prefetch(upcoming[i] + column)
+            dot_columns(sums, rows, count, matrix, pitch, outputs, column, LANES)
+            column += LANES
+        for i in range(count):
+            prefetch(upcoming[i] + min(column, width - 1))
+            prefetch(upcoming[i] + width - 1)
+    while column + LANES <= width:
+        dot_columns(sums, rows, count, matrix, pitch, outputs, column, LANES)
+        column += LANES
+    if column < width:
+        dot_columns(sums, rows, count, matrix, pitch, outputs, column, <int>(width - column))
+    for k in range(outputs):
+        i = k * DOT_ROWS
+        if count == DOT_ROWS:
+            sum_four(scores + k * p.stride, sums[i], sums[i + 1], sums[i + 2], sums[i + 3])
+        else:
+            scores[k * p.stride] = sum_lanes(sums[i])
+
+
+cdef inline void dot_rows(const Product* p, int64_t row, int count) noexcept nogil:
+    cdef int64_t output = 0
+    while output + DOT_OUTPUTS <= p.outputs:
+        dot_block(p, row, count, output, DOT_OUTPUTS)
+        output += DOT_OUTPUTS
+    while output + 2 <= p.outputs:
+        dot_block(p, row, count, output, 2)
+        output += 2
+    if output < p.outputs:
+        dot_block(p, row, count, output, 1)
+
+
+cdef void dots(const Product* p) noexcept nogil:
+    """scores[k, i] = matrix[k] · rows[i]"""
+    cdef int64_t row = 0
+    while row + DOT_ROWS <= p.count:
+        dot_rows(p, row, DOT_ROWS)
+        row += DOT_ROWS
+    while row < p.count:
+        dot_rows(p, row, 1)
+        row += 1
+
+
+cdef inline void combine_block(
+    const Product* p, bint add, int64_t output, int outputs, int64_t column, int vectors, int lanes
+) noexcept nogil:
+    cdef vector sums[COMBINE_OUTPUTS * COMBINE_VECTORS]
+    cdef vector values[COMBINE_VECTORS]
+    cdef vector factor
+    cdef real* matrix = p.matrix + output * p.pitch + column
+    cdef const real* scores = p.scores + output * p.stride
+    cdef int64_t i, pitch = p.pitch, stride = p.stride
+    cdef int k, v
+    for k in range(outputs):
+        for v in range(vectors):
+            sums[k * vectors + v] = (
+                load_some(matrix + k * pitch + v * LANES, lanes) if add else splat(0)
+            )
+    for i in range(p.count):
+        for v in range(vectors):
+            values[v] = load_some(p.rows[i] + column + v * LANES, lanes)
+        for k in range(outputs):
+            factor = splat(scores[k * stride + i])
+            for v in range(vectors):
+                sums[k * vectors + v] = multiply_add(factor, values[v], sums[k * vectors + v])
+    for k in range(outputs):
+        for v in range(vectors):
+            if lanes == LANES:
+                store(matrix + k * pitch + v * LANES, sums[k * vectors + v])
+            else:
+                store_part(matrix + k * pitch + v * LANES, sums[k * vectors + v], lanes)
+
+
+cdef inline void combine_columns(
+    const Product* p, bint add, int64_t column, int vectors, int lanes
+) noexcept nogil:
+    cdef int64_t output = 0
+    while output + COMBINE_OUTPUTS <= p.outputs:
+        combine_block(p, add, output, COMBINE_OUTPUTS, column, vectors, lanes)
+        output += COMBINE_OUTPUTS
+    while output + 2 <= p.outputs:
+        combine_block(p, add, output, 2, column, vectors, lanes)
+        output += 2
+    if output < p.outputs:
+        combine_block(p, add, output, 1, column, vectors, lanes)
+
+
+cdef void combine(const Product* p, bint add) noexcept nogil:
+    """matrix[k] = Σᵢ scores[k, i] rows[i], plus its former value if `add`."""
+    cdef int64_t column = 0
+    while column + COMBINE_VECTORS * LANES <= p.width:
+        combine_columns(p, add, column, COMBINE_VECTORS, LANES)
+        column += COMBINE_VECTORS * LANES
+    while column + LANES <= p.width:
+        combine_columns(p, add, column, 1, LANES)
+        column += LANES
+    if column < p.width:
+        combine_columns(p, add, column, 1, <int>(p.width - column))

@@ -1,0 +1,10 @@
+cdef void adagrad(
+    Coefficients c, real* x, const real* gradient, real* s, int64_t size
+) noexcept nogil:
+    cdef real g, rate
+    cdef int64_t i
+    for i in range(size):
+        g = seen_gradient(&c, gradient[i], x[i])
+        s[i] = fma(g, g, s[i])
+        rate = adaptive_rate(&c, s[i])
+        x[i] = shrink(x[i] - rate * g, rate * c.l1)

@@ -1,0 +1,45 @@
+# A rule's settings at one step, worked out in double and rounded once to the element type.
+
+cdef struct Coefficients:
+    int kind
+    bint lr_in_velocity
+    real lr
+    real scale, decay  # the rule sees scale · gradient + decay · x
+    real keep          # decoupled decay multiplies x by this
+    real l1
+    real momentum, next_momentum
+    real beta1, rest1, unbias1  # β, 1 - β and 1 / (1 - βᵗ)
+    real beta2, rest2, unbias2
+    real eps_inside, eps_outside
+
+
+cdef inline double unbias(double beta, int64_t t) noexcept nogil:
+    if beta == 0 or t * (1 - beta) > 40:  # βᵗ is lost in rounding
+        return 1
+    return 1 / (1 - pow(beta, <double>t))
+
+
+cdef inline void set_coefficients(Coefficients* c, const Rule* rule, int64_t t) noexcept nogil:
+    """For step t, counted from 1, with an unscaled gradient and neither penalty nor decay."""
+    c.kind = rule.kind
+    c.lr_in_velocity = rule.lr_in_velocity
+    c.lr = <real>rule.lr
+    c.scale = c.keep = 1
+    c.decay = c.l1 = 0
+    c.momentum = <real>rule.momentum
+    c.next_momentum = <real>rule.next_momentum
+    c.beta1, c.rest1 = <real>rule.beta1, <real>(1 - rule.beta1)
+    c.beta2, c.rest2 = <real>rule.beta2, <real>(1 - rule.beta2)
+    c.unbias1 = <real>unbias(rule.beta1, t)
+    c.unbias2 = <real>unbias(rule.beta2, t)
+    # The floor spares a zero gradient from 0 / 0 when ε is 0.
+    c.eps_inside = greater(<real>rule.eps, TINY) if rule.eps_in_sqrt else <real>0
+    c.eps_outside = <real>0 if rule.eps_in_sqrt else greater(<real>rule.eps, root(TINY))
+
+
+cdef inline real seen_gradient(const Coefficients* c, real gradient, real x) noexcept nogil:
+    return fma(c.decay, x, c.scale * gradient)
+
+
+cdef inline real adaptive_rate(const Coefficients* c, real mean_square) noexcept nogil:
+    return c.lr / (root(mean_square + c.eps_inside) + c.eps_outside)

@@ -1,0 +1,13 @@
+from libc.stdint cimport int64_t
+
+ctypedef void (*Task)(void* context, int64_t index) noexcept nogil
+
+cdef extern from "runtime.h" nogil:
+    void parallel "gdk_parallel"(Task task, void* context, int64_t count, int threads)
+    int resolve_threads "gdk_threads"(int requested)
+    void set_quota "gdk_set_quota"(int cpus)
+    const char* threading "gdk_threading"()
+    const char* instruction_set "gdk_instruction_set"(int rank)
+    int load_kernels "gdk_load_kernels"(const char* name, void* single, void* twice)
+    double seconds "gdk_seconds"()
+    int flush_subnormals "gdk_flush_subnormals"(int flush)

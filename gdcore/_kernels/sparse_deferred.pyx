@@ -1,0 +1,206 @@
+# Steps on sparse rows that touch only a batch's columns.
+#
+# A column that a batch lacks has no gradient but its penalty's. For several rules such an idle
+# step is a linear map of the coefficient and its state, so it can wait until the column is next
+# read, and many can be applied as one. A lazy rule skips the idle steps instead.
+
+cdef struct Idle:  # the idle steps from one moment to the later moment `until`
+    double xx, xv, vx, vv  # (x, v) becomes (xx x + xv v, vx x + vv v), for the rule's one slot v
+    double tx, tv          # the total of the iterates grows by tx x + tv v
+    double l1              # then x shrinks by this much
+    int64_t until
+
+cdef struct Deferred:
+    LinearPass rows
+    real* scores
+    bint catches_up
+    int64_t now      # steps since the last settling
+    uint32_t* moment  # that each column has reached
+    Idle* idle       # from each earlier moment
+    int64_t* touched  # the columns of the batch
+    Span packed       # their parameters, side by side
+
+
+cdef bint idle_steps_compose(const Linear* linear, const Run* run) noexcept nogil:
+    cdef int kind = run.rule.kind
+    cdef bint decays = linear.problem.l2 or run.rule.weight_decay
+    if run.low or (linear.problem.l1 and (run.state.total or kind not in (SGD, ADAGRAD))):
+        return False
+    return kind in (SGD, MOMENTUM, NESTEROV) or (kind in (RMSPROP, ADAGRAD) and not decays)
+
+
+cdef void open_deferred(Job* job, Run* run) noexcept nogil:
+    cdef const Linear* linear = <const Linear*>job.problem
+    cdef int64_t width = linear.matrix.width, outputs = linear.targets.outputs
+    cdef int64_t most_steps = settling_quota(linear) // linear.problem.cost + 1
+    cdef Deferred* d = <Deferred*>reserve(job, sizeof(Deferred))
+    if not d:
+        return
+    open_linear_pass(&d.rows, linear)
+    d.rows.x = <const real*>run.state.x
+    d.rows.add = True  # each step leaves the gradient zero again
+    d.catches_up = not run.rule.lazy or run.state.total != NULL
+    d.scores = <real*>reserve(job, outputs * TILE * sizeof(real))
+    d.moment = <uint32_t*>reserve(job, width * sizeof(uint32_t))
+    d.idle = <Idle*>reserve(job, min(run.partition.batches, most_steps) * sizeof(Idle))
+    d.touched = <int64_t*>reserve(job, (width + 1) * sizeof(int64_t))
+    d.packed.x = reserve(job, width * sizeof(real))
+    d.packed.gradient = reserve(job, width * sizeof(real))
+    d.packed.first = reserve(job, width * sizeof(real))
+    d.packed.second = reserve(job, width * sizeof(real))
+    job.workspace = d
+    run.step, run.settle, run.quota = deferred_step, settle_deferred, settling_quota(linear)
+
+
+cdef Idle idle_step(const Run* run, const Coefficients* c, int64_t until) noexcept nogil:
+    """Finds the map of one idle step by running the rule, in double, on two unit vectors."""
+    cdef double x[2]
+    cdef double v[2]
+    cdef double zero[2]
+    cdef Rule rule = run.rule
+    cdef Tensor probe
+    if rule.lazy:
+        return Idle(1, 0, 0, 1, 1, 0, 0, until)
+    x[0], x[1], v[0], v[1], zero[0], zero[1] = 1, 0, 0, 1, 0, 0
+    rule.weight_decay = c.decay
+    memset(&probe, 0, sizeof(Tensor))
+    probe.rule = &rule
+    probe.span = Span(&x[0], &zero[0], &v[0], NULL, 2)
+    run.exact.update(&probe, 1, 0, 2)
+    return Idle(x[0], x[1], v[0], v[1], x[0], x[1], rule.lr * c.l1, until)
+
+
+cdef inline Idle chain(const Idle* a, const Idle* b) noexcept nogil:
+    """a, and then b."""
+    return Idle(
+        b.xx * a.xx + b.xv * a.vx,
+        b.xx * a.xv + b.xv * a.vv,
+        b.vx * a.xx + b.vv * a.vx,
+        b.vx * a.xv + b.vv * a.vv,
+        a.tx + b.tx * a.xx + b.tv * a.vx,
+        a.tv + b.tx * a.xv + b.tv * a.vv,
+        fabs(b.xx) * a.l1 + b.l1,
+        b.until,
+    )
+
+
+cdef inline const Idle* idle_since(Deferred* d, int64_t moment) noexcept nogil:
+    """The map from a moment until now. Each lookup halves the chains that it follows."""
+    cdef Idle* link
+    while d.idle[moment].until < d.now:
+        link = &d.idle[moment]
+        while link.until < d.now:
+            link[0] = chain(link, &d.idle[link.until])
+            if link.until < d.now:
+                link = &d.idle[link.until]
+    return &d.idle[moment]
+
+
+cdef inline void catch_up(Deferred* d, const Run* run, int64_t column) noexcept nogil:
+    cdef const Idle* idle = idle_since(d, d.moment[column])
+    cdef const Linear* linear = d.rows.linear
+    cdef real* x = <real*>run.state.x
+    cdef real* slot = <real*>run.state.first
+    cdef double v, l1 = idle.l1
+    cdef Coefficients c
+    cdef int64_t j = column
+    while j < linear.problem.penalized:
+        v = slot[j] if slot else 0
+        if run.state.total:
+            run.state.total[j] += idle.tx * x[j] + idle.tv * v
+        if slot:
+            slot[j] = <real>(idle.vx * x[j] + idle.vv * v)
+        if idle.l1 and run.rule.kind == ADAGRAD:
+            set_coefficients(&c, &run.rule, 1)
+            c.lr = <real>idle.l1
+            l1 = adaptive_rate(&c, slot[j])
+        x[j] = shrink(<real>(idle.xx * x[j] + idle.xv * v), <real>l1)
+        j += linear.matrix.width
+
+
+cdef void settle_deferred(Job* job, Run* run) noexcept nogil:
+    cdef Deferred* d = <Deferred*>job.workspace
+    cdef int64_t column, width = d.rows.linear.matrix.width
+    if d.catches_up:
+        for column in range(width):
+            if d.moment[column] < d.now:
+                catch_up(d, run, column)
+    memset(d.moment, 0, width * sizeof(uint32_t))
+    d.now = 0
+
+
+cdef int64_t touch_columns(Deferred* d, const Run* run, const Batch* batch) noexcept nogil:
+    """Lists the batch's columns, each once, and brings them up to date."""
+    cdef const Matrix* matrix = &d.rows.linear.matrix
+    cdef int64_t i, row, position, column, count = 0
+    cdef int64_t now = d.now
+    for i in range(batch.count):
+        row = batch.rows[i] if batch.rows else i
+        for position in range(row_start(matrix, row), row_start(matrix, row + 1)):
+            column = column_at(matrix, position)
+            if d.catches_up and d.moment[column] < now:
+                catch_up(d, run, column)
+            d.touched[count] = column
+            count += d.moment[column] <= now  # no branch: it could not be predicted
+            d.moment[column] = <uint32_t>(now + 1)
+    return count
+
+
+cdef inline void pack(void* packed, const void* whole, const Deferred* d) noexcept nogil:
+    cdef const int64_t* touched = d.touched
+    cdef int64_t i
+    if whole:
+        for i in range(d.packed.size):
+            (<real*>packed)[i] = (<const real*>whole)[touched[i]]
+
+
+cdef inline void unpack(const void* packed, void* whole, const Deferred* d) noexcept nogil:
+    cdef const int64_t* touched = d.touched
+    cdef int64_t i
+    if whole:
+        for i in range(d.packed.size):
+            (<real*>whole)[touched[i]] = (<const real*>packed)[i]
+
+
+cdef void step_touched(Deferred* d, const Descent* descent, int64_t first) noexcept nogil:
+    """Steps the touched coefficients of the output whose parameters begin at `first`."""
+    cdef const Run* run = descent.run
+    cdef Span all_outputs = Span(run.state.x, run.gradient, run.state.first, run.state.second, 0)
+    cdef Span whole = part_of(&all_outputs, first, 0)
+    cdef int64_t i
+    pack(d.packed.x, whole.x, d)
+    pack(<void*>d.packed.gradient, whole.gradient, d)
+    pack(d.packed.first, whole.first, d)
+    pack(d.packed.second, whole.second, d)
+    apply_rule(&descent.penalized, &d.packed)
+    unpack(d.packed.x, whole.x, d)
+    unpack(d.packed.first, whole.first, d)
+    unpack(d.packed.second, whole.second, d)
+    for i in range(d.packed.size):
+        (<real*>whole.gradient)[d.touched[i]] = 0
+    if run.low or run.state.total:
+        for i in range(d.packed.size):
+            project_and_average(run, first + d.touched[i], first + d.touched[i] + 1)
+
+
+cdef Status deferred_step(Job* job, Run* run, const Batch* batch, double* value) noexcept nogil:
+    cdef const Linear* linear = <const Linear*>job.problem
+    cdef Deferred* d = <Deferred*>job.workspace
+    cdef real* gradient = <real*>run.gradient
+    cdef int64_t k, boundary = job.problem.penalized
+    cdef Descent descent
+    plan_descent(&descent, job.problem, run, batch.count)
+    d.packed.size = touch_columns(d, run, batch)
+    d.rows.batch = batch
+    value[0] = linear_rows(&d.rows, 0, batch.count, gradient, d.scores) / batch.count
+
+    for k in range(linear.targets.outputs):
+        step_touched(d, &descent, k * linear.matrix.width)
+    descend_range(&descent, boundary, job.problem.size)
+    memset(gradient + boundary, 0, (job.problem.size - boundary) * sizeof(real))
+
+    if d.catches_up:
+        d.idle[d.now] = idle_step(run, &descent.penalized, d.now + 1)
+    d.now += 1
+    run.work += batch.count * job.problem.cost
+    return OK

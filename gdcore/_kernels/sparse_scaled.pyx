@@ -1,0 +1,81 @@
+# SGD on sparse rows in O(non-zeros) a batch. L2 and weight decay shrink every coefficient alike,
+# so x holds the coefficients divided by one common scale, and only that scale shrinks.
+
+cdef struct Scaled:
+    LinearPass rows
+    double scale
+    real* slopes  # of each tile of a batch
+
+
+cdef bint scaling_suffices(const Linear* linear, const Run* run) noexcept nogil:
+    return run.rule.kind == SGD and not (linear.problem.l1 or run.low or run.state.total)
+
+
+cdef void open_scaled(Job* job, Run* run) noexcept nogil:
+    cdef const Linear* linear = <const Linear*>job.problem
+    cdef Scaled* scaled = <Scaled*>reserve(job, sizeof(Scaled))
+    if not scaled:
+        return
+    open_linear_pass(&scaled.rows, linear)
+    scaled.rows.x = <const real*>run.state.x
+    scaled.rows.tile_rows = TILE
+    scaled.rows.distance = 4
+    scaled.scale = 1
+    scaled.slopes = <real*>reserve(
+        job, (run.partition.size + TILE) * linear.targets.outputs * sizeof(real)
+    )
+    job.workspace = scaled
+    run.step, run.settle, run.quota = scaled_step, settle_scaled, settling_quota(linear)
+
+
+cdef void settle_scaled(Job* job, Run* run) noexcept nogil:
+    cdef Scaled* scaled = <Scaled*>job.workspace
+    cdef real* x = <real*>run.state.x
+    cdef real scale = <real>scaled.scale
+    cdef int64_t j
+    if scale != 1:
+        for j in range(job.problem.penalized):
+            x[j] *= scale
+    scaled.scale = 1
+
+
+cdef Status scaled_step(Job* job, Run* run, const Batch* batch, double* value) noexcept nogil:
+    cdef const Linear* linear = <const Linear*>job.problem
+    cdef Scaled* scaled = <Scaled*>job.workspace
+    cdef int64_t i, k, part, outputs = linear.targets.outputs
+    cdef int64_t parts = (batch.count - 1) // TILE + 1
+    cdef real* slopes
+    cdef Descent descent
+    cdef Tile tile
+    plan_descent(&descent, job.problem, run, batch.count)
+
+    scaled.rows.batch = batch
+    scaled.rows.coef_scale = <real>scaled.scale
+    value[0] = 0
+    for part in range(parts):
+        cut_part(&tile, scaled, part)
+        slopes = scaled.slopes + part * outputs * TILE
+        value[0] += linear_slopes(&scaled.rows, &tile, slopes) / batch.count
+        spread_intercepts(linear, &tile, slopes, <real*>run.gradient, part > 0)
+    descend_range(&descent, job.problem.penalized, job.problem.size)
+
+    scaled.scale *= 1 - run.rule.lr * <double>descent.penalized.decay
+    if not 1e-15 < fabs(scaled.scale) < 1e15:
+        settle_scaled(job, run)
+    cdef real factor = <real>(-run.rule.lr * descent.penalized.scale / scaled.scale)
+    for part in range(parts):
+        if parts > 1:
+            cut_part(&tile, scaled, part)
+        slopes = scaled.slopes + part * outputs * TILE
+        for k in range(outputs):
+            for i in range(tile.count):
+                slopes[k * TILE + i] *= factor
+        spread_tile(&linear.matrix, &tile, slopes, outputs, <real*>run.state.x, True)
+    run.work += batch.count * job.problem.cost
+    return OK
+
+
+cdef inline void cut_part(Tile* tile, const Scaled* scaled, int64_t part) noexcept nogil:
+    cdef const Batch* batch = scaled.rows.batch
+    cdef int64_t first = part * TILE
+    cut_tile(tile, batch, first, min(<int64_t>TILE, batch.count - first), scaled.rows.distance)

@@ -1,0 +1,141 @@
+# One step of an optimizer over its arrays, which may differ in element type.
+
+cdef enum:
+    LEAST_THREAD_SHARE = 4096  # parameters; measured by `python -m benchmarks threads`
+    NORM_SHARES = 64
+    ROWS_AHEAD = 4
+
+cdef struct Sweep:  # a pass over the gradients laid end to end, cut into equal shares
+    const Step* step
+    int64_t size, shares
+    double scale
+    bint measuring
+    double sums[NORM_SHARES]
+
+
+cdef inline int64_t gradient_size(const Tensor* tensor) noexcept nogil:
+    if not tensor.span.gradient:
+        return 0
+    if tensor.selection.index:
+        return tensor.selection.outer * tensor.selection.count * tensor.selection.inner
+    return tensor.span.size
+
+
+cdef inline Span selected_row(const Tensor* tensor, int64_t number) noexcept nogil:
+    """The parameters of the gradient's run `number` of `inner` elements."""
+    cdef const Selection* s = &tensor.selection
+    cdef int64_t row = number // s.count * s.rows + s.index[number % s.count]
+    cdef Span whole = tensor.span
+    whole.gradient = whole.x  # the gradient is too short to offset by a row of the table
+    cdef Span span = part_of(&whole, row * s.inner, s.inner)
+    span.gradient = <const real*>tensor.span.gradient + number * s.inner
+    return span
+
+
+cdef void update_rows(
+    const Coefficients* c, const Tensor* tensor, int64_t first, int64_t last
+) noexcept nogil:
+    cdef int64_t number, size = min(tensor.selection.inner * <int64_t>sizeof(real), 1024)
+    cdef Span span
+    for number in range(first, last + ROWS_AHEAD):
+        if number < last:
+            span = selected_row(tensor, number)
+            prefetch_all(span.x, size)
+            if span.first:
+                prefetch_all(span.first, size)
+            if span.second:
+                prefetch_all(span.second, size)
+        if number - ROWS_AHEAD >= first:
+            span = selected_row(tensor, number - ROWS_AHEAD)
+            apply_rule(c, &span)
+
+
+cdef void update_tensor(
+    const Tensor* tensor, double scale, int64_t first, int64_t last
+) noexcept nogil:
+    """Takes the next step for elements first to last of the gradient."""
+    cdef int64_t inner = tensor.selection.inner
+    cdef Coefficients c
+    cdef Span span
+    set_coefficients(&c, tensor.rule, tensor.steps + 1)
+    add_weight_decay(&c, tensor.rule)
+    c.scale = <real>scale
+    if tensor.selection.index:  # a row belongs to the share that holds its first element
+        update_rows(&c, tensor, (first + inner - 1) // inner, (last + inner - 1) // inner)
+    else:
+        span = part_of(&tensor.span, first, last - first)
+        apply_rule(&c, &span)
+
+
+cdef inline int64_t share_start(int64_t size, int64_t share, int64_t shares) noexcept nogil:
+    """Where a share begins: on a multiple of the widest vector."""
+    if share == 0 or share == shares:
+        return size if share else 0
+    return size // shares * share // 16 * 16
+
+
+cdef void sweep_share(void* context, int64_t share) noexcept nogil:
+    cdef Sweep* sweep = <Sweep*>context
+    cdef int64_t first = share_start(sweep.size, share, sweep.shares)
+    cdef int64_t last = share_start(sweep.size, share + 1, sweep.shares)
+    cdef const Tensor* tensor = sweep.step.tensors
+    cdef int64_t size, low, high
+    while last > 0:
+        size = gradient_size(tensor)
+        low, high = max(first, 0), min(last, size)
+        if low < high and sweep.measuring:
+            sweep.sums[share] += tensor.kernels.square_sum(
+                <const char*>tensor.span.gradient + low * tensor.kernels.itemsize,
+                high - low,
+                sweep.scale,
+            )
+        elif low < high:
+            tensor.kernels.update(tensor, sweep.scale, low, high)
+        first -= size
+        last -= size
+        tensor += 1
+
+
+cdef double gradient_norm(Sweep* sweep, double scale, int threads) noexcept nogil:
+    cdef double total = 0
+    cdef int64_t share
+    sweep.measuring = True
+    sweep.scale = scale
+    sweep.shares = min(<int64_t>NORM_SHARES, sweep.size // LEAST_THREAD_SHARE + 1)
+    memset(sweep.sums, 0, sweep.shares * sizeof(double))
+    parallel(sweep_share, sweep, sweep.shares, threads)
+    for share in range(sweep.shares):
+        total += sweep.sums[share]
+    return sqrt(total)
+
+
+cdef Status step_tensors(const Step* step) noexcept nogil:
+    cdef Sweep sweep
+    cdef double norm, unit = 1, scale = 1
+    cdef int64_t i
+    cdef int threads = 1
+    sweep.step = step
+    sweep.size = 0
+    for i in range(step.count):
+        sweep.size += gradient_size(&step.tensors[i])
+    if sweep.size >= 2 * LEAST_THREAD_SHARE:
+        threads = resolve_threads(step.threads)
+
+    if step.check_finite or step.clip_norm:
+        norm = gradient_norm(&sweep, unit, threads)
+        if norm == INFINITY:  # perhaps only the squares overflowed
+            unit = 1e-170
+            norm = gradient_norm(&sweep, unit, threads)
+        if step.check_finite and not isfinite(norm):
+            return NOT_FINITE
+        if step.clip_norm and norm > step.clip_norm * unit:
+            scale = step.clip_norm * unit / norm
+
+    sweep.measuring = False
+    sweep.scale = scale
+    sweep.shares = max(1, min(<int64_t>threads, sweep.size // LEAST_THREAD_SHARE))
+    parallel(sweep_share, &sweep, sweep.shares, threads)
+    for i in range(step.count):
+        if step.tensors[i].span.gradient:
+            step.tensors[i].steps += 1
+    return OK
