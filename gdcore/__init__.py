@@ -1,0 +1,61 @@
+"""Compiled gradient-descent optimizers for the CPU.
+
+`minimize` runs any rule on any objective, and `Optimizer` applies a rule inside your own loop.
+"""
+
+import importlib
+from types import ModuleType
+
+try:
+    importlib.import_module("gdcore._binding.core")
+except ModuleNotFoundError as error:
+    if error.name != "gdcore._binding.core":
+        raise
+    raise ImportError(
+        f"gdcore was imported from {__path__[0]}, a source tree that is not built for this Python. "
+        "Build it with `pip install -e .` in the checkout or, to use an installed gdcore, "
+        "start Python in another folder."
+    ) from None
+
+from gdcore import losses, schedules
+from gdcore._batches import minibatches
+from gdcore._driver.minimize import minimize, resume
+from gdcore._driver.result import Result, load
+from gdcore._errors import ConvergenceWarning, DivergenceError
+from gdcore._objectives.function import Objective
+from gdcore._objectives.linear import Linear
+from gdcore._optimizer.optimizer import Optimizer
+from gdcore._optimizer.parameter import Rows
+from gdcore._rules import SGD, Adagrad, Adam, AdamW, Momentum, Nesterov, Newton, RMSprop
+from gdcore._version import __version__
+
+__all__ = [
+    "SGD",
+    "Adagrad",
+    "Adam",
+    "AdamW",
+    "ConvergenceWarning",
+    "DivergenceError",
+    "Linear",
+    "Momentum",
+    "Nesterov",
+    "Newton",
+    "Objective",
+    "Optimizer",
+    "RMSprop",
+    "Result",
+    "Rows",
+    "__version__",
+    "load",
+    "losses",
+    "minibatches",
+    "minimize",
+    "resume",
+    "schedules",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name in ("distributed", "estimators", "plot"):  # each needs an extra
+        return importlib.import_module(f"gdcore.{name}")
+    raise AttributeError(f"module 'gdcore' has no attribute {name!r}")

@@ -64,13 +64,6 @@ def seconds():
     return now()
 
 
-def count_slots(dict settings):
-    """How many arrays of state a rule keeps."""
-    cdef Rule rule
-    fill_rule(&rule, settings)
-    return rule.slots
-
-
 def find_not_finite(values, int threads):
     """The flat index of the first NaN or infinity in a C-ordered float array, or -1."""
     cdef const Kernels* kernels = kernels_for(values.itemsize)

@@ -50,7 +50,7 @@ cdef class NativeProblem:
         return 0
 
     def evaluate(self, x, rows, gradient, int threads):
-        """The objective over `rows`, or all if None, and the penalties' part of it.
+        """The mean loss over `rows`, or all if None, and the penalties.
 
         Unless None, `gradient` is filled, with L2's part but not L1's.
         """

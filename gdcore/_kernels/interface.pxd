@@ -181,7 +181,7 @@ cdef struct Run:
 cdef struct Evaluation:  # of a whole objective, penalties included
     const void* x
     Batch batch
-    double value, penalty
+    double value, penalty  # F is their sum
     void* gradient  # may be null; it has L2's part, but not L1's
 
 

@@ -18,7 +18,9 @@ cdef void open_linear_pass(LinearPass* p, const Linear* linear) noexcept nogil:
     p.add = False
 
 
-cdef inline double linear_slopes(const LinearPass* p, const Tile* tile, real* slopes) noexcept nogil:
+cdef inline double linear_slopes(
+    const LinearPass* p, const Tile* tile, real* slopes
+) noexcept nogil:
     """The tile's loss, and the slopes of the batch's mean loss by the tile's scores."""
     cdef const Linear* linear = p.linear
     cdef int64_t i, k, outputs = linear.targets.outputs

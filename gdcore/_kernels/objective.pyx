@@ -23,7 +23,6 @@ cdef Status evaluate_objective(Job* job, Evaluation* evaluation) noexcept nogil:
     release(job)
     if status == OK:
         evaluation.penalty = penalty_at(problem, x)
-        evaluation.value += evaluation.penalty
         if gradient and l2:
             for j in range(problem.penalized):
                 gradient[j] += l2 * x[j]

@@ -1,0 +1,46 @@
+"""Fixtures for the tests and for the examples in docstrings."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import gdcore as gd
+from gdcore._binding import core
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption(
+        "--data",
+        type=Path,
+        default=Path(__file__).parent.parent / "shared" / "data",
+        help="the folder of real data sets; tests that need it skip without it",
+    )
+
+
+@pytest.fixture(scope="session")
+def data_folder(request: pytest.FixtureRequest) -> Path:
+    folder: Path = request.config.getoption("--data")
+    if not folder.is_dir():
+        pytest.skip("needs the data folder, --data")
+    return folder
+
+
+@pytest.fixture(params=core.instruction_sets())
+def isa(request: pytest.FixtureRequest) -> Iterator[str]:
+    """Runs a test on each instruction set that this machine has."""
+    former = core.instruction_set()
+    core.use_instruction_set(request.param)
+    yield request.param
+    core.use_instruction_set(former)
+
+
+@pytest.fixture
+def rng() -> np.random.Generator:
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(autouse=True)
+def _docstring_names(doctest_namespace: dict[str, object]) -> None:
+    doctest_namespace.update(gd=gd, np=np)

@@ -1,0 +1,31 @@
+from collections.abc import Sequence
+from typing import Any
+
+from gdcore._batches import Partition
+from gdcore._binding.problems import NativeProblem
+from gdcore._methods.protocol import Clock
+from gdcore._types import Array
+
+def diverged(start: float, value: float) -> bool: ...
+def split_rows(given: Partition, epoch: int) -> list[Array]: ...
+
+class Loop:
+    cursor: dict[str, Any]
+    def __init__(
+        self,
+        native: NativeProblem,
+        rule: dict[str, Any],
+        partition: Partition,
+        arrays: Sequence[Array | None],
+        *,
+        summed: bool,
+        weight_scale: float,
+        bounds: tuple[Array, Array] | None,
+        threads: int,
+    ) -> None: ...
+    def stop_at_stationarity(self, threshold: float) -> None: ...
+    def stationarity(self, x: Array, gradient: Array) -> float: ...
+    def roll_back(self) -> None: ...
+    def advance(
+        self, rates: float | Array, momenta: Array | None, losses: Array, times: Array, clock: Clock
+    ) -> str | None: ...

@@ -1,0 +1,22 @@
+from typing import Any
+
+from gdcore._types import Array
+
+class SelectedRows:
+    def __init__(self, index: Array, values: Array, outer: int, rows: int, inner: int) -> None: ...
+
+class Stepper:
+    counts: list[int]
+    def __init__(
+        self,
+        arrays: list[Array],
+        states: list[list[Array]],
+        rule_numbers: list[int],
+        settings: list[dict[str, Any]],
+        clip_norm: float,
+        check_finite: bool,
+        threads: int,
+    ) -> None: ...
+    def set_rates(self, number: int, lr: float, momentum: float, next_momentum: float) -> None: ...
+    def usable(self, i: int, gradient: object) -> bool: ...
+    def step(self, gradients: list[Any]) -> bool: ...

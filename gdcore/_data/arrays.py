@@ -1,0 +1,100 @@
+"""Array-likes as NumPy arrays."""
+
+import numbers
+import sys
+from typing import Any
+
+import numpy as np
+
+from gdcore import _limits
+from gdcore._binding import core
+from gdcore._types import Array
+
+_CACHE_LINE = 64
+
+
+def as_array(name: str, given: Any) -> Array:
+    """A view where one is possible."""
+    if type(given) is np.ndarray:
+        return given
+    if isinstance(given, np.ndarray) and hasattr(given, "mask") and np.ma.is_masked(given):
+        return np.ma.filled(given.astype(np.result_type(given, np.float32)), np.nan)
+    try:
+        if hasattr(given, "requires_grad"):  # torch shares a tensor's memory only once detached
+            given = given.detach()
+        return np.asarray(given)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise TypeError(f"{name} cannot be read as an array in CPU memory: {error}") from None
+
+
+def precision_for(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return np.dtype(np.float32 if dtype.char == "f" else np.float64)
+
+
+def as_floats(name: str, given: Any, dtype: Any = None) -> Array:
+    """A C-ordered float array, which is `given` itself where that is one.
+
+    Missing values become NaN. Without a `dtype`, float32 stays and all else becomes float64.
+    """
+    array = as_array(name, given)
+    if array.dtype.kind in "US":  # a list with one string in it has been made all strings
+        array = np.asarray(given, object)
+    if array.dtype.kind == "O":
+        array = _from_objects(name, array)
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
+    dtype = precision_for(array.dtype) if dtype is None else np.dtype(dtype)
+    if array.dtype == dtype and array.flags.c_contiguous and array.flags.aligned:
+        return array
+    _limits.require_memory(array.size * dtype.itemsize, f"a C-ordered {dtype} copy of {name}")
+    with np.errstate(over="ignore"):
+        return array.astype(dtype, order="C")
+
+
+def as_finite(name: str, given: Any, dtype: Any = None) -> Array:
+    array = as_floats(name, given, dtype)
+    if (found := core.find_not_finite(array, 0)) >= 0:
+        raise not_finite(name, array.flat[found], place(found, array.shape))
+    return array
+
+
+def not_finite(name: str, value: Any, where: str) -> ValueError:
+    what = "a NaN or missing value" if np.isnan(value) else f"an infinity (in {value.dtype})"
+    return ValueError(f"{name} has {what}{where}")
+
+
+def place(flat_index: int, shape: tuple[int, ...]) -> str:
+    index = [int(i) for i in np.unravel_index(flat_index, shape)] if shape else []
+    if len(index) in (1, 2):
+        return " at " + ", ".join(map("{} {}".format, ("row", "column"), index))
+    return f" at {index}" if index else ""
+
+
+def _from_objects(name: str, array: Array) -> Array:
+    missing = (None, getattr(sys.modules.get("pandas"), "NA", None))
+    floats = np.empty(array.size)
+    for i, value in enumerate(array.flat):
+        if any(value is marker for marker in missing):
+            floats[i] = np.nan
+        elif isinstance(value, numbers.Number | np.bool_) and not isinstance(value, complex):
+            floats[i] = float(value)  # type: ignore[arg-type]
+        else:
+            kind = "text" if isinstance(value, str | bytes) else f"a {type(value).__name__}"
+            raise TypeError(
+                f"{name} must hold numbers, but has {kind}{place(i, array.shape)}: {value!r:.40}"
+            )
+    return floats.reshape(array.shape)
+
+
+def aligned_zeros(size: int, dtype: Any) -> Array:
+    """Zeros that begin on a cache line, so that no vector straddles two."""
+    itemsize = np.dtype(dtype).itemsize
+    room = np.zeros(size + _CACHE_LINE // itemsize, dtype)
+    start = -room.__array_interface__["data"][0] % _CACHE_LINE // itemsize
+    return room[start : start + size]
+
+
+def aligned_copy(array: Array, dtype: Any) -> Array:
+    copy = aligned_zeros(array.size, dtype)
+    copy[:] = array.reshape(-1)
+    return copy

@@ -1,0 +1,72 @@
+"""SciPy's sparse matrices as canonical CSR.
+
+SciPy's own routines trust a matrix's indices, so they are checked here before any of them runs.
+"""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from gdcore._binding import core
+from gdcore._data.arrays import as_floats, not_finite
+from gdcore._types import Matrix
+
+
+def is_sparse(X: Any) -> bool:
+    sparse = sys.modules.get("scipy.sparse")
+    return sparse is not None and bool(sparse.issparse(X))
+
+
+def as_csr(X: Any) -> Matrix:
+    """The matrix shares the arrays of X, if that is already canonical CSR of floats."""
+    from scipy.sparse import csr_array
+
+    if X.format in ("csr", "csc", "bsr"):
+        _check_compressed(X)
+    elif X.format == "coo":
+        _check_range("row", X.row, X.shape[0])
+        _check_range("column", X.col, X.shape[1])
+        if not len(X.row) == len(X.col) == len(X.data):
+            raise ValueError("X is malformed: its coordinates and its values differ in number")
+        X = X.astype(as_floats("X", X.data[:0]).dtype)  # small integers must not wrap when summed
+    if X.format != "csr":
+        X = X.tocsr()
+        _check_compressed(X)
+
+    count = X.indptr[-1]
+    narrow = X.indices.dtype == X.indptr.dtype == np.int32
+    matrix = csr_array(X.shape)  # assigned, since the constructor may copy to narrow the indices
+    matrix.data = as_floats("X", X.data[:count])
+    matrix.indices, matrix.indptr = (
+        np.require(array, np.int32 if narrow else np.int64, ("C", "A"))
+        for array in (X.indices[:count], X.indptr)
+    )
+    if not matrix.has_canonical_format:
+        matrix = csr_array((matrix.data, matrix.indices, matrix.indptr), X.shape, copy=True)
+        matrix.sum_duplicates()
+    if (found := core.find_not_finite(matrix.data, 0)) >= 0:
+        row = np.searchsorted(matrix.indptr, found, side="right") - 1
+        raise not_finite("X", matrix.data[found], f" at row {row}, column {matrix.indices[found]}")
+    return matrix
+
+
+def _check_compressed(X: Any) -> None:
+    rows, columns = np.floor_divide(X.shape, getattr(X, "blocksize", 1))
+    lines, inner, length = (
+        (columns, "row", rows) if X.format == "csc" else (rows, "column", columns)
+    )
+    starts = X.indptr
+    if starts.dtype.kind not in "iu" or X.indices.dtype.kind not in "iu":
+        raise TypeError("X is malformed: its indptr and indices must be integers")
+    if starts.shape != (lines + 1,) or starts[0] != 0 or (starts[1:] < starts[:-1]).any():
+        raise ValueError(f"X is malformed: its indptr must rise from 0 in {lines + 1} entries")
+    if starts[-1] > min(len(X.indices), len(X.data)):
+        raise ValueError("X is malformed: its indptr points past its indices or its data")
+    _check_range(inner, X.indices[: starts[-1]], length)
+
+
+def _check_range(axis: str, indices: Any, length: int) -> None:
+    if indices.size and not 0 <= indices.min() <= indices.max() < length:
+        wrong = indices[(indices < 0) | (indices >= length)][0]
+        raise ValueError(f"X has the {axis} index {wrong}, outside its {length} {axis}s")

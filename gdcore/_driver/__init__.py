@@ -1,0 +1,1 @@
+"""`minimize` and `resume`: the one loop around every method."""

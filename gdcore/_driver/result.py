@@ -1,0 +1,100 @@
+"""`Result`, and its file."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from gdcore import _storage
+from gdcore._driver.watch import Best, Plateau
+from gdcore._methods.protocol import Progress
+from gdcore._methods.settings import Settings
+from gdcore._types import Array
+
+
+@_storage.storable
+@dataclass
+class RunState:
+    settings: Settings
+    progress: Progress
+    best: Best
+    plateau: Plateau
+    seconds: float = 0.0
+    fingerprint: int | None = None  # of the data
+
+
+@_storage.storable
+@dataclass(eq=False, repr=False)
+class Result:
+    """What `minimize` found, and all that `resume` needs to go on.
+
+    Attributes
+    ----------
+    x : array
+        The answer: the last iterate, their average, or the best epoch's.
+    loss : float
+        The objective at `x`, with its penalties.
+    converged : bool
+        Whether a stopping test on the whole objective was met.
+    message : str
+        Why the run stopped.
+    epochs, steps : int
+        Whole epochs and steps so far, counted on through every `resume`.
+    model : model or None
+        For a built-in objective, with ``predict``, ``predict_proba`` and ``decision_function``.
+    history : dict of arrays
+        A row for each epoch: ``epoch`` (from 1), ``loss``, ``lr`` (of its last step), ``seconds``
+        (since the start) and perhaps ``validation_loss``. ``loss`` is the mean of the rows'
+        losses, each taken before its update, plus the penalty at the epoch's start.
+    """
+
+    x: Array
+    converged: bool
+    message: str
+    epochs: int
+    steps: int
+    model: Any
+    history: dict[str, Array]
+    _loss: float | Callable[[], float]  # in mid-run, the pass over the data waits until asked for
+    _state: RunState
+
+    @property
+    def loss(self) -> float:
+        if callable(self._loss):
+            self._loss = self._loss()
+        return self._loss
+
+    def save(self, path: _storage.FilePath) -> None:
+        """Write the result to one file, which `load` reads back.
+
+        The file is replaced whole or not at all. It holds no pickle and no training data.
+        """
+        _storage.check_writable("path", path)
+        self._loss = self.loss
+        _storage.write(path, self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_loss": self.loss}
+
+    def __repr__(self) -> str:
+        return (
+            f"Result(loss={self.loss:.6g}, converged={self.converged}, epochs={self.epochs}, "
+            f"steps={self.steps}, message={self.message!r})"
+        )
+
+
+def load(path: _storage.FilePath) -> Result:
+    """Read a file that `Result.save` or ``checkpoint=`` wrote. Loading never runs code.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> result = gd.minimize(gd.Linear([[1.0]], [2.0]), optimizer=gd.SGD(0.1), epochs=3)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     result.save(f"{folder}/fit.npz")
+    ...     gd.load(f"{folder}/fit.npz").epochs
+    3
+    """
+    result = _storage.read(path)
+    if not isinstance(result, Result):
+        raise ValueError(f"{path} does not hold a gdcore result")
+    return result

@@ -1,0 +1,189 @@
+"""The loop around a method: validation, plateaus, checkpoints, callbacks and the way out."""
+
+import copy
+import functools
+import warnings
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gdcore import _checks, _storage
+from gdcore._driver.result import Result, RunState
+from gdcore._errors import ConvergenceWarning, DivergenceError
+from gdcore._methods.choose import choose
+from gdcore._methods.protocol import Clock, History, Verdict
+from gdcore._objectives.base import BaseObjective
+from gdcore._types import Array
+
+_BAR_INTERVAL = 0.1
+# Checkpoints skip epochs once they have taken more than this many seconds plus this share of a run.
+_FREE_SAVING, _SAVING_SHARE = 1.0, 0.1
+
+
+@dataclass(frozen=True)
+class Controls:
+    """The options of one call, which are not saved."""
+
+    epochs: int
+    validation: BaseObjective | None
+    max_seconds: float | None
+    checkpoint: _storage.FilePath | None
+    callback: Callable[[Result], Any] | None
+    progress: bool
+
+    def __post_init__(self) -> None:
+        _checks.settle(
+            self,
+            epochs=_checks.integer("epochs", self.epochs),
+            progress=_checks.flag("progress", self.progress),
+        )
+        if self.max_seconds is not None:
+            _checks.settle(self, max_seconds=_checks.positive("max_seconds", self.max_seconds))
+        if self.checkpoint is not None:
+            _storage.check_writable("checkpoint", self.checkpoint)
+        if not (self.callback is None or callable(self.callback)):
+            raise TypeError(f"callback must be a function of the result, not {self.callback!r}")
+
+
+class Run:
+    def __init__(
+        self, objective: BaseObjective, state: RunState, history: History, controls: Controls
+    ) -> None:
+        self._objective, self._state = objective, state
+        self._history, self._controls = history, controls
+        self._clock = Clock(state.seconds, controls.max_seconds)
+        self._last_epoch = state.progress.epochs + controls.epochs
+        self._seconds_saving = 0.0
+        self._runner = choose(objective, state.settings, state.progress, history, controls.epochs)
+        self._watched = any(
+            option is not None
+            for option in (
+                controls.validation,
+                controls.checkpoint,
+                controls.callback,
+                state.settings.plateau,
+            )
+        )
+
+    def finish(self) -> Result:
+        try:
+            verdict, unfinished = self._advance()
+            loss, last_word = self._runner.conclude()
+            verdict = last_word or verdict
+            result = self._result(verdict, loss)
+        except DivergenceError as error:
+            if error.result is None:  # else it is from a run inside the user's own function
+                error.result = self._result(Verdict(False, str(error)))
+            raise
+        except KeyboardInterrupt as interrupt:
+            result = self._result(Verdict(False, "interrupted"))
+            vars(interrupt)["result"] = result
+            self._save(result)
+            raise
+        self._save(result)
+        if unfinished and self._runner.must_converge and not verdict.converged:
+            warnings.warn(f"did not converge: {result.message}", ConvergenceWarning, stacklevel=4)
+        return result
+
+    def _advance(self) -> tuple[Verdict, bool]:
+        """Run until something stops it. Also tells whether that was against the user's wish."""
+        progress, clock, controls = self._state.progress, self._clock, self._controls
+        with _bar(controls.epochs) if controls.progress else nullcontext() as bar:
+            while progress.epochs < self._last_epoch:
+                before = progress.epochs
+                if bar is not None:
+                    clock.pause = clock.now() + _BAR_INTERVAL
+                verdict = self._runner.advance(
+                    1 if self._watched else self._last_epoch - before, clock
+                )
+                self._runner.record()
+                if progress.epochs > before:
+                    if bar is not None:
+                        bar.set_postfix(loss=self._latest("loss")[0], refresh=False)
+                        bar.update(progress.epochs - before)
+                    if self._watched and (reason := self._after_epoch()) and not verdict:
+                        return Verdict(False, reason), False
+                if verdict:
+                    return verdict, True
+                if clock.now() > clock.deadline and progress.epochs < self._last_epoch:
+                    return Verdict(False, f"reached max_seconds={controls.max_seconds:g}"), True
+        return Verdict(False, f"reached epochs={controls.epochs}"), True
+
+    def _latest(self, name: str) -> Array:
+        return self._history.rows(name, self._state.progress.epochs - 1, 1)
+
+    def _after_epoch(self) -> str | None:
+        """Returns a reason to stop, if there is one."""
+        state, controls = self._state, self._controls
+        settings, epoch = state.settings, state.progress.epochs
+        loss = float(self._latest("loss")[0])
+        if controls.validation is not None:
+            x = self._runner.point()
+            loss = self._latest("validation_loss")[0] = controls.validation._value(
+                x, penalized=False
+            )
+            if settings.patience:
+                state.best.offer(x, loss, epoch)
+        if settings.plateau and state.plateau.reached(loss, settings.plateau[1]):
+            state.progress.lr_factor *= settings.plateau[0]
+
+        saving = controls.checkpoint is not None and (
+            self._seconds_saving
+            < _FREE_SAVING + _SAVING_SHARE * (self._clock.now() - state.seconds)
+        )
+        if saving or controls.callback is not None:
+            result = self._result(Verdict(False, "running"))
+            if saving:
+                self._save(result)
+            if controls.callback is not None and _is_true(controls.callback(result)):
+                return "stopped by the callback"
+        if settings.patience and epoch - state.best.epoch >= settings.patience:
+            return f"the validation loss did not improve for patience={settings.patience} epochs"
+        return None
+
+    def _save(self, result: Result) -> None:
+        if self._controls.checkpoint is not None:
+            began = self._clock.now()
+            result.save(self._controls.checkpoint)
+            self._seconds_saving += self._clock.now() - began
+
+    def _result(self, verdict: Verdict, final_loss: float | None = None) -> Result:
+        """A snapshot or, given the loss at the runner's point, the run's own last state."""
+        self._runner.record()
+        x, best = self._runner.point(), self._state.best
+        state = copy.deepcopy(self._state) if final_loss is None else self._state
+        state.seconds = self._clock.now()
+        if best.x is not None and (best.x != x).any():
+            x, final_loss = best.x, None
+            verdict = Verdict(False, f"{verdict.message}; x is from epoch {best.epoch}, the best")
+        point = x.copy()
+        loss: Any = final_loss
+        if loss is None:
+            loss = functools.partial(self._objective._value, point.copy())
+            if state is self._state:
+                loss = loss()
+        return Result(
+            x=point.reshape(self._objective._shape),
+            converged=verdict.converged,
+            message=verdict.message,
+            epochs=state.progress.epochs,
+            steps=state.progress.steps,
+            model=self._objective._model(point),
+            history=self._history.until(state.progress.epochs),
+            _loss=loss,
+            _state=state,
+        )
+
+
+def _is_true(answer: Any) -> bool:
+    """Only a boolean stops a run: a callback's last expression may be anything."""
+    return isinstance(answer, bool | np.bool_) and bool(answer)
+
+
+def _bar(epochs: int) -> Any:
+    from tqdm.auto import tqdm
+
+    return tqdm(total=epochs, unit="epoch")

@@ -1,0 +1,38 @@
+"""What a run learns from its losses, epoch by epoch: the best weights, and plateaus."""
+
+import math
+from dataclasses import dataclass
+
+from gdcore._storage import storable
+from gdcore._types import Array
+
+_NOTICEABLE = 1e-4  # a smaller relative gain does not end a plateau
+
+
+@storable
+@dataclass
+class Best:
+    """The epoch with the lowest validation loss."""
+
+    x: Array | None = None
+    loss: float = math.inf
+    epoch: int = 0
+
+    def offer(self, x: Array, loss: float, epoch: int) -> None:
+        if loss < self.loss:
+            self.x, self.loss, self.epoch = x.copy(), loss, epoch
+
+
+@storable
+@dataclass
+class Plateau:
+    lowest: float | None = None
+    length: int = 0
+
+    def reached(self, loss: float, epochs: int) -> bool:
+        """Take one more epoch's loss, and tell whether it makes `epochs` without a gain."""
+        if self.lowest is None or loss < self.lowest - _NOTICEABLE * abs(self.lowest):
+            self.lowest, self.length = loss, 0
+            return False
+        self.length = (self.length + 1) % epochs
+        return self.length == 0

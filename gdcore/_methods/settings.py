@@ -1,0 +1,123 @@
+"""The choices that define a run, and are saved with it."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any, Literal, Self, TypeAlias
+
+import numpy as np
+
+from gdcore import _checks
+from gdcore._batches import Batching, checked_seed
+from gdcore._data.arrays import as_floats
+from gdcore._objectives.base import BaseObjective
+from gdcore._rules import FirstOrderRule, Newton
+from gdcore._storage import storable
+from gdcore._types import Array
+
+Method: TypeAlias = FirstOrderRule | Newton | Literal["auto"]
+
+_BATCHING = [field.name for field in dataclasses.fields(Batching)]
+_FIRST_ORDER_ONLY = ("batch_size", "n_batches", "average", "reduction", "plateau")
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Settings:
+    optimizer: Method = "auto"
+    bounds: tuple[Array, Array] | None = None
+    average: bool = False
+    batching: Batching = dataclasses.field(default_factory=Batching)
+    reduction: str = "mean"
+    seed: int = 0
+    tol: float | None = None
+    patience: int | None = None
+    plateau: tuple[float, int] | None = None
+
+    def __post_init__(self) -> None:
+        optimizer = self.optimizer
+        if not (isinstance(optimizer, FirstOrderRule | Newton) or optimizer == "auto"):
+            raise (ValueError if isinstance(optimizer, str) else TypeError)(
+                f'optimizer must be "auto" or a rule such as gd.Adam(), not {optimizer!r}'
+            )
+        _checks.settle(
+            self,
+            bounds=None if self.bounds is None else _checked_bounds(self.bounds),
+            average=_checks.flag("average", self.average),
+            reduction=_checks.choice("reduction", self.reduction, ("mean", "sum")),
+            seed=checked_seed(self.seed),
+            tol=None if self.tol is None else _checks.number("tol", self.tol),
+            plateau=None if self.plateau is None else _checked_plateau(self.plateau),
+        )
+        if self.patience is not None:
+            _checks.settle(self, patience=_checks.integer("patience", self.patience, 1))
+        if not isinstance(optimizer, FirstOrderRule):
+            options = self.options()
+            for name in _FIRST_ORDER_ONLY:
+                if options[name] not in (None, False, "mean"):
+                    raise ValueError(
+                        f"{name} is for first-order rules such as gd.Adam(); "
+                        f"optimizer={optimizer!r} would ignore it"
+                    )
+
+    @classmethod
+    def of(cls, **options: Any) -> Self:
+        """From the keywords of `minimize`."""
+        batching = Batching(**{name: options.pop(name) for name in _BATCHING if name in options})
+        return cls(batching=batching, **options)
+
+    def options(self) -> dict[str, Any]:
+        options = vars(self) | vars(self.batching)
+        del options["batching"]
+        return options
+
+    def changed(self, **changes: Any) -> Self:
+        """With new options, and without the old ones that those leave no place for."""
+        options = self.options()
+        dropped: list[str] = []
+        if not isinstance(changes.get("optimizer", self.optimizer), FirstOrderRule):
+            dropped += [*_FIRST_ORDER_ONLY, *_BATCHING]
+        elif "batch_size" in changes or "n_batches" in changes:
+            dropped += ["batch_size", "n_batches"]
+            if changes.get("batch_size") is None:
+                dropped += ["drop_last"] + ["shuffle"] * (changes.get("n_batches") is None)
+        return self.of(**{k: v for k, v in options.items() if k not in dropped} | changes)
+
+    @property
+    def kind(self) -> str:
+        """Methods of one kind can take over each other's memory."""
+        return self.optimizer if isinstance(self.optimizer, str) else self.optimizer._kind
+
+    def limits(self, objective: BaseObjective) -> tuple[Array, Array] | None:
+        """The bounds, flat and in full."""
+        if self.bounds is None:
+            return None
+        try:
+            low, high = (np.broadcast_to(each, objective._shape) for each in self.bounds)
+        except ValueError:
+            raise ValueError(
+                f"bounds must be scalars or have x's shape, {objective._shape}"
+            ) from None
+        return as_floats("bounds", low.ravel(), objective._dtype), as_floats(
+            "bounds", high.ravel(), objective._dtype
+        )
+
+
+def _checked_bounds(bounds: Any) -> tuple[Array, Array]:
+    low, high = _checks.pair("bounds", bounds, "(low, high)")
+    low = as_floats("bounds", -np.inf if low is None else low, np.float64).copy()
+    high = as_floats("bounds", np.inf if high is None else high, np.float64).copy()
+    try:
+        ordered = (low <= high) & (low < np.inf) & (high > -np.inf)
+    except ValueError:
+        raise ValueError(f"bounds have the shapes {low.shape} and {high.shape}") from None
+    if not ordered.all():
+        raise ValueError("bounds must be (low, high) with low ≤ high and no NaN; inf is no bound")
+    return low, high
+
+
+def _checked_plateau(plateau: Any) -> tuple[float, int]:
+    factor, epochs = _checks.pair("plateau", plateau, "(factor, epochs)")
+    return (
+        _checks.number("plateau's factor", factor, 0, 1, "()"),
+        _checks.integer("plateau's epochs", epochs, 1),
+    )

@@ -1,0 +1,97 @@
+"""Fitted models. They hold no training data."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gdcore._data.features import read_features
+from gdcore._data.tables import Columns
+from gdcore._data.targets import read_offset
+from gdcore._storage import storable
+from gdcore._types import Array, Matrix
+from gdcore.losses import _Loss
+
+
+@storable
+@dataclass(frozen=True)
+class Schema:
+    """What a model takes and what it gives, whatever lies between."""
+
+    width: int
+    columns: Columns | None
+    loss: _Loss
+    outputs: int
+    labels: tuple[Any, Any] | None
+    has_offset: bool
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    _schema: Schema
+
+    def _scores(self, matrix: Matrix) -> Array:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} of {self._schema.width} features, {self._schema.loss!r}>"
+
+    @property
+    def feature_names(self) -> list[str] | None:
+        """For a model of a DataFrame, the name of each coded column, as in ``"colour=red"``."""
+        return self._schema.columns.coded_names if self._schema.columns else None
+
+    def decision_function(self, X: Any, offset: Any = None) -> Array:
+        """The scores: one for each row, or for softmax one for each row and class.
+
+        A model that was fitted with an `offset` needs one here.
+        """
+        schema = self._schema
+        matrix, _ = read_features(X, schema.columns)
+        rows, width = matrix.shape
+        if width != schema.width:
+            raise ValueError(f"X has {width} columns, but the model takes {schema.width}")
+        if schema.has_offset and offset is None:
+            raise ValueError("the model was fitted with an offset, so it needs offset= here too")
+        scores = self._scores(matrix)
+        if offset is not None:
+            scores += read_offset(offset, rows, schema.outputs, scores.dtype)
+        return scores
+
+    def predict(self, X: Any, offset: Any = None) -> Array:
+        """The mean for a regression, and the label for classes."""
+        scores = self.decision_function(X, offset)
+        if self._schema.outputs > 1:
+            return np.asarray(scores.argmax(axis=1))
+        if self._schema.labels:
+            return np.array(self._schema.labels)[(scores > 0).astype(np.intp)]
+        return np.exp(scores) if self._schema.loss._log_link else scores
+
+    def predict_proba(self, X: Any, offset: Any = None) -> Array:
+        """The probabilities of a logistic or softmax model, with a column for each class."""
+        from scipy.special import expit, softmax
+
+        if self._schema.loss._name not in ("logistic", "softmax"):
+            raise ValueError(f"the loss {self._schema.loss!r} gives no probabilities")
+        scores = self.decision_function(X, offset)
+        if scores.ndim == 1:
+            return np.asarray(expit(np.column_stack([-scores, scores])))
+        return np.asarray(softmax(scores, axis=1))
+
+
+@storable
+@dataclass(frozen=True, eq=False, repr=False)
+class LinearModel(Model):
+    """A fitted `Linear`.
+
+    Attributes
+    ----------
+    coef : array of shape (d,), or (K, d) for softmax
+    intercept : float, or array of shape (K,) for softmax
+    """
+
+    coef: Array
+    intercept: Any
+
+    def _scores(self, matrix: Matrix) -> Array:
+        return np.asarray(matrix @ self.coef.T + self.intercept)

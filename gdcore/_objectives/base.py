@@ -1,0 +1,107 @@
+"""What the driver and the methods may ask of any objective."""
+
+import copy
+import math
+from typing import Any, Self
+
+import numpy as np
+
+from gdcore._binding.problems import NativeProblem
+from gdcore._data.arrays import as_array, as_floats
+from gdcore._models import Model
+from gdcore._types import Array
+
+
+class BaseObjective:
+    """Private methods take and give x flat, C-ordered and of `_dtype`."""
+
+    n_samples: int | None
+
+    _shape: tuple[int, ...]  # of x, as the user sees it
+    _dtype: np.dtype[Any]
+    _threads = 0  # as the kernels take it
+    _smooth = True  # apart from L1, and as far as is known
+    _sparse = False
+    _l2 = 0.0
+    _l1 = 0.0
+    _mean_weight = 1.0
+    _unit_weight: float | None = None  # the weight that counts as 1 in a run, if not that mean
+
+    @property
+    def _size(self) -> int:
+        return math.prod(self._shape)
+
+    def _native(self) -> NativeProblem:
+        raise NotImplementedError
+
+    def _prepared(self, x: Any, threads: int = 0) -> Self:
+        """A copy for one caller, with `_shape`, `_dtype` and `_threads` set; x may be None."""
+        prepared = copy.copy(self)
+        prepared._threads = threads
+        return prepared
+
+    def _default_start(self, seed: int) -> Array | None:
+        return None
+
+    def _model(self, x: Array) -> Model | None:
+        return None
+
+    def _fingerprint(self) -> int | None:
+        """A cheap number that other data is almost sure to change."""
+        return None
+
+    def _matching(self, model: Model | None) -> Self:
+        """This objective with its data coded as the model's was."""
+        return self
+
+    def _flat(self, name: str, x: Any) -> Array:
+        """A user's x, checked. It may be their own array."""
+        array = as_floats(name, x, self._dtype)
+        if array.shape != self._shape:
+            raise ValueError(
+                f"{name} has shape {array.shape}, but the objective's is {self._shape}"
+            )
+        return array.reshape(-1)
+
+    def _evaluate(self, x: Array, rows: Array | None = None) -> tuple[float, Array]:
+        gradient = np.empty(self._size, self._dtype)
+        x = np.require(x, self._dtype, ("C", "A")).reshape(self._size)
+        value, penalty = self._native().evaluate(x, rows, gradient, self._threads)
+        return value + penalty, gradient
+
+    def _value(self, x: Array, *, penalized: bool = True) -> float:
+        x = np.require(x, self._dtype, ("C", "A")).reshape(self._size)
+        value, penalty = self._native().evaluate(x, None, None, self._threads)
+        return value + penalty if penalized else value
+
+    def value_and_grad(self, x: Any, rows: Any = None) -> tuple[float, Array]:
+        """The objective and its gradient at x, over all the rows or only some.
+
+        The value has both penalties. The gradient has L2's but not L1's, which has none at zero.
+
+        Parameters
+        ----------
+        x : array
+        rows : array of int, optional
+            A batch. A row's weight counts relative to the mean weight of all the rows.
+
+        Returns
+        -------
+        value : float
+        gradient : array like x
+        """
+        prepared = self._prepared(x)
+        value, gradient = prepared._evaluate(prepared._flat("x", x), self._rows(rows))
+        return value, gradient.reshape(prepared._shape)
+
+    def _rows(self, rows: Any) -> Array | None:
+        if rows is None:
+            return None
+        if self.n_samples is None:
+            raise ValueError("rows needs an objective with n_samples")
+        index = as_array("rows", rows)
+        if index.ndim != 1 or not index.size or index.dtype.kind not in "iu":
+            raise ValueError("rows must be a list or 1-D array of at least one integer")
+        if not 0 <= index.min() <= index.max() < self.n_samples:
+            raise ValueError(f"rows must lie in 0 to {self.n_samples - 1}")
+        return index.astype(np.int64)

@@ -1,0 +1,108 @@
+"""`Objective`: the user's own function."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+
+from gdcore import _checks, _limits
+from gdcore._binding.problems import CProblem, NativeProblem, PythonProblem
+from gdcore._data.arrays import as_floats
+from gdcore._objectives import c_function
+from gdcore._objectives.base import BaseObjective
+from gdcore._types import Array
+
+
+class Objective(BaseObjective):
+    """A function to minimize, written in Python or in C.
+
+    Parameters
+    ----------
+    fun : callable
+        ``fun(x)`` returns ``(value, gradient)``. With `n_samples`, ``fun(x, rows)`` returns their
+        means over the int64 array `rows`. x is a copy, in the shape of ``x0``; it is float32 if
+        ``x0`` is, and else float64.
+
+        A ``scipy.LowLevelCallable``, a ctypes function or a numba ``cfunc`` runs without the GIL,
+        always in float64. It returns 0, or anything else to stop the run with an error::
+
+            int fun(const double *x, int64_t size, const int64_t *rows, int64_t count,
+                    double *value, double *gradient, void *data)
+
+        `value` and `gradient` arrive as zeros. Without `n_samples`, `rows` is null. `data` is the
+        ``user_data`` of a ``LowLevelCallable``.
+    n_samples : int, optional
+        The number of rows, which makes minibatches possible.
+    hessian : callable, optional
+        ``hessian(x)`` returns the Hessian of the whole objective, for `Newton` and "auto".
+
+    Examples
+    --------
+    >>> data = np.array([1.0, 2.0, 6.0])
+    >>> def spread(x, rows):
+    ...     return np.mean((x - data[rows]) ** 2) / 2, np.mean(x - data[rows])
+    >>> objective = gd.Objective(spread, n_samples=3)
+    >>> mean = gd.SGD(gd.schedules.InverseTime(1.0, decay=1))
+    >>> gd.minimize(objective, 0.0, optimizer=mean, batch_size=1, epochs=1).x.round(9)
+    np.float64(3.0)
+    """
+
+    def __init__(
+        self,
+        fun: Any,
+        *,
+        n_samples: int | None = None,
+        hessian: Callable[[Array], Any] | None = None,
+    ) -> None:
+        self._compiled = c_function.locate(fun)
+        if not (self._compiled or callable(fun)):
+            raise TypeError(f"the objective must be a function or a model such as Linear: {fun!r}")
+        if not (hessian is None or callable(hessian)):
+            raise TypeError(f"hessian must be a function of x, not {hessian!r}")
+        self._fun = fun
+        self._hessian = hessian
+        self.n_samples = None if n_samples is None else _checks.integer("n_samples", n_samples, 1)
+        _limits.require_memory(16 * (self.n_samples or 0), f"n_samples={n_samples}")
+        self._every_row = np.arange(self.n_samples, dtype=np.int64) if self.n_samples else None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_compiled": None}  # an address means nothing in another process
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _compiled=c_function.locate(state["_fun"]))
+
+    def _prepared(self, x: Any, threads: int = 0) -> Self:
+        if x is None:
+            raise ValueError("a function needs a start: pass x0")
+        start = as_floats("x0", x, np.float64 if self._compiled else None)
+        if not start.size:
+            raise ValueError("x0 is empty")
+        prepared = super()._prepared(x, threads)
+        prepared._shape, prepared._dtype = start.shape, start.dtype
+        return prepared
+
+    def _native(self) -> NativeProblem:
+        template = np.zeros(self._shape, self._dtype)
+        if self._compiled:
+            return CProblem(*self._compiled, template, self._every_row)
+        return PythonProblem(self._fun, _tidy, template, self._every_row)
+
+
+def as_objective(objective: Any) -> BaseObjective:
+    return objective if isinstance(objective, BaseObjective) else Objective(objective)
+
+
+def _tidy(answer: Any, like: Array) -> tuple[float, Array]:
+    if not (isinstance(answer, tuple | list) and len(answer) == 2) or answer[0] is None:
+        raise TypeError(f"the objective must return (value, gradient), not {answer!r:.80}")
+    if answer[1] is None:
+        raise TypeError("the objective returned None for its gradient")
+    value = as_floats("the objective's value", answer[0])
+    if value.size != 1:
+        raise ValueError(f"the objective's value must be one number, but has shape {value.shape}")
+    gradient = as_floats("the objective's gradient", answer[1], like.dtype)
+    if gradient.shape != like.shape and not gradient.size == like.size == 1:
+        raise ValueError(
+            f"the objective's gradient has shape {gradient.shape}, but x has {like.shape}"
+        )
+    return value.item(), gradient

@@ -1,0 +1,1 @@
+"""A rule inside the user's own loop."""

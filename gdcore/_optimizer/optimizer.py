@@ -1,0 +1,298 @@
+"""`Optimizer`."""
+
+import dataclasses
+import threading
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from gdcore import _checks, _limits, _threads
+from gdcore._binding.stepper import Stepper
+from gdcore._data.arrays import as_array
+from gdcore._optimizer.parameter import Parameter, Rows, refuse_overlap
+from gdcore._optimizer.structure import Structure
+from gdcore._rules import Adam, FirstOrderRule
+from gdcore._types import Array
+
+_STATE_VERSION = 1
+
+
+class Optimizer:
+    """Applies a rule to arrays that you own, in place, inside your own loop.
+
+    Parameters
+    ----------
+    params : array, or list or dict of arrays
+        float32, float64 or their complex types, in any shape and layout. Anything that exposes
+        writable CPU memory will do, a torch ``Parameter`` included.
+    rule : rule, or list or dict of rules like `params`
+        Any rule but `Newton`.
+    clip_norm : float, optional
+        Scale the gradients down, when needed, to this Euclidean norm over all the arrays.
+    check_finite : bool
+        Refuse a step whose gradients hold a NaN or an infinity.
+    threads : int, optional
+        The most threads to use. The result does not depend on it.
+
+    Examples
+    --------
+    >>> x = np.array([3.0, -2.0])
+    >>> opt = gd.Optimizer(x, gd.Nesterov(0.1))
+    >>> for _ in range(200):
+    ...     opt.step(2 * (x - 1))
+    >>> x.round(6)
+    array([1., 1.])
+    """
+
+    def __init__(
+        self,
+        params: Any,
+        rule: Any,
+        *,
+        clip_norm: float | None = None,
+        check_finite: bool = False,
+        threads: int | None = None,
+    ) -> None:
+        self._options = {"clip_norm": clip_norm, "check_finite": check_finite, "threads": threads}
+        self._native_options = (
+            0.0 if clip_norm is None else _checks.positive("clip_norm", clip_norm),
+            _checks.flag("check_finite", check_finite),
+            _threads.requested(threads),
+        )
+        self._structure = structure = Structure(params)
+        self._parameters = [
+            Parameter(structure.label("params", i), leaf) for i, leaf in enumerate(structure.leaves)
+        ]
+        refuse_overlap(self._parameters)
+        rules = [_checked(each) for each in structure.spread("rule", rule)]
+        pairs = list(zip(self._parameters, rules, strict=True))
+        _limits.require_memory(sum(p.memory.nbytes * len(r._slots) for p, r in pairs), "the state")
+        self._slots = [[p.new_slot() for _ in r._slots] for p, r in pairs]
+
+        # Arrays that share a rule share its number, so that its schedule is called once a step.
+        numbers = {key: i for i, key in enumerate(dict.fromkeys(map(id, rules)))}
+        self._numbers = [numbers[id(each)] for each in rules]
+        self._plain = all(parameter.plain for parameter in self._parameters)
+        self._lock = threading.RLock()
+        self._steps = 0
+        self._lr_assigned = False
+        self._install(list({id(each): each for each in rules}.values()), [0] * len(rules))
+
+    def _install(self, distinct: list[FirstOrderRule], counts: list[int]) -> None:
+        self._native = Stepper(
+            [parameter.memory for parameter in self._parameters],
+            self._slots,
+            self._numbers,
+            [rule._constants() for rule in distinct],
+            *self._native_options,
+        )
+        self._native.counts = counts
+        self._distinct = distinct
+        self._scheduled = [(i, rule) for i, rule in enumerate(distinct) if rule._scheduled]
+
+    @property
+    def _rules(self) -> list[FirstOrderRule]:
+        return [self._distinct[number] for number in self._numbers]
+
+    @property
+    def steps(self) -> int:
+        """The steps taken so far."""
+        return self._steps
+
+    @property
+    def lr(self) -> Any:
+        """The rate of the next step: one number, or one for each array if they differ.
+
+        Assign a number or a schedule, or a list or dict of them like `params`.
+        """
+        rates = [rule._value("lr", self._steps) for rule in self._distinct]
+        if len(set(rates)) == 1:
+            return rates[0]
+        return self._structure.rebuild([rates[number] for number in self._numbers])
+
+    @lr.setter
+    def lr(self, lr: Any) -> None:
+        with self._lock:
+            rates = self._structure.spread("lr", lr)
+            keys = [(number, id(rate)) for number, rate in zip(self._numbers, rates, strict=True)]
+            distinct = {
+                key: _checked(dataclasses.replace(self._distinct[key[0]], lr=rate))
+                for key, rate in dict(zip(keys, rates, strict=True)).items()
+            }
+            numbers = {key: i for i, key in enumerate(distinct)}
+            self._numbers = [numbers[key] for key in keys]
+            self._install(list(distinct.values()), self._native.counts)
+            self._lr_assigned = True
+
+    def step(self, grads: Any) -> None:
+        """Update the parameters. A refused step changes nothing.
+
+        Parameters
+        ----------
+        grads : array, or list or dict of arrays, like `params`
+            ``None`` skips an array, and `Rows` updates only some of its rows. The gradient of a
+            complex array is ∂/∂Re + i ∂/∂Im.
+        """
+        gradients = [grads] if self._structure.single else self._structure.flatten("grads", grads)
+        with self._lock:
+            for number, rule in self._scheduled:
+                self._native.set_rates(number, *self._rates(rule))
+            try:
+                if not (self._plain and self._native.step(gradients)):
+                    self._convert_and_step(gradients)
+            except FloatingPointError:
+                raise ValueError(f"{self._blame(gradients)} holds a NaN or an infinity") from None
+            self._steps += 1
+
+    def _rates(self, rule: FirstOrderRule) -> tuple[float, float, float]:
+        momentum = rule._value("momentum", self._steps)
+        following = rule._value("momentum", self._steps + 1) if rule._looks_ahead else momentum
+        return rule._value("lr", self._steps), momentum, following
+
+    def _convert_and_step(self, gradients: list[Any]) -> None:
+        converted = [self._convert(i, gradient) for i, gradient in enumerate(gradients)]
+        copied = [
+            (parameter, gradient)
+            for parameter, gradient in zip(self._parameters, gradients, strict=True)
+            if parameter.copied and gradient is not None
+        ]
+        for parameter, gradient in copied:
+            parameter.copy_in(gradient)
+        self._native.step(converted)
+        for parameter, gradient in copied:
+            parameter.copy_out(gradient)
+
+    def _convert(self, i: int, given: Any) -> Any:
+        parameter, name = self._parameters[i], self._structure.label("grads", i)
+        if given is None:
+            return None
+        if isinstance(given, Rows):
+            return parameter.rows(name, given)
+        gradient = parameter.gradient(name, given)
+        return gradient if self._native.usable(i, gradient) else parameter.detach(gradient)
+
+    def _blame(self, gradients: list[Any]) -> str:
+        for i, given in enumerate(gradients):
+            values = given.values if isinstance(given, Rows) else given
+            if values is not None and not np.isfinite(as_array("grads", values)).all():
+                return self._structure.label("grads", i)
+        return "grads, in the parameters' precision,"
+
+    def iterate(self) -> Any:
+        """Copies of the parameters; for `Nesterov` with ``lr_in_velocity``, ``θ + γₜ₊₁ v``."""
+        with self._lock:
+            points = []
+            for parameter, rule, slots in self._members():
+                point = parameter.array.copy()
+                if rule._looks_ahead:
+                    point += rule._value("momentum", self._steps) * parameter.shaped(slots[0])
+                points.append(point)
+        return self._structure.rebuild(points)
+
+    def signal_to_noise(self) -> Any:
+        """For `Adam`, ``|m̂| / σ`` of each parameter, where ``σ² = max(ŝ - m̂², 0)``.
+
+        x / 0 is infinity, and 0 / 0 is 0. Well below 1, noise is what limits the steps.
+        """
+        with self._lock:
+            ratios = []
+            for (parameter, rule, slots), t in zip(
+                self._members(), self._native.counts, strict=True
+            ):
+                if not isinstance(rule, Adam):
+                    raise TypeError(f"signal_to_noise needs Adam, not {type(rule).__name__}")
+                mean, square = (
+                    slot / (1 - beta ** max(t, 1))
+                    for slot, beta in zip(slots, rule.betas, strict=True)
+                )
+                with np.errstate(divide="ignore", invalid="ignore"):
+                    ratio = np.abs(mean) / np.sqrt(np.maximum(square - mean**2, 0))
+                ratios.append(parameter.shaped(np.where(mean == 0, mean, ratio)))
+        return self._structure.rebuild(ratios)
+
+    def _members(self) -> "zip[tuple[Parameter, FirstOrderRule, list[Array]]]":
+        return zip(self._parameters, self._rules, self._slots, strict=True)
+
+    def state_dict(self) -> dict[str, Any]:
+        """A copy of the counters and the moments, as plain Python objects and arrays.
+
+        It leaves out the parameters and the rules, but keeps a number assigned to `lr`.
+        """
+        with self._lock:
+            entries = []
+            for (parameter, rule, slots), t in zip(
+                self._members(), self._native.counts, strict=True
+            ):
+                entry: dict[str, Any] = {"rule": rule._kind, "steps": t}
+                for name, slot in zip(rule._slots, slots, strict=True):
+                    entry[name] = parameter.shaped(slot).copy()
+                if self._lr_assigned and not callable(rule.lr):
+                    entry["lr"] = rule.lr
+                entries.append(entry)
+            state = self._structure.rebuild(entries)
+            return {"version": _STATE_VERSION, "steps": self._steps, "state": state}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Copy in a `state_dict` of the same kinds of rule and the same shapes."""
+        with self._lock:
+            try:
+                _checks.integer("the state's version", state["version"], 1, _STATE_VERSION)
+                steps = _checks.integer("steps", state["steps"])
+                entries = self._structure.flatten("state", state["state"])
+                counts = [_checks.integer("steps", entry["steps"]) for entry in entries]
+                copies = [
+                    copy
+                    for member, entry in zip(self._members(), entries, strict=True)
+                    for copy in _planned_copies(entry, *member)
+                ]
+            except KeyError as error:
+                raise ValueError(f"state lacks {error}: it must come from state_dict()") from None
+            if any("lr" in entry for entry in entries):
+                rates = [e.get("lr", rule.lr) for e, rule in zip(entries, self._rules, strict=True)]
+                self.lr = self._structure.rebuild(rates)
+            for target, source in copies:
+                np.copyto(target, source)
+            self._native.counts = counts
+            self._steps = steps
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        rebuild = self._structure.rebuild
+        return (
+            rebuild(self._structure.leaves),
+            rebuild(self._rules),
+            self._options,
+            self.state_dict(),
+        )
+
+    def __setstate__(self, saved: tuple[Any, ...]) -> None:
+        params, rules, options, state = saved
+        Optimizer.__init__(self, params, rules, **options)
+        self.load_state_dict(state)
+
+
+def _checked(rule: Any) -> FirstOrderRule:
+    if not isinstance(rule, FirstOrderRule):
+        raise TypeError(
+            f"rule must be a first-order rule such as gd.Adam(), not {rule!r}; "
+            'Newton and "auto" are for minimize'
+        )
+    if isinstance(rule.lr, str):
+        raise ValueError('lr="auto" is for minimize, which can see the objective')
+    if rule.lazy:
+        raise ValueError("lazy=True is for minimize; pass gd.Rows to update only some rows")
+    if rule._spanning(1) != rule:
+        raise ValueError("the schedule needs steps=; only minimize knows the length of a run")
+    return rule
+
+
+def _planned_copies(
+    entry: Mapping[str, Any], parameter: Parameter, rule: FirstOrderRule, slots: list[Array]
+) -> list[tuple[Array, Array]]:
+    if entry["rule"] != rule._kind:
+        raise ValueError(f"the state is of {entry['rule']}, but {parameter.name} uses {rule._kind}")
+    copies = []
+    for name, slot in zip(rule._slots, slots, strict=True):
+        source = parameter.numbers(f"the state's {name}", entry[name], parameter.array.shape)
+        copies.append((parameter.shaped(slot), source))
+    return copies

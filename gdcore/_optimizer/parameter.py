@@ -1,0 +1,161 @@
+"""A user's array, in any layout, as the C-ordered real array that the kernels step."""
+
+import itertools
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gdcore._binding.stepper import SelectedRows
+from gdcore._data.arrays import aligned_zeros, as_array
+from gdcore._types import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """The gradient of some rows of an array, as of an embedding table.
+
+    `Optimizer.step` updates only these rows and their state. Repeated indices are summed first.
+
+    Parameters
+    ----------
+    index : array of int
+        Positions along the first axis, from 0.
+    values : array
+        Their gradients, of shape ``index.shape + table.shape[1:]``.
+
+    Examples
+    --------
+    >>> table = np.zeros((3, 1))
+    >>> gd.Optimizer(table, gd.SGD(1.0)).step(gd.Rows([2, 2], [[1.0], [3.0]]))
+    >>> table.ravel()
+    array([ 0.,  0., -4.])
+    """
+
+    index: Any
+    values: Any
+
+
+class Parameter:
+    """`memory` is the user's own where some order of the axes is contiguous, and else a copy."""
+
+    def __init__(self, name: str, given: Any) -> None:
+        self.name = name
+        self.array = array = _writable_view(name, given)
+        self._dtype = array.dtype.newbyteorder("=")
+        self._axes = list(range(array.ndim))
+        if not array.flags.c_contiguous:
+            self._axes.sort(key=lambda axis: -abs(array.strides[axis]))
+        self._ordered = array.transpose(self._axes)
+        self.copied = not (self._ordered.flags.carray and array.dtype.isnative)
+        self._stepped = np.empty(self._ordered.shape, self._dtype) if self.copied else self._ordered
+        self.memory = _as_real(self._stepped)
+        self.plain = array.flags.c_contiguous and array.dtype.kind == "f" and not self.copied
+        self._converted: Array | None = None
+
+    def new_slot(self) -> Array:
+        return aligned_zeros(self.memory.size, self.memory.dtype).reshape(self.memory.shape)
+
+    def shaped(self, slot: Array) -> Array:
+        """A view, in the user's shape and type, of an array laid out like `memory`."""
+        ordered = slot.reshape(-1).view(self._dtype).reshape(self._ordered.shape)
+        return ordered.transpose(np.argsort(self._axes))
+
+    def gradient(self, name: str, given: Any) -> Array:
+        """The gradient laid out like `memory`, and not copied if it already is."""
+        gradient = self.numbers(name, given, self.array.shape).transpose(self._axes)
+        if gradient.dtype == self._dtype and gradient.flags.c_contiguous:
+            return _as_real(gradient)
+        return self._buffered(gradient)
+
+    def detach(self, gradient: Array) -> Array:
+        """A private copy of a gradient laid out like `memory`."""
+        return self._buffered(gradient.reshape(-1).view(self._dtype).reshape(self._ordered.shape))
+
+    def _buffered(self, gradient: Array) -> Array:
+        if self._converted is None:  # kept, so that later steps allocate nothing
+            self._converted = np.empty(self._ordered.shape, self._dtype)
+        with np.errstate(over="ignore"):
+            np.copyto(self._converted, gradient, casting="unsafe")
+        return _as_real(self._converted)
+
+    def rows(self, name: str, given: Rows) -> SelectedRows:
+        index = as_array(f"{name}.index", given.index)
+        if index.size and index.dtype.kind not in "iu":
+            raise TypeError(f"{name}.index must hold integers, not {index.dtype}")
+        if not self.array.ndim:
+            raise ValueError(f"{name} is Rows, but {self.name} has no axes")
+        row_shape = self.array.shape[1:]
+        values = self.numbers(f"{name}.values", given.values, index.shape + row_shape)
+        values = values.reshape(index.size, *row_shape).transpose(self._axes)
+        axis, shape = self._axes.index(0), self.memory.shape
+        return SelectedRows(
+            np.require(index, np.int64, ("C", "A")).reshape(-1),
+            _as_real(np.require(values, self._dtype, ("C", "A"))),
+            math.prod(shape[:axis]),
+            shape[axis],
+            math.prod(shape[axis + 1 :]),
+        )
+
+    def copy_in(self, gradient: Any) -> None:
+        where = self._touched(gradient)
+        self._stepped[where] = self._ordered[where]
+
+    def copy_out(self, gradient: Any) -> None:
+        where = self._touched(gradient)
+        self._ordered[where] = self._stepped[where]
+
+    def _touched(self, gradient: Any) -> Any:
+        if not isinstance(gradient, Rows):
+            return ...
+        index = as_array("index", gradient.index).astype(np.int64).reshape(-1)
+        return (*[slice(None)] * self._axes.index(0), index)
+
+    def numbers(self, name: str, given: Any, shape: tuple[int, ...]) -> Array:
+        array = as_array(name, given)
+        if array.dtype.kind not in "biuf" + self._dtype.kind:
+            raise TypeError(f"{name} has dtype {array.dtype}, but {self.name} has {self._dtype}")
+        if array.shape != shape and (array.size or math.prod(shape)):
+            raise ValueError(f"{name} has shape {array.shape}, but {self.name} needs {shape}")
+        return array.reshape(shape)
+
+
+def _as_real(array: Array) -> Array:
+    return array[..., None].view(array.real.dtype) if array.dtype.kind == "c" else array
+
+
+def _writable_view(name: str, given: Any) -> Array:
+    array = as_array(name, given)
+    if array.dtype.char not in "fdFD":
+        raise TypeError(f"{name} must be float32, float64 or their complex, not {array.dtype}")
+    # Whatever has no memory of its own to expose is copied anew by each conversion.
+    if array.size and _extent(as_array(name, given)) != _extent(array):
+        raise TypeError(f"{name} is a {type(given).__name__}, which cannot be updated in place")
+    if not array.flags.writeable:
+        raise ValueError(f"{name} is read-only")
+    reach = array.itemsize
+    for stride, length in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
+        if array.size and length > 1 and stride < reach:
+            raise ValueError(f"{name} overlaps itself in memory")
+        reach += stride * (length - 1)
+    return array
+
+
+def _extent(array: Array) -> tuple[int, int]:
+    start = array.__array_interface__["data"][0]
+    spans = [stride * (n - 1) for stride, n in zip(array.strides, array.shape, strict=True)]
+    return (
+        start + sum(span for span in spans if span < 0),
+        start + sum(span for span in spans if span > 0) + array.itemsize,
+    )
+
+
+def refuse_overlap(parameters: list[Parameter]) -> None:
+    placed = sorted(((_extent(p.array), p) for p in parameters), key=lambda pair: pair[0])
+    for i, ((_, end), parameter) in enumerate(placed):
+        for (start, _), other in itertools.islice(placed, i + 1, None):
+            if start >= end:
+                break
+            if np.shares_memory(parameter.array, other.array):
+                raise ValueError(f"{parameter.name} and {other.name} overlap in memory")

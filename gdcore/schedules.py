@@ -1,0 +1,254 @@
+"""Schedules for a rule's ``lr`` or ``momentum``.
+
+A schedule is any function of the step k, counted from 0. Those here can also be compared,
+pickled and saved with a result. After its end, a schedule holds its last value.
+"""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from gdcore import _checks
+from gdcore._storage import storable
+from gdcore._types import Array, Rate
+
+__all__ = ["Cosine", "Exponential", "InverseTime", "Piecewise", "Ramp", "Step", "Warmup"]
+
+
+class _Schedule:
+    def __call__(self, step: Any) -> Any:
+        """The value at a step, or the values at an array of steps."""
+        with np.errstate(over="ignore", under="ignore"):
+            values = self._at(np.asarray(step, np.float64))
+        return values if np.ndim(values) else float(values)
+
+    def _at(self, k: Array) -> Any:
+        raise NotImplementedError
+
+    def _spanning(self, steps: int) -> Self:
+        """The schedule with any ``steps=None`` fitted to a run of this length."""
+        return self
+
+
+def _values(rate: Rate, steps: Array) -> Array:
+    """The values of a number, a built-in schedule or a user's function at some steps."""
+    if isinstance(rate, _Schedule):
+        return np.asarray(rate(steps))
+    if not callable(rate):
+        return np.full(steps.shape, rate)
+    values = [rate(int(k)) for k in steps.flat]
+    try:
+        return np.array([float(value) for value in values]).reshape(steps.shape)
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"a schedule must return a number: {error}") from None
+
+
+def _spanning(rate: Any, steps: int) -> Any:
+    return rate._spanning(steps) if isinstance(rate, _Schedule) else rate
+
+
+@storable
+@dataclass(frozen=True)
+class Step(_Schedule):
+    """``start * factor ** (k // every)``.
+
+    Examples
+    --------
+    >>> gd.schedules.Step(1.0, every=10, factor=0.5)(25)
+    0.25
+    """
+
+    start: float
+    every: int
+    factor: float = 0.1
+
+    def __post_init__(self) -> None:
+        _checks.settle(
+            self,
+            start=_checks.number("start", self.start),
+            every=_checks.integer("every", self.every, 1),
+            factor=_checks.number("factor", self.factor),
+        )
+
+    def _at(self, k: Array) -> Any:
+        return self.start * self.factor ** (k // self.every)
+
+
+@storable
+@dataclass(frozen=True)
+class Exponential(_Schedule):
+    """``start * factor ** k``.
+
+    Examples
+    --------
+    >>> gd.schedules.Exponential(1.0, factor=0.5)(3)
+    0.125
+    """
+
+    start: float
+    factor: float
+
+    def __post_init__(self) -> None:
+        _checks.settle(
+            self,
+            start=_checks.number("start", self.start),
+            factor=_checks.number("factor", self.factor),
+        )
+
+    def _at(self, k: Array) -> Any:
+        return self.start * self.factor**k
+
+
+@storable
+@dataclass(frozen=True)
+class InverseTime(_Schedule):
+    """``start / (1 + decay * k) ** power``.
+
+    Examples
+    --------
+    >>> gd.schedules.InverseTime(1.0, decay=0.5)(6)
+    0.25
+    """
+
+    start: float
+    decay: float
+    power: float = 1
+
+    def __post_init__(self) -> None:
+        _checks.settle(
+            self,
+            start=_checks.number("start", self.start),
+            decay=_checks.number("decay", self.decay),
+            power=_checks.number("power", self.power),
+        )
+
+    def _at(self, k: Array) -> Any:
+        return self.start / (1 + self.decay * k) ** self.power
+
+
+@dataclass(frozen=True)
+class _Transition(_Schedule):
+    start: float
+    end: float = 0
+    steps: int | None = None
+
+    def __post_init__(self) -> None:
+        _checks.settle(
+            self,
+            start=_checks.number("start", self.start),
+            end=_checks.number("end", self.end),
+            steps=None if self.steps is None else _checks.integer("steps", self.steps),
+        )
+
+    def _spanning(self, steps: int) -> Self:
+        return dataclasses.replace(self, steps=steps) if self.steps is None else self
+
+    def _fraction(self, k: Array, *, repeat: bool = False) -> Any:
+        if self.steps is None:
+            raise ValueError(
+                f"{type(self).__name__} needs steps=; only minimize knows the length of a run"
+            )
+        if self.steps == 0:
+            return np.ones_like(k)
+        return (k % self.steps if repeat else np.minimum(k, self.steps)) / self.steps
+
+
+@storable
+@dataclass(frozen=True)
+class Ramp(_Transition):
+    """A straight line from `start` to `end`. ``steps=None`` spans the `minimize` run.
+
+    Examples
+    --------
+    >>> gd.schedules.Ramp(1.0, steps=4)([0, 1, 4, 9])
+    array([1.  , 0.75, 0.  , 0.  ])
+    """
+
+    def _at(self, k: Array) -> Any:
+        fraction = self._fraction(k)
+        return np.where(fraction < 1, self.start + (self.end - self.start) * fraction, self.end)
+
+
+@storable
+@dataclass(frozen=True)
+class Cosine(_Transition):
+    """Half a cosine from `start` to `end`, begun anew every `steps` if it `restarts`.
+
+    ``steps=None`` spans the `minimize` run.
+
+    Examples
+    --------
+    >>> gd.schedules.Cosine(1.0, steps=4)([0, 2, 4])
+    array([1. , 0.5, 0. ])
+    """
+
+    restarts: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _checks.settle(self, restarts=_checks.flag("restarts", self.restarts))
+
+    def _at(self, k: Array) -> Any:
+        angle = np.pi * self._fraction(k, repeat=self.restarts)
+        return self.end + (self.start - self.end) * (1 + np.cos(angle)) / 2
+
+
+@storable
+@dataclass(frozen=True)
+class Warmup(_Schedule):
+    """Rises as ``(k + 1) / steps`` to the first value of `then`, which starts after it.
+
+    Examples
+    --------
+    >>> gd.schedules.Warmup(gd.schedules.Ramp(1.0, steps=2), steps=2)([0, 1, 2, 3, 4])
+    array([0.5, 1. , 1. , 0.5, 0. ])
+    """
+
+    then: Rate
+    steps: int
+
+    def __post_init__(self) -> None:
+        _checks.settle(
+            self,
+            then=self.then if callable(self.then) else _checks.number("then", self.then),
+            steps=_checks.integer("steps", self.steps),
+        )
+
+    def _spanning(self, steps: int) -> Self:
+        return dataclasses.replace(self, then=_spanning(self.then, max(steps - self.steps, 1)))
+
+    def _at(self, k: Array) -> Any:
+        rise = np.minimum((k + 1) / max(self.steps, 1), 1)
+        return rise * _values(self.then, np.maximum(k - self.steps, 0))
+
+
+@storable
+@dataclass(frozen=True)
+class Piecewise(_Schedule):
+    """The value of the last key at or below k. The first key is 0.
+
+    Examples
+    --------
+    >>> gd.schedules.Piecewise({0: 1.0, 100: 0.1})([99, 100])
+    array([1. , 0.1])
+    """
+
+    values: Mapping[int, float] | tuple[tuple[int, float], ...]
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.values, Mapping | tuple):
+            raise TypeError(f"Piecewise takes a dict from steps to values, not {self.values!r}")
+        pairs = sorted(
+            (_checks.integer("a step", step), _checks.number(f"the value at step {step}", value))
+            for step, value in dict(self.values).items()
+        )
+        if not pairs or pairs[0][0] != 0:
+            raise ValueError("Piecewise needs a value for step 0")
+        _checks.settle(self, values=tuple(pairs))
+
+    def _at(self, k: Array) -> Any:
+        starts, values = np.transpose(list(dict(self.values).items()))
+        return values[np.searchsorted(starts, k, side="right") - 1]
