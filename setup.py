@@ -73,7 +73,9 @@ class BuildWithKernels(build_ext):
     def compile_unit(self, generated: Path, source: Path, folder: str, flags: list[str]) -> str:
         output = str(Path(self.build_temp, folder))
         target: str = self.compiler.object_filenames([str(source)], output_dir=output)[0]
-        newest = max(path.stat().st_mtime for path in [generated, Path(__file__), *PLATFORM.iterdir()])
+        newest = max(
+            path.stat().st_mtime for path in [generated, Path(__file__), *PLATFORM.iterdir()]
+        )
         if self.force or not Path(target).exists() or Path(target).stat().st_mtime < newest:
             self.compiler.compile(
                 [str(source)],
