@@ -7,8 +7,6 @@ names and fields are part of the format: to change one, raise `VERSION` and migr
 import dataclasses
 import json
 import os
-import uuid
-import zipfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
@@ -49,7 +47,7 @@ def write(path: FilePath, content: object) -> None:
     document = {"format": FORMAT, "version": VERSION, "content": encode(content, arrays)}
     arrays["document"] = np.frombuffer(json.dumps(document).encode(), np.uint8)
     target = Path(path).resolve()
-    draft = target.with_name(f".{uuid.uuid4().hex}.part")
+    draft = target.with_name(f".{os.urandom(8).hex()}.part")
     try:
         with draft.open("xb") as file:
             np.savez(file, **arrays)
@@ -71,6 +69,8 @@ def check_writable(name: str, path: FilePath) -> None:
 
 
 def read(path: FilePath) -> Any:
+    from zipfile import BadZipFile
+
     with Path(path).open("rb") as file:
         try:
             archive = np.lib.npyio.NpzFile(file, allow_pickle=False)
@@ -80,7 +80,7 @@ def read(path: FilePath) -> Any:
                 raise KeyError(FORMAT)
             if version <= VERSION:
                 return _decode(document["content"], archive.__getitem__)
-        except _DAMAGE as error:
+        except (BadZipFile, *_DAMAGE) as error:
             raise ValueError(f"{path} is not a gdcore file, or is truncated or damaged") from error
     raise ValueError(
         f"{path} has format version {version}, newer than this gdcore's {VERSION}; upgrade gdcore"
@@ -88,7 +88,6 @@ def read(path: FilePath) -> Any:
 
 
 _DAMAGE = (
-    zipfile.BadZipFile,
     AttributeError,
     EOFError,
     LookupError,

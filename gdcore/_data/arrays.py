@@ -10,8 +10,6 @@ from gdcore import _limits
 from gdcore._binding import core
 from gdcore._types import Array
 
-_CACHE_LINE = 64
-
 
 def as_array(name: str, given: Any) -> Array:
     """A view where one is possible."""
@@ -84,17 +82,3 @@ def _from_objects(name: str, array: Array) -> Array:
                 f"{name} must hold numbers, but has {kind}{place(i, array.shape)}: {value!r:.40}"
             )
     return floats.reshape(array.shape)
-
-
-def aligned_zeros(size: int, dtype: Any) -> Array:
-    """Zeros that begin on a cache line, so that no vector straddles two."""
-    itemsize = np.dtype(dtype).itemsize
-    room = np.zeros(size + _CACHE_LINE // itemsize, dtype)
-    start = -room.__array_interface__["data"][0] % _CACHE_LINE // itemsize
-    return room[start : start + size]
-
-
-def aligned_copy(array: Array, dtype: Any) -> Array:
-    copy = aligned_zeros(array.size, dtype)
-    copy[:] = array.reshape(-1)
-    return copy

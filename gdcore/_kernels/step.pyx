@@ -1,7 +1,7 @@
 # One step of an optimizer over its arrays, which may differ in element type.
 
 cdef enum:
-    LEAST_THREAD_SHARE = 4096  # parameters; measured by `python -m benchmarks threads`
+    LEAST_THREAD_SHARE = 4096  # parameters; measured by `python -m benchmarks scaling`
     NORM_SHARES = 64
     ROWS_AHEAD = 4
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from gdcore import _limits
 from gdcore._binding.loop import Loop, diverged
-from gdcore._data.arrays import aligned_copy, aligned_zeros
+from gdcore._data.state import state_array
 from gdcore._errors import DivergenceError
 from gdcore._methods.protocol import Clock, History, Progress, Verdict
 from gdcore._methods.settings import Settings
@@ -106,12 +106,9 @@ class FirstOrder:
         # The loop keeps two more copies to fall back on, and the result takes another.
         state_bytes = size * (dtype.itemsize + sum(each.itemsize for each in types.values()))
         _limits.require_memory(4 * state_bytes, f"a run on {size} parameters")
-        for name, each in types.items():
-            saved = progress.memory.get(name)
-            progress.memory[name] = (
-                aligned_zeros(size, each) if saved is None else aligned_copy(saved, each)
-            )
-        progress.x = aligned_copy(progress.x, dtype)
+        for slot, (name, each) in enumerate(types.items()):
+            progress.memory[name] = state_array(size, each, slot, progress.memory.get(name))
+        progress.x = state_array(size, dtype, 2, progress.x)
         first, second = [*(progress.memory[name] for name in self._rule._slots), None, None][:2]
         return [progress.x, first, second, progress.memory.get("total")]
 

@@ -68,7 +68,7 @@ class Optimizer:
         rules = [_checked(each) for each in structure.spread("rule", rule)]
         pairs = list(zip(self._parameters, rules, strict=True))
         _limits.require_memory(sum(p.memory.nbytes * len(r._slots) for p, r in pairs), "the state")
-        self._slots = [[p.new_slot() for _ in r._slots] for p, r in pairs]
+        self._slots = [[p.new_slot(i) for i in range(len(r._slots))] for p, r in pairs]
 
         # Arrays that share a rule share its number, so that its schedule is called once a step.
         numbers = {key: i for i, key in enumerate(dict.fromkeys(map(id, rules)))}

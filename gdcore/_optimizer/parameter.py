@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from gdcore._binding.stepper import SelectedRows
-from gdcore._data.arrays import aligned_zeros, as_array
+from gdcore._data.arrays import as_array
+from gdcore._data.state import state_array
 from gdcore._types import Array
 
 
@@ -54,8 +55,8 @@ class Parameter:
         self.plain = array.flags.c_contiguous and array.dtype.kind == "f" and not self.copied
         self._converted: Array | None = None
 
-    def new_slot(self) -> Array:
-        return aligned_zeros(self.memory.size, self.memory.dtype).reshape(self.memory.shape)
+    def new_slot(self, slot: int) -> Array:
+        return state_array(self.memory.size, self.memory.dtype, slot).reshape(self.memory.shape)
 
     def shaped(self, slot: Array) -> Array:
         """A view, in the user's shape and type, of an array laid out like `memory`."""

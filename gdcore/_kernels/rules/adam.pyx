@@ -4,10 +4,15 @@ cdef void adam(
     """Also AdamW, whose decay arrives as `c.keep`."""
     cdef real g, mean, mean_square, rate
     cdef int64_t i
+    # m̂ / (√ŝ + ε) is a constant times m / (√s + ε′), so the bias corrections leave the loop.
+    c.lr *= c.root_bias2 / c.bias1
+    c.l1 *= c.bias1
+    c.eps_inside *= c.root_bias2 * c.root_bias2
+    c.eps_outside *= c.root_bias2
     for i in range(size):
         g = seen_gradient(&c, gradient[i], x[i])
         mean = fma(c.beta1, m[i], c.rest1 * g)
         mean_square = fma(c.beta2, s[i], c.rest2 * g * g)
-        rate = adaptive_rate(&c, mean_square * c.unbias2)
-        x[i] = shrink(fma(-rate, mean * c.unbias1, c.keep * x[i]), rate * c.l1)
+        rate = adaptive_rate(&c, mean_square)
+        x[i] = apply_l1(&c, fma(-rate, mean, c.keep * x[i]), rate)
         m[i], s[i] = mean, mean_square

@@ -8,15 +8,16 @@ cdef struct Coefficients:
     real keep          # decoupled decay multiplies x by this
     real l1
     real momentum, next_momentum
-    real beta1, rest1, unbias1  # β, 1 - β and 1 / (1 - βᵗ)
-    real beta2, rest2, unbias2
+    real beta1, rest1  # β and 1 - β
+    real beta2, rest2
+    real bias1, root_bias2  # 1 - β₁ᵗ and √(1 - β₂ᵗ)
     real eps_inside, eps_outside
 
 
-cdef inline double unbias(double beta, int64_t t) noexcept nogil:
+cdef inline double bias(double beta, int64_t t) noexcept nogil:
     if beta == 0 or t * (1 - beta) > 40:  # βᵗ is lost in rounding
         return 1
-    return 1 / (1 - pow(beta, <double>t))
+    return 1 - pow(beta, <double>t)
 
 
 cdef inline void set_coefficients(Coefficients* c, const Rule* rule, int64_t t) noexcept nogil:
@@ -30,15 +31,20 @@ cdef inline void set_coefficients(Coefficients* c, const Rule* rule, int64_t t) 
     c.next_momentum = <real>rule.next_momentum
     c.beta1, c.rest1 = <real>rule.beta1, <real>(1 - rule.beta1)
     c.beta2, c.rest2 = <real>rule.beta2, <real>(1 - rule.beta2)
-    c.unbias1 = <real>unbias(rule.beta1, t)
-    c.unbias2 = <real>unbias(rule.beta2, t)
-    # The floor spares a zero gradient from 0 / 0 when ε is 0.
-    c.eps_inside = greater(<real>rule.eps, TINY) if rule.eps_in_sqrt else <real>0
+    c.bias1 = <real>bias(rule.beta1, t)
+    c.root_bias2 = <real>sqrt(bias(rule.beta2, t))
+    # The floor spares a zero gradient from 0 / 0 when ε is 0, even after Adam has scaled ε down.
+    c.eps_inside = greater(<real>rule.eps, <real>1e7 * TINY) if rule.eps_in_sqrt else <real>0
     c.eps_outside = <real>0 if rule.eps_in_sqrt else greater(<real>rule.eps, root(TINY))
 
 
 cdef inline real seen_gradient(const Coefficients* c, real gradient, real x) noexcept nogil:
     return fma(c.decay, x, c.scale * gradient)
+
+
+cdef inline real apply_l1(const Coefficients* c, real x, real rate) noexcept nogil:
+    """The compiler lifts this test out of a rule's loop."""
+    return shrink(x, rate * c.l1) if c.l1 else x
 
 
 cdef inline real adaptive_rate(const Coefficients* c, real mean_square) noexcept nogil:

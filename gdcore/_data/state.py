@@ -1,0 +1,26 @@
+"""Arrays for a rule's state, placed where the processor handles them best."""
+
+from typing import Any
+
+import numpy as np
+
+from gdcore._types import Array
+
+_CACHE_LINE, _PAGE = 64, 4096
+_STAGGER = 17 * _CACHE_LINE
+
+
+def state_array(size: int, dtype: Any, slot: int, values: Array | None = None) -> Array:
+    """Zeros, or a copy of `values`, that begin on a cache line.
+
+    Large arrays all begin at the same place in a page, and a loop over several of them can then
+    run at a quarter of its speed. So each `slot`, from 0 to 2, begins at a place of its own.
+    """
+    itemsize = np.dtype(dtype).itemsize
+    period = _PAGE if size * itemsize >= _PAGE else _CACHE_LINE
+    room = np.zeros(size + period // itemsize, dtype)
+    start = ((slot + 1) * _STAGGER - room.__array_interface__["data"][0]) % period // itemsize
+    array = room[start : start + size]
+    if values is not None:
+        array[:] = values
+    return array
