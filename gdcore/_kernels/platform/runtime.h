@@ -9,6 +9,12 @@ typedef void (*gdk_task)(void *context, int64_t index);
 void gdk_parallel(gdk_task task, void *context, int64_t count, int threads);
 int gdk_threads(int requested);
 void gdk_set_quota(int cpus);
+
+/* One of threads_openmp.c, threads_posix.c and threads_none.c */
+typedef void (*gdk_member)(void *context, int me, int team);
+void gdk_team(gdk_member member, void *context, int threads); /* the team may be smaller */
+int gdk_processors(void);
+int gdk_thread_limit(void);
 const char *gdk_threading(void);
 
 /* dispatch.c */

@@ -1,12 +1,6 @@
 /* One compilation of the kernels, for the element type GDK_BITS and the compiler's instruction set.
- *
- * Cython generates a Python module. With its entry point made static, the optimizer drops all of
- * that, and the object file needs no symbol from Python. Its one export is GDK_FILL. */
-#define PY_SSIZE_T_CLEAN
-#include <Python.h>
-
-#undef PyMODINIT_FUNC
-#define PyMODINIT_FUNC static PyObject *
+ * Its one export is GDK_FILL. */
+#include "without_python.h"
 
 #define GDK_PASTE(a, b) a##b
 #define GDK_JOIN(a, b) GDK_PASTE(a, b)

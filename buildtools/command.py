@@ -1,0 +1,90 @@
+"""The build: the kernels for each type and instruction set, the C library, then the binding."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from setuptools.command.build_ext import build_ext
+
+from buildtools import flags, library, threads
+from buildtools.sources import CAPI, INCLUDE, KERNELS, PLATFORM, translate
+
+
+@dataclass
+class Unit:
+    """One object file that needs no Python."""
+
+    folder: str
+    source: Path
+    flags: list[str] = field(default_factory=list)
+    generated: Path | None = None  # Cython's output, which the source includes
+
+
+class BuildWithKernels(build_ext):
+    def build_extensions(self) -> None:
+        self.flags = flags.choose(self.compiler.compiler_type, self.plat_name)
+        kind = threads.choose(self.compiler, self.flags, Path(self.build_temp, "probe"))
+        link = [*threads.to_link(self.flags.threads[kind]), *self.flags.link]
+        version = self.distribution.get_version()
+
+        # Timestamps cannot tell that the compiler or a flag has changed.
+        record = Path(self.build_temp, "configuration.txt")
+        configuration = repr([getattr(self.compiler, "compiler_so", ""), self.flags, kind, version])
+        if not record.exists() or record.read_text("utf-8") != configuration:
+            self.force = self.compiler.force = True
+            record.unlink(missing_ok=True)
+
+        units = [*self.kernel_units(kind), self.library_unit(version)]
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            *kernels, api = pool.map(self.compile_unit, units)
+
+        folder = Path(self.build_lib, "gdcore", "lib")
+        shared = [*link, *self.flags.shared]
+        library.link(self.compiler, [api, *kernels], folder, shared, self.plat_name)
+        library.describe(folder, version, link)
+
+        for extension in self.extensions:
+            extension.sources = [str(translate(extension.sources[0]))]
+            extension.extra_compile_args = self.flags.binding
+            extension.extra_link_args = self.flags.link
+            if extension.name.endswith(".core"):
+                extension.extra_objects, extension.extra_link_args = kernels, link
+                extension.depends = [*extension.depends, *kernels]
+        self.parallel = os.cpu_count()
+        super().build_extensions()
+        record.write_text(configuration, "utf-8")
+
+    def kernel_units(self, kind: str) -> list[Unit]:
+        generated = translate(KERNELS / "kernels.pyx")
+        units = []
+        for name, wide in self.flags.instruction_sets.items():
+            for bits in (32, 64):
+                macros = [f"-DGDK_BITS={bits}", f"-DGDK_FILL=gdk_fill_{name}_{bits}"]
+                units.append(Unit(f"{name}_{bits}", PLATFORM / "unit.c", wide + macros, generated))
+        units += [Unit("runtime", PLATFORM / f"{x}.c") for x in ("parallel", "dispatch", "clock")]
+        return [*units, Unit("runtime", threads.source(kind), self.flags.threads[kind])]
+
+    def library_unit(self, version: str) -> Unit:
+        macros = [f"-DGDK_VERSION_WORD={version}"]
+        return Unit("library", CAPI / "unit.c", macros, translate(CAPI / "library.pyx"))
+
+    def compile_unit(self, unit: Unit) -> str:
+        output = str(Path(self.build_temp, unit.folder))
+        target = Path(self.compiler.object_filenames([str(unit.source)], output_dir=output)[0])
+        inputs = [unit.source, unit.generated or unit.source, *PLATFORM.glob("*.h")]
+        if unit.source.parent == CAPI:
+            inputs.append(INCLUDE / "gdcore.h")
+        newest = max(path.stat().st_mtime for path in inputs)
+        if self.force or not target.exists() or target.stat().st_mtime < newest:
+            self.compiler.compile(
+                [str(unit.source)],
+                output_dir=output,
+                include_dirs=sorted({str(path.parent) for path in inputs}),
+                extra_postargs=self.flags.kernels + unit.flags,
+            )
+        return str(target)
+
+    def copy_extensions_to_source(self) -> None:
+        super().copy_extensions_to_source()
+        self.copy_tree(str(Path(self.build_lib, "gdcore", "lib")), "gdcore/lib")

@@ -1,0 +1,76 @@
+"""Compiler and linker flags for each toolchain."""
+
+import os
+from dataclasses import dataclass, field
+
+# Fast-math is never an option: linking with it flushes subnormals in the whole process. Nor may the
+# compiler fuse operations by itself, or a vector loop and its scalar tail would round differently.
+_GNU_KERNELS = [
+    "-O3",
+    "-g0",
+    "-fno-math-errno",
+    "-fno-trapping-math",
+    "-fno-wrapv",
+    "-ffp-contract=off",
+    "-fvisibility=hidden",
+    "-Wno-unused-function",
+    "-Werror=uninitialized",
+]
+_AVX2 = ["-mavx2", "-mfma"]
+_AVX512 = [*_AVX2, *(f"-mavx512{x}" for x in ("f", "dq", "bw", "vl")), "-mprefer-vector-width=512"]
+
+# The kernels index raw pointers, so these are their bounds checks: ASan's of allocated memory, and
+# UBSan's of fixed arrays. The bindings keep Cython's own checks in every build.
+_SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+
+
+@dataclass
+class Flags:
+    kernels: list[str]  # for all that is compiled without Python
+    instruction_sets: dict[str, list[str]]
+    threads: dict[str, list[str]]  # to compile and link with, in the order of preference
+    binding: list[str] = field(default_factory=list)
+    link: list[str] = field(default_factory=list)  # for whatever holds the kernels
+    shared: list[str] = field(default_factory=list)  # for the shared library alone
+
+
+def choose(compiler_type: str, platform: str) -> Flags:
+    """`platform` is the target's, such as "linux-x86_64"."""
+    flags = _msvc() if compiler_type == "msvc" else _gnu(platform)
+    if not any(name in platform for name in ("x86_64", "amd64", "universal")):
+        flags.instruction_sets = {"baseline": []}
+    return flags
+
+
+def _msvc() -> Flags:
+    # /Zc:inline drops the unused Python module, and /GL would tie the static library to one
+    # release of the compiler. Since Visual Studio 2022, /fp:precise fuses nothing.
+    return Flags(
+        kernels=["/O2", "/std:c11", "/fp:precise", "/Zc:inline", "/GL-"],
+        instruction_sets={"baseline": [], "avx2": ["/arch:AVX2"], "avx512": ["/arch:AVX512"]},
+        threads={"openmp": ["/openmp"], "none": []},
+    )
+
+
+def _gnu(platform: str) -> Flags:
+    flags = Flags(
+        kernels=[*_GNU_KERNELS],
+        instruction_sets={"baseline": [], "avx2": _AVX2, "avx512": _AVX512},
+        threads={"openmp": ["-fopenmp"], "posix": ["-pthread"], "none": []},
+        binding=["-O2", "-g0"],
+        link=["-lm"],
+    )
+    if platform.startswith("macosx"):
+        del flags.threads["openmp"]
+        flags.shared = ["-Wl,-install_name,@rpath/libgdcore.dylib"]
+        for name, wide in flags.instruction_sets.items():  # a universal build also has Arm code
+            flags.instruction_sets[name] = [x for flag in wide for x in ("-Xarch_x86_64", flag)]
+    elif not platform.startswith(("win", "mingw")):
+        # `defs` fails the build if Python's symbols remain; `now` keeps the loader out of a step.
+        flags.shared = ["-Wl,-soname,libgdcore.so", "-Wl,-z,defs", "-Wl,-z,now"]
+    if os.environ.get("GDCORE_SANITIZE") == "1":
+        checked = [*_SANITIZERS, "-O1", "-g1", "-fno-omit-frame-pointer"]
+        flags.kernels += checked
+        flags.binding += checked
+        flags.link += _SANITIZERS
+    return flags

@@ -1,0 +1,27 @@
+"""Where the C library is, and how to compile against it."""
+
+import sys
+from pathlib import Path
+
+_PACKAGE = Path(__file__).resolve().parent
+FOLDER = _PACKAGE / "lib"
+CMAKE = FOLDER / "cmake" / "gdcore"
+PKGCONFIG = FOLDER / "pkgconfig"
+
+
+def get_include() -> str:
+    """The folder of ``gdcore.h``, and of ``gdcore.pxd`` for Cython."""
+    return str(_PACKAGE / "include")
+
+
+def compile_flags() -> list[str]:
+    return [f"-I{get_include()}"]
+
+
+def link_flags(static: bool = False) -> list[str]:
+    if sys.platform == "win32":
+        return [str(FOLDER / ("gdcore_static.lib" if static else "gdcore.lib"))]
+    if not static:
+        return [f"-L{FOLDER}", f"-Wl,-rpath,{FOLDER}", "-lgdcore"]
+    description = (PKGCONFIG / "gdcore.pc").read_text("utf-8")
+    return [str(FOLDER / "libgdcore.a"), *description.partition("Libs.private:")[2].split()]

@@ -1,0 +1,1 @@
+"""The sources of the C library. Nothing here is imported."""

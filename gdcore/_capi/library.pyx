@@ -1,0 +1,41 @@
+# The C library: it checks its arguments, fills the kernels' structs and calls their tables.
+#
+# Like the kernels, it is compiled without Python and keeps no module-level state. include/gdcore.h
+# describes each function, and the compiler checks these definitions against it.
+
+from gdcore cimport (
+    GD_BAD_ARRAY,
+    GD_BAD_ISA,
+    GD_BAD_STATE,
+    GD_BAD_TARGET,
+    GD_BAD_VALUE,
+    GD_CALLBACK_FAILED,
+    GD_DIVERGED,
+    GD_F32,
+    GD_F64,
+    GD_MISMATCH,
+    GD_NO_MEMORY,
+    GD_NOT_FINITE,
+    GD_NULL_POINTER,
+    GD_OK,
+    GD_UNKNOWN_NAME,
+    GD_UNSUPPORTED,
+    gd_callback,
+    gd_dtype,
+    gd_status,
+)
+from gdcore._kernels.interface cimport *
+from gdcore._kernels.runtime cimport instruction_set, load_kernels
+from libc.float cimport DBL_MAX
+from libc.math cimport NAN, floor, fmax, isfinite
+from libc.stdint cimport INT32_MAX, int64_t, uint32_t, uintptr_t
+from libc.stdlib cimport calloc, free, getenv, malloc
+from libc.string cimport memcmp, memcpy, memset, strcmp, strncpy
+
+include "status.pyx"
+include "machine.pyx"
+include "settings.pyx"
+include "optimizer.pyx"
+include "state.pyx"
+include "problem.pyx"
+include "minimize.pyx"

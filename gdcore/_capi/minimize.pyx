@@ -1,0 +1,84 @@
+# Epochs of an optimizer on a problem.
+
+cdef Partition partition_of(const Objective* objective) noexcept nogil:
+    cdef int64_t rows = objective.problem.rows, size = objective.batch_size
+    if size == 0 or size >= rows:
+        return Partition(rows, 1, rows, 0, IN_ORDER, 0)
+    cdef int64_t batches = rows // size if objective.drop_last else (rows - 1) // size + 1
+    cdef Shuffle shuffle = BY_ROWS if objective.shuffle else IN_ORDER
+    return Partition(rows, batches, size, 0, shuffle, objective.seed)
+
+
+cdef gd_status check_run(
+    const Optimizer* self, const Objective* objective, const void* x, int64_t epochs
+) noexcept nogil:
+    cdef const Kernels* kernels = objective.tables.chosen
+    cdef const Problem* problem = objective.problem
+    cdef double momentum = self.rule.momentum
+    if kernels.itemsize == sizeof(float):
+        momentum = <float>momentum
+    if not allowed(COUNT, <double>epochs):
+        return GD_BAD_VALUE
+    if objective.drop_last and objective.batch_size > problem.rows:  # no row would be left
+        return GD_BAD_VALUE
+    if kernels.itemsize != self.tensor.kernels.itemsize or problem.size != self.tensor.span.size:
+        return GD_MISMATCH
+    if self.step.clip_norm or (problem.l1 and momentum == 1):
+        return GD_UNSUPPORTED
+    if misaligned(x, kernels.itemsize):
+        return GD_BAD_ARRAY
+    return GD_NOT_FINITE if kernels.find_not_finite(x, problem.size, 1) >= 0 else GD_OK
+
+
+cdef void* reserve_run(const Optimizer* self, Run* run) noexcept nogil:
+    """One block for the states to fall back on, and the order of the rows."""
+    cdef int64_t rows = run.partition.rows if run.partition.size < run.partition.rows else 0
+    cdef size_t stride = padded(array_bytes(self)), state = (1 + self.rule.slots) * stride
+    cdef char* block = <char*>malloc(2 * state + rows * sizeof(int64_t))
+    cdef int i
+    if not block:
+        return NULL
+    for i in range(2):
+        run.kept[i].x = block + i * state
+        run.kept[i].first = block + i * state + stride if self.rule.slots > 0 else NULL
+        run.kept[i].second = block + i * state + 2 * stride if self.rule.slots > 1 else NULL
+    run.order = <int64_t*>(block + 2 * state) if rows else NULL
+    return block
+
+
+cdef public gd_status gd_minimize(
+    Optimizer* self, const Objective* objective, void* x, int64_t epochs, double* losses
+) noexcept nogil:
+    if not self or not objective or not x:
+        return GD_NULL_POINTER
+    cdef gd_status status = check_run(self, objective, x, epochs)
+    if status != GD_OK or epochs == 0:
+        return status
+
+    cdef Run run
+    cdef Cursor* cursor = &run.state.cursor
+    memset(&run, 0, sizeof(Run))
+    run.rule, run.partition = self.rule, partition_of(objective)
+    run.weight_scale, run.threshold, run.exact = 1, -1, &objective.tables.twice
+    run.state.x = x
+    run.state.first, run.state.second = self.tensor.span.first, self.tensor.span.second
+    cursor.steps, cursor.epoch, cursor.start = self.tensor.steps, self.epochs, self.start
+    run.last_epoch, run.losses = self.epochs + epochs, losses
+
+    # Divergence is judged by the whole objective, since one batch's loss may be far below it.
+    cdef double loss = NAN
+    status = evaluate(objective, x, &loss, NULL, self.step.threads)
+    if status != GD_OK:
+        return status
+    if isfinite(loss):
+        cursor.start = fmax(cursor.start, loss)
+
+    cdef Job job = new_job(objective, self.step.threads)
+    cdef void* block = reserve_run(self, &run)
+    if not block:
+        return GD_NO_MEMORY
+    status = public_status(objective.tables.chosen.run_epochs(&job, &run))
+    free(block)
+    if status != GD_NO_MEMORY:
+        self.tensor.steps, self.epochs, self.start = cursor.steps, cursor.epoch, cursor.start
+    return status

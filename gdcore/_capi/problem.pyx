@@ -1,0 +1,212 @@
+cdef struct Objective "gd_problem":
+    Problem* problem  # the start of one of the next two
+    Linear linear
+    Function function
+    char loss[NAME_LENGTH]
+    int64_t batch_size, seed
+    bint shuffle, drop_last
+    Settings settings
+    Tables tables
+
+
+cdef void offer_batches(Objective* self) noexcept nogil:
+    offer(&self.settings, "batch_size", &self.batch_size, COUNT, 0)
+    offer(&self.settings, "shuffle", &self.shuffle, FLAG, True)
+    offer(&self.settings, "drop_last", &self.drop_last, FLAG, False)
+    offer(&self.settings, "seed", &self.seed, COUNT, 0)
+
+
+cdef inline double target(const Objective* self, int64_t row) noexcept nogil:
+    if self.tables.chosen.itemsize == sizeof(float):
+        return (<const float*>self.linear.targets.y)[row]
+    return (<const double*>self.linear.targets.y)[row]
+
+
+cdef bint targets_fit(const Objective* self) noexcept nogil:
+    cdef const Targets* targets = &self.linear.targets
+    cdef bint softmax = named(self.loss, "softmax"), logistic = named(self.loss, "logistic")
+    cdef bint whole = softmax or named(self.loss, "hinge") or named(self.loss, "squared_hinge")
+    cdef double power = targets.loss.parameter if named(self.loss, "tweedie") else 0
+    cdef bint any_sign = not (whole or logistic or power >= 1 or named(self.loss, "poisson"))
+    cdef double y, highest = max(targets.outputs - 1, 1) if whole or logistic else DBL_MAX
+    cdef int64_t row
+    for row in range(0 if any_sign else self.linear.matrix.rows):
+        y = target(self, row)
+        if not 0 <= y <= highest or (whole and y != floor(y)) or (power >= 2 and y == 0):
+            return False
+    return True
+
+
+cdef double count_classes(const Objective* self) noexcept nogil:
+    cdef double classes = 2
+    cdef int64_t row
+    for row in range(self.linear.matrix.rows):
+        classes = max(classes, target(self, row) + 1)
+    return classes if allowed(CLASSES, classes) else 2  # then the targets do not fit
+
+
+cdef void offer_linear(Objective* self) noexcept nogil:
+    """The tests hold these defaults and ranges to those of `Linear` and its losses."""
+    cdef Settings* settings = &self.settings
+    cdef Targets* targets = &self.linear.targets
+    offer(settings, "l2", &self.problem.l2, NONNEGATIVE, 0)
+    offer(settings, "l1", &self.problem.l1, NONNEGATIVE, 0)
+    offer(settings, "intercept", &self.linear.intercept, FLAG, True)
+    if named(self.loss, "softmax"):
+        offer(settings, "n_classes", &targets.outputs, CLASSES, count_classes(self))
+    elif named(self.loss, "huber"):
+        offer(settings, "delta", &targets.loss.parameter, POSITIVE, 1)
+    elif named(self.loss, "quantile"):
+        offer(settings, "q", &targets.loss.parameter, INSIDE_ONE, 0.5)
+    elif named(self.loss, "tweedie"):
+        offer(settings, "power", &targets.loss.parameter, TWEEDIE_POWER, 1.5)
+
+
+cdef gd_status bind_linear(Objective* self) noexcept nogil:
+    if not targets_fit(self):
+        return GD_BAD_TARGET
+    if not addressable(<double>self.linear.targets.outputs * (self.linear.matrix.width + 1)):
+        return GD_NO_MEMORY
+    self.tables.chosen.bind_linear(&self.linear)
+    return GD_OK
+
+
+cdef gd_status open_linear(Objective* self, const char* loss) noexcept nogil:
+    cdef const Kernels* kernels = self.tables.chosen
+    cdef const Matrix* matrix = &self.linear.matrix
+    cdef Targets* targets = &self.linear.targets
+    if not kernels.find_loss(loss, &targets.loss):
+        return GD_UNKNOWN_NAME
+    if matrix.rows < 1 or matrix.width < 1 or not addressable(<double>matrix.rows * matrix.width):
+        return GD_BAD_VALUE
+    if misaligned(matrix.values, kernels.itemsize) or misaligned(targets.y, kernels.itemsize):
+        return GD_BAD_ARRAY
+    if kernels.find_not_finite(matrix.values, matrix.rows * matrix.width, 1) >= 0:
+        return GD_NOT_FINITE
+    if kernels.find_not_finite(targets.y, matrix.rows, 1) >= 0:
+        return GD_NOT_FINITE
+    strncpy(self.loss, loss, NAME_LENGTH - 1)
+    self.problem = &self.linear.problem
+    targets.outputs = 1
+    offer_linear(self)
+    offer_batches(self)
+    offer(&self.settings, "size", &self.problem.size, READ_ONLY, 0)
+    return bind_linear(self)
+
+
+cdef gd_status open_function(Objective* self, int64_t rows, int64_t size) noexcept nogil:
+    cdef Partition in_order = Partition(rows, 1, rows, 0, IN_ORDER, 0)
+    cdef int64_t* every_row
+    if rows < 0 or size < 1:
+        return GD_BAD_VALUE
+    if not (addressable(<double>rows) and addressable(<double>size)):
+        return GD_NO_MEMORY
+    if rows:
+        self.function.every_row = every_row = <int64_t*>malloc(rows * sizeof(int64_t))
+        if not every_row:
+            return GD_NO_MEMORY
+        self.tables.chosen.order_rows(&in_order, 0, every_row)
+        offer_batches(self)
+    self.problem = &self.function.problem
+    self.problem.rows = max(rows, 1)
+    offer(&self.settings, "size", &self.problem.size, READ_ONLY, <double>size)
+    self.tables.chosen.bind_function(&self.function)
+    return GD_OK
+
+
+cdef gd_status hand_over(Objective* self, gd_status status, Objective** out) noexcept nogil:
+    if status == GD_OK:
+        out[0] = self
+    else:
+        gd_problem_free(self)
+    return status
+
+
+cdef public gd_status gd_problem_linear(
+    const char* loss, gd_dtype dtype, int64_t rows, int64_t columns,
+    const void* X, const void* y, Objective** out,
+) noexcept nogil:
+    if not loss or not X or not y or not out:
+        return GD_NULL_POINTER
+    cdef Objective* self = <Objective*>calloc(1, sizeof(Objective))
+    cdef gd_status status = load_tables(&self.tables, dtype) if self else GD_NO_MEMORY
+    if status == GD_OK:
+        self.linear.matrix.values, self.linear.targets.y = X, y
+        self.linear.matrix.rows, self.linear.matrix.width = rows, columns
+        status = open_linear(self, loss)
+    return hand_over(self, status, out)
+
+
+cdef public gd_status gd_problem_function(
+    gd_callback callback, void* data, gd_dtype dtype, int64_t rows, int64_t size, Objective** out
+) noexcept nogil:
+    if not callback or not out:
+        return GD_NULL_POINTER
+    cdef Objective* self = <Objective*>calloc(1, sizeof(Objective))
+    cdef gd_status status = load_tables(&self.tables, dtype) if self else GD_NO_MEMORY
+    if status == GD_OK:
+        self.function.callback, self.function.data = callback, data
+        status = open_function(self, rows, size)
+    return hand_over(self, status, out)
+
+
+cdef public void gd_problem_free(Objective* self) noexcept nogil:
+    if self:
+        free(<void*>self.function.every_row)
+        free(self)
+
+
+cdef public gd_status gd_problem_set(
+    Objective* self, const char* name, double value
+) noexcept nogil:
+    if not self or not name:
+        return GD_NULL_POINTER
+    cdef Linear former = self.linear
+    cdef gd_status status = set_setting(&self.settings, name, value)
+    if status == GD_OK and self.problem == &self.linear.problem:
+        status = bind_linear(self)
+        if status != GD_OK:
+            self.linear = former
+    return status
+
+
+cdef public gd_status gd_problem_get(
+    const Objective* self, const char* name, double* value
+) noexcept nogil:
+    if not self or not name or not value:
+        return GD_NULL_POINTER
+    return get_setting(&self.settings, name, value)
+
+
+cdef Job new_job(const Objective* self, int threads) noexcept nogil:
+    cdef Job job
+    memset(&job, 0, sizeof(Job))
+    job.problem, job.threads = self.problem, threads
+    return job
+
+
+cdef gd_status evaluate(
+    const Objective* self, const void* x, double* value, void* gradient, int threads
+) noexcept nogil:
+    cdef Job job = new_job(self, threads)
+    cdef Evaluation evaluation
+    memset(&evaluation, 0, sizeof(Evaluation))
+    evaluation.x, evaluation.gradient = x, gradient
+    evaluation.batch = Batch(NULL, self.problem.rows, self.problem.rows)
+    cdef Status status = self.tables.chosen.evaluate(&job, &evaluation)
+    if status == OK:
+        value[0] = evaluation.value + evaluation.penalty
+    return public_status(status)
+
+
+cdef public gd_status gd_problem_evaluate(
+    const Objective* self, const void* x, double* value, void* gradient
+) noexcept nogil:
+    if not self or not x or not value:
+        return GD_NULL_POINTER
+    cdef int itemsize = self.tables.chosen.itemsize
+    if misaligned(x, itemsize) or misaligned(gradient, itemsize):
+        return GD_BAD_ARRAY
+    if gradient and overlap(x, gradient, self.problem.size * itemsize):
+        return GD_BAD_ARRAY
+    return evaluate(self, x, value, gradient, 1)

@@ -1,0 +1,100 @@
+# A handle's named settings. Each points at the field that the kernels read.
+
+cdef enum:
+    MOST_SETTINGS = 16
+
+cdef enum Domain:
+    # Of a double
+    NONNEGATIVE, POSITIVE, UP_TO_ONE, BELOW_ONE, INSIDE_ONE, TWEEDIE_POWER
+    # Of an int
+    FLAG, THREADS
+    # Of an int64_t
+    COUNT, CLASSES, READ_ONLY
+
+cdef struct Setting:
+    const char* name
+    void* field
+    Domain domain
+
+cdef struct Settings:
+    Setting entries[MOST_SETTINGS]
+    int count
+
+
+cdef bint allowed(Domain domain, double value) noexcept nogil:
+    if domain == TWEEDIE_POWER:
+        return isfinite(value) and not 0 < value < 1
+    if domain == READ_ONLY or not 0 <= value <= DBL_MAX:
+        return False
+    if domain >= FLAG and value != floor(value):
+        return False
+    if domain == POSITIVE:
+        return value > 0
+    if domain == UP_TO_ONE or domain == FLAG:
+        return value <= 1
+    if domain == BELOW_ONE:
+        return value < 1
+    if domain == INSIDE_ONE:
+        return 0 < value < 1
+    if domain == THREADS:
+        return value <= INT32_MAX
+    if domain == CLASSES:  # labels are held in the element type
+        return 2 <= value <= 1 << 24
+    return domain == NONNEGATIVE or value <= 1LL << 53  # a double holds every count up to there
+
+
+cdef void store(const Setting* setting, double value) noexcept nogil:
+    if setting.domain >= COUNT:
+        (<int64_t*>setting.field)[0] = <int64_t>value
+    elif setting.domain >= FLAG:
+        (<int*>setting.field)[0] = <int>value
+    else:
+        (<double*>setting.field)[0] = value
+
+
+cdef double fetch(const Setting* setting) noexcept nogil:
+    if setting.domain >= COUNT:
+        return <double>(<int64_t*>setting.field)[0]
+    if setting.domain >= FLAG:
+        return (<int*>setting.field)[0]
+    return (<double*>setting.field)[0]
+
+
+cdef void offer(
+    Settings* settings, const char* name, void* field, Domain domain, double default
+) noexcept nogil:
+    settings.entries[settings.count] = Setting(name, field, domain)
+    store(&settings.entries[settings.count], default)
+    settings.count += 1
+
+
+cdef const Setting* find_setting(const Settings* settings, const char* name) noexcept nogil:
+    cdef int i
+    for i in range(settings.count):
+        if named(name, settings.entries[i].name):
+            return &settings.entries[i]
+    return NULL
+
+
+cdef gd_status set_setting(Settings* settings, const char* name, double value) noexcept nogil:
+    cdef const Setting* setting = find_setting(settings, name)
+    if not setting:
+        return GD_UNKNOWN_NAME
+    if not allowed(setting.domain, value):
+        return GD_BAD_VALUE
+    store(setting, value)
+    return GD_OK
+
+
+cdef gd_status get_setting(
+    const Settings* settings, const char* name, double* value
+) noexcept nogil:
+    cdef const Setting* setting = find_setting(settings, name)
+    if not setting:
+        return GD_UNKNOWN_NAME
+    value[0] = fetch(setting)
+    return GD_OK
+
+
+cdef inline bint named(const char* name, const char* candidate) noexcept nogil:
+    return strcmp(name, candidate) == 0

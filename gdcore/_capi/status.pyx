@@ -1,0 +1,48 @@
+cdef extern from *:
+    const char* VERSION "GDK_VERSION"  # from the build
+
+
+cdef public const char* gd_version() noexcept nogil:
+    return VERSION
+
+
+cdef public const char* gd_status_text(gd_status status) noexcept nogil:
+    if status == GD_OK:
+        return "success"
+    if status == GD_NULL_POINTER:
+        return "a required pointer is null"
+    if status == GD_UNKNOWN_NAME:
+        return "no such rule or loss, or no such setting on this handle"
+    if status == GD_BAD_VALUE:
+        return "a value is out of range, or the setting is read-only"
+    if status == GD_BAD_ARRAY:
+        return "an array is not aligned for its type, or overlaps another"
+    if status == GD_BAD_TARGET:
+        return "y holds a value that the loss does not take"
+    if status == GD_BAD_STATE:
+        return "the buffer is too short, or holds no state that this version can read"
+    if status == GD_BAD_ISA:
+        return "GDCORE_ISA names an instruction set that this machine does not run"
+    if status == GD_MISMATCH:
+        return "the optimizer's rule, type or size differs from the state's or the problem's"
+    if status == GD_UNSUPPORTED:
+        return "gd_minimize takes neither clip_norm, nor l1 with a momentum of 1"
+    if status == GD_NO_MEMORY:
+        return "there is not enough memory"
+    if status == GD_NOT_FINITE:
+        return "an array holds a NaN or an infinity"
+    if status == GD_DIVERGED:
+        return "the loss is not finite, or is far above its start; lower lr or scale the features"
+    if status == GD_CALLBACK_FAILED:
+        return "the callback returned a value other than 0"
+    return "not a gdcore status"
+
+
+cdef gd_status public_status(Status status) noexcept nogil:
+    if status == NO_MEMORY:
+        return GD_NO_MEMORY
+    if status == NOT_FINITE:
+        return GD_NOT_FINITE
+    if status == FAILED:
+        return GD_CALLBACK_FAILED
+    return GD_DIVERGED if status == DIVERGED else GD_OK

@@ -1,0 +1,65 @@
+# The C library for Cython; gdcore.h describes it. No call needs the GIL.
+
+from libc.stdint cimport int64_t
+
+
+cdef extern from "gdcore.h" nogil:
+    ctypedef enum gd_status:
+        GD_OK
+        GD_NULL_POINTER
+        GD_UNKNOWN_NAME
+        GD_BAD_VALUE
+        GD_BAD_ARRAY
+        GD_BAD_TARGET
+        GD_BAD_STATE
+        GD_BAD_ISA
+        GD_MISMATCH
+        GD_UNSUPPORTED
+        GD_NO_MEMORY
+        GD_NOT_FINITE
+        GD_DIVERGED
+        GD_CALLBACK_FAILED
+
+    ctypedef enum gd_dtype:
+        GD_F32
+        GD_F64
+
+    ctypedef struct gd_optimizer
+    ctypedef struct gd_problem
+
+    ctypedef int (*gd_callback)(
+        const void* x, int64_t size, const int64_t* rows, int64_t count,
+        double* value, void* gradient, void* data,
+    ) noexcept nogil
+
+    const char* gd_version()
+    const char* gd_instruction_set()
+    const char* gd_status_text(gd_status status)
+
+    gd_status gd_optimizer_new(const char* rule, gd_dtype dtype, int64_t size, gd_optimizer** out)
+    void gd_optimizer_free(gd_optimizer* optimizer)
+    gd_status gd_optimizer_set(gd_optimizer* optimizer, const char* name, double value)
+    gd_status gd_optimizer_get(const gd_optimizer* optimizer, const char* name, double* value)
+    gd_status gd_optimizer_step(gd_optimizer* optimizer, void* params, const void* grads)
+    gd_status gd_optimizer_reset(gd_optimizer* optimizer)
+    gd_status gd_optimizer_state_size(const gd_optimizer* optimizer, size_t* size)
+    gd_status gd_optimizer_save(const gd_optimizer* optimizer, void* buffer, size_t size)
+    gd_status gd_optimizer_load(gd_optimizer* optimizer, const void* buffer, size_t size)
+
+    gd_status gd_problem_linear(
+        const char* loss, gd_dtype dtype, int64_t rows, int64_t columns,
+        const void* X, const void* y, gd_problem** out,
+    )
+    gd_status gd_problem_function(
+        gd_callback callback, void* data, gd_dtype dtype, int64_t rows, int64_t size,
+        gd_problem** out,
+    )
+    void gd_problem_free(gd_problem* problem)
+    gd_status gd_problem_set(gd_problem* problem, const char* name, double value)
+    gd_status gd_problem_get(const gd_problem* problem, const char* name, double* value)
+    gd_status gd_problem_evaluate(
+        const gd_problem* problem, const void* x, double* value, void* gradient
+    )
+    gd_status gd_minimize(
+        gd_optimizer* optimizer, const gd_problem* problem, void* x, int64_t epochs, double* losses
+    )
