@@ -13,7 +13,7 @@ cdef struct LinearPass:
 cdef void open_linear_pass(LinearPass* p, const Linear* linear) noexcept nogil:
     p.linear = linear
     p.tile_rows = tile_rows(&linear.matrix, linear.targets.outputs)
-    p.distance = p.tile_rows
+    p.distance = 2 * p.tile_rows
     p.coef_scale = 1
     p.add = False
 

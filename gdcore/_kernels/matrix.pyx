@@ -45,6 +45,19 @@ cdef inline void point_at_rows(
         pointers[i] = values + rows[i] * width
 
 
+cdef inline Product dense_product(
+    const Matrix* matrix, const Tile* tile, const real** pointers, const real* coef,
+    int64_t outputs, const real* scores,
+) noexcept nogil:
+    """`pointers` is room for the tile's rows and its upcoming ones."""
+    point_at_rows(matrix, tile.rows, tile.count, pointers)
+    point_at_rows(matrix, tile.upcoming, tile.count, pointers + TILE)
+    return Product(
+        pointers, tile.count, matrix.width, <real*>coef, outputs, matrix.width, <real*>scores,
+        TILE, pointers + TILE,
+    )
+
+
 cdef inline real sparse_dot(
     const index_t* columns, const real* values, int64_t count, const real* coef
 ) noexcept nogil:
@@ -102,16 +115,10 @@ cdef void score_tile(
     const Matrix* matrix, const Tile* tile, const real* coef, int64_t outputs, real* scores
 ) noexcept nogil:
     """scores[k, i] = coef[k] · row i"""
-    cdef const real* rows[TILE]
-    cdef const real* upcoming[TILE]
+    cdef const real* pointers[2 * TILE]
     cdef Product product
     if not matrix.starts:
-        point_at_rows(matrix, tile.rows, tile.count, rows)
-        point_at_rows(matrix, tile.upcoming, tile.count, upcoming)
-        product = Product(
-            &rows[0], tile.count, matrix.width, <real*>coef, outputs, matrix.width, scores, TILE,
-            &upcoming[0],
-        )
+        product = dense_product(matrix, tile, pointers, coef, outputs, scores)
         dots(&product)
     elif matrix.wide:
         score_sparse(matrix, <const int64_t*>matrix.columns, tile, coef, outputs, scores)
@@ -123,14 +130,10 @@ cdef void spread_tile(
     const Matrix* matrix, const Tile* tile, const real* slopes, int64_t outputs, real* out, bint add
 ) noexcept nogil:
     """out[k] = Σᵢ slopes[k, i] · row i, plus its former value if `add`."""
-    cdef const real* rows[TILE]
+    cdef const real* pointers[2 * TILE]
     cdef Product product
     if not matrix.starts:
-        point_at_rows(matrix, tile.rows, tile.count, rows)
-        product = Product(
-            &rows[0], tile.count, matrix.width, out, outputs, matrix.width, <real*>slopes, TILE,
-            NULL,
-        )
+        product = dense_product(matrix, tile, pointers, out, outputs, slopes)
         combine(&product, add)
         return
     if not add:

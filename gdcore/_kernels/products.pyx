@@ -15,7 +15,9 @@ cdef struct Product:
     int64_t outputs, pitch
     real* scores  # of output k and row i, at k * stride + i
     int64_t stride
-    const real** upcoming  # `count` rows for `dots` to prefetch, or null
+    # `count` rows to prefetch, or null. `dots` takes the even ones and `combine` the odd ones:
+    # spread through both loops, the prefetches keep the memory busy and never fill its queue.
+    const real** upcoming
 
 
 cdef inline vector load_some(const real* source, int lanes) noexcept nogil:
@@ -52,15 +54,14 @@ cdef inline void dot_block(
         for k in range(outputs):
             sums[k * DOT_ROWS + i] = splat(0)
     if p.upcoming and output == 0:
-        for i in range(count):
-            upcoming[i] = p.upcoming[row + i]
-        # Spread through the loop, the prefetches never fill the queue of pending loads.
+        for i in range((count + 1) // 2):
+            upcoming[i] = p.upcoming[row + 2 * i]
         while column + LANES <= width:
-            for i in range(count):
+            for i in range((count + 1) // 2):
                 prefetch(upcoming[i] + column)
             dot_columns(sums, rows, count, matrix, pitch, outputs, column, LANES)
             column += LANES
-        for i in range(count):
+        for i in range((count + 1) // 2):
             prefetch(upcoming[i] + min(column, width - 1))
             prefetch(upcoming[i] + width - 1)
     while column + LANES <= width:
@@ -115,6 +116,11 @@ cdef inline void combine_block(
                 load_some(matrix + k * pitch + v * LANES, lanes) if add else splat(0)
             )
     for i in range(p.count):
+        if i & 1 and output == 0 and p.upcoming:
+            for v in range(vectors):
+                prefetch(p.upcoming[i] + column + v * LANES)
+            if column + vectors * LANES >= p.width:
+                prefetch(p.upcoming[i] + p.width - 1)
         for v in range(vectors):
             values[v] = load_some(p.rows[i] + column + v * LANES, lanes)
         for k in range(outputs):
