@@ -19,6 +19,7 @@ except ModuleNotFoundError as error:
 
 from gdcore import losses, schedules
 from gdcore._batches import minibatches
+from gdcore._c_library import get_include
 from gdcore._driver.minimize import minimize, resume
 from gdcore._driver.result import Result, load
 from gdcore._errors import ConvergenceWarning, DivergenceError
@@ -46,6 +47,7 @@ __all__ = [
     "Result",
     "Rows",
     "__version__",
+    "get_include",
     "load",
     "losses",
     "minibatches",
