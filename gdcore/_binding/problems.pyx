@@ -32,6 +32,16 @@ cdef int fill_matrix(Matrix* matrix, object X) except -1:
     return 0
 
 
+def is_canonical(X):
+    """Whether the columns of a CSR matrix with a sound `indptr` are in range and in order."""
+    cdef Matrix matrix
+    cdef bint canonical
+    fill_matrix(&matrix, X)
+    with nogil:
+        canonical = kernels_for(8).is_canonical(&matrix, 0)
+    return canonical
+
+
 cdef int fill_targets(Targets* targets, object given) except -1:
     if not kernels_for(8).find_loss(given.loss._name.encode(), &targets.loss):
         raise ValueError(f"there is no kernel for the loss {given.loss!r}")

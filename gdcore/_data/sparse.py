@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from gdcore._binding import core
+from gdcore._binding.problems import is_canonical
 from gdcore._data.arrays import as_floats, not_finite
 from gdcore._types import Matrix
 
@@ -42,7 +43,8 @@ def as_csr(X: Any) -> Matrix:
         np.require(array, np.int32 if narrow else np.int64, ("C", "A"))
         for array in (X.indices[:count], X.indptr)
     )
-    if not matrix.has_canonical_format:
+    if not is_canonical(matrix):
+        _check_range("column", matrix.indices, X.shape[1])
         matrix = csr_array((matrix.data, matrix.indices, matrix.indptr), X.shape, copy=True)
         matrix.sum_duplicates()
     if (found := core.find_not_finite(matrix.data, 0)) >= 0:
@@ -63,7 +65,8 @@ def _check_compressed(X: Any) -> None:
         raise ValueError(f"X is malformed: its indptr must rise from 0 in {lines + 1} entries")
     if starts[-1] > min(len(X.indices), len(X.data)):
         raise ValueError("X is malformed: its indptr points past its indices or its data")
-    _check_range(inner, X.indices[: starts[-1]], length)
+    if X.format != "csr":  # whose indices are checked together with their order
+        _check_range(inner, X.indices[: starts[-1]], length)
 
 
 def _check_range(axis: str, indices: Any, length: int) -> None:

@@ -83,13 +83,17 @@ cdef void scan_share(void* context, int64_t share) noexcept nogil:
     scan.found[share] = i if i < last else -1
 
 
+cdef inline int64_t scan_shares(int64_t size) noexcept nogil:
+    return 1 if size < SCAN_SHARES * SCAN_BLOCK else SCAN_SHARES
+
+
 cdef int64_t find_not_finite(const void* values, int64_t size, int threads) noexcept nogil:
     """The index of the first NaN or infinity, or -1."""
     cdef Scan scan
     cdef int64_t share
     scan.values = <const real*>values
     scan.size = size
-    scan.shares = 1 if size < 64 * SCAN_BLOCK else SCAN_SHARES
+    scan.shares = scan_shares(size)
     parallel(scan_share, &scan, scan.shares, resolve_threads(threads) if scan.shares > 1 else 1)
     for share in range(scan.shares):
         if scan.found[share] >= 0:

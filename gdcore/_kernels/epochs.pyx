@@ -91,12 +91,10 @@ cdef Status loop_over_epochs(Job* job, Run* run) noexcept nogil:
     cdef const Problem* problem = job.problem
     cdef const real* x = <const real*>run.state.x
     cdef Cursor* cursor = &run.state.cursor
-    cdef int64_t done, taken = 0
+    cdef int64_t done, taken = 0, epochs = run.last_epoch - cursor.epoch
     cdef Status status
-    cdef double loss
-    for done in range(run.last_epoch - cursor.epoch):
-        if done and interrupted(job):
-            return STOPPED
+    cdef double loss, next_poll = 0
+    for done in range(epochs):
         if cursor.batch == 0:
             cursor.penalty = penalty_at(problem, x)
         if cursor.batch == 0 or run.kept_count == 0:
@@ -119,6 +117,10 @@ cdef Status loop_over_epochs(Job* job, Run* run) noexcept nogil:
             run.times[done] = seconds() - run.origin
             if run.times[done] > run.pause:
                 break
+            if run.times[done] > next_poll:  # in tiny epochs, a poll's own clock would show
+                next_poll = run.times[done] + 1e-3
+                if done + 1 < epochs and interrupted(job):
+                    return STOPPED
     return OK
 
 

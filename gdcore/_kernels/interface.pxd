@@ -199,6 +199,7 @@ cdef struct Kernels:
     bint (*find_loss)(const char* name, Loss* loss) noexcept nogil
     void (*apply_loss)(const Loss* loss, const Scores* scores) noexcept nogil
     int64_t (*find_not_finite)(const void* values, int64_t size, int threads) noexcept nogil
+    bint (*is_canonical)(const Matrix* matrix, int threads) noexcept nogil
     void (*bind_linear)(Linear* linear) noexcept nogil
     void (*bind_function)(Function* function) noexcept nogil
 

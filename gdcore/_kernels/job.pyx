@@ -1,11 +1,16 @@
 # The memory and the interruptions of one call into the kernels.
 
+cdef extern from "pages.h" nogil:
+    void prefer_huge_pages "gdk_prefer_huge_pages"(void* start, size_t size)
+
+
 cdef void* reserve(Job* job, int64_t size) noexcept nogil:
     """Zeroed, aligned bytes that last until `release`. A failure is null, and starves the job."""
     cdef void** block = <void**>calloc(size + CACHE_LINE + sizeof(void*), 1)
     if not block:
         job.starved = True
         return NULL
+    prefer_huge_pages(block, size)
     block[0] = job.reserved
     job.reserved = block
     return <void*>whole_lines(<uintptr_t>(block + 1))

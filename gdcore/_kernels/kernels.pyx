@@ -36,6 +36,7 @@ include "epochs.pyx"
 include "losses.pyx"
 include "tiles.pyx"
 include "matrix.pyx"
+include "sparse_order.pyx"
 include "linear_rows.pyx"
 include "sparse_scaled.pyx"
 include "sparse_deferred.pyx"
@@ -55,6 +56,7 @@ cdef void fill "gdk_fill"(Kernels* table) noexcept nogil:
     table.find_loss = find_loss
     table.apply_loss = apply_loss
     table.find_not_finite = find_not_finite
+    table.is_canonical = is_canonical
     table.bind_linear = bind_linear
     table.bind_function = bind_function
 

@@ -73,6 +73,14 @@ cdef inline real sparse_dot(
     return (sums[0] + sums[1]) + (sums[2] + sums[3])
 
 
+cdef inline void prefetch_row(
+    const index_t* starts, int64_t row, const void* array, int64_t itemsize
+) noexcept nogil:
+    """The beginning of a row: the processor follows a longer one by itself."""
+    cdef int64_t count = min(starts[row + 1] - starts[row], 256)
+    prefetch_all(<const char*>array + starts[row] * itemsize, count * itemsize)
+
+
 cdef void score_sparse(
     const Matrix* matrix, const index_t* columns, const Tile* tile, const real* coef,
     int64_t outputs, real* scores,
@@ -82,10 +90,7 @@ cdef void score_sparse(
     cdef int64_t i, k, first, count
     for i in range(tile.count):
         if tile.shuffled:
-            first = starts[tile.upcoming[i]]
-            count = min(starts[tile.upcoming[i] + 1] - first, 256)
-            prefetch_all(columns + first, count * sizeof(index_t))
-            prefetch_all(values + first, count * sizeof(real))
+            prefetch_row(starts, tile.upcoming[i], columns, sizeof(index_t))
         first = starts[tile.rows[i]]
         count = starts[tile.rows[i] + 1] - first
         for k in range(outputs):
@@ -104,6 +109,8 @@ cdef void spread_sparse(
     cdef real* target
     cdef real slope
     for i in range(tile.count):
+        if tile.shuffled:
+            prefetch_row(starts, tile.upcoming[i], values, sizeof(real))
         for k in range(outputs):
             slope, target = slopes[k * TILE + i], out + k * matrix.width
             if slope:

@@ -7,7 +7,7 @@
 cdef struct Idle:  # the idle steps from one moment to the later moment `until`
     double xx, xv, vx, vv  # (x, v) becomes (xx x + xv v, vx x + vv v), for the rule's one slot v
     double tx, tv          # the total of the iterates grows by tx x + tv v
-    double l1              # then x shrinks by this much
+    double l1              # Adagrad's x shrinks by this much over its denominator
     int64_t until
 
 cdef struct Deferred:
@@ -24,7 +24,7 @@ cdef struct Deferred:
 cdef bint idle_steps_compose(const Linear* linear, const Run* run) noexcept nogil:
     cdef int kind = run.rule.kind
     cdef bint decays = linear.problem.l2 or run.rule.weight_decay
-    if run.low or (linear.problem.l1 and (run.state.total or kind not in (SGD, ADAGRAD))):
+    if run.low or (linear.problem.l1 and (run.state.total or kind != ADAGRAD)):
         return False
     return kind in (SGD, MOMENTUM, NESTEROV) or (kind in (RMSPROP, ADAGRAD) and not decays)
 
@@ -79,7 +79,7 @@ cdef inline Idle chain(const Idle* a, const Idle* b) noexcept nogil:
         b.vx * a.xv + b.vv * a.vv,
         a.tx + b.tx * a.xx + b.tv * a.vx,
         a.tv + b.tx * a.xv + b.tv * a.vv,
-        fabs(b.xx) * a.l1 + b.l1,
+        a.l1 + b.l1,
         b.until,
     )
 
@@ -101,7 +101,7 @@ cdef inline void catch_up(Deferred* d, const Run* run, int64_t column) noexcept 
     cdef const Linear* linear = d.rows.linear
     cdef real* x = <real*>run.state.x
     cdef real* slot = <real*>run.state.first
-    cdef double v, l1 = idle.l1
+    cdef double v
     cdef Coefficients c
     cdef int64_t j = column
     while j < linear.problem.penalized:
@@ -110,11 +110,11 @@ cdef inline void catch_up(Deferred* d, const Run* run, int64_t column) noexcept 
             run.state.total[j] += idle.tx * x[j] + idle.tv * v
         if slot:
             slot[j] = <real>(idle.vx * x[j] + idle.vv * v)
-        if idle.l1 and run.rule.kind == ADAGRAD:
+        x[j] = <real>(idle.xx * x[j] + idle.xv * v)
+        if idle.l1:
             set_coefficients(&c, &run.rule, 1)
             c.lr = <real>idle.l1
-            l1 = adaptive_rate(&c, slot[j])
-        x[j] = shrink(<real>(idle.xx * x[j] + idle.xv * v), <real>l1)
+            x[j] = shrink(x[j], adaptive_rate(&c, slot[j]))
         j += linear.matrix.width
 
 

@@ -1,14 +1,17 @@
 # SGD on sparse rows in O(non-zeros) a batch. L2 and weight decay shrink every coefficient alike,
 # so x holds the coefficients divided by one common scale, and only that scale shrinks.
+# L1's steps add up in the same units, and a column takes what it owes when it is next read.
 
 cdef struct Scaled:
     LinearPass rows
     double scale
     real* slopes  # of each tile of a batch
+    double l1_due
+    double* l1_paid  # by each column; null without L1
 
 
 cdef bint scaling_suffices(const Linear* linear, const Run* run) noexcept nogil:
-    return run.rule.kind == SGD and not (linear.problem.l1 or run.low or run.state.total)
+    return run.rule.kind == SGD and not (run.low or run.state.total)
 
 
 cdef void open_scaled(Job* job, Run* run) noexcept nogil:
@@ -24,8 +27,28 @@ cdef void open_scaled(Job* job, Run* run) noexcept nogil:
     scaled.slopes = <real*>reserve(
         job, (run.partition.size + TILE) * linear.targets.outputs * sizeof(real)
     )
+    if linear.problem.l1:
+        scaled.l1_paid = <double*>reserve(job, linear.matrix.width * sizeof(double))
     job.workspace = scaled
     run.step, run.settle, run.quota = scaled_step, settle_scaled, settling_quota(linear)
+
+
+cdef inline void pay_l1(Scaled* scaled, int64_t column) noexcept nogil:
+    cdef const Linear* linear = scaled.rows.linear
+    cdef real* x = <real*>scaled.rows.x + column
+    cdef real owed = <real>(scaled.l1_due - scaled.l1_paid[column])
+    cdef int64_t k
+    scaled.l1_paid[column] = scaled.l1_due
+    for k in range(linear.targets.outputs):
+        x[k * linear.matrix.width] = shrink(x[k * linear.matrix.width], owed)
+
+
+cdef void pay_for_tile(Scaled* scaled, const Tile* tile) noexcept nogil:
+    cdef const Matrix* matrix = &scaled.rows.linear.matrix
+    cdef int64_t i, j
+    for i in range(tile.count):
+        for j in range(row_start(matrix, tile.rows[i]), row_start(matrix, tile.rows[i] + 1)):
+            pay_l1(scaled, column_at(matrix, j))
 
 
 cdef void settle_scaled(Job* job, Run* run) noexcept nogil:
@@ -33,6 +56,11 @@ cdef void settle_scaled(Job* job, Run* run) noexcept nogil:
     cdef real* x = <real*>run.state.x
     cdef real scale = <real>scaled.scale
     cdef int64_t j
+    if scaled.l1_paid:
+        for j in range(scaled.rows.linear.matrix.width):
+            pay_l1(scaled, j)
+            scaled.l1_paid[j] = 0
+        scaled.l1_due = 0
     if scale != 1:
         for j in range(job.problem.penalized):
             x[j] *= scale
@@ -54,6 +82,8 @@ cdef Status scaled_step(Job* job, Run* run, const Batch* batch, double* value) n
     value[0] = 0
     for part in range(parts):
         cut_part(&tile, scaled, part)
+        if scaled.l1_paid:
+            pay_for_tile(scaled, &tile)
         slopes = scaled.slopes + part * outputs * TILE
         value[0] += linear_slopes(&scaled.rows, &tile, slopes) / batch.count
         spread_intercepts(linear, &tile, slopes, <real*>run.gradient, part > 0)
@@ -71,6 +101,7 @@ cdef Status scaled_step(Job* job, Run* run, const Batch* batch, double* value) n
             for i in range(tile.count):
                 slopes[k * TILE + i] *= factor
         spread_tile(&linear.matrix, &tile, slopes, outputs, <real*>run.state.x, True)
+    scaled.l1_due += run.rule.lr * descent.penalized.l1 / fabs(scaled.scale)
     run.work += batch.count * job.problem.cost
     return OK
 
