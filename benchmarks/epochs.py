@@ -1,0 +1,156 @@
+"""Five shuffled epochs of Adam at batch 32 in float32: the whole call, checks included."""
+
+import functools
+import statistics
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import torch
+from sklearn.linear_model import SGDClassifier
+
+import gdcore as gd
+from benchmarks import fashion
+from benchmarks.harness import (
+    Options,
+    Timing,
+    duration,
+    print_table,
+    race,
+    require_agreement,
+    versus,
+)
+from benchmarks.plain import numpy_logistic, python_logistic
+from benchmarks.synthetic import logistic_data
+
+EPOCHS, BATCH = 5, 32
+SHAPES = ((500_000, 28), (400_000, 100), (60_000, 784))
+PEERS = ("optax", "SGDClassifier", "NumPy", "torch")
+
+
+def ours(X: np.ndarray, y: np.ndarray, loss: str) -> np.ndarray:
+    problem = gd.Linear(X, y, loss)
+    return gd.minimize(problem, optimizer=gd.Adam(), batch_size=BATCH, epochs=EPOCHS).x
+
+
+def orders(rows: int) -> Iterator[np.ndarray]:
+    """For each epoch, an array with a batch in each line. All the sizes here divide evenly."""
+    rng = np.random.default_rng(0)
+    return (rng.permutation(rows).reshape(-1, BATCH) for _ in range(EPOCHS))
+
+
+def batches(rows: int) -> Iterator[np.ndarray]:
+    return (batch for order in orders(rows) for batch in order)
+
+
+def fastest_optax(X: np.ndarray, y: np.ndarray, classes: int) -> Callable[[], np.ndarray]:
+    """Compilation and the copy into JAX's memory are not timed."""
+    rule, features, labels = optax.adam(1e-3), jnp.asarray(X), jnp.asarray(y)
+    shape = (classes,) if classes > 1 else ()
+
+    def loss(params: Any, batch: Any, targets: Any) -> Any:
+        z = batch @ params[0] + params[1]
+        if classes > 1:
+            return optax.softmax_cross_entropy_with_integer_labels(z, targets).mean()
+        return optax.sigmoid_binary_cross_entropy(z, targets).mean()
+
+    @functools.partial(jax.jit, static_argnums=4)
+    def epoch(carry: Any, features: Any, labels: Any, order: Any, unroll: int) -> Any:
+        def step(carry: Any, rows: Any) -> Any:
+            params, state = carry
+            batch, targets = (a.at[rows].get(mode="promise_in_bounds") for a in (features, labels))
+            updates, state = rule.update(jax.grad(loss)(params, batch, targets), state)
+            return (optax.apply_updates(params, updates), state), None
+
+        return jax.lax.scan(step, carry, order, unroll=unroll)[0]
+
+    def fit(unroll: int) -> np.ndarray:
+        params = (jnp.zeros((X.shape[1], *shape)), jnp.zeros(shape))
+        carry = (params, rule.init(params))
+        for order in orders(len(X)):
+            carry = epoch(carry, features, labels, order.astype(np.int32), unroll)
+        return np.append(np.asarray(carry[0][0]).T, carry[0][1])
+
+    variants = {str(unroll): functools.partial(fit, unroll) for unroll in (1, 4)}
+    timings = race(variants, 1)
+    return variants[min(timings, key=lambda name: timings[name].seconds)]
+
+
+def scikit_learn(X: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """It has neither Adam nor batches: this is plain SGD, at a rate that reaches the same loss."""
+    model = SGDClassifier(
+        "log_loss", penalty=None, learning_rate="constant", eta0=2e-4, max_iter=EPOCHS, tol=None
+    ).fit(X, y)
+    return np.append(model.coef_, model.intercept_)
+
+
+def pytorch(X: np.ndarray, y: np.ndarray) -> np.ndarray:
+    features, labels = torch.from_numpy(X), torch.from_numpy(y)
+    coef, intercept = (
+        torch.zeros(X.shape[1], requires_grad=True),
+        torch.zeros(1, requires_grad=True),
+    )
+    optimizer = torch.optim.Adam([coef, intercept], fused=True)
+    for rows in map(torch.from_numpy, batches(len(X))):
+        optimizer.zero_grad()
+        z = torch.addmv(intercept, features[rows], coef)
+        torch.nn.functional.binary_cross_entropy_with_logits(z, labels[rows]).backward()
+        optimizer.step()
+    return np.append(coef.detach(), intercept.detach())
+
+
+def checked(timings: dict[str, Timing], X: np.ndarray, y: np.ndarray, loss: str) -> None:
+    problem = gd.Linear(X, y, loss)
+    require_agreement({k: problem.value_and_grad(t.answer)[0] for k, t in timings.items()}, 0.03)
+
+
+def logistic(options: Options) -> Iterator[list[str]]:
+    ratios = []
+    for rows, columns in SHAPES:
+        name = f"logistic, {rows:,} x {columns}"
+        if options.only not in name:
+            continue
+        X, y = logistic_data(rows, columns)
+        contestants = {
+            "gdcore": functools.partial(ours, X, y, "logistic"),
+            "optax": fastest_optax(X, y, 1),
+            "SGDClassifier": functools.partial(scikit_learn, X, y),
+            "NumPy": lambda X=X, y=y: numpy_logistic(X, y, batches(len(X))),
+        }
+        timings = race(contestants, options.rounds, warm_up=False)
+        timings |= race({"torch": functools.partial(pytorch, X, y)}, 1, warm_up=False)  # slow
+        checked(timings, X, y, "logistic")
+        ratios.append([timings[peer].seconds / timings["gdcore"].seconds for peer in PEERS])
+        yield [name, duration(timings["gdcore"].seconds), *(versus(timings, p) for p in PEERS), ""]
+    if len(ratios) == len(SHAPES):
+        means = map(statistics.geometric_mean, zip(*ratios, strict=True))
+        yield ["geometric mean", "", *(f"{mean:.3g}x" for mean in means), ""]
+
+
+def table(options: Options) -> Iterator[list[str]]:
+    yield from logistic(options)
+    if options.only in (name := "softmax, Fashion-MNIST"):
+        X, y = fashion.load()
+        contestants = {"gdcore": lambda: ours(X, y, "softmax"), "optax": fastest_optax(X, y, 10)}
+        timings = race(contestants, options.rounds, warm_up=False)
+        checked(timings, X, y, "softmax")
+        yield [name, duration(timings["gdcore"].seconds), versus(timings, "optax"), "", "", "", ""]
+    if options.only in (name := "logistic, 6,400 x 28"):
+        X, y = logistic_data(6400, 28)
+        listed = X.tolist(), y.tolist()
+        contestants = {
+            "gdcore": lambda: ours(X, y, "logistic"),
+            "NumPy": lambda: numpy_logistic(X, y, batches(len(X))),
+            "Python": lambda: python_logistic(*listed, batches(len(X))),
+        }
+        timings = race(contestants, options.rounds)
+        checked(timings, X, y, "logistic")
+        numpy, python = versus(timings, "NumPy"), versus(timings, "Python")
+        yield [name, duration(timings["gdcore"].seconds), "", "", numpy, "", python]
+
+
+def run(options: Options) -> None:
+    print_table("Five epochs", ["Work", "gdcore", *PEERS, "Python"], table(options))
