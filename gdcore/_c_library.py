@@ -10,7 +10,14 @@ PKGCONFIG = FOLDER / "pkgconfig"
 
 
 def get_include() -> str:
-    """The folder of ``gdcore.h``, and of ``gdcore.pxd`` for Cython."""
+    """The folder of ``gdcore.h``, and of ``gdcore.pxd`` for Cython.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> Path(gd.get_include(), "gdcore.h").exists()
+    True
+    """
     return str(_PACKAGE / "include")
 
 

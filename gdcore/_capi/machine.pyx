@@ -1,7 +1,9 @@
 # The kernels that run here, and the memory that they work on.
 
 cdef enum:
-    ALIGNMENT = 64
+    CACHE_LINE = 64
+    PAGE = 4096
+    STAGGER = 17 * CACHE_LINE
     SIZE_BITS = 52  # a larger count would not fit in memory, and its bytes might overflow
 
 cdef struct Tables:  # each handle has its own, so the library has nothing to initialize or lock
@@ -34,8 +36,8 @@ cdef inline bint addressable(double count) noexcept nogil:
     return count < min(<double>(1LL << SIZE_BITS), <double><size_t>-1 / 128)
 
 
-cdef inline size_t padded(size_t size) noexcept nogil:
-    return (size + ALIGNMENT - 1) & ~<size_t>(ALIGNMENT - 1)
+cdef inline size_t round_up(size_t size, size_t unit) noexcept nogil:
+    return (size + unit - 1) // unit * unit
 
 
 cdef inline bint misaligned(const void* array, int itemsize) noexcept nogil:

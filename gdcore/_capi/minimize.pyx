@@ -33,7 +33,8 @@ cdef gd_status check_run(
 cdef void* reserve_run(const Optimizer* self, Run* run) noexcept nogil:
     """One block for the states to fall back on, and the order of the rows."""
     cdef int64_t rows = run.partition.rows if run.partition.size < run.partition.rows else 0
-    cdef size_t stride = padded(array_bytes(self)), state = (1 + self.rule.slots) * stride
+    cdef size_t stride = round_up(array_bytes(self), CACHE_LINE)
+    cdef size_t state = (1 + self.rule.slots) * stride
     cdef char* block = <char*>malloc(2 * state + rows * sizeof(int64_t))
     cdef int i
     if not block:

@@ -41,6 +41,19 @@ cdef inline size_t array_bytes(const Optimizer* self) noexcept nogil:
     return <size_t>self.tensor.span.size * self.tensor.kernels.itemsize
 
 
+cdef bint allocate_slots(Optimizer* self) noexcept nogil:
+    """A loop over arrays that begin at the same place in a page is slow, so large ones do not."""
+    cdef size_t period = PAGE if array_bytes(self) >= PAGE else CACHE_LINE
+    cdef size_t stride = round_up(array_bytes(self), period) + STAGGER % period
+    self.memory = malloc(self.rule.slots * stride + 2 * period)
+    if not self.memory:
+        return False
+    cdef char* first = <char*>round_up(<uintptr_t>self.memory, period) + STAGGER % period
+    self.tensor.span.first = first if self.rule.slots > 0 else NULL
+    self.tensor.span.second = first + stride if self.rule.slots > 1 else NULL
+    return True
+
+
 cdef gd_status open_optimizer(
     Optimizer* self, const char* name, gd_dtype dtype, int64_t size
 ) noexcept nogil:
@@ -65,14 +78,8 @@ cdef gd_status open_optimizer(
     offer(&self.settings, "steps", &self.tensor.steps, READ_ONLY, 0)
     offer(&self.settings, "epochs", &self.epochs, READ_ONLY, 0)
 
-    cdef size_t stride = padded(array_bytes(self))
-    self.memory = malloc(self.rule.slots * stride + ALIGNMENT)
-    if not self.memory:
+    if not allocate_slots(self):
         return GD_NO_MEMORY
-    if self.rule.slots > 0:
-        self.tensor.span.first = <void*>padded(<uintptr_t>self.memory)
-    if self.rule.slots > 1:
-        self.tensor.span.second = <char*>self.tensor.span.first + stride
     return gd_optimizer_reset(self)  # which also spares the first step its page faults
 
 

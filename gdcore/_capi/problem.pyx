@@ -3,6 +3,8 @@ cdef struct Objective "gd_problem":
     Linear linear
     Function function
     char loss[NAME_LENGTH]
+    double lowest, highest  # of the targets
+    bint whole              # they are all integers
     int64_t batch_size, seed
     bint shuffle, drop_last
     Settings settings
@@ -16,44 +18,46 @@ cdef void offer_batches(Objective* self) noexcept nogil:
     offer(&self.settings, "seed", &self.seed, COUNT, 0)
 
 
-cdef inline double target(const Objective* self, int64_t row) noexcept nogil:
-    if self.tables.chosen.itemsize == sizeof(float):
-        return (<const float*>self.linear.targets.y)[row]
-    return (<const double*>self.linear.targets.y)[row]
+cdef void survey_targets(Objective* self) noexcept nogil:
+    cdef const void* targets = self.linear.targets.y
+    cdef bint single = self.tables.chosen.itemsize == sizeof(float)
+    cdef int64_t row
+    cdef double y
+    self.lowest, self.highest, self.whole = DBL_MAX, -DBL_MAX, True
+    for row in range(self.linear.matrix.rows):
+        y = (<const float*>targets)[row] if single else (<const double*>targets)[row]
+        self.lowest, self.highest = min(self.lowest, y), max(self.highest, y)
+        self.whole = self.whole and y == floor(y)
 
 
 cdef bint targets_fit(const Objective* self) noexcept nogil:
-    cdef const Targets* targets = &self.linear.targets
-    cdef bint softmax = named(self.loss, "softmax"), logistic = named(self.loss, "logistic")
-    cdef bint whole = softmax or named(self.loss, "hinge") or named(self.loss, "squared_hinge")
-    cdef double power = targets.loss.parameter if named(self.loss, "tweedie") else 0
-    cdef bint any_sign = not (whole or logistic or power >= 1 or named(self.loss, "poisson"))
-    cdef double y, highest = max(targets.outputs - 1, 1) if whole or logistic else DBL_MAX
-    cdef int64_t row
-    for row in range(0 if any_sign else self.linear.matrix.rows):
-        y = target(self, row)
-        if not 0 <= y <= highest or (whole and y != floor(y)) or (power >= 2 and y == 0):
-            return False
-    return True
+    cdef const char* loss = self.loss
+    cdef int64_t last_class = max(self.linear.targets.outputs - 1, 1)
+    if named(loss, "softmax") or named(loss, "hinge") or named(loss, "squared_hinge"):
+        return self.whole and self.lowest >= 0 and self.highest <= last_class
+    if named(loss, "logistic"):
+        return self.lowest >= 0 and self.highest <= 1
+    return self.lowest >= 0 or not named(loss, "poisson")
 
 
-cdef double count_classes(const Objective* self) noexcept nogil:
-    cdef double classes = 2
-    cdef int64_t row
-    for row in range(self.linear.matrix.rows):
-        classes = max(classes, target(self, row) + 1)
-    return classes if allowed(CLASSES, classes) else 2  # then the targets do not fit
+cdef bint power_fits(const Objective* self) noexcept nogil:
+    """Asked only when the problem is used, since until then the power may be just the default."""
+    cdef double power = self.linear.targets.loss.parameter
+    if not named(self.loss, "tweedie") or power <= 0:
+        return True
+    return self.lowest >= 0 if power < 2 else self.lowest > 0
 
 
 cdef void offer_linear(Objective* self) noexcept nogil:
     """The tests hold these defaults and ranges to those of `Linear` and its losses."""
     cdef Settings* settings = &self.settings
     cdef Targets* targets = &self.linear.targets
+    cdef double classes = self.highest + 1 if allowed(CLASSES, self.highest + 1) else 2
     offer(settings, "l2", &self.problem.l2, NONNEGATIVE, 0)
     offer(settings, "l1", &self.problem.l1, NONNEGATIVE, 0)
     offer(settings, "intercept", &self.linear.intercept, FLAG, True)
     if named(self.loss, "softmax"):
-        offer(settings, "n_classes", &targets.outputs, CLASSES, count_classes(self))
+        offer(settings, "n_classes", &targets.outputs, CLASSES, classes)
     elif named(self.loss, "huber"):
         offer(settings, "delta", &targets.loss.parameter, POSITIVE, 1)
     elif named(self.loss, "quantile"):
@@ -88,6 +92,7 @@ cdef gd_status open_linear(Objective* self, const char* loss) noexcept nogil:
     strncpy(self.loss, loss, NAME_LENGTH - 1)
     self.problem = &self.linear.problem
     targets.outputs = 1
+    survey_targets(self)
     offer_linear(self)
     offer_batches(self)
     offer(&self.settings, "size", &self.problem.size, READ_ONLY, 0)
@@ -188,6 +193,8 @@ cdef Job new_job(const Objective* self, int threads) noexcept nogil:
 cdef gd_status evaluate(
     const Objective* self, const void* x, double* value, void* gradient, int threads
 ) noexcept nogil:
+    if not power_fits(self):
+        return GD_BAD_TARGET
     cdef Job job = new_job(self, threads)
     cdef Evaluation evaluation
     memset(&evaluation, 0, sizeof(Evaluation))
