@@ -41,9 +41,9 @@ def ask(*options):
     return run(sys.executable, "-m", "gdcore", *options, cwd=Path(gd.__path__[0]).parent).strip()
 
 
-def build(source, folder, *options, extra=()):
+def build(source, folder, flags=None):
     program = folder / source.stem
-    flags = ask("--cflags", "--libs", *options).split()
+    flags = flags or ask("--cflags", "--libs").split()
     given = shlex.split(os.environ.get("CFLAGS", ""))
-    run(*COMPILER, *STRICT, *given, source, *flags, *extra, "-o", program)
+    run(*COMPILER, *STRICT, *given, source, *flags, "-o", program)
     return program

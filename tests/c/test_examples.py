@@ -1,16 +1,22 @@
 """The examples build as their comments say, and print the right answers."""
 
+import os
+import shutil
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import gdcore as gd
-from tests.c.programs import EXAMPLES, build, needs_compiler, run
+from tests.c.programs import EXAMPLES, ask, build, needs, needs_compiler, run
 
 
 @needs_compiler
 @pytest.mark.parametrize("options", [(), ("--static",)], ids=["shared", "static"])
 def test_c_example_gets_pythons_bits(options, tmp_path):
-    printed = run(build(EXAMPLES / "c" / "train.c", tmp_path, *options)).splitlines()
+    flags = ask("--cflags", "--libs", *options).split()
+    printed = run(build(EXAMPLES / "c" / "train.c", tmp_path, flags)).splitlines()
     assert printed[:2] == [f"gdcore {gd.__version__}", "minimum: 1.00 1.00"]
 
     up, across = np.subtract(np.divmod(np.arange(400), 20), 10)
@@ -19,3 +25,41 @@ def test_c_example_gets_pythons_bits(options, tmp_path):
     result = gd.minimize(problem, optimizer=gd.Nesterov(0.1), batch_size=32, epochs=50)
     np.testing.assert_array_equal(np.float32(printed[2].split()[1:]), result.x)
     assert printed[3] == f"loss: {result.loss:.4f}"
+
+
+@needs("cmake")
+@needs("c++")
+def test_cpp_example_builds_through_cmake(tmp_path):
+    for target in ("gdcore::gdcore", "gdcore::static"):
+        options = [f"-Dgdcore_DIR={ask('--cmake-dir')}", f"-DGDCORE_TARGET={target}"]
+        run("cmake", "-S", EXAMPLES / "cpp", "-B", tmp_path, *options)
+        run("cmake", "--build", tmp_path)
+        (program,) = [*tmp_path.glob("circle"), *tmp_path.glob("**/circle.exe")]
+        assert run(program) == "centre 1.000 -2.000, radius 3.000\n"
+
+
+@needs_compiler
+@needs("pkg-config")
+def test_pkg_config_gives_working_flags(tmp_path):
+    found = os.environ | {"PKG_CONFIG_PATH": ask("--pkgconfig-dir")}
+    flags = run("pkg-config", "--cflags", "--libs", "gdcore", env=found).split()
+    assert "minimum: 1.00 1.00" in run(build(EXAMPLES / "c" / "train.c", tmp_path, flags))
+
+
+@needs_compiler
+def test_cython_example_gets_pythons_bits(tmp_path):
+    pytest.importorskip("Cython")
+    pytest.importorskip("setuptools")
+    folder = shutil.copytree(EXAMPLES / "cython", tmp_path / "cython")
+    environment = os.environ | {
+        "PYTHONPATH": str(Path(gd.__path__[0]).parent),
+        "CFLAGS": os.environ.get("CFLAGS", "") + " -O0",  # quicker to compile
+    }
+    run(sys.executable, "setup.py", "build_ext", "--inplace", cwd=folder, env=environment)
+    use = "import numpy, tracking; print(tracking.track(numpy.linspace(0, 1, 500), 0.05))"
+
+    estimate = np.zeros(1)
+    adam = gd.Optimizer(estimate, gd.Adam(0.05))
+    for sample in np.linspace(0, 1, 500):
+        adam.step(estimate - sample)
+    assert float(run(sys.executable, "-c", use, cwd=folder)) == estimate[0]

@@ -1,0 +1,97 @@
+/* Replaces glibc's allocator for the whole process, OpenMP included, to count its calls and to
+ * make each one fail in turn. */
+#include <gdcore.h>
+#include <stdio.h>
+#include <string.h>
+
+void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t), *__libc_realloc(void *, size_t);
+void *__libc_memalign(size_t, size_t), __libc_free(void *);
+
+static long calls, failing = -1, live;
+
+static int fails(void) { return calls++ == failing; }
+static void *counted(void *block) { live += block != NULL; return block; }
+
+void *malloc(size_t size) { return fails() ? NULL : counted(__libc_malloc(size)); }
+void *calloc(size_t n, size_t size) { return fails() ? NULL : counted(__libc_calloc(n, size)); }
+void *realloc(void *block, size_t size) { return fails() ? NULL : __libc_realloc(block, size); }
+void *memalign(size_t unit, size_t n) { return fails() ? NULL : counted(__libc_memalign(unit, n)); }
+void *aligned_alloc(size_t unit, size_t size) { return memalign(unit, size); }
+int posix_memalign(void **out, size_t unit, size_t size) { return !(*out = memalign(unit, size)); }
+void free(void *block) { live -= block != NULL; __libc_free(block); }
+
+enum { SIZE = 50000, ROWS = 40, COLUMNS = 3 }; /* a step of this size could use threads */
+static double x[SIZE], gradient[SIZE], state[2 * SIZE + 64];
+
+static long calls_in_a_loop(const char *rule, gd_dtype dtype, int threads) {
+    gd_optimizer *opt;
+    double steps = 0;
+    int failed = gd_optimizer_new(rule, dtype, SIZE, &opt);
+    long before = calls;
+    failed |= gd_optimizer_set(opt, "threads", threads);
+    for (int step = 0; step < 4; step++) {
+        failed |= gd_optimizer_set(opt, "lr", 0.1 / (step + 1));
+        failed |= gd_optimizer_set(opt, "check_finite", step & 1);
+        failed |= gd_optimizer_set(opt, "clip_norm", step & 2);
+        failed |= gd_optimizer_step(opt, x, gradient);
+    }
+    failed |= gd_optimizer_save(opt, state, sizeof state);
+    failed |= gd_optimizer_reset(opt);
+    failed |= gd_optimizer_load(opt, state, sizeof state);
+    failed |= gd_optimizer_get(opt, "steps", &steps);
+    long made = calls - before;
+    gd_optimizer_free(opt);
+    return failed || steps != 4 ? -1 : made;
+}
+
+static int bowl(const void *point, int64_t size, const int64_t *rows, int64_t count, double *value,
+                void *slope, void *data) {
+    (void)size, (void)rows, (void)count, (void)data;
+    *value = *(const double *)point * *(const double *)point;
+    *(double *)slope = 2 * *(const double *)point;
+    return 0;
+}
+
+/* Returns the first status other than GD_OK, or -1 if that call changed something. */
+static int fit(int linear) {
+    static double X[ROWS * COLUMNS], y[ROWS];
+    double point[COLUMNS + 1] = {1, 1, 1, 1};
+    char before[256] = {0}, after[256] = {0};
+    gd_optimizer *opt = NULL;
+    gd_problem *problem = NULL;
+    int status = gd_optimizer_new("adam", GD_F64, COLUMNS + 1, &opt);
+    if (!status && linear) status = gd_problem_linear("hinge", GD_F64, ROWS, COLUMNS, X, y, &problem);
+    else if (!status) status = gd_problem_function(bowl, NULL, GD_F64, ROWS, COLUMNS + 1, &problem);
+    if (!status) {
+        gd_problem_set(problem, "batch_size", 8);
+        gd_optimizer_save(opt, before, sizeof before);
+        status = gd_minimize(opt, problem, point, 2, NULL);
+        gd_optimizer_save(opt, after, sizeof after);
+        int moved = point[0] != 1 || point[COLUMNS] != 1 || memcmp(before, after, sizeof before);
+        if (moved != (status == GD_OK)) status = -1;
+    }
+    gd_problem_free(problem);
+    gd_optimizer_free(opt);
+    return status;
+}
+
+int main(int count, char **rules) {
+    long loops = 0, needed = 0, reported = 0, leaked = live;
+    for (int i = 1; i < count; i++)
+        loops |= calls_in_a_loop(rules[i], GD_F32, 1) | calls_in_a_loop(rules[i], GD_F64, 1);
+
+    for (int linear = 0; linear < 2; linear++) {
+        long first = calls, made = fit(linear) == GD_OK ? calls - first : 0;
+        for (long i = 0; i < made; i++) {
+            failing = calls + i;
+            reported += fit(linear) == GD_NO_MEMORY;
+        }
+        failing = -1;
+        needed += made;
+    }
+    leaked = live - leaked;
+
+    long threaded = calls_in_a_loop("adam", GD_F64, 2);
+    printf("%ld %ld %ld %ld %ld\n", loops, threaded, needed, reported, leaked);
+    return 0;
+}
