@@ -1,10 +1,22 @@
 """Which method runs a given optimizer on a given objective."""
 
+import dataclasses
+from collections.abc import Callable
+
+from gdcore import _limits, schedules
+from gdcore._methods import bounded, newton, quasi_newton
 from gdcore._methods.first_order import FirstOrder
-from gdcore._methods.protocol import History, Progress, Runner
+from gdcore._methods.iterative import Iterative
+from gdcore._methods.protocol import History, Memory, Progress, Runner, Solver
 from gdcore._methods.settings import Settings
 from gdcore._objectives.base import BaseObjective
-from gdcore._rules import FirstOrderRule
+from gdcore._objectives.function import Objective
+from gdcore._objectives.second_order import require_room_for_hessian, require_smooth
+from gdcore._rules import FirstOrderRule, Newton
+from gdcore._types import Array
+
+_Solve = Callable[[Array, Memory], Solver]
+_FIRST_ORDER = "a first-order rule such as gd.Adam()"
 
 
 def choose(
@@ -13,4 +25,48 @@ def choose(
     optimizer = settings.optimizer
     if isinstance(optimizer, FirstOrderRule):
         return FirstOrder(optimizer, objective, settings, progress, history, epochs)
-    raise ValueError("optimizer= must be a first-order rule, such as gd.Adam()")
+    if isinstance(optimizer, Newton):
+        solve = _newton(objective, settings, _with_horizon(optimizer, progress.memory, epochs))
+    else:
+        solve = _automatic(objective, settings)
+    return Iterative(solve, objective, progress, history)
+
+
+def _automatic(objective: BaseObjective, settings: Settings) -> _Solve:
+    tol = settings.tol
+    if limits := settings.limits(objective):
+        require_smooth(objective, '"auto" with bounds', f"use {_FIRST_ORDER}")
+        _require_room_for_vectors(objective, bounded.VECTORS)
+        return lambda x, memory: bounded.solve(objective, x, tol, memory, limits)
+    if isinstance(objective, Objective) and objective._hessian:
+        return _newton(objective, settings, Newton())
+    require_smooth(objective, '"auto" on this kind of objective', f"use {_FIRST_ORDER}")
+    _require_room_for_vectors(objective, quasi_newton.VECTORS)
+    return lambda x, memory: quasi_newton.solve(objective, x, tol, memory)
+
+
+def _newton(objective: BaseObjective, settings: Settings, rule: Newton) -> _Solve:
+    if settings.bounds is not None:
+        raise ValueError(f'Newton takes no bounds; use optimizer="auto" or {_FIRST_ORDER}')
+    require_smooth(objective, "Newton", f'use optimizer="auto" or {_FIRST_ORDER}')
+    given = isinstance(objective, Objective) and objective._hessian
+    require_room_for_hessian(
+        objective, f'use optimizer="auto"{" without hessian=" if given else ""}, which needs none'
+    )
+    return lambda x, memory: newton.solve(objective, x, settings.tol, memory, rule)
+
+
+def _with_horizon(rule: Newton, memory: Memory, epochs: int) -> Newton:
+    """The rule with a schedule's ``steps=None`` fitted to the run that first used it."""
+    if not (callable(rule.lr) and epochs):
+        return rule
+    memory.setdefault("horizon", memory.get("newton_steps", 0) + epochs)
+    return dataclasses.replace(rule, lr=schedules._spanning(rule.lr, memory["horizon"]))
+
+
+def _require_room_for_vectors(objective: BaseObjective, count: int) -> None:
+    _limits.require_memory(
+        8 * count * objective._size,
+        f"a quasi-Newton method on {objective._size:,} parameters",
+        f"use {_FIRST_ORDER}",
+    )

@@ -1,0 +1,215 @@
+"""Newton's method: the plain regularized step, and a damped one that is safe anywhere."""
+
+import numpy as np
+
+from gdcore import _checks
+from gdcore._methods.line_search import Trial, move, rounding_error, search
+from gdcore._methods.protocol import Iterate, Memory, Solver, Verdict
+from gdcore._methods.quadratic_model import QuadraticModel
+from gdcore._methods.stopping import CONVERGED, StoppingTest, begin, predicted_gain, signed
+from gdcore._objectives.base import BaseObjective
+from gdcore._objectives.differences import Point, probe
+from gdcore._objectives.second_order import (
+    equilibrate,
+    hessian_at,
+    hessian_precision,
+    is_convex,
+    shift_groups,
+)
+from gdcore._rules import Newton
+from gdcore._types import Array
+
+_SADDLE = "stopped at a saddle point or a maximum; with line_search=True it goes on"
+_NO_MINIMUM = (
+    "found no finite minimum: the loss levels off while the parameters keep growing, as when "
+    "classes are separable; a penalty such as l2 gives it one"
+)
+
+
+def solve(
+    objective: BaseObjective,
+    x: Array,
+    tol: float | None,
+    memory: Memory,
+    rule: Newton,
+    name: str = "Newton's method",
+) -> Solver:
+    """Take Newton steps from `x` until the undamped step is negligible."""
+    point = probe(objective, x)
+    begin(point, memory)
+    run = _Run(objective, rule, StoppingTest(objective._dtype, tol, memory), memory)
+    while True:
+        # Overflow far from a minimum is routine, and every result is checked.
+        with np.errstate(all="ignore"):
+            outcome = run.advance(point)
+        if isinstance(outcome, Verdict):
+            return signed(name, outcome)
+        point = outcome.point
+        memory.update(loss=point.loss, newton_steps=memory.get("newton_steps", 0) + 1)
+        verdict = signed(name, CONVERGED) if run.finished else None
+        yield Iterate(point.x, point.loss, outcome.length, verdict)
+
+
+class _Run:
+    """One run's settings. All that changes from step to step is in `memory`."""
+
+    def __init__(
+        self, objective: BaseObjective, rule: Newton, test: StoppingTest, memory: Memory
+    ) -> None:
+        self.objective, self.rule, self.test, self.memory = objective, rule, test, memory
+        self.convex = is_convex(objective)
+        self.groups = shift_groups(objective)
+        self.finished = False
+
+    @property
+    def lr(self) -> float:
+        lr, step = self.rule.lr, self.memory.get("newton_steps", 0)
+        return _checks.number(f"lr at step {step}", lr(step)) if callable(lr) else lr
+
+    def advance(self, point: Point) -> Trial | Verdict:
+        """Take one step, or say why there is none to take."""
+        hessian = hessian_at(self.objective, point)
+        if not np.isfinite(hessian).all():
+            return Verdict(False, f"met a Hessian that is not finite, at a loss of {point.loss:g}")
+        rule, memory = self.rule, self.memory
+        plain_step = None
+        if rule.damping != "auto" and not rule.line_search:
+            plain_step = _regularized_step(hessian, point.gradient, rule.damping)
+        memory["curvature"] = np.abs(np.diagonal(hessian))
+        memory["peak"] = np.maximum(memory.get("peak", 0.0), memory["curvature"])
+        model = QuadraticModel(point, hessian, hessian_precision(self.objective), memory["peak"])
+        step = self._centred(model.step())
+        if outcome := self._conclude(point, model, step):
+            return outcome
+        if plain_step is not None:
+            return move(self.objective, point, self._centred(plain_step), self.lr)
+        if rule.damping == "auto":
+            trial = self._adaptive_step(point, model, step)
+        else:
+            trial = self._descend(point, model.step(rule.damping))
+        return trial or self._plateau(point, model) or self.test.stalled(point, step, model.scale)
+
+    def _conclude(self, point: Point, model: QuadraticModel, step: Array) -> Trial | Verdict | None:
+        """Deal with a stationary point; return None if this is not one."""
+        gain, noise = predicted_gain(point, step), rounding_error(point)
+        at_rounding = self.memory.get("gain", np.inf) <= gain <= noise
+        self.memory["gain"] = gain
+        stationary = at_rounding or self.test.is_met(point, step, gain, model.scale)
+        stationary = stationary and not model.plunging
+        if stationary and model.negative_direction is not None:
+            if not self.rule.line_search:
+                return Verdict(False, _SADDLE)
+            if escape := self._leave_saddle(point, model.negative_direction):
+                return escape
+        if gain > noise and self._on_endless_tail(point, step, stationary):
+            return Verdict(False, _NO_MINIMUM)
+        if not stationary:
+            return None
+        if plateau := self._plateau(point, model):
+            return plateau
+        if self.rule.damping == "auto":
+            # The step is already paid for, and doubles the number of correct digits.
+            last = move(self.objective, point, step, 1.0)
+            moved = not np.array_equal(last.point.x, point.x)
+            if moved and last.point.finite and last.point.loss <= point.loss + noise:
+                self.finished = True
+                return last
+        return CONVERGED
+
+    def _on_endless_tail(self, point: Point, step: Array, stationary: bool) -> bool:
+        """Whether the loss has levelled off towards a limit that no finite point reaches."""
+        gain = predicted_gain(point, step)
+        # A loss that tends to zero never looks stationary, so its progress is the measure. Only
+        # a convex one that has all but stopped falling is sure not to pick up again.
+        negligible = self.test.tol if self.convex else self.test.eps**2
+        if not (stationary or gain <= negligible * self.test.progress(point)):
+            return False
+        # Past a minimum the loss would soar. Along a tail it sheds what little is left.
+        far = probe(self.objective, point.x + 1000 * step).loss
+        if not gain <= point.loss - far <= 10 * gain:
+            return False
+        return stationary or probe(self.objective, point.x + 2000 * step).loss <= far
+
+    def _plateau(self, point: Point, model: QuadraticModel) -> Verdict | None:
+        """A verdict if some parameter's curvature was once felt, and is now lost in rounding."""
+        now, peak, eps = self.memory["curvature"], self.memory["peak"], self.test.eps
+        least_felt = eps * abs(point.loss) / np.square(point.x, dtype=np.float64)
+        faded = (now < least_felt) & (least_felt < peak) & (now < eps * peak)
+        began_there = model.negative_direction is not None and np.all(now < least_felt)
+        if self.convex or not (faded.any() or began_there):
+            return None
+        return Verdict(
+            False,
+            f"stopped on a plateau, where parameter {faded.argmax()} no longer affects the loss; "
+            "try another start",
+        )
+
+    def _leave_saddle(self, point: Point, direction: Array) -> Trial | None:
+        """Search along negative curvature. If the loss will not fall, that was rounding."""
+        direction = direction * (abs(point.loss) ** 0.5 or 1.0)
+        if point.gradient @ direction > 0:
+            direction = -direction
+        trial = search(self.objective, point, direction, longest=1.0)
+        return trial if trial and trial.point.loss < point.loss - rounding_error(point) else None
+
+    def _adaptive_step(self, point: Point, model: QuadraticModel, full: Array) -> Trial | None:
+        """Damp each parameter in proportion to the most curvature that it has ever shown.
+
+        A parameter whose curvature has faded, as on a plateau, is then still held back.
+        """
+        memory = self.memory
+        if "damping" not in memory:
+            # A bold first step can land in a poor basin, unless there is only one.
+            memory["damping"] = 0.0 if self.convex or self._is_quadratic(point, full) else 1.0
+        damping = memory["damping"]
+        step = model.step(damping * memory["peak"])
+        trial = self._descend(point, step)
+        if trial is None and damping > 0:
+            # Heavy damping can shrink a step to nothing that the loss could show.
+            trial = self._descend(point, full)
+            damping /= 1000
+        while trial is None and damping < 1 / self.test.eps:
+            damping = 100 * damping or self.test.eps**0.5
+            step = model.step(damping * memory["peak"])
+            trial = self._descend(point, step)
+        if trial is None:
+            return None
+        fall = point.loss - trial.point.loss + rounding_error(point)
+        if trial.length < self.lr:
+            damping = 4 * damping or self.test.eps**0.5
+        elif fall > predicted_gain(point, trial.length * step) / 2:
+            damping /= 10
+        memory["damping"] = damping
+        return trial
+
+    def _is_quadratic(self, point: Point, step: Array) -> bool:
+        """Whether the undamped step gains what the model predicts, almost exactly."""
+        gain = predicted_gain(point, step)
+        return abs(point.loss - probe(self.objective, point.x + step).loss - gain) <= 1e-6 * gain
+
+    def _descend(self, point: Point, step: Array) -> Trial | None:
+        step = self._centred(step)
+        if not self.lr:  # as at the start of a ramp
+            return Trial(point, 0.0, 0.0)
+        if self.rule.line_search:
+            return search(self.objective, point, step, self.lr, self.lr)
+        trial = move(self.objective, point, step, self.lr)
+        return trial if trial.point.finite and trial.point.loss < point.loss else None
+
+    def _centred(self, step: Array) -> Array:
+        """Of the steps that give softmax the same probabilities, the shortest."""
+        step[self.groups] -= step[self.groups].mean(axis=0)
+        return step
+
+
+def _regularized_step(hessian: Array, gradient: Array, damping: float) -> Array:
+    """-(H + damping I)^-1 g, or the shortest least-squares step if that matrix is singular."""
+    from scipy.linalg import lstsq
+
+    matrix = hessian.copy()
+    matrix[np.diag_indices_from(matrix)] += damping
+    # Equilibrate first, or a mere change of units would pass for a loss of rank.
+    scale = equilibrate(matrix)
+    rank_tol = len(matrix) * np.finfo(float).eps
+    solution = lstsq(matrix.T, gradient / scale, rank_tol, overwrite_a=True, lapack_driver="gelsy")
+    return -solution[0] / scale

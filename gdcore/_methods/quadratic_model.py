@@ -1,0 +1,99 @@
+"""The local quadratic model that a Newton step minimizes."""
+
+import numpy as np
+
+from gdcore._objectives.differences import Point
+from gdcore._objectives.second_order import equilibrate
+from gdcore._types import Array
+
+_EPS = float(np.finfo(np.float64).eps)
+
+
+class QuadraticModel:
+    """A gradient and a Hessian whose negative eigenvalues are made positive.
+
+    Plain Newton steps head for saddles and maxima as readily as for minima. With absolute
+    eigenvalues they go downhill, and keep the length that the curvature suggests.
+
+    Attributes
+    ----------
+    scale : ndarray
+        The square root of each parameter's curvature. The matrix is kept divided by it, so
+        that the parameters' units play no part.
+    negative_direction : ndarray or None
+        The direction that curves down the most, if one clearly does.
+    plunging : bool
+        Whether a negative loss falls on along a direction with no curvature.
+    """
+
+    def __init__(self, point: Point, hessian: Array, precision: float, peak: Array) -> None:
+        """Take over `hessian`, whose entries have the relative error `precision`.
+
+        `peak` is the most curvature that each parameter has shown.
+        """
+        self.scale = equilibrate(hessian, _stand_in_curvature(point, hessian, peak))
+        self.negative_direction: Array | None = None
+        self.plunging = False
+        self._matrix = hessian
+        self._gradient = point.gradient / self.scale
+        self._precision = precision
+        self._ridge = 0.0
+        factor = self._cholesky(0.0)
+        if factor is None or np.diagonal(factor).min() ** 2 < self._precision**0.75:
+            del factor
+            self._make_definite(point)
+            while (factor := self._cholesky(self._ridge)) is None:
+                self._ridge = 10 * self._ridge or _EPS
+        self._factor = factor
+
+    def step(self, damping: Array | float = 0.0) -> Array:
+        """Solve (|H| + diag(damping)) step = -gradient."""
+        from scipy.linalg import cho_solve
+
+        factor = None
+        if np.any(damping):
+            factor = self._cholesky(self._ridge + np.minimum(damping / self.scale**2, 1e300))
+        if factor is None:
+            factor = self._factor
+        return -cho_solve((factor, True), self._gradient, check_finite=False) / self.scale
+
+    def _make_definite(self, point: Point) -> None:
+        from scipy.linalg import eigh
+
+        values, vectors = eigh(self._matrix.T, overwrite_a=True, check_finite=False)
+        if values[0] < -(self._precision**0.5):
+            self.negative_direction = vectors[:, 0] / self.scale
+        values = np.abs(values)
+        largest = max(values.max(), 1.0)
+        flat = values <= 4 * self._precision * largest
+        size = np.abs(point.x * self.scale).sum() + abs(point.loss) ** 0.5
+        slopes = np.abs(self._gradient @ vectors)
+        # On an endless straight descent x grows until the slope, too, looks like rounding.
+        plunging = flat & (point.loss < 0) & (slopes * size > 1e-3 * abs(point.loss))
+        self.plunging = bool(plunging.any())
+        # Where slope and curvature are both mere error, as with a repeated column, their ratio
+        # would send the parameters adrift. A stiff curvature holds them still.
+        slope_error = np.finfo(point.x.dtype).eps * size + self._precision * slopes.sum()
+        idle = flat & ~plunging & (slopes <= 4 * largest * slope_error)
+        vectors *= np.sqrt(np.where(idle, 1.0, np.maximum(values, 4 * _EPS * largest)))
+        np.matmul(vectors, vectors.T, out=self._matrix)
+
+    def _cholesky(self, shift: float | Array) -> Array | None:
+        from scipy.linalg.lapack import dpotrf
+
+        shifted = self._matrix.copy()
+        shifted[np.diag_indices_from(shifted)] += shift
+        factor, failed = dpotrf(shifted.T, lower=True, overwrite_a=True, clean=False)
+        return None if failed else factor
+
+
+def _stand_in_curvature(point: Point, hessian: Array, peak: Array) -> Array:
+    """A curvature in each parameter's own units, for those that have none here.
+
+    Failing one from earlier, it is that which would spend the whole loss on the parameter's slope.
+    """
+    diagonal = np.abs(np.diagonal(hessian))
+    least = diagonal[diagonal > 0].min() if diagonal.any() else 0.0
+    from_slope = np.square(point.gradient / (abs(point.loss) ** 0.5 or 1.0))
+    real_slope = from_slope > np.finfo(point.x.dtype).eps ** 2 * least
+    return np.where(peak > 0, peak, np.where(real_slope, from_slope, least or 1.0))

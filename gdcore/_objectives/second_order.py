@@ -1,0 +1,77 @@
+"""The Hessian of any objective, from the best source that it has."""
+
+import numpy as np
+
+from gdcore import _limits
+from gdcore._data.arrays import as_floats
+from gdcore._objectives.base import BaseObjective
+from gdcore._objectives.differences import Point, difference_hessian
+from gdcore._objectives.function import Objective
+from gdcore._objectives.linear import Linear
+from gdcore._types import Array
+
+_MATRICES = 4  # held at once: the Hessian, its factors and LAPACK's workspace
+
+
+def require_smooth(objective: BaseObjective, purpose: str, remedy: str) -> None:
+    if objective._l1 or not objective._smooth:
+        kink = "l1" if objective._l1 else "its loss"
+        raise ValueError(f"{purpose} needs a smooth objective, but {kink} has a kink; {remedy}")
+
+
+def require_room_for_hessian(objective: BaseObjective, remedy: str) -> None:
+    size = objective._size
+    _limits.require_memory(8 * _MATRICES * size**2, f"a Hessian of {size:,} parameters", remedy)
+
+
+def hessian_at(objective: BaseObjective, point: Point) -> Array:
+    """A new, symmetric float64 matrix."""
+    if not (isinstance(objective, Objective) and objective._hessian):
+        return difference_hessian(objective, point)
+    size, shape = objective._size, objective._shape
+    given = objective._hessian(point.x.reshape(shape).copy())
+    given = given.toarray() if hasattr(given, "toarray") else given
+    matrix = as_floats("the Hessian", given, np.float64)
+    if matrix.shape not in ((size, size), shape * 2) and not matrix.size == size == 1:
+        raise ValueError(f"the Hessian has shape {matrix.shape}, but should have {size, size}")
+    matrix = matrix.reshape(size, size) / 2
+    return matrix + matrix.T
+
+
+def hessian_precision(objective: BaseObjective) -> float:
+    """The relative error of the entries that `hessian_at` gives."""
+    eps = float(np.finfo(objective._dtype).eps)
+    return eps if isinstance(objective, Objective) and objective._hessian else eps ** (2 / 3)
+
+
+def is_convex(objective: BaseObjective) -> bool:
+    """Whether that is known."""
+    if not isinstance(objective, Linear):
+        return False
+    loss = objective._targets.loss
+    return loss._name != "tweedie" or 1 <= loss._parameter <= 2
+
+
+def shift_groups(objective: BaseObjective) -> Array:
+    """Sets of parameters, one to a column, whose common shift changes nothing.
+
+    Softmax has one for the intercepts and, without a penalty, one for each feature.
+    """
+    if not isinstance(objective, Linear) or objective._targets.outputs == 1:
+        return np.empty((1, 0), np.intp)
+    classes, width = objective._targets.outputs, objective._width
+    coef, intercepts = np.split(np.arange(objective._size), [classes * width])
+    free_coef = coef.reshape(classes, width)[:, : 0 if objective._l2 else width]
+    return np.column_stack([free_coef, intercepts.reshape(classes, -1)])
+
+
+def equilibrate(hessian: Array, stand_in: Array | float = 1.0) -> Array:
+    """Scale a Hessian in place to a unit diagonal, and return each parameter's scale.
+
+    That is the square root of its curvature or, where it has none, of `stand_in`.
+    """
+    diagonal = np.abs(np.diagonal(hessian))
+    scale: Array = np.sqrt(np.where(diagonal > 0, diagonal, stand_in))
+    hessian /= scale
+    hessian /= scale[:, None]
+    return scale
