@@ -20,6 +20,9 @@ except ModuleNotFoundError as error:
 from gdcore import losses, schedules
 from gdcore._batches import minibatches
 from gdcore._c_library import get_include
+from gdcore._diagnostics.check_gradient import check_gradient
+from gdcore._diagnostics.covariance import covariance
+from gdcore._diagnostics.gradient_stats import gradient_stats
 from gdcore._driver.minimize import minimize, resume
 from gdcore._driver.result import Result, load
 from gdcore._errors import ConvergenceWarning, DivergenceError
@@ -28,6 +31,7 @@ from gdcore._objectives.linear import Linear
 from gdcore._optimizer.optimizer import Optimizer
 from gdcore._optimizer.parameter import Rows
 from gdcore._rules import SGD, Adagrad, Adam, AdamW, Momentum, Nesterov, Newton, RMSprop
+from gdcore._scipy_method import scipy_method
 from gdcore._version import __version__
 
 __all__ = [
@@ -47,13 +51,17 @@ __all__ = [
     "Result",
     "Rows",
     "__version__",
+    "check_gradient",
+    "covariance",
     "get_include",
+    "gradient_stats",
     "load",
     "losses",
     "minibatches",
     "minimize",
     "resume",
     "schedules",
+    "scipy_method",
 ]
 
 

@@ -201,6 +201,7 @@ cdef struct Kernels:
     int64_t (*find_not_finite)(const void* values, int64_t size, int threads) noexcept nogil
     bint (*is_canonical)(const Matrix* matrix, int threads) noexcept nogil
     void (*bind_linear)(Linear* linear) noexcept nogil
+    Status (*gradient_variance)(Job* job, const void* x, double* variance) noexcept nogil
     void (*bind_function)(Function* function) noexcept nogil
 
     void (*order_rows)(const Partition* partition, int64_t epoch, int64_t* order) noexcept nogil

@@ -41,6 +41,7 @@ include "linear_rows.pyx"
 include "sparse_scaled.pyx"
 include "sparse_deferred.pyx"
 include "linear.pyx"
+include "variance.pyx"
 include "function.pyx"
 
 
@@ -58,6 +59,7 @@ cdef void fill "gdk_fill"(Kernels* table) noexcept nogil:
     table.find_not_finite = find_not_finite
     table.is_canonical = is_canonical
     table.bind_linear = bind_linear
+    table.gradient_variance = gradient_variance
     table.bind_function = bind_function
 
     table.order_rows = order_rows

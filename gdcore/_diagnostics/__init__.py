@@ -1,0 +1,1 @@
+"""Questions about an objective at one point: is its gradient right, how noisy, how certain."""

@@ -1,0 +1,121 @@
+"""`check_gradient`: a gradient against finite differences of its function's values."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from gdcore import _checks
+from gdcore._diagnostics.place import locate
+from gdcore._objectives.base import BaseObjective
+from gdcore._objectives.differences import Point, probe, straddle, trial_steps
+from gdcore._types import Array
+
+_DEFAULT_TOL = {"float64": 1e-5, "float32": 2e-2}
+
+
+@dataclass(frozen=True, eq=False)
+class GradientCheck:
+    """What `check_gradient` found. It is true if the gradient passed.
+
+    Attributes
+    ----------
+    passed : bool
+    error : float
+        The largest relative disagreement of an entry, beyond the estimate's own error.
+    worst : tuple of int
+        That entry's index in x.
+    gradient, estimate : arrays like x
+        The objective's gradient, and the one from differences, with NaN where none was taken.
+    """
+
+    passed: bool
+    error: float
+    worst: tuple[int, ...]
+    gradient: Array = field(repr=False)
+    estimate: Array = field(repr=False)
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+
+def check_gradient(
+    objective: Any, x: Any, *, tol: float | None = None, sample: int | None = None, seed: int = 0
+) -> GradientCheck:
+    """Compare an objective's gradient at x with central differences of its value.
+
+    Each entry is judged on its own scale, and costs at least four evaluations. Choose an x that
+    is not special: at zero or at a minimum, many a wrong gradient is right.
+
+    Parameters
+    ----------
+    objective : callable, Objective, Linear or Network
+    x : array
+    tol : float, optional
+        The relative error that passes: by default 1e-5, or 0.02 in float32.
+    sample : int, optional
+        Check only this many entries, drawn at random with `seed`.
+    seed : int
+
+    Returns
+    -------
+    GradientCheck
+        True if it passed, with ``error``, ``worst``, ``gradient`` and ``estimate``.
+
+    Examples
+    --------
+    >>> bool(gd.check_gradient(lambda x: (x @ x, 2 * x), [1.0, 2.0]))
+    True
+    >>> check = gd.check_gradient(lambda x: (x @ x, x * [2, 1]), [1.0, 2.0])
+    >>> check.passed, check.worst, round(check.error, 6)
+    (False, (1,), 0.5)
+    """
+    problem, point = locate(objective, x)
+    tol = _DEFAULT_TOL[problem._dtype.name] if tol is None else _checks.positive("tol", tol)
+    entries = np.arange(problem._size)
+    if sample is not None:
+        shuffled = np.random.default_rng(_checks.integer("seed", seed)).permutation(entries)
+        entries = shuffled[: _checks.integer("sample", sample, 1)]
+    if problem._l1:  # The gradient leaves L1 out, so the values must too.
+        problem._l1 = 0.0
+        point = probe(problem, point.x)
+    estimate, errors = np.full(problem._size, np.nan), np.full(problem._size, np.nan)
+    for index in entries.tolist():
+        estimate[index], doubt = _slope(problem, point, index, tol)
+        given = point.gradient[index]
+        excess = abs(given - estimate[index]) - doubt
+        errors[index] = excess / max(abs(given), abs(estimate[index])) if excess > 0 else 0.0
+    worst = np.nanargmax(errors)
+    return GradientCheck(
+        bool(errors[worst] <= tol),
+        float(errors[worst]),
+        tuple(int(i) for i in np.unravel_index(worst, problem._shape)),
+        point.gradient.reshape(problem._shape),
+        estimate.reshape(problem._shape),
+    )
+
+
+def _slope(objective: BaseObjective, center: Point, index: int, tol: float) -> tuple[float, float]:
+    """One partial derivative, from values alone, and a bound on its error.
+
+    Of several steps it takes the one whose estimate changes least when the step is halved.
+    """
+    eps = float(np.finfo(objective._dtype).eps)
+    best, least_doubt = np.nan, np.inf
+    for step in trial_steps(center.x, index):
+        slopes, rounding = [], 0.0
+        for part in (step, step / 2):
+            below, above, width = straddle(objective, center.x, index, part)
+            slopes.append((above.loss - below.loss) / (width or np.nan))
+            rounding = 4 * eps * (abs(above.loss) + abs(below.loss)) / (width or np.nan)
+        doubt = abs(slopes[0] - slopes[1]) + rounding
+        if doubt < least_doubt:
+            best, least_doubt = slopes[1], doubt
+        if least_doubt <= tol / 10 * abs(best):
+            break
+    if np.isnan(best):
+        raise ValueError(
+            f"the objective is not finite on both sides of x along entry {index}; "
+            "choose an x further inside its domain"
+        )
+    return best, least_doubt

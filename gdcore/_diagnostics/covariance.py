@@ -1,0 +1,122 @@
+"""`covariance`: the uncertainty of fitted parameters."""
+
+from typing import Any
+
+import numpy as np
+
+from gdcore import _checks
+from gdcore._diagnostics.place import locate
+from gdcore._objectives.base import BaseObjective
+from gdcore._objectives.linear import Linear
+from gdcore._objectives.second_order import (
+    equilibrate,
+    hessian_at,
+    require_room_for_hessian,
+    require_smooth,
+    shift_groups,
+)
+from gdcore._objectives.supervised import Supervised
+from gdcore._threads import one_blas_thread
+from gdcore._types import Array
+
+_RESAMPLE = "refit on resampled rows instead"
+
+
+def covariance(
+    objective: Any, x: Any, *, dispersion: float | None = None, threads: int | None = None
+) -> Array:
+    """The covariance of the estimates x, a minimum of the objective: ``dispersion * H⁻¹ / Σw``.
+
+    The standard errors are the square roots of its diagonal. Weights count as repeated rows. H
+    includes L2, which makes this the Laplace approximation to a posterior. Softmax determines
+    only differences between classes, so its result is for parameters that sum to zero over them.
+
+    Parameters
+    ----------
+    objective : Linear, Objective or callable
+        A function is taken as a negative log-likelihood: the mean over its `n_samples` rows, or
+        without those the total.
+    x : array
+    dispersion : float, optional
+        By default Pearson's estimate for "squared" and `Tweedie`, and 1 for "logistic", "softmax",
+        "poisson" and functions. Other losses are not likelihoods, and need one.
+    threads : int, optional
+
+    Returns
+    -------
+    array of shape (x.size, x.size)
+
+    Examples
+    --------
+    >>> problem = gd.Linear([[0.0], [1.0], [2.0], [3.0]], [1.0, 3.0, 4.0, 8.0])
+    >>> fit = gd.minimize(problem, optimizer=gd.Newton())
+    >>> np.sqrt(np.diag(gd.covariance(problem, fit.x))).round(3)  # of the slope and the intercept
+    array([0.424, 0.794])
+    """
+    problem, point = locate(objective, x, threads)
+    require_smooth(problem, "covariance", _RESAMPLE)
+    require_room_for_hessian(problem, _RESAMPLE)
+    total_weight = (problem.n_samples or 1) * problem._mean_weight
+    if dispersion is not None:
+        dispersion = _checks.positive("dispersion", dispersion)
+    else:
+        dispersion = _dispersion(problem, point.x, total_weight)
+    hessian, groups = hessian_at(problem, point), shift_groups(problem)
+    if not np.isfinite(hessian).all():
+        raise ValueError("the Hessian is not finite at x")
+    # Hold softmax's first class still, then move to the parameters' distances from their means.
+    held = groups[0]
+    hessian[held] = hessian[:, held] = 0
+    hessian[held, held] = 1
+    with one_blas_thread:
+        matrix = _inverse(hessian)
+    matrix[held, held] = 0
+    for view in (matrix, matrix.T):
+        view[groups] -= view[groups].mean(axis=0)
+    matrix *= dispersion / total_weight / 2
+    return np.add(matrix, matrix.T)
+
+
+def _inverse(hessian: Array) -> Array:
+    from scipy.linalg import cho_solve
+    from scipy.linalg.lapack import dpotrf
+
+    scale = equilibrate(hessian)
+    factor, failed = dpotrf(hessian, lower=True)
+    # A pivot is the share of a parameter's curvature that those before it leave unexplained.
+    weak = np.diagonal(factor) ** 2 < 64 * len(hessian) * np.finfo(float).eps
+    if failed or weak.any():
+        first = failed - 1 if failed else weak.argmax()
+        raise ValueError(
+            f"the Hessian is not positive definite, from parameter {first} on: "
+            "x is not a minimum, or the parameters are not all determined, as when a column is a "
+            "combination of others; drop such a column, or add l2"
+        )
+    inverse: Array = cho_solve((factor, True), np.diag(1 / scale), overwrite_b=True)
+    inverse /= scale[:, None]
+    return inverse
+
+
+def _dispersion(objective: BaseObjective, x: Array, total_weight: float) -> float:
+    if not isinstance(objective, Supervised):
+        return 1.0
+    targets = objective._targets
+    if targets.loss._name in ("logistic", "softmax", "poisson"):
+        return 1.0
+    if not isinstance(objective, Linear) or targets.loss._name not in ("squared", "tweedie"):
+        raise ValueError(
+            f"the dispersion cannot be estimated for {objective!r}; pass it as dispersion="
+        )
+    if total_weight <= x.size:
+        raise ValueError(
+            f"estimating the dispersion needs more rows, or total weight, than the {x.size} "
+            f"parameters, but there is {total_weight:g}; pass dispersion="
+        )
+    model = objective._model(x)
+    scores = model._scores(objective._X).reshape(-1).astype(np.float64)
+    scores += 0 if targets.offset is None else targets.offset
+    weights = np.ones(len(scores)) if targets.weights is None else targets.weights
+    scores, y, weights = (column[weights > 0] for column in (scores, targets.y, weights))
+    mean = np.exp(scores) if targets.loss._log_link else scores
+    pearson = np.average((y - mean) ** 2 / mean**targets.loss._parameter, weights=weights)
+    return float(pearson * total_weight / (total_weight - x.size))

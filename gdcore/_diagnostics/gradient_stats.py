@@ -1,0 +1,100 @@
+"""`gradient_stats`: how much the rows disagree about the gradient."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, overload
+
+import numpy as np
+
+from gdcore._binding.variance import linear_variance
+from gdcore._data.arrays import as_array
+from gdcore._diagnostics.place import locate
+from gdcore._objectives.base import BaseObjective
+from gdcore._objectives.linear import Linear
+from gdcore._types import Array
+
+
+@dataclass(frozen=True, eq=False)
+class GradientStats:
+    """The spread of the rows' gradients hᵢ at one point.
+
+    Attributes
+    ----------
+    gradient : array like x
+        ∇F, the whole objective's.
+    variance : float
+        σ², the mean of ``‖hᵢ - mean h‖²``.
+    n_samples : int
+    """
+
+    gradient: Array
+    variance: float
+    n_samples: int
+
+    @property
+    def noise_scale(self) -> float:
+        """σ² / ‖∇F‖²: about the batch size at which a gradient is as much signal as noise."""
+        signal = float(np.square(self.gradient, dtype=np.float64).sum())
+        return self.variance / signal if signal else math.inf if self.variance else 0.0
+
+    @overload
+    def batch_variance(self, batch_size: int) -> float: ...
+    @overload
+    def batch_variance(self, batch_size: Array | list[int]) -> Array: ...
+    def batch_variance(self, batch_size: Any) -> Any:
+        """The mean of ``‖batch's gradient - ∇F‖²``, for one or several batch sizes B.
+
+        It is ``σ² / B * (n - B) / (n - 1)``, as rows are drawn without replacement.
+        """
+        sizes, rows = as_array("batch_size", batch_size), self.n_samples
+        if sizes.dtype.kind not in "iu":
+            raise TypeError(f"batch_size must be an integer or several, not {batch_size!r}")
+        if np.any((sizes < 1) | (sizes > rows)):
+            raise ValueError(f"batch_size must lie in 1 to {rows}, not {batch_size!r}")
+        variance = self.variance / sizes * ((rows - sizes.astype(float)) / max(rows - 1, 1))
+        return variance if sizes.ndim else float(variance)
+
+
+def gradient_stats(objective: Any, x: Any, *, threads: int | None = None) -> GradientStats:
+    """Measure the noise that minibatches would add to the gradient at x.
+
+    A `Linear` takes three compiled passes over its rows. Any other objective is evaluated once on
+    each row. Neither stores the rows' gradients.
+
+    Parameters
+    ----------
+    objective : Linear, Network, or Objective with n_samples
+    x : array
+    threads : int, optional
+
+    Returns
+    -------
+    GradientStats
+        With ``variance``, ``batch_variance(B)``, ``noise_scale`` and ``gradient``.
+
+    Examples
+    --------
+    >>> problem = gd.Linear(np.ones((4, 1)), [-1, -2, -3, -4], intercept=False)
+    >>> stats = gd.gradient_stats(problem, [0.0])  # the rows' gradients are 1, 2, 3 and 4
+    >>> stats.variance, stats.noise_scale, stats.batch_variance(4)
+    (1.25, 0.2, 0.0)
+    """
+    if getattr(objective, "n_samples", None) is None:
+        raise ValueError("gradient_stats needs an objective over rows: give Objective n_samples=")
+    problem, point = locate(objective, x, threads)
+    if isinstance(problem, Linear):
+        variance = linear_variance(problem._native(), point.x, problem._threads)
+    else:
+        variance = _streamed_variance(problem, point.x, objective.n_samples)
+    gradient = point.gradient.astype(problem._dtype).reshape(problem._shape)
+    return GradientStats(gradient, variance, objective.n_samples)
+
+
+def _streamed_variance(objective: BaseObjective, x: Array, rows: int) -> float:
+    """Welford's update, which works with distances from the running mean and so never cancels."""
+    mean, scatter = np.zeros(x.size), 0.0
+    for row in range(rows):
+        distance = objective._evaluate(x, np.array([row], np.int64))[1] - mean
+        mean += distance / (row + 1)
+        scatter += float(np.square(distance).sum()) * row / (row + 1)
+    return scatter / rows

@@ -1,0 +1,193 @@
+"""gdcore's optimizers as methods of `scipy.optimize.minimize`."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gdcore._driver.minimize import minimize
+from gdcore._driver.result import Result
+from gdcore._errors import DivergenceError
+from gdcore._methods.settings import Method, Settings
+from gdcore._objectives.function import Objective
+from gdcore._rules import FirstOrderRule
+from gdcore._types import Array
+
+# SciPy's callers expect a run to end by itself, which a first-order rule otherwise does not.
+_FIRST_ORDER_DEFAULTS = {"epochs": 10_000, "tol": 1e-6}
+_SCIPY_NAMES = {"maxiter": "epochs", "disp": "progress"}
+
+
+def scipy_method(optimizer: Method = "auto") -> Callable[..., Any]:
+    """Wrap an optimizer as a ``method`` for `scipy.optimize.minimize`.
+
+    SciPy's ``args``, ``jac``, ``hess``, ``bounds``, ``tol`` and ``callback`` are honoured, and
+    ``constraints`` are refused. Without ``jac``, the gradient comes from central differences.
+    ``options`` takes ``maxiter``, ``disp`` and any other keyword of `minimize`. A first-order
+    rule defaults to ``maxiter=10_000`` and ``tol=1e-6``.
+
+    Parameters
+    ----------
+    optimizer : rule or "auto"
+        As for `minimize`.
+
+    Returns
+    -------
+    callable
+        A method whose result has ``status`` 0 if it converged, 1 if it stopped short, 2 if it
+        diverged and 99 if the callback raised ``StopIteration``.
+
+    Examples
+    --------
+    >>> import gdcore as gd
+    >>> from scipy.optimize import minimize, rosen, rosen_der
+    >>> method = gd.scipy_method(gd.Adam(lr=0.02))
+    >>> found = minimize(rosen, [-1.2, 1.0], jac=rosen_der, method=method)
+    >>> found.success, found.x.round(2)
+    (True, array([1., 1.]))
+    """
+    return _Method(Settings(optimizer).optimizer)
+
+
+@dataclass(frozen=True)
+class _Method:
+    optimizer: Method
+
+    def __call__(
+        self,
+        fun: Callable[..., Any],
+        x0: Array,
+        *,
+        args: tuple[Any, ...] = (),
+        jac: Callable[..., Any] | None = None,
+        hess: Any = None,
+        hessp: Any = None,
+        bounds: Any = None,
+        constraints: Any = (),
+        callback: Callable[..., Any] | None = None,
+        **options: Any,
+    ) -> Any:
+        if constraints:
+            raise ValueError("constraints are not supported, only bounds")
+        if hessp is not None and hess is None:
+            raise ValueError("hessp is not supported: give hess, or neither")
+        box = _standard_bounds(bounds, x0.size)
+        calls = _Calls(fun, jac, hess, args, box, callback)
+        settings = {
+            **(_FIRST_ORDER_DEFAULTS if isinstance(self.optimizer, FirstOrderRule) else {}),
+            **{_SCIPY_NAMES.get(name, name): v for name, v in options.items() if v is not None},
+        }
+        # A hess that is not callable asks for an estimate, which the methods make unasked.
+        objective = Objective(calls.evaluate, hessian=calls.hessian if callable(hess) else None)
+        try:
+            result = minimize(
+                objective,
+                x0,
+                optimizer=self.optimizer,
+                bounds=box,
+                callback=calls.report if callback else None,
+                **settings,
+            )
+            message, status = result.message, 0 if result.converged else 99 if calls.halted else 1
+        except DivergenceError as error:
+            result, message, status = error.result, str(error), 2
+        return _scipy_result(
+            x=result.x,
+            fun=result.loss,
+            jac=calls.evaluate(result.x)[1],
+            success=status == 0,
+            status=status,
+            message=message,
+            nit=result.epochs,
+            **calls.counts,
+        )
+
+
+def _scipy_result(**fields: Any) -> Any:
+    from scipy.optimize import OptimizeResult
+
+    result: Any = OptimizeResult()
+    result.update(fields)
+    return result
+
+
+def _standard_bounds(bounds: Any, size: int) -> tuple[Array, Array] | None:
+    """From SciPy's `Bounds`, or its (low, high) pair for each parameter. None if none is finite."""
+    from scipy.optimize import Bounds
+
+    if bounds is None:
+        return None
+    if isinstance(bounds, Bounds):
+        low, high = bounds.lb, bounds.ub
+    else:
+        low = np.array([-np.inf if bound is None else bound for bound, _ in bounds], float)
+        high = np.array([np.inf if bound is None else bound for _, bound in bounds], float)
+    if low.shape not in ((1,), (size,)):
+        raise ValueError(f"bounds has {low.size} entries, but x0 has {size}")
+    if np.all(low == -np.inf) and np.all(high == np.inf):
+        return None
+    return np.broadcast_to(low, size), np.broadcast_to(high, size)
+
+
+class _Calls:
+    """The user's functions, called in SciPy's way and counted."""
+
+    def __init__(
+        self,
+        fun: Callable[..., Any],
+        jac: Callable[..., Any] | None,
+        hess: Any,
+        args: tuple[Any, ...],
+        box: tuple[Array, Array] | None,
+        callback: Any,
+    ) -> None:
+        self._fun, self._jac, self._hess, self._args = fun, jac, hess, args
+        self._box, self._callback = box, callback
+        self.counts = {"nfev": 0, "njev": 0, "nhev": 0}
+        self.halted = False
+
+    def evaluate(self, x: Array) -> tuple[float, Array]:
+        value = self._value(x)
+        self.counts["njev"] += 1
+        if self._jac is None:
+            return value, self._difference_gradient(x)
+        return value, np.atleast_1d(self._jac(x.copy(), *self._args))
+
+    def hessian(self, x: Array) -> Any:
+        self.counts["nhev"] += 1
+        return self._hess(x, *self._args)
+
+    def report(self, result: Result) -> bool:
+        try:
+            if self._wants_result:
+                self._callback(intermediate_result=_scipy_result(x=result.x, fun=result.loss))
+            else:
+                self._callback(result.x)
+        except StopIteration:
+            self.halted = True
+        return self.halted
+
+    @cached_property
+    def _wants_result(self) -> bool:
+        return set(inspect.signature(self._callback).parameters) == {"intermediate_result"}
+
+    def _value(self, x: Array) -> float:
+        self.counts["nfev"] += 1
+        return float(np.asarray(self._fun(x.copy(), *self._args)).item())
+
+    def _difference_gradient(self, x: Array) -> Array:
+        """Central differences, cut short at the bounds, beyond which `fun` may be undefined."""
+        steps = np.finfo(x.dtype).eps ** (1 / 3) * np.maximum(np.abs(x), 1)
+        low, high = self._box or (-np.inf, np.inf)
+        below, above = np.maximum(x - steps, low), np.minimum(x + steps, high)
+        gradient, trial = np.zeros_like(x), x.copy()
+        for index in np.flatnonzero(above > below):
+            trial[index] = above[index]
+            rise = self._value(trial)
+            trial[index] = below[index]
+            gradient[index] = (rise - self._value(trial)) / (above[index] - below[index])
+            trial[index] = x[index]
+        return gradient

@@ -1,0 +1,249 @@
+"""Pictures of runs and of gradients. This needs matplotlib: ``pip install "gdcore[plot]"``.
+
+Each function draws on `ax`, or on a new figure, and returns the axes.
+"""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal
+
+import numpy as np
+
+from gdcore import _checks
+from gdcore._data.arrays import as_finite
+from gdcore._diagnostics.gradient_stats import gradient_stats
+from gdcore._driver.minimize import minimize
+from gdcore._driver.result import Result
+from gdcore._errors import DivergenceError
+from gdcore._objectives.function import as_objective
+from gdcore._types import Array
+
+try:
+    from matplotlib import pyplot
+    from matplotlib.axes import Axes
+except ModuleNotFoundError as error:
+    raise ImportError('gdcore.plot needs matplotlib: pip install "gdcore[plot]"') from error
+
+__all__ = ["batch_variance", "losses", "paths"]
+
+_GRID = 120
+_CONTOURS = 16
+_MARGIN = 0.15
+
+
+def losses(
+    results: Result | Mapping[str, Result] | Iterable[Result],
+    *,
+    against: Literal["epochs", "seconds"] = "epochs",
+    optimum: float | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Loss curves, with any validation loss dashed. The axis is logarithmic if they allow it.
+
+    Parameters
+    ----------
+    results : Result, or a dict or list of them
+        A dict's keys label the curves. Otherwise the optimizers' names do.
+    against : "epochs" or "seconds"
+    optimum : float, optional
+        Plot the training loss's distance above this, and no validation loss.
+    ax : matplotlib Axes, optional
+
+    Examples
+    --------
+    >>> bowl = lambda x: (x @ x, 2 * x)
+    >>> runs = [gd.minimize(bowl, [1.0], optimizer=r, epochs=50) for r in (gd.SGD(), gd.Adam())]
+    >>> [line.get_label() for line in gd.plot.losses(runs).lines]
+    ['SGD', 'Adam']
+    """
+    column = {"epochs": "epoch", "seconds": "seconds"}[
+        _checks.choice("against", against, ("epochs", "seconds"))
+    ]
+    floor = 0.0 if optimum is None else _checks.number("optimum", optimum, -np.inf, ends="()")
+    labelled = _labelled(results)
+    ax = _axes(ax)
+    for label, result in labelled:
+        history = result.history
+        (line,) = ax.plot(history[column], history["loss"] - floor, label=label)
+        if optimum is None and "validation_loss" in history:
+            ax.plot(
+                history[column],
+                history["validation_loss"],
+                "--",
+                color=line.get_color(),
+                label=f"{label}, validation",
+            )
+    values = np.concatenate([np.asarray(line.get_ydata()) for line in ax.lines])
+    # Above a known optimum, a value below zero is only rounding.
+    if np.any(values > 0) and (optimum is not None or not np.any(values < 0)):
+        ax.set_yscale("log", nonpositive="mask")
+    ax.set(xlabel=column, ylabel="loss" if optimum is None else "loss above the optimum")
+    ax.legend()
+    return ax
+
+
+def paths(
+    objective: Any,
+    runs: Mapping[str, Any],
+    x0: Any = None,
+    *,
+    limits: tuple[tuple[float, float], tuple[float, float]] | None = None,
+    ax: Axes | None = None,
+    **options: Any,
+) -> Axes:
+    """Paths over the contour map of an objective with two parameters.
+
+    Parameters
+    ----------
+    objective : callable, Objective or Linear
+    runs : dict
+        From a label to an optimizer, which `minimize` runs from `x0`, or to an array of shape
+        (n, 2) of points that were visited. A run that diverges is drawn as far as it was good.
+    x0 : array of two numbers, optional
+    limits : ((left, right), (bottom, top)), optional
+        By default the map holds all the paths.
+    ax : matplotlib Axes, optional
+    **options
+        For `minimize`, such as `epochs`.
+
+    Examples
+    --------
+    >>> valley = lambda x: (x @ (x * [1, 20]), 2 * x * [1, 20])
+    >>> ax = gd.plot.paths(valley, {"descent": gd.SGD(0.04)}, [-3.0, 1.0], epochs=20)
+    >>> ax.lines[0].get_xydata()[:2]
+    array([[-3.  ,  1.  ],
+           [-2.76, -0.6 ]])
+    """
+    if not isinstance(runs, Mapping) or not runs:
+        raise ValueError("runs must be a dict from labels to optimizers or to arrays of points")
+    problem = as_objective(objective)._prepared(np.zeros(2) if x0 is None else x0)
+    if problem._size != 2:
+        raise ValueError(f"a map needs an objective with 2 parameters, not {problem._size}")
+    trails = dict(_trail(label, run, objective, x0, options) for label, run in runs.items())
+    corners = _frame(np.concatenate(list(trails.values()))) if limits is None else limits
+    if (corners := as_finite("limits", corners)).shape != (2, 2):
+        raise ValueError("limits must be ((left, right), (bottom, top))")
+    across, up = (np.linspace(low, high, _GRID) for low, high in corners)
+    with np.errstate(all="ignore"):
+        heights = np.array([[problem._value(np.array([a, b])) for a in across] for b in up])
+    heights = np.ma.masked_invalid(heights)
+    ax = _axes(ax)
+    if heights.count():
+        # Levels that enclose the areas of evenly spaced rings suit a function of any range.
+        shares = np.linspace(0, 1, _CONTOURS + 2)[1:-1] ** 2
+        levels = np.unique(np.quantile(heights.compressed(), shares))
+        ax.contour(across, up, heights, levels, colors="0.8", linewidths=0.8, linestyles="solid")
+    for label, trail in trails.items():
+        ax.plot(*trail.T, ".-", markersize=4, linewidth=1, label=label)
+    ax.set(xlim=corners[0], ylim=corners[1], xlabel="x[0]", ylabel="x[1]")
+    ax.legend()
+    return ax
+
+
+def batch_variance(
+    objective: Any,
+    x: Any,
+    batch_sizes: Iterable[int] | None = None,
+    *,
+    draws: int = 100,
+    seed: int = 0,
+    ax: Axes | None = None,
+) -> Axes:
+    """The variance of a batch's gradient at x against its size: measured, and by the formula.
+
+    A level line marks ‖∇F‖². Batches to the left of where it crosses are mostly noise.
+
+    Parameters
+    ----------
+    objective : Linear, Network, or Objective with n_samples
+    x : array
+    batch_sizes : iterable of int, optional
+        By default the powers of 2 below the number of rows.
+    draws : int
+        The random batches that are measured at each size.
+    seed : int
+    ax : matplotlib Axes, optional
+
+    Examples
+    --------
+    >>> problem = gd.Linear(np.arange(20.0)[:, None], np.ones(20))
+    >>> ax = gd.plot.batch_variance(problem, [0.0, 0.0])
+    >>> ax.lines[1].get_xdata()
+    array([ 1,  2,  4,  8, 16])
+    """
+    stats = gradient_stats(objective, x)
+    rows, draws = stats.n_samples, _checks.integer("draws", draws, 1)
+    if not stats.variance:
+        raise ValueError("every row has the same gradient at x, so there is no variance to plot")
+    if batch_sizes is None:
+        batch_sizes = 2 ** np.arange((rows - 1).bit_length())
+    sizes = np.array([_checks.integer("a batch size", size, 1, rows) for size in batch_sizes])
+    if not sizes.size:
+        raise ValueError("batch_sizes is empty")
+    rng = np.random.default_rng(_checks.integer("seed", seed))
+
+    def squared_error(size: int) -> float:
+        gradient = objective.value_and_grad(x, rng.choice(rows, size, replace=False))[1]
+        return float(np.square(gradient - stats.gradient, dtype=np.float64).sum())
+
+    # A batch of all the rows has no variance, and so no place on these axes.
+    measured = [np.mean([squared_error(b) for _ in range(draws)]) if b < rows else 0 for b in sizes]
+    curve = np.unique(np.geomspace(sizes.min(), sizes.max(), 200).round().astype(int))
+    ax = _axes(ax)
+    ax.plot(curve, stats.batch_variance(curve), label="σ²/B · (n − B)/(n − 1)")
+    ax.plot(sizes, np.array(measured), "o", label="measured")
+    ax.set_xscale("log")
+    ax.set_yscale("log", nonpositive="mask")
+    # At a minimum the line would lie far below, and flatten all else.
+    if stats.noise_scale < 100 * rows:
+        ax.axhline(stats.variance / stats.noise_scale, color="0.5", linestyle=":", label="‖∇F‖²")
+    ax.set(xlabel="batch size B", ylabel="variance of the gradient")
+    ax.legend()
+    return ax
+
+
+def _axes(ax: Axes | None) -> Axes:
+    return pyplot.subplots(layout="constrained")[1] if ax is None else ax
+
+
+def _labelled(results: Any) -> list[tuple[str, Result]]:
+    if isinstance(results, Mapping):
+        pairs = [(str(label), result) for label, result in results.items()]
+    else:
+        pairs = [("", each) for each in ([results] if isinstance(results, Result) else results)]
+    if not pairs or not all(isinstance(result, Result) for _, result in pairs):
+        raise TypeError("results must be a Result, or a dict or list of at least one")
+    return [(label or _optimizer_name(result), result) for label, result in pairs]
+
+
+def _optimizer_name(result: Result) -> str:
+    optimizer = result._state.settings.optimizer
+    return optimizer if isinstance(optimizer, str) else type(optimizer).__name__
+
+
+def _trail(
+    label: str, run: Any, objective: Any, x0: Any, options: dict[str, Any]
+) -> tuple[str, Array]:
+    """The label and the points of one run."""
+    if np.ndim(run):
+        points = as_finite(f"runs[{label!r}]", run)
+        if points.shape[1:] != (2,):
+            raise ValueError(f"runs[{label!r}] must have shape (n, 2), not {points.shape}")
+        return label, points
+    start: Any = as_objective(objective)._prepared(x0)._default_start(0) if x0 is None else x0
+    visited = [np.ravel(start)]
+    try:
+        minimize(
+            objective, x0, optimizer=run, callback=lambda r: visited.append(r.x.ravel()), **options
+        )
+    except DivergenceError:
+        label = f"{label} (diverged)"
+    points = np.array(visited, float)
+    if options.get("bounds") is not None:  # which move a start that lies outside them
+        points[0] = np.clip(points[0], *options["bounds"])
+    return label, points
+
+
+def _frame(points: Array) -> Array:
+    low, high = points.min(axis=0), points.max(axis=0)
+    span = np.where(high > low, high - low, (high - low).max() or 1.0)
+    return np.column_stack([low - _MARGIN * span, high + _MARGIN * span])

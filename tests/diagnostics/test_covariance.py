@@ -1,0 +1,100 @@
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose
+from scipy import sparse
+
+import gdcore as gd
+from tests.likelihoods import LIKELIHOODS
+
+
+def fitted_covariance(problem, x0=None, **options):
+    return gd.covariance(problem, gd.minimize(problem, x0, optimizer=gd.Newton()).x, **options)
+
+
+def design(X):
+    return sm.add_constant(X, prepend=False)
+
+
+@pytest.mark.parametrize("loss", ["logistic", "poisson"])
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+def test_logit_and_poisson(loss, layout):
+    X, y, model, _ = LIKELIHOODS[loss]
+    expected = model(y, design(X)).fit(disp=False).cov_params()
+    assert_allclose(fitted_covariance(gd.Linear(layout(X), y, loss)), expected, rtol=1e-5)
+
+
+def test_softmax_differences_from_the_first_class():
+    X, y, model, _ = LIKELIHOODS["softmax"]
+    matrix = fitted_covariance(gd.Linear(X, y, "softmax"))
+    entry = np.c_[np.arange(35).reshape(7, 5), np.arange(35, 42)]
+    first, others = entry[0], entry[1:]
+    variance = matrix[others, others] + matrix[first, first] - 2 * matrix[others, first]
+    assert_allclose(variance.T**0.5, model(y, design(X)).fit(disp=False).bse, rtol=1e-7)
+    assert_allclose(matrix[entry].sum(axis=0), 0, atol=1e-12)
+
+
+def test_least_squares_on_ill_conditioned_columns():
+    data = sm.datasets.longley.load_pandas()
+    errors = np.diag(fitted_covariance(gd.Linear(data.exog, data.endog))) ** 0.5
+    assert_allclose(errors, sm.OLS(data.endog, design(data.exog)).fit().bse, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("loss", "family"),
+    [
+        ("squared", sm.families.Gaussian()),
+        ("poisson", sm.families.Poisson()),
+        (gd.losses.Tweedie(1.5), sm.families.Tweedie(var_power=1.5)),
+    ],
+)
+def test_weights_offsets_and_dispersion(rng, loss, family):
+    X, offset = rng.normal(size=(200, 3)), rng.normal(size=200) / 3
+    y, weights = rng.poisson(np.exp(X[:, 0] / 2 + offset)), rng.integers(1, 5, size=200)
+    glm = sm.GLM(y, design(X), family, offset=offset, freq_weights=weights)
+    fit = glm.fit(tol=1e-13)
+    expected = np.linalg.inv(-glm.hessian(fit.params, scale=fit.scale, observed=True))
+    problem = gd.Linear(X, y, loss, offset=offset, sample_weight=weights)
+    assert_allclose(fitted_covariance(problem), expected, rtol=1e-5)
+
+
+def test_a_function_is_a_negative_log_likelihood():
+    X, y, *_ = LIKELIHOODS["logistic"]
+    problem = gd.Linear(X, y, "logistic")
+    mean = gd.Objective(problem.value_and_grad, n_samples=len(y))
+
+    def total(x):
+        return tuple(len(y) * part for part in problem.value_and_grad(x))
+
+    for objective in (mean, total):
+        assert_allclose(fitted_covariance(objective, np.zeros(4)), fitted_covariance(problem), 1e-5)
+
+
+def test_l2_is_a_prior_and_settles_a_repeated_column(rng):
+    X = rng.normal(size=(50, 1)) * [1, 1]
+    y = rng.normal(size=50)
+    with pytest.raises(ValueError, match=r"parameter 1.*combination of others"):
+        fitted_covariance(gd.Linear(X, y))
+    matrix = fitted_covariance(gd.Linear(X, y, l2=0.1, intercept=False), dispersion=2)
+    assert_allclose(matrix, 2 * np.linalg.inv(X.T @ X + 5 * np.eye(2)))
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"l1": 0.1}, "kink"),
+        ({"loss": "absolute"}, "kink"),
+        ({"loss": gd.losses.Huber()}, "dispersion="),
+        ({"sample_weight": [0.1] * 3}, "total weight"),
+    ],
+)
+def test_refusals(settings, cause):
+    with pytest.raises(ValueError, match=cause):
+        gd.covariance(gd.Linear([[0.0], [1.0], [2.0]], [0, 1, 1], **settings), [0.5, 0.2])
+
+
+def test_a_maximum_and_a_huge_matrix_are_refused():
+    with pytest.raises(ValueError, match="not a minimum"):
+        gd.covariance(lambda x: (-x @ x, -2 * x), [0.0])
+    with pytest.raises(MemoryError, match="Hessian"):
+        gd.covariance(lambda x: (0.0, x), np.zeros(2_000_000))

@@ -1,0 +1,89 @@
+import numpy as np
+import pytest
+from matplotlib import pyplot
+from numpy.testing import assert_allclose, assert_array_equal
+
+import gdcore as gd
+from tests.functions import barrier, rosenbrock, transformed
+
+
+@pytest.fixture(autouse=True)
+def _figures_are_drawn_and_closed():
+    yield
+    for number in pyplot.get_fignums():
+        pyplot.figure(number).canvas.draw()
+    pyplot.close("all")
+
+
+@pytest.fixture
+def problem(rng):
+    X = rng.normal(size=(100, 1))
+    return gd.Linear(X, X[:, 0] + rng.normal(size=100))
+
+
+def labels(ax):
+    return [text.get_text() for text in ax.get_legend().get_texts()]
+
+
+@pytest.mark.parametrize(("against", "column"), [("epochs", "epoch"), ("seconds", "seconds")])
+def test_losses_draws_the_history(problem, against, column):
+    result = gd.minimize(problem, optimizer=gd.Adam(), epochs=5, validation=problem)
+    ax = gd.plot.losses({"mine": result}, against=against)
+    assert (labels(ax), ax.get_yscale()) == (["mine", "mine, validation"], "log")
+    for line, name in zip(ax.lines, ("loss", "validation_loss"), strict=True):
+        assert_array_equal(line.get_xydata().T, [result.history[column], result.history[name]])
+
+
+def test_negative_losses_are_shown_on_a_linear_axis_or_above_their_optimum():
+    result = gd.minimize(transformed(rosenbrock, constant=-5), [-1.2, 1])
+    assert gd.plot.losses(result).get_yscale() == "linear"
+    ax = pyplot.subplots()[1]
+    assert gd.plot.losses(result, optimum=-5, ax=ax) is ax
+    assert (labels(ax), ax.get_yscale()) == (["auto"], "log")
+    assert_array_equal(ax.lines[0].get_ydata(), result.history["loss"] + 5)
+
+
+def test_paths_of_rules_and_of_given_points(problem):
+    runs = {"descent": gd.SGD(0.1), "mine": [[0, 0], [3, -2]]}
+    ax = gd.plot.paths(problem, runs, epochs=4)
+    descent, mine = (line.get_xydata() for line in ax.lines)
+    assert_array_equal(
+        descent[[0, -1]], [[0, 0], gd.minimize(problem, optimizer=gd.SGD(0.1), epochs=4).x]
+    )
+    assert_array_equal(mine, runs["mine"])
+    assert ax.get_xlim()[1] > 3 > -2 > ax.get_ylim()[0]
+
+
+def test_the_contours_are_level_lines_of_the_objective(problem):
+    (contours,) = gd.plot.paths(problem, {"mine": [[-1, 2], [3, -1]]}).collections
+    for level, path in zip(contours.levels, contours.get_paths(), strict=True):
+        assert_allclose([problem.value_and_grad(x)[0] for x in path.vertices[::20]], level, 1e-2)
+
+
+def test_paths_that_diverge_and_maps_that_leave_the_domain():
+    assert labels(gd.plot.paths(rosenbrock, {"a": gd.SGD(1.0)}, [0, 0], epochs=99)) == [
+        "a (diverged)"
+    ]
+    ax = gd.plot.paths(barrier, {"a": gd.Newton()}, [3, 2], limits=((-1, 4), (-1, 3)))
+    assert (ax.get_xlim(), ax.get_ylim()) == ((-1, 4), (-1, 3))
+
+
+def test_measured_variance_follows_the_formula(problem):
+    ax = gd.plot.batch_variance(problem, [0, 0], [2, 10, 90, 100], draws=1500)
+    formula, measured, signal = ax.lines
+    stats = gd.gradient_stats(problem, [0, 0])
+    assert_allclose(measured.get_ydata(), stats.batch_variance([2, 10, 90, 100]), rtol=0.15)
+    assert_array_equal(formula.get_ydata(), stats.batch_variance(formula.get_xdata()))
+    assert_allclose(signal.get_ydata(), stats.gradient @ stats.gradient)
+
+
+def test_a_refusal_leaves_no_empty_figure(problem):
+    with pytest.raises(TypeError, match="results"):
+        gd.plot.losses([])
+    with pytest.raises(ValueError, match="2 parameters, not 3"):
+        gd.plot.paths(rosenbrock, {"a": "auto"}, np.zeros(3))
+    with pytest.raises(ValueError, match=r"shape \(n, 2\)"):
+        gd.plot.paths(problem, {"a": [1, 2, 3]})
+    with pytest.raises(ValueError, match="at most 100"):
+        gd.plot.batch_variance(problem, [0, 0], [101])
+    assert not pyplot.get_fignums()

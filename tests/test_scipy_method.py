@@ -1,0 +1,110 @@
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.optimize import Bounds, LinearConstraint, minimize, rosen, rosen_der, rosen_hess
+
+import gdcore as gd
+from tests.functions import rosenbrock
+
+START = [-1.2, 1.0]
+
+
+def run(optimizer="auto", fun=rosen, **arguments):
+    arguments.setdefault("jac", rosen_der)
+    return minimize(fun, START, method=gd.scipy_method(optimizer), **arguments)
+
+
+@pytest.mark.parametrize("optimizer", ["auto", gd.Newton(), gd.Adam(0.02)])
+@pytest.mark.parametrize("arguments", [{}, {"jac": None}, {"fun": rosenbrock, "jac": True}])
+def test_rosenbrock(optimizer, arguments):
+    found = run(optimizer, **arguments)
+    assert (found.success, found.status) == (True, 0)
+    assert_allclose(found.x, 1, atol=2e-3)
+    assert found.fun == rosen(found.x)
+    assert_allclose(found.jac, rosen_der(found.x), atol=1e-6)
+
+
+def test_the_steps_are_those_of_minimize():
+    with pytest.warns(gd.ConvergenceWarning):
+        found = run(gd.Adam(0.1), options={"maxiter": 7, "disp": False})
+    assert (found.success, found.status, found.nit) == (False, 1, 7)
+    assert_array_equal(found.x, gd.minimize(rosenbrock, START, optimizer=gd.Adam(0.1), epochs=7).x)
+
+
+def test_tol():
+    assert run(gd.Adam(0.02), tol=1e-2).nit < run(gd.Adam(0.02)).nit
+
+
+def test_args_and_counts():
+    calls = {"nfev": 0, "njev": 0, "nhev": 0}
+
+    def counted(name, function):
+        def shifted(x, shift):
+            calls[name] += 1
+            return function(x - shift)
+
+        return shifted
+
+    fun, jac, hess = map(counted, calls, (rosen, rosen_der, rosen_hess))
+    found = run(fun=fun, jac=jac, hess=hess, args=(1.0,))
+    assert_allclose(found.x, 2)
+    assert {name: found[name] for name in calls} == calls
+    assert found.nhev > 0
+
+
+@pytest.mark.parametrize("optimizer", ["auto", gd.Adam(0.02)])
+@pytest.mark.parametrize("jac", [rosen_der, None])
+@pytest.mark.parametrize("bounds", [[(None, 0.5), (None, None)], Bounds(-2, [0.5, np.inf])])
+def test_bounds_hold_at_every_evaluation(optimizer, jac, bounds):
+    def fun(x):
+        assert x[0] <= 0.5
+        return rosen(x)
+
+    assert_allclose(run(optimizer, fun, jac=jac, bounds=bounds).x, [0.5, 0.25], atol=1e-4)
+
+
+def test_bounds_that_are_all_infinite_are_none():
+    assert run(gd.Newton(), bounds=[(None, None)] * 2).success
+
+
+def test_both_kinds_of_callback():
+    points, values = [], []
+
+    def watch(intermediate_result):
+        values.append(intermediate_result.fun)
+        if len(values) == 3:
+            raise StopIteration
+
+    assert run(callback=points.append).nit == len(points)
+    found = run(callback=watch)
+    assert (found.success, found.status, found.nit) == (False, 99, 3)
+    assert values == [rosen(x) for x in points[:3]]
+
+
+def test_divergence_is_a_status():
+    found = run(gd.SGD(1.0))
+    assert (found.success, found.status) == (False, 2)
+    assert np.isfinite(found.x).all()
+
+
+def test_a_method_can_be_sent_to_another_process():
+    method = gd.scipy_method(gd.Adam())
+    assert pickle.loads(pickle.dumps(method)) == method
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"constraints": {"type": "eq", "fun": np.sum}}, "constraints"),
+        ({"constraints": LinearConstraint([1, 1], 0, 1)}, "constraints"),
+        ({"hessp": np.multiply}, "hessp"),
+        ({"bounds": [(0, 1)] * 3}, "bounds has 3"),
+        ({"options": {"gtol": 1e-3}}, "gtol"),
+        ({"optimizer": "adam"}, "optimizer"),
+    ],
+)
+def test_refusals(arguments, cause):
+    with pytest.raises((ValueError, TypeError), match=cause):
+        run(**arguments)
