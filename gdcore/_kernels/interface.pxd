@@ -121,6 +121,42 @@ cdef struct Function:
     const int64_t* every_row  # passed for a full batch; null if the function has no rows
 
 
+# Surveys: all their arrays are float64, but for the matrix's values if `single`
+
+cdef enum SurveyKind:
+    GRADIENT, JUDGE, MOMENTS, NORMS, GRAMS
+
+cdef enum:
+    PANEL = 8  # a Gram matrix is padded to a multiple of this
+
+cdef struct Survey:
+    Matrix matrix
+    bint single
+    int64_t longest  # the most values stored in a row
+    Targets targets
+    double width  # to which the loss's kink is rounded; 0 for the loss itself
+    const void* x
+    const void* scores  # a line of scores runs from these to `target`, at a length of 1
+    const void* target
+    double length
+    const void* shift
+    const int64_t* shifted  # the columns whose shift is not zero
+    int64_t shifted_count
+    const int64_t* rows  # null for 0, 1, 2 and so on
+    int64_t count
+    const void* factors  # (sets, count)
+    int64_t sets
+    void* by_row  # what the survey finds for each row
+
+cdef struct Lasso:  # a quadratic, by its matrix and its gradient at x, plus Σ bound · |x|
+    int64_t size
+    const double* matrix
+    const double* bound
+    double damping
+    double* x
+    double* gradient
+
+
 # Runs
 
 cdef enum Shuffle:
@@ -203,6 +239,10 @@ cdef struct Kernels:
     void (*bind_linear)(Linear* linear) noexcept nogil
     Status (*gradient_variance)(Job* job, const void* x, double* variance) noexcept nogil
     void (*bind_function)(Function* function) noexcept nogil
+
+    # Only the float64 table has these.
+    Status (*run_survey)(Job* job, SurveyKind kind, const Survey* survey, double* out) noexcept nogil
+    double (*descend_coordinates)(const Lasso* lasso, int rounds) noexcept nogil
 
     void (*order_rows)(const Partition* partition, int64_t epoch, int64_t* order) noexcept nogil
     int64_t (*batch_start)(const Partition* partition, int64_t batch) noexcept nogil

@@ -44,6 +44,14 @@ include "linear.pyx"
 include "variance.pyx"
 include "function.pyx"
 
+include "surveys/losses.pyx"
+include "surveys/gradient.pyx"
+include "surveys/shifted.pyx"
+include "surveys/moments.pyx"
+include "surveys/gram.pyx"
+include "surveys/survey.pyx"
+include "lasso.pyx"
+
 
 cdef void fill "gdk_fill"(Kernels* table) noexcept nogil:
     table.itemsize = sizeof(real)
@@ -61,6 +69,10 @@ cdef void fill "gdk_fill"(Kernels* table) noexcept nogil:
     table.bind_linear = bind_linear
     table.gradient_variance = gradient_variance
     table.bind_function = bind_function
+
+    if sizeof(real) == 8:
+        table.run_survey = run_survey
+        table.descend_coordinates = descend_coordinates
 
     table.order_rows = order_rows
     table.batch_start = batch_start

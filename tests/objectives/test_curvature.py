@@ -1,0 +1,100 @@
+import numpy as np
+import pytest
+from scipy import sparse
+
+import gdcore as gd
+from gdcore._binding.surveys import Surveyor
+from gdcore._objectives.curvature import hessian, widen
+from tests import reference
+
+SMOOTH = [loss for loss in reference.LOSSES if gd.losses._resolve(loss)._smooth]
+LAYOUTS = ["dense", "csr32", "csr64"]
+
+
+def laid_out(X, layout):
+    if layout == "dense":
+        return X
+    X = sparse.csr_array(X)
+    if layout == "csr64":
+        X.indices, X.indptr = X.indices.astype(np.int64), X.indptr.astype(np.int64)
+    return X
+
+
+def differences(gradient, x, step=1e-6):
+    return np.array(
+        [(gradient(x + e) - gradient(x - e)) / (2 * step) for e in step * np.eye(len(x))]
+    )
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("layout", ["dense", "csr32"])
+@pytest.mark.parametrize("loss", SMOOTH, ids=str)
+def test_hessian_is_the_derivative_of_the_gradient(loss, layout, intercept, rng):
+    X = rng.normal(size=(70, 5)) * (rng.random((70, 5)) < 0.6)
+    y = reference.targets(loss, 70, rng)
+    options = {
+        "l2": 0.3,
+        "intercept": intercept,
+        "sample_weight": rng.integers(0, 4, 70),
+        "offset": rng.normal(size=(70, 3) if loss == "softmax" else 70),
+    }
+    plain = reference.Linear(X, y, loss, **options)
+    x = 0.3 * rng.normal(size=plain.size)
+    found = hessian(gd.Linear(laid_out(X, layout), y, loss, **options), x)
+    expected = differences(lambda x: plain.value_and_grad(x)[1], x)
+    np.testing.assert_allclose(found, expected, atol=1e-7)
+    assert (found == found.T).all()
+
+
+def test_hessian_keeps_negative_curvature(rng):
+    X, y = rng.normal(size=(50, 3)), rng.gamma(2.0, 1.0, 50)
+    linear, x = gd.Linear(X, y, gd.losses.Tweedie(3)), np.array([0.1, 0.2, 0.3, 2.5])
+    found = hessian(linear, x)
+    np.testing.assert_allclose(
+        found, differences(lambda x: linear.value_and_grad(x)[1], x), atol=1e-8
+    )
+    assert np.linalg.eigvalsh(found)[0] < 0
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(("columns", "filled"), [(1, 1), (7, 0.5), (8, 1), (24, 0.9), (130, 0.03)])
+def test_surveys_agree_with_numpy(columns, filled, layout, dtype, isa, rng):
+    X = (rng.normal(size=(1500, columns)) * (rng.random((1500, columns)) < filled)).astype(dtype)
+    y = reference.targets("softmax", 1500, rng)
+    linear = gd.Linear(laid_out(X, layout), y, "softmax")
+    surveyor = Surveyor(linear._X, widen(linear._targets), 2)
+
+    x = rng.normal(size=3 * (columns + 1))
+    sums, gradient, _ = surveyor.gradient(x, 0.0)
+    value, expected = reference.Linear(X, y, "softmax").value_and_grad(x)
+    assert sums[0] / 1500 == pytest.approx(value, rel=1e-13)
+    np.testing.assert_allclose(gradient / 1500, expected, atol=1e-14)
+
+    shift = np.zeros(columns + 1)
+    shift[:-1:50] = 0.1
+    A = np.c_[X, np.ones(1500)] - shift
+    rows, factors = np.sort(rng.choice(1500, 999, replace=False)), rng.random((2, 999))
+    moments = [factors @ A[rows], factors @ A[rows] ** 2]
+    np.testing.assert_allclose(surveyor.moments(shift, rows, factors), moments, atol=1e-11)
+    grams = [A[rows].T * factor @ A[rows] for factor in factors]
+    np.testing.assert_allclose(surveyor.grams(shift, rows, factors), grams, atol=1e-11)
+    scale = rng.random(columns + 1)
+    np.testing.assert_allclose(surveyor.norms(shift, scale), A**2 @ scale, rtol=1e-13)
+
+
+@pytest.mark.parametrize(
+    "loss", ["hinge", "absolute", gd.losses.Quantile(0.8), gd.losses.Huber(0.7)], ids=str
+)
+def test_a_rounded_loss_bounds_the_true_one(loss, isa, rng):
+    """The true loss less the slack is a tangent, and so lies below that loss everywhere."""
+    X, y = rng.normal(size=(200, 2)), reference.targets(loss, 200, rng)
+    linear, plain = gd.Linear(X, y, loss), reference.Linear(X, y, loss)
+    surveyor, x = Surveyor(X, linear._targets, 1), rng.normal(size=3)
+    (_, true, slack), gradient, _ = surveyor.gradient(x, 0.1)
+    assert true / 200 == pytest.approx(plain.value_and_grad(x)[0])
+    slopes = differences(lambda x: surveyor.gradient(x, 0.1)[0][0], x)
+    np.testing.assert_allclose(gradient, slopes, atol=1e-6)
+    assert slack > 0
+    for step in rng.normal(size=(200, 3)) * 10 ** rng.uniform(-3, 1, (200, 1)):
+        assert (true - slack + gradient @ step) / 200 <= plain.value_and_grad(x + step)[0]
