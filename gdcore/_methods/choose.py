@@ -4,13 +4,14 @@ import dataclasses
 from collections.abc import Callable
 
 from gdcore import _limits, schedules
-from gdcore._methods import bounded, newton, quasi_newton
+from gdcore._methods import auto, bounded, newton, quasi_newton
 from gdcore._methods.first_order import FirstOrder
 from gdcore._methods.iterative import Iterative
 from gdcore._methods.protocol import History, Memory, Progress, Runner, Solver
 from gdcore._methods.settings import Settings
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.function import Objective
+from gdcore._objectives.linear import Linear
 from gdcore._objectives.second_order import require_room_for_hessian, require_smooth
 from gdcore._rules import FirstOrderRule, Newton
 from gdcore._types import Array
@@ -38,6 +39,8 @@ def _automatic(objective: BaseObjective, settings: Settings) -> _Solve:
         require_smooth(objective, '"auto" with bounds', f"use {_FIRST_ORDER}")
         _require_room_for_vectors(objective, bounded.VECTORS)
         return lambda x, memory: bounded.solve(objective, x, tol, memory, limits)
+    if isinstance(objective, Linear):
+        return lambda x, memory: auto.solve(objective, x, tol, memory)
     if isinstance(objective, Objective) and objective._hessian:
         return _newton(objective, settings, Newton())
     require_smooth(objective, '"auto" on this kind of objective', f"use {_FIRST_ORDER}")

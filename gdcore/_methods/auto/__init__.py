@@ -1,0 +1,24 @@
+"""``optimizer="auto"`` for a `Linear`.
+
+`loop` runs a `descent` until `stopping` is satisfied. Each step takes its direction from an
+estimate of the Hessian (`metrics`, `row_space`), which `plan` picks by cost, and corrects it by
+`quasi_newton` or, under L1, by `lasso`. `rounding` makes kinked losses smooth. Only `passes`
+touches the rows.
+"""
+
+from gdcore._methods.auto.loop import descend
+from gdcore._methods.auto.passes import Passes
+from gdcore._methods.protocol import Memory, Solver
+from gdcore._objectives.linear import Linear
+from gdcore._types import Array
+
+__all__ = ["solve"]
+
+
+def solve(linear: Linear, x: Array, tol: float | None, memory: Memory) -> Solver:
+    """Minimize from `x`, or go on from `memory` if that was left by the same objective."""
+    # A Linear's weights have a mean of 1.
+    passes = Passes(
+        linear._X, linear._targets, linear._intercept, linear.n_samples, linear._threads
+    )
+    return descend(passes, linear._l2, linear._l1, x, tol, memory)

@@ -1,0 +1,122 @@
+"""Runs the descent until it can say how it ended."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from gdcore._methods.auto import stopping
+from gdcore._methods.auto.baseline import Baseline, fit_baseline
+from gdcore._methods.auto.descent import Descent
+from gdcore._methods.auto.passes import Passes
+from gdcore._methods.auto.problem import Problem
+from gdcore._methods.auto.rounding import KINKED, next_width
+from gdcore._methods.protocol import Iterate, Memory, Solver, Verdict
+from gdcore._objectives.curvature import to_table
+from gdcore._types import Array
+
+MOST_FAILURES = 3
+SLOW = 15  # steps at one width, after which ill-conditioning is suspected
+
+
+def descend(
+    passes: Passes, l2: float, l1: float, x: Array, tol: float | None, memory: Memory
+) -> Solver:
+    """`solve`, for rows that are reached through `passes` wherever they are."""
+    facts = passes.facts
+    # Trial steps may overflow, which the line search takes for "too far".
+    with np.errstate(all="ignore"):
+        problem = Problem(passes, l2, l1)
+        baseline = fit_baseline(passes)
+        descent = Descent(problem, baseline, to_table(x, facts.outputs, facts.columns), memory)
+        state = descent.state
+        outcome = _review(descent, baseline, tol) if state.steps else None
+    while not isinstance(outcome, Verdict):
+        with np.errstate(all="ignore"):
+            if outcome:
+                outcome()
+            descent.advance(1e-6 * stopping.target_gap(descent, baseline, None))
+            outcome = _review(descent, baseline, tol)
+            x = problem.to_x(state.answer)
+        state.save(memory)
+        yield Iterate(
+            x, state.loss, state.length, outcome if isinstance(outcome, Verdict) else None
+        )
+    return outcome
+
+
+def _review(
+    descent: Descent, baseline: Baseline, tol: float | None
+) -> Verdict | Callable[[], None]:
+    """How the run ends, or what must be done before its next step."""
+    state, point = descent.state, descent.point
+    target = stopping.target_gap(descent, baseline, tol)
+    # The gap is the rounded problem's plus the slack, so a wide rounding is solved only roughly.
+    goal = max(target - point.slack, 0.3 * point.slack, 0.2 * target)
+    gap, estimate = stopping.gap_bound(descent), stopping.gap_estimate(descent)
+    if estimate <= goal < gap and stopping.is_current(descent, goal):
+        gap = estimate
+
+    narrower = point.width and (gap + point.slack > target or descent.facts.loss not in KINKED)
+    if gap <= goal and narrower:
+        return partial(descent.set_width, next_width(descent.facts, point, target))
+    if (gap <= goal or len(state.values) % SLOW == 0) and stopping.needs_qr(descent, goal):
+        return partial(descent.refresh, "qr")
+    if gap <= goal and (tol is not None or not stopping.worth_polishing(descent, target)):
+        return _conclude(descent, baseline)
+    if state.failures >= MOST_FAILURES:
+        if state.gain + point.slack <= target:
+            return _conclude(descent, baseline)
+        return Verdict(
+            False,
+            f"{_name(descent)} could make no more progress, short of the tolerance: rounding "
+            "errors outweigh what is left to gain. Raise tol or l2",
+        )
+    return partial(descent.keep_up, doubted=estimate <= goal)
+
+
+def _conclude(descent: Descent, baseline: Baseline) -> Verdict:
+    problem, facts, point = descent.problem, descent.facts, descent.point
+    if baseline.unbounded and facts.intercept:
+        return Verdict(
+            False,
+            f"every row has the same y, so the {facts.loss} loss has no minimum: "
+            "it falls for ever as the intercept grows",
+        )
+    if (
+        facts.loss in ("logistic", "softmax")
+        and not (problem.l2 or problem.l1)
+        and point.loss < 0.1 * descent.state.first_loss
+        and not problem.passes.misclassified(point.raw)
+    ):
+        return Verdict(
+            False,
+            "the classes are separable, so without a penalty the loss has no minimum: it falls "
+            f"for ever as the weights grow. {_name(descent)} stopped at weights that classify "
+            "every row; set l2 to get a unique optimum",
+        )
+    if stopping.is_lost_in_float32(descent, baseline):
+        return Verdict(
+            False,
+            f"{_name(descent)} reached the optimum, but float32 cannot hold it: its terms are "
+            "large and cancel. Convert X to float64, centre its columns, or raise l2",
+        )
+    return Verdict(True, f"{_name(descent)} reached the optimum")
+
+
+def _name(descent: Descent) -> str:
+    state = descent.state
+    rows = "" if state.sample == descent.facts.rows else f" from about {state.sample:,} rows"
+    if state.kind == "diagonal":
+        method = "L-BFGS on standardized columns"
+    elif descent.exact:
+        method = "Newton's method" + {"qr": " by QR", "rows": " in the rows' space"}.get(
+            state.kind, ""
+        )
+    elif descent.sharp:
+        method = f"L-BFGS with a Hessian{rows}"
+    else:
+        method = f"L-BFGS with a Hessian for each class{rows}"
+    notes = ["proximal for L1"] * bool(descent.problem.l1)
+    notes += ["with the loss's kink rounded off in stages"] * bool(state.width)
+    return f"{method} ({', '.join(notes)})" if notes else method
