@@ -31,7 +31,7 @@ cdef void survey_targets(Objective* self) noexcept nogil:
 
 
 cdef bint targets_fit(const Objective* self) noexcept nogil:
-    cdef const char* loss = self.loss
+    cdef const char* loss = &self.loss[0]
     cdef int64_t last_class = max(self.linear.targets.outputs - 1, 1)
     if named(loss, "softmax") or named(loss, "hinge") or named(loss, "squared_hinge"):
         return self.whole and self.lowest >= 0 and self.highest <= last_class
