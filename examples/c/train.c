@@ -58,7 +58,8 @@ static void linear_model(void) {
 }
 
 int main(void) {
-    printf("gdcore %s\n", gd_version());
+    if (!gd_instruction_set()) check(GD_BAD_ISA);
+    printf("gdcore %s on %s\n", gd_version(), gd_instruction_set());
     own_loop();
     linear_model();
     return 0;

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import gdcore as gd
+from gdcore._binding import core
 from tests.c.programs import EXAMPLES, ask, build, needs, needs_compiler, run
 
 
@@ -17,7 +18,8 @@ from tests.c.programs import EXAMPLES, ask, build, needs, needs_compiler, run
 def test_c_example_gets_pythons_bits(options, tmp_path):
     flags = ask("--cflags", "--libs", *options).split()
     printed = run(build(EXAMPLES / "c" / "train.c", tmp_path, flags)).splitlines()
-    assert printed[:2] == [f"gdcore {gd.__version__}", "minimum: 1.00 1.00"]
+    assert printed[0] == f"gdcore {gd.__version__} on {core.instruction_set()}"
+    assert printed[1] == "minimum: 1.00 1.00"
 
     up, across = np.subtract(np.divmod(np.arange(400), 20), 10)
     X = np.column_stack([across, up]).astype(np.float32) / 8

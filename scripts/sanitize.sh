@@ -1,0 +1,41 @@
+#!/usr/bin/env bash
+# Runs the kernels' tests, the C programs included, with bounds checks, ASan and UBSan. Needs gcc.
+source "$(dirname "$0")/common.sh"
+export CC=gcc CXX=g++
+
+step_build() {
+    GDCORE_SANITIZE=1 build_wheel sanitize "$PYTHON"
+    install_wheel sanitize "$PYTHON"
+    local library needed
+    for library in sanitize/venv/lib/*/site-packages/gdcore/{lib/libgdcore,_binding/core*}.so; do
+        needed=$(nm --dynamic --undefined-only "$library")
+        contains "$needed" __asan_report_load
+        contains "$needed" __ubsan_handle_out_of_bounds_abort
+    done
+}
+
+step_c() {
+    enter_tests
+    local program flags
+    read -ra flags < <(sanitized_python -m gdcore --cflags --libs)
+    for program in examples/c/train.c tests/c/misuse.c; do
+        gcc -fsanitize=address,undefined "$program" "${flags[@]}" -o program
+        ./program # with leak detection, which Python itself would not pass
+    done
+}
+
+step_python() {
+    enter_tests
+    # pytest must leave the file descriptors alone, or a report would be lost with the process.
+    CFLAGS=-fsanitize=address,undefined \
+        sanitized_python -m pytest -q --capture=sys "${KERNEL_TESTS[@]}" -k "not examples"
+}
+
+sanitized_python() {
+    # ASan looks for the C++ runtime at its start, and SciPy would load it too late.
+    LD_PRELOAD="$(gcc -print-file-name=libasan.so) $(gcc -print-file-name=libstdc++.so)" \
+    ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \
+    PYTHONMALLOC=malloc "$WORK/sanitize/venv/bin/python" "$@"
+}
+
+run_steps "build c python" "$@"
