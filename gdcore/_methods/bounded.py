@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gdcore._methods.diagonal import first_diagonal, other_diagonals, secant_pair, update_diagonal
+from gdcore._methods.line_search import rounding_error
 from gdcore._methods.protocol import Iterate, Memory, Solver, Verdict
 from gdcore._methods.stopping import CALM_STEPS, CONVERGED, StoppingTest, begin, signed
 from gdcore._objectives.base import BaseObjective
@@ -33,6 +34,11 @@ class _Box(NamedTuple):
         """The same point, less the part of its gradient that presses against a bound."""
         held = np.where(point.gradient > 0, point.x <= self.low, point.x >= self.high)
         return point._replace(gradient=np.where(held, 0.0, point.gradient))
+
+    def target(self, point: Point, diagonal: Array) -> Array:
+        """Where a gradient step in the units of `diagonal` leads."""
+        with np.errstate(all="ignore"):
+            return np.clip(point.x - diagonal * point.gradient, self.low, self.high)
 
 
 def solve(
@@ -61,7 +67,10 @@ def solve(
         with np.errstate(all="ignore"):
             diagonals = [memory["diagonal"], *other_diagonals(box.free(point), memory["changes"])]
         if memory["checks"] == len(diagonals):
-            return signed(_NAME, run.conclude(point))
+            verdict = signed(_NAME, run.conclude(point))
+            if verdict.converged and (last := run.touch_bounds(point, np.fmax.reduce(diagonals))):
+                yield Iterate(last.x, last.loss, 1.0, verdict)
+            return verdict
         point = yield from run.stretch(point, diagonals[memory["checks"]])
     return signed(_NAME, CONVERGED)
 
@@ -109,8 +118,24 @@ class _Run:
             return CONVERGED
         diagonal = self.memory["diagonal"]
         with np.errstate(all="ignore"):
-            target = np.clip(point.x - diagonal * point.gradient, self.box.low, self.box.high)
-            return self.test.stalled(point, target - point.x, diagonal**-0.5)
+            step = self.box.target(point, diagonal) - point.x
+            return self.test.stalled(point, step, diagonal**-0.5)
+
+    def touch_bounds(self, point: Point, diagonal: Array) -> Point | None:
+        """Put the parameters that have all but reached a bound exactly on it, if there are any.
+
+        A shortened step leaves them a gap that is too small for the loss to show, and so for
+        SciPy's line search to close. Users tell which bounds hold by equality.
+        """
+        target = self.box.target(point, diagonal)
+        x = np.where((target == self.box.low) | (target == self.box.high), target, point.x)
+        if np.array_equal(x, point.x):
+            return None
+        last = probe(self.objective, x)
+        if not (last.finite and last.loss <= point.loss + rounding_error(point)):
+            return None
+        self.memory.update(loss=last.loss, origin=last.x)
+        return last
 
     def _is_negligible(self, before: Point, after: Point, diagonal: Array) -> bool:
         gain = before.loss - after.loss
