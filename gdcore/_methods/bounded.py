@@ -38,7 +38,8 @@ class _Box(NamedTuple):
     def target(self, point: Point, diagonal: Array) -> Array:
         """Where a gradient step in the units of `diagonal` leads."""
         with np.errstate(all="ignore"):
-            return np.clip(point.x - diagonal * point.gradient, self.low, self.high)
+            free: Array = point.x - diagonal * point.gradient
+        return free.clip(self.low, self.high)
 
 
 def solve(

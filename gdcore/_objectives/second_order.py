@@ -4,6 +4,7 @@ import numpy as np
 
 from gdcore import _limits
 from gdcore._data.arrays import as_floats
+from gdcore._objectives import curvature
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.differences import Point, difference_hessian
 from gdcore._objectives.function import Objective
@@ -11,6 +12,7 @@ from gdcore._objectives.linear import Linear
 from gdcore._types import Array
 
 _MATRICES = 4  # held at once: the Hessian, its factors and LAPACK's workspace
+_SUMMED_EPS = 16 * float(np.finfo(np.float64).eps)  # of a sum over rows, in float64
 
 
 def require_smooth(objective: BaseObjective, purpose: str, remedy: str) -> None:
@@ -26,6 +28,8 @@ def require_room_for_hessian(objective: BaseObjective, remedy: str) -> None:
 
 def hessian_at(objective: BaseObjective, point: Point) -> Array:
     """A new, symmetric float64 matrix."""
+    if isinstance(objective, Linear):
+        return curvature.hessian(objective, point.x)
     if not (isinstance(objective, Objective) and objective._hessian):
         return difference_hessian(objective, point)
     size, shape = objective._size, objective._shape
@@ -40,6 +44,8 @@ def hessian_at(objective: BaseObjective, point: Point) -> Array:
 
 def hessian_precision(objective: BaseObjective) -> float:
     """The relative error of the entries that `hessian_at` gives."""
+    if isinstance(objective, Linear):
+        return _SUMMED_EPS
     eps = float(np.finfo(objective._dtype).eps)
     return eps if isinstance(objective, Objective) and objective._hessian else eps ** (2 / 3)
 
