@@ -14,7 +14,9 @@ cd "$WORK"
 run_steps() {
     local all=$1 step start
     shift
-    for step in ${*:-$all}; do
+    # shellcheck disable=SC2086
+    (($#)) || set -- $all
+    for step; do
         declare -F "step_$step" >/dev/null || fail "there is no step '$step'; the usual ones are: $all"
         echo "== $(basename "$0") $step"
         start=$SECONDS

@@ -7,7 +7,7 @@ step_lint() {
     cd "$ROOT"
     PATH=$WORK/linters/bin:$PATH
     actionlint
-    shellcheck --external-sources --source-path=scripts scripts/*.sh
+    shellcheck --external-sources --source-path=scripts scripts/{*.sh,test,demo} .ci/run
 }
 
 step_targets() {

@@ -19,5 +19,4 @@ jobs:
         with:
           python-version: "3.11"
       - uses: mamba-org/setup-micromamba@v2
-      # It installs system packages, so it runs as root.
-      - run: sudo --preserve-env env "PATH=$PATH" .ci/run
+      - run: bash .ci/run
