@@ -1,10 +1,11 @@
 """Fitted models. They hold no training data."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from gdcore._cluster.collections import is_dask, map_rows
 from gdcore._data.features import read_features
 from gdcore._data.tables import Columns
 from gdcore._data.targets import read_offset
@@ -44,8 +45,11 @@ class Model:
     def decision_function(self, X: Any, offset: Any = None) -> Array:
         """The scores: one for each row, or for softmax one for each row and class.
 
-        A model that was fitted with an `offset` needs one here.
+        A model that was fitted with an `offset` needs one here. Like `predict` and
+        `predict_proba`, this answers a Dask collection with a lazy Dask array.
         """
+        if is_dask(X):
+            return cast(Array, map_rows(self.decision_function, X, offset=offset))
         schema = self._schema
         matrix, _ = read_features(X, schema.columns)
         rows, width = matrix.shape
@@ -60,6 +64,8 @@ class Model:
 
     def predict(self, X: Any, offset: Any = None) -> Array:
         """The mean for a regression, and the label for classes."""
+        if is_dask(X):
+            return cast(Array, map_rows(self.predict, X, offset=offset))
         scores = self.decision_function(X, offset)
         if self._schema.outputs > 1:
             return np.asarray(scores.argmax(axis=1))
@@ -73,6 +79,8 @@ class Model:
 
         if self._schema.loss._name not in ("logistic", "softmax"):
             raise ValueError(f"the loss {self._schema.loss!r} gives no probabilities")
+        if is_dask(X):
+            return cast(Array, map_rows(self.predict_proba, X, offset=offset))
         scores = self.decision_function(X, offset)
         if scores.ndim == 1:
             return np.asarray(expit(np.column_stack([-scores, scores])))

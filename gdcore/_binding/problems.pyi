@@ -5,6 +5,7 @@ from gdcore._data.targets import Targets
 from gdcore._types import Array, Matrix
 
 class NativeProblem:
+    def penalize(self, count: int, l2: float, l1: float) -> None: ...
     def evaluate(
         self, x: Array, rows: Array | None, gradient: Array | None, threads: int
     ) -> tuple[float, float]: ...

@@ -59,6 +59,10 @@ cdef class NativeProblem:
     cdef int attach(self, Call call) except -1:
         return 0
 
+    def penalize(self, int64_t count, double l2, double l1):
+        """Put the penalties, and a rule's weight decay, on just the first `count` parameters."""
+        self.problem.penalized, self.problem.l2, self.problem.l1 = count, l2, l1
+
     def evaluate(self, x, rows, gradient, int threads):
         """The mean loss over `rows`, or all if None, and the penalties.
 

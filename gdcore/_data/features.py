@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from gdcore._cluster.collections import is_dask
 from gdcore._data.arrays import as_finite
 from gdcore._data.sparse import as_csr, is_sparse
 from gdcore._data.tables import Columns, is_table
@@ -10,6 +11,8 @@ from gdcore._types import Matrix
 
 def read_features(X: Any, columns: Columns | None = None) -> tuple[Matrix, Columns | None]:
     """The matrix and, if X is a table, its coding: `columns` where given, and else its own."""
+    if is_dask(X):
+        raise TypeError("only Linear takes a Dask collection for X; if it fits, pass X.compute()")
     if is_table(X):
         columns = columns or Columns.of(X)
         return columns.encode(X), columns

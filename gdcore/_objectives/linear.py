@@ -1,11 +1,13 @@
 """`Linear`."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from gdcore import _checks, _limits, losses
 from gdcore._binding.problems import LinearProblem
+from gdcore._binding.variance import linear_variance
 from gdcore._models import LinearModel
 from gdcore._objectives.supervised import Supervised
 from gdcore._types import Array
@@ -22,7 +24,8 @@ class Linear(Supervised):
     X : array, sparse matrix or DataFrame of shape (n, d)
         float32 is computed in float32, and all else in float64. A C-ordered float array and a
         canonical CSR matrix are not copied, so leave them unchanged while the objective is in
-        use. A DataFrame's ``category`` columns are one-hot coded.
+        use. A DataFrame's ``category`` columns are one-hot coded. A Dask array or DataFrame stays
+        on its workers, and the other arrays may then be Dask's too.
     y : array of shape (n,)
         Two classes are 0 and 1, -1 and 1, or booleans; "logistic" also takes probabilities.
         "softmax" takes 0 to K - 1.
@@ -79,6 +82,16 @@ class Linear(Supervised):
 
     def _native(self) -> LinearProblem:
         return LinearProblem(self._X, self._targets, self._intercept, self._l2, self._l1)
+
+    def _mean_of(self, function: Callable[["Linear", Array], Any], x: Array, size: int) -> Array:
+        """``function(self, x)``, wherever the rows are.
+
+        Its `size` numbers must be a weighted mean over the rows, with or without penalties.
+        """
+        return np.asarray(function(self, x))
+
+    def _gradient_variance(self, x: Array) -> float:
+        return linear_variance(self._native(), x, self._threads)
 
     def _default_start(self, seed: int) -> Array:
         return np.zeros(self._size, self._dtype)

@@ -3,11 +3,12 @@
 import copy
 import dataclasses
 import zlib
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from gdcore import losses
+from gdcore._cluster.collections import is_dask
 from gdcore._data.features import read_features
 from gdcore._data.targets import Targets, read_targets
 from gdcore._models import Model, Schema
@@ -18,6 +19,11 @@ _PLACES, _RUN = 8, 512
 
 class Supervised(BaseObjective):
     n_samples: int
+
+    _for_dask: ClassVar[type]  # a subclass that leaves the rows on Dask's workers, if any
+
+    def __new__(cls, X: Any = None, *others: Any, **options: Any) -> Self:
+        return super().__new__(vars(cls).get("_for_dask", cls) if is_dask(X) else cls)
 
     def __init__(
         self, X: Any, y: Any, loss: Any, *, sample_weight: Any, offset: Any, n_classes: int | None

@@ -1,0 +1,1 @@
+"""All that calls Dask, which is imported on first use."""

@@ -1,0 +1,184 @@
+"""Local SGD: a first-order rule runs on each Dask block, and the blocks' states are averaged."""
+
+import dataclasses
+import functools
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gdcore._batches import Batching, Partition
+from gdcore._binding.loop import Loop, diverged
+from gdcore._data.state import state_array
+from gdcore._methods.first_order import FirstOrder
+from gdcore._methods.protocol import Clock
+from gdcore._methods.settings import Settings
+from gdcore._objectives.dask_block import Part
+from gdcore._objectives.dask_linear import DaskLinear
+from gdcore._types import Array
+
+_SEED_STRIDE = 0x9E3779B97F4A7C15  # keeps block 1 of seed 0 from being block 0 of seed 1
+
+
+class LocalSGD(FirstOrder):
+    """An epoch has as many steps as the largest block has batches, and every block takes them all.
+
+    Smaller blocks take smaller batches. If they took fewer steps instead, the average would
+    count the large blocks twice over, and settle at the wrong optimum.
+    """
+
+    _objective: DaskLinear
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        if self._tolerance:
+            self._tolerance.compiled = False  # no block's loop sees the whole gradient
+
+    def _divide(self, settings: Settings) -> Partition:
+        if self._objective._interval is None:
+            raise ValueError(
+                "minibatches cannot be drawn across Dask's blocks. Leave out batch_size and "
+                "n_batches for the one-machine answer, or use gdcore.distributed.local_sgd, "
+                "which runs the rule on each block and averages"
+            )
+        if settings.batching.drop_last or settings.reduction == "sum":
+            raise ValueError(
+                "local_sgd fits each block's batches to its size, so it takes neither drop_last "
+                'nor reduction="sum"'
+            )
+        largest = max(each.rows for each in self._objective._summaries)
+        return settings.batching.partition(largest, settings.seed)
+
+    def _open_loop(self, rule: dict[str, Any], arrays: list[Array | None], **options: Any) -> Loop:
+        return _AveragingLoop(self._objective, rule, self._partition, arrays, options)
+
+
+class _Stretch(NamedTuple):
+    """The steps between two averages."""
+
+    rule: dict[str, Any]
+    partition: Partition  # of the largest block
+    options: dict[str, Any]  # of the loop
+    arrays: list[Array | None]
+    cursor: dict[str, Any]
+    steps: int
+    rates: float | Array
+    momenta: Array | None
+
+
+class _AveragingLoop(Loop):
+    """Stands in for the compiled loop, which it has the workers run."""
+
+    def __init__(
+        self,
+        objective: DaskLinear,
+        rule: dict[str, Any],
+        partition: Partition,
+        arrays: list[Array | None],
+        options: dict[str, Any],
+    ) -> None:
+        super().__init__(objective._native(), rule, Partition(1, 1, 1), arrays, **options)
+        self._objective, self._batches = objective, partition.batches
+        self._state = [array for array in arrays if array is not None]
+        self._shared = rule, partition, options, arrays
+        self._kept: list[tuple[Array, dict[str, Any]]] = []  # at the last two epochs' starts
+
+    def advance(
+        self, rates: float | Array, momenta: Array | None, losses: Array, times: Array, clock: Clock
+    ) -> str | None:
+        first = self.cursor["steps"]
+        for done in range(len(losses)):
+            self._keep()
+            while (cursor := self.cursor)["batch"] < self._batches:
+                if clock.now() > clock.deadline:
+                    return "stopped"
+                taken = cursor["steps"] - first
+                steps = min(self._objective._interval or 1, self._batches - cursor["batch"])
+                if not self._round(steps, *(_cut(each, taken, steps) for each in (rates, momenta))):
+                    return self._diverge()
+            loss = cursor["loss_sum"] / cursor["seen"] + cursor["penalty"]
+            if diverged(cursor["start"], loss):
+                return self._diverge()
+            restart = {"epoch": cursor["epoch"] + 1, "batch": 0, "seen": 0, "loss_sum": 0.0}
+            self.cursor = cursor | restart
+            losses[done], times[done] = loss, clock.now()
+            if times[done] > clock.pause:
+                break
+        return None
+
+    def _round(self, steps: int, rates: Any, momenta: Any) -> bool:
+        """Takes so many steps on every block. If all went well, moves to their average."""
+        cursor = self.cursor
+        stretch = _Stretch(*self._shared, cursor, steps, rates, momenta)
+        size = sum(array.size for array in self._state)
+        mean = self._objective._merged(functools.partial(_take_steps, stretch), size)
+        if not np.isfinite(mean).all():
+            return False
+        if not cursor["batch"]:
+            cursor["penalty"] = self._objective._penalty(self._state[0])
+        cursor = _after(cursor, steps, stretch.arrays)
+        cursor["batch"] = cursor["seen"] = cursor["batch"] + steps
+        cursor["loss_sum"] += mean[0]
+        self._set(mean[1:], cursor)
+        if bounds := stretch.options["bounds"]:  # the shares sum to 1 only to rounding
+            np.clip(self._state[0], *bounds, out=self._state[0])
+        return True
+
+    def _set(self, state: Array, cursor: dict[str, Any]) -> None:
+        for array, values in zip(self._state, np.split(state, len(self._state)), strict=True):
+            array[:] = values
+        self.cursor = cursor
+
+    def _keep(self) -> None:
+        if not (self._kept and self.cursor["batch"]):
+            self._kept = [*self._kept[-1:], (np.concatenate(self._state), self.cursor)]
+
+    def _diverge(self) -> str:
+        self.roll_back()
+        return "diverged"
+
+    def roll_back(self) -> None:
+        """To the start of the last epoch that went well, or else of the first."""
+        if self._kept:
+            epoch = self.cursor["epoch"]
+            self._set(*self._kept[0 if self._kept[-1][1]["epoch"] == epoch else -1])
+            self._kept = []
+
+
+def _cut(values: Any, first: int, steps: int) -> Any:
+    """Rates or momenta for some steps, and the one after, which a rule may look ahead to."""
+    return values[first : first + steps + 1] if isinstance(values, np.ndarray) else values
+
+
+def _after(cursor: dict[str, Any], steps: int, arrays: list[Array | None]) -> dict[str, Any]:
+    averaged = cursor["averaged"] + steps * (arrays[-1] is not None)
+    return cursor | {"steps": cursor["steps"] + steps, "averaged": averaged}
+
+
+def _take_steps(stretch: _Stretch, part: Part) -> Array:
+    """On a worker: the block's share of the steps' summed losses, and of the state after them."""
+    linear, whole, cursor = part.linear, stretch.partition, stretch.cursor
+    # A block with fewer rows than an epoch has steps goes through them more than once.
+    own = Batching(None, min(whole.batches, linear.n_samples), whole.shuffle).partition(
+        linear.n_samples, (whole.seed + part.index_ * _SEED_STRIDE) % 2**64
+    )
+    arrays = [
+        None if array is None else state_array(array.size, array.dtype, (slot + 2) % 3, array)
+        for slot, array in enumerate(stretch.arrays)
+    ]
+    first, taken, loss_sum = cursor["epoch"] * whole.batches + cursor["batch"], 0, 0.0
+    loss, time = np.empty(1), np.empty(1)
+    while taken < stretch.steps:
+        epoch, batch = divmod(first + taken, own.batches)
+        steps = min(stretch.steps - taken, own.batches - batch)
+        # The loop takes these steps for all that is left of an epoch.
+        partition = dataclasses.replace(own, batches=batch + steps)
+        loop = Loop(linear._native(), stretch.rule, partition, arrays, **stretch.options)
+        place = {"epoch": epoch, "batch": batch, "seen": 0, "loss_sum": 0.0, "penalty": 0.0}
+        loop.cursor = _after(cursor, taken, arrays) | place
+        rates, momenta = (_cut(each, taken, steps) for each in (stretch.rates, stretch.momenta))
+        failed = loop.advance(rates, momenta, loss, time, Clock(0.0, None))
+        loss_sum += math.nan if failed else steps * (loss[0] - loop.cursor["penalty"])
+        taken += steps
+    state = np.concatenate([[loss_sum], *(array for array in arrays if array is not None)])
+    return np.asarray(part.share * state)
