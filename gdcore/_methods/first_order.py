@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gdcore import _limits
+from gdcore._batches import Partition
 from gdcore._binding.loop import Loop, diverged
 from gdcore._data.state import state_array
 from gdcore._errors import DivergenceError
@@ -34,7 +35,7 @@ class FirstOrder:
     ) -> None:
         _check_fit(rule, objective, settings)
         self._objective, self._progress, self._history = objective, progress, history
-        self._partition = settings.batching.partition(objective.n_samples or 1, settings.seed)
+        self._partition = self._divide(settings)
         self._limits = settings.limits(objective)
         self.must_converge = settings.tol is not None
 
@@ -42,10 +43,8 @@ class FirstOrder:
         cursor = self._resumed_cursor(settings.average)
         self._earlier_steps = progress.steps - cursor["steps"]  # taken by other kinds of rule
         self._rule = self._with_horizon(rule, cursor, epochs)
-        self._loop = Loop(
-            objective._native(),
+        self._loop = self._open_loop(
             rule._constants(),
-            self._partition,
             self._state_arrays(settings.average),
             summed=settings.reduction == "sum",
             weight_scale=objective._mean_weight / progress.unit_weight,
@@ -60,6 +59,12 @@ class FirstOrder:
         self._tolerance = None
         if settings.tol is not None:
             self._tolerance = Tolerance(objective, settings, progress, self._loop, self._partition)
+
+    def _divide(self, settings: Settings) -> Partition:
+        return settings.batching.partition(self._objective.n_samples or 1, settings.seed)
+
+    def _open_loop(self, rule: dict[str, Any], arrays: list[Array | None], **options: Any) -> Loop:
+        return Loop(self._objective._native(), rule, self._partition, arrays, **options)
 
     def _first_loss(self) -> float:
         loss = self._objective._value(self._progress.x)
