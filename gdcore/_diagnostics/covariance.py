@@ -112,11 +112,16 @@ def _dispersion(objective: BaseObjective, x: Array, total_weight: float) -> floa
             f"estimating the dispersion needs more rows, or total weight, than the {x.size} "
             f"parameters, but there is {total_weight:g}; pass dispersion="
         )
-    model = objective._model(x)
-    scores = model._scores(objective._X).reshape(-1).astype(np.float64)
+    pearson = objective._mean_of(_pearson, x, 1)
+    return float(pearson * total_weight / (total_weight - x.size))
+
+
+def _pearson(linear: Linear, x: Array) -> float:
+    """The mean squared Pearson residual."""
+    targets = linear._targets
+    scores = linear._model(x)._scores(linear._X).reshape(-1).astype(np.float64)
     scores += 0 if targets.offset is None else targets.offset
     weights = np.ones(len(scores)) if targets.weights is None else targets.weights
     scores, y, weights = (column[weights > 0] for column in (scores, targets.y, weights))
     mean = np.exp(scores) if targets.loss._log_link else scores
-    pearson = np.average((y - mean) ** 2 / mean**targets.loss._parameter, weights=weights)
-    return float(pearson * total_weight / (total_weight - x.size))
+    return float(np.average((y - mean) ** 2 / mean**targets.loss._parameter, weights=weights))

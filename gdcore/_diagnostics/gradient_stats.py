@@ -6,7 +6,6 @@ from typing import Any, overload
 
 import numpy as np
 
-from gdcore._binding.variance import linear_variance
 from gdcore._data.arrays import as_array
 from gdcore._diagnostics.place import locate
 from gdcore._objectives.base import BaseObjective
@@ -83,7 +82,7 @@ def gradient_stats(objective: Any, x: Any, *, threads: int | None = None) -> Gra
         raise ValueError("gradient_stats needs an objective over rows: give Objective n_samples=")
     problem, point = locate(objective, x, threads)
     if isinstance(problem, Linear):
-        variance = linear_variance(problem._native(), point.x, problem._threads)
+        variance = problem._gradient_variance(point.x)
     else:
         variance = _streamed_variance(problem, point.x, objective.n_samples)
     gradient = point.gradient.astype(problem._dtype).reshape(problem._shape)

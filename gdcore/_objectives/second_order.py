@@ -29,7 +29,7 @@ def require_room_for_hessian(objective: BaseObjective, remedy: str) -> None:
 def hessian_at(objective: BaseObjective, point: Point) -> Array:
     """A new, symmetric float64 matrix."""
     if isinstance(objective, Linear):
-        return curvature.hessian(objective, point.x)
+        return objective._mean_of(curvature.hessian, point.x, objective._size**2)
     if not (isinstance(objective, Objective) and objective._hessian):
         return difference_hessian(objective, point)
     size, shape = objective._size, objective._shape
