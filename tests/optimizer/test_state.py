@@ -1,0 +1,131 @@
+"""Saving, restoring and sharing an Optimizer."""
+
+import copy
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal, assert_equal
+
+import gdcore as gd
+from tests.reference import RULES
+
+
+@pytest.mark.parametrize("name", RULES)
+def test_a_loaded_state_goes_on_alike_and_shares_nothing(name, rng):
+    grads = [{"w": g} for g in rng.normal(size=(6, 3, 2))]
+    x = np.zeros((3, 2))
+    first = gd.Optimizer({"w": x}, RULES[name])
+    for each in grads[:3]:
+        first.step(each)
+    state, y = first.state_dict(), np.asfortranarray(x)
+    kept, second = copy.deepcopy(state), gd.Optimizer({"w": y}, RULES[name])
+    second.load_state_dict(state)
+
+    for each in grads[3:]:
+        first.step(each)
+    assert_equal(second.state_dict(), kept)
+    for each in grads[3:]:
+        second.step(each)
+    assert_equal(state, kept)
+    assert_array_equal(y, x)
+
+
+def test_a_state_of_version_1_loads():
+    entry = {"rule": "adam", "steps": 1, "mean": [0.1], "square": [0.001], "lr": 0.5}
+    x = np.zeros(1)
+    optimizer = gd.Optimizer([x], gd.Adam())
+    optimizer.load_state_dict({"version": 1, "steps": 1, "state": [entry]})
+    optimizer.step([[1.0]])
+    assert x[0] == pytest.approx(-0.5)
+
+
+@pytest.mark.parametrize(
+    "clone", [copy.deepcopy, lambda pair: pickle.loads(pickle.dumps(pair))], ids=["copy", "pickle"]
+)
+def test_a_clone_steps_the_clones_of_its_parameters(clone):
+    x = np.zeros(3)
+    optimizer = gd.Optimizer([x], gd.Adam(gd.schedules.Cosine(0.1, steps=5)), clip_norm=1)
+    optimizer.step([[1, 2, 3]])
+    y, second = clone((x, optimizer))
+    optimizer.step([[3, 2, 1]])
+    assert (x != y).all()
+    second.step([[3, 2, 1]])
+    assert_array_equal(x, y)
+
+
+def test_an_assigned_rate_replaces_the_schedule_and_keeps_the_state():
+    a, b = np.zeros(1), np.zeros(1)
+    optimizer = gd.Optimizer([a, b], gd.Momentum(lambda k: 1.0, momentum=0.5))
+    optimizer.step([[1], [1]])
+    optimizer.lr = [2, lambda k: 10 * k]
+    assert optimizer.lr == [2, 10]
+    optimizer.step([[0], [0]])
+    assert (a[0], b[0]) == (-2, -6)
+    with pytest.raises(ValueError, match="lr"):
+        optimizer.lr = [1, -1]
+    assert optimizer.lr == [2, 20]
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda state: state.update(version=2), "version"),
+        (lambda state: state.pop("steps"), "lacks 'steps'"),
+        (lambda state: state["state"].pop(), "1 items"),
+        (lambda state: state["state"][1].update(rule="rmsprop"), "rmsprop"),
+        (lambda state: state["state"][1].update(square=np.zeros(3)), "shape"),
+        (lambda state: state["state"][1].update(steps=-1), "steps"),
+        (lambda state: state["state"][1].update(lr=-1), "lr"),
+    ],
+)
+def test_a_refused_state_changes_nothing(damage, message):
+    optimizer = gd.Optimizer([np.zeros(2), np.zeros(2)], gd.Adam())
+    state = optimizer.state_dict()
+    optimizer.step([[1, 1], [1, 1]])
+    before = optimizer.state_dict()
+    damage(state)
+    with pytest.raises(ValueError, match=message):
+        optimizer.load_state_dict(state)
+    assert_equal(optimizer.state_dict(), before)
+
+
+@pytest.mark.parametrize("value", [np.nan, -1.0, np.inf, None])
+def test_a_schedule_that_returns_no_rate_is_refused(value):
+    x = np.zeros(1)
+    optimizer = gd.Optimizer(x, gd.SGD(lambda k: value if k else 1.0))
+    optimizer.step([1.0])
+    with pytest.raises((TypeError, ValueError), match="lr at step 1"):
+        optimizer.step([1.0])
+    assert (x[0], optimizer.steps) == (-1, 1)
+
+
+@pytest.mark.parametrize(
+    ("rule", "options", "message"),
+    [
+        (gd.Newton(), {}, "for minimize"),
+        ("auto", {}, "for minimize"),
+        (gd.Adam, {}, "first-order rule"),
+        (gd.Adam("auto"), {}, "for minimize"),
+        (gd.Adam(lazy=True), {}, "gd.Rows"),
+        (gd.Adam(gd.schedules.Cosine(1)), {}, "steps="),
+        (gd.Adam(), {"clip_norm": 0}, "clip_norm"),
+        (gd.Adam(), {"threads": 0}, "threads"),
+        (gd.Adam(), {"check_finite": "yes"}, "check_finite"),
+    ],
+)
+def test_bad_settings_are_refused(rule, options, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        gd.Optimizer(np.zeros(1), rule, **options)
+
+
+def test_steps_from_two_threads_take_turns():
+    shared, alone, gradient = np.zeros(100_000), np.zeros(100_000), np.ones(100_000)
+    optimizer, expected = (gd.Optimizer(x, RULES["adam"], threads=1) for x in (shared, alone))
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(optimizer.step, [gradient] * 100))
+    for _ in range(100):
+        expected.step(gradient)
+    assert optimizer.steps == 100
+    assert_array_equal(shared, alone)

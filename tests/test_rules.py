@@ -1,0 +1,61 @@
+import dataclasses
+import pickle
+
+import numpy as np
+import pytest
+
+import gdcore as gd
+from tests.reference import RULES
+
+CLASSES = [gd.SGD, gd.Momentum, gd.Nesterov, gd.RMSprop, gd.Adam, gd.AdamW, gd.Adagrad, gd.Newton]
+
+
+def test_the_shared_list_has_every_first_order_rule():
+    exported = {getattr(gd, name) for name in gd.__all__}
+    rules = {each for each in exported if hasattr(each, "_kernel")}
+    assert {type(rule) for rule in RULES.values()} == rules
+
+
+@pytest.mark.parametrize("cls", CLASSES)
+def test_a_rule_is_a_frozen_value(cls):
+    rule = cls(gd.schedules.Piecewise({0: 1, 5: 0.1}))
+    assert rule == pickle.loads(pickle.dumps(rule)) != cls()
+    assert hash(cls(np.float64(0.5))) == hash(cls(0.5))
+    assert [other for other in CLASSES if other(0.5) == cls(0.5)] == [cls]
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        rule.lr = 1
+    with pytest.raises(TypeError, match="positional"):
+        cls(0.1, 0.9)
+
+
+@pytest.mark.parametrize("cls", CLASSES)
+@pytest.mark.parametrize("lr", [-1, np.nan, np.inf, "0.1", None, True, [0.1]])
+def test_a_bad_rate_is_refused(cls, lr):
+    with pytest.raises((TypeError, ValueError), match="lr must"):
+        cls(lr)
+
+
+@pytest.mark.parametrize(
+    ("cls", "name", "value"),
+    [
+        (gd.SGD, "weight_decay", -1),
+        (gd.SGD, "lazy", 1),
+        (gd.Momentum, "momentum", 1.01),
+        (gd.Nesterov, "momentum", -0.1),
+        (gd.Nesterov, "lr_in_velocity", "no"),
+        (gd.RMSprop, "beta", 1),
+        (gd.Adam, "betas", (0.9, 1)),
+        (gd.Adam, "betas", 0.9),
+        (gd.AdamW, "eps", -1e-8),
+        (gd.Adagrad, "eps", np.nan),
+        (gd.Newton, "damping", -1),
+    ],
+)
+def test_a_bad_setting_is_refused(cls, name, value):
+    with pytest.raises((TypeError, ValueError), match=f"{name} must"):
+        cls(**{name: value})
+
+
+def test_the_ends_of_the_ranges_are_allowed():
+    assert gd.Momentum(0, momentum=1).momentum == 1
+    assert gd.Adam(betas=[0, 0], eps=0).betas == (0, 0)
