@@ -1,5 +1,8 @@
 """Exceptions and warnings."""
 
+import sys
+import warnings
+from types import FrameType
 from typing import Any
 
 
@@ -21,3 +24,12 @@ class ConvergenceWarning(UserWarning):
 
 class TooLargeError(MemoryError, ValueError):
     """The arguments ask for more memory than there is."""
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the line that called gdcore, through however many of its layers."""
+    frame: FrameType | None = sys._getframe()
+    level = 1
+    while frame and frame.f_globals.get("__name__", "").startswith("gdcore."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)

@@ -50,6 +50,8 @@ def write(path: FilePath, content: object) -> None:
     draft = target.with_name(f".{os.urandom(8).hex()}.part")
     try:
         with draft.open("xb") as file:
+            if target.exists():
+                draft.chmod(target.stat().st_mode)
             np.savez(file, **arrays)
             file.flush()
             os.fsync(file.fileno())

@@ -61,6 +61,8 @@ def _check_compressed(X: Any) -> None:
     starts = X.indptr
     if starts.dtype.kind not in "iu" or X.indices.dtype.kind not in "iu":
         raise TypeError("X is malformed: its indptr and indices must be integers")
+    if X.indices.ndim != 1 or X.data.shape[1:] != getattr(X, "blocksize", ()):
+        raise ValueError("X is malformed: its indices or its data have the wrong shape")
     if starts.shape != (lines + 1,) or starts[0] != 0 or (starts[1:] < starts[:-1]).any():
         raise ValueError(f"X is malformed: its indptr must rise from 0 in {lines + 1} entries")
     if starts[-1] > min(len(X.indices), len(X.data)):

@@ -1,7 +1,6 @@
 """`minimize` and `resume`, which check their arguments and start a `Run`."""
 
 import copy
-import warnings
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -13,6 +12,7 @@ from gdcore._data.arrays import as_finite
 from gdcore._driver.result import Result, RunState
 from gdcore._driver.run import Controls, Run
 from gdcore._driver.watch import Best, Plateau
+from gdcore._errors import warn
 from gdcore._methods.protocol import History, Progress
 from gdcore._methods.settings import Method, Settings
 from gdcore._objectives.base import BaseObjective
@@ -174,7 +174,7 @@ def resume(
         As for `minimize`. They belong to one call, and are not kept.
     **settings
         Any other keyword of `minimize`, to replace the run's own. The rule's state is kept
-        unless the kind of rule changes.
+        unless the kind of rule changes, and so is the count of steps that a schedule reads.
 
     Returns
     -------
@@ -196,10 +196,9 @@ def resume(
     state.progress.x = problem._flat("the saved x", state.progress.x.reshape(problem._shape))
     _change_settings(state, state.settings.changed(**settings))
     if problem._fingerprint() != state.fingerprint and state.settings.optimizer == "auto":
-        warnings.warn(
+        warn(
             '"auto" finds the optimum of this objective alone, and so forgets the earlier data; '
-            "to learn from a stream, pass a first-order rule such as optimizer=gd.Adam()",
-            stacklevel=2,
+            "to learn from a stream, pass a first-order rule such as optimizer=gd.Adam()"
         )
         state.progress.memory = {}
     controls = Controls(
@@ -240,6 +239,8 @@ def _validation(validation: Any, problem: BaseObjective, state: RunState) -> Bas
         if state.settings.patience:
             raise ValueError("patience needs validation=, whose loss it watches")
         return None
+    if isinstance(validation, tuple | list):
+        raise TypeError("validation must be an objective, such as gd.Linear(X, y, loss)")
     shaped = x.reshape(problem._shape)
     scorer = _aligned(validation, shaped, problem._model(x), problem._threads, "validation")
     if best.x is None:

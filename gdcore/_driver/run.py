@@ -2,7 +2,6 @@
 
 import copy
 import functools
-import warnings
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ import numpy as np
 
 from gdcore import _checks, _storage
 from gdcore._driver.result import Result, RunState
-from gdcore._errors import ConvergenceWarning, DivergenceError
+from gdcore._errors import ConvergenceWarning, DivergenceError, warn
 from gdcore._methods.choose import choose
 from gdcore._methods.protocol import Clock, History, Verdict
 from gdcore._objectives.base import BaseObjective
@@ -85,7 +84,7 @@ class Run:
             raise
         self._save(result)
         if unfinished and self._runner.must_converge and not verdict.converged:
-            warnings.warn(f"did not converge: {result.message}", ConvergenceWarning, stacklevel=4)
+            warn(f"did not converge: {result.message}", ConvergenceWarning)
         return result
 
     def _advance(self) -> tuple[Verdict, bool]:
