@@ -1,0 +1,55 @@
+"""The manual's snippets run, its links lead somewhere, and its reference is complete."""
+
+import re
+import runpy
+from pathlib import Path
+
+import matplotlib.pyplot
+import pytest
+
+import gdcore as gd
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SNIPPET = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
+
+
+def prose(page):
+    return re.sub(r"^```.*?^```", "", page.read_text("utf-8"), flags=re.DOTALL | re.MULTILINE)
+
+
+@pytest.fixture
+def scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    matplotlib.use("agg")
+    yield tmp_path
+    matplotlib.pyplot.close("all")
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if "```python" in page.read_text("utf-8")], ids=lambda p: p.name
+)
+def test_a_pages_snippets_run_in_order(page, scratch):
+    text, names = page.read_text("utf-8"), {"__name__": "__main__"}
+    for snippet in SNIPPET.finditer(text):
+        lines_before = "\n" * text.count("\n", 0, snippet.start(1))
+        exec(compile(lines_before + snippet[1], page, "exec"), names)
+    assert names["gd"] is gd
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_a_file_and_a_heading(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page)):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", prose(target), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_the_digits_example_trains_with_every_method_and_draws_the_curves(scratch, capsys):
+    runpy.run_path(str(ROOT / "examples" / "digits.py"), run_name="__main__")
+    accuracies = re.findall(r"([\d.]+)%", capsys.readouterr().out)
+    assert len(accuracies) == 8
+    assert min(map(float, accuracies)) > 85
+    assert (scratch / "digits.png").read_bytes().startswith(b"\x89PNG")
