@@ -1,7 +1,6 @@
 """Runs a first-order rule, by handing stretches of epochs to the compiled loop."""
 
 import math
-import warnings
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from gdcore import _limits
 from gdcore._batches import Partition
 from gdcore._binding.loop import Loop, diverged
 from gdcore._data.state import state_array
-from gdcore._errors import DivergenceError
+from gdcore._errors import DivergenceError, warn
 from gdcore._methods.protocol import Clock, History, Progress, Verdict
 from gdcore._methods.settings import Settings
 from gdcore._methods.tolerance import Tolerance
@@ -93,10 +92,9 @@ class FirstOrder:
         if epochs:
             self._progress.memory["horizon"] = horizon
         if end > horizon:
-            warnings.warn(
+            warn(
                 f"the schedule was fitted to a horizon of {horizon} steps, and holds its last "
-                "value beyond it; give the schedule steps=, or pass a new one in optimizer=",
-                stacklevel=6,
+                "value beyond it; give the schedule steps=, or pass a new one in optimizer="
             )
         return rule._spanning(horizon)
 
