@@ -6,9 +6,13 @@ estimate of the Hessian (`metrics`, `row_space`), which `plan` picks by cost, an
 touches the rows.
 """
 
+from typing import cast
+
+from gdcore._methods.auto.dask_passes import DaskPasses
 from gdcore._methods.auto.loop import descend
 from gdcore._methods.auto.passes import Passes
 from gdcore._methods.protocol import Memory, Solver
+from gdcore._objectives.dask_linear import DaskLinear
 from gdcore._objectives.linear import Linear
 from gdcore._types import Array
 
@@ -17,8 +21,10 @@ __all__ = ["solve"]
 
 def solve(linear: Linear, x: Array, tol: float | None, memory: Memory) -> Solver:
     """Minimize from `x`, or go on from `memory` if that was left by the same objective."""
-    # A Linear's weights have a mean of 1.
-    passes = Passes(
-        linear._X, linear._targets, linear._intercept, linear.n_samples, linear._threads
-    )
+    if isinstance(linear, DaskLinear):
+        passes = cast(Passes, DaskPasses(linear))
+    else:  # its weights have a mean of 1
+        passes = Passes(
+            linear._X, linear._targets, linear._intercept, linear.n_samples, linear._threads
+        )
     return descend(passes, linear._l2, linear._l1, x, tol, memory)
