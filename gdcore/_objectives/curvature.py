@@ -93,8 +93,11 @@ def sum_hessians(
     return total.reshape(1, outputs * width, -1) if coupled else total
 
 
-def hessian(linear: Linear, x: Array) -> Array:
-    """The exact Hessian at `x`, with L2's part: float64, of shape (size, size)."""
+def hessian(linear: Linear, x: Array, centre: Array | None = None) -> Array:
+    """The exact Hessian at `x`, with L2's part: float64, of shape (size, size).
+
+    With `centre`, it is that of the same scores, in a model of the columns less `centre`.
+    """
     targets = widen(linear._targets)
     surveyor = Surveyor(linear._X, targets, linear._threads)
     (count, columns), outputs = linear._X.shape, targets.outputs
@@ -102,7 +105,7 @@ def hessian(linear: Linear, x: Array) -> Array:
     curvature = row_curvature(surveyor, scores, 0.0, targets.weights)
     rows = np.flatnonzero(curvature.any(axis=0))
     weights = 1.0 if targets.weights is None else targets.weights[rows]
-    shift = np.zeros(columns + 1)
+    shift = np.zeros(columns + 1) if centre is None else np.append(centre, 0.0)
     (total,) = sum_hessians(surveyor, shift, rows, weights / count, curvature[:, rows], True)
     order = from_table(np.arange(len(total)).reshape(outputs, -1))[: len(x)]
     total = total[np.ix_(order, order)]
