@@ -109,6 +109,21 @@ cdef struct Linear:
     Targets targets
     bint intercept
 
+cdef enum Activation:
+    RELU, TANH, SIGMOID
+
+cdef struct Network:  # x is each layer's weights, as (units, inputs), and then all the biases
+    Problem problem
+    Matrix matrix
+    Targets targets
+    int64_t depth
+    const int64_t* sizes  # the columns of the matrix, and the units of each layer
+    Activation activation
+    double dropout
+    const void* shift  # both or neither: the first layer takes (row - shift) · scale
+    const void* scale
+    const void* ridge  # may be null: an L2 for each weight, which only a minibatch's step applies
+
 ctypedef int (*Callback)(
     const void* x, int64_t size, const int64_t* rows, int64_t count,
     double* value, void* gradient, void* data,
@@ -238,10 +253,14 @@ cdef struct Kernels:
     bint (*is_canonical)(const Matrix* matrix, int threads) noexcept nogil
     void (*bind_linear)(Linear* linear) noexcept nogil
     Status (*gradient_variance)(Job* job, const void* x, double* variance) noexcept nogil
+    void (*bind_network)(Network* network) noexcept nogil
+    Status (*network_variance)(Job* job, const void* x, double* variance) noexcept nogil
     void (*bind_function)(Function* function) noexcept nogil
 
     # Only the float64 table has these.
-    Status (*run_survey)(Job* job, SurveyKind kind, const Survey* survey, double* out) noexcept nogil
+    Status (*run_survey)(
+        Job* job, SurveyKind kind, const Survey* survey, double* out
+    ) noexcept nogil
     double (*descend_coordinates)(const Lasso* lasso, int rounds) noexcept nogil
 
     void (*order_rows)(const Partition* partition, int64_t epoch, int64_t* order) noexcept nogil

@@ -44,6 +44,14 @@ include "linear.pyx"
 include "variance.pyx"
 include "function.pyx"
 
+include "network/chunk.pyx"
+include "network/activations.pyx"
+include "network/mixing.pyx"
+include "network/first_layer.pyx"
+include "network/passes.pyx"
+include "network/problem.pyx"
+include "network/variance.pyx"
+
 include "surveys/losses.pyx"
 include "surveys/gradient.pyx"
 include "surveys/shifted.pyx"
@@ -68,6 +76,8 @@ cdef void fill "gdk_fill"(Kernels* table) noexcept nogil:
     table.is_canonical = is_canonical
     table.bind_linear = bind_linear
     table.gradient_variance = gradient_variance
+    table.bind_network = bind_network
+    table.network_variance = network_variance
     table.bind_function = bind_function
 
     if sizeof(real) == 8:

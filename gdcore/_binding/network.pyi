@@ -1,0 +1,21 @@
+from collections.abc import Sequence
+
+from gdcore._binding.problems import NativeProblem
+from gdcore._data.targets import Targets
+from gdcore._types import Array, Matrix
+
+class NetworkProblem(NativeProblem):
+    def __init__(
+        self,
+        X: Matrix,
+        targets: Targets,
+        sizes: Sequence[int],
+        activation: str,
+        dropout: float,
+        l2: float,
+        *,
+        shift: Array | None = None,
+        scale: Array | None = None,
+        ridge: Array | None = None,
+    ) -> None: ...
+    def variance(self, x: Array, threads: int) -> float: ...

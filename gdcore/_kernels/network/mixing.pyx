@@ -1,0 +1,65 @@
+# The product of a layer's weights, or of their transpose, with the lines of another layer.
+
+cdef enum:
+    MIX_UNITS = 6
+    MIX_VECTORS = 2 + 2 * (<int>REGISTERS == 32)
+
+cdef struct Mix:  # line k of the target takes Σⱼ weights[k · by_target + j · by_source] · source j
+    const real* weights
+    int64_t by_target, by_source
+    const real* source
+    real* target
+    int64_t sources, targets, pitch
+
+
+cdef inline void mix_block(
+    const Mix* m, bint gated, int64_t unit, int units, int64_t row, int vectors
+) noexcept nogil:
+    cdef vector sums[MIX_UNITS * MIX_VECTORS]
+    cdef vector values[MIX_VECTORS]
+    cdef vector weight
+    cdef const real* weights = m.weights + unit * m.by_target
+    cdef const real* source = m.source + row
+    cdef real* place
+    cdef int64_t j, pitch = m.pitch, by_target = m.by_target, by_source = m.by_source
+    cdef int k, v
+    for k in range(units * vectors):
+        sums[k] = splat(0)
+    for j in range(m.sources):
+        for v in range(vectors):
+            values[v] = load(source + j * pitch + v * LANES)
+        for k in range(units):
+            weight = splat(weights[k * by_target + j * by_source])
+            for v in range(vectors):
+                sums[k * vectors + v] = multiply_add(weight, values[v], sums[k * vectors + v])
+    for k in range(units):
+        for v in range(vectors):
+            place = m.target + (unit + k) * pitch + row + v * LANES
+            weight = sums[k * vectors + v]
+            store(place, multiply_add(weight, load(place), splat(0)) if gated else weight)
+
+
+cdef inline void mix_units(
+    const Mix* m, bint gated, int64_t unit, int units, int64_t rows
+) noexcept nogil:
+    cdef int64_t row = 0
+    while row + (MIX_VECTORS - 1) * LANES < rows:
+        mix_block(m, gated, unit, units, row, MIX_VECTORS)
+        row += MIX_VECTORS * LANES
+    while row < rows:
+        mix_block(m, gated, unit, units, row, 1)
+        row += LANES
+
+
+cdef void mix(const Mix* m, int64_t rows, bint gated) noexcept nogil:
+    """Sets the target or, if `gated`, multiplies it. The rows are rounded up to whole vectors."""
+    cdef int64_t unit = 0
+    while unit + MIX_UNITS <= m.targets:
+        mix_units(m, gated, unit, MIX_UNITS, rows)
+        unit += MIX_UNITS
+    if unit + 4 <= m.targets:
+        mix_units(m, gated, unit, 4, rows)
+        unit += 4
+    while unit < m.targets:
+        mix_units(m, gated, unit, 1, rows)
+        unit += 1

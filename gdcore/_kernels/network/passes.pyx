@@ -1,0 +1,113 @@
+# A chunk's way through a network, a layer at a time.
+#
+# Threads share a layer by its units. No sum is split between them, so the bits do not depend on
+# their number, and each unit's weights and state stay in the cache of one core.
+
+ctypedef void (*Stage)(const Chunk* chunk, const Units* units, const void* detail) noexcept nogil
+
+cdef struct Staging:
+    Stage stage
+    const Chunk* chunk
+    const Layer* layer
+    const void* detail
+
+
+cdef void stage_share(void* context, int64_t share) noexcept nogil:
+    cdef const Staging* staging = <const Staging*>context
+    cdef Units units = share_of(staging.chunk, staging.layer, share)
+    staging.stage(staging.chunk, &units, staging.detail)
+
+
+cdef void run_stage(
+    Stage stage, const Chunk* chunk, int64_t layer, const void* detail
+) noexcept nogil:
+    cdef Staging staging = Staging(stage, chunk, &chunk.layers[layer], detail)
+    if staging.layer.shares == 1:
+        stage_share(&staging, 0)
+    else:
+        parallel(stage_share, &staging, staging.layer.shares, chunk.threads)
+
+
+cdef void find_outputs(const Chunk* chunk, const Units* units, const void* _) noexcept nogil:
+    cdef const Layer* layer = units.layer
+    cdef Mix m
+    if layer != chunk.layers:
+        m = Mix(
+            units.weights, layer.inputs, 1, chunk.lines[layer.first - layer.inputs], units.outputs,
+            layer.inputs, units.count, chunk.pitch,
+        )
+        mix(&m, chunk.count, False)
+    elif chunk.packs:
+        sum_packed(chunk, units)
+    else:
+        sum_sparse(chunk, units)
+    activate(chunk, units)
+
+
+cdef double judge_chunk(const Chunk* chunk) noexcept nogil:
+    """Returns the chunk's weighted loss, and sets the deltas of the last layer."""
+    cdef const Layer* top = &chunk.layers[chunk.network.depth - 1]
+    cdef const Tile* tile
+    cdef double value = 0
+    cdef int64_t k, t, place
+    for t in range(tile_count(chunk)):
+        tile, place = &chunk.tiles[t], top.first * chunk.pitch + t * TILE
+        for k in range(top.units):
+            memcpy(
+                chunk.scores + k * TILE, chunk.outputs + place + k * chunk.pitch,
+                tile.count * sizeof(real),
+            )
+        value += judge_tile(&chunk.network.targets, tile, chunk.scores, chunk.scale)
+        for k in range(top.units):
+            memcpy(
+                chunk.deltas + place + k * chunk.pitch, chunk.scores + k * TILE,
+                tile.count * sizeof(real),
+            )
+    return value
+
+
+cdef double go_up(Chunk* chunk) noexcept nogil:
+    cdef int64_t layer
+    if drops(chunk):
+        draw_row_keys(chunk)
+    for layer in range(chunk.network.depth):
+        run_stage(find_outputs, chunk, layer, NULL)
+    return judge_chunk(chunk)
+
+
+cdef void find_deltas(const Chunk* chunk, const Units* units, const void* _) noexcept nogil:
+    """From those of the layer above, if there is one."""
+    cdef const Layer* above = units.layer + 1
+    if above == chunk.layers + chunk.network.depth:
+        return
+    cdef Mix m = Mix(
+        chunk.x + above.weights + units.first - units.layer.first, 1, above.inputs,
+        chunk.deltas + above.first * chunk.pitch, units.deltas, above.units, units.count,
+        chunk.pitch,
+    )
+    mix(&m, chunk.count, True)
+
+
+cdef void find_gradient(const Chunk* chunk, const Units* units, const void* _) noexcept nogil:
+    cdef const Layer* layer = units.layer
+    cdef real* biases = chunk.gradient + chunk.network.problem.penalized + units.first
+    cdef Product p = Product(
+        <const real**>&chunk.ones, 1, chunk.count, units.deltas, units.count, chunk.pitch,
+        biases, 1, NULL,
+    )
+    find_deltas(chunk, units, NULL)
+    dots(&p)
+    if layer != chunk.layers:
+        p.rows, p.count = chunk.lines + layer.first - layer.inputs, layer.inputs
+        p.scores, p.stride = units.gradient, layer.inputs
+        dots(&p)
+    elif chunk.packs:
+        spread_packed(chunk, units)
+    else:
+        spread_unpacked(chunk, units)
+
+
+cdef void go_down(const Chunk* chunk, Stage stage) noexcept nogil:
+    cdef int64_t layer
+    for layer in reversed(range(chunk.network.depth)):
+        run_stage(stage, chunk, layer, NULL)

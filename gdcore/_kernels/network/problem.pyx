@@ -1,0 +1,151 @@
+# A network as a `Problem`.
+#
+# Threads share a batch of one chunk by the units, and a larger one by its rows.
+
+cdef enum:
+    SUMMED_ROWS = 128  # in a chunk of a larger batch
+
+cdef struct NetworkPass:
+    const real* x
+    const Batch* batch
+    RowSum sums
+
+cdef struct Lane:  # the scratch of a `NetworkPass`
+    Chunk chunk
+    real* gradient
+
+
+cdef double network_rows(
+    void* context, int64_t first, int64_t last, real* gradient, void* scratch
+) noexcept nogil:
+    """A `RowTask` for a `NetworkPass`."""
+    cdef const NetworkPass* p = <const NetworkPass*>context
+    cdef Lane* lane = <Lane*>scratch
+    cdef Chunk* chunk = &lane.chunk
+    cdef double value = 0
+    cdef int64_t j
+    chunk.x, chunk.gradient = p.x, gradient
+    while first < last:
+        cut_chunk(chunk, p.batch, first, min(chunk.capacity, last - first))
+        value += go_up(chunk)
+        if gradient:
+            go_down(chunk, find_gradient)
+            if chunk.gradient != gradient:
+                for j in range(chunk.network.problem.size):
+                    gradient[j] += chunk.gradient[j]
+            chunk.gradient = lane.gradient
+        first += chunk.count
+    return value
+
+
+cdef Status evaluate_network(
+    Job* job, const void* x, const Batch* batch, double* value, void* gradient
+) noexcept nogil:
+    cdef NetworkPass* p = <NetworkPass*>job.workspace
+    p.x, p.batch = <const real*>x, batch
+    cdef Status status = sum_rows(job, &p.sums, batch.count, value, <real*>gradient)
+    value[0] /= batch.count
+    return status
+
+
+cdef inline Lane* lane_at(const NetworkPass* p, int64_t index) noexcept nogil:
+    return <Lane*>(p.sums.memory + index * p.sums.lane_bytes)
+
+
+cdef void open_network_pass(Job* job, const Run* run) noexcept nogil:
+    cdef const Problem* problem = job.problem
+    cdef NetworkPass* p = <NetworkPass*>reserve(job, sizeof(NetworkPass))
+    cdef Lane* lane
+    cdef int64_t index
+    if job.starved:
+        return
+    open_row_sum(job, &p.sums, problem.size, problem.cost, sizeof(Lane))
+    # These products are fast, so a block needs more rows to outweigh the adding of its partial.
+    p.sums.least_rows = max(p.sums.least_rows, SUMMED_ROWS)
+    p.sums.most_rows = max(p.sums.most_rows, 4 * SUMMED_ROWS)
+    p.sums.task, p.sums.context = network_rows, p
+    job.workspace = p
+    for index in range(p.sums.lanes):
+        if job.starved:
+            return
+        lane = lane_at(p, index)
+        open_chunk(job, &lane.chunk, min(<int64_t>SUMMED_ROWS, problem.rows), 1)
+        lane.chunk.run = run
+        lane.gradient = <real*>reserve(job, problem.size * sizeof(real))
+
+
+cdef double ridge_at(const Network* network, const real* x) noexcept nogil:
+    cdef double total = 0
+    cdef int64_t j
+    for j in range(network.problem.penalized):
+        total += <double>(<const real*>network.ridge)[j] * x[j] * x[j]
+    return total / 2
+
+
+cdef void update_units(const Chunk* chunk, const Units* units, const void* descent) noexcept nogil:
+    cdef const real* ridge = <const real*>chunk.network.ridge
+    cdef int64_t j, first = units.weights - chunk.x
+    cdef int64_t last = first + units.count * units.layer.inputs
+    if ridge:
+        for j in range(first, last):
+            chunk.gradient[j] = fma(ridge[j], chunk.x[j], chunk.gradient[j])
+    descend_range(<const Descent*>descent, first, last)
+
+
+cdef void finish_units(const Chunk* chunk, const Units* units, const void* descent) noexcept nogil:
+    find_gradient(chunk, units, NULL)
+    update_units(chunk, units, descent)
+
+
+cdef Status network_step(Job* job, Run* run, const Batch* batch, double* value) noexcept nogil:
+    cdef const Network* network = <const Network*>job.problem
+    cdef Chunk* chunk = <Chunk*>job.workspace
+    cdef Descent descent
+    cdef int64_t layer
+    if network.ridge and run.state.cursor.batch == 0:
+        run.state.cursor.penalty = ridge_at(network, chunk.x)
+    plan_descent(&descent, job.problem, run, batch.count)
+    cut_chunk(chunk, batch, 0, batch.count)
+    value[0] = go_up(chunk) / batch.count
+    for layer in reversed(range(1, network.depth)):
+        run_stage(find_gradient, chunk, layer, NULL)
+    # No deltas depend on the first layer's weights, so they alone need not wait for the others.
+    run_stage(finish_units, chunk, 0, &descent)
+    for layer in range(1, network.depth):
+        run_stage(update_units, chunk, layer, &descent)
+    descend_range(&descent, network.problem.penalized, network.problem.size)
+    run.work += batch.count * network.problem.cost + network.problem.size
+    return OK
+
+
+cdef void open_network(Job* job, Run* run) noexcept nogil:
+    cdef int64_t rows = run.partition.size + (run.partition.larger > 0) if run else 0
+    if not run or rows > CHUNK_ROWS or run.threshold >= 0:
+        open_network_pass(job, run)
+        return
+    cdef Chunk* chunk = <Chunk*>reserve(job, sizeof(Chunk))
+    if job.starved:
+        return
+    open_chunk(job, chunk, rows, job.threads)
+    chunk.x, chunk.gradient, chunk.run = <const real*>run.state.x, <real*>run.gradient, run
+    job.workspace = chunk
+    run.step = network_step
+
+
+cdef void bind_network(Network* network) noexcept nogil:
+    """Completes `network.problem`, all but its penalties, from the other members."""
+    cdef Problem* problem = &network.problem
+    cdef const int64_t* sizes = network.sizes
+    cdef int64_t layer, units = 0
+    problem.rows = network.matrix.rows
+    problem.penalized = 0
+    for layer in range(network.depth):
+        problem.penalized += sizes[layer] * sizes[layer + 1]
+        units += sizes[layer + 1]
+    problem.size = problem.penalized + units
+    problem.cost = (
+        problem.penalized - (sizes[0] - row_entries(&network.matrix)) * sizes[1] + LOSS_COST * units
+    )
+    problem.foreign = False
+    problem.open = open_network
+    problem.evaluate = evaluate_network

@@ -1,0 +1,76 @@
+# The variance of a network's row gradients, in the two passes of `variance.pyx`.
+
+cdef struct NetworkScatter:
+    const NetworkPass* rows
+    const real* mean
+
+
+cdef double row_scatter(
+    const Chunk* chunk, int64_t i, const real* mean, real* inputs
+) noexcept nogil:
+    """The squared distance of row i's gradient from the mean. `inputs` is room for a layer's."""
+    cdef const Network* network = chunk.network
+    cdef int64_t j, k, u, row = batch_row(chunk.batch, chunk.start + i)
+    cdef double delta, total = 0
+    cdef const Layer* layer
+    cdef const real* centre
+    for k in range(network.depth):
+        layer = &chunk.layers[k]
+        if k:
+            for j in range(layer.inputs):
+                inputs[j] = chunk.lines[layer.first - layer.inputs + j][i]
+        for u in range(layer.units):
+            delta = <double>chunk.deltas[(layer.first + u) * chunk.pitch + i] * chunk.batch.count
+            centre = mean + layer.weights + u * layer.inputs
+            total += square(delta - mean[network.problem.penalized + layer.first + u])
+            if k:
+                total += dense_distance(inputs, layer.inputs, delta, centre)
+            else:
+                total += row_distance(&network.matrix, row, delta, centre)
+    return total
+
+
+cdef double scatter_network_rows(
+    void* context, int64_t first, int64_t last, real* unused, void* scratch
+) noexcept nogil:
+    """A `RowTask` for a `NetworkScatter`."""
+    cdef const NetworkScatter* scatter = <const NetworkScatter*>context
+    cdef Lane* lane = <Lane*>scratch
+    cdef Chunk* chunk = &lane.chunk
+    cdef double total = 0
+    cdef int64_t i
+    chunk.x, chunk.gradient = scatter.rows.x, NULL
+    while first < last:
+        cut_chunk(chunk, scatter.rows.batch, first, min(chunk.capacity, last - first))
+        go_up(chunk)
+        go_down(chunk, find_deltas)
+        for i in range(chunk.count):
+            total += row_scatter(chunk, i, scatter.mean, lane.gradient)
+        first += chunk.count
+    return total
+
+
+cdef Status network_variance(Job* job, const void* x, double* variance) noexcept nogil:
+    """The job's problem is a `Network` that does not standardize."""
+    cdef const Network* network = <const Network*>job.problem
+    cdef Batch batch = Batch(NULL, network.matrix.rows, network.matrix.rows)
+    cdef Status status = NO_MEMORY
+    job.threads = resolve_threads(job.threads)
+    open_network_pass(job, NULL)
+    cdef NetworkPass* p = <NetworkPass*>job.workspace
+    cdef real* mean = <real*>reserve(job, network.problem.size * sizeof(real))
+    cdef int64_t* used = <int64_t*>reserve(job, network.matrix.width * sizeof(int64_t))
+    cdef NetworkScatter scatter = NetworkScatter(p, mean)
+    cdef Linear first_layer
+    cdef double loss
+    if not job.starved:
+        status = evaluate_network(job, x, &batch, &loss, mean)
+    if status == OK:
+        p.sums.task, p.sums.context = scatter_network_rows, &scatter
+        status = sum_rows(job, &p.sums, batch.count, variance, NULL)
+        if network.matrix.starts:
+            first_layer.matrix, first_layer.targets.outputs = network.matrix, network.sizes[1]
+            variance[0] += scatter_of_zeros(&first_layer, mean, used)
+        variance[0] /= batch.count
+    release(job)
+    return status

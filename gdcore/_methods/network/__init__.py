@@ -1,0 +1,1 @@
+"""``optimizer="auto"`` for a `Network`."""

@@ -1,0 +1,169 @@
+"""A `Network` in the units in which one learning rate suits every data set."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from gdcore import losses
+from gdcore._binding.network import NetworkProblem
+from gdcore._binding.surveys import Surveyor
+from gdcore._data.targets import Targets
+from gdcore._objectives.base import BaseObjective
+from gdcore._objectives.curvature import widen
+from gdcore._objectives.network import Network
+from gdcore._storage import storable
+from gdcore._types import Array
+
+# A regression's loss grows as this power of the targets' unit.
+_POWERS = {"squared": 2, "huber": 2, "absolute": 1, "quantile": 1}
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Standardization:
+    """The inner network takes ``(row - shift) * scale``, and gives ``(score - centre) / unit``."""
+
+    shift: Array
+    scale: Array
+    centre: float
+    unit: float
+
+    @classmethod
+    def of(cls, network: Network) -> Self:
+        targets = widen(network._targets)
+        shares = np.ones(network.n_samples) if targets.weights is None else targets.weights
+        shares = shares / network.n_samples
+        return cls(*_column_units(network, targets, shares), *_score_units(targets, shares))
+
+
+def _column_units(network: Network, targets: Targets, shares: Array) -> tuple[Array, Array]:
+    surveyor, rows = Surveyor(network._X, targets, network._threads), np.flatnonzero(shares)
+
+    def moments(shift: Array) -> Array:
+        return surveyor.moments(np.append(shift, 0), rows, shares[None, rows])[:, 0, :-1]
+
+    mean, square = moments(np.zeros(network._width))
+    if not np.isfinite(square).all():
+        column = np.isfinite(square).argmin()
+        raise ValueError(f"the squares of column {column} of X overflow float64: rescale it")
+    variance = square - mean**2
+    # The subtraction has cancelled in these columns, which are full even in a sparse X.
+    if (far := variance < 1e-6 * square).any():
+        rest, shifted = moments(mean * far)
+        mean[far], variance[far] = (mean + rest)[far], (shifted - rest**2)[far]
+    limits = np.finfo(network._dtype)
+    varies = variance > np.maximum(float(limits.eps) ** 2 * square, float(limits.tiny) ** 2)
+    scale = np.divide(1, np.sqrt(np.abs(variance)), out=np.zeros_like(variance), where=varies)
+    return mean.astype(network._dtype), scale.astype(network._dtype)
+
+
+def _score_units(targets: Targets, shares: Array) -> tuple[float, float]:
+    if targets.loss._classifies:
+        return 0.0, 1.0
+    counted = shares > 0
+    y, shares = targets.y[counted], shares[counted]
+    offset = np.zeros_like(y) if targets.offset is None else targets.offset[counted]
+    if targets.loss._log_link:
+        mean = (y * shares).sum()
+        return float(np.log(mean if mean > 0 else 1) - (offset * shares).sum()), 1.0
+    centre = ((y - offset) * shares).sum()
+    rest = y - offset - centre
+    largest = np.abs(rest).max()
+    if largest <= 1e-14 * abs(centre):
+        return float(centre), float(abs(centre)) or 1.0
+    return float(centre), float(largest * np.sqrt(((rest / largest) ** 2 * shares).sum()))
+
+
+class Standardized(BaseObjective):
+    """The same objective after a change of variables, and divided by `loss_unit`."""
+
+    _smooth = False  # keeps `tol` out of the compiled loop, whose test would miss the penalty
+
+    def __init__(self, network: Network, units: Standardization) -> None:
+        self._network, self._units = network, units
+        self.n_samples, self._shape = network.n_samples, network._shape
+        self._dtype, self._threads = network._dtype, network._threads
+        self._targets = _rescaled(network._targets, units)
+        self.loss_unit = units.unit ** _POWERS.get(network._targets.loss._name, 0)
+        self._ridge = None
+        if network._l2:
+            factors = np.ones(self._size)
+            self._to_outer(network._layers(factors)[0])
+            factors[-sum(network._sizes[1:]) :] = 0
+            ridge = network._l2 / self.loss_unit * factors**2
+            self._ridge = np.minimum(ridge, 1e12).astype(self._dtype)  # Adam will square it
+
+    def _to_outer(self, coefs: list[Array]) -> None:
+        coefs[0] *= self._units.scale
+        coefs[-1] *= self._units.unit
+
+    def fold(self, inner: Array) -> Array:
+        """The network's own x. Each intercept makes up for the rounding of its weights."""
+        x = inner.astype(np.float64)
+        coefs, intercepts = self._network._layers(x)
+        self._to_outer(coefs)
+        intercepts[-1][:] = intercepts[-1] * self._units.unit + self._units.centre
+        intercepts[0] -= self._at_shift(coefs[0].astype(self._dtype))
+        return x.astype(self._dtype)
+
+    def unfold(self, x: Array) -> Array:
+        inner, units = x.astype(np.float64), self._units
+        coefs, intercepts = self._network._layers(inner)
+        intercepts[0] += self._at_shift(coefs[0])
+        intercepts[-1][:] = (intercepts[-1] - self._units.centre) / units.unit
+        coefs[0] /= np.where(units.scale, units.scale, np.inf)
+        coefs[-1] /= units.unit
+        return inner.astype(self._dtype)
+
+    def _at_shift(self, coef: Array) -> Array:
+        """Not by BLAS, whose bits may depend on its threads."""
+        return np.asarray(np.einsum("uj,j->u", coef, self._units.shift, dtype=np.float64))
+
+    def _default_start(self, seed: int) -> Array:
+        return self._network._default_start(seed)
+
+    def _native(self) -> NetworkProblem:
+        network, units = self._network, self._units
+        return NetworkProblem(
+            network._X,
+            self._targets,
+            network._sizes,
+            network._activation,
+            network._dropout,
+            0.0,
+            shift=units.shift,
+            scale=units.scale,
+            ridge=self._ridge,
+        )
+
+    def _evaluate(self, x: Array, rows: Array | None = None) -> tuple[float, Array]:
+        value, gradient = super()._evaluate(x, rows)
+        if self._ridge is not None:
+            gradient += self._ridge * x
+        return value + self._penalty(x), gradient
+
+    def _value(self, x: Array, *, penalized: bool = True) -> float:
+        return super()._value(x) + self._penalty(x) * penalized
+
+    def _penalty(self, x: Array) -> float:
+        if self._ridge is None:
+            return 0.0
+        return float((self._ridge * np.square(x, dtype=np.float64)).sum() / 2)
+
+
+def _rescaled(targets: Targets, units: Standardization) -> Targets:
+    loss, dtype = targets.loss, targets.y.dtype
+    if loss._classifies:
+        return targets
+    offset = np.full(len(targets.y), units.centre)
+    if targets.offset is not None:
+        offset += targets.offset
+    if loss._log_link:
+        return dataclasses.replace(targets, offset=offset.astype(dtype))
+    if isinstance(loss, losses.Huber):
+        loss = losses.Huber(loss.delta / units.unit)
+    with np.errstate(over="ignore"):  # in rows without weight
+        y = ((targets.y - offset) / units.unit).astype(dtype)
+    return dataclasses.replace(targets, loss=loss, y=y, offset=None)

@@ -1,0 +1,127 @@
+"""`Network`."""
+
+import itertools
+import math
+from collections.abc import Iterable
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from gdcore import _checks, _limits, losses
+from gdcore._binding.network import NetworkProblem
+from gdcore._models import Model
+from gdcore._network_model import ACTIVATIONS, NetworkModel
+from gdcore._objectives.supervised import Supervised
+from gdcore._types import Array
+
+
+class Network(Supervised):
+    """A multilayer perceptron's mean loss, plus ``l2 / 2 * ‖coefs‖²``.
+
+    A row's score is the last layer's sum, plus its offset. The objective's x is each layer's
+    weights, as (units, inputs) flattened, and then each layer's intercepts. It starts at weights
+    drawn from `minimize`'s seed, by Glorot's uniform rule, and at intercepts of zero.
+
+    Parameters
+    ----------
+    X, y, loss
+        As for `Linear`.
+    hidden : int or sequence of int
+        The units of each hidden layer.
+    activation : "relu", "tanh" or "logistic"
+    dropout : float
+        The chance that a hidden unit is silent for a row of a training step; the others are
+        scaled up to match. Losses outside a step, and predictions, use all the units.
+    l2 : float
+        The penalty, which spares the intercepts.
+    sample_weight, offset, n_classes
+        As for `Linear`.
+    """
+
+    def __init__(
+        self,
+        X: Any,
+        y: Any,
+        loss: str | losses._Loss = "squared",
+        *,
+        hidden: int | Iterable[int] = (100,),
+        activation: Literal["relu", "tanh", "logistic"] = "relu",
+        dropout: float = 0,
+        l2: float = 0,
+        sample_weight: Any = None,
+        offset: Any = None,
+        n_classes: int | None = None,
+    ) -> None:
+        self._hidden = _checked_hidden(hidden)
+        self._activation: str = _checks.choice("activation", activation, tuple(ACTIVATIONS))
+        self._dropout = _checks.number("dropout", dropout, 0, 1)
+        self._l2 = _checks.number("l2", l2)
+        if self._dropout and not self._hidden:
+            raise ValueError("dropout needs a hidden layer, but hidden is empty")
+        super().__init__(
+            X, y, loss, sample_weight=sample_weight, offset=offset, n_classes=n_classes
+        )
+        if not self._width:
+            raise ValueError("X has no columns")
+        if self._hidden and (activation == "relu" or self._dropout):
+            self._smooth = False
+        _limits.require_memory(
+            2 * self._size * self._dtype.itemsize, f"a network of {self._size:,} parameters"
+        )
+
+    def __repr__(self) -> str:
+        layers = "-".join(map(str, self._sizes))
+        return (
+            f"<Network {layers} {self._activation} on {self.n_samples} rows, {self._dtype}, "
+            f"{self._targets.loss!r}>"
+        )
+
+    @property
+    def _sizes(self) -> tuple[int, ...]:
+        return (self._width, *self._hidden, self._targets.outputs)
+
+    @property
+    def _shape(self) -> tuple[int, ...]:  # type: ignore[override]
+        return (sum((inputs + 1) * units for inputs, units in itertools.pairwise(self._sizes)),)
+
+    def _layers(self, x: Array) -> tuple[list[Array], list[Array]]:
+        """Views of the weights and of the intercepts in x."""
+        shapes = [(units, inputs) for inputs, units in itertools.pairwise(self._sizes)]
+        parts = np.split(x, np.cumsum([*map(math.prod, shapes), *self._sizes[1:-1]]))
+        coefs = [part.reshape(shape) for part, shape in zip(parts, shapes, strict=False)]
+        return coefs, parts[len(shapes) :]
+
+    def _native(self) -> NetworkProblem:
+        return NetworkProblem(
+            self._X, self._targets, self._sizes, self._activation, self._dropout, self._l2
+        )
+
+    def _gradient_variance(self, x: Array) -> float:
+        return self._native().variance(x, self._threads)
+
+    def _default_start(self, seed: int) -> Array:
+        x = np.zeros(self._size, self._dtype)
+        # Unlike a Generator's distributions, these bits are the same in every release of NumPy.
+        source = np.random.PCG64(seed)
+        for coef in self._layers(x)[0]:
+            bound = math.sqrt(6 / sum(coef.shape))
+            coef[:] = np.asarray(source.random_raw(coef.shape)).view(np.int64) * (bound / 2**63)
+        return x
+
+    def _model(self, x: Array) -> NetworkModel:
+        return NetworkModel(self._schema, *self._layers(x.copy()), self._activation)
+
+    def _matching(self, model: Model | None) -> Self:
+        if isinstance(model, NetworkModel):
+            hidden = tuple(map(len, model.coefs[:-1]))
+            if (hidden, model.activation) != (self._hidden, self._activation):
+                raise ValueError(
+                    f"the network has hidden={self._hidden} and activation={self._activation!r}, "
+                    f"but the model has hidden={hidden} and activation={model.activation!r}"
+                )
+        return super()._matching(model)
+
+
+def _checked_hidden(hidden: Any) -> tuple[int, ...]:
+    several = np.iterable(hidden) and not isinstance(hidden, str)
+    return tuple(_checks.integer("hidden", units, 1) for units in (hidden if several else [hidden]))
