@@ -3,9 +3,8 @@
 # mypy: disable-error-code="attr-defined, no-untyped-call"
 
 import functools
-import uuid
+import os
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self, TypeVar
 
 from gdcore._cluster.collections import Delayed
@@ -45,21 +44,19 @@ class Blocks:
     def each(self, function: Callable[[Any], T]) -> list[T]:
         """One round: the function's answer for each block.
 
-        A task costs the scheduler about a millisecond, so each worker gets just one.
+        Tasks wait in the scheduler's queues for some 30 ms a round, so the workers are first
+        called directly. Whatever they lack or fail at is then left to tasks, for which Dask
+        waits, computes lost blocks again, and raises errors.
         """
-        holders = self._holders()
-        groups: dict[str | int, list[int]] = {}
-        for i, holder in enumerate(holders):
-            groups.setdefault(holder or i, []).append(i)
-        job = functools.partial(_apply, function)
-        tasks = [
-            _task(job, holders[group[0]], *(self.tasks[i] for i in group))
-            for group in groups.values()
-        ]
-        answers: dict[int, T] = {}
-        for group, theirs in zip(groups.values(), self._compute(tasks), strict=True):
-            answers.update(zip(group, theirs, strict=True))
-        return [answers[i] for i in range(len(self))]
+        keys = [task.key for task in self.tasks]
+        answers: dict[Any, T] = {}
+        if client := self._client:
+            for theirs in client.run(_serve, function, keys, on_error="ignore").values():
+                answers.update(theirs)
+        if rest := self.select(i for i, key in enumerate(keys) if key not in answers):
+            found = self._compute(rest._calls(function))
+            answers.update(zip((task.key for task in rest.tasks), found, strict=True))
+        return [answers[key] for key in keys]
 
     def merged(self, function: Callable[[Any], T], merge: Callable[[T, T], T], size: int) -> T:
         """One round: the function's answers, of about `size` numbers each, merged into one.
@@ -67,43 +64,47 @@ class Blocks:
         The order depends on the number of blocks alone, and so the bits do not depend on which
         workers there are, or where the merging is done.
         """
-        import dask
-
         fold = functools.partial(_fold, merge)
         if size * len(self) <= MOST_GATHERED:
             return _tree(fold, self.each(function))
+        root = _tree(functools.partial(_task, fold, None), self._calls(function))
+        answer: T = self._compute([root])[0]
+        return answer
+
+    def _calls(self, function: Callable[[Any], Any]) -> list[Delayed]:
+        import dask
+
         # As a task of its own, the function with its parameters goes to each worker once.
         job = dask.delayed(function, name=_key("parameters"), traverse=False)
-        leaves = [
+        return [
             _task(_call, holder, job, block)
             for block, holder in zip(self.tasks, self._holders(), strict=True)
         ]
-        answer: T = self._compute([_tree(functools.partial(_task, fold, None), leaves)])[0]
-        return answer
 
-    def _futures(self) -> list[Any]:
+    @property
+    def _client(self) -> Any:
         """None without a cluster, where Dask's threads do the work."""
         from distributed import futures_of
 
-        return [future for task in self.tasks for future in futures_of(task)]
+        return next((future.client for future in futures_of(self.tasks[0])), None)
 
     def _holders(self) -> list[str | None]:
         """A worker that has each block, if any has it by now."""
-        if not (futures := self._futures()):
-            return [None] * len(self)
-        found = futures[0].client.who_has(futures)
-        return [min(found.get(future.key, ()), default=None) for future in futures]
+        from distributed import futures_of
+
+        client = self._client
+        found = client.who_has(futures_of(list(self.tasks))) if client else {}
+        return [min(found.get(task.key, ()), default=None) for task in self.tasks]
 
     def _compute(self, tasks: Sequence[Delayed]) -> Sequence[Any]:
         import dask
 
-        client = next((future.client for future in self.select([0])._futures()), None)
-        answers: Sequence[Any] = dask.compute(*tasks, scheduler=client, optimize_graph=False)
+        answers: Sequence[Any] = dask.compute(*tasks, scheduler=self._client, optimize_graph=False)
         return answers
 
 
 def _key(name: str) -> str:
-    return f"gdcore-{name}-{uuid.uuid4().hex}"
+    return f"gdcore-{name}-{os.urandom(16).hex()}"
 
 
 def _task(function: Callable[..., Any], worker: str | None, *arguments: Any) -> Delayed:
@@ -119,14 +120,19 @@ def _call(function: Callable[[Any], T], block: Any) -> T:
     return function(block)
 
 
-def _apply(function: Callable[[Any], T], *blocks: Any) -> list[T]:
-    from distributed import get_worker
+async def _serve(
+    function: Callable[[Any], T], keys: Sequence[Any], dask_worker: Any
+) -> list[tuple[Any, T]]:
+    """On a worker: the answers for its blocks. Those spilled to disk are loaded in turn."""
+    import asyncio
 
-    threads = get_worker().state.nthreads if len(blocks) > 1 else 1
-    if threads == 1:
-        return list(map(function, blocks))
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(function, blocks))
+    threads = asyncio.Semaphore(dask_worker.state.nthreads)
+
+    async def answer(key: Any) -> tuple[Any, T]:
+        async with threads:
+            return key, await asyncio.to_thread(function, dask_worker.data[key])
+
+    return await asyncio.gather(*(answer(key) for key in keys if key in dask_worker.data))
 
 
 def _fold(merge: Callable[[T, T], T], *items: T) -> T:
