@@ -9,11 +9,10 @@ from gdcore._diagnostics.place import locate
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.linear import Linear
 from gdcore._objectives.second_order import (
+    conditioned_hessian_at,
     equilibrate,
-    hessian_at,
     require_room_for_hessian,
     require_smooth,
-    shift_groups,
 )
 from gdcore._objectives.supervised import Supervised
 from gdcore._threads import one_blas_thread
@@ -61,18 +60,13 @@ def covariance(
         dispersion = _checks.positive("dispersion", dispersion)
     else:
         dispersion = _dispersion(problem, point.x, total_weight)
-    hessian, groups = hessian_at(problem, point), shift_groups(problem)
+    hessian, variables = conditioned_hessian_at(problem, point)
     if not np.isfinite(hessian).all():
         raise ValueError("the Hessian is not finite at x")
-    # Hold softmax's first class still, then move to the parameters' distances from their means.
-    held = groups[0]
-    hessian[held] = hessian[:, held] = 0
-    hessian[held, held] = 1
     with one_blas_thread:
         matrix = _inverse(hessian)
-    matrix[held, held] = 0
     for view in (matrix, matrix.T):
-        view[groups] -= view[groups].mean(axis=0)
+        variables.restore(view)
     matrix *= dispersion / total_weight / 2
     return np.add(matrix, matrix.T)
 

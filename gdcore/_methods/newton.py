@@ -10,16 +10,20 @@ from gdcore._methods.stopping import CONVERGED, StoppingTest, begin, predicted_g
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.differences import Point, probe
 from gdcore._objectives.second_order import (
+    conditioned_hessian_at,
     equilibrate,
     hessian_at,
     hessian_precision,
     is_convex,
-    shift_groups,
 )
+from gdcore._objectives.variables import Variables
 from gdcore._rules import Newton
 from gdcore._types import Array
 
 _SADDLE = "stopped at a saddle point or a maximum; with line_search=True it goes on"
+_SINGULAR = Verdict(
+    True, "converged; the Hessian is singular to rounding, so some parameters are not determined"
+)
 _NO_MINIMUM = (
     "found no finite minimum: the loss levels off while the parameters keep growing, as when "
     "classes are separable; a penalty such as l2 gives it one"
@@ -46,7 +50,7 @@ def solve(
             return signed(name, outcome)
         point = outcome.point
         memory.update(loss=point.loss, newton_steps=memory.get("newton_steps", 0) + 1)
-        verdict = signed(name, CONVERGED) if run.finished else None
+        verdict = run.finished and signed(name, run.finished)
         yield Iterate(point.x, point.loss, outcome.length, verdict)
 
 
@@ -58,8 +62,7 @@ class _Run:
     ) -> None:
         self.objective, self.rule, self.test, self.memory = objective, rule, test, memory
         self.convex = is_convex(objective)
-        self.groups = shift_groups(objective)
-        self.finished = False
+        self.finished: Verdict | None = None
 
     @property
     def lr(self) -> float:
@@ -68,21 +71,26 @@ class _Run:
 
     def advance(self, point: Point) -> Trial | Verdict:
         """Take one step, or say why there is none to take."""
-        hessian = hessian_at(self.objective, point)
+        rule, memory = self.rule, self.memory
+        if rule.damping in ("auto", 0):
+            hessian, variables = conditioned_hessian_at(self.objective, point)
+        else:  # a given damping is meant for the user's own variables
+            hessian, variables = hessian_at(self.objective, point), Variables()
         if not np.isfinite(hessian).all():
             return Verdict(False, f"met a Hessian that is not finite, at a loss of {point.loss:g}")
-        rule, memory = self.rule, self.memory
         plain_step = None
         if rule.damping != "auto" and not rule.line_search:
-            plain_step = _regularized_step(hessian, point.gradient, rule.damping)
+            gradient = variables.convert(point).gradient
+            plain_step = variables.restore(_regularized_step(hessian, gradient, rule.damping))
         memory["curvature"] = np.abs(np.diagonal(hessian))
         memory["peak"] = np.maximum(memory.get("peak", 0.0), memory["curvature"])
-        model = QuadraticModel(point, hessian, hessian_precision(self.objective), memory["peak"])
-        step = self._centred(model.step())
+        precision = hessian_precision(self.objective)
+        model = QuadraticModel(point, hessian, variables, precision, memory["peak"])
+        step = model.step()
         if outcome := self._conclude(point, model, step):
             return outcome
         if plain_step is not None:
-            return move(self.objective, point, self._centred(plain_step), self.lr)
+            return move(self.objective, point, plain_step, self.lr)
         if rule.damping == "auto":
             trial = self._adaptive_step(point, model, step)
         else:
@@ -107,14 +115,15 @@ class _Run:
             return None
         if plateau := self._plateau(point, model):
             return plateau
+        verdict = _SINGULAR if model.singular and self.convex else CONVERGED
         if self.rule.damping == "auto":
             # The step is already paid for, and doubles the number of correct digits.
             last = move(self.objective, point, step, 1.0)
             moved = not np.array_equal(last.point.x, point.x)
             if moved and last.point.finite and last.point.loss <= point.loss + noise:
-                self.finished = True
+                self.finished = verdict
                 return last
-        return CONVERGED
+        return verdict
 
     def _on_endless_tail(self, point: Point, step: Array, stationary: bool) -> bool:
         """Whether the loss has levelled off towards a limit that no finite point reaches."""
@@ -127,6 +136,9 @@ class _Run:
         # Past a minimum the loss would soar. Along a tail it sheds what little is left.
         far = probe(self.objective, point.x + 1000 * step).loss
         if not gain <= point.loss - far <= 10 * gain:
+            return False
+        # On a floor, such as squared hinge has, the one step leaves nothing to shed.
+        if probe(self.objective, point.x + step).loss - far < gain / 10:
             return False
         return stationary or probe(self.objective, point.x + 2000 * step).loss <= far
 
@@ -188,18 +200,12 @@ class _Run:
         return abs(point.loss - probe(self.objective, point.x + step).loss - gain) <= 1e-6 * gain
 
     def _descend(self, point: Point, step: Array) -> Trial | None:
-        step = self._centred(step)
         if not self.lr:  # as at the start of a ramp
             return Trial(point, 0.0, 0.0)
         if self.rule.line_search:
             return search(self.objective, point, step, self.lr, self.lr)
         trial = move(self.objective, point, step, self.lr)
         return trial if trial.point.finite and trial.point.loss < point.loss else None
-
-    def _centred(self, step: Array) -> Array:
-        """Of the steps that give softmax the same probabilities, the shortest."""
-        step[self.groups] -= step[self.groups].mean(axis=0)
-        return step
 
 
 def _regularized_step(hessian: Array, gradient: Array, damping: float) -> Array:

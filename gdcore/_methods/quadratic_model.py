@@ -4,6 +4,7 @@ import numpy as np
 
 from gdcore._objectives.differences import Point
 from gdcore._objectives.second_order import equilibrate
+from gdcore._objectives.variables import Variables
 from gdcore._types import Array
 
 _EPS = float(np.finfo(np.float64).eps)
@@ -24,16 +25,22 @@ class QuadraticModel:
         The direction that curves down the most, if one clearly does.
     plunging : bool
         Whether a negative loss falls on along a direction with no curvature.
+    singular : bool
+        Whether some direction has neither curvature nor slope.
     """
 
-    def __init__(self, point: Point, hessian: Array, precision: float, peak: Array) -> None:
+    def __init__(
+        self, point: Point, hessian: Array, variables: Variables, precision: float, peak: Array
+    ) -> None:
         """Take over `hessian`, whose entries have the relative error `precision`.
 
-        `peak` is the most curvature that each parameter has shown.
+        `peak` is the most curvature that each parameter has shown. Like the Hessian and the
+        damping, it is in the `variables`; the point and the steps are the user's.
         """
+        point, self._restore = variables.convert(point), variables.restore
         self.scale = equilibrate(hessian, _stand_in_curvature(point, hessian, peak))
         self.negative_direction: Array | None = None
-        self.plunging = False
+        self.plunging = self.singular = False
         self._matrix = hessian
         self._gradient = point.gradient / self.scale
         self._precision = precision
@@ -55,14 +62,15 @@ class QuadraticModel:
             factor = self._cholesky(self._ridge + np.minimum(damping / self.scale**2, 1e300))
         if factor is None:
             factor = self._factor
-        return -cho_solve((factor, True), self._gradient, check_finite=False) / self.scale
+        solution = cho_solve((factor, True), self._gradient, check_finite=False)
+        return self._restore(-solution / self.scale)
 
     def _make_definite(self, point: Point) -> None:
         from scipy.linalg import eigh
 
         values, vectors = eigh(self._matrix.T, overwrite_a=True, check_finite=False)
         if values[0] < -(self._precision**0.5):
-            self.negative_direction = vectors[:, 0] / self.scale
+            self.negative_direction = self._restore(vectors[:, 0] / self.scale)
         values = np.abs(values)
         largest = max(values.max(), 1.0)
         flat = values <= 4 * self._precision * largest
@@ -73,8 +81,10 @@ class QuadraticModel:
         self.plunging = bool(plunging.any())
         # Where slope and curvature are both mere error, as with a repeated column, their ratio
         # would send the parameters adrift. A stiff curvature holds them still.
-        slope_error = np.finfo(point.x.dtype).eps * size + self._precision * slopes.sum()
+        eps = float(np.finfo(point.x.dtype).eps)
+        slope_error = eps * size + max(eps, self._precision) * slopes.sum()
         idle = flat & ~plunging & (slopes <= 4 * largest * slope_error)
+        self.singular = bool(idle.any())
         vectors *= np.sqrt(np.where(idle, 1.0, np.maximum(values, 4 * _EPS * largest)))
         np.matmul(vectors, vectors.T, out=self._matrix)
 

@@ -4,11 +4,11 @@ import numpy as np
 
 from gdcore import _limits
 from gdcore._data.arrays import as_floats
-from gdcore._objectives import curvature
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.differences import Point, difference_hessian
 from gdcore._objectives.function import Objective
 from gdcore._objectives.linear import Linear
+from gdcore._objectives.variables import Variables, conditioned_linear_hessian, linear_hessian
 from gdcore._types import Array
 
 _MATRICES = 4  # held at once: the Hessian, its factors and LAPACK's workspace
@@ -29,7 +29,7 @@ def require_room_for_hessian(objective: BaseObjective, remedy: str) -> None:
 def hessian_at(objective: BaseObjective, point: Point) -> Array:
     """A new, symmetric float64 matrix."""
     if isinstance(objective, Linear):
-        return objective._mean_of(curvature.hessian, point.x, objective._size**2)
+        return linear_hessian(objective, point.x)
     if not (isinstance(objective, Objective) and objective._hessian):
         return difference_hessian(objective, point)
     size, shape = objective._size, objective._shape
@@ -40,6 +40,13 @@ def hessian_at(objective: BaseObjective, point: Point) -> Array:
         raise ValueError(f"the Hessian has shape {matrix.shape}, but should have {size, size}")
     matrix = matrix.reshape(size, size) / 2
     return matrix + matrix.T
+
+
+def conditioned_hessian_at(objective: BaseObjective, point: Point) -> tuple[Array, Variables]:
+    """The Hessian in variables that keep its digits, and the way to and from them."""
+    if isinstance(objective, Linear):
+        return conditioned_linear_hessian(objective, point.x)
+    return hessian_at(objective, point), Variables()
 
 
 def hessian_precision(objective: BaseObjective) -> float:
@@ -56,19 +63,6 @@ def is_convex(objective: BaseObjective) -> bool:
         return False
     loss = objective._targets.loss
     return loss._name != "tweedie" or 1 <= loss._parameter <= 2
-
-
-def shift_groups(objective: BaseObjective) -> Array:
-    """Sets of parameters, one to a column, whose common shift changes nothing.
-
-    Softmax has one for the intercepts and, without a penalty, one for each feature.
-    """
-    if not isinstance(objective, Linear) or objective._targets.outputs == 1:
-        return np.empty((1, 0), np.intp)
-    classes, width = objective._targets.outputs, objective._width
-    coef, intercepts = np.split(np.arange(objective._size), [classes * width])
-    free_coef = coef.reshape(classes, width)[:, : 0 if objective._l2 else width]
-    return np.column_stack([free_coef, intercepts.reshape(classes, -1)])
 
 
 def equilibrate(hessian: Array, stand_in: Array | float = 1.0) -> Array:

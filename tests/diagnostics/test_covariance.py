@@ -98,3 +98,16 @@ def test_a_maximum_and_a_huge_matrix_are_refused():
         gd.covariance(lambda x: (-x @ x, -2 * x), [0.0])
     with pytest.raises(MemoryError, match="Hessian"):
         gd.covariance(lambda x: (0.0, x), np.zeros(2_000_000))
+
+
+@pytest.mark.parametrize("loss", ["squared", "logistic", "softmax"])
+def test_moving_a_column_far_from_zero_changes_only_the_intercepts(rng, loss):
+    X = rng.normal(size=(300, 2)) * [100, 1]
+    y = rng.integers(2 if loss == "logistic" else 3, size=300)
+    near, far = (gd.Linear(columns, y, loss) for columns in (X, X + np.array([1.7e9, 0])))
+    expected, found = (
+        gd.covariance(each, gd.minimize(each, optimizer=gd.Newton()).x) for each in (near, far)
+    )
+    coef = 2 * len(found) // 3
+    assert_allclose(found[:coef, :coef], expected[:coef, :coef], rtol=1e-5)
+    assert found[-1, -1] == pytest.approx(1.7e9**2 * expected[coef - 2, coef - 2], rel=1e-5)

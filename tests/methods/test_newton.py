@@ -130,6 +130,26 @@ def test_a_line_far_from_the_origin():
     assert_allclose(newton(gd.Linear(x[:, None], 2 * x + 1)).x, [2, 1], rtol=1e-8)
 
 
+@pytest.mark.parametrize("loss", ["squared", "logistic", "softmax"])
+@pytest.mark.parametrize("rule", [gd.Newton(), gd.Newton(damping=0)])
+@pytest.mark.parametrize("seconds", [10, 1e4])
+def test_timestamps_beside_a_constant_column(rng, loss, rule, seconds):
+    X = rng.normal(size=(300, 3)) * [1, 1, 0]
+    y = np.digitize(X.sum(axis=1) + rng.logistic(size=300), [0] if loss == "logistic" else [-1, 1])
+    result = newton(gd.Linear(X * [seconds, 1, 1] + [1.7e9, 0, 0.1], y, loss), rule=rule)
+    assert result.converged
+    assert result.loss == pytest.approx(newton(gd.Linear(X[:, :2], y, loss)).loss, rel=1e-7)
+
+
+def test_dependent_float32_columns_do_not_drift(rng):
+    level = rng.integers(24, size=5000)
+    X, y = np.eye(24, dtype=np.float32)[level], rng.poisson(200 + 20 * level)
+    result = newton(gd.Linear(X, y, "poisson"))
+    assert result.converged
+    assert "singular" in result.message
+    assert np.abs(result.x).max() < 10
+
+
 @pytest.mark.parametrize(
     ("rule", "exact"), [(gd.Newton(), True), (gd.Newton(), False), (PLAIN, True)]
 )
@@ -142,18 +162,24 @@ def test_repeated_columns_share_their_weight_and_an_empty_one_gets_none(rule, ex
     assert_allclose(result.x, [0, single[0] / 2, single[0] / 2, *single[1:]], atol=1e-5)
 
 
-@pytest.mark.parametrize("loss", ["logistic"])
 @pytest.mark.parametrize(("wholly", "dtype"), [(True, "f8"), (True, "f4"), (False, "f8")])
-def test_separable_classes_give_finite_weights_and_a_warning(rng, loss, wholly, dtype):
+def test_separable_classes_give_finite_weights_and_a_warning(rng, wholly, dtype):
     X = rng.normal(size=(100, 3)).astype(dtype)
     y = X[:, 0] + (0 if wholly else rng.normal(size=100)) > 0
     X[:, 2] = np.arange(100) == 0
     with pytest.warns(gd.ConvergenceWarning, match="separable"):
-        result = newton(gd.Linear(X, y, loss))
+        result = newton(gd.Linear(X, y, "logistic"))
     assert not result.converged
     assert np.isfinite(result.x).all()
     assert result.epochs < 60
-    assert newton(gd.Linear(X, y, loss, l2=1e-4)).converged
+    assert newton(gd.Linear(X, y, "logistic", l2=1e-4)).converged
+
+
+def test_separable_classes_leave_squared_hinge_a_minimum(rng):
+    X = rng.normal(size=(500, 3))
+    result = newton(gd.Linear(X, X[:, 0] > 0, "squared_hinge"))
+    assert result.converged
+    assert result.loss < 1e-25
 
 
 @pytest.mark.parametrize("x0", [(0.0, 0.0), (1.0, 0.0)])
