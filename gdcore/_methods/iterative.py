@@ -8,7 +8,7 @@ import numpy as np
 
 from gdcore._binding.loop import diverged
 from gdcore._errors import DivergenceError
-from gdcore._methods.protocol import Clock, History, Memory, Progress, Solver, Verdict
+from gdcore._methods.protocol import Clock, History, Iterate, Memory, Progress, Solver, Verdict
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.function import Objective
 from gdcore._threads import one_blas_thread
@@ -51,11 +51,9 @@ class Iterative:
         return None
 
     def _iterate(self, clock: Clock) -> Verdict | None:
-        try:
-            iterate = next(self._solver)
-        except StopIteration as stop:
-            verdict: Verdict = stop.value
-            return verdict
+        iterate = _next(self._solver)
+        if isinstance(iterate, Verdict):
+            return iterate
         _, epochs, steps, _ = self._reached
         if diverged(self._start, iterate.loss) or not np.isfinite(iterate.x).all():
             raise DivergenceError(
@@ -78,3 +76,20 @@ class Iterative:
 
     def conclude(self) -> tuple[float, Verdict | None]:
         return float(self._loss), None
+
+
+def _next(solver: Solver) -> Iterate | Verdict:
+    try:
+        return next(solver)
+    except StopIteration as stop:
+        verdict: Verdict = stop.value
+        return verdict
+    except RuntimeError as error:
+        # Python wraps a StopIteration that leaves a generator. If that generator is one of the
+        # methods, the exception is the objective's, as when its stream of data has run dry.
+        cause = error.__cause__
+        if not (isinstance(cause, StopIteration) and cause.__traceback__):
+            raise
+        if cause.__traceback__.tb_frame.f_globals.get("__package__") != __package__:
+            raise
+    raise cause

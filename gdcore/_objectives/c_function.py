@@ -14,7 +14,7 @@ SIGNATURE = (
 
 # Each may also be declared as a pointer to void.
 _POINTEES = ("double", None, "int64", None, "double", "double", "void")
-_INT64 = {"int64_t", "long long", "longlong", "npy_int64", "int64"}
+_INT64 = {"int64", "int64_t", "long long", "longlong", "npy_int64", "__pyx_t_5numpy_int64_t"}
 if ctypes.sizeof(ctypes.c_long) == 8:
     _INT64.add("long")
 if ctypes.sizeof(ctypes.c_ssize_t) == 8:
@@ -33,6 +33,8 @@ def locate(fun: Any) -> tuple[int, int] | None:
         fun = fun.ctypes
     if not isinstance(fun, ctypes._CFuncPtr):  # type: ignore[attr-defined]
         return None
+    if fun._flags_ & ctypes._FUNCFLAG_PYTHONAPI:  # type: ignore[attr-defined]
+        raise TypeError("a C objective runs without the GIL: get it from CDLL or CFUNCTYPE")
     if fun.argtypes is not None:
         _check(_c_name(fun.restype), [_c_name(argument) for argument in fun.argtypes])
     pointer = ctypes.cast(fun, ctypes.c_void_p).value

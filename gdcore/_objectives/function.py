@@ -30,7 +30,7 @@ class Objective(BaseObjective):
                     double *value, double *gradient, void *data)
 
         `value` and `gradient` arrive as zeros. Without `n_samples`, `rows` is null. `data` is the
-        ``user_data`` of a ``LowLevelCallable``.
+        ``user_data`` of a ``LowLevelCallable``. No exception can leave a C function.
     n_samples : int, optional
         The number of rows, which makes minibatches possible.
     hessian : callable, optional
@@ -94,7 +94,10 @@ def as_objective(objective: Any) -> BaseObjective:
 
 def _tidy(answer: Any, like: Array) -> tuple[float, Array]:
     if not (isinstance(answer, tuple | list) and len(answer) == 2) or answer[0] is None:
-        raise TypeError(f"the objective must return (value, gradient), not {answer!r:.80}")
+        raise TypeError(
+            f"the objective must return (value, gradient), not {answer!r:.80}; "
+            "for a function without a gradient, gd.scipy_method takes differences"
+        )
     if answer[1] is None:
         raise TypeError("the objective returned None for its gradient")
     value = as_floats("the objective's value", answer[0])

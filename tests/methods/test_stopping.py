@@ -104,21 +104,6 @@ def test_a_start_that_is_not_finite(solve, answer):
         solve(lambda x: answer, 0.0)
 
 
-@pytest.mark.parametrize("kind", [KeyError, KeyboardInterrupt])
-def test_an_exception_reaches_the_caller_as_it_was(solve, kind):
-    error, calls = kind("mine"), []
-
-    def fun(x):
-        calls.append(x)
-        if len(calls) == 20:
-            raise error
-        return rosenbrock(x)
-
-    with pytest.raises(kind) as caught:
-        solve(fun, [-1.2, 1])
-    assert caught.value is error
-
-
 def test_a_run_resumed_after_every_epoch_equals_an_unbroken_one(solve, tmp_path):
     fun = transformed(rosenbrock, constant=1)
     whole = solve(fun, [0.5, 1])

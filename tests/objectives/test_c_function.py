@@ -1,0 +1,190 @@
+import ctypes
+import gc
+import signal
+import threading
+from ctypes import POINTER, c_double, c_float, c_int, c_int64, c_void_p
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import LowLevelCallable
+
+import gdcore as gd
+from tests.c.programs import build, needs_compiler
+from tests.reference import RULES
+
+DOUBLES = POINTER(c_double)
+ARGUMENTS = (DOUBLES, c_int64, POINTER(c_int64), c_int64, DOUBLES, DOUBLES, c_void_p)
+PROTOTYPE = ctypes.CFUNCTYPE(c_int, *ARGUMENTS)
+ADAM = {"optimizer": gd.Adam(0.1), "epochs": 20}
+METHODS = [ADAM, {"optimizer": gd.Newton()}, {}, {"bounds": (-9, 9)}]
+
+
+def bowl(x):
+    gap = x - np.arange(x.size).reshape(x.shape)
+    return np.sum(gap**2), 2 * gap
+
+
+def pointer_bowl(x, size, rows, count, value, gradient, data):
+    for j in range(size):
+        value[0] += (x[j] - j) ** 2
+        gradient[j] = 2 * (x[j] - j)
+    return 0
+
+
+@pytest.fixture(scope="module")
+def library(tmp_path_factory):
+    source = Path(__file__).with_name("functions.c")
+    return ctypes.CDLL(str(build(source, tmp_path_factory.mktemp("c"), ["-shared", "-fPIC"])))
+
+
+def with_data(library, name, array):
+    return LowLevelCallable(PROTOTYPE((name, library)), array.ctypes.data_as(c_void_p))
+
+
+def assert_runs_like_python(fun):
+    x0 = np.ones((2, 3))
+    assert_allclose(gd.minimize(fun, x0, **ADAM).x, gd.minimize(bowl, x0, **ADAM).x, rtol=1e-13)
+    for method in METHODS[1:]:
+        assert_allclose(gd.minimize(fun, x0, **method).x, [[0, 1, 2], [3, 4, 5]], atol=1e-9)
+    assert gd.check_gradient(fun, x0)
+
+
+@needs_compiler
+def test_a_function_of_a_library(library):
+    assert_runs_like_python(library.bowl)
+    assert_runs_like_python(PROTOTYPE(("bowl", library)))
+
+
+@pytest.mark.parametrize("wrap", [lambda fun: fun, LowLevelCallable])
+def test_a_ctypes_callback_that_only_the_objective_keeps_alive(wrap):
+    objective = gd.Objective(wrap(PROTOTYPE(pointer_bowl)))
+    gc.collect()
+    assert_runs_like_python(objective)
+
+
+def test_a_numba_cfunc():
+    numba = pytest.importorskip("numba")
+    signature = (
+        "intc(CPointer(double), int64, CPointer(int64), int64, "
+        "CPointer(double), CPointer(double), voidptr)"
+    )
+    fun = numba.cfunc(signature)(pointer_bowl)
+    assert_runs_like_python(fun)
+    assert_runs_like_python(LowLevelCallable(fun.ctypes))
+    with pytest.raises(TypeError, match=r"signature.*not double \(double\)"):
+        gd.Objective(numba.cfunc("double(double)")(lambda x: x))
+
+
+@pytest.mark.parametrize("integer", ["int64_t", "long long", "__pyx_t_5numpy_int64_t"])
+def test_a_capsule_with_a_signature_as_cython_spells_it(integer):
+    fun = PROTOTYPE(pointer_bowl)
+    name = (
+        f"int (double const *, {integer}, {integer} const *, {integer}, double *, double *, void *)"
+    )
+    name = name.encode()
+    new_capsule = ctypes.PYFUNCTYPE(ctypes.py_object, c_void_p, ctypes.c_char_p, c_void_p)
+    capsule = new_capsule(("PyCapsule_New", ctypes.pythonapi))(fun, name, None)
+    assert gd.Objective(LowLevelCallable(capsule)).value_and_grad([1.0, 3.0])[0] == 5
+
+
+@needs_compiler
+@pytest.mark.parametrize("rule", RULES.values(), ids=RULES)
+@pytest.mark.parametrize("options", [{}, {"batch_size": 3, "bounds": (0.9, 2)}])
+def test_rows_and_user_data(library, rng, rule, options):
+    data = rng.normal(size=(10, 4))
+
+    def spread(x, rows):
+        return np.sum((x - data[rows]) ** 2) / len(rows) / 2, x - data[rows].mean(axis=0)
+
+    compiled, python = (
+        gd.minimize(
+            gd.Objective(fun, n_samples=10), np.ones(4), optimizer=rule, epochs=3, **options
+        )
+        for fun in (with_data(library, "spread", data), spread)
+    )
+    assert_allclose(compiled.x, python.x, rtol=1e-12)
+    assert_allclose(compiled.history["loss"], python.history["loss"], rtol=1e-12)
+
+
+def test_a_float32_start_is_widened():
+    fun = PROTOTYPE(pointer_bowl)
+    first = gd.minimize(fun, np.ones(3, np.float32), **ADAM)
+    assert first.x.dtype == np.float64
+    whole = gd.minimize(fun, np.ones(3), **ADAM | {"epochs": 25})
+    assert_array_equal(gd.resume(first, fun, epochs=5).x, whole.x)
+
+
+@needs_compiler
+def test_the_gil_is_released(library):
+    flags, done = np.zeros(2, np.intc), threading.Event()
+
+    def answer():
+        while not done.wait(0.001):
+            flags[1] = flags[0]
+
+    thread = threading.Thread(target=answer)
+    thread.start()
+    try:
+        gd.minimize(with_data(library, "handshake", flags), np.ones(2), **ADAM)
+    finally:
+        done.set()
+        thread.join()
+    assert flags[0] > ADAM["epochs"]
+
+
+@needs_compiler
+def test_an_interrupt_ends_a_run_that_never_enters_python(library, request):
+    former = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, former))
+    timer = threading.Timer(0.2, signal.raise_signal, [signal.SIGINT])
+    rows = gd.Objective(with_data(library, "spread", np.zeros((10**5, 2))), n_samples=10**5)
+    timer.start()
+    with pytest.raises(KeyboardInterrupt) as caught:
+        gd.minimize(rows, np.ones(2), optimizer=gd.SGD(), batch_size=1, epochs=10**5)
+    assert caught.value.result.message == "interrupted"
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(("after", "code"), [(0, 1), (3, -7)])
+def test_a_status_other_than_zero_stops_the_run(method, after, code):
+    calls = []
+
+    @PROTOTYPE
+    def failing(*arguments):
+        calls.append(None)
+        return code if len(calls) > after else pointer_bowl(*arguments)
+
+    with pytest.raises(RuntimeError, match=f"returned {code}"):
+        gd.minimize(failing, np.full(3, 5.0), **method)
+    assert len(calls) == after + 1
+
+
+@pytest.mark.parametrize("wrap", [lambda fun: fun, LowLevelCallable])
+@pytest.mark.parametrize(
+    "types",
+    [
+        (None, *ARGUMENTS),
+        (c_double, *ARGUMENTS),
+        (c_int, *ARGUMENTS[:-1]),
+        (c_int, POINTER(c_float), *ARGUMENTS[1:]),
+        (c_int, DOUBLES, c_int, *ARGUMENTS[2:]),
+        (c_int, DOUBLES, c_int64, POINTER(c_int), *ARGUMENTS[3:]),
+        (c_int,),
+    ],
+)
+def test_another_signature_is_refused(wrap, types):
+    fun = wrap(ctypes.CFUNCTYPE(*types)(lambda *arguments: 0))
+    with pytest.raises(TypeError, match=r"must have the signature int fun\(const double \*x"):
+        gd.Objective(fun)
+
+
+def test_a_null_pointer_is_refused():
+    with pytest.raises(ValueError, match="null"):
+        gd.Objective(PROTOTYPE())
+
+
+def test_a_function_that_needs_the_gil_is_refused():
+    with pytest.raises(TypeError, match="without the GIL"):
+        gd.Objective(ctypes.PYFUNCTYPE(c_int, *ARGUMENTS)(pointer_bowl))
