@@ -1,0 +1,214 @@
+"""What the two estimators share: from parameters to calls of `minimize`, and back to attributes."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from gdcore import _checks, losses
+from gdcore._batches import Shuffle
+from gdcore._binding import core
+from gdcore._cluster.collections import is_dask, no_rows
+from gdcore._data.tables import is_table
+from gdcore._driver.minimize import minimize, resume
+from gdcore._driver.result import Result
+from gdcore._methods.settings import Method
+from gdcore._objectives.linear import Linear
+from gdcore._objectives.supervised import Supervised
+from gdcore._rules import FirstOrderRule
+from gdcore._types import Array
+from gdcore.estimators._examples import Examples, features, targets
+from gdcore.estimators._settings import NestedSettings
+from gdcore.estimators._stream import Stream
+
+# For a first-order rule without `epochs`, as in SGDClassifier.
+_EPOCHS, _TOL = 1000, 1e-3
+
+
+class GDEstimator(NestedSettings):
+    """Each task is one run of `minimize`; only one-versus-rest has several.
+
+    No attribute is set until all of them have ended well.
+    """
+
+    loss: str | losses._Loss
+    l2: float
+    l1: float
+    fit_intercept: bool
+    optimizer: Method
+    batch_size: int | None
+    epochs: int | None
+    tol: float | None
+    shuffle: Shuffle
+    average: bool
+    plateau: tuple[float, int] | None
+    early_stopping: bool
+    validation_fraction: float
+    patience: int
+    max_seconds: float | None
+    warm_start: bool
+    progress: bool
+    n_jobs: int | None
+    random_state: Any
+
+    _results: list[Result]
+    _streams: list[Stream]
+
+    def _store(self, arguments: dict[str, Any]) -> None:
+        """The arguments of ``__init__``, unchecked until `fit`, as scikit-learn asks."""
+        for name in self._get_param_names():
+            setattr(self, name, arguments[name])
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_results")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    @property
+    def result_(self) -> Result | list[Result]:
+        check_is_fitted(self)
+        return self._results[0] if len(self._results) == 1 else list(self._results)
+
+    @property
+    def n_iter_(self) -> int:
+        check_is_fitted(self)
+        return max(result.epochs for result in self._results)
+
+    def _linear_part(self, name: str) -> list[Array]:
+        check_is_fitted(self)
+        return [getattr(result.model, name) for result in self._results]
+
+    def _problems(self, examples: Examples, classes: Array | None) -> list[Supervised]:
+        raise NotImplementedError
+
+    def _problem(self, examples: Examples, loss: Any, n_classes: int | None = None) -> Supervised:
+        return Linear(
+            loss=loss,
+            l2=self.l2,
+            l1=self.l1,
+            intercept=self.fit_intercept,
+            n_classes=n_classes,
+            **examples._asdict(),
+        )
+
+    def _examples(self, X: Any, y: Any, sample_weight: Any, offset: Any, known: bool) -> Examples:
+        """`known` data must have the columns that the estimator was fitted with."""
+        X = self._known_features(X) if known else features(X, self)
+        return Examples(X, targets(y, self), sample_weight, offset)
+
+    def _held_out(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Examples | None:
+        if X is None and y is None and sample_weight is None and offset is None:
+            return None
+        if X is None or y is None:
+            raise ValueError("a validation set needs both X_val and y_val")
+        return self._examples(X, y, sample_weight, offset, known=False)
+
+    def _known_features(self, X: Any) -> Any:
+        check_is_fitted(self)
+        X = features(X, self)
+        outline = no_rows(X) if is_dask(X) else X
+        names = list(getattr(self, "feature_names_in_", ()))
+        if is_table(outline) and self._results[0].model.feature_names and names:
+            # The model finds a table's columns by name, so their order is free.
+            outline = outline.iloc[:0]
+            outline = outline[names] if set(names) == set(outline.columns) else outline
+        validate_data(self, outline, reset=False, skip_check_array=True)
+        return X
+
+    @property
+    def _warm(self) -> bool:
+        return _checks.flag("warm_start", self.warm_start) and self.__sklearn_is_fitted__()
+
+    def _fit(
+        self, examples: Examples, held_out: Examples | None, classes: Array | None = None
+    ) -> Self:
+        options = self._options(seed=self._seed(), epochs=self.epochs, tol=self.tol)
+        problems = self._problems(examples, classes)  # also names a bad row before any split
+        if _checks.flag("early_stopping", self.early_stopping):
+            options["patience"] = self.patience
+            if held_out is None:
+                share = _checks.number("validation_fraction", self.validation_fraction, 0, 1, "()")
+                examples, held_out = examples.split(share, options["seed"], classes is not None)
+                problems = self._problems(examples, classes)
+        if self.epochs is None and isinstance(self.optimizer, FirstOrderRule):
+            options["epochs"] = _EPOCHS
+            if self.tol is None and not self.early_stopping:
+                options["tol"] = _TOL
+        scorers = self._problems(held_out, classes) if held_out else [None] * len(problems)
+        results = []
+        for problem, scorer, former in zip(
+            problems, scorers, self._former(problems, self._warm), strict=True
+        ):
+            start = None
+            if former:
+                problem, start = problem._matching(former.model), former.x
+            results.append(minimize(problem, start, validation=scorer, **options))
+        streams = [Stream.after(*each) for each in zip(problems, results, strict=True)]
+        return self._keep(results, streams, None if self._warm else examples.X)
+
+    def _partial_fit(self, examples: Examples, classes: Array | None = None) -> Self:
+        if self.early_stopping:
+            raise ValueError("early_stopping is for fit; with partial_fit, stop when you choose")
+        automatic = isinstance(self.optimizer, str) and self.optimizer == "auto"
+        if not (automatic or isinstance(self.optimizer, FirstOrderRule)):
+            raise ValueError(
+                'partial_fit needs optimizer="auto" or a first-order rule such as gd.Adam(), '
+                f"which remember the earlier data, not {self.optimizer!r}"
+            )
+        if automatic and is_dask(examples.X):
+            raise ValueError("partial_fit takes chunks in this process; for Dask's, use fit")
+        fitted = self.__sklearn_is_fitted__()
+        problems = self._problems(examples, classes)
+        options = self._options(epochs=1, tol=None, patience=None)
+        results, streams = [], []
+        for task, former in enumerate(self._former(problems, fitted)):
+            problem = problems[task]
+            problem._unit_weight = 1.0
+            options["seed"] = former._state.settings.seed if former else self._seed()
+            if automatic:
+                stream = self._streams[task] if former else Stream()
+                result, stream = stream.advance(problem, former, options)
+            else:
+                run = functools.partial(resume, former) if former else minimize
+                result = run(problem, **options)
+                stream = Stream.after(problem, result)
+            results.append(result)
+            streams.append(stream)
+        return self._keep(results, streams, None if fitted else examples.X)
+
+    def _former(self, problems: list[Supervised], goes_on: bool) -> Sequence[Result | None]:
+        if not goes_on:
+            return [None] * len(problems)
+        if len(problems) != len(self._results):
+            raise ValueError(f"loss={self.loss!r} cannot go on from a model of the former loss")
+        return self._results
+
+    def _keep(self, results: list[Result], streams: list[Stream], new_X: Any) -> Self:
+        if new_X is not None:
+            validate_data(self, no_rows(new_X) if is_dask(new_X) else new_X, skip_check_array=True)
+        self._results, self._streams = results, streams
+        return self
+
+    def _options(self, **options: Any) -> dict[str, Any]:
+        names = "optimizer", "batch_size", "shuffle", "average", "plateau", "max_seconds"
+        options |= {name: getattr(self, name) for name in names}
+        return options | {"progress": self.progress, "threads": self._threads()}
+
+    def _threads(self) -> int | None:
+        if self.n_jobs is None:
+            return None
+        jobs = _checks.integer("n_jobs", self.n_jobs, -(2**31))
+        if not jobs:
+            raise ValueError("n_jobs cannot be 0; None or -1 uses every core")
+        return jobs if jobs > 0 else max(core.default_threads() + 1 + jobs, 1)
+
+    def _seed(self) -> int:
+        if self.random_state is None or isinstance(self.random_state, np.random.RandomState):
+            return int(check_random_state(self.random_state).randint(2**31 - 1))
+        return _checks.integer("random_state", self.random_state, 0, 2**64 - 1)

@@ -1,0 +1,257 @@
+"""`GDClassifier`."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any, Literal, Self
+
+import numpy as np
+from scipy.special import log_expit, log_softmax
+from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
+from sklearn.utils.metaestimators import available_if
+
+from gdcore import _checks
+from gdcore._batches import Shuffle
+from gdcore._cluster.collections import is_dask
+from gdcore._data.arrays import as_finite
+from gdcore._methods.settings import Method
+from gdcore._objectives.supervised import Supervised
+from gdcore._types import Array
+from gdcore.estimators._base import GDEstimator
+from gdcore.estimators._examples import Examples, by_rows, scored
+from gdcore.estimators._labels import encode, find_classes, row_weights
+
+_PROBABILISTIC = ("logistic", "softmax")
+_MARGINS = ("hinge", "squared_hinge")
+
+
+def _has_probabilities(estimator: "GDClassifier") -> bool:
+    if estimator.loss not in _PROBABILISTIC:
+        raise AttributeError(f'loss={estimator.loss!r} gives no probabilities; use "logistic"')
+    return True
+
+
+class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
+    """A classifier fitted by `minimize`. With no arguments, it is logistic regression.
+
+    Parameters
+    ----------
+    loss : "logistic", "softmax", "hinge" or "squared_hinge"
+        The first two are the same here: logistic for two classes, and softmax for more. With
+        more than two classes, the hinges fit one model for each class against the rest.
+    l2, l1 : float
+        The objective is the mean loss plus ``l2 / 2 * ‖coef‖² + l1 * ‖coef‖₁``.
+    fit_intercept : bool
+    optimizer : "auto" or rule
+        "auto" needs no rate and no scaling. A rule's settings are parameters too, as in
+        ``optimizer__lr``.
+    batch_size : int, optional
+        For a first-order rule: 1 is SGD, and the default is all the rows.
+    epochs : int, optional
+        Without it, a first-order rule runs at most 1,000, to ``tol=1e-3`` or an early stop.
+    tol, shuffle, average, plateau, max_seconds, progress
+        As for `minimize`.
+    early_stopping : bool
+        Stop after `patience` epochs without a lower validation loss, and keep the best epoch.
+    validation_fraction : float
+        The share of the rows held out for that, unless `fit` is given ``X_val``.
+    patience : int
+    class_weight : dict or "balanced", optional
+        Multiplies the weight of each row of a class. "balanced" gives each class the same total.
+    warm_start : bool
+        Start `fit` from the present coefficients.
+    n_jobs : int, optional
+        The most threads. None and -1 use every core. The result does not depend on it.
+    random_state : int, RandomState or None
+        An integer is the `seed` of `minimize`.
+
+    Attributes
+    ----------
+    classes_ : array of shape (K,)
+    coef_ : array of shape (1, d) for two classes, or else (K, d)
+        d counts each level of a ``category`` column; ``result_.model.feature_names`` names them.
+    intercept_ : array of shape (1,) or (K,)
+    result_ : Result
+        With the loss history and why the run stopped. For one class against the rest, a list.
+    n_iter_ : int
+        The epochs run.
+    n_features_in_, feature_names_in_
+        The columns of X.
+
+    Examples
+    --------
+    >>> model = GDClassifier().fit([[1990], [2000], [2010], [2020]], ["old", "old", "new", "new"])
+    >>> model.predict([[1995], [2015]])
+    array(['old', 'new'], dtype='<U3')
+    """
+
+    class_weight: Mapping[Any, float] | Literal["balanced"] | None
+    classes_: Array
+
+    def __init__(
+        self,
+        loss: str = "logistic",
+        *,
+        l2: float = 1e-4,
+        l1: float = 0.0,
+        fit_intercept: bool = True,
+        optimizer: Method = "auto",
+        batch_size: int | None = None,
+        epochs: int | None = None,
+        tol: float | None = None,
+        shuffle: Shuffle = True,
+        average: bool = False,
+        plateau: tuple[float, int] | None = None,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        patience: int = 5,
+        max_seconds: float | None = None,
+        class_weight: Mapping[Any, float] | Literal["balanced"] | None = None,
+        warm_start: bool = False,
+        progress: bool = False,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self._store(locals())
+
+    @property
+    def coef_(self) -> Array:
+        return np.vstack(self._linear_part("coef"))
+
+    @property
+    def intercept_(self) -> Array:
+        return np.hstack(self._linear_part("intercept"))
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        offset: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+        offset_val: Any = None,
+    ) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, DataFrame, or Dask array or DataFrame, of shape (n, d)
+            A DataFrame's ``category`` columns are one-hot coded.
+        y : array of shape (n,)
+        sample_weight : array of shape (n,), optional
+        offset : array of shape (n,), or (n, K) for more than two classes, optional
+            Added to the scores, here and in every prediction.
+        X_val, y_val, sample_weight_val, offset_val : optional
+            A validation set. Its loss joins ``result_.history``, and `early_stopping` watches it.
+        """
+        examples = self._examples(X, y, sample_weight, offset, self._warm)
+        held_out = self._held_out(X_val, y_val, sample_weight_val, offset_val)
+        classes = self.classes_ if self._warm else find_classes("y", examples.y)
+        self._fit(examples, held_out, classes)
+        self.classes_ = classes
+        return self
+
+    def partial_fit(
+        self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, *, offset: Any = None
+    ) -> Self:
+        """Learn from one more chunk, in one epoch.
+
+        With ``optimizer="auto"`` this is Adagrad on standardized columns, so the result does not
+        depend on their units; `l2` and `l1` then apply to the standardized coefficients. With a
+        rule, it is `resume`.
+
+        Parameters
+        ----------
+        X, y, sample_weight, offset
+            As for `fit`. A weight of 1 means the same in every chunk.
+        classes : array, optional
+            Every label that the stream will have. The first call needs it.
+        """
+        fitted = self.__sklearn_is_fitted__()
+        if isinstance(self.class_weight, str) and self.class_weight == "balanced":
+            raise ValueError(
+                'class_weight="balanced" needs all the data; for partial_fit, give a dict'
+            )
+        if classes is None and not fitted:
+            raise ValueError("classes must be passed on the first call to partial_fit")
+        classes = self.classes_ if classes is None else find_classes("classes", classes)
+        if fitted and not np.array_equal(classes, self.classes_):
+            raise ValueError(f"classes is {classes}, but the model has {self.classes_}")
+        self._partial_fit(self._examples(X, y, sample_weight, offset, fitted), classes)
+        self.classes_ = classes
+        return self
+
+    def decision_function(self, X: Any, *, offset: Any = None) -> Any:
+        """The scores: that of ``classes_[1]`` for two classes, and else one for each class.
+
+        A model fitted with an `offset` needs one, here and in the other predictions. Each of
+        them answers a Dask collection with a lazy Dask array.
+        """
+        X = self._known_features(X)
+        models = [result.model for result in self._results]
+        return by_rows(functools.partial(_scores, models), X, offset=offset)
+
+    def predict(self, X: Any, *, offset: Any = None) -> Any:
+        """The label for each row."""
+        scores = self.decision_function(X, offset=offset)
+        return by_rows(functools.partial(_labels, self.classes_), scores)
+
+    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any, *, offset: Any = None) -> Any:
+        """The probabilities, with a column for each of ``classes_``."""
+        X = self._known_features(X)
+        return self._results[0].model.predict_proba(X, offset)
+
+    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
+    def predict_log_proba(self, X: Any, *, offset: Any = None) -> Any:
+        """Their logarithms, which stay finite where a probability rounds to 0."""
+        return by_rows(_log_probabilities, self.decision_function(X, offset=offset))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+        """The accuracy of the predictions."""
+        return scored(accuracy_score, y, self.predict(X, offset=offset), sample_weight)
+
+    def _problems(self, examples: Examples, classes: Any) -> list[Supervised]:
+        loss = _checks.choice("loss", self.loss, _PROBABILISTIC + _MARGINS)
+        codes, count = encode(examples.y, classes), len(classes)
+        weights = row_weights(self.class_weight, classes, codes, examples.sample_weight)
+        coded = examples._replace(y=codes, sample_weight=weights)
+        if count == 2:
+            return [self._problem(coded, loss if loss in _MARGINS else "logistic")]
+        if loss in _PROBABILISTIC:
+            return [self._problem(coded, "softmax", count)]
+        return [
+            self._problem(coded._replace(y=codes == k, offset=offset), loss)
+            for k, offset in enumerate(_columns(coded.offset, count))
+        ]
+
+
+def _columns(offset: Any, count: int) -> list[Any]:
+    """An offset for each class against the rest."""
+    if offset is None:
+        return [None] * count
+    offset = offset if is_dask(offset) else as_finite("offset", offset)
+    if offset.shape[1:] != (count,):
+        raise ValueError(f"offset must have a column for each of {count} classes: {offset.shape}")
+    return [offset[:, k] for k in range(count)]
+
+
+def _scores(models: list[Any], X: Any, offset: Any) -> Array:
+    if len(models) == 1:
+        return np.asarray(models[0].decision_function(X, offset))
+    pairs = zip(models, _columns(offset, len(models)), strict=True)
+    return np.column_stack([model.decision_function(X, its_offset) for model, its_offset in pairs])
+
+
+def _labels(classes: Array, scores: Array) -> Array:
+    labels: Array = classes[scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0).astype(int)]
+    return labels
+
+
+def _log_probabilities(scores: Array) -> Array:
+    if scores.ndim == 1:
+        return np.asarray(log_expit(np.column_stack([-scores, scores])))
+    return np.asarray(log_softmax(scores, axis=1))

@@ -1,0 +1,75 @@
+"""What `fit` is given, under scikit-learn's conventions. Dask's collections stay lazy."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.model_selection import train_test_split
+from sklearn.utils import _safe_indexing, check_array, column_or_1d
+
+from gdcore._cluster.collections import is_dask, map_rows
+from gdcore._data.arrays import as_array, as_floats
+from gdcore._data.sparse import as_csr, is_sparse
+from gdcore._data.tables import is_table
+from gdcore._types import Array
+
+
+class Examples(NamedTuple):
+    X: Any
+    y: Any
+    sample_weight: Any
+    offset: Any
+
+    def split(self, fraction: float, seed: int, stratify: bool) -> list["Examples"]:
+        """The rows to train on, and the `fraction` held out."""
+        if is_dask(self.X):
+            raise ValueError("early_stopping on Dask needs X_val and y_val: X cannot be split")
+        labels = self.y if stratify else None
+        parts = train_test_split(
+            np.arange(len(self.y)), test_size=fraction, random_state=seed % 2**32, stratify=labels
+        )
+        return [Examples(*(_picked(each, np.sort(rows)) for each in self)) for rows in parts]
+
+
+def _picked(given: Any, rows: Array) -> Any:
+    if not (is_table(given) or is_sparse(given)):
+        return given if np.ndim(given) == 0 else as_array("y", given)[rows]
+    return _safe_indexing(given, rows)
+
+
+def features(X: Any, estimator: Any) -> Any:
+    """The objective checks the values, and names the row and column of a bad one."""
+    if is_dask(X) or is_table(X):
+        return X
+    if is_sparse(X):
+        X = as_csr(X) if X.ndim == 2 else X
+    elif np.ma.isMaskedArray(X):
+        X = as_array("X", X)
+    X = check_array(X, True, dtype=None, ensure_all_finite=False, estimator=estimator)
+    try:
+        return as_floats("X", X) if X.dtype == object else X
+    except TypeError as error:  # scikit-learn's checks ask for these words
+        raise TypeError(
+            f"{error}. This argument must be free of strings and all else that is not a number"
+        ) from None
+
+
+def targets(y: Any, estimator: Any) -> Any:
+    if y is None:
+        raise ValueError(
+            f"{type(estimator).__name__} requires y to be passed, but the target y is None"
+        )
+    return y if is_dask(y) else column_or_1d(as_array("y", y), warn=True)
+
+
+def by_rows(function: Callable[..., Array], first: Any, **others: Any) -> Any:
+    """``function(first, **others)``, which for a Dask collection is lazy and block by block."""
+    return map_rows(function, first, **others) if is_dask(first) else function(first, **others)
+
+
+def scored(metric: Callable[..., float], y: Any, predicted: Any, sample_weight: Any) -> float:
+    """From Dask's workers, this gathers the three columns that a metric needs, but not X."""
+    y, predicted, weights = (
+        np.asarray(each) if is_dask(each) else each for each in (y, predicted, sample_weight)
+    )
+    return float(metric(y, predicted, sample_weight=weights))

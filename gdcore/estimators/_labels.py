@@ -1,0 +1,106 @@
+"""Labels of any kind as the numbers 0 to K - 1, and the weights of their classes."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
+
+from gdcore import _checks
+from gdcore._cluster.collections import count_values, is_dask
+from gdcore._data.arrays import as_array, as_finite
+from gdcore._types import Array
+from gdcore.estimators._examples import by_rows
+
+
+def find_classes(name: str, labels: Any) -> Array:
+    """The sorted distinct labels."""
+    if remote := is_dask(labels):
+        labels = np.array(list(count_values(name, labels)), _numpy_type(labels))
+    labels = as_array(name, labels)
+    # Sorting Python's objects is slow, so only the distinct ones are sorted.
+    distinct = list(set(labels.flat)) if labels.dtype == object else np.unique(labels)
+    if any(map(_is_missing, distinct)):
+        row = next(i for i, label in enumerate(labels.flat) if _is_missing(label))
+        place = "" if remote else f" at row {row}"
+        raise ValueError(f"{name} has a NaN, an infinity or a missing label{place}")
+    try:
+        classes = np.array(sorted(distinct), labels.dtype)
+    except TypeError as error:
+        raise TypeError(f"{name} mixes labels of different types: {error}") from None
+    if classes.dtype == object and not any(isinstance(label, str) for label in classes):
+        classes = np.array(classes.tolist())
+    check_classification_targets(np.repeat(classes, 3))  # it warns if most labels are unique
+    if len(classes) < 2:
+        raise ValueError(f"{name} must have two classes or more, but has {len(classes)} class")
+    return classes
+
+
+def _numpy_type(labels: Any) -> Any:
+    return labels.dtype if isinstance(labels.dtype, np.dtype) else object
+
+
+def _is_missing(label: Any) -> bool:
+    # pandas' NA compares to neither true nor false.
+    equal = label == label
+    return label is None or not (equal is True or equal is np.True_) or label in (np.inf, -np.inf)
+
+
+def encode(labels: Any, classes: Array) -> Any:
+    """Each label's position among the classes."""
+    return by_rows(functools.partial(_positions, classes), labels)
+
+
+def _positions(classes: Array, labels: Any) -> Array:
+    labels = as_array("y", labels).ravel()
+    positions: Array
+    if labels.dtype.kind in "biuf" and classes.dtype.kind in "biuf":
+        positions = np.searchsorted(classes, labels).clip(max=len(classes) - 1)
+        positions[classes[positions] != labels] = -1
+    else:
+        known = {label: i for i, label in enumerate(classes)}
+        positions = np.array([known.get(label, -1) for label in labels], np.intp)
+    if (positions < 0).any():
+        row = int(np.argmin(positions))
+        raise ValueError(
+            f"y is {labels[row : row + 1].tolist()[0]!r} at row {row}, "
+            f"which is not among the classes {classes.tolist()!r:.200}"
+        )
+    return positions
+
+
+def row_weights(class_weight: Any, classes: Array, codes: Any, sample_weight: Any) -> Any:
+    """Each row's weight times that of its class."""
+    if class_weight is None:
+        return sample_weight
+    if is_dask(sample_weight) and not is_dask(codes):
+        sample_weight = np.asarray(sample_weight)  # no larger than y, which is here already
+
+    def weighted(factors: Array) -> Any:
+        return by_rows(functools.partial(_weighted, factors), codes, weights=sample_weight)
+
+    if isinstance(class_weight, Mapping):
+        for label, weight in class_weight.items():
+            _checks.number(f"class_weight[{label!r}]", weight)
+        return weighted(compute_class_weight(dict(class_weight), classes=classes, y=classes))
+    if not (isinstance(class_weight, str) and class_weight == "balanced"):
+        raise ValueError(f'class_weight must be a dict, "balanced" or None, not {class_weight!r}')
+    # A block gives one row of totals, and Dask stacks those without minding their number.
+    blocks = by_rows(functools.partial(_totals, len(classes)), codes, weights=sample_weight)
+    totals = np.asarray(blocks).reshape(-1, len(classes)).sum(axis=0)
+    return weighted(np.divide(totals.mean(), totals, np.ones(len(classes)), where=totals > 0))
+
+
+def _weighted(factors: Array, codes: Array, weights: Any) -> Array:
+    if weights is None:
+        return np.asarray(factors[codes])
+    weights = as_finite("sample_weight", weights)
+    if weights.shape not in ((len(codes),), (len(codes), 1)):
+        raise ValueError(f"sample_weight has shape {weights.shape}, but y has {len(codes)} rows")
+    return np.asarray(factors[codes] * weights.ravel())
+
+
+def _totals(count: int, codes: Array, weights: Any) -> Array:
+    return np.bincount(codes, _weighted(np.ones(count), codes, weights), count)

@@ -1,0 +1,110 @@
+"""`GDRegressor`."""
+
+from typing import Any, Self
+
+from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
+
+from gdcore import losses
+from gdcore._batches import Shuffle
+from gdcore._methods.settings import Method
+from gdcore._objectives.supervised import Supervised
+from gdcore._types import Array
+from gdcore.estimators._base import GDEstimator
+from gdcore.estimators._examples import Examples, scored
+
+
+class GDRegressor(RegressorMixin, GDEstimator):  # type: ignore[misc]
+    """A regression fitted by `minimize`. With no arguments, it is least squares.
+
+    Parameters
+    ----------
+    loss : str or object from `gdcore.losses`
+        "squared", "absolute", "poisson", or a `Huber`, `Quantile` or `Tweedie`.
+    l2 : float
+        As for `GDClassifier`, but 0 by default.
+    **others
+        As for `GDClassifier`, without `class_weight`.
+
+    Attributes
+    ----------
+    coef_ : array of shape (d,)
+    intercept_ : float
+    result_, n_iter_, n_features_in_, feature_names_in_
+        As for `GDClassifier`.
+
+    Examples
+    --------
+    >>> x = np.arange(1000.0, 1021.0)
+    >>> line = GDRegressor().fit(x[:, None], 2 * x + 1)
+    >>> line.coef_.round(6), round(line.intercept_, 6)
+    (array([2.]), 1.0)
+    """
+
+    def __init__(
+        self,
+        loss: str | losses._Loss = "squared",
+        *,
+        l2: float = 0.0,
+        l1: float = 0.0,
+        fit_intercept: bool = True,
+        optimizer: Method = "auto",
+        batch_size: int | None = None,
+        epochs: int | None = None,
+        tol: float | None = None,
+        shuffle: Shuffle = True,
+        average: bool = False,
+        plateau: tuple[float, int] | None = None,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        patience: int = 5,
+        max_seconds: float | None = None,
+        warm_start: bool = False,
+        progress: bool = False,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self._store(locals())
+
+    @property
+    def coef_(self) -> Array:
+        return self._linear_part("coef")[0]
+
+    @property
+    def intercept_(self) -> float:
+        return float(self._linear_part("intercept")[0])
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        offset: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+        offset_val: Any = None,
+    ) -> Self:
+        """Fit the model. The arguments are as for `GDClassifier.fit`."""
+        examples = self._examples(X, y, sample_weight, offset, self._warm)
+        return self._fit(examples, self._held_out(X_val, y_val, sample_weight_val, offset_val))
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> Self:
+        """Learn from one more chunk, in one epoch. See `GDClassifier.partial_fit`."""
+        fitted = self.__sklearn_is_fitted__()
+        return self._partial_fit(self._examples(X, y, sample_weight, offset, fitted))
+
+    def predict(self, X: Any, *, offset: Any = None) -> Any:
+        """The mean or the quantile for each row. A model fitted with an `offset` needs one."""
+        X = self._known_features(X)
+        return self._results[0].model.predict(X, offset)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+        """R² of the predictions."""
+        return scored(r2_score, y, self.predict(X, offset=offset), sample_weight)
+
+    def _problems(self, examples: Examples, classes: Array | None) -> list[Supervised]:
+        if losses._resolve(self.loss)._classifies:
+            raise ValueError(f"loss={self.loss!r} is for classes; use GDClassifier")
+        return [self._problem(examples, self.loss)]

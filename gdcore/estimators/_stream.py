@@ -1,0 +1,128 @@
+"""The default of ``partial_fit``: an adaptive rule, on columns standardized as they arrive.
+
+Between chunks the model is in the user's units. Each chunk is learned in the units known so far,
+and the model is carried there and back.
+"""
+
+import copy
+import dataclasses
+import math
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+
+from gdcore._driver.minimize import minimize, resume
+from gdcore._driver.result import Result
+from gdcore._objectives.base import BaseObjective
+from gdcore._objectives.linear import Linear
+from gdcore._objectives.supervised import Supervised
+from gdcore._rules import Adagrad
+from gdcore._types import Array
+from gdcore.estimators._units import Units, ratio
+
+# About how far a first step moves a row's score, in units of the scores' spread.
+_CLASS_STEP, _REGRESSION_STEP = 1.0, 0.4
+_TOLERATED_GROWTH = 2.0  # of a column's scale from one chunk to the next
+
+
+@dataclass(frozen=True)
+class Stream:
+    """What a stream remembers, beside its last `Result`."""
+
+    units: Units = field(default_factory=Units)
+    fitted: Array | None = None  # the x that it took over from another method
+    fitted_weight: float = 0.0  # of the rows behind that x
+
+    @classmethod
+    def after(cls, problem: Supervised, result: Result) -> Self:
+        return cls(fitted=result.x, fitted_weight=problem.n_samples * problem._mean_weight)
+
+    def advance(
+        self, problem: Any, former: Result | None, options: dict[str, Any]
+    ) -> tuple[Result, Self]:
+        """One epoch on a chunk, with the `options` of `minimize`."""
+        for name in ("average", "plateau"):
+            if options[name]:
+                raise ValueError(f'{name} needs a rule such as gd.SGD(), not optimizer="auto"')
+        problem = problem._matching(former.model if former else None)
+        units = self.units.updated(problem)
+        result = self._linear_epoch(problem, former, units, options)
+        return result, dataclasses.replace(self, units=units)
+
+    def _linear_epoch(
+        self, problem: Linear, former: Result | None, units: Units, options: dict[str, Any]
+    ) -> Result:
+        standard = copy.copy(problem)
+        standard._X = units.standardized(problem)
+        coef, intercept = self._carried(problem, former, units)
+        step = _CLASS_STEP if problem._targets.loss._classifies else _REGRESSION_STEP
+        # Adagrad's sums lack the rows of an earlier fit, which would have slowed it so much.
+        share = units.columns.total / (units.columns.total + self.fitted_weight)
+        rate = step * units.spread * math.sqrt(share / units.row_square)
+        rule = Adagrad(rate, lazy=problem._sparse)
+        options = options | {"optimizer": rule, "batch_size": options["batch_size"] or 1}
+        start = _joined(problem, coef * units.scale, intercept)
+        result = self._epoch(standard, start, former, options)
+
+        learned = np.atleast_2d(result.model.coef)
+        if rule.lazy:
+            learned = _penalized_while_idle(learned, standard, result, rate, options["batch_size"])
+        coef = np.where(units.scale > 0, ratio(1.0, units.scale) * learned, coef)
+        x = _joined(problem, coef, result.model.intercept - _products(coef, units.centre))
+        return _moved(result, problem, x)
+
+    def _carried(self, problem: Linear, former: Result | None, units: Units) -> tuple[Array, Array]:
+        """The coefficients to go on from, and the scores that they give at the centre."""
+        if not former:
+            outputs = problem._targets.outputs
+            return np.zeros((outputs, problem._width)), np.full(outputs, units.level)
+        coef = np.atleast_2d(former.model.coef).astype(np.float64)
+        # What was learned while a column seemed narrow would be wild on a much wider range.
+        kept = ratio(_TOLERATED_GROWTH * self.units.scale, units.scale).clip(max=1)
+        learned = coef if self.fitted is None else coef - problem._model(self.fitted).coef
+        lost = learned * (1 - kept) * (units.scale > 0)
+        scores = _products(lost, self.units.centre) + _products(coef - lost, units.centre)
+        return coef - lost, former.model.intercept + scores
+
+    def _epoch(
+        self, standard: BaseObjective, start: Array, former: Result | None, options: dict[str, Any]
+    ) -> Result:
+        if not former:
+            return minimize(standard, start, **options)
+        former = _moved(former, standard, start)
+        if not self.units.columns.total:  # another method's state is in other units
+            former._state.progress.memory = {}
+        return resume(former, standard, **options)
+
+
+def _penalized_while_idle(
+    coef: Array, problem: Linear, result: Result, rate: float, batch_size: int
+) -> Array:
+    """Makes up for the penalties that a lazy Adagrad skipped in the batches without a column."""
+    rows = problem.n_samples
+    counts = np.bincount(problem._X.indices, minlength=problem._width)
+    squares = result._state.progress.memory["square"][: coef.size].reshape(coef.shape)
+    _, used = where = np.nonzero(coef * squares)
+    idle = math.ceil(rows / batch_size) * (1 - counts[used] / rows) ** min(batch_size, rows)
+    distance = rate * idle / np.sqrt(squares[where])
+    values, coef = coef[where] * np.exp(-distance * problem._l2), coef.copy()
+    coef[where] = np.sign(values) * np.maximum(np.abs(values) - distance * problem._l1, 0)
+    return coef
+
+
+def _products(coef: Array, row: Any) -> Array:
+    """Not by BLAS, whose bits may depend on its threads."""
+    return np.asarray((coef * row).sum(axis=1))
+
+
+def _joined(problem: Linear, coef: Array, intercept: Array) -> Array:
+    parts = [coef.ravel(), intercept] if problem._intercept else [coef.ravel()]
+    return np.concatenate(parts).astype(problem._dtype, copy=False)
+
+
+def _moved(result: Result, problem: BaseObjective, x: Array) -> Result:
+    """The same run, standing at x."""
+    state = copy.copy(result._state)
+    state.progress = dataclasses.replace(state.progress, x=x)
+    return dataclasses.replace(result, x=x, model=problem._model(x), _state=state)
