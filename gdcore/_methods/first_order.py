@@ -15,6 +15,7 @@ from gdcore._methods.settings import Settings
 from gdcore._methods.tolerance import Tolerance
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.function import Objective
+from gdcore._objectives.network import Network
 from gdcore._rules import FirstOrderRule
 from gdcore._types import Array
 
@@ -188,7 +189,7 @@ def _check_fit(rule: FirstOrderRule, objective: BaseObjective, settings: Setting
             "batch_size and n_batches need rows: use gd.Objective(fun, n_samples=...), "
             "whose function is fun(x, rows)"
         )
-    if rule.lazy and not objective._sparse:
+    if rule.lazy and (isinstance(objective, Network) or not objective._sparse):
         raise ValueError("lazy=True needs a Linear on sparse X; here every column is touched")
     if "momentum" not in rule._scheduled:
         _check_momentum(rule._value("momentum", 0), objective)
