@@ -28,6 +28,7 @@ from gdcore._driver.result import Result, load
 from gdcore._errors import ConvergenceWarning, DivergenceError
 from gdcore._objectives.function import Objective
 from gdcore._objectives.linear import Linear
+from gdcore._objectives.network import Network
 from gdcore._optimizer.optimizer import Optimizer
 from gdcore._optimizer.parameter import Rows
 from gdcore._rules import SGD, Adagrad, Adam, AdamW, Momentum, Nesterov, Newton, RMSprop
@@ -44,6 +45,7 @@ __all__ = [
     "Linear",
     "Momentum",
     "Nesterov",
+    "Network",
     "Newton",
     "Objective",
     "Optimizer",

@@ -13,10 +13,12 @@ from gdcore._driver.result import Result, RunState
 from gdcore._driver.run import Controls, Run
 from gdcore._driver.watch import Best, Plateau
 from gdcore._errors import warn
+from gdcore._methods.network.training import default_epochs
 from gdcore._methods.protocol import History, Progress
 from gdcore._methods.settings import Method, Settings
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.function import as_objective
+from gdcore._objectives.network import Network
 from gdcore._rules import FirstOrderRule
 from gdcore._storage import FilePath
 
@@ -75,7 +77,7 @@ def minimize(
         The same seed gives the same bits at any thread count. None draws one.
     epochs : int, optional
         A first-order rule needs it. For `Newton` and "auto" it caps the outer iterations, at
-        1,000 by default.
+        1,000 by default. For a `Network`, "auto" fits its schedule to it.
     tol : float, optional
         Stop when converged to this relative tolerance, and warn if that never happens.
     validation : objective, optional
@@ -136,7 +138,7 @@ def minimize(
     start = Progress(x, problem._unit_weight or problem._mean_weight)
     state = RunState(settings, start, Best(), Plateau())
     controls = Controls(
-        _epochs(epochs, settings),
+        _epochs(epochs, problem, state),
         _validation(validation, problem, state),
         max_seconds,
         checkpoint,
@@ -202,7 +204,7 @@ def resume(
         )
         state.progress.memory = {}
     controls = Controls(
-        _epochs(epochs, state.settings),
+        _epochs(epochs, problem, state),
         _validation(validation, problem, state),
         max_seconds,
         checkpoint,
@@ -219,10 +221,15 @@ def _run(problem: BaseObjective, state: RunState, history: History, controls: Co
     return Run(problem, state, history, controls).finish()
 
 
-def _epochs(epochs: int | None, settings: Settings) -> int:
-    if epochs is None and isinstance(settings.optimizer, FirstOrderRule):
-        raise ValueError(f"{type(settings.optimizer).__name__} needs epochs=, the number of passes")
-    return _DEFAULT_CAP if epochs is None else epochs
+def _epochs(epochs: int | None, problem: BaseObjective, state: RunState) -> int:
+    optimizer = state.settings.optimizer
+    if epochs is not None:
+        return epochs
+    if isinstance(optimizer, FirstOrderRule):
+        raise ValueError(f"{type(optimizer).__name__} needs epochs=, the number of passes")
+    if optimizer == "auto" and isinstance(problem, Network):
+        return default_epochs(problem, state.progress)
+    return _DEFAULT_CAP
 
 
 def _aligned(objective: Any, x: Any, model: Any, threads: int, name: str) -> BaseObjective:
