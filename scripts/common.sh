@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Shared by the checks in this folder, which run on x86-64 Linux. Each check is a list of steps: it
 # runs those named on its command line, or else all of them, and stops at the first failure.
-# Nothing is written to the checkout. Environments and builds are kept in $GDCORE_WORK.
+# Environments and builds are kept outside the checkout, in $GDCORE_WORK.
 set -euo pipefail
 
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
@@ -87,4 +87,4 @@ enter_tests() {
 
 # The tests that exercise compiled code, for the builds that are slow to run.
 # shellcheck disable=SC2034
-KERNEL_TESTS=(tests/c tests/objectives)
+KERNEL_TESTS=(tests/{c,objectives,optimizer,test_batches.py})

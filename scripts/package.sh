@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Builds a manylinux wheel from the sdist, and tries each way to install. Needs micromamba and cc.
+# Builds a manylinux wheel from the sdist into wheelhouse/, and tries each way to install.
+# Needs micromamba and cc.
 source "$(dirname "$0")/common.sh"
 
 # The compiler and the C library of cibuildwheel's image, without its container.
@@ -11,11 +12,13 @@ step_manylinux() {
     CC=$toolchain/bin/x86_64-conda-linux-gnu-gcc GDCORE_THREADS=openmp \
         tool uv build --python "$PYTHON" . >build.log 2>&1 || fail "$(tail -n 40 build.log)"
     PATH=$toolchain/bin:$PATH AUDITWHEEL_LD_LIBRARY_PATH=$toolchain/lib \
-        tool auditwheel repair --plat manylinux_2_28_x86_64 --strip dist/*.whl
+        tool auditwheel repair --plat manylinux_2_28_x86_64 --only-plat --strip dist/*.whl
     tool twine check --strict wheelhouse/*.whl dist/*.tar.gz
     size=$(stat -c %s wheelhouse/*.whl)
     echo "the wheel has $size bytes"
     ((size < 3000000)) || fail "the wheel must stay under 3 MB"
+    mkdir -p "$ROOT/wheelhouse"
+    cp wheelhouse/*.whl "$ROOT/wheelhouse"
 }
 
 step_wheel() { try_as_a_user "$WORK"/package/wheelhouse/*.whl; }
