@@ -37,12 +37,12 @@ def losses(
     optimum: float | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Loss curves, with any validation loss dashed. The axis is logarithmic if they allow it.
+    """Loss curves, any validation loss dashed. The axis is logarithmic if they span a decade.
 
     Parameters
     ----------
     results : Result, or a dict or list of them
-        A dict's keys label the curves. Otherwise the optimizers' names do.
+        A dict's keys label the curves. Otherwise the optimizers' names do, numbered if they repeat.
     against : "epochs" or "seconds"
     optimum : float, optional
         Plot the training loss's distance above this, and no validation loss.
@@ -73,8 +73,10 @@ def losses(
                 label=f"{label}, validation",
             )
     values = np.concatenate([np.asarray(line.get_ydata()) for line in ax.lines])
+    positive = values[values > 0]
+    wide = positive.size and positive.max() > 10 * positive.min()
     # Above a known optimum, a value below zero is only rounding.
-    if np.any(values > 0) and (optimum is not None or not np.any(values < 0)):
+    if wide and (optimum is not None or not np.any(values < 0)):
         ax.set_yscale("log", nonpositive="mask")
     ax.set(xlabel=column, ylabel="loss" if optimum is None else "loss above the optimum")
     ax.legend()
@@ -100,7 +102,7 @@ def paths(
         (n, 2) of points that were visited. A run that diverges is drawn as far as it was good.
     x0 : array of two numbers, optional
     limits : ((left, right), (bottom, top)), optional
-        By default the map holds all the paths.
+        By default the map holds all the paths that did not diverge.
     ax : matplotlib Axes, optional
     **options
         For `minimize`, such as `epochs`.
@@ -119,7 +121,8 @@ def paths(
     if problem._size != 2:
         raise ValueError(f"a map needs an objective with 2 parameters, not {problem._size}")
     trails = dict(_trail(label, run, objective, x0, options) for label, run in runs.items())
-    corners = _frame(np.concatenate(list(trails.values()))) if limits is None else limits
+    sound = [trail for label, trail in trails.items() if label in runs] or [*trails.values()]
+    corners = _frame(np.concatenate(sound)) if limits is None else limits
     if (corners := as_finite("limits", corners)).shape != (2, 2):
         raise ValueError("limits must be ((left, right), (bottom, top))")
     across, up = (np.linspace(low, high, _GRID) for low, high in corners)
@@ -212,7 +215,11 @@ def _labelled(results: Any) -> list[tuple[str, Result]]:
         pairs = [("", each) for each in ([results] if isinstance(results, Result) else results)]
     if not pairs or not all(isinstance(result, Result) for _, result in pairs):
         raise TypeError("results must be a Result, or a dict or list of at least one")
-    return [(label or _optimizer_name(result), result) for label, result in pairs]
+    names = [label or _optimizer_name(result) for label, result in pairs]
+    return [
+        (f"{name} {names[: i + 1].count(name)}" if names.count(name) > 1 else name, pairs[i][1])
+        for i, name in enumerate(names)
+    ]
 
 
 def _optimizer_name(result: Result) -> str:
@@ -223,7 +230,7 @@ def _optimizer_name(result: Result) -> str:
 def _trail(
     label: str, run: Any, objective: Any, x0: Any, options: dict[str, Any]
 ) -> tuple[str, Array]:
-    """The label and the points of one run."""
+    """The label, which is changed only if the run diverged, and the points of one run."""
     if np.ndim(run):
         points = as_finite(f"runs[{label!r}]", run)
         if points.shape[1:] != (2,):

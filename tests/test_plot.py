@@ -27,11 +27,17 @@ def labels(ax):
 
 @pytest.mark.parametrize(("against", "column"), [("epochs", "epoch"), ("seconds", "seconds")])
 def test_losses_draws_the_history(problem, against, column):
-    result = gd.minimize(problem, optimizer=gd.Adam(), epochs=5, validation=problem)
+    result = gd.minimize(problem, x0=[9, 9], optimizer=gd.SGD(0.5), epochs=5, validation=problem)
     ax = gd.plot.losses({"mine": result}, against=against)
     assert (labels(ax), ax.get_yscale()) == (["mine", "mine, validation"], "log")
     for line, name in zip(ax.lines, ("loss", "validation_loss"), strict=True):
         assert_array_equal(line.get_xydata().T, [result.history[column], result.history[name]])
+
+
+def test_a_narrow_range_is_linear_and_repeated_names_are_numbered(problem):
+    rules = gd.SGD(0.01), gd.Adam(), gd.SGD(0.1)
+    ax = gd.plot.losses(gd.minimize(problem, optimizer=rule, epochs=5) for rule in rules)
+    assert (labels(ax), ax.get_yscale()) == (["SGD 1", "Adam", "SGD 2"], "linear")
 
 
 def test_negative_losses_are_shown_on_a_linear_axis_or_above_their_optimum():
@@ -64,6 +70,8 @@ def test_paths_that_diverge_and_maps_that_leave_the_domain():
     assert labels(gd.plot.paths(rosenbrock, {"a": gd.SGD(1.0)}, [0, 0], epochs=99)) == [
         "a (diverged)"
     ]
+    ax = gd.plot.paths(rosenbrock, {"a": gd.SGD(0.01), "b": "auto"}, [-1.2, 1], epochs=99)
+    assert ax.lines[0].get_xdata().min() < -100 < -2 < ax.get_xlim()[0]
     ax = gd.plot.paths(barrier, {"a": gd.Newton()}, [3, 2], limits=((-1, 4), (-1, 3)))
     assert (ax.get_xlim(), ax.get_ylim()) == ((-1, 4), (-1, 3))
 
