@@ -15,6 +15,7 @@ from gdcore._methods.protocol import Iterate, Memory, Solver, Verdict
 from gdcore._methods.stopping import CALM_STEPS, CONVERGED, StoppingTest, begin, signed
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.differences import Point, probe
+from gdcore._threads import one_blas_thread
 from gdcore._types import Array
 
 _FIRST_STRETCH, _LONGEST_STRETCH = 10, 320
@@ -191,6 +192,9 @@ def _requests(x: Array, low: Array, high: Array, steps: int) -> Generator[Any, A
 
     def ask(question: object) -> Any:
         questions.put(question)
+        return listen()
+
+    def listen() -> Any:
         if (answer := answers.get()) is _FINISHED:
             raise GeneratorExit
         return answer
@@ -198,6 +202,7 @@ def _requests(x: Array, low: Array, high: Array, steps: int) -> Generator[Any, A
     def work() -> None:
         options: Any = {"maxcor": _PAIRS, "maxiter": steps, "maxls": 60, "ftol": 0, "gtol": 0}
         try:
+            listen()  # until BLAS is held
             minimize(
                 ask,
                 x,
@@ -213,10 +218,15 @@ def _requests(x: Array, low: Array, high: Array, steps: int) -> Generator[Any, A
             questions.put(_FINISHED)
 
     threading.Thread(target=work, name="gdcore L-BFGS-B", daemon=True).start()
+    answer = None
     try:
         while True:
-            if isinstance(question := questions.get(), BaseException):
+            # SciPy's small products are far slower on several threads. The objective keeps its own.
+            with one_blas_thread:
+                answers.put(answer)
+                question = questions.get()
+            if isinstance(question, BaseException):
                 raise question
-            answers.put((yield question))
+            answer = yield question
     finally:
         answers.put(_FINISHED)
