@@ -10,6 +10,7 @@ from gdcore._data.arrays import as_array
 from gdcore._diagnostics.place import locate
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.linear import Linear
+from gdcore._objectives.network import Network
 from gdcore._types import Array
 
 
@@ -57,8 +58,8 @@ class GradientStats:
 def gradient_stats(objective: Any, x: Any, *, threads: int | None = None) -> GradientStats:
     """Measure the noise that minibatches would add to the gradient at x.
 
-    A `Linear` takes three compiled passes over its rows. Any other objective is evaluated once on
-    each row. Neither stores the rows' gradients.
+    A `Linear` or a `Network` takes three compiled passes over its rows. Any other objective is
+    evaluated once on each row. Neither stores the rows' gradients.
 
     Parameters
     ----------
@@ -81,7 +82,7 @@ def gradient_stats(objective: Any, x: Any, *, threads: int | None = None) -> Gra
     if getattr(objective, "n_samples", None) is None:
         raise ValueError("gradient_stats needs an objective over rows: give Objective n_samples=")
     problem, point = locate(objective, x, threads)
-    if isinstance(problem, Linear):
+    if isinstance(problem, Linear | Network):
         variance = problem._gradient_variance(point.x)
     else:
         variance = _streamed_variance(problem, point.x, objective.n_samples)

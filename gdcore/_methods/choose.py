@@ -8,12 +8,14 @@ from gdcore._methods import auto, bounded, newton, quasi_newton
 from gdcore._methods.first_order import FirstOrder
 from gdcore._methods.iterative import Iterative
 from gdcore._methods.local_sgd import LocalSGD
+from gdcore._methods.network.training import Training
 from gdcore._methods.protocol import History, Memory, Progress, Runner, Solver
 from gdcore._methods.settings import Settings
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.dask_linear import DaskLinear
 from gdcore._objectives.function import Objective
 from gdcore._objectives.linear import Linear
+from gdcore._objectives.network import Network
 from gdcore._objectives.second_order import require_room_for_hessian, require_smooth
 from gdcore._rules import FirstOrderRule, Newton
 from gdcore._types import Array
@@ -30,6 +32,8 @@ def choose(
         averaged = isinstance(objective, DaskLinear) and settings.batching.splits
         runner = LocalSGD if averaged else FirstOrder
         return runner(optimizer, objective, settings, progress, history, epochs)
+    if optimizer == "auto" and isinstance(objective, Network):
+        return Training(objective, settings, progress, history, epochs)
     if isinstance(optimizer, Newton):
         solve = _newton(objective, settings, _with_horizon(optimizer, progress.memory, epochs))
     else:

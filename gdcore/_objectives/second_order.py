@@ -8,6 +8,7 @@ from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.differences import Point, difference_hessian
 from gdcore._objectives.function import Objective
 from gdcore._objectives.linear import Linear
+from gdcore._objectives.network import Network
 from gdcore._objectives.variables import Variables, conditioned_linear_hessian, linear_hessian
 from gdcore._types import Array
 
@@ -16,8 +17,12 @@ _SUMMED_EPS = 16 * float(np.finfo(np.float64).eps)  # of a sum over rows, in flo
 
 
 def require_smooth(objective: BaseObjective, purpose: str, remedy: str) -> None:
+    if isinstance(objective, Network) and objective._dropout:
+        raise ValueError(f"{purpose} would ignore dropout; {remedy}")
     if objective._l1 or not objective._smooth:
         kink = "l1" if objective._l1 else "its loss"
+        if isinstance(objective, Network) and objective._targets.loss._smooth:
+            kink = 'activation="relu"'
         raise ValueError(f"{purpose} needs a smooth objective, but {kink} has a kink; {remedy}")
 
 
