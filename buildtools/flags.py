@@ -12,10 +12,8 @@ _GNU_KERNELS = [
     "-fno-trapping-math",
     "-fno-wrapv",
     "-ffp-contract=off",
-    "--param=max-unswitch-insns=80",  # or gcc 12 leaves the test for L1 inside Adam's loop
     "-fvisibility=hidden",
     "-Wno-unused-function",
-    "-Wno-unused-command-line-argument",  # clang has no use for --param
     "-Werror=uninitialized",
 ]
 

@@ -1,4 +1,4 @@
-cdef void adagrad(
+cdef inline void adagrad(
     Coefficients c, real* x, const real* gradient, real* s, int64_t size
 ) noexcept nogil:
     cdef real g, rate

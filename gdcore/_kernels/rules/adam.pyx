@@ -1,4 +1,4 @@
-cdef void adam(
+cdef inline void adam(
     Coefficients c, real* x, const real* gradient, real* m, real* s, int64_t size
 ) noexcept nogil:
     """Also AdamW, whose decay arrives as `c.keep`."""

@@ -7,6 +7,7 @@ cdef struct Coefficients:
     real scale, decay  # the rule sees scale · gradient + decay · x
     real keep          # decoupled decay multiplies x by this
     real l1
+    bint shrinks       # whether l1 is other than 0; `apply_rule` sets it
     real momentum, next_momentum
     real beta1, rest1  # β and 1 - β
     real beta2, rest2
@@ -26,7 +27,7 @@ cdef inline void set_coefficients(Coefficients* c, const Rule* rule, int64_t t) 
     c.lr_in_velocity = rule.lr_in_velocity
     c.lr = <real>rule.lr
     c.scale = c.keep = 1
-    c.decay = c.l1 = 0
+    c.decay = c.l1 = c.shrinks = 0
     c.momentum = <real>rule.momentum
     c.next_momentum = <real>rule.next_momentum
     c.beta1, c.rest1 = <real>rule.beta1, <real>(1 - rule.beta1)
@@ -43,8 +44,7 @@ cdef inline real seen_gradient(const Coefficients* c, real gradient, real x) noe
 
 
 cdef inline real apply_l1(const Coefficients* c, real x, real rate) noexcept nogil:
-    """The compiler lifts this test out of a rule's loop."""
-    return shrink(x, rate * c.l1) if c.l1 else x
+    return shrink(x, rate * c.l1) if c.shrinks else x
 
 
 cdef inline real adaptive_rate(const Coefficients* c, real mean_square) noexcept nogil:

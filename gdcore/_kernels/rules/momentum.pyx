@@ -5,7 +5,7 @@ cdef inline real steady_rate(const Coefficients* c) noexcept nogil:
     return c.lr / (<real>1 - c.momentum)
 
 
-cdef void momentum(
+cdef inline void momentum(
     Coefficients c, real* x, const real* gradient, real* v, int64_t size
 ) noexcept nogil:
     cdef real rate_in = c.lr if c.lr_in_velocity else <real>1
@@ -17,7 +17,7 @@ cdef void momentum(
         x[i] = apply_l1(&c, x[i] - rate_out * v[i], rate)
 
 
-cdef void nesterov(
+cdef inline void nesterov(
     Coefficients c, real* x, const real* gradient, real* v, int64_t size
 ) noexcept nogil:
     cdef real rate_in = c.lr if c.lr_in_velocity else <real>1

@@ -33,21 +33,30 @@ cdef inline void add_weight_decay(Coefficients* c, const Rule* rule) noexcept no
 
 
 cdef void apply_rule(const Coefficients* c, const Span* span) noexcept nogil:
+    # Each loop is compiled twice: given the test, a compiler may work out both answers and blend.
+    if c.l1:
+        run_rule(c[0], span, True)
+    else:
+        run_rule(c[0], span, False)
+
+
+cdef inline void run_rule(Coefficients c, const Span* span, bint shrinks) noexcept nogil:
     cdef real* x = <real*>span.x
     cdef const real* gradient = <const real*>span.gradient
     cdef real* first = <real*>span.first
+    c.shrinks = shrinks
     if c.kind == SGD:
-        sgd(c[0], x, gradient, span.size)
+        sgd(c, x, gradient, span.size)
     elif c.kind == MOMENTUM:
-        momentum(c[0], x, gradient, first, span.size)
+        momentum(c, x, gradient, first, span.size)
     elif c.kind == NESTEROV:
-        nesterov(c[0], x, gradient, first, span.size)
+        nesterov(c, x, gradient, first, span.size)
     elif c.kind == RMSPROP:
-        rmsprop(c[0], x, gradient, first, span.size)
+        rmsprop(c, x, gradient, first, span.size)
     elif c.kind == ADAM or c.kind == ADAMW:
-        adam(c[0], x, gradient, first, <real*>span.second, span.size)
+        adam(c, x, gradient, first, <real*>span.second, span.size)
     elif c.kind == ADAGRAD:
-        adagrad(c[0], x, gradient, first, span.size)
+        adagrad(c, x, gradient, first, span.size)
 
 
 cdef inline Span part_of(const Span* whole, int64_t first, int64_t size) noexcept nogil:

@@ -1,4 +1,4 @@
-cdef void rmsprop(
+cdef inline void rmsprop(
     Coefficients c, real* x, const real* gradient, real* s, int64_t size
 ) noexcept nogil:
     cdef real g, rate
