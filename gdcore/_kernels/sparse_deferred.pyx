@@ -4,6 +4,9 @@
 # step is a linear map of the coefficient and its state, so it can wait until the column is next
 # read, and many can be applied as one. A lazy rule skips the idle steps instead.
 
+cdef enum:
+    TOUCH_GROUP = 16
+
 cdef struct Idle:  # the idle steps from one moment to the later moment `until`
     double xx, xv, vx, vv  # (x, v) becomes (xx x + xv v, vx x + vv v), for the rule's one slot v
     double tx, tv          # the total of the iterates grows by tx x + tv v
@@ -96,7 +99,7 @@ cdef inline const Idle* idle_since(Deferred* d, int64_t moment) noexcept nogil:
     return &d.idle[moment]
 
 
-cdef inline void catch_up(Deferred* d, const Run* run, int64_t column) noexcept nogil:
+cdef void catch_up(Deferred* d, const Run* run, int64_t column) noexcept nogil:
     cdef const Idle* idle = idle_since(d, d.moment[column])
     cdef const Linear* linear = d.rows.linear
     cdef real* x = <real*>run.state.x
@@ -129,20 +132,43 @@ cdef void settle_deferred(Job* job, Run* run) noexcept nogil:
     d.now = 0
 
 
+cdef inline int64_t touch_group(
+    Deferred* d, const Run* run, int64_t position, int size, int64_t count
+) noexcept nogil:
+    """Touches `size` entries of one row, and returns the new count of columns.
+
+    Where a column is listed depends on the moments of those before it. A processor may hold each
+    read until it knows where all earlier writes go, so the group's moments are read first.
+    """
+    cdef int64_t columns[TOUCH_GROUP]
+    cdef uint32_t moments[TOUCH_GROUP]
+    cdef uint32_t now = <uint32_t>d.now
+    cdef int i
+    for i in range(size):
+        columns[i] = column_at(&d.rows.linear.matrix, position + i)
+        moments[i] = d.moment[columns[i]]
+    if d.catches_up:
+        for i in range(size):
+            if moments[i] < now:
+                catch_up(d, run, columns[i])
+    for i in range(size):
+        d.moment[columns[i]] = now + 1
+        d.touched[count] = columns[i]
+        count += moments[i] <= now  # no branch: it could not be predicted
+    return count
+
+
 cdef int64_t touch_columns(Deferred* d, const Run* run, const Batch* batch) noexcept nogil:
     """Lists the batch's columns, each once, and brings them up to date."""
     cdef const Matrix* matrix = &d.rows.linear.matrix
-    cdef int64_t i, row, position, column, count = 0
-    cdef int64_t now = d.now
+    cdef int64_t i, row, position, end, count = 0
     for i in range(batch.count):
         row = batch.rows[i] if batch.rows else i
-        for position in range(row_start(matrix, row), row_start(matrix, row + 1)):
-            column = column_at(matrix, position)
-            if d.catches_up and d.moment[column] < now:
-                catch_up(d, run, column)
-            d.touched[count] = column
-            count += d.moment[column] <= now  # no branch: it could not be predicted
-            d.moment[column] = <uint32_t>(now + 1)
+        position, end = row_start(matrix, row), row_start(matrix, row + 1)
+        while position + TOUCH_GROUP <= end:
+            count = touch_group(d, run, position, TOUCH_GROUP, count)
+            position += TOUCH_GROUP
+        count = touch_group(d, run, position, <int>(end - position), count)
     return count
 
 
