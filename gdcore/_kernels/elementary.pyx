@@ -6,7 +6,7 @@ cdef enum:
     MANTISSA = 23 + 29 * (sizeof(real) == 8)
     EXPONENT_BIAS = 127 + 896 * (sizeof(real) == 8)
     EXP_TERMS = 7 + 6 * (sizeof(real) == 8)
-    LOG_TERMS = 7 + 9 * (sizeof(real) == 8)
+    LOG_TERMS = 8 + 8 * (sizeof(real) == 8)
 
 
 cdef inline real lesser(real a, real b) noexcept nogil:
@@ -37,10 +37,16 @@ cdef inline real exponential(real x) noexcept nogil:
     cdef real n = shifted - rounder
     # ln(2) in two parts, of which the first multiplies without rounding.
     cdef real r = fma(n, <real>2.1219444005469058e-4, fma(n, <real>-0.693359375, inside))
-    cdef real series = 1
+    # The odd and the even powers are two chains, which the processor runs side by side.
+    cdef double factorial = 6227020800.0 if sizeof(real) == 8 else 5040.0, falling = EXP_TERMS
+    cdef real odd = <real>(1 / factorial), even = <real>(falling / factorial)
     cdef int term
-    for term in range(EXP_TERMS):
-        series = fma(series, r * <real>(1.0 / (<int>EXP_TERMS - term)), <real>1)
+    for term in range(1, (EXP_TERMS + 1) // 2):
+        falling *= <int>EXP_TERMS + 1 - 2 * term
+        odd = fma(odd, r * r, <real>(falling / factorial))
+        falling *= <int>EXP_TERMS - 2 * term
+        even = fma(even, r * r, <real>(falling / factorial))
+    cdef real series = fma(odd, r, even)
     series *= from_bits(to_bits(shifted) << MANTISSA)
     series = <real>0 if x < -limit else series
     return <real>INFINITY if x > limit else series
@@ -49,11 +55,12 @@ cdef inline real exponential(real x) noexcept nogil:
 cdef inline real log_one_plus(real x) noexcept nogil:
     """log(1 + x) for x in [0, 1], as 2 atanh(x / (2 + x))."""
     cdef real ratio = x / (<real>2 + x)
-    cdef real series = 0
+    cdef real second = ratio * ratio, odd = 0, even = 0
     cdef int term
-    for term in range(LOG_TERMS):
-        series = fma(series, ratio * ratio, <real>(2.0 / (2 * (<int>LOG_TERMS - term) - 1)))
-    return ratio * series
+    for term in range(LOG_TERMS // 2):
+        odd = fma(odd, second * second, <real>(2.0 / (2 * <int>LOG_TERMS - 4 * term - 1)))
+        even = fma(even, second * second, <real>(2.0 / (2 * <int>LOG_TERMS - 4 * term - 3)))
+    return ratio * fma(odd, second, even)
 
 
 cdef inline real logarithm(real x) noexcept nogil:

@@ -73,6 +73,24 @@ cdef inline real sparse_dot(
     return (sums[0] + sums[1]) + (sums[2] + sums[3])
 
 
+cdef inline void sparse_add(
+    const index_t* columns, const real* values, int64_t count, real factor, real* out
+) noexcept nogil:
+    """The columns differ, so four entries can be read before any is written. The prefetches keep
+    the memory busy through this loop, whose own row is already in cache."""
+    cdef real sums[4]
+    cdef int64_t block, i
+    for block in range(count // 4):
+        prefetch(<const void*>(<uintptr_t>(values + 4 * block) + TILE_BYTES))
+        prefetch(<const void*>(<uintptr_t>(columns + 4 * block) + TILE_BYTES // 2))
+        for i in range(4):
+            sums[i] = fma(factor, values[4 * block + i], out[columns[4 * block + i]])
+        for i in range(4):
+            out[columns[4 * block + i]] = sums[i]
+    for i in range(count // 4 * 4, count):
+        out[columns[i]] = fma(factor, values[i], out[columns[i]])
+
+
 cdef inline void prefetch_row(
     const index_t* starts, int64_t row, const void* array, int64_t itemsize
 ) noexcept nogil:
@@ -105,16 +123,20 @@ cdef void spread_sparse(
 ) noexcept nogil:
     cdef const index_t* starts = <const index_t*>matrix.starts
     cdef const real* values = <const real*>matrix.values
-    cdef int64_t i, j, k
+    cdef int64_t i, j, k, first, count
     cdef real* target
     cdef real slope
     for i in range(tile.count):
         if tile.shuffled:
             prefetch_row(starts, tile.upcoming[i], values, sizeof(real))
+        first = starts[tile.rows[i]]
+        count = starts[tile.rows[i] + 1] - first
         for k in range(outputs):
             slope, target = slopes[k * TILE + i], out + k * matrix.width
-            if slope:
-                for j in range(starts[tile.rows[i]], starts[tile.rows[i] + 1]):
+            if slope and not tile.shuffled:
+                sparse_add(columns + first, values + first, count, slope, target)
+            elif slope:
+                for j in range(first, first + count):
                     target[columns[j]] = fma(slope, values[j], target[columns[j]])
 
 

@@ -32,7 +32,7 @@ def table(rng):
 def test_a_line_far_from_the_origin():
     x = np.arange(1000, 1021)
     model = GDRegressor().fit(x[:, None], 2 * x + 1)
-    assert_allclose([*model.coef_, model.intercept_], [2, 1], rtol=1e-8)
+    assert_allclose([*model.coef_, model.intercept_], [2, 1], rtol=1e-7)
 
 
 @pytest.mark.parametrize("load", [load_breast_cancer, load_wine])

@@ -84,7 +84,7 @@ cdef double dense_grams(
     void* context, int64_t first, int64_t last, real* out, void* scratch
 ) noexcept nogil:
     cdef const Survey* survey = <const Survey*>context
-    cdef int64_t i, k, count, pitch = gram_pitch(survey), width = survey.matrix.width
+    cdef int64_t i, k, count, pitch = gram_pitch(survey)
     cdef real* panels = <real*>scratch
     cdef real* rows = panels + GRAM_ROWS * pitch
     cdef real* row
@@ -100,8 +100,7 @@ cdef double dense_grams(
             for i in range(count):
                 row = rows + i * pitch if survey.sets > 1 else rows
                 if k == 0:
-                    if not survey.matrix.starts and first + i + 4 < last and width < 512:
-                        prefetch_surveyed(survey, surveyed_row(survey, first + i + 4))
+                    prefetch_surveyed(survey, first + i)
                     write_row(survey, surveyed_row(survey, first + i), row)
                 pack_row(row, scales[i], pitch, panels + i * PANEL)
             gram_tile(panels, count, out + k * pitch * pitch, pitch)
@@ -109,30 +108,41 @@ cdef double dense_grams(
     return 0
 
 
-cdef inline void prefetch_surveyed(const Survey* survey, int64_t row) noexcept nogil:
-    cdef int64_t size = survey.matrix.width * (4 if survey.single else 8)
-    prefetch_all(<const char*>survey.matrix.values + row * size, size)
+cdef inline void scatter_products(
+    const Entries* entries, int64_t first, int count, real factor, real* out, int64_t pitch
+) noexcept nogil:
+    """`count` entries times all from the first of them on. A few land below the diagonal."""
+    cdef real* targets[4]
+    cdef real scales[4]
+    cdef int64_t b, column
+    cdef real value
+    cdef int a
+    for a in range(count):
+        targets[a] = out + entries.columns[first + a] * pitch
+        scales[a] = factor * entries.values[first + a]
+    for b in range(first, entries.count):
+        column, value = entries.columns[b], entries.values[b]
+        for a in range(count):
+            targets[a][column] = fma(scales[a], value, targets[a][column])
 
 
 cdef double sparse_grams(
     void* context, int64_t first, int64_t last, real* out, void* scratch
 ) noexcept nogil:
     cdef const Survey* survey = <const Survey*>context
-    cdef int64_t i, k, a, b, pitch = gram_pitch(survey)
+    cdef int64_t i, k, a, pitch = gram_pitch(survey)
     cdef Entries entries = open_entries(survey, scratch)
-    cdef const int64_t* columns = entries.columns
-    cdef const real* values = entries.values
-    cdef real* target
-    cdef real factor, scale
+    cdef real factor
     memset(out, 0, survey.sets * pitch * pitch * sizeof(real))
     for i in range(first, last):
+        prefetch_surveyed(survey, i)
         list_entries(survey, surveyed_row(survey, i), &entries)
         for k in range(survey.sets):
             factor = (<const real*>survey.factors)[k * survey.count + i]
-            for a in range(entries.count):
-                target, scale = out + (k * pitch + columns[a]) * pitch, factor * values[a]
-                for b in range(a, entries.count):
-                    target[columns[b]] = fma(scale, values[b], target[columns[b]])
+            for a in range(entries.count // 4):
+                scatter_products(&entries, 4 * a, 4, factor, out + k * pitch * pitch, pitch)
+            for a in range(entries.count // 4 * 4, entries.count):
+                scatter_products(&entries, a, 1, factor, out + k * pitch * pitch, pitch)
     return 0
 
 

@@ -9,6 +9,7 @@ cdef inline void write_tile(
 ) noexcept nogil:
     cdef int64_t i, width = survey.matrix.width + 1
     for i in range(count):
+        prefetch_all(stored_row(survey, first + i + 2 * count), min(width, 512) * sizeof(real))
         write_row(survey, surveyed_row(survey, first + i), tile + i * width)
         rows[i] = tile + i * width
 
@@ -41,23 +42,49 @@ cdef double dense_moments(
     return 0
 
 
+cdef inline void add_moments(
+    const index_t* columns, const real* values, int64_t count, real factor, real* out
+) noexcept nogil:
+    cdef real* sums
+    cdef real term, square
+    cdef int64_t j
+    for j in range(count):
+        sums, term = out + 2 * <int64_t>columns[j], factor * values[j]
+        square = term * values[j]
+        sums[0], sums[1] = sums[0] + term, sums[1] + square
+
+
 cdef double sparse_moments(
     void* context, int64_t first, int64_t last, real* out, void* scratch
 ) noexcept nogil:
     """`out` is (sets, width + 1, 2), so that a column's two sums share a cache line."""
     cdef const Survey* survey = <const Survey*>context
-    cdef int64_t i, j, k, width = survey.matrix.width + 1
+    cdef const int32_t* starts = <const int32_t*>survey.matrix.starts
+    cdef int64_t i, k, row, width = survey.matrix.width
     cdef Entries entries = open_entries(survey, scratch)
-    cdef real factor, value
+    cdef bint plain = is_plain(survey)
+    cdef real factor
     cdef real* sums
-    memset(out, 0, 2 * survey.sets * width * sizeof(real))
+    memset(out, 0, 2 * survey.sets * (width + 1) * sizeof(real))
     for i in range(first, last):
-        list_entries(survey, surveyed_row(survey, i), &entries)
+        row = surveyed_row(survey, i)
+        if not plain:
+            list_entries(survey, row, &entries)
         for k in range(survey.sets):
             factor = (<const real*>survey.factors)[k * survey.count + i]
-            for j in range(entries.count):
-                sums, value = out + 2 * (k * width + entries.columns[j]), entries.values[j]
-                sums[0], sums[1] = sums[0] + factor * value, sums[1] + factor * value * value
+            sums = out + 2 * k * (width + 1)
+            if plain:
+                add_moments(
+                    <const int32_t*>survey.matrix.columns + starts[row],
+                    <const real*>survey.matrix.values + starts[row],
+                    starts[row + 1] - starts[row], factor, sums,
+                )
+                sums[2 * width] += factor
+                sums[2 * width + 1] += factor
+            else:
+                add_moments(
+                    <const int64_t*>entries.columns, entries.values, entries.count, factor, sums
+                )
     return 0
 
 
@@ -78,17 +105,34 @@ cdef double dense_norms(
     return 0
 
 
+cdef inline real sparse_norm(
+    const index_t* columns, const real* values, int64_t count, const real* factors
+) noexcept nogil:
+    cdef real total = 0
+    cdef int64_t j
+    for j in range(count):
+        total += values[j] * values[j] * factors[columns[j]]
+    return total
+
+
 cdef double sparse_norms(
     void* context, int64_t first, int64_t last, real* out, void* scratch
 ) noexcept nogil:
     cdef const Survey* survey = <const Survey*>context
+    cdef const int32_t* starts = <const int32_t*>survey.matrix.starts
+    cdef const real* factors = <const real*>survey.factors
+    cdef real* norms = <real*>survey.by_row
     cdef Entries entries = open_entries(survey, scratch)
     cdef int64_t i
     for i in range(first, last):
-        list_entries(survey, surveyed_row(survey, i), &entries)
-        square_each(entries.values, entries.count)
-        (<real*>survey.by_row)[i] = sparse_dot(
-            <const int64_t*>entries.columns, entries.values, entries.count,
-            <const real*>survey.factors,
-        )
+        if is_plain(survey):
+            norms[i] = factors[survey.matrix.width] + sparse_norm(
+                <const int32_t*>survey.matrix.columns + starts[i],
+                <const real*>survey.matrix.values + starts[i], starts[i + 1] - starts[i], factors,
+            )
+        else:
+            list_entries(survey, i, &entries)
+            norms[i] = sparse_norm(
+                <const int64_t*>entries.columns, entries.values, entries.count, factors
+            )
     return 0

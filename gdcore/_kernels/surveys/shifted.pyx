@@ -10,6 +10,33 @@ cdef inline int64_t surveyed_row(const Survey* survey, int64_t position) noexcep
     return survey.rows[position] if survey.rows else position
 
 
+cdef inline const real* stored_row(const Survey* survey, int64_t position) noexcept nogil:
+    """Where a dense matrix holds a row, or its last one. The address is only for a prefetch."""
+    cdef int64_t row = surveyed_row(survey, min(position, survey.count - 1))
+    cdef int64_t size = survey.matrix.width * (4 if survey.single else 8)
+    return <const real*>(<const char*>survey.matrix.values + row * size)
+
+
+cdef inline void prefetch_surveyed(const Survey* survey, int64_t position) noexcept nogil:
+    """A sample's rows are too far apart for the processor to foresee."""
+    cdef const Matrix* matrix = &survey.matrix
+    cdef int64_t start, count, size = 4 if survey.single else 8, index = 8 if matrix.wide else 4
+    if not matrix.starts:
+        if matrix.width < 512:
+            prefetch_all(stored_row(survey, position + 4), matrix.width * size)
+    elif survey.rows and position + 8 < survey.count:
+        prefetch(<const char*>matrix.starts + survey.rows[position + 8] * index)
+        start = row_start(matrix, survey.rows[position + 4])
+        count = min(row_start(matrix, survey.rows[position + 4] + 1) - start, 64)
+        prefetch_all(<const char*>matrix.values + start * size, count * size)
+        prefetch_all(<const char*>matrix.columns + start * index, count * index)
+
+
+cdef inline bint is_plain(const Survey* survey) noexcept nogil:
+    """Whether a CSR matrix's rows can be read where they are, without `list_entries`."""
+    return not (survey.single or survey.shifted_count or survey.matrix.wide)
+
+
 cdef inline int64_t most_entries(const Survey* survey) noexcept nogil:
     return survey.longest + survey.shifted_count + 1
 

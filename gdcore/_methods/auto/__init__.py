@@ -1,9 +1,9 @@
 """``optimizer="auto"`` for a `Linear`.
 
-`loop` runs a `descent` until `stopping` is satisfied. Each step takes its direction from an
-estimate of the Hessian (`metrics`, `row_space`), which `plan` picks by cost, and corrects it by
-`quasi_newton` or, under L1, by `lasso`. `rounding` makes kinked losses smooth. Only `passes`
-touches the rows.
+`loop` runs a `descent` until the `gap` is small. Each step takes its direction from an estimate of
+the Hessian (`metrics`, `row_space`), which `plan` picks by cost, corrects it by `two_loop` or,
+under L1, by `lasso`, and takes its length from `score_search`. `rounding` makes kinked losses
+smooth. Only `passes` touches the rows.
 """
 
 from typing import cast

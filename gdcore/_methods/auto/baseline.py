@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gdcore._methods.auto.line_search import find_zero
 from gdcore._methods.auto.passes import Passes
+from gdcore._methods.auto.score_search import find_zero
 from gdcore._types import Array
 
 RAREST = 1e-12  # stands in for a mean of zero, whose logarithm is not finite

@@ -1,33 +1,37 @@
 """The iteration: a direction from an estimate of the Hessian, a line search, and upkeep."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from gdcore._methods.auto.baseline import Baseline
 from gdcore._methods.auto.lasso import orthant_step, proximal_step, working_columns
-from gdcore._methods.auto.line_search import search
-from gdcore._methods.auto.metrics import Diagonal, Hessian, Orthogonal
-from gdcore._methods.auto.plan import Plan
+from gdcore._methods.auto.metrics import Core, Diagonal, Hessian, Orthogonal, Shared
+from gdcore._methods.auto.plan import Plan, plans
 from gdcore._methods.auto.problem import Point, Problem
-from gdcore._methods.auto.quasi_newton import two_loop
 from gdcore._methods.auto.rounding import first_width
 from gdcore._methods.auto.row_space import RowSpace
+from gdcore._methods.auto.score_search import search
 from gdcore._methods.auto.state import State
+from gdcore._methods.auto.two_loop import Pair, two_loop
 from gdcore._types import Array
 
 PAIRS = 10
 SAMPLE_GROWTH = 1.25
+FIRST_BUDGET = 15  # the passes that a first estimate may cost
 SHORT_STEP = 0.1  # a step cut to this length shows that the estimate is poor
 
 
 class Descent:
-    metric: Diagonal | Hessian | Orthogonal | RowSpace
+    metric: Diagonal | Hessian | Orthogonal | RowSpace | Shared
 
     def __init__(
         self, problem: Problem, baseline: Baseline, raw: Array, memory: dict[str, Any]
     ) -> None:
         self.problem, self.facts = problem, problem.facts
+        self._next: tuple[Array, float] | None = None
+        self._plans = plans(self.facts, bool(problem.l1), problem.shape[1])
         if self._resume(memory):
             self._build()
         else:
@@ -52,30 +56,45 @@ class Descent:
             point = given if given.loss < point.loss else point
         self.point = point
         self.state = State(point.theta, width, point.value, first_loss, point.theta, point.loss)
-        self._choose(passes=15)
+        self._choose(FIRST_BUDGET)
 
     @property
     def sharp(self) -> bool:
         """Whether the metric models every interaction between the parameters."""
-        if self.state.kind == "hessian":
-            return self.plan.coupled
-        return self.state.kind != "diagonal" and self.facts.outputs == 1
+        kind = self.state.kind
+        return kind == "whole" or (kind in ("rows", "qr") and self.facts.outputs == 1)
 
     @property
     def exact(self) -> bool:
         return self.sharp and self.state.sample == self.facts.rows
 
+    @property
+    def can_sharpen(self) -> bool:
+        """Whether it runs on the diagonal although something better fits."""
+        return self.state.kind == "diagonal" and len(self._offered(self.state.columns)) > 1
+
+    def _offered(self, columns: Array) -> list[Plan]:
+        under_l1 = self.problem.l1 and len(columns)
+        return plans(self.facts, True, len(columns)) if under_l1 else self._plans
+
     def _build(self) -> None:
-        state, columns = self.state, self.state.columns if len(self.state.columns) else None
-        self.plan = Plan(self.facts, bool(self.problem.l1), len(state.columns))
+        state, kind = self.state, self.state.kind
+        offered = self._offered(state.columns)
+        self.plan = next((plan for plan in offered if plan.kind == kind), offered[0])
         place = self.problem, state.anchor, state.anchor_width
         vars(self).pop("metric", None)  # two Hessians need not be held at once
-        if state.kind == "hessian":
-            self.metric = Hessian(*place, state.sample, self.plan.coupled, columns)
-        elif state.kind == "rows":
+        self._next = None
+        if kind in ("whole", "blocks"):
+            columns = state.columns if len(state.columns) else None
+            self.metric = Hessian(*place, state.sample, kind == "whole", columns)
+        elif kind == "shared":
+            self.metric = Shared(self.problem, state.anchor, state.sample)
+        elif kind == "core":
+            self.metric = Core(*place, state.sample, self.problem.fullest(self.plan.width))
+        elif kind == "rows":
             self.metric = RowSpace(*place)
         else:
-            self.metric = Orthogonal(*place) if state.kind == "qr" else Diagonal(*place)
+            self.metric = Orthogonal(*place) if kind == "qr" else Diagonal(*place)
 
     def refresh(self, kind: str) -> None:
         """Estimates the Hessian anew where the parameters now are."""
@@ -88,51 +107,65 @@ class Descent:
         if self.sharp or not state.length:
             state.pairs = []
 
-    def _choose(self, passes: float, growth: float = 1.0, stay: bool = False) -> bool:
-        """Refreshes to the best estimate that costs less than so many passes.
+    def _choose(self, passes: float, growth: float = 1.0, only_better: bool = False) -> bool:
+        """Refreshes to the best estimate that costs less than so many passes, if there is one.
 
-        If that is only the diagonal and `stay` is set, it keeps the present one and returns False.
+        With no limit on the passes, it takes the present kind, or the next above the diagonal.
         """
         state, columns = self.state, working_columns(self.problem, self.point)
-        plan = Plan(self.facts, bool(self.problem.l1), None if columns is None else len(columns))
-        sample = plan.rounded(max(state.sample * growth, plan.first_sample()))
-        affordable = plan.affords(sample, passes)
-        state.sample, state.columns = sample, np.arange(0) if columns is None else columns
-        self.plan = plan
-        if affordable or not stay:
-            self.refresh(plan.kind if affordable else "diagonal")
-        return affordable
+        offered = self._offered(columns)
+        if passes == math.inf:
+            offered = [
+                plan for plan in offered if plan.kind == state.kind != "diagonal"
+            ] or offered[-2:]
+        if only_better:
+            state.columns = columns
+        for plan in offered:
+            if only_better and plan.kind in (state.kind, "diagonal"):
+                break
+            sample = plan.sample(state.sample * growth if plan.kind == state.kind else 0)
+            if plan.affords(sample, passes):
+                state.sample, state.columns = sample, columns
+                self.refresh(plan.kind)
+                return True
+        return False
 
     def keep_up(self, doubted: bool) -> None:
-        """Refreshes the estimate once the passes since the last have cost as much as it does.
+        """Moves to a better kind of estimate, or refreshes this one, once the passes so far
+        have cost as much as that does.
 
         So neither kind of work is ever much more than half of the time. Each sample is larger
         than the last, and a problem that resists them all comes to the exact Hessian. `doubted`
         means that the estimate sees nothing left to gain, but cannot be trusted for that.
         """
-        state, plan, l1 = self.state, self.plan, self.problem.l1
+        state, l1 = self.state, self.problem.l1
         constant = self.facts.loss == "squared"
-        if state.kind == "diagonal":
-            budget = np.inf if doubted or not state.length else 2 * state.steps
-            # Choosing columns costs about as much as a step.
-            if (l1 and state.steps % 8 and budget < np.inf) or not self._choose(budget, stay=True):
-                stale = not constant and state.age >= max(3, 0.75 * len(state.values))
-                if stale or not state.length:
-                    self.refresh("diagonal")
+        urgent = state.kind == "diagonal" and (doubted or not state.length)
+        # Under L1, choosing columns costs about as much as a step.
+        looks = urgent or not (self.sharp or state.kind == "qr" or (l1 and state.steps % 8))
+        if looks and self._choose(math.inf if urgent else 2 * state.steps, only_better=True):
             return
-        passes = state.age / 8 if state.kind == "qr" else max(state.age, 3 * self.exact)
-        due = doubted or state.anchor_width != state.width or plan.affords(state.sample, passes)
+        if state.kind == "diagonal":
+            stale = not constant and state.age >= max(3, 0.75 * len(state.values))
+            if stale or not state.length:
+                self.refresh("diagonal")
+            return
+        passes = state.age / 8 if state.kind == "qr" else max(0.6 * state.age, 3 * self.exact)
+        due = (
+            doubted or state.anchor_width != state.width or self.plan.affords(state.sample, passes)
+        )
         poor, partial = state.length < SHORT_STEP, len(state.columns) > 0
-        if poor or (partial and self.exact) or (due and (partial or not (constant and self.exact))):
+        settled = constant and state.sample == self.facts.rows and not partial
+        if poor or (partial and self.exact) or (due and not settled):
             if state.kind == "qr":
                 self.refresh("qr")
             else:
-                budget = 30 + 4 * state.steps if partial and not doubted else np.inf
+                budget = 30 + 4 * state.steps if partial and not doubted else math.inf
                 self._choose(budget, growth=2 if poor else SAMPLE_GROWTH)
 
     def set_width(self, width: float) -> None:
         self.point = self.problem.evaluate(self.point.theta, width)
-        self.state.width, self.state.values = width, []
+        self.state.width, self.state.values, self._next = width, [], None
         # The first step with the old Hessian follows the tangent of the path of optima.
         if not self.sharp:
             self.refresh(self.state.kind)
@@ -153,19 +186,25 @@ class Descent:
             return proximal_step(problem, point, metric, pairs)
         return two_loop(point.gradient, pairs, self._solve, rescale=not self.sharp)
 
+    def look_ahead(self) -> tuple[Array, float]:
+        """The next step, and what the model expects it to gain."""
+        if self._next is None:
+            l1, point = self.problem.l1, self.point
+            step = self._direction(point)
+            promised = -float(np.vdot(point.gradient, step))
+            if l1:
+                growth = np.abs(point.theta + step) - np.abs(point.theta)
+                promised -= l1 * growth[:, :-1].sum()
+            self._next = step, promised if l1 else promised / 2
+        return self._next
+
     def advance(self, negligible: float) -> None:
         """Takes one step. Changes of the value below `negligible` may be rounding errors."""
         problem, state, start = self.problem, self.state, self.point
-        step = self._direction(start)
-        promised = -float(np.vdot(start.gradient, step))
-        if problem.l1:
-            growth = np.abs(start.theta + step) - np.abs(start.theta)
-            promised -= problem.l1 * growth[:, :-1].sum()
-        else:
-            promised /= 2
+        (step, promised), self._next = self.look_ahead(), None
         end, state.length = search(problem, start, step, negligible)
         if state.length:
-            pair = end.theta - start.theta, end.gradient - start.gradient
+            pair = Pair.of(end.theta - start.theta, end.gradient - start.gradient)
             state.pairs = [*state.pairs[1 - PAIRS :], pair]
         elif state.age == 0 and (state.sample == self.facts.rows or state.kind == "diagonal"):
             state.failures += 1

@@ -13,7 +13,7 @@ from gdcore._methods.auto.metrics import (
     cholesky_solve,
 )
 from gdcore._methods.auto.problem import Point, Problem
-from gdcore._methods.auto.quasi_newton import Pair, two_loop
+from gdcore._methods.auto.two_loop import Pair, two_loop
 from gdcore._types import Array
 
 LEAST_COLUMNS = 100  # that a Hessian covers beyond those in use
@@ -25,7 +25,7 @@ def orthant_step(problem: Problem, point: Point, metric: Diagonal, pairs: Sequen
     theta, penalized = point.theta, problem.penalized > 0
     sign = np.where(theta != 0, np.sign(theta), -np.sign(gradient)) * penalized
     free = (sign != 0) | ~penalized
-    pairs = [(moved * free, change * free) for moved, change in pairs]
+    pairs = [Pair.of(pair.moved * free, pair.change * free) for pair in pairs]
     step = two_loop(gradient, pairs, lambda g: metric.solve(g, free), rescale=True)
     for _ in range(30):
         stopped = np.where((theta + step) * sign < 0, -theta, step)
@@ -36,10 +36,10 @@ def orthant_step(problem: Problem, point: Point, metric: Diagonal, pairs: Sequen
     return stopped
 
 
-def working_columns(problem: Problem, point: Point) -> Array | None:
-    """The columns in use, and as many again of those nearest to it. None stands for all."""
+def working_columns(problem: Problem, point: Point) -> Array:
+    """The columns in use, and as many again of those nearest to it. No column stands for all."""
     if not problem.l1 or problem.shape[1] <= 2 * LEAST_COLUMNS:
-        return None
+        return np.arange(0)
     used = np.count_nonzero(point.theta, axis=0) > 0
     used[-1] = True
     count = int(np.count_nonzero(used))
@@ -47,7 +47,7 @@ def working_columns(problem: Problem, point: Point) -> Array | None:
     wanted = np.count_nonzero(~used & (excess > 0))
     count += max(LEAST_COLUMNS, min(count, 2 * int(wanted)))
     if count >= problem.shape[1]:
-        return None
+        return np.arange(0)
     pull = np.where(problem.live, excess / np.sqrt(problem.spread), -np.inf)
     pull[used] = np.inf
     return np.sort(np.argpartition(-pull, count)[:count])
@@ -61,7 +61,7 @@ def proximal_step(problem: Problem, point: Point, metric: Hessian, pairs: Sequen
 
     (matrix,), (scale,) = metric.blocks, metric.scale
     inverse = np.sqrt(covered(metric.diagonal))
-    for moved, change in pairs:
+    for moved, change, _ in pairs:
         moved, change = covered(moved) * inverse, covered(change) * scale
         image = matrix @ moved
         modelled, curvature = moved @ image, moved @ change

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from gdcore._methods.auto import stopping
+from gdcore._methods.auto import gap
 from gdcore._methods.auto.baseline import Baseline, fit_baseline
 from gdcore._methods.auto.descent import Descent
 from gdcore._methods.auto.passes import Passes
@@ -16,6 +16,7 @@ from gdcore._objectives.curvature import to_table
 from gdcore._types import Array
 
 MOST_FAILURES = 3
+LAST_STEP = 30  # about the factor by which a step near the optimum shrinks the gap
 SLOW = 15  # steps at one width, after which ill-conditioning is suspected
 
 
@@ -35,7 +36,7 @@ def descend(
         with np.errstate(all="ignore"):
             if outcome:
                 outcome()
-            descent.advance(1e-6 * stopping.target_gap(descent, baseline, None))
+            descent.advance(1e-6 * gap.target_gap(descent, baseline, None))
             outcome = _review(descent, baseline, tol)
             x = problem.to_x(state.answer)
         state.save(memory)
@@ -50,19 +51,22 @@ def _review(
 ) -> Verdict | Callable[[], None]:
     """How the run ends, or what must be done before its next step."""
     state, point = descent.state, descent.point
-    target = stopping.target_gap(descent, baseline, tol)
+    target = gap.target_gap(descent, baseline, tol)
+    perfect = descent.facts.loss in KINKED and state.loss <= target  # they are never below zero
+    if perfect or (baseline.unbounded and descent.facts.intercept):
+        return _conclude(descent, baseline)
     # The gap is the rounded problem's plus the slack, so a wide rounding is solved only roughly.
     goal = max(target - point.slack, 0.3 * point.slack, 0.2 * target)
-    gap, estimate = stopping.gap_bound(descent), stopping.gap_estimate(descent)
-    if estimate <= goal < gap and stopping.is_current(descent, goal):
-        gap = estimate
+    left, estimate = gap.gap_bound(descent), gap.gap_estimate(descent)
+    if estimate <= goal < left and gap.is_current(descent, estimate, goal):
+        left = estimate
 
-    narrower = point.width and (gap + point.slack > target or descent.facts.loss not in KINKED)
-    if gap <= goal and narrower:
-        return partial(descent.set_width, next_width(descent.facts, point, target))
-    if (gap <= goal or len(state.values) % SLOW == 0) and stopping.needs_qr(descent, goal):
+    if (left <= goal or len(state.values) % SLOW == 0) and gap.needs_qr(descent, goal):
         return partial(descent.refresh, "qr")
-    if gap <= goal and (tol is not None or not stopping.worth_polishing(descent, target)):
+    narrower = point.width and (left + point.slack > target or descent.facts.loss not in KINKED)
+    if left <= goal and narrower:
+        return partial(descent.set_width, next_width(descent.facts, point, target))
+    if left <= goal and (tol is not None or not gap.worth_polishing(descent, estimate, target)):
         return _conclude(descent, baseline)
     if state.failures >= MOST_FAILURES:
         if state.gain + point.slack <= target:
@@ -72,7 +76,10 @@ def _review(
             f"{_name(descent)} could make no more progress, short of the tolerance: rounding "
             "errors outweigh what is left to gain. Raise tol or l2",
         )
-    return partial(descent.keep_up, doubted=estimate <= goal)
+    # A Hessian that is too old to confirm the last step is better renewed before it.
+    near = descent.sharp and estimate <= LAST_STEP * goal
+    doubted = estimate <= goal or (near and gap.is_stale(descent, estimate / LAST_STEP, goal))
+    return partial(descent.keep_up, doubted)
 
 
 def _conclude(descent: Descent, baseline: Baseline) -> Verdict:
@@ -95,7 +102,7 @@ def _conclude(descent: Descent, baseline: Baseline) -> Verdict:
             f"for ever as the weights grow. {_name(descent)} stopped at weights that classify "
             "every row; set l2 to get a unique optimum",
         )
-    if stopping.is_lost_in_float32(descent, baseline):
+    if gap.is_lost_in_float32(descent, baseline):
         return Verdict(
             False,
             f"{_name(descent)} reached the optimum, but float32 cannot hold it: its terms are "
@@ -109,6 +116,10 @@ def _name(descent: Descent) -> str:
     rows = "" if state.sample == descent.facts.rows else f" from about {state.sample:,} rows"
     if state.kind == "diagonal":
         method = "L-BFGS on standardized columns"
+    elif state.kind == "core":
+        method = f"L-BFGS with a Hessian of the {descent.plan.width:,} fullest columns{rows}"
+    elif state.kind == "shared":
+        method = f"L-BFGS with one Hessian for all classes{rows}"
     elif descent.exact:
         method = "Newton's method" + {"qr": " by QR", "rows": " in the rows' space"}.get(
             state.kind, ""
@@ -116,7 +127,7 @@ def _name(descent: Descent) -> str:
     elif descent.sharp:
         method = f"L-BFGS with a Hessian{rows}"
     else:
-        method = f"L-BFGS with a Hessian for each class{rows}"
+        method = f"L-BFGS with a Hessian for each class{rows}" + " by QR" * (state.kind == "qr")
     notes = ["proximal for L1"] * bool(descent.problem.l1)
     notes += ["with the loss's kink rounded off in stages"] * bool(state.width)
     return f"{method} ({', '.join(notes)})" if notes else method

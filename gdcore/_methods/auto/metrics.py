@@ -24,7 +24,11 @@ class Diagonal:
     """Each column's own curvature, once it is centred: standardization, in effect."""
 
     def __init__(self, problem: Problem, raw: Array, width: float) -> None:
-        first, second = problem.passes.diagonal(raw, width, problem.shift)
+        if raw[:, :-1].any():
+            first, second = problem.passes.diagonal(raw, width, problem.shift)
+        else:  # the rows' curvatures are alike, so this needs no pass
+            level = problem.passes.mean_curvature(raw, width)[:, None]
+            first, second = level * problem.mean, level * problem.spread
         self.centre = np.zeros(problem.shape)
         if problem.facts.intercept:
             self.centre = first / np.maximum(first[:, -1:], 1e-300) * problem.penalized
@@ -34,11 +38,16 @@ class Diagonal:
 
     def solve(self, gradient: Array, free: Array | None = None) -> Array:
         """With `free`, only the entries that it marks may move."""
-        step = (gradient - gradient[:, -1:] * self.centre) * self.inverse
+        step: Array = gradient[:, -1:] * self.centre
+        np.subtract(gradient, step, out=step)
+        self._divide(step)
         if free is not None:
             step *= free
-        step[:, -1] -= np.einsum("kj,kj->k", step, self.centre)
+        step[:, -1] -= list(map(np.dot, step, self.centre))
         return step
+
+    def _divide(self, gradient: Array) -> None:
+        gradient *= self.inverse
 
 
 def cholesky(matrix: Array, least: float = DAMPING) -> Array:
@@ -60,6 +69,21 @@ def cholesky_solve(factor: Array, vector: Array) -> Array:
     return np.asarray(blas.dtrsv(factor, blas.dtrsv(factor, vector, trans=1)))
 
 
+def _sample(problem: Problem, rows: int, columns: Array | None) -> Sample:
+    inverse_spread = problem.live / np.where(problem.live, problem.spread, 1.0)
+    return Sample(rows / problem.facts.rows, inverse_spread, columns)
+
+
+def _blur(problem: Problem) -> Array:
+    """For each column, a share of its curvature that is well above what X's rounding makes up.
+
+    Columns that agree but for their rounding offer a gain that needs weights too large to hold.
+    """
+    blur = (300 * float(np.finfo(problem.facts.dtype).eps)) ** 2 * problem.square
+    shares: Array = blur / np.where(problem.live, problem.spread, np.inf)
+    return shares.clip(max=1e-4)
+
+
 class Hessian:
     """The Hessian of about `rows` rows: whole if `coupled`, else a block a class.
 
@@ -76,33 +100,81 @@ class Hessian:
         coupled: bool,
         columns: Array | None = None,
     ) -> None:
-        inverse_spread = problem.live / np.where(problem.live, problem.spread, 1.0)
-        sample = Sample(rows / problem.facts.rows, inverse_spread, columns)
-        blocks = problem.passes.hessian(raw, width, problem.shift, sample, coupled)
+        sample, form = _sample(problem, rows, columns), "whole" if coupled else "blocks"
+        blocks = problem.passes.hessian(raw, width, problem.shift, sample, form)
         diagonals = np.einsum("kii->ki", blocks)
         self.columns = slice(None) if columns is None else columns
         covered = diagonals.reshape(problem.shape[0], -1)
         diagonal = covered[:, -1:] * problem.spread  # a guess, for the columns left out
         diagonal[:, self.columns] = covered
         self.diagonal = complete_diagonal(problem, diagonal)
-        self.damping = DAMPING * self.diagonal
+        blur = _blur(problem)
+        self.damping = (DAMPING + blur) * self.diagonal
         scale = problem.live / np.sqrt(self.diagonal)
         self.scale = scale[:, self.columns].reshape(diagonals.shape)
         blocks *= self.scale[:, :, None]
         blocks *= self.scale[:, None, :]
-        diagonals[:] = 1.0
+        diagonals[:] = 1 + np.resize(blur[self.columns], diagonals.shape)
         # With L1 it is parts of the matrix that are factored, as the zeros change.
-        if not problem.l1:
+        if not problem.l1 and len(blocks) == 1:
+            blocks = cholesky(blocks[0]).T[None]
+        elif not problem.l1:
             for block in blocks:
                 block[:] = cholesky(block).T
         self.blocks = blocks
 
     def solve(self, gradient: Array) -> Array:
+        """Both the gradient and the step have only the columns that it covers."""
         steps: Array = gradient.reshape(self.scale.shape) * self.scale
         for block, step in zip(self.blocks, steps, strict=True):
             step[:] = cholesky_solve(block.T, step)
         steps *= self.scale
         return steps.reshape(gradient.shape)
+
+
+class Shared:
+    """The classes' mean Hessian, which each takes in proportion to its own curvature.
+
+    One basis makes both that and L2's part diagonal, so it serves every proportion.
+    """
+
+    def __init__(self, problem: Problem, raw: Array, rows: int) -> None:
+        from scipy.linalg import eigh
+
+        passes, sample = problem.passes, _sample(problem, rows, None)
+        (matrix,) = passes.hessian(raw, 0.0, problem.shift, sample, "shared")
+        level = passes.mean_curvature(raw, 0.0)[:, None] + 1e-300
+        level = np.maximum(level / level.mean(), 1e-6)
+        self.diagonal = complete_diagonal(problem, level * matrix.diagonal())
+        (diagonal,) = complete_diagonal(problem, matrix.diagonal()[None])
+        scale = problem.live / np.sqrt(diagonal)
+        matrix *= scale
+        matrix *= scale[:, None]
+        np.fill_diagonal(matrix, 1 + DAMPING * len(matrix))
+        ridge = np.diag(problem.l2 * problem.penalized * scale**2)
+        shares, basis = eigh(ridge.T, matrix.T, overwrite_a=True, overwrite_b=True)
+        shares = shares.clip(0, 1)
+        basis *= scale[:, None]
+        self.basis, self.values = basis, level * (1 - shares) + shares
+
+    def solve(self, gradient: Array) -> Array:
+        return np.asarray(gradient @ self.basis / self.values @ self.basis.T)
+
+
+class Core(Diagonal):
+    """`Diagonal`, with a Hessian for the fullest `columns`, whose interactions are the largest."""
+
+    def __init__(
+        self, problem: Problem, raw: Array, width: float, rows: int, columns: Array
+    ) -> None:
+        super().__init__(problem, raw, width)
+        self.block = Hessian(problem, raw, width, rows, False, columns)
+        self.centre[:, columns] = self.inverse[:, columns] = 0.0
+
+    def _divide(self, gradient: Array) -> None:
+        inside = self.block.solve(gradient[:, self.block.columns])
+        super()._divide(gradient)
+        gradient[:, self.block.columns] = inside
 
 
 class Orthogonal:

@@ -1,6 +1,7 @@
 """The solver's only way to the rows."""
 
 import dataclasses
+import operator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -69,6 +70,7 @@ class Passes:
             np.full(X.shape[0], self._share) if weights is None else weights * self._share
         )
         self._kept: list[tuple[Array, Array]] = []
+        self._bent: tuple[Array, float, Array] | None = None  # the latest curvatures
         self._lengths: Array | None = None
         self.facts = Facts(
             rows=X.shape[0],
@@ -134,6 +136,16 @@ class Passes:
         """The means of the columns, and of their squares."""
         return self._moments(shift, self._weights[None])[:, 0]
 
+    def fullness(self) -> Array:
+        """How many entries a sparse X stores in each column."""
+        counts, indices = np.zeros(self.facts.columns), self.X.indices
+        for first in range(0, len(indices), COPIED_ENTRIES):
+            counts += np.bincount(indices[first : first + COPIED_ENTRIES], minlength=len(counts))
+        return counts
+
+    def mean_curvature(self, raw: Array, width: float) -> Array:
+        return np.asarray(own_curvature(self._curvature(raw, width)) @ self._weights)
+
     def diagonal(self, raw: Array, width: float, shift: Array) -> Array:
         """For each output, the Hessian's row for the intercept, and its diagonal."""
         return self._moments(shift, self.weighted_curvature(raw, width))
@@ -145,15 +157,17 @@ class Passes:
         return self._moments(shift, before * ((after < 0.6 * before) == faded))[1, :]
 
     def hessian(
-        self, raw: Array | float, width: float, shift: Array, sample: Sample, coupled: bool
+        self, raw: Array | float, width: float, shift: Array, sample: Sample, form: str
     ) -> Array:
-        """An unbiased estimate: whole if `coupled`, else a block for each output.
+        """An unbiased estimate: "whole", as "blocks" for the outputs, or their "shared" mean.
 
         A number for `raw` is taken as every row's curvature.
         """
-        curvature, weights = self._curvature(raw, width), self._weights
+        curvature, weights, coupled = self._curvature(raw, width), self._weights, form == "whole"
+        if form == "shared":
+            curvature = own_curvature(curvature).mean(axis=0, keepdims=True)
         if sample.share < 1:
-            chance = self._chances(own_curvature(curvature).sum(axis=0), shift, sample)
+            chance = self._chances(own_curvature(curvature), shift, sample)
             rows = np.flatnonzero(self._draws < chance)
             weights = weights[rows] / np.minimum(chance[rows], 1.0)
         else:
@@ -207,9 +221,10 @@ class Passes:
         return self._surveyor.moments(shift, rows, np.ascontiguousarray(factors))[0, :]
 
     def _scores(self, raw: Array) -> Array:
-        for known, scores in reversed(self._kept):
-            if known is raw or np.array_equal(known, raw):
-                return scores
+        for same in (operator.is_, np.array_equal):
+            for known, scores in reversed(self._kept):
+                if same(known, raw):
+                    return scores
         self.evaluate(raw, 0.0)
         return self._kept[-1][1]
 
@@ -221,6 +236,8 @@ class Passes:
     def _curvature(self, raw: Array | float, width: float) -> Array:
         if isinstance(raw, float):
             return np.tile(raw * (self._weights > 0), (self.facts.outputs, 1))
+        if self._bent and self._bent[0] is raw and self._bent[1] == width:
+            return self._bent[2]
         scores = self._scores(raw)
         curvature = row_curvature(self._surveyor, scores, width, self._targets.weights)
         if self.facts.loss == "huber" and not width:
@@ -229,6 +246,7 @@ class Passes:
             curvature = np.where(curvature > 0, curvature, np.fmin(tail, 0.01))
         elif self.facts.loss == "tweedie":
             np.maximum(curvature, 0.0, out=curvature)  # it is not convex above a power of 2
+        self._bent = raw, width, curvature
         return curvature
 
     def _moments(self, shift: Array, factors: Array) -> Array:
@@ -244,7 +262,9 @@ class Passes:
             lengths = self._surveyor.norms(shift, sample.scale)
             self._lengths = np.where(self._weights > 0, lengths * self._weights, 0.0)
             self._draws = np.random.default_rng(0).random(self.facts.rows)
-        chance: Array = (curvature + 0.02 * curvature.mean()) * self._lengths
+        total = curvature[0] if len(curvature) == 1 else curvature.sum(axis=0)
+        chance: Array = total + 0.02 * total.mean()
+        chance *= self._lengths
         wanted = sample.share * self.facts.rows
         for _ in range(2):  # what certain rows do not need goes to the others
             np.minimum(chance, chance.sum() / wanted, out=chance)

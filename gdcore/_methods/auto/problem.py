@@ -29,7 +29,8 @@ class Problem:
 
     Columns that lie far from zero are shifted to their mean, which moves only the
     intercept. Columns that can change no score are not `live`, and stay at zero; so
-    does the intercept of a model without one.
+    does the intercept of a model without one. `mean` and `spread` are the means of the
+    shifted columns and of their squares.
     """
 
     def __init__(self, passes: Passes, l2: float, l1: float) -> None:
@@ -40,28 +41,39 @@ class Problem:
         self.live = np.ones(facts.columns + 1, bool)
         self.penalized = np.ones(facts.columns + 1)
         self.penalized[-1] = 0.0
+        self._by_fullness: Array | None = None
 
-        mean, self.square = passes.moments(self.shift)
+        self.mean, self.square = passes.moments(self.shift)
         if not np.isfinite(self.square).all():
             column = np.isfinite(self.square).argmin()
             raise ValueError(f"the squares of column {column} of X overflow float64: rescale it")
         self.spread = self.square
         if facts.intercept:
-            self._centre(mean)
+            self._centre()
         else:
             self.live[-1] = False
         self.live &= self.spread > 0
+        self._shifted, self._dead = np.flatnonzero(self.shift), np.flatnonzero(~self.live)
 
-    def _centre(self, mean: Array) -> None:
-        # Such a column is more than half full, so shifting it costs a sparse X little.
-        far = (2 * mean**2 > self.square) & (self.penalized > 0)
-        self.shift[far] = mean[far]
-        self.spread = self.square - self.shift**2
+    def _centre(self) -> None:
+        # A shift slows the passes over a sparse X, so there it is kept for columns that need it.
+        far = self.mean**2 > (0.98 if self.facts.sparse else 0.5) * self.square
+        far[-1] = False
+        self.shift = self.mean * far
+        self.mean, self.spread = self.mean - self.shift, self.square - self.shift**2
         if np.any(self.spread < 1e-9 * self.square):
-            rest, self.spread = self.passes.moments(self.shift)
-            self.shift[far] += rest[far]
-            self.spread[far] -= rest[far] ** 2
+            self.mean, self.spread = self.passes.moments(self.shift)
+            rest = self.mean * far
+            self.shift += rest
+            self.mean, self.spread = self.mean - rest, self.spread - rest**2
             self.live = self.spread > (4 * EPS) ** 2 * self.square
+
+    def fullest(self, count: int) -> Array:
+        """So many columns of a sparse X, with the intercept's among them."""
+        if self._by_fullness is None:
+            entries = np.append(self.passes.fullness() * self.live[:-1], np.inf)
+            self._by_fullness = np.argsort(-entries, kind="stable")
+        return np.sort(self._by_fullness[:count])
 
     def from_raw(self, raw: Array) -> Array:
         theta = raw.copy()
@@ -69,6 +81,8 @@ class Problem:
         return theta * self.live
 
     def to_raw(self, theta: Array) -> Array:
+        if not len(self._shifted):
+            return theta
         raw = theta.copy()
         raw[:, -1] -= theta @ self.shift
         return raw
@@ -76,7 +90,8 @@ class Problem:
     def to_x(self, theta: Array) -> Array:
         """The user's parameters. The intercept makes up for the rounding of the others."""
         table = theta.astype(self.facts.dtype)
-        table[:, -1] = theta[:, -1] - table @ self.shift
+        if len(self._shifted):
+            table[:, -1] = theta[:, -1] - table @ self.shift
         return from_table(table)[: table.size - len(table) * (not self.facts.intercept)]
 
     def penalty(self, theta: Array) -> float:
@@ -88,9 +103,10 @@ class Problem:
         raw = self.to_raw(theta)
         sums = self.passes.evaluate(raw, width)
         (value, loss, slack), gradient = sums[:3].tolist(), sums[3:].reshape(self.shape)
-        gradient -= gradient[:, -1:] * self.shift
+        if len(self._shifted):
+            gradient -= gradient[:, -1:] * self.shift
         gradient[:, :-1] += self.l2 * theta[:, :-1]
-        gradient *= self.live
+        gradient[:, self._dead] = 0.0
         penalty = self.penalty(theta)
         return Point(theta, raw, width, value + penalty, gradient, loss + penalty, slack)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gdcore._methods.auto.quasi_newton import Pair
+from gdcore._methods.auto.two_loop import Pair
 from gdcore._types import Array
 
 
@@ -20,12 +20,10 @@ class State:
     loss: float  # at the answer
 
     # The estimate of the Hessian is not saved, but rebuilt from these.
-    kind: str = "diagonal"  # or "hessian", "rows" or "qr"
+    kind: str = "diagonal"  # a plan's, or "qr"
     sample: int = 0
     columns: Array = field(default_factory=lambda: np.arange(0))  # empty for all
-    anchor: Array = field(
-        default_factory=lambda: np.empty(0)
-    )  # the raw parameters at which it was taken
+    anchor: Array = field(default_factory=lambda: np.empty(0))  # where it was taken, as `raw`
     anchor_width: float = 0.0
     anchor_value: float = math.inf
     age: int = 0
@@ -42,7 +40,7 @@ class State:
         """No array is changed after it is made, so none needs a copy."""
         saved = {**vars(self), "values": np.array(self.values), "pairs": len(self.pairs)}
         for i, pair in enumerate(self.pairs):
-            saved[f"moved_{i}"], saved[f"change_{i}"] = pair
+            saved[f"moved_{i}"], saved[f"change_{i}"], _ = pair
         memory.clear()
         memory.update(saved)
 
@@ -51,6 +49,6 @@ class State:
         state = cls(**{each.name: memory[each.name] for each in fields(cls)})
         state.values = memory["values"].tolist()
         state.pairs = [
-            (memory[f"moved_{i}"], memory[f"change_{i}"]) for i in range(memory["pairs"])
+            Pair.of(memory[f"moved_{i}"], memory[f"change_{i}"]) for i in range(memory["pairs"])
         ]
         return state

@@ -7,16 +7,18 @@ import numpy as np
 from gdcore._methods.auto.baseline import Baseline
 from gdcore._methods.auto.descent import Descent
 from gdcore._methods.auto.metrics import Hessian
+from gdcore._methods.auto.plan import Plan
 from gdcore._methods.auto.problem import EPS
 from gdcore._methods.auto.rounding import KINKED
 from gdcore._methods.auto.row_space import RowSpace
 from gdcore._objectives.curvature import to_table
+from gdcore._types import Array
 
 SMOOTH_TOL = {"float64": 1e-7, "float32": 1e-5}
 KINKED_TOL = 1e-4
 
-# The least curvature, relative to a column's own, that float64 data can have in any direction.
-FLATTEST = 1e-22
+# The least curvature, relative to a column's own, that data can have in any direction.
+FLATTEST = {"float64": 1e-22, "float32": 1e-14}
 
 
 def target_gap(descent: Descent, baseline: Baseline, tol: float | None) -> float:
@@ -29,33 +31,54 @@ def target_gap(descent: Descent, baseline: Baseline, tol: float | None) -> float
         scale = max(scale, 1e-4 * baseline.loss)  # a constant can be their optimum
     if tol is None:
         tol = KINKED_TOL if facts.loss in KINKED else SMOOTH_TOL[facts.dtype.name]
-    rounding = EPS * abs(loss) + (EPS * float(np.abs(baseline.intercept).max())) ** 2
+    residual = EPS * float(np.abs(baseline.intercept).max())
+    rounding = EPS * abs(loss) + (residual if facts.loss in KINKED else residual**2)
     return tol * max(scale, 0.0) + rounding
 
 
 def gap_bound(descent: Descent) -> float:
     """‖gradient‖² / (2 · least curvature): safe, and useful only where L2 is strong enough."""
-    problem = descent.problem
-    gradient = problem.least_gradient(descent.point)
-    least = np.maximum(descent.metric.diagonal * FLATTEST, problem.l2)
-    least[:, -1] = descent.metric.diagonal[:, -1] * 1e-2
-    return 0.5 * float(np.vdot(gradient, gradient / least))
+    return _most_gain(descent, descent.problem.least_gradient(descent.point))
+
+
+def _most_gain(descent: Descent, gradient: Array) -> float:
+    diagonal, l2 = descent.metric.diagonal, descent.problem.l2
+    shares = diagonal * FLATTEST[descent.facts.dtype.name]
+    np.maximum(shares, l2, out=shares)
+    shares[:, -1] = diagonal[:, -1] * 1e-2
+    np.divide(gradient, shares, out=shares)
+    return 0.5 * float(np.vdot(gradient, shares))
 
 
 def gap_estimate(descent: Descent) -> float:
     """What a Newton step gains or, without a whole Hessian, what many steps have gained."""
     state = descent.state
+    if state.kind == "whole" and not descent.problem.l1 and state.length:
+        return abs(descent.look_ahead()[1])  # this costs no pass
     if descent.sharp:
         return state.gain
     window = max(15, len(state.values) // 3)
     return 10 * (state.values[-window] - state.value) if len(state.values) >= window else math.inf
 
 
-def is_current(descent: Descent, goal: float) -> bool:
+def is_stale(descent: Descent, estimate: float, goal: float) -> bool:
+    """Whether the objective may have flattened since its Hessian was taken, enough to hide a gap.
+
+    Where a loss tails off, the curvature is about the gap. So a Hessian from when the gap was A
+    takes a gap of g for one of g² / A.
+    """
+    state = descent.state
+    if descent.facts.loss == "squared":
+        return False
+    fall = state.anchor_value - state.value
+    return state.anchor_width != state.width or estimate * fall > (6 * goal) ** 2
+
+
+def is_current(descent: Descent, estimate: float, goal: float) -> bool:
     """Whether the Hessian that the estimate rests on still describes the objective."""
     state, problem = descent.state, descent.problem
     if state.kind == "diagonal":
-        return descent.plan.kind == "diagonal"  # where a Hessian fits, it has the last word
+        return not descent.can_sharpen  # where a Hessian fits, it has the last word
     if len(state.columns):
         pull = np.abs(problem.least_gradient(descent.point))
         pull[:, state.columns] = 0
@@ -65,7 +88,7 @@ def is_current(descent: Descent, goal: float) -> bool:
             return False
     if not descent.sharp or descent.facts.loss == "squared":
         return True
-    if state.anchor_width != state.width or state.anchor_value - state.value > 100 * goal:
+    if is_stale(descent, estimate, goal):
         return False
     if state.gain <= 1e-7 * goal or goal < descent.point.slack:  # a narrower stage will follow
         return True
@@ -79,15 +102,16 @@ def is_current(descent: Descent, goal: float) -> bool:
 def needs_qr(descent: Descent, target: float) -> bool:
     """Whether much may be left to gain in directions too flat for Cholesky's method."""
     metric, problem, facts = descent.metric, descent.problem, descent.facts
-    if not isinstance(metric, Hessian | RowSpace) or problem.l1 or not descent.plan.fits_columns:
+    if not isinstance(metric, Hessian | RowSpace) or problem.l1:
         return False
-    least = max(FLATTEST, problem.l2 / metric.diagonal.max())
+    if not Plan(facts, "blocks", problem.shape[1]).fits:
+        return False
 
     def hides_much(metric: Hessian | RowSpace) -> bool:
         hidden = descent.point.gradient
         for _ in range(2):  # this keeps the part along which the damping outweighs the curvature
             hidden = metric.damping * metric.solve(hidden)
-        return float(np.vdot(hidden, hidden / metric.diagonal)) / (2 * least) > target
+        return _most_gain(descent, hidden) > target
 
     if not hides_much(metric):
         return False
@@ -96,14 +120,15 @@ def needs_qr(descent: Descent, target: float) -> bool:
     if facts.loss == "squared":
         return True
     level = float(metric.diagonal[0, -1]) if facts.outputs == 1 else 1 / facts.outputs
-    return hides_much(Hessian(problem, level, 0.0, facts.rows, descent.plan.coupled))
+    return hides_much(Hessian(problem, level, 0.0, facts.rows, descent.state.kind == "whole"))
 
 
-def worth_polishing(descent: Descent, target: float) -> bool:
+def worth_polishing(descent: Descent, estimate: float, target: float) -> bool:
     """Whether exact Newton steps are still multiplying the correct digits."""
     state = descent.state
     cheap = descent.facts.loss == "squared" or descent.plan.affords(state.sample, passes=3)
-    gaining = 1e-13 * target < state.gain < 0.02 * state.former_gain
+    former = state.gain if estimate != state.gain else state.former_gain
+    gaining = 1e-13 * target < estimate < 0.02 * former
     return descent.exact and cheap and gaining and not state.width and state.length > 0
 
 
