@@ -8,7 +8,7 @@ from gdcore._kernels.interface cimport *
 from gdcore._kernels.runtime cimport *
 from gdcore._kernels.vector cimport *
 from libc.math cimport INFINITY, fabs, isfinite, isnan, pow, sqrt
-from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t, uintptr_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t, uintptr_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, memset, strcmp
 
@@ -47,6 +47,7 @@ include "function.pyx"
 include "network/chunk.pyx"
 include "network/activations.pyx"
 include "network/mixing.pyx"
+include "network/active_rows.pyx"
 include "network/first_layer.pyx"
 include "network/passes.pyx"
 include "network/problem.pyx"

@@ -36,6 +36,12 @@ class Network(Supervised):
         The penalty, which spares the intercepts.
     sample_weight, offset, n_classes
         As for `Linear`.
+
+    Examples
+    --------
+    >>> X, y = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
+    >>> gd.minimize(gd.Network(X, y, "logistic", hidden=(16,))).model.predict(X)
+    array([0, 1, 1, 0])
     """
 
     def __init__(

@@ -79,7 +79,7 @@ cdef inline void respond_each(
 
 cdef void activate(const Chunk* chunk, const Units* units) noexcept nogil:
     cdef const Network* network = chunk.network
-    if units.layer == &chunk.layers[network.depth - 1]:
+    if is_top(chunk, units.layer):
         respond_each(identity, chunk, units)
         return
     if network.activation == RELU:

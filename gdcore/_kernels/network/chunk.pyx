@@ -6,12 +6,21 @@
 cdef enum:
     CHUNK_TILES = 8
     CHUNK_ROWS = CHUNK_TILES * <int>TILE
+    LEAST_SHARE_WORK = 1 << 19  # multiplications in one product, to repay a thread's start
+    UPDATE_ROWS = 8  # a weight's update costs about as much as its products with so many rows
+    PACKED_SPARSITY = 16  # up to this many columns for each stored value, dense products are faster
+    TURNING_UNITS = 24  # repay the turning of their inputs from lines to rows, or back
+    TURNED_WIDTH = 8 * <int>LANES  # narrower rows spend most of a dot product on adding its lanes
 
 cdef struct Layer:
     int64_t inputs, units
     int64_t weights  # where they begin in x, as (units, inputs)
     int64_t first    # the number of its first unit
     int64_t shares   # of its units, one for each thread
+    # Its inputs may be held both as lines and as rows, if turning them costs less than it saves.
+    real* input_lines  # null if the first layer takes rows
+    real* input_rows   # for each share; null if the gradient takes lines
+    int64_t row_pitch, share_pitch
 
 cdef struct Chunk:
     const Network* network
@@ -25,8 +34,6 @@ cdef struct Chunk:
     real* ones
     real* scores  # of one tile
     bint packs  # the rows of X are copied as dense ones
-    int64_t packed_pitch
-    real* packed  # for each share of the first layer, the rows or else room for one
 
     const real* x
     real* gradient
@@ -56,12 +63,20 @@ cdef inline int64_t whole_vectors(int64_t size) noexcept nogil:
     return (size + LANES - 1) // LANES * LANES
 
 
+cdef inline int64_t in_fours(int64_t size) noexcept nogil:
+    return (size + 3) // 4 * 4
+
+
 cdef inline int64_t tile_count(const Chunk* chunk) noexcept nogil:
     return (chunk.count - 1) // TILE + 1
 
 
 cdef inline int64_t batch_row(const Batch* batch, int64_t position) noexcept nogil:
     return batch.rows[position] if batch.rows else position
+
+
+cdef inline bint is_top(const Chunk* chunk, const Layer* layer) noexcept nogil:
+    return layer == chunk.layers + chunk.network.depth - 1
 
 
 cdef inline Units share_of(const Chunk* chunk, const Layer* layer, int64_t share) noexcept nogil:
@@ -75,48 +90,58 @@ cdef inline Units share_of(const Chunk* chunk, const Layer* layer, int64_t share
     )
 
 
-cdef enum:
-    LEAST_SHARE_WORK = 1 << 18  # multiplications in one product, to repay a thread's start
-    UPDATE_ROWS = 8  # a weight's update costs about as much as its products with so many rows
-    PACKED_SPARSITY = 16  # up to this many columns for each stored value, dense products are faster
+cdef inline real* input_rows(const Units* units) noexcept nogil:
+    return units.layer.input_rows + units.share * units.layer.share_pitch
+
+
+cdef void open_layer(Job* job, const Chunk* chunk, Layer* layer) noexcept nogil:
+    cdef int64_t rows = in_fours(chunk.capacity)
+    cdef int64_t work = layer.inputs * layer.units * (rows + UPDATE_ROWS)
+    layer.shares = max(1, min(<int64_t>chunk.threads, layer.units, work // LEAST_SHARE_WORK))
+    if layer.first:
+        layer.input_lines = chunk.outputs + (layer.first - layer.inputs) * chunk.pitch
+        if layer.units < TURNING_UNITS:
+            return
+    elif not chunk.packs:
+        rows = 1  # room for a unit's weights
+    elif layer.inputs <= TURNED_WIDTH and layer.units >= TURNING_UNITS:
+        layer.input_lines = reserve_reals(job, layer.shares * in_fours(layer.inputs) * chunk.pitch)
+    layer.row_pitch = odd_pitch(layer.inputs)
+    layer.share_pitch = rows * layer.row_pitch
+    layer.input_rows = reserve_reals(job, layer.shares * layer.share_pitch)
+
+
+cdef inline real* reserve_reals(Job* job, int64_t count) noexcept nogil:
+    return <real*>reserve(job, count * sizeof(real))
 
 
 cdef void open_chunk(Job* job, Chunk* chunk, int64_t capacity, int threads) noexcept nogil:
     cdef const Network* network = <const Network*>job.problem
-    cdef int64_t i, work, weights = 0, units = 0, width = network.matrix.width
+    cdef int64_t i, weights = 0, units = network.problem.size - network.problem.penalized
     cdef Layer* layer
     chunk.network, chunk.capacity, chunk.threads = network, capacity, threads
+    chunk.pitch = odd_pitch(capacity)
+    chunk.packs = row_entries(&network.matrix) * PACKED_SPARSITY >= network.matrix.width
     chunk.layers = <Layer*>reserve(job, network.depth * sizeof(Layer))
-    if job.starved:
-        return
-    for i in range(network.depth):
-        layer = &chunk.layers[i]
-        layer[0] = Layer(network.sizes[i], network.sizes[i + 1], weights, units, 1)
-        work = layer.inputs * layer.units * (capacity + UPDATE_ROWS)
-        layer.shares = max(1, min(<int64_t>threads, layer.units, work // LEAST_SHARE_WORK))
-        weights += layer.inputs * layer.units
-        units += layer.units
-
-    chunk.pitch, chunk.packed_pitch = odd_pitch(capacity), odd_pitch(width)
-    chunk.packs = row_entries(&network.matrix) * PACKED_SPARSITY >= width
-    chunk.packed = <real*>reserve(
-        job, chunk.layers[0].shares * packed_size(chunk) * sizeof(real)
-    )
-    chunk.outputs = <real*>reserve(job, units * chunk.pitch * sizeof(real))
-    chunk.deltas = <real*>reserve(job, units * chunk.pitch * sizeof(real))
+    chunk.outputs = reserve_reals(job, units * chunk.pitch)
+    chunk.deltas = reserve_reals(job, units * chunk.pitch)
     chunk.lines = <const real**>reserve(job, units * sizeof(real*))
-    chunk.ones = <real*>reserve(job, capacity * sizeof(real))
-    chunk.scores = <real*>reserve(job, network.targets.outputs * TILE * sizeof(real))
+    chunk.ones = reserve_reals(job, capacity)
+    chunk.scores = reserve_reals(job, network.targets.outputs * TILE)
     if job.starved:
         return
     for i in range(units):
         chunk.lines[i] = chunk.outputs + i * chunk.pitch
     for i in range(capacity):
         chunk.ones[i] = 1
-
-
-cdef inline int64_t packed_size(const Chunk* chunk) noexcept nogil:
-    return chunk.packed_pitch * (chunk.capacity if chunk.packs else 1)
+    units = 0
+    for i in range(network.depth):
+        layer = &chunk.layers[i]
+        layer.inputs, layer.units = network.sizes[i], network.sizes[i + 1]
+        layer.weights, layer.first = weights, units
+        open_layer(job, chunk, layer)
+        weights += layer.inputs * layer.units
+        units += layer.units
 
 
 cdef void cut_chunk(Chunk* chunk, const Batch* batch, int64_t start, int64_t count) noexcept nogil:

@@ -12,10 +12,6 @@ cdef inline bint weightless(const Chunk* chunk, int64_t i) noexcept nogil:
     return weights != NULL and weights[batch_row(chunk.batch, chunk.start + i)] == 0
 
 
-cdef inline real* packed_rows(const Chunk* chunk, const Units* units) noexcept nogil:
-    return chunk.packed + units.share * packed_size(chunk)
-
-
 cdef void copy_row(const Chunk* chunk, int64_t i, real* packed) noexcept nogil:
     cdef const Matrix* matrix = &chunk.network.matrix
     cdef const real* shift = <const real*>chunk.network.shift
@@ -63,14 +59,14 @@ cdef void sum_packed(const Chunk* chunk, const Units* units) noexcept nogil:
     cdef int64_t slice_bytes = whole_lines(row_bytes // slices + 1)
     cdef const real* rows[DOT_ROWS]
     cdef Product p = Product(&rows[0], 0, width, NULL, 0, width, NULL, chunk.pitch, NULL)
-    cdef real* packed = packed_rows(chunk, units)
+    cdef real* packed = input_rows(units)
     cdef int64_t i, s, first = 0
     while first < chunk.count:
         p.count = min(<int64_t>DOT_ROWS, chunk.count - first)
         for i in range(p.count):
             copy_row(chunk, first + i, packed)
             rows[i] = packed
-            packed += chunk.packed_pitch
+            packed += units.layer.row_pitch
         for s in range(slices):
             prefetch_slice(chunk, first + 2 * DOT_ROWS, s * slice_bytes, slice_bytes)
             p.matrix = <real*>units.weights + s * slice_units * width
@@ -80,16 +76,17 @@ cdef void sum_packed(const Chunk* chunk, const Units* units) noexcept nogil:
         first += p.count
 
 
-cdef void spread_packed(const Chunk* chunk, const Units* units) noexcept nogil:
-    cdef const real* rows[CHUNK_ROWS]
-    cdef int64_t i, width = units.layer.inputs
+cdef const real* pack_lines(const Chunk* chunk, const Units* units) noexcept nogil:
+    """Packs narrow rows, and returns them as lines."""
+    cdef const Layer* layer = units.layer
+    cdef real* lines = layer.input_lines + units.share * in_fours(layer.inputs) * chunk.pitch
+    cdef int64_t i
     for i in range(chunk.count):
-        rows[i] = packed_rows(chunk, units) + i * chunk.packed_pitch
-    cdef Product p = Product(
-        &rows[0], chunk.count, width, units.gradient, units.count, width, units.deltas,
-        chunk.pitch, NULL,
-    )
-    combine(&p, False)
+        if i % DOT_ROWS == 0:
+            prefetch_slice(chunk, i + chunk.count, 0, layer.inputs * sizeof(real))
+        copy_row(chunk, i, input_rows(units) + i * layer.row_pitch)
+    turn(input_rows(units), layer.row_pitch, chunk.count, lines, chunk.pitch, layer.inputs)
+    return lines
 
 
 cdef void sum_sparse(const Chunk* chunk, const Units* units) noexcept nogil:
@@ -98,7 +95,7 @@ cdef void sum_sparse(const Chunk* chunk, const Units* units) noexcept nogil:
     cdef const real* scale = <const real*>network.scale
     cdef const real* shift = <const real*>network.shift
     cdef int64_t i, j, t, u, width = units.layer.inputs
-    cdef real* scaled = packed_rows(chunk, units)
+    cdef real* scaled = input_rows(units)
     cdef real at_shift = 0
     cdef Product centring = Product(&shift, 1, width, scaled, 1, width, &at_shift, 1, NULL)
     cdef const real* weights

@@ -63,3 +63,31 @@ cdef void mix(const Mix* m, int64_t rows, bint gated) noexcept nogil:
     while unit < m.targets:
         mix_units(m, gated, unit, 1, rows)
         unit += 1
+
+
+cdef inline void turn_square(
+    const real* source, int64_t source_pitch, real* target, int64_t target_pitch
+) noexcept nogil:
+    """All the loads come first, which lets the compiler use shuffles."""
+    cdef real square[4][4]
+    cdef int i, j
+    for i in range(4):
+        for j in range(4):
+            square[j][i] = source[i * source_pitch + j]
+    for j in range(4):
+        for i in range(4):
+            target[j * target_pitch + i] = square[j][i]
+
+
+cdef void turn(
+    const real* source, int64_t source_pitch, int64_t sources,
+    real* target, int64_t target_pitch, int64_t targets,
+) noexcept nogil:
+    """Transposes, in squares of four. Both sizes are rounded up, so both arrays need padding."""
+    cdef int64_t i, j
+    for i in range((sources + 3) // 4):
+        for j in range((targets + 3) // 4):
+            turn_square(
+                source + 4 * (i * source_pitch + j), source_pitch,
+                target + 4 * (j * target_pitch + i), target_pitch,
+            )

@@ -30,12 +30,13 @@ cdef void run_stage(
 
 cdef void find_outputs(const Chunk* chunk, const Units* units, const void* _) noexcept nogil:
     cdef const Layer* layer = units.layer
-    cdef Mix m
-    if layer != chunk.layers:
-        m = Mix(
-            units.weights, layer.inputs, 1, chunk.lines[layer.first - layer.inputs], units.outputs,
-            layer.inputs, units.count, chunk.pitch,
-        )
+    cdef Mix m = Mix(
+        units.weights, layer.inputs, 1, layer.input_lines, units.outputs, layer.inputs,
+        units.count, chunk.pitch,
+    )
+    if layer.input_lines:
+        if not layer.first:
+            m.source = pack_lines(chunk, units)
         mix(&m, chunk.count, False)
     elif chunk.packs:
         sum_packed(chunk, units)
@@ -51,7 +52,8 @@ cdef double judge_chunk(const Chunk* chunk) noexcept nogil:
     cdef double value = 0
     cdef int64_t k, t, place
     for t in range(tile_count(chunk)):
-        tile, place = &chunk.tiles[t], top.first * chunk.pitch + t * TILE
+        tile = &chunk.tiles[t]
+        place = top.first * chunk.pitch + t * TILE
         for k in range(top.units):
             memcpy(
                 chunk.scores + k * TILE, chunk.outputs + place + k * chunk.pitch,
@@ -78,7 +80,7 @@ cdef double go_up(Chunk* chunk) noexcept nogil:
 cdef void find_deltas(const Chunk* chunk, const Units* units, const void* _) noexcept nogil:
     """From those of the layer above, if there is one."""
     cdef const Layer* above = units.layer + 1
-    if above == chunk.layers + chunk.network.depth:
+    if is_top(chunk, units.layer):
         return
     cdef Mix m = Mix(
         chunk.x + above.weights + units.first - units.layer.first, 1, above.inputs,
@@ -86,6 +88,31 @@ cdef void find_deltas(const Chunk* chunk, const Units* units, const void* _) noe
         chunk.pitch,
     )
     mix(&m, chunk.count, True)
+
+
+cdef void spread_rows(const Chunk* chunk, const Units* units) noexcept nogil:
+    cdef const Layer* layer = units.layer
+    cdef const real* rows[CHUNK_ROWS]
+    cdef int64_t i
+    if layer.first:
+        turn(
+            layer.input_lines, chunk.pitch, layer.inputs,
+            input_rows(units), layer.row_pitch, chunk.count,
+        )
+    for i in range(chunk.count):
+        rows[i] = input_rows(units) + i * layer.row_pitch
+    cdef Product p = Product(
+        &rows[0], chunk.count, layer.inputs, units.gradient, units.count, layer.inputs,
+        units.deltas, chunk.pitch, NULL,
+    )
+    if (
+        chunk.network.activation == RELU
+        and not is_top(chunk, layer)
+        and layer.inputs >= LEAST_ACTIVE_VECTORS * LANES
+    ):
+        combine_active(&p, layer.row_pitch)
+    else:
+        combine(&p, False)
 
 
 cdef void find_gradient(const Chunk* chunk, const Units* units, const void* _) noexcept nogil:
@@ -97,12 +124,12 @@ cdef void find_gradient(const Chunk* chunk, const Units* units, const void* _) n
     )
     find_deltas(chunk, units, NULL)
     dots(&p)
-    if layer != chunk.layers:
+    if not layer.input_rows:
         p.rows, p.count = chunk.lines + layer.first - layer.inputs, layer.inputs
         p.scores, p.stride = units.gradient, layer.inputs
         dots(&p)
-    elif chunk.packs:
-        spread_packed(chunk, units)
+    elif layer.first or chunk.packs:
+        spread_rows(chunk, units)
     else:
         spread_unpacked(chunk, units)
 

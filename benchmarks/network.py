@@ -1,0 +1,190 @@
+"""A shuffled epoch of Adam on a ReLU network in float32, from the same weights."""
+
+import functools
+import itertools
+import statistics
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import torch
+from sklearn.neural_network import MLPClassifier, MLPRegressor
+
+import gdcore as gd
+from benchmarks import fashion
+from benchmarks.harness import (
+    Options,
+    Timing,
+    duration,
+    print_table,
+    race,
+    require_agreement,
+    versus,
+)
+
+PEERS = ("optax", "torch", "scikit-learn")
+
+Layers = list[tuple[Any, Any]]  # weights as (units, inputs), and biases
+Epoch = Callable[[], Layers]
+
+
+class Work(NamedTuple):
+    X: np.ndarray
+    y: np.ndarray
+    loss: str
+    hidden: tuple[int, ...]
+    batch: int
+
+    def problem(self) -> gd.Network:
+        return gd.Network(self.X, self.y, self.loss, hidden=self.hidden)
+
+    def fit(self, epochs: int) -> gd.Result:
+        return gd.minimize(
+            self.problem(), optimizer=gd.Adam(), batch_size=self.batch, epochs=epochs
+        )
+
+    def start(self) -> Layers:
+        return layers_of(self.fit(0))
+
+    def order(self) -> np.ndarray:
+        """gdcore's batches, one in each line."""
+        return np.array(gd.minibatches(len(self.y), self.batch))
+
+    def loss_at(self, layers: Layers) -> float:
+        x = np.concatenate([np.ravel(a) for arrays in zip(*layers, strict=True) for a in arrays])
+        return self.problem().value_and_grad(x)[0]
+
+
+def layers_of(result: gd.Result) -> Layers:
+    return list(zip(result.model.coefs, result.model.intercepts, strict=True))
+
+
+def fastest_optax(work: Work) -> Epoch:
+    """Compilation and the copy into JAX's memory are not timed."""
+    rule, start = optax.adam(1e-3), work.start()
+    data = jnp.asarray(work.X), jnp.asarray(work.y), jnp.asarray(work.order(), jnp.int32)
+
+    @functools.partial(jax.jit, static_argnums=(2, 3))
+    def epoch(layers: Layers, data: Any, transposed: bool, unroll: int) -> Layers:
+        def turn(layers: Layers) -> Layers:
+            return [(W.T if transposed else W, b) for W, b in layers]
+
+        def loss(params: Layers, z: Any, targets: Any) -> Any:
+            for depth, (W, b) in enumerate(turn(params)):
+                z = (jax.nn.relu(z) if depth else z) @ W.T + b
+            if work.loss == "softmax":
+                return optax.softmax_cross_entropy_with_integer_labels(z, targets).mean()
+            return optax.l2_loss(z[:, 0], targets).mean()
+
+        def step(carry: Any, rows: Any) -> Any:
+            params, state = carry
+            batch = (a.at[rows].get(mode="promise_in_bounds") for a in data[:2])
+            updates, state = rule.update(jax.grad(loss)(params, *batch), state)
+            return (optax.apply_updates(params, updates), state), None
+
+        params = turn(layers)
+        return turn(jax.lax.scan(step, (params, rule.init(params)), data[2], unroll=unroll)[0][0])
+
+    variants = {
+        str(choice): lambda choice=choice: jax.block_until_ready(epoch(start, data, *choice))
+        for choice in itertools.product((False, True), (1, 4))
+    }
+    timings = race(variants, 1)
+    return variants[min(timings, key=lambda name: timings[name].seconds)]
+
+
+def fastest_torch(work: Work) -> Epoch:
+    X, y, order = map(torch.from_numpy, (work.X, work.y, work.order()))
+    start, functional = work.start(), torch.nn.functional
+
+    def epoch(threads: int, order: Any = order) -> Layers:
+        former = torch.get_num_threads()
+        torch.set_num_threads(threads)
+        layers = [[torch.tensor(a, requires_grad=True) for a in layer] for layer in start]
+        optimizer = torch.optim.Adam(itertools.chain(*layers), fused=True)
+        for rows in order:
+            optimizer.zero_grad()
+            z, targets = X.index_select(0, rows), y.index_select(0, rows)
+            for depth, layer in enumerate(layers):
+                z = functional.linear(z.relu() if depth else z, *layer)
+            if work.loss == "softmax":
+                functional.cross_entropy(z, targets).backward()
+            else:
+                functional.mse_loss(z[:, 0], targets).backward()  # Adam ignores its factor of 2
+            optimizer.step()
+        torch.set_num_threads(former)
+        return [(W.detach().numpy(), b.detach().numpy()) for W, b in layers]
+
+    counts = {1, torch.get_num_threads()}
+    timings = race({str(k): functools.partial(epoch, k, order[:200]) for k in counts}, 1)
+    return functools.partial(epoch, min(counts, key=lambda k: timings[str(k)].seconds))
+
+
+def scikit_learn(work: Work) -> Epoch:
+    """It draws its own weights and batches."""
+    kind = MLPClassifier if work.loss == "softmax" else MLPRegressor
+    options = {"classes": np.unique(work.y)} if work.loss == "softmax" else {}
+
+    def epoch() -> Layers:
+        model = kind(hidden_layer_sizes=work.hidden, alpha=0, batch_size=work.batch, random_state=0)
+        model.partial_fit(work.X, work.y, **options)
+        return [(W.T, b) for W, b in zip(model.coefs_, model.intercepts_, strict=True)]
+
+    return epoch
+
+
+def multiplications(work: Work) -> int:
+    """In an epoch's dense products: three for each weight, but two in the first layer."""
+    sizes = [W.size for W, _ in work.start()]
+    return len(work.y) * (3 * sum(sizes) - sizes[0])
+
+
+def measure(work: Work, rounds: int) -> list[str]:
+    epochs: list[float] = []
+
+    def ours() -> None:
+        """Its first epoch starts after a pass for the loss, so the second is the one timed."""
+        epochs.append(np.diff(work.fit(2).history["seconds"])[0])
+
+    square = np.ones((2048, 2048), np.float32)
+    contestants = {
+        "epochs": ours,
+        "call": lambda: layers_of(work.fit(1)),
+        "optax": fastest_optax(work),
+        "torch": fastest_torch(work),
+        "scikit-learn": scikit_learn(work),
+        "sgemm": lambda: square @ square,
+    }
+    timings = race(contestants, rounds, warm_up=False)
+    timings["gdcore"] = Timing(statistics.median(epochs), timings["call"].answer)
+    losses = {name: work.loss_at(timings[name].answer) for name in ("gdcore", *PEERS)}
+    require_agreement(losses, 0.25)
+    least = multiplications(work) * timings["sgemm"].seconds / len(square) ** 3
+    return [
+        duration(timings["gdcore"].seconds),
+        *(versus(timings, peer) for peer in PEERS),
+        f"{least / timings['gdcore'].seconds:.0%}",
+        duration(timings["call"].seconds),
+    ]
+
+
+def table(options: Options) -> Iterator[list[str]]:
+    for batch in (32, 128):
+        if options.only in (name := f"784-100-10, Fashion-MNIST, batch {batch}"):
+            X, y = fashion.load()
+            rows = len(y) // batch * batch  # JAX needs batches of one size
+            work = Work(X[:rows], y[:rows], "softmax", (100,), batch)
+            yield [name, *measure(work, options.rounds)]
+    if options.only in (name := "20-64-64-1, 64,000 rows, batch 32"):
+        X = np.random.default_rng(0).standard_normal((64_000, 20), np.float32)
+        y = np.sin(X[:, 0]) + X[:, 1] * X[:, 2] + X[:, 3] / 2
+        y += np.random.default_rng(1).standard_normal(len(y), np.float32) / 2
+        yield [name, *measure(Work(X, y, "squared", (64, 64), 32), options.rounds)]
+
+
+def run(options: Options) -> None:
+    header = ["Network", "gdcore", *PEERS, "Share of sgemm's rate", "gdcore's whole call"]
+    print_table("An epoch of a network", header, table(options))
