@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from gdcore import _limits, schedules
 from gdcore._methods import auto, bounded, newton, quasi_newton
+from gdcore._methods.auto_rate.runner import AutoRate
 from gdcore._methods.first_order import FirstOrder
 from gdcore._methods.iterative import Iterative
 from gdcore._methods.local_sgd import LocalSGD
@@ -30,7 +31,7 @@ def choose(
     optimizer = settings.optimizer
     if isinstance(optimizer, FirstOrderRule):
         averaged = isinstance(objective, DaskLinear) and settings.batching.splits
-        runner = LocalSGD if averaged else FirstOrder
+        runner = LocalSGD if averaged else AutoRate if optimizer.lr == "auto" else FirstOrder
         return runner(optimizer, objective, settings, progress, history, epochs)
     if optimizer == "auto" and isinstance(objective, Network):
         return Training(objective, settings, progress, history, epochs)

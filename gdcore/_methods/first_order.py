@@ -43,17 +43,17 @@ class FirstOrder:
         cursor = self._resumed_cursor(settings.average)
         self._earlier_steps = progress.steps - cursor["steps"]  # taken by other kinds of rule
         self._rule = self._with_horizon(rule, cursor, epochs)
-        self._loop = self._open_loop(
-            rule._constants(),
-            self._state_arrays(settings.average),
-            summed=settings.reduction == "sum",
-            weight_scale=objective._mean_weight / progress.unit_weight,
-            bounds=self._limits,
-            threads=objective._threads,
-        )
+        self._arrays = self._state_arrays(settings.average)
+        self._options: dict[str, Any] = {
+            "summed": settings.reduction == "sum",
+            "weight_scale": objective._mean_weight / progress.unit_weight,
+            "bounds": self._limits,
+            "threads": objective._threads,
+        }
+        self._loop = self._open_loop()
         # A function is not called for this when the first step will tell the same.
         if not (self._partition.whole and isinstance(objective, Objective)):
-            start = memory["cursor"]["start"] if "cursor" in memory else -math.inf
+            start = memory["cursor"]["start"] if "cursor" in memory else math.nan
             cursor["start"] = np.fmax(start, self._first_loss())
         self._loop.cursor = cursor
         self._tolerance = None
@@ -63,8 +63,9 @@ class FirstOrder:
     def _divide(self, settings: Settings) -> Partition:
         return settings.batching.partition(self._objective.n_samples or 1, settings.seed)
 
-    def _open_loop(self, rule: dict[str, Any], arrays: list[Array | None], **options: Any) -> Loop:
-        return Loop(self._objective._native(), rule, self._partition, arrays, **options)
+    def _open_loop(self) -> Loop:
+        native, rule = self._objective._native(), self._rule._constants()
+        return Loop(native, rule, self._partition, self._arrays, **self._options)
 
     def _first_loss(self) -> float:
         loss = self._objective._value(self._progress.x)

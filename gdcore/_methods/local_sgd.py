@@ -49,8 +49,11 @@ class LocalSGD(FirstOrder):
         largest = max(each.rows for each in self._objective._summaries)
         return settings.batching.partition(largest, settings.seed)
 
-    def _open_loop(self, rule: dict[str, Any], arrays: list[Array | None], **options: Any) -> Loop:
-        return _AveragingLoop(self._objective, rule, self._partition, arrays, options)
+    def _open_loop(self) -> Loop:
+        if self._rule.lr == "auto":
+            raise ValueError('local_sgd needs a number or a schedule for lr, not "auto"')
+        rule = self._rule._constants()
+        return _AveragingLoop(self._objective, rule, self._partition, self._arrays, self._options)
 
 
 class _Stretch(NamedTuple):

@@ -1,0 +1,43 @@
+"""The search for the power of 2 that does best in a short trial."""
+
+import functools
+import math
+from collections.abc import Callable
+
+from gdcore._types import Array
+
+_ROUNDING = 1e-7
+_WIDEST = 1000  # exponent, within what a float holds
+_DEEPEST = 120  # halvings of the guess, after which the start is taken for a minimum
+
+
+def first_guess(loss: float, gradient: Array, normalized: bool) -> float:
+    """The rate at which one step would take the loss to zero, were it linear.
+
+    A `normalized` rule moves each parameter by about the rate, whatever its gradient.
+    """
+    size = abs(gradient).astype(float)
+    slope = float(size.sum() if normalized else size @ size)
+    guess = abs(loss) / slope if slope else 0.0
+    return guess if 0 < guess < math.inf else 1.0
+
+
+def best_rate(trial: Callable[[float], float], guess: float, loss: float) -> tuple[float, bool]:
+    """The rate, and whether it gains more than rounding could.
+
+    `trial` gives the loss that a rate leads to, from a start at `loss`.
+    """
+
+    @functools.cache
+    def outcome(exponent: int) -> float:
+        value = trial(2.0**exponent) if abs(exponent) < _WIDEST else math.inf
+        return value if math.isfinite(value) else math.inf
+
+    top = min(round(math.log2(guess)), _WIDEST) - 2
+    for exponent in range(top, top - _DEEPEST, -3):
+        if outcome(exponent) <= loss:
+            break
+    for stride in (-2, 2, -1, 1):
+        while outcome(exponent + stride) < outcome(exponent):
+            exponent += stride
+    return 2.0**exponent, outcome(exponent) < loss - _ROUNDING * abs(loss)
