@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.utils import check_random_state
@@ -16,7 +16,9 @@ from gdcore._data.tables import is_table
 from gdcore._driver.minimize import minimize, resume
 from gdcore._driver.result import Result
 from gdcore._methods.settings import Method
+from gdcore._models import LinearModel
 from gdcore._objectives.linear import Linear
+from gdcore._objectives.network import Network
 from gdcore._objectives.supervised import Supervised
 from gdcore._rules import FirstOrderRule
 from gdcore._types import Array
@@ -38,6 +40,9 @@ class GDEstimator(NestedSettings):
     l2: float
     l1: float
     fit_intercept: bool
+    hidden: int | Sequence[int]
+    activation: Literal["relu", "tanh", "logistic"]
+    dropout: float
     optimizer: Method
     batch_size: int | None
     epochs: int | None
@@ -82,20 +87,29 @@ class GDEstimator(NestedSettings):
 
     def _linear_part(self, name: str) -> list[Array]:
         check_is_fitted(self)
+        if not isinstance(self._results[0].model, LinearModel):
+            raise AttributeError(f"a network has no {name}_; its layers are in result_.model")
         return [getattr(result.model, name) for result in self._results]
 
     def _problems(self, examples: Examples, classes: Array | None) -> list[Supervised]:
         raise NotImplementedError
 
     def _problem(self, examples: Examples, loss: Any, n_classes: int | None = None) -> Supervised:
-        return Linear(
-            loss=loss,
-            l2=self.l2,
-            l1=self.l1,
-            intercept=self.fit_intercept,
-            n_classes=n_classes,
-            **examples._asdict(),
+        shared = examples._asdict()
+        shared.update(loss=loss, l2=self.l2, n_classes=n_classes)
+        if not self._layered:
+            if self.dropout:
+                raise ValueError("dropout needs hidden layers, as in hidden=(100,)")
+            return Linear(l1=self.l1, intercept=self.fit_intercept, **shared)
+        if self.l1 or not self.fit_intercept:
+            raise ValueError("with hidden layers, l1 must be 0 and fit_intercept must be True")
+        return Network(
+            hidden=self.hidden, activation=self.activation, dropout=self.dropout, **shared
         )
+
+    @property
+    def _layered(self) -> bool:
+        return self.hidden is not None and np.size(self.hidden) > 0
 
     def _examples(self, X: Any, y: Any, sample_weight: Any, offset: Any, known: bool) -> Examples:
         """`known` data must have the columns that the estimator was fitted with."""
@@ -128,7 +142,8 @@ class GDEstimator(NestedSettings):
     def _fit(
         self, examples: Examples, held_out: Examples | None, classes: Array | None = None
     ) -> Self:
-        options = self._options(seed=self._seed(), epochs=self.epochs, tol=self.tol)
+        options = self._options("epochs", "tol", "max_seconds")
+        options["seed"] = self._seed()
         problems = self._problems(examples, classes)  # also names a bad row before any split
         if _checks.flag("early_stopping", self.early_stopping):
             options["patience"] = self.patience
@@ -165,7 +180,8 @@ class GDEstimator(NestedSettings):
             raise ValueError("partial_fit takes chunks in this process; for Dask's, use fit")
         fitted = self.__sklearn_is_fitted__()
         problems = self._problems(examples, classes)
-        options = self._options(epochs=1, tol=None, patience=None)
+        options = self._options()
+        options.update(epochs=1, tol=None, patience=None)
         results, streams = [], []
         for task, former in enumerate(self._former(problems, fitted)):
             problem = problems[task]
@@ -185,8 +201,9 @@ class GDEstimator(NestedSettings):
     def _former(self, problems: list[Supervised], goes_on: bool) -> Sequence[Result | None]:
         if not goes_on:
             return [None] * len(problems)
-        if len(problems) != len(self._results):
-            raise ValueError(f"loss={self.loss!r} cannot go on from a model of the former loss")
+        linear = isinstance(self._results[0].model, LinearModel)
+        if len(problems) != len(self._results) or linear == self._layered:
+            raise ValueError("loss or hidden has changed the kind of model; fit a clone instead")
         return self._results
 
     def _keep(self, results: list[Result], streams: list[Stream], new_X: Any) -> Self:
@@ -195,10 +212,9 @@ class GDEstimator(NestedSettings):
         self._results, self._streams = results, streams
         return self
 
-    def _options(self, **options: Any) -> dict[str, Any]:
-        names = "optimizer", "batch_size", "shuffle", "average", "plateau", "max_seconds"
-        options |= {name: getattr(self, name) for name in names}
-        return options | {"progress": self.progress, "threads": self._threads()}
+    def _options(self, *names: str) -> dict[str, Any]:
+        names += "optimizer", "batch_size", "shuffle", "average", "plateau", "progress"
+        return {name: getattr(self, name) for name in names} | {"threads": self._threads()}
 
     def _threads(self) -> int | None:
         if self.n_jobs is None:

@@ -1,7 +1,7 @@
 """`GDClassifier`."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -42,6 +42,8 @@ class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
     l2, l1 : float
         The objective is the mean loss plus ``l2 / 2 * ‖coef‖² + l1 * ‖coef‖₁``.
     fit_intercept : bool
+    hidden, activation, dropout
+        With hidden layers, as in ``hidden=(100,)``, the model is a `Network`. It takes no `l1`.
     optimizer : "auto" or rule
         "auto" needs no rate and no scaling. A rule's settings are parameters too, as in
         ``optimizer__lr``.
@@ -71,6 +73,7 @@ class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
     coef_ : array of shape (1, d) for two classes, or else (K, d)
         d counts each level of a ``category`` column; ``result_.model.feature_names`` names them.
     intercept_ : array of shape (1,) or (K,)
+        A network has neither; its layers are in ``result_.model``.
     result_ : Result
         With the loss history and why the run stopped. For one class against the rest, a list.
     n_iter_ : int
@@ -95,6 +98,9 @@ class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
         l2: float = 1e-4,
         l1: float = 0.0,
         fit_intercept: bool = True,
+        hidden: int | Sequence[int] = (),
+        activation: Literal["relu", "tanh", "logistic"] = "relu",
+        dropout: float = 0.0,
         optimizer: Method = "auto",
         batch_size: int | None = None,
         epochs: int | None = None,
@@ -159,9 +165,9 @@ class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
     ) -> Self:
         """Learn from one more chunk, in one epoch.
 
-        With ``optimizer="auto"`` this is Adagrad on standardized columns, so the result does not
-        depend on their units; `l2` and `l1` then apply to the standardized coefficients. With a
-        rule, it is `resume`.
+        With ``optimizer="auto"`` this is an adaptive rule on standardized columns, so their units
+        do not matter; a linear model's `l2` and `l1` then apply to the standardized coefficients.
+        With a rule, it is `resume`.
 
         Parameters
         ----------

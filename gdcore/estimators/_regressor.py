@@ -1,6 +1,7 @@
 """`GDRegressor`."""
 
-from typing import Any, Self
+from collections.abc import Sequence
+from typing import Any, Literal, Self
 
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
@@ -48,6 +49,9 @@ class GDRegressor(RegressorMixin, GDEstimator):  # type: ignore[misc]
         l2: float = 0.0,
         l1: float = 0.0,
         fit_intercept: bool = True,
+        hidden: int | Sequence[int] = (),
+        activation: Literal["relu", "tanh", "logistic"] = "relu",
+        dropout: float = 0.0,
         optimizer: Method = "auto",
         batch_size: int | None = None,
         epochs: int | None = None,

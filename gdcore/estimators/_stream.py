@@ -5,24 +5,28 @@ and the model is carried there and back.
 """
 
 import copy
-import dataclasses
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 
 from gdcore._driver.minimize import minimize, resume
 from gdcore._driver.result import Result
+from gdcore._methods.network.standardized import Standardization, Standardized
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.linear import Linear
+from gdcore._objectives.network import Network
 from gdcore._objectives.supervised import Supervised
-from gdcore._rules import Adagrad
+from gdcore._rules import Adagrad, Adam
 from gdcore._types import Array
 from gdcore.estimators._units import Units, ratio
+from gdcore.schedules import InverseTime
 
 # About how far a first step moves a row's score, in units of the scores' spread.
 _CLASS_STEP, _REGRESSION_STEP = 1.0, 0.4
+_NETWORK_RATE = InverseTime(1e-2, decay=0.02, power=0.5)
+_NETWORK_RATE_AFTER_FIT = 3e-4
 _TOLERATED_GROWTH = 2.0  # of a column's scale from one chunk to the next
 
 
@@ -33,6 +37,8 @@ class Stream:
     units: Units = field(default_factory=Units)
     fitted: Array | None = None  # the x that it took over from another method
     fitted_weight: float = 0.0  # of the rows behind that x
+    inner: Array | None = None  # a network's standardized x
+    settled: Standardization | None = None  # and its units, if they no longer move
 
     @classmethod
     def after(cls, problem: Supervised, result: Result) -> Self:
@@ -47,8 +53,31 @@ class Stream:
                 raise ValueError(f'{name} needs a rule such as gd.SGD(), not optimizer="auto"')
         problem = problem._matching(former.model if former else None)
         units = self.units.updated(problem)
-        result = self._linear_epoch(problem, former, units, options)
-        return result, dataclasses.replace(self, units=units)
+        if isinstance(problem, Network):
+            return self._network_epoch(problem, former, units, options)
+        return self._linear_epoch(problem, former, units, options), replace(self, units=units)
+
+    def _network_epoch(
+        self, problem: Network, former: Result | None, units: Units, options: dict[str, Any]
+    ) -> tuple[Result, Self]:
+        """The standardized weights stay as the units move, like those after a running scaler."""
+        settled = self.settled
+        if former and self.inner is None:  # the weights of a fit are good only in fixed units
+            settled = former._state.progress.memory.get("units") or Standardization.of(problem)
+        shift, scale = (each.astype(problem._dtype) for each in (units.centre, units.factor))
+        running = Standardization(shift, scale, units.level, units.spread or 1.0)
+        standard = Standardized(problem, settled or running)
+        standard._mean_weight, standard._unit_weight = problem._mean_weight, problem._unit_weight
+        start = self.inner
+        if start is None:
+            start = standard.unfold(former.x) if former else problem._default_start(options["seed"])
+        rule = Adam(_NETWORK_RATE_AFTER_FIT if settled else _NETWORK_RATE)
+        options = options | {"optimizer": rule, "batch_size": options["batch_size"] or 32}
+        result = self._epoch(standard, start, former, options)
+        stream = replace(self, units=units, inner=result.x, settled=settled)
+        result.history["loss"][-1] *= standard.loss_unit
+        result._loss = result.loss * standard.loss_unit
+        return _moved(result, problem, standard.fold(result.x)), stream
 
     def _linear_epoch(
         self, problem: Linear, former: Result | None, units: Units, options: dict[str, Any]
@@ -68,7 +97,7 @@ class Stream:
         learned = np.atleast_2d(result.model.coef)
         if rule.lazy:
             learned = _penalized_while_idle(learned, standard, result, rate, options["batch_size"])
-        coef = np.where(units.scale > 0, ratio(1.0, units.scale) * learned, coef)
+        coef = np.where(units.scale > 0, units.factor * learned, coef)
         x = _joined(problem, coef, result.model.intercept - _products(coef, units.centre))
         return _moved(result, problem, x)
 
@@ -124,5 +153,5 @@ def _joined(problem: Linear, coef: Array, intercept: Array) -> Array:
 def _moved(result: Result, problem: BaseObjective, x: Array) -> Result:
     """The same run, standing at x."""
     state = copy.copy(result._state)
-    state.progress = dataclasses.replace(state.progress, x=x)
-    return dataclasses.replace(result, x=x, model=problem._model(x), _state=state)
+    state.progress = replace(state.progress, x=x)
+    return replace(result, x=x, model=problem._model(x), _state=state)

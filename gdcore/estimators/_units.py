@@ -99,13 +99,17 @@ class Units:
         return target, level, math.sqrt(target.squares_about(np.array(level))[0] / target.total)
 
     @property
+    def factor(self) -> Array:
+        return ratio(1.0, self.scale)
+
+    @property
     def row_square(self) -> float:
         """The mean squared length of a standardized row, with the intercept's 1."""
         return float(1 + self.columns.filled[self.scale > 0].sum() / self.columns.total)
 
     def standardized(self, problem: Supervised) -> Matrix:
         """A copy of the chunk's X. Only full columns of a sparse one have a centre."""
-        X, factor = _counted(problem), ratio(1.0, self.scale)
+        X, factor = _counted(problem), self.factor
         if isinstance(X, np.ndarray):
             return _with_values(X, (X - self.centre) * factor)
         return _with_values(X, (X.data - self.centre[X.indices]) * factor[X.indices])

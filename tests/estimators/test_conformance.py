@@ -19,7 +19,7 @@ from gdcore.estimators import GDClassifier, GDRegressor
 
 
 def expected_failures(estimator):
-    if estimator.batch_size:
+    if estimator.batch_size or estimator.hidden:
         reason = "repeating a row changes the minibatches, and weighting it does not"
     elif not estimator.l2:
         reason = "the check has more columns than rows, so without a penalty many fits are exact"
@@ -36,6 +36,7 @@ def expected_failures(estimator):
         GDClassifier(),
         GDRegressor(),
         GDRegressor(l2=1e-3),
+        GDRegressor(hidden=(8,), epochs=100),
         GDClassifier("hinge", optimizer=gd.Adam(0.3), batch_size=16, epochs=100),
     ],
     expected_failed_checks=expected_failures,
