@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 FAN_IN = 8
 # Answers with more numbers than this in all are merged on the workers, and not in this process.
-MOST_GATHERED = 2**21
+MOST_GATHERED = 2**24
 
 
 class Blocks:

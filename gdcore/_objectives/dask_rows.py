@@ -43,7 +43,7 @@ class DaskRows(Supervised):
         summaries = _accepted(blocks.each(Block.summary), starts)
         self._table = X if self._columns else None
         self.n_samples, self._width = sum(each.rows for each in summaries), summaries[0].width
-        self._dtype = np.result_type(*{each.dtype for each in summaries})
+        self._dtype = summaries[0].dtype
         self._outputs = max(each.outputs for each in summaries)
         self._labels = _common_labels(summaries)
         heaviest = max(each.mean_weight for each in summaries)
@@ -113,6 +113,8 @@ def _accepted(answers: Sequence[Summary | Exception], starts: dict[int, int]) ->
             raise type(answer)(f"{place}: {answer}")
         if summaries and answer.width != summaries[0].width:
             raise ValueError(f"{place}: X has {answer.width} columns, not {summaries[0].width}")
+        if summaries and answer.dtype != summaries[0].dtype:
+            raise TypeError(f"{place}: X is {answer.dtype}, not {summaries[0].dtype}; use astype")
         summaries.append(answer)
     return summaries
 

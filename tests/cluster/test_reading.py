@@ -167,6 +167,13 @@ def test_bad_input_is_refused(make, message, rng):
         make(*sorted_rows("hinge", rng))
 
 
+def test_blocks_of_two_types_are_refused():
+    X = da.ones((4, 2), chunks=(3, 2))
+    X = X.map_blocks(lambda block: block.astype("f4" if len(block) == 1 else "f8"), dtype=float)
+    with pytest.raises(TypeError, match=r"block 1 .* float32, not float64"):
+        gd.Linear(X, np.ones(4))
+
+
 def test_a_text_column_is_named(table):
     with pytest.raises(TypeError, match=r"column 'colour'.*category"):
         gd.Linear(dd.from_pandas(table, npartitions=2), table["y"])

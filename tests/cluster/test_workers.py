@@ -105,6 +105,18 @@ def test_the_rows_stay_where_they_are(client):
     assert sum(client.run(sent).values()) - before < X.nbytes / 50
 
 
+def test_blocks_spilled_to_disk_give_the_same_bits(client, rng):
+    def spill(dask_worker):
+        while dask_worker.data.fast:
+            dask_worker.data.evict()
+        return len(dask_worker.data.slow)
+
+    problem, spilled = twins(*sorted_rows("poisson", rng), "poisson")[0], []
+    found = gd.minimize(problem, callback=lambda _: spilled.extend(client.run(spill).values()))
+    assert max(spilled) > 0
+    assert_array_equal(found.x, gd.minimize(problem).x)
+
+
 def test_an_error_on_a_worker_is_raised(client):
     with pytest.raises(ZeroDivisionError):
         blocks.Blocks(map(dask.delayed, [1, 0])).each(lambda block: 1 / block)
@@ -116,6 +128,12 @@ def test_a_nan_on_one_worker_is_placed(client, rng):
     message = "block 3 of X, whose row 0 is row 71 of the whole: X has a NaN.* row 29, column 2"
     with pytest.raises(ValueError, match=message):
         gd.Linear(spread(X), spread(y))
+
+
+def test_a_worker_may_die_within_a_round(client):
+    held = blocks.Blocks(map(dask.delayed(abs), range(6)))
+    victim = held.each(lambda block: os.getpid())[0]
+    assert held.each(lambda block: os._exit(1) if os.getpid() == victim else block) == [*range(6)]
 
 
 @pytest.mark.parametrize("name", ["auto", "local-sgd"])
