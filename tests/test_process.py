@@ -91,6 +91,7 @@ def test_threads_and_a_second_fit_do_not_change_the_bits(loss, sparse, batch_siz
 
 
 @needs_posix
+@pytest.mark.usefixtures("interruptible")
 def test_an_interrupt_in_an_epoch_carries_the_last_whole_step(tmp_path, rng):
     # An epoch takes 200,000 steps on a million parameters, so the signal comes in the first.
     rows, width = 200_000, 10**6
@@ -132,9 +133,9 @@ def test_a_forked_child_can_fit_after_its_parent():
 @needs_threads
 @pytest.mark.skipif(core.threading() != "OpenMP", reason="threadpoolctl limits only OpenMP")
 def test_the_default_thread_count_obeys_threadpoolctl():
-    with threadpool_limits(1):
-        assert core.default_threads() == 1
-    assert core.default_threads() > 1
+    for limit in (1, 2):
+        with threadpool_limits(limit):
+            assert core.default_threads() == limit
 
 
 @needs_threads

@@ -135,9 +135,7 @@ def test_the_gil_is_released(library):
 
 
 @needs_compiler
-def test_an_interrupt_ends_a_run_that_never_enters_python(library, request):
-    former = signal.signal(signal.SIGINT, signal.default_int_handler)
-    request.addfinalizer(lambda: signal.signal(signal.SIGINT, former))
+def test_an_interrupt_ends_a_run_that_never_enters_python(library, interruptible):
     timer = threading.Timer(0.2, signal.raise_signal, [signal.SIGINT])
     rows = gd.Objective(with_data(library, "spread", np.zeros((10**5, 2))), n_samples=10**5)
     timer.start()
