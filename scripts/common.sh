@@ -85,6 +85,9 @@ enter_tests() {
     cd "$WORK/tests"
 }
 
-# The tests that exercise compiled code, for the builds that are slow to run.
+# The builds that are slow to run take only the tests of compiled code. $TESTS replaces either list.
 # shellcheck disable=SC2034
-KERNEL_TESTS=(tests/{c,objectives,optimizer,test_batches.py})
+{
+    read -ra ALL_TESTS <<<"${TESTS:-tests}"
+    read -ra KERNEL_TESTS <<<"${TESTS:-$(echo tests/{c,objectives,optimizer,test_batches.py})}"
+}

@@ -28,7 +28,7 @@ test_all() {
     local python=$WORK/$1/venv/bin/python
     enter_tests
     "$python" -c 'import sys, numpy, scipy; print(sys.version, numpy.__version__, scipy.__version__)'
-    "$python" -m pytest -q tests
+    "$python" -m pytest -q "${ALL_TESTS[@]}"
 }
 
 run_steps "oldest_build oldest_test newest_build newest_test" "$@"
