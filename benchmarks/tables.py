@@ -28,9 +28,7 @@ def _dense(columns: pd.DataFrame, target: Any) -> Table:
 
 def adult(folder: Path) -> Table:
     """Adult (Kohavi and Becker, UCI): 32,561 x 100, is the income over 50K?"""
-    frame = pd.read_csv(
-        folder / "tabular/adult-train.csv.gz", header=None, skipinitialspace=True
-    )
+    frame = pd.read_csv(folder / "tabular/adult-train.csv.gz", header=None, skipinitialspace=True)
     rich = frame.pop(14) == ">50K"
     return _dense(pd.get_dummies(frame, drop_first=True), rich)
 
