@@ -1,5 +1,6 @@
 """The manual's snippets run, its links lead somewhere, and its reference is complete."""
 
+import inspect
 import re
 import runpy
 from pathlib import Path
@@ -45,6 +46,26 @@ def test_links_lead_to_a_file_and_a_heading(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", prose(target), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def public_objects():
+    for prefix in ("", "losses.", "schedules.", "plot.", "distributed.", "estimators."):
+        module = getattr(gd, prefix[:-1]) if prefix else gd
+        for name in module.__all__:
+            if not inspect.ismodule(getattr(module, name)):
+                yield prefix + name, getattr(module, name)
+
+
+def test_the_reference_has_every_public_name_and_argument():
+    reference = (ROOT / "docs" / "api.md").read_text("utf-8")
+    estimators = (ROOT / "docs" / "scikit-learn.md").read_text("utf-8")
+    for name, value in public_objects():
+        assert re.search(rf"`{name}[`(]", reference), name
+        if callable(value) and not name.endswith(("Error", "Warning", "Result")):
+            page = estimators if name.startswith("estimators") else reference
+            for each in inspect.signature(value).parameters.values():
+                if each.kind != each.VAR_KEYWORD:
+                    assert re.search(rf"[`( ]{each.name}[`=,)]", page), (name, each.name)
 
 
 def test_the_digits_example_trains_with_every_method_and_draws_the_curves(scratch, capsys):
