@@ -194,11 +194,11 @@ def least_squares(options: Options) -> Iterator[list[str]]:
             {"gdcore": lambda p=problem: gd.minimize(p()), "Ridge": ridge}, options.rounds
         )
         theirs = np.append(timings["Ridge"].answer.coef_, timings["Ridge"].answer.intercept_)
-        losses = {
-            "gdcore": timings["gdcore"].answer.loss,
-            "Ridge": problem().value_and_grad(theirs)[0],
+        gains = {
+            "gdcore": y.var() / 2 - timings["gdcore"].answer.loss,
+            "Ridge": y.var() / 2 - problem().value_and_grad(theirs)[0],
         }
-        require_agreement(losses, 1e-9)
+        require_agreement(gains, GAP)
         yield [name, duration(timings["gdcore"].seconds), versus(timings, "Ridge")]
 
 

@@ -104,7 +104,9 @@ def pytorch(X: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 def checked(timings: dict[str, Timing], X: np.ndarray, y: np.ndarray, loss: str) -> None:
     problem = gd.Linear(X, y, loss)
-    require_agreement({k: problem.value_and_grad(t.answer)[0] for k, t in timings.items()}, 0.03)
+    losses = {name: problem.value_and_grad(each.answer)[0] for name, each in timings.items()}
+    # At a constant rate, another shuffle moves the last loss on Fashion-MNIST by some percent.
+    require_agreement(losses, 0.1 if loss == "softmax" else 0.03)
 
 
 def logistic(options: Options) -> Iterator[list[str]]:

@@ -20,7 +20,7 @@ import numpy as np
 import gdcore as gd
 from benchmarks.harness import Options, duration, print_table
 
-ROWS, COLUMNS, CHUNK = 2_500_000, 200, 50_000
+ROWS, COLUMNS, CHUNK = 1_250_000, 400, 25_000
 CAP = 500_000_000
 CACHE = 100_000_000  # of the file's pages
 PATIENCE = 5  # seconds, for the shuffle that does not suit a disk
