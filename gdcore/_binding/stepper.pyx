@@ -26,13 +26,15 @@ cdef class SelectedRows:
         cdef int64_t count = len(index)
         cdef Selection given = Selection(<int64_t*>address(index), count, outer, rows, inner)
         self.index = np.empty(6 * count + 1, np.int64)  # the index, then scratch
-        self.sums = np.empty(outer * count * inner + 1, values.dtype)
+        self.sums = np.empty_like(values)
         cdef int64_t* merged = <int64_t*>address(self.index)
         count = kernels_for(values.itemsize).merge_rows(
             &given, address(values), merged, address(self.sums), merged + count
         )
         if count < 0:
             raise ValueError(f"Rows: index {index[-1 - count]} is outside the {rows} rows")
+        if count == given.count:
+            self.sums = values
         self.selection = Selection(merged, count, outer, rows, inner)
 
 
@@ -128,12 +130,15 @@ cdef class Stepper:
     cdef bint open(self, int64_t i, gradient) except -1:
         cdef Tensor* tensor = &self.plan.tensors[i]
         cdef Py_buffer* view = &self.gradients[i]
+        cdef char* start
         tensor.selection.index = NULL
         if gradient is None:
             tensor.span.gradient = NULL
         elif type(gradient) is SelectedRows:
             tensor.selection = (<SelectedRows>gradient).selection
-            tensor.span.gradient = address((<SelectedRows>gradient).sums)
+            sums = (<SelectedRows>gradient).sums
+            tensor.span.gradient = start = <char*>address(sums)
+            return not self.overlaps_a_parameter(Extent(start, start + <int64_t>sums.nbytes))
         elif open_plain_array(gradient, view) and same_layout(view, &self.parameters[i]):
             tensor.span.gradient = view.buf
             return not self.overlaps_a_parameter(extent_of(view))

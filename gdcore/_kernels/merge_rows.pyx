@@ -5,6 +5,7 @@ cdef int64_t merge_rows(
 ) noexcept nogil:
     """Writes each row once, to `index` and `sums`, and returns how many there are.
 
+    If no row is repeated, the values are their own sums, and those are not written.
     An index outside the table returns -1 - its position. `scratch` holds 5 · count numbers.
     """
     cdef int64_t* places = scratch
@@ -31,7 +32,7 @@ cdef int64_t merge_rows(
             unique += 1
         places[i] = table[slot]
 
-    for block in range(given.outer):
+    for block in range(given.outer if unique < given.count else 0):
         filled = 0
         for i in range(given.count):
             target = <real*>sums + (block * unique + places[i]) * inner

@@ -7,6 +7,7 @@ cdef enum:
     DOT_OUTPUTS = 3 + 2 * (<int>REGISTERS == 32)
     COMBINE_OUTPUTS = 5
     COMBINE_VECTORS = 2 + 2 * (<int>REGISTERS == 32)
+    LONE_VECTORS = 8  # one output alone needs more sums under way, or each waits for the last
 
 cdef struct Product:
     const real** rows
@@ -104,7 +105,7 @@ cdef inline void combine_block(
     const Product* p, bint add, int64_t output, int outputs, int64_t column, int vectors, int lanes
 ) noexcept nogil:
     cdef vector sums[COMBINE_OUTPUTS * COMBINE_VECTORS]
-    cdef vector values[COMBINE_VECTORS]
+    cdef vector values[LONE_VECTORS]
     cdef vector factor
     cdef real* matrix = p.matrix + output * p.pitch + column
     cdef const real* scores = p.scores + output * p.stride
@@ -152,6 +153,13 @@ cdef inline void combine_columns(
 cdef void combine(const Product* p, bint add) noexcept nogil:
     """matrix[k] = Σᵢ scores[k, i] rows[i], plus its former value if `add`."""
     cdef int64_t column = 0
+    if p.outputs == 1:
+        while column + LONE_VECTORS * LANES <= p.width:
+            combine_block(p, add, 0, 1, column, LONE_VECTORS, LANES)
+            column += LONE_VECTORS * LANES
+        if column + LONE_VECTORS // 2 * LANES <= p.width:
+            combine_block(p, add, 0, 1, column, LONE_VECTORS // 2, LANES)
+            column += LONE_VECTORS // 2 * LANES
     while column + COMBINE_VECTORS * LANES <= p.width:
         combine_columns(p, add, column, COMBINE_VECTORS, LANES)
         column += COMBINE_VECTORS * LANES

@@ -3,7 +3,7 @@
 cdef enum:
     LEAST_THREAD_SHARE = 4096  # parameters; measured by `python -m benchmarks scaling`
     NORM_SHARES = 64
-    ROWS_AHEAD = 4
+    ROWS_AHEAD = 8
 
 cdef struct Sweep:  # a pass over the gradients laid end to end, cut into equal shares
     const Step* step

@@ -1,10 +1,12 @@
-"""Which method runs a given optimizer on a given objective."""
+"""Which method runs a given optimizer on a given objective.
+
+The solvers are imported on first use, which keeps ``import gdcore`` quick.
+"""
 
 import dataclasses
 from collections.abc import Callable
 
 from gdcore import _limits, schedules
-from gdcore._methods import auto, bounded, newton, quasi_newton
 from gdcore._methods.auto_rate.runner import AutoRate
 from gdcore._methods.first_order import FirstOrder
 from gdcore._methods.iterative import Iterative
@@ -43,6 +45,8 @@ def choose(
 
 
 def _automatic(objective: BaseObjective, settings: Settings) -> _Solve:
+    from gdcore._methods import auto, bounded, quasi_newton
+
     tol = settings.tol
     if limits := settings.limits(objective):
         require_smooth(objective, '"auto" with bounds', f"use {_FIRST_ORDER}")
@@ -58,6 +62,8 @@ def _automatic(objective: BaseObjective, settings: Settings) -> _Solve:
 
 
 def _newton(objective: BaseObjective, settings: Settings, rule: Newton) -> _Solve:
+    from gdcore._methods import newton
+
     if settings.bounds is not None:
         raise ValueError(f'Newton takes no bounds; use optimizer="auto" or {_FIRST_ORDER}')
     require_smooth(objective, "Newton", f'use optimizer="auto" or {_FIRST_ORDER}')

@@ -168,7 +168,10 @@ class Optimizer:
         if given is None:
             return None
         if isinstance(given, Rows):
-            return parameter.rows(name, given)
+            rows = parameter.rows(name, given)
+            if not self._native.usable(i, rows):  # the values lie in a parameter
+                rows = parameter.rows(name, Rows(given.index, as_array(name, given.values).copy()))
+            return rows
         gradient = parameter.gradient(name, given)
         return gradient if self._native.usable(i, gradient) else parameter.detach(gradient)
 

@@ -1,5 +1,6 @@
 """A user's array, in any layout, as the C-ordered real array that the kernels step."""
 
+import functools
 import itertools
 import math
 from dataclasses import dataclass
@@ -11,6 +12,8 @@ from gdcore._binding.stepper import SelectedRows
 from gdcore._data.arrays import as_array
 from gdcore._data.state import state_array
 from gdcore._types import Array
+
+_INDEX = np.dtype(np.int64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,14 +93,17 @@ class Parameter:
         row_shape = self.array.shape[1:]
         values = self.numbers(f"{name}.values", given.values, index.shape + row_shape)
         values = values.reshape(index.size, *row_shape).transpose(self._axes)
-        axis, shape = self._axes.index(0), self.memory.shape
         return SelectedRows(
-            np.require(index, np.int64, ("C", "A")).reshape(-1),
-            _as_real(np.require(values, self._dtype, ("C", "A"))),
-            math.prod(shape[:axis]),
-            shape[axis],
-            math.prod(shape[axis + 1 :]),
+            _contiguous(index, _INDEX).reshape(-1),
+            _as_real(_contiguous(values, self._dtype)),
+            *self._around_rows,
         )
+
+    @functools.cached_property
+    def _around_rows(self) -> tuple[int, int, int]:
+        """`memory` as three axes, of which the middle one is the user's first."""
+        axis, shape = self._axes.index(0), self.memory.shape
+        return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
 
     def copy_in(self, gradient: Any) -> None:
         where = self._touched(gradient)
@@ -120,6 +126,12 @@ class Parameter:
         if array.shape != shape and (array.size or math.prod(shape)):
             raise ValueError(f"{name} has shape {array.shape}, but {self.name} needs {shape}")
         return array.reshape(shape)
+
+
+def _contiguous(array: Array, dtype: np.dtype[Any]) -> Array:
+    return (
+        array if array.dtype == dtype and array.flags.carray else np.array(array, dtype, order="C")
+    )
 
 
 def _as_real(array: Array) -> Array:

@@ -194,3 +194,10 @@ def test_a_refused_step_changes_nothing(last, error, message):
 def test_gradients_need_the_structure_of_the_parameters(params, grads, message):
     with pytest.raises((TypeError, ValueError), match=message):
         gd.Optimizer(params, gd.SGD()).step(grads)
+
+
+def test_rows_whose_values_lie_in_the_table_are_read_before_any_is_written():
+    table = np.arange(8.0).reshape(4, 2)
+    expected = table - np.roll(table, 1, axis=0)
+    gd.Optimizer(table, gd.SGD(1.0)).step(gd.Rows([1, 2, 3, 0], table))
+    assert table.tolist() == expected.tolist()
