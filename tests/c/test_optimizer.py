@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import re
+import struct
 from pathlib import Path
 
 import numpy as np
@@ -126,6 +127,15 @@ def test_saved_state_continues_and_reset_starts_again(kind, rng):
     c.call("optimizer_reset", first)
     assert_array_equal(take(first, start, gradients), end)
     assert first["steps"] == second["steps"] == 6
+
+
+def test_a_state_of_version_1_loads():
+    header = struct.pack("=II16sIIqqqd", 0x67645354, 1, b"momentum", 0, 8, 2, 5, 0, 1.0)
+    x = np.zeros(2)
+    handle = c.optimizer("momentum", x, lr=1.0, momentum=0.5)
+    c.load(handle, header + struct.pack("=2d", 2, -4))
+    c.call("optimizer_step", handle, x, np.ones(2))
+    assert (x.tolist(), handle["steps"]) == ([-2, 1], 6)
 
 
 def test_foreign_or_damaged_state_is_refused():

@@ -1,0 +1,82 @@
+"""Runs that between them hold every kind of state. Their files are kept for each format version.
+
+After raising the version, write its files with ``python -m tests.saved.runs``.
+"""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import gdcore as gd
+from gdcore import _storage, losses, schedules
+from tests.functions import rosenbrock
+
+FOLDER = Path(__file__).parent
+SAVED_AT = 3  # epochs
+
+X = np.sin(np.arange(1, 41)[:, None] * np.array([1.0, 2.3, 5.1]))
+SCORE = X @ [1.0, -2.0, 0.5] + np.cos(7 * np.arange(40))
+TABLE = pd.DataFrame(
+    {"size": X[:, 0], "colour": pd.Categorical(["red", "blue", "red", "green"] * 10)}
+)
+START = {"x0": [-1.2, 1.0]}
+
+
+def own_schedule(step):
+    return 0.1 / (1 + step)
+
+
+def classes(**options):
+    return gd.Linear(X, SCORE > 0, "logistic", **options)
+
+
+# Each is an objective and the keywords of `minimize`.
+RUNS = {
+    "adam": (
+        gd.Linear(TABLE, np.digitize(SCORE, [-1, 1]), "softmax", l2=0.01),
+        {
+            "optimizer": gd.Adam(schedules.Warmup(schedules.Cosine(0.1, steps=30), steps=4)),
+            "batch_size": 8,
+            "average": True,
+        },
+    ),
+    "adamw": (
+        gd.Network(X, SCORE, losses.Huber(0.5), hidden=(4,), activation="tanh", dropout=0.25),
+        {"optimizer": gd.AdamW(schedules.Step(0.05, every=7)), "n_batches": 3},
+    ),
+    "adagrad": (
+        gd.Linear(X, np.exp(SCORE), losses.Tweedie(1.5), l1=0.01, offset=X[:, 0]),
+        {"optimizer": gd.Adagrad(schedules.Exponential(0.2, factor=0.99)), "batch_size": 1},
+    ),
+    "momentum": (
+        classes(),
+        {
+            "optimizer": gd.Momentum(schedules.InverseTime(0.5, decay=0.1)),
+            "validation": classes(),
+            "patience": 4,
+            "plateau": (0.5, 2),
+        },
+    ),
+    "nesterov": (
+        rosenbrock,
+        {"optimizer": gd.Nesterov(1e-4, momentum=schedules.Ramp(0.5, 0.9, steps=5)), **START},
+    ),
+    "rmsprop": (
+        gd.Linear(X, SCORE, losses.Quantile(0.8)),
+        {"optimizer": gd.RMSprop(schedules.Piecewise({0: 0.05, 4: 0.01})), "bounds": (-0.5, 1)},
+    ),
+    "sgd": (classes(), {"optimizer": gd.SGD(own_schedule), "batch_size": 4}),
+    "auto-rate": (classes(l2=0.01), {"optimizer": gd.SGD("auto"), "batch_size": 4}),
+    "auto-linear": (gd.Linear(X, SCORE > 0, "hinge", l2=0.01), {}),
+    "auto-network": (gd.Network(X, SCORE, hidden=(4,)), {}),
+    "auto-function": (rosenbrock, START),
+    "auto-bounded": (rosenbrock, {"bounds": (-2, 0.5), **START}),
+    "newton": (rosenbrock, {"optimizer": gd.Newton(), **START}),
+}
+
+if __name__ == "__main__":
+    folder = FOLDER / f"version-{_storage.VERSION}"
+    folder.mkdir()  # a released version's files are never written again
+    for name, (objective, options) in RUNS.items():
+        gd.minimize(objective, epochs=SAVED_AT, **options).save(folder / f"{name}.npz")

@@ -1,0 +1,62 @@
+"""Files of every format version still open whole, and go on."""
+
+import re
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import gdcore as gd
+from gdcore import _storage
+from tests.saved.runs import FOLDER, RUNS, SAVED_AT, TABLE, X
+
+FILES = sorted(FOLDER.glob("version-*/*.npz"))
+# A rule's steps are fixed by its formula. The other methods may come to take better ones.
+FIXED = [path for path in FILES if not path.stem.startswith(("auto", "newton"))]
+
+
+def named(path):
+    return f"{path.parent.name}-{path.stem}"
+
+
+@pytest.mark.parametrize("path", FILES, ids=named)
+def test_the_answer_and_the_model_come_back(path):
+    objective, result = RUNS[path.stem][0], gd.load(path)
+    assert result.history["epoch"].tolist() == list(range(1, SAVED_AT + 1))
+    if callable(objective):
+        assert result.loss == pytest.approx(objective(result.x)[0])
+        return
+    assert result.loss == pytest.approx(objective.value_and_grad(result.x)[0])
+    same = gd.minimize(objective, result.x, optimizer=gd.SGD(), epochs=0).model
+    rows = TABLE if path.stem == "adam" else X
+    offset = X[:, 0] if path.stem == "adagrad" else None
+    assert_allclose(result.model.predict(rows, offset), same.predict(rows, offset))
+
+
+@pytest.mark.parametrize("path", FIXED, ids=named)
+def test_a_rule_goes_on_as_an_unbroken_run(path):
+    objective, options = RUNS[path.stem]
+    again = {"optimizer": options["optimizer"]} if path.stem == "sgd" else {}
+    validation = options.get("validation")
+    resumed = gd.resume(gd.load(path), objective, epochs=3, validation=validation, **again)
+    whole = gd.minimize(objective, epochs=SAVED_AT + 3, **options)
+    assert_allclose(resumed.x, whole.x, rtol=1e-9)
+    assert_allclose(resumed.history["loss"], whole.history["loss"], rtol=1e-9)
+
+
+@pytest.mark.parametrize("path", [path for path in FILES if path not in FIXED], ids=named)
+def test_a_solver_goes_on_to_the_same_end(path):
+    objective, options = RUNS[path.stem]
+    epochs = 1000 if path.stem in ("auto-rate", "auto-network") else None
+    saved = gd.load(path)
+    resumed = gd.resume(saved, objective, epochs=epochs)
+    whole = gd.minimize(objective, epochs=epochs, **options)
+    assert resumed.loss < whole.loss + 0.1 * (saved.loss - whole.loss)
+
+
+def test_the_files_of_this_version_hold_every_storable_type():
+    seen = set()
+    for path in FOLDER.glob(f"version-{_storage.VERSION}/*.npz"):
+        with np.load(path) as archive:
+            seen.update(re.findall(r'"type": "(\w+)"', archive["document"].tobytes().decode()))
+    assert seen == set(_storage._TYPES)
