@@ -8,7 +8,9 @@ _Rows = NDArray[np.int64] | None
 
 class Surveyor:
     def __init__(self, X: Any, targets: Any, threads: int) -> None: ...
-    def gradient(self, x: _Array, width: float) -> tuple[_Array, _Array, _Array]: ...
+    def gradient(
+        self, x: _Array, width: float, curvature: _Array | None = None
+    ) -> tuple[_Array, _Array, _Array]: ...
     def judge(
         self,
         scores: _Array,

@@ -60,15 +60,16 @@ cdef class Surveyor:
             survey.rows, survey.count = <const int64_t*>address(rows), len(rows)
         return self.run(kind, survey, size)[1:]
 
-    def gradient(self, x, double width):
+    def gradient(self, x, double width, curvature=None):
         """The sums of the loss, its gradient and the scores. x always has intercepts.
 
         The sums are the loss with its kink rounded to `width`, then, unless that is 0, the true
-        loss and the rounding's share of the duality gap.
+        loss and the rounding's share of the duality gap. `curvature` is filled as by `judge`.
         """
         cdef Survey survey = self.base
         scores = np.empty((survey.targets.outputs, survey.count))
         survey.x, survey.width, survey.by_row = address(x), width, address(scores)
+        survey.curvature = address(curvature)
         out = self.run(GRADIENT, &survey, 3 + x.size)
         return out[1:4], out[4:], scores
 
@@ -77,7 +78,7 @@ cdef class Surveyor:
         the intercepts. `curvature` is filled for each row; for softmax, with probabilities."""
         cdef Survey survey = self.base
         survey.scores, survey.target = address(scores), address(target)
-        survey.length, survey.width, survey.by_row = length, width, address(curvature)
+        survey.length, survey.width, survey.curvature = length, width, address(curvature)
         out = self.run(JUDGE, &survey, 3 + survey.targets.outputs)
         return float(out[1]), float(out[0]), out[4:]
 

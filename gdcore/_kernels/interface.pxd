@@ -162,6 +162,7 @@ cdef struct Survey:
     const void* factors  # (sets, count)
     int64_t sets
     void* by_row  # what the survey finds for each row
+    void* curvature  # null, or (outputs, rows) and unweighted; for softmax, the probabilities
 
 cdef struct Lasso:  # a quadratic, by its matrix and its gradient at x, plus Σ bound · |x|
     int64_t size

@@ -2,6 +2,9 @@
 # so x holds the coefficients divided by one common scale, and only that scale shrinks.
 # L1's steps add up in the same units, and a column takes what it owes when it is next read.
 
+cdef enum:
+    STARTS_AHEAD = 12
+
 cdef struct Scaled:
     LinearPass rows
     double scale
@@ -67,6 +70,10 @@ cdef void settle_scaled(Job* job, Run* run) noexcept nogil:
     scaled.scale = 1
 
 
+cdef inline void prefetch_start(const Matrix* matrix, int64_t row) noexcept nogil:
+    prefetch(<const char*>matrix.starts + row * (8 if matrix.wide else 4))
+
+
 cdef Status scaled_step(Job* job, Run* run, const Batch* batch, double* value) noexcept nogil:
     cdef const Linear* linear = <const Linear*>job.problem
     cdef Scaled* scaled = <Scaled*>job.workspace
@@ -77,6 +84,8 @@ cdef Status scaled_step(Job* job, Run* run, const Batch* batch, double* value) n
     cdef Tile tile
     plan_descent(&descent, job.problem, run, batch.count)
 
+    if batch.rows and batch.known > STARTS_AHEAD:  # a row's own prefetch must read its start
+        prefetch_start(&linear.matrix, batch.rows[STARTS_AHEAD])
     scaled.rows.batch = batch
     scaled.rows.coef_scale = <real>scaled.scale
     value[0] = 0
@@ -85,8 +94,9 @@ cdef Status scaled_step(Job* job, Run* run, const Batch* batch, double* value) n
         if scaled.l1_paid:
             pay_for_tile(scaled, &tile)
         slopes = scaled.slopes + part * outputs * TILE
-        value[0] += linear_slopes(&scaled.rows, &tile, slopes) / batch.count
+        value[0] += linear_slopes(&scaled.rows, &tile, slopes)
         spread_intercepts(linear, &tile, slopes, <real*>run.gradient, part > 0)
+    value[0] /= batch.count
     descend_range(&descent, job.problem.penalized, job.problem.size)
 
     scaled.scale *= 1 - run.rule.lr * <double>descent.penalized.decay
@@ -101,7 +111,8 @@ cdef Status scaled_step(Job* job, Run* run, const Batch* batch, double* value) n
             for i in range(tile.count):
                 slopes[k * TILE + i] *= factor
         spread_tile(&linear.matrix, &tile, slopes, outputs, <real*>run.state.x, True)
-    scaled.l1_due += run.rule.lr * descent.penalized.l1 / fabs(scaled.scale)
+    if scaled.l1_paid:
+        scaled.l1_due += run.rule.lr * descent.penalized.l1 / fabs(scaled.scale)
     run.work += batch.count * job.problem.cost
     return OK
 

@@ -18,7 +18,9 @@ cdef inline void cut_tile(
     cdef int64_t i, ahead = min(first + distance, batch.known - count)
     tile.count = count
     tile.shuffled = batch.rows != NULL
-    if batch.rows:
+    if batch.rows and count == 1:  # the loop below may become a block copy, slow to start
+        tile.rows[0], tile.upcoming[0] = batch.rows[first], batch.rows[ahead]
+    elif batch.rows:
         for i in range(count):
             tile.rows[i], tile.upcoming[i] = batch.rows[first + i], batch.rows[ahead + i]
     else:

@@ -42,13 +42,10 @@ def from_table(table: Array) -> Array:
     return np.concatenate([table[:, :-1].reshape(-1), table[:, -1]])
 
 
-def row_curvature(surveyor: Surveyor, scores: Array, width: float, weights: Array | None) -> Array:
-    """Each row's curvature, or its probabilities for softmax; zero if it has no weight."""
-    curvature = np.empty_like(scores)
-    surveyor.judge(scores, scores, 0.0, width, curvature)
-    if weights is not None:
-        curvature[:, weights == 0] = 0.0
-    return curvature
+def hide_weightless(curvature: Array, targets: Targets) -> None:
+    """Zeroes the curvature of rows without weight, which may have overflowed."""
+    if targets.weights is not None:
+        curvature[:, targets.weights == 0] = 0.0
 
 
 def own_curvature(curvature: Array) -> Array:
@@ -101,8 +98,9 @@ def hessian(linear: Linear, x: Array, centre: Array | None = None) -> Array:
     targets = widen(linear._targets)
     surveyor = Surveyor(linear._X, targets, linear._threads)
     (count, columns), outputs = linear._X.shape, targets.outputs
-    *_, scores = surveyor.gradient(from_table(to_table(x, outputs, columns)), 0.0)
-    curvature = row_curvature(surveyor, scores, 0.0, targets.weights)
+    curvature = np.empty((outputs, count))
+    surveyor.gradient(from_table(to_table(x, outputs, columns)), 0.0, curvature)
+    hide_weightless(curvature, targets)
     rows = np.flatnonzero(curvature.any(axis=0))
     weights = 1.0 if targets.weights is None else targets.weights[rows]
     shift = np.zeros(columns + 1) if centre is None else np.append(centre, 0.0)

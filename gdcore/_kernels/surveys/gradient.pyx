@@ -70,7 +70,7 @@ cdef double gradient_rows(
                 for i in range(count):
                     scores[i] += offset[(first + i) * outputs + k]
             memcpy(<real*>survey.by_row + k * rows + first, scores, count * sizeof(real))
-        weigh_losses(survey, first, count, slopes, out, NULL)
+        weigh_losses(survey, first, count, slopes, out)
         spread_tile(&matrix, &tile, slopes, outputs, out + SUMS, True)
         for k in range(outputs):
             out[SUMS + coefs + k] += add_up(itself, slopes + k * TILE, count, 1)

@@ -83,13 +83,10 @@ cdef inline const real* weights_from(const Survey* survey, int64_t first) noexce
 
 
 cdef void weigh_losses(
-    const Survey* survey, int64_t first, int64_t count, real* scores, real* sums, real* curvature
+    const Survey* survey, int64_t first, int64_t count, real* scores, real* sums
 ) noexcept nogil:
-    """Adds a tile's losses to `sums`, and turns its scores into weighted slopes.
-
-    Unless null, `curvature` is (outputs, rows) and gets the rows' unweighted curvatures, or
-    for softmax their probabilities.
-    """
+    """Adds a tile's losses to `sums`, and turns its scores into weighted slopes."""
+    cdef real* curvature = <real*>survey.curvature
     cdef const Loss* loss = &survey.targets.loss
     cdef const real* y = <const real*>survey.targets.y + first
     cdef const real* weights = weights_from(survey, first)
@@ -139,7 +136,7 @@ cdef double judge_rows(
             for i in range(count):
                 moves[k * TILE + i] = end[i] - start[i]
                 slopes[k * TILE + i] = fma(length, end[i] - start[i], start[i])
-        weigh_losses(survey, first, count, slopes, out, <real*>survey.by_row)
+        weigh_losses(survey, first, count, slopes, out)
         for k in range(outputs):
             out[SUMS + k] += add_up(itself, slopes + k * TILE, count, 1)
             for i in range(k * TILE, k * TILE + count):

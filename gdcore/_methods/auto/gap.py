@@ -14,11 +14,11 @@ from gdcore._methods.auto.row_space import RowSpace
 from gdcore._objectives.curvature import to_table
 from gdcore._types import Array
 
-SMOOTH_TOL = {"float64": 1e-7, "float32": 1e-5}
+SMOOTH_TOL = {np.float64: 1e-7, np.float32: 1e-5}
 KINKED_TOL = 1e-4
 
 # The least curvature, relative to a column's own, that data can have in any direction.
-FLATTEST = {"float64": 1e-22, "float32": 1e-14}
+FLATTEST = {np.float64: 1e-22, np.float32: 1e-14}
 
 
 def target_gap(descent: Descent, baseline: Baseline, tol: float | None) -> float:
@@ -30,7 +30,7 @@ def target_gap(descent: Descent, baseline: Baseline, tol: float | None) -> float
     if facts.loss in KINKED:
         scale = max(scale, 1e-4 * baseline.loss)  # a constant can be their optimum
     if tol is None:
-        tol = KINKED_TOL if facts.loss in KINKED else SMOOTH_TOL[facts.dtype.name]
+        tol = KINKED_TOL if facts.loss in KINKED else SMOOTH_TOL[facts.dtype.type]
     residual = EPS * float(np.abs(baseline.intercept).max())
     rounding = EPS * abs(loss) + (residual if facts.loss in KINKED else residual**2)
     return tol * max(scale, 0.0) + rounding
@@ -43,7 +43,7 @@ def gap_bound(descent: Descent) -> float:
 
 def _most_gain(descent: Descent, gradient: Array) -> float:
     diagonal, l2 = descent.metric.diagonal, descent.problem.l2
-    shares = diagonal * FLATTEST[descent.facts.dtype.name]
+    shares = diagonal * FLATTEST[descent.facts.dtype.type]
     np.maximum(shares, l2, out=shares)
     shares[:, -1] = diagonal[:, -1] * 1e-2
     np.divide(gradient, shares, out=shares)

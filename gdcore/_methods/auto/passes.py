@@ -10,8 +10,8 @@ from gdcore._binding.surveys import Surveyor
 from gdcore._data.targets import Targets
 from gdcore._objectives.curvature import (
     from_table,
+    hide_weightless,
     own_curvature,
-    row_curvature,
     sum_hessians,
     to_table,
     widen,
@@ -70,7 +70,7 @@ class Passes:
             np.full(X.shape[0], self._share) if weights is None else weights * self._share
         )
         self._kept: list[tuple[Array, Array]] = []
-        self._bent: tuple[Array, float, Array] | None = None  # the latest curvatures
+        self._latest: tuple[Array, float, Array] | None = None  # a pass's place and curvatures
         self._lengths: Array | None = None
         self.facts = Facts(
             rows=X.shape[0],
@@ -89,7 +89,9 @@ class Passes:
 
     def evaluate(self, raw: Array, width: float) -> Array:
         """The rounded loss, the true loss and the slack; then the gradient, as a flat table."""
-        sums, gradient, scores = self._surveyor.gradient(from_table(raw), width)
+        curvature = np.empty((len(raw), self.facts.rows))  # the pass finds it for nothing
+        sums, gradient, scores = self._surveyor.gradient(from_table(raw), width, curvature)
+        self._latest = raw, width, curvature
         self._kept = [*self._kept[1 - REMEMBERED_SCORES :], (raw, scores)]
         if not width:
             sums[1] = sums[0]
@@ -236,17 +238,19 @@ class Passes:
     def _curvature(self, raw: Array | float, width: float) -> Array:
         if isinstance(raw, float):
             return np.tile(raw * (self._weights > 0), (self.facts.outputs, 1))
-        if self._bent and self._bent[0] is raw and self._bent[1] == width:
-            return self._bent[2]
         scores = self._scores(raw)
-        curvature = row_curvature(self._surveyor, scores, width, self._targets.weights)
+        if self._latest and self._latest[0] is raw and self._latest[1] == width:
+            curvature = self._latest[2]
+        else:
+            curvature = np.empty_like(scores)
+            self._surveyor.judge(scores, scores, 0.0, width, curvature)
+        hide_weightless(curvature, self._targets)
         if self.facts.loss == "huber" and not width:
             # Outside the bowl there is none, and a column with no row inside would have no scale.
             tail = 0.01 * (self.facts.parameter / (scores - self._targets.y)) ** 2
             curvature = np.where(curvature > 0, curvature, np.fmin(tail, 0.01))
         elif self.facts.loss == "tweedie":
             np.maximum(curvature, 0.0, out=curvature)  # it is not convex above a power of 2
-        self._bent = raw, width, curvature
         return curvature
 
     def _moments(self, shift: Array, factors: Array) -> Array:
