@@ -1,4 +1,4 @@
-"""One shuffled epoch of logistic regression on the IMDB TF-IDF matrix: the whole call."""
+"""Shuffled epochs of logistic regression on the IMDB TF-IDF matrix: the whole call."""
 
 import contextlib
 import functools
@@ -19,14 +19,16 @@ from benchmarks.harness import Options, duration, print_table, race, require_agr
 SGD_RATE, ADAM_RATE, L2, BATCH, WIDE = 0.1, 1e-2, 1e-5, 32, 2**20
 
 
-def ours(X: Any, y: np.ndarray, rule: Any, batch_size: int, l2: float) -> np.ndarray:
+def ours(
+    X: Any, y: np.ndarray, rule: Any, batch_size: int, l2: float, epochs: int = 1
+) -> np.ndarray:
     problem = gd.Linear(X, y, "logistic", l2=l2)
-    return gd.minimize(problem, optimizer=rule, batch_size=batch_size, epochs=1).x
+    return gd.minimize(problem, optimizer=rule, batch_size=batch_size, epochs=epochs).x
 
 
-def scikit_learn(X: Any, y: np.ndarray) -> np.ndarray:
+def scikit_learn(X: Any, y: np.ndarray, epochs: int = 1) -> np.ndarray:
     model = SGDClassifier(
-        "log_loss", alpha=L2, learning_rate="constant", eta0=SGD_RATE, max_iter=1, tol=None
+        "log_loss", alpha=L2, learning_rate="constant", eta0=SGD_RATE, max_iter=epochs, tol=None
     ).fit(X, y)
     return np.append(model.coef_, model.intercept_)
 
@@ -101,6 +103,10 @@ def table(options: Options) -> Iterator[list[str]]:
             "SGD with L2, batch 1": (
                 (gd.SGD(SGD_RATE), 1, L2),
                 {"SGDClassifier": lambda: scikit_learn(X, y), "Vowpal Wabbit": wabbit},
+            ),
+            "the same, ten epochs": (
+                (gd.SGD(SGD_RATE), 1, L2, 10),
+                {"SGDClassifier": lambda: scikit_learn(X, y, 10)},
             ),
             "lazy Adam, batch 32": (
                 (gd.Adam(ADAM_RATE, lazy=True), BATCH, 0),

@@ -17,7 +17,7 @@ from gdcore._storage import storable
 from gdcore._types import Array
 
 _TRIAL_EPOCHS = 12  # of a full batch
-_TRIAL_BATCHES = 32, 512  # the least and the most; between them, an eighth of an epoch
+_TRIAL_BATCHES = 128  # or an eighth of an epoch, if that is more
 _SETBACK = 0.1  # the share of the fall so far that an epoch may give up
 _MOST_RETRIES = 60
 
@@ -143,8 +143,8 @@ class AutoRate(FirstOrder):
             raise DivergenceError("the loss is not finite at the start; choose another x0")
         gradient = self._objective._evaluate(x)[1]
         guess = probe.first_guess(loss, gradient, "square" in self._rule._slots)
-        batches, (least, most) = self._partition.batches, _TRIAL_BATCHES
-        few = min(batches, max(least, min(batches // 8, most)))
+        batches = self._partition.batches
+        few = min(batches, max(_TRIAL_BATCHES, batches // 8))
         peak, gains = probe.best_rate(partial(self._trial, few), guess, loss)
         if not gains and few < batches:  # where the signal is weak, a few rows can all mislead
             peak, _ = probe.best_rate(partial(self._trial, batches), guess, loss)

@@ -24,7 +24,7 @@ def full_batch_factor(fell: bool, turned: bool, has_momentum: bool) -> float:
     step `turned` against the one before.
     """
     if fell:
-        return 1.02 if has_momentum else 1.1
+        return 1.02 if has_momentum else 1.2
     return 0.7 if turned or not has_momentum else 1.0
 
 
