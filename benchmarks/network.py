@@ -12,6 +12,7 @@ import numpy as np
 import optax
 import torch
 from sklearn.neural_network import MLPClassifier, MLPRegressor
+from threadpoolctl import threadpool_limits
 
 import gdcore as gd
 from benchmarks import fashion
@@ -136,6 +137,24 @@ def scikit_learn(work: Work) -> Epoch:
     return epoch
 
 
+def blas_products(work: Work) -> Callable[[], None]:
+    """An epoch's matrix products and nothing else, on one batch that stays in the cache."""
+    calls = []
+    for depth, (W, _) in enumerate(work.start()):
+        inputs, deltas = (np.ones((work.batch, size), np.float32) for size in W.shape[::-1])
+        pairs = [(inputs, W.T), (deltas.T, inputs), (deltas, W)][: 3 if depth else 2]
+        calls += [(a, b, a @ b) for a, b in pairs]
+
+    def epoch(threads: int | None) -> None:
+        with threadpool_limits(threads, "blas"):
+            for arguments in calls * (len(work.y) // work.batch):
+                np.matmul(*arguments)
+
+    variants = {str(threads): functools.partial(epoch, threads) for threads in (1, None)}
+    timings = race(variants, 1)
+    return variants[min(timings, key=lambda name: timings[name].seconds)]
+
+
 def multiplications(work: Work) -> int:
     """In an epoch's dense products: three for each weight, but two in the first layer."""
     sizes = [W.size for W, _ in work.start()]
@@ -156,6 +175,7 @@ def measure(work: Work, rounds: int) -> list[str]:
         "optax": fastest_optax(work),
         "torch": fastest_torch(work),
         "scikit-learn": scikit_learn(work),
+        "BLAS": blas_products(work),
         "sgemm": lambda: square @ square,
     }
     timings = race(contestants, rounds, warm_up=False)
@@ -165,7 +185,7 @@ def measure(work: Work, rounds: int) -> list[str]:
     least = multiplications(work) * timings["sgemm"].seconds / len(square) ** 3
     return [
         duration(timings["gdcore"].seconds),
-        *(versus(timings, peer) for peer in PEERS),
+        *(versus(timings, peer) for peer in (*PEERS, "BLAS")),
         f"{least / timings['gdcore'].seconds:.0%}",
         duration(timings["call"].seconds),
     ]
@@ -186,5 +206,5 @@ def table(options: Options) -> Iterator[list[str]]:
 
 
 def run(options: Options) -> None:
-    header = ["Network", "gdcore", *PEERS, "Share of sgemm's rate", "gdcore's whole call"]
+    header = ["Network", "gdcore", *PEERS, "BLAS, products only", "Share of sgemm", "Whole call"]
     print_table("An epoch of a network", header, table(options))

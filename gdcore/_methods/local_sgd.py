@@ -50,8 +50,6 @@ class LocalSGD(FirstOrder):
         return settings.batching.partition(largest, settings.seed)
 
     def _open_loop(self) -> Loop:
-        if self._rule.lr == "auto":
-            raise ValueError('local_sgd needs a number or a schedule for lr, not "auto"')
         rule = self._rule._constants()
         return _AveragingLoop(self._objective, rule, self._partition, self._arrays, self._options)
 

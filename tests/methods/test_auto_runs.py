@@ -142,9 +142,10 @@ def test_an_optimum_that_float32_cannot_hold_warns(rng):
         gd.minimize(gd.Linear(X, (X - 2.0**22) @ [0.3, 0.7, 1.1]))
 
 
-def test_columns_too_large_to_square_are_refused():
+@pytest.mark.parametrize("size", [1e200, 1e-200])
+def test_columns_that_cannot_be_squared_are_refused(size):
     with pytest.raises(ValueError, match="column 1"):
-        gd.minimize(gd.Linear([[1.0, 1e200], [2.0, -1e200]], [0.0, 1.0]))
+        gd.minimize(gd.Linear([[1.0, size], [2.0, -3 * size]], [0.0, 1.0]))
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -8,7 +8,7 @@ from gdcore._methods.auto.passes import Passes
 from gdcore._objectives.curvature import from_table
 from gdcore._types import Array
 
-EPS = float(np.finfo(np.float64).eps)
+EPS, TINY = float(np.finfo(np.float64).eps), float(np.finfo(np.float64).tiny)
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,10 @@ class Problem:
         if not np.isfinite(self.square).all():
             column = np.isfinite(self.square).argmin()
             raise ValueError(f"the squares of column {column} of X overflow float64: rescale it")
+        if not (l2 or l1) and (lost := (self.square < TINY) & (self.mean != 0)).any():
+            raise ValueError(
+                f"the squares of column {lost.argmax()} of X underflow float64: rescale it"
+            )
         self.spread = self.square
         if facts.intercept:
             self._centre()
