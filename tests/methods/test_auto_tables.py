@@ -68,7 +68,7 @@ def test_raw_tables_against_scikit_learn(name, loss, data_folder):
     [
         *((name, "hinge", 0) for name in ("adult", "a9a", "w8a")),
         *((name, "absolute", 0) for name in ("california", "bike", "wine")),
-        *((name, gd.losses.Quantile(0.9), 0) for name in ("california", "bike", "wine")),
+        *((name, gd.losses.Quantile(0.8), 0) for name in ("california", "bike", "wine")),
         *((name, "logistic", 1e-3) for name in ("adult", "a9a", "w8a")),
         ("california", "squared", 1e3),
         ("bike", "poisson", 0.1),
