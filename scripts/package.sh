@@ -7,10 +7,14 @@ source "$(dirname "$0")/common.sh"
 step_manylinux() {
     from_conda manylinux-gcc gcc_impl_linux-64=14 sysroot_linux-64=2.28 patchelf
     local toolchain=$WORK/manylinux-gcc size
+    # Debian's Python adds the host's libraries to every link, so these must come first. It also
+    # keeps a header of its own among the host's.
+    local libraries=$toolchain/x86_64-conda-linux-gnu/sysroot/usr/lib64
     copy_sources package
     cd package
-    CC=$toolchain/bin/x86_64-conda-linux-gnu-gcc GDCORE_THREADS=openmp \
-        tool uv build --python "$PYTHON" . >build.log 2>&1 || fail "$(tail -n 40 build.log)"
+    CC="$toolchain/bin/x86_64-conda-linux-gnu-gcc -L$libraries -idirafter /usr/include" \
+        GDCORE_THREADS=openmp tool uv build --python "$PYTHON" . >build.log 2>&1 ||
+        fail "$(tail -n 40 build.log)"
     PATH=$toolchain/bin:$PATH AUDITWHEEL_LD_LIBRARY_PATH=$toolchain/lib \
         tool auditwheel repair --plat manylinux_2_28_x86_64 --only-plat --strip dist/*.whl
     tool twine check --strict wheelhouse/*.whl dist/*.tar.gz

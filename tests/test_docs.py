@@ -44,6 +44,8 @@ def test_a_pages_snippets_run_in_order(page, scratch):
 def test_links_lead_to_a_file_and_a_heading(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page)):
         target = page.parent / path if path else page
+        if path.startswith("../gdcore/"):  # the tests may run beside an installed package
+            target = Path(gd.__file__).parent / path.removeprefix("../gdcore/")
         assert target.exists(), path
         if anchor:
             headings = re.findall(r"^#+ (.*)", prose(target), re.MULTILINE)

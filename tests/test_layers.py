@@ -24,6 +24,8 @@ def name_of(path):
 @pytest.fixture(scope="module")
 def imports():
     """The modules of gdcore that each one imports."""
+    if not SOURCES:
+        pytest.skip("needs the source tree")
     graph = {name_of(path): set() for path in SOURCES}
     for path in SOURCES:
         for parent, names, whole in IMPORT.findall(path.read_text("utf-8")):
