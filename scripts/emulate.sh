@@ -25,12 +25,13 @@ step_arm_build() {
     from_conda python-aarch64 --platform linux-aarch64 python=3.14
     from_conda python-cross python=3.14
     local headers=("$ARM"/include/python3.*) settings=("$ARM"/lib/python3.*/_sysconfigdata__linux_*.py)
+    tool uv --version # installs the tools while the settings are still the host's
     # The host's Python builds with the target's headers and settings.
     mkdir -p arm-settings
     cp "${settings[0]}" arm-settings/_sysconfigdata_arm.py
     CC=aarch64-linux-gnu-gcc LDSHARED="aarch64-linux-gnu-gcc -shared" AR=aarch64-linux-gnu-ar \
         CFLAGS="-O2 -I${headers[0]}" GDCORE_THREADS=openmp _PYTHON_HOST_PLATFORM=linux-aarch64 \
-        PYTHONPATH=$WORK/arm-settings _PYTHON_SYSCONFIGDATA_NAME=_sysconfigdata_arm \
+        _PYTHON_SYSCONFIGDATA_PATH=$WORK/arm-settings _PYTHON_SYSCONFIGDATA_NAME=_sysconfigdata_arm \
         build_wheel arm "$WORK/python-cross/bin/python"
     local wheels=(arm/dist/*.whl)
     tool uv pip install -q --python "$WORK/python-cross/bin/python" --target arm/site --compile-bytecode \
@@ -41,7 +42,8 @@ step_arm_test() {
     need qemu-aarch64 qemu-user
     enter_tests
     # An emulated Python cannot start another, as the tests of whole programs do.
-    PYTHONPATH=$WORK/arm/site qemu-aarch64 -cpu cortex-a72 -L /usr/aarch64-linux-gnu "$ARM/bin/python" \
+    CC=aarch64-linux-gnu-gcc PYTHONPATH=$WORK/arm/site \
+        qemu-aarch64 -cpu cortex-a72 -L /usr/aarch64-linux-gnu "$ARM/bin/python" \
         -m pytest -q "${KERNEL_TESTS[@]}" --ignore tests/c/test_examples.py --ignore tests/c/test_library.py
 }
 

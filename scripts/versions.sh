@@ -10,7 +10,8 @@ step_oldest_build() {
     CC=gcc build_wheel oldest "$python"
     tool uv pip compile -q --python "$python" --resolution lowest-direct --no-deps --only-binary :all: \
         --extra sklearn --extra plot --extra dask oldest/pyproject.toml -o oldest/pins.txt
-    install_wheel oldest "$python" --constraints oldest/pins.txt
+    # Later releases of Dask's pyarrow need NumPy 2, but do not declare it.
+    install_wheel oldest "$python" --constraints oldest/pins.txt "pyarrow<20"
 }
 
 step_newest_build() {

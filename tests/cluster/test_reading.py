@@ -67,12 +67,12 @@ def test_y_may_be_cut_in_any_way(hold, rng):
 
 @pytest.mark.parametrize("sparse", [False, True])
 def test_x_may_be_cut_across_its_columns(sparse, rng):
-    from scipy.sparse import csr_array
+    from scipy.sparse import csr_matrix  # early releases of Dask cannot join sparse arrays
 
     X, y = sorted_rows("squared", rng)
     cut = da.from_array(X, (100, 2))
     assert_same_objective(
-        gd.Linear(cut.map_blocks(csr_array) if sparse else cut, y), gd.Linear(X, y)
+        gd.Linear(cut.map_blocks(csr_matrix) if sparse else cut, y), gd.Linear(X, y)
     )
 
 

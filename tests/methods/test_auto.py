@@ -112,6 +112,13 @@ def test_without_room_for_a_hessian(loss, penalty, rng, monkeypatch):
     assert "standardized" in Case(X, y, loss, **{penalty: 0.01}).check().message
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_stage_that_is_solved_to_rounding_leads_to_the_next(seed, monkeypatch):
+    monkeypatch.setattr(plan, "MOST_ENTRIES", 0)
+    X, y = table("hinge", np.random.default_rng(seed), rows=150)
+    Case(timestamps(X), y, "hinge", l2=0.01).check()
+
+
 def test_softmax_with_room_for_a_block_a_class(rng, monkeypatch):
     monkeypatch.setattr(plan, "MOST_ENTRIES", 3 * 7**2)
     X, y = table("softmax", rng)

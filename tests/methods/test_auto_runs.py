@@ -30,7 +30,7 @@ PATHS = {
     "rows' space": lambda rng: problem_of("poisson", 40, 600, rng, l2=0.1),
     "QR": ill_conditioned,
     "fullest columns": lambda rng: gd.Linear(
-        sparse.random_array((3000, 5000), density=0.004, rng=rng),
+        sparse.random(3000, 5000, 0.004, random_state=rng),
         rng.integers(0, 2, 3000),
         "logistic",
         l2=1e-4,
@@ -161,7 +161,7 @@ def test_x_is_never_copied(dtype, rng):
 
 
 def test_no_hessian_passes_the_cap(rng):
-    X = sparse.random_array((4000, 3000), density=0.002, rng=rng)
+    X = sparse.random(4000, 3000, 0.002, random_state=rng)
     assert X.shape[1] ** 2 > plan.MOST_ENTRIES
     result = gd.minimize(gd.Linear(X, rng.normal(size=4000), l2=1e-3))
     assert "fullest columns" in result.message

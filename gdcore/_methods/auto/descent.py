@@ -165,7 +165,8 @@ class Descent:
 
     def set_width(self, width: float) -> None:
         self.point = self.problem.evaluate(self.point.theta, width)
-        self.state.width, self.state.values, self._next = width, [], None
+        self.state.width, self.state.values, self.state.failures = width, [], 0
+        self._next = None
         # The first step with the old Hessian follows the tangent of the path of optima.
         if not self.sharp:
             self.refresh(self.state.kind)

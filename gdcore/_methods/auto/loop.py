@@ -60,6 +60,8 @@ def _review(
     left, estimate = gap.gap_bound(descent), gap.gap_estimate(descent)
     if estimate <= goal < left and gap.is_current(descent, estimate, goal):
         left = estimate
+    if stuck := state.failures >= MOST_FAILURES:  # then the step's own promise is all there is
+        left = min(left, state.gain)
 
     if (left <= goal or len(state.values) % SLOW == 0) and gap.needs_qr(descent, goal):
         return partial(descent.refresh, "qr")
@@ -68,9 +70,7 @@ def _review(
         return partial(descent.set_width, next_width(descent.facts, point, target))
     if left <= goal and (tol is not None or not gap.worth_polishing(descent, estimate, target)):
         return _conclude(descent, baseline)
-    if state.failures >= MOST_FAILURES:
-        if state.gain + point.slack <= target:
-            return _conclude(descent, baseline)
+    if stuck:
         return Verdict(
             False,
             f"{_name(descent)} could make no more progress, short of the tolerance: rounding "
