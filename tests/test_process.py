@@ -112,9 +112,11 @@ def test_an_interrupt_in_an_epoch_carries_the_last_whole_step(tmp_path, rng):
 
 
 @needs_posix
-def test_a_forked_child_can_fit_after_its_parent():
-    program = """
-        import os, signal, warnings, numpy as np, gdcore as gd
+@pytest.mark.parametrize("first", ["numpy", "sklearn"])
+def test_a_forked_child_can_fit_after_its_parent(first, monkeypatch):
+    monkeypatch.delenv("KMP_INIT_AT_FORK", raising=False)  # scikit-learn sets it
+    program = f"""
+        import {first}, os, signal, warnings, numpy as np, gdcore as gd
         warnings.simplefilter("ignore", DeprecationWarning)
         X = np.random.default_rng(0).normal(size=(20_000, 50))
         def fit():
