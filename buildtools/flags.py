@@ -16,6 +16,8 @@ _GNU_KERNELS = [
     "-Wno-unused-function",
     "-Werror=uninitialized",
 ]
+_AVX2 = ["-mavx2", "-mfma"]
+_AVX512 = [*_AVX2, *(f"-mavx512{x}" for x in ("f", "dq", "bw", "vl")), "-mprefer-vector-width=512"]
 
 # The kernels index raw pointers, so these are their bounds checks: ASan's of allocated memory, and
 # UBSan's of fixed arrays. The bindings keep Cython's own checks in every build.
@@ -45,7 +47,7 @@ def _msvc() -> Flags:
     # release of the compiler. Since Visual Studio 2022, /fp:precise fuses nothing.
     return Flags(
         kernels=["/O2", "/std:c11", "/fp:precise", "/Zc:inline", "/GL-"],
-        instruction_sets={"baseline": [], "avx2": ["/arch:AVX2"]},
+        instruction_sets={"baseline": [], "avx2": ["/arch:AVX2"], "avx512": ["/arch:AVX512"]},
         threads={"openmp": ["/openmp"], "none": []},
     )
 
@@ -53,7 +55,7 @@ def _msvc() -> Flags:
 def _gnu(platform: str) -> Flags:
     flags = Flags(
         kernels=[*_GNU_KERNELS],
-        instruction_sets={"baseline": [], "avx2": ["-mavx2", "-mfma"]},
+        instruction_sets={"baseline": [], "avx2": _AVX2, "avx512": _AVX512},
         threads={"openmp": ["-fopenmp"], "posix": ["-pthread"], "none": []},
         binding=["-O2", "-g0"],
         link=["-lm"],

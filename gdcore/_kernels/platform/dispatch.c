@@ -8,7 +8,7 @@ filler gdk_fill_baseline_32, gdk_fill_baseline_64;
 
 #if defined(__x86_64__) || defined(_M_X64)
 #define GDK_X86
-filler gdk_fill_avx2_32, gdk_fill_avx2_64;
+filler gdk_fill_avx2_32, gdk_fill_avx2_64, gdk_fill_avx512_32, gdk_fill_avx512_64;
 
 #ifdef _MSC_VER
 #include <intrin.h>
@@ -30,14 +30,16 @@ static int has_all(unsigned found, unsigned wanted) { return (found & wanted) ==
 
 static int highest_level(void) {
     const unsigned fma_osxsave_avx = 1u << 12 | 1u << 27 | 1u << 28, avx2 = 1u << 5;
-    const unsigned ymm = 0x06;
+    const unsigned avx512_f_dq_bw_vl = 1u << 16 | 1u << 17 | 1u << 30 | 1u << 31;
+    const unsigned ymm = 0x06, zmm = 0xe6;
     unsigned leaves[4], basic[4], extended[4];
     identify(0, leaves);
     if (leaves[0] < 7) return 0;
     identify(1, basic);
     identify(7, extended);
     if (!has_all(basic[2], fma_osxsave_avx)) return 0;
-    return has_all(saved_registers(), ymm) && has_all(extended[1], avx2);
+    if (!has_all(saved_registers(), ymm) || !has_all(extended[1], avx2)) return 0;
+    return has_all(saved_registers(), zmm) && has_all(extended[1], avx512_f_dq_bw_vl) ? 2 : 1;
 }
 #else
 static int highest_level(void) { return 0; }
@@ -50,6 +52,7 @@ static const struct {
     {"baseline", gdk_fill_baseline_32, gdk_fill_baseline_64},
 #ifdef GDK_X86
     {"avx2", gdk_fill_avx2_32, gdk_fill_avx2_64},
+    {"avx512", gdk_fill_avx512_32, gdk_fill_avx512_64},
 #endif
 };
 

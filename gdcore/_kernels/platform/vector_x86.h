@@ -1,20 +1,37 @@
-/* The operations of vector.h for SSE2 and AVX2. */
+/* The operations of vector.h for SSE2, AVX2 and AVX-512. */
 #include <immintrin.h>
 
 #define GDK_128(name) GDK_BY_TYPE(_mm_##name##_ps, _mm_##name##_pd)
 #define GDK_256(name) GDK_BY_TYPE(_mm256_##name##_ps, _mm256_##name##_pd)
+#define GDK_512(name) GDK_BY_TYPE(_mm512_##name##_ps, _mm512_##name##_pd)
 typedef GDK_BY_TYPE(__m128, __m128d) gdk_narrow;
 
 #ifdef __AVX2__
-typedef GDK_BY_TYPE(__m256, __m256d) gdk_vector;
-#define GDK_WIDEST GDK_256
-#define gdk_multiply_add GDK_256(fmadd)
-#define gdk_load_part(p, count) GDK_256(maskload)(p, gdk_mask(count))
-#define gdk_store_part(p, v, count) GDK_256(maskstore)(p, gdk_mask(count), v)
-static inline gdk_narrow gdk_fold(gdk_vector v) {
+static inline gdk_narrow gdk_fold_256(GDK_BY_TYPE(__m256, __m256d) v) {
     return GDK_128(add)(GDK_BY_TYPE(_mm256_castps256_ps128, _mm256_castpd256_pd128)(v),
                         GDK_256(extractf128)(v, 1));
 }
+#endif
+
+#if defined(__AVX512F__)
+typedef GDK_BY_TYPE(__m512, __m512d) gdk_vector;
+#define GDK_WIDEST GDK_512
+#define GDK_REGISTERS 32
+#define gdk_multiply_add GDK_512(fmadd)
+#define gdk_load_part(p, count) GDK_512(maskz_loadu)((1u << (count)) - 1, p)
+#define gdk_store_part(p, v, count) GDK_512(mask_storeu)(p, (1u << (count)) - 1, v)
+static inline gdk_narrow gdk_fold(gdk_vector v) {
+    return gdk_fold_256(GDK_256(add)(GDK_BY_TYPE(_mm512_castps512_ps256, _mm512_castpd512_pd256)(v),
+                                     GDK_BY_TYPE(_mm512_extractf32x8_ps, _mm512_extractf64x4_pd)(v, 1)));
+}
+#elif defined(__AVX2__)
+typedef GDK_BY_TYPE(__m256, __m256d) gdk_vector;
+#define GDK_WIDEST GDK_256
+#define GDK_REGISTERS 16
+#define gdk_multiply_add GDK_256(fmadd)
+#define gdk_load_part(p, count) GDK_256(maskload)(p, gdk_mask(count))
+#define gdk_store_part(p, v, count) GDK_256(maskstore)(p, gdk_mask(count), v)
+#define gdk_fold gdk_fold_256
 static inline __m256i gdk_mask(int count) {
     return _mm256_cmpgt_epi32(_mm256_set1_epi32(count * (GDK_BITS / 32)),
                               _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
@@ -22,11 +39,11 @@ static inline __m256i gdk_mask(int count) {
 #else
 typedef gdk_narrow gdk_vector;
 #define GDK_WIDEST GDK_128
+#define GDK_REGISTERS 16
 #define gdk_multiply_add(a, b, c) GDK_128(add)(GDK_128(mul)(a, b), c)
 #define gdk_fold(v) (v)
 #endif
 
-#define GDK_REGISTERS 16
 #define gdk_splat GDK_WIDEST(set1)
 #define gdk_load GDK_WIDEST(loadu)
 #define gdk_store GDK_WIDEST(storeu)
