@@ -21,6 +21,15 @@ cdef struct Product:
     const real** upcoming
 
 
+cdef inline int64_t whole_vectors(int64_t size) noexcept nogil:
+    return (size + LANES - 1) // LANES * LANES
+
+
+cdef inline void prefetch_end(const real* row, int64_t width) noexcept nogil:
+    """The end of the row's last vector: a load waits even for the lanes that it leaves out."""
+    prefetch(<const void*>(<uintptr_t>row + whole_vectors(width) * sizeof(real) - 1))
+
+
 cdef inline vector load_some(const real* source, int lanes) noexcept nogil:
     return load(source) if lanes == LANES else load_part(source, lanes)
 
@@ -64,7 +73,7 @@ cdef inline void dot_block(
             column += LANES
         for i in range((count + 1) // 2):
             prefetch(upcoming[i] + min(column, width - 1))
-            prefetch(upcoming[i] + width - 1)
+            prefetch_end(upcoming[i], width)
     while column + LANES <= width:
         dot_columns(sums, rows, count, matrix, pitch, outputs, column, LANES)
         column += LANES
@@ -121,7 +130,7 @@ cdef inline void combine_block(
             for v in range(vectors):
                 prefetch(p.upcoming[i] + column + v * LANES)
             if column + vectors * LANES >= p.width:
-                prefetch(p.upcoming[i] + p.width - 1)
+                prefetch_end(p.upcoming[i], p.width)
         for v in range(vectors):
             values[v] = load_some(p.rows[i] + column + v * LANES, lanes)
         for k in range(outputs):

@@ -59,10 +59,6 @@ cdef inline int64_t odd_pitch(int64_t size) noexcept nogil:
     return (whole_lines(size * sizeof(real)) | CACHE_LINE) // sizeof(real)
 
 
-cdef inline int64_t whole_vectors(int64_t size) noexcept nogil:
-    return (size + LANES - 1) // LANES * LANES
-
-
 cdef inline int64_t in_fours(int64_t size) noexcept nogil:
     return (size + 3) // 4 * 4
 
