@@ -7,7 +7,8 @@ cdef enum:
 cdef struct Tile:
     int64_t count
     int64_t rows[TILE]
-    bint shuffled
+    bint consecutive
+    bint prefetches  # the upcoming rows, if they are sparse
     int64_t upcoming[TILE]  # rows to prefetch
 
 
@@ -17,7 +18,7 @@ cdef inline void cut_tile(
     """Takes `count` rows from position `first`, and those `distance` further on as upcoming."""
     cdef int64_t i, ahead = min(first + distance, batch.known - count)
     tile.count = count
-    tile.shuffled = batch.rows != NULL
+    tile.consecutive, tile.prefetches = batch.rows == NULL, batch.rows != NULL
     if batch.rows and count == 1:  # the loop below may become a block copy, slow to start
         tile.rows[0], tile.upcoming[0] = batch.rows[first], batch.rows[ahead]
     elif batch.rows:

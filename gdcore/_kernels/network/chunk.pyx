@@ -148,4 +148,4 @@ cdef void cut_chunk(Chunk* chunk, const Batch* batch, int64_t start, int64_t cou
         cut_tile(
             &chunk.tiles[t], batch, start + t * TILE, min(<int64_t>TILE, count - t * TILE), count
         )
-        chunk.tiles[t].shuffled = False  # or each unit would prefetch the same sparse rows
+        chunk.tiles[t].prefetches = False  # or each unit would prefetch the same sparse rows
