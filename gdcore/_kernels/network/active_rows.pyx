@@ -4,6 +4,7 @@
 # first-level cache while all the units go over them.
 
 cdef enum:
+    SKIPPING_PAYS = <int>REGISTERS == 16  # with more, the dense product's larger blocks are faster
     ACTIVE_VECTORS = 12
     LEAST_ACTIVE_VECTORS = 8  # fewer would wait on their own sums
     ACTIVE_ROWS = 64

@@ -106,7 +106,8 @@ cdef void spread_rows(const Chunk* chunk, const Units* units) noexcept nogil:
         units.deltas, chunk.pitch, NULL,
     )
     if (
-        chunk.network.activation == RELU
+        SKIPPING_PAYS
+        and chunk.network.activation == RELU
         and not is_top(chunk, layer)
         and layer.inputs >= LEAST_ACTIVE_VECTORS * LANES
     ):
