@@ -190,3 +190,19 @@ def test_a_fit_does_not_copy_x(sparse, dtype, rng):
 def test_value_and_grad_refuses(x, rows, message):
     with pytest.raises(ValueError, match=message):
         gd.Linear([[1.0], [2.0]], [1, 2]).value_and_grad(x, rows)
+
+
+@pytest.mark.parametrize("index", [np.int32, np.int64])
+@pytest.mark.parametrize("loss", ["logistic", "softmax"])
+def test_sparse_rows_of_every_length(loss, index, isa, rng):
+    """Tiles of short rows have kernels of their own, up to 32 entries a row on average."""
+    lengths = np.r_[[32] * 32, [33] * 32, [0] * 32, 1024, [0] * 31, 0:70, [1] * 31, 17]
+    kept = rng.permuted(np.arange(1024) < lengths[:, None], axis=1)
+    dense = rng.normal(size=kept.shape) * kept
+    X = scipy.sparse.csr_array(dense)
+    X.indices, X.indptr = X.indices.astype(index), X.indptr.astype(index)
+    y = reference.targets(loss, len(dense), rng)
+    plain, sparse = gd.Linear(dense, y, loss), gd.Linear(X, y, loss)
+    x = rng.normal(size=gd.minimize(plain, optimizer=gd.SGD(0.1), epochs=0).x.size)
+    for found, wanted in zip(sparse.value_and_grad(x), plain.value_and_grad(x), strict=True):
+        assert_allclose(found, wanted, rtol=1e-12, atol=1e-14)
