@@ -17,7 +17,13 @@ step_x86() {
         contains "$(qemu-x86_64 -cpu "$cpu" "$WORK/train" 2>/dev/null)" "on $wanted"$'\nminimum: 1.00'
         echo "$cpu runs $wanted"
     done
-    contains "$(qemu-x86_64 -cpu Nehalem "$python" -m gdcore)" "baseline (available: baseline)"
+    # A Python or a NumPy that needs a newer CPU can tell nothing about gdcore.
+    if qemu-x86_64 -cpu Nehalem "$python" -c 'import numpy'; then
+        contains "$(qemu-x86_64 -cpu Nehalem "$python" -X faulthandler -m gdcore)" \
+            "baseline (available: baseline)"
+    else
+        echo "only the C library was tried: this Python or its NumPy does not run without AVX" >&2
+    fi
 }
 
 step_arm_build() {
