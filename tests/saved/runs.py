@@ -1,7 +1,4 @@
-"""Runs that between them hold every kind of state. Their files are kept for each format version.
-
-After raising the version, write its files with ``python -m tests.saved.runs``.
-"""
+"""Runs that between them hold every kind of state. Their files are kept for each version."""
 
 from pathlib import Path
 
@@ -9,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 import gdcore as gd
-from gdcore import _storage, losses, schedules
+from gdcore import losses, schedules
 from tests.functions import rosenbrock
 
 FOLDER = Path(__file__).parent
@@ -74,9 +71,3 @@ RUNS = {
     "auto-bounded": (rosenbrock, {"bounds": (-2, 0.5), **START}),
     "newton": (rosenbrock, {"optimizer": gd.Newton(), **START}),
 }
-
-if __name__ == "__main__":
-    folder = FOLDER / f"version-{_storage.VERSION}"
-    folder.mkdir()  # a released version's files are never written again
-    for name, (objective, options) in RUNS.items():
-        gd.minimize(objective, epochs=SAVED_AT, **options).save(folder / f"{name}.npz")

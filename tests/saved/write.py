@@ -1,0 +1,89 @@
+"""Writes the fixtures of the current format version: ``python -m tests.saved.write``.
+
+Run it with the build that is to be released. A released version's files are never written again.
+"""
+
+import json
+import pickle
+import warnings
+
+import numpy as np
+import pandas as pd
+
+import gdcore as gd
+from gdcore._storage import VERSION
+from tests.c import library as c
+from tests.saved import interface, objects
+from tests.saved.runs import FOLDER, SAVED_AT
+
+
+class PortablePickler(pickle.Pickler):
+    """Keeps the private modules of NumPy and pandas, which move between releases, out of a file."""
+
+    def reducer_override(self, value):
+        if type(value) is np.ndarray:
+            return np.ndarray, ((0,), "b"), value.__reduce__()[2]
+        if isinstance(value, np.generic):
+            return type(value), (value.item(),)
+        if isinstance(value, pd.DataFrame):
+            return pd.DataFrame, ({name: column.values for name, column in value.items()},)
+        if isinstance(value, pd.Categorical):
+            return pd.Categorical, (value.tolist(),)
+        return NotImplemented
+
+
+def answers(stored):
+    """What this build says of the objects, for later builds to say again."""
+    found = {}
+    for name, objective in stored["objectives"].items():
+        found[f"objectives/{name}"] = objects.probe(name, objective)
+    for name, model in stored["models"].items():
+        found[f"models/{name}"] = objects.model_scores(name, model)
+    for name, estimator in stored["estimators"].items():
+        found[f"estimators/{name}"] = objects.scores(name, estimator)
+        found[f"next-chunk/{name}"] = objects.scores(name, objects.learn_chunk(name, estimator))
+    for name, optimizer in stored["optimizers"].items():
+        rest = objects.GRADIENTS[SAVED_AT:]
+        found[f"optimizers/{name}"] = objects.take_steps(name, optimizer, rest)
+    return found
+
+
+def c_states():
+    """For each rule, the state's bytes and the parameters, and those some steps later."""
+    found = {}
+    for name in objects.RULES:
+        for dtype in ("float32", "float64"):
+            x, gradients = objects.START.astype(dtype), objects.GRADIENTS.astype(dtype)
+            handle = c.optimizer(name, x, lr=0.1)
+            for step, gradient in enumerate(gradients):
+                if step == SAVED_AT:
+                    saved = {"state": c.saved(handle).hex(), "x": x.tolist()}
+                c.call("optimizer_step", handle, x, gradient)
+            found[f"{name}-{dtype}"] = saved | {"end": x.tolist()}
+    return found
+
+
+def write_json(path, content):
+    lines = (f"{json.dumps(key)}: {json.dumps(value)}" for key, value in content.items())
+    path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+def main():
+    warnings.simplefilter("ignore", gd.ConvergenceWarning)  # the runs are cut short on purpose
+    folder, stored = FOLDER / f"version-{VERSION}", objects.everything()
+    (folder / "pickles").mkdir(parents=True)
+    for name, result in stored["results"].items():
+        if not (folder / f"{name}.npz").exists():
+            result.save(folder / f"{name}.npz")
+    for kind, content in stored.items():
+        with (folder / "pickles" / f"{kind}.pickle").open("wb") as file:
+            PortablePickler(file, protocol=4).dump(content)
+    np.savez_compressed(folder / "pickles" / "answers.npz", **answers(stored))
+    write_json(folder / "c-states.json", c_states())
+    described = interface.describe()
+    write_json(folder / "python-interface.json", described.pop("python"))
+    write_json(folder / "c-interface.json", described)
+
+
+if __name__ == "__main__":
+    main()
