@@ -39,6 +39,10 @@ cdef struct Tensor:  # one array of an optimizer
     Span span      # a null gradient skips the array
     Selection selection  # with an index, the gradient holds these rows alone, each once
 
+cdef struct Clipping:  # the factor on the gradient
+    double scale
+    double root  # its square root, which is in range even where the factor underflows
+
 cdef struct Step:
     Tensor* tensors
     int64_t count
@@ -242,7 +246,9 @@ cdef struct Kernels:
 
     bint (*find_rule)(const char* name, Rule* rule) noexcept nogil
     Status (*step)(const Step* step) noexcept nogil
-    void (*update)(const Tensor* tensor, double scale, int64_t first, int64_t last) noexcept nogil
+    void (*update)(
+        const Tensor* tensor, Clipping clipping, int64_t first, int64_t last
+    ) noexcept nogil
     double (*square_sum)(const void* values, int64_t size, double scale) noexcept nogil
     int64_t (*merge_rows)(
         const Selection* given, const void* values, int64_t* index, void* sums, int64_t* scratch

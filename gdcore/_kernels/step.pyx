@@ -4,11 +4,13 @@ cdef enum:
     LEAST_THREAD_SHARE = 4096  # parameters; measured by `python -m benchmarks scaling`
     NORM_SHARES = 64
     ROWS_AHEAD = 8
+    SCALED_AT_ONCE = 256
 
 cdef struct Sweep:  # a pass over the gradients laid end to end, cut into equal shares
     const Step* step
     int64_t size, shares
-    double scale
+    double unit  # multiplies the gradient while its norm is measured
+    Clipping clipping
     bint measuring
     double sums[NORM_SHARES]
 
@@ -32,8 +34,25 @@ cdef inline Span selected_row(const Tensor* tensor, int64_t number) noexcept nog
     return span
 
 
+cdef void apply_clipped(const Coefficients* c, Clipping clipping, const Span* span) noexcept nogil:
+    """A factor too small for the element type is applied beforehand, in double, in two halves."""
+    cdef real scaled[SCALED_AT_ONCE]
+    cdef int64_t i, first = 0
+    cdef Span part
+    if clipping.scale >= TINY:
+        apply_rule(c, span)
+        return
+    while first < span.size:
+        part = part_of(span, first, min(<int64_t>SCALED_AT_ONCE, span.size - first))
+        for i in range(part.size):
+            scaled[i] = <real>((<const real*>part.gradient)[i] * clipping.root * clipping.root)
+        part.gradient = &scaled[0]
+        apply_rule(c, &part)
+        first += part.size
+
+
 cdef void update_rows(
-    const Coefficients* c, const Tensor* tensor, int64_t first, int64_t last
+    const Coefficients* c, Clipping clipping, const Tensor* tensor, int64_t first, int64_t last
 ) noexcept nogil:
     cdef int64_t number, size = min(tensor.selection.inner * <int64_t>sizeof(real), 1024)
     cdef Span span
@@ -47,11 +66,11 @@ cdef void update_rows(
                 prefetch_all(span.second, size)
         if number - ROWS_AHEAD >= first:
             span = selected_row(tensor, number - ROWS_AHEAD)
-            apply_rule(c, &span)
+            apply_clipped(c, clipping, &span)
 
 
 cdef void update_tensor(
-    const Tensor* tensor, double scale, int64_t first, int64_t last
+    const Tensor* tensor, Clipping clipping, int64_t first, int64_t last
 ) noexcept nogil:
     """Takes the next step for elements first to last of the gradient."""
     cdef int64_t inner = tensor.selection.inner
@@ -59,12 +78,13 @@ cdef void update_tensor(
     cdef Span span
     set_coefficients(&c, tensor.rule, tensor.steps + 1)
     add_weight_decay(&c, tensor.rule)
-    c.scale = <real>scale
+    if clipping.scale >= TINY:
+        c.scale = <real>clipping.scale
     if tensor.selection.index:  # a row belongs to the share that holds its first element
-        update_rows(&c, tensor, (first + inner - 1) // inner, (last + inner - 1) // inner)
+        update_rows(&c, clipping, tensor, (first + inner - 1) // inner, (last + inner - 1) // inner)
     else:
         span = part_of(&tensor.span, first, last - first)
-        apply_rule(&c, &span)
+        apply_clipped(&c, clipping, &span)
 
 
 cdef inline int64_t share_start(int64_t size, int64_t share, int64_t shares) noexcept nogil:
@@ -87,20 +107,20 @@ cdef void sweep_share(void* context, int64_t share) noexcept nogil:
             sweep.sums[share] += tensor.kernels.square_sum(
                 <const char*>tensor.span.gradient + low * tensor.kernels.itemsize,
                 high - low,
-                sweep.scale,
+                sweep.unit,
             )
         elif low < high:
-            tensor.kernels.update(tensor, sweep.scale, low, high)
+            tensor.kernels.update(tensor, sweep.clipping, low, high)
         first -= size
         last -= size
         tensor += 1
 
 
-cdef double gradient_norm(Sweep* sweep, double scale, int threads) noexcept nogil:
+cdef double gradient_norm(Sweep* sweep, double unit, int threads) noexcept nogil:
     cdef double total = 0
     cdef int64_t share
     sweep.measuring = True
-    sweep.scale = scale
+    sweep.unit = unit
     sweep.shares = min(<int64_t>NORM_SHARES, sweep.size // LEAST_THREAD_SHARE + 1)
     memset(sweep.sums, 0, sweep.shares * sizeof(double))
     parallel(sweep_share, sweep, sweep.shares, threads)
@@ -111,11 +131,12 @@ cdef double gradient_norm(Sweep* sweep, double scale, int threads) noexcept nogi
 
 cdef Status step_tensors(const Step* step) noexcept nogil:
     cdef Sweep sweep
-    cdef double norm, unit = 1, scale = 1
+    cdef double norm, unit = 1
     cdef int64_t i
     cdef int threads = 1
     sweep.step = step
     sweep.size = 0
+    sweep.clipping = Clipping(1, 1)
     for i in range(step.count):
         sweep.size += gradient_size(&step.tensors[i])
     if sweep.size >= 2 * LEAST_THREAD_SHARE:
@@ -123,16 +144,17 @@ cdef Status step_tensors(const Step* step) noexcept nogil:
 
     if step.check_finite or step.clip_norm:
         norm = gradient_norm(&sweep, unit, threads)
-        if norm == INFINITY:  # perhaps only the squares overflowed
-            unit = 1e-170
+        # The squares may have overflowed or underflowed where the norm itself does not.
+        if norm == INFINITY or (norm < 1e-140 and 0 < step.clip_norm < 1e-140):
+            unit = 1e-170 if norm == INFINITY else 1e170
             norm = gradient_norm(&sweep, unit, threads)
         if step.check_finite and not isfinite(norm):
             return NOT_FINITE
         if step.clip_norm and norm > step.clip_norm * unit:
-            scale = step.clip_norm * unit / norm
+            sweep.clipping.scale = step.clip_norm * unit / norm
+            sweep.clipping.root = sqrt(step.clip_norm) * sqrt(unit) / sqrt(norm)
 
     sweep.measuring = False
-    sweep.scale = scale
     sweep.shares = max(1, min(<int64_t>threads, sweep.size // LEAST_THREAD_SHARE))
     parallel(sweep_share, &sweep, sweep.shares, threads)
     for i in range(step.count):

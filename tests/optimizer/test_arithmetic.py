@@ -192,6 +192,34 @@ def test_clipping_takes_the_norm_over_all_arrays(scale, size, rng):
     assert_array_equal(grads[0], kept)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "size", "clip_norm"),
+    [
+        (np.float32, 1e38, 1),
+        (np.float32, 1e30, 1e-20),
+        (np.float64, 1e308, 1),
+        (np.float64, 1e200, 1e-200),
+        (np.float64, 1e-200, 1e-250),
+    ],
+)
+@pytest.mark.parametrize("rows", [False, True])
+def test_clipping_holds_over_the_whole_range_of_a_type(dtype, size, clip_norm, rows, rng):
+    direction = rng.uniform(-1, 1, (30, 701))
+    x, gradient = np.zeros(direction.shape, dtype), (size * direction).astype(dtype)
+    optimizer = gd.Optimizer(x, gd.Momentum(1.0), clip_norm=clip_norm)
+    optimizer.step(gd.Rows(np.arange(30), gradient) if rows else gradient)
+    assert_allclose(x, -clip_norm * direction / np.linalg.norm(direction), rtol=1e-6)
+    assert_array_equal(optimizer.state_dict()["state"]["velocity"], -x)
+
+
+@pytest.mark.parametrize("gradient", [[1e39], gd.Rows([0], [1e39])])
+def test_a_gradient_to_clip_that_the_parameters_type_cannot_hold_is_refused(gradient):
+    x = np.zeros(1, np.float32)
+    with pytest.raises(ValueError, match="in the parameters' precision"):
+        gd.Optimizer(x, gd.SGD(1.0), clip_norm=1).step(gradient)
+    assert x[0] == 0
+
+
 @pytest.mark.parametrize("name", RULES)
 def test_threads_do_not_change_the_bits(name, rng):
     sizes = [300_001, 7, 70_000]
