@@ -35,6 +35,8 @@ def test_a_pages_snippets_run_in_order(page, scratch):
     for snippet in SNIPPET.finditer(text):
         if "import numba" in snippet[1]:  # it lags new Pythons, so the test extra lacks it
             pytest.importorskip("numba")
+        if "import torch" in snippet[1]:
+            pytest.importorskip("torch")
         lines_before = "\n" * text.count("\n", 0, snippet.start(1))
         exec(compile(lines_before + snippet[1], page, "exec"), names)
     assert names["gd"] is gd

@@ -2,18 +2,18 @@
 
 import dataclasses
 import threading
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, cast
 
 import numpy as np
 
 from gdcore import _checks, _limits, _threads
-from gdcore._binding.stepper import Stepper
-from gdcore._data.arrays import as_array
+from gdcore._binding.stepper import SelectedRows, Stepper
+from gdcore._optimizer.owners import is_tensor, mark_written, view_of
 from gdcore._optimizer.parameter import Parameter, Rows, refuse_overlap
-from gdcore._optimizer.structure import Structure
+from gdcore._optimizer.structure import LikeParams, Structure
 from gdcore._rules import Adam, FirstOrderRule
-from gdcore._types import Array
+from gdcore._types import Array, Rate
 
 _STATE_VERSION = 1
 
@@ -25,7 +25,8 @@ class Optimizer:
     ----------
     params : array, or list or dict of arrays
         float32, float64 or their complex types, in any shape and layout. Anything that exposes
-        writable CPU memory will do, a torch ``Parameter`` included.
+        writable CPU memory will do, a torch ``Parameter`` included. A tensor is followed if its
+        memory, layout or precision changes.
     rule : rule, or list or dict of rules like `params`
         Any rule but `Newton`.
     clip_norm : float, optional
@@ -47,8 +48,8 @@ class Optimizer:
 
     def __init__(
         self,
-        params: Any,
-        rule: Any,
+        params: object,
+        rule: object,
         *,
         clip_norm: float | None = None,
         check_finite: bool = False,
@@ -73,7 +74,6 @@ class Optimizer:
         # Arrays that share a rule share its number, so that its schedule is called once a step.
         numbers = {key: i for i, key in enumerate(dict.fromkeys(map(id, rules)))}
         self._numbers = [numbers[id(each)] for each in rules]
-        self._plain = all(parameter.plain for parameter in self._parameters)
         self._lock = threading.RLock()
         self._steps = 0
         self._lr_assigned = False
@@ -89,6 +89,8 @@ class Optimizer:
         )
         self._native.counts = counts
         self._distinct = distinct
+        self._plain = all(parameter.plain for parameter in self._parameters)
+        self._foreign = any(parameter.foreign for parameter in self._parameters)
         self._scheduled = [(i, rule) for i, rule in enumerate(distinct) if rule._scheduled]
 
     @property
@@ -101,7 +103,7 @@ class Optimizer:
         return self._steps
 
     @property
-    def lr(self) -> Any:
+    def lr(self) -> LikeParams[float]:
         """The rate of the next step: one number, or one for each array if they differ.
 
         Assign a number or a schedule, or a list or dict of them like `params`.
@@ -112,12 +114,12 @@ class Optimizer:
         return self._structure.rebuild([rates[number] for number in self._numbers])
 
     @lr.setter
-    def lr(self, lr: Any) -> None:
+    def lr(self, lr: object) -> None:
         with self._lock:
             rates = self._structure.spread("lr", lr)
             keys = [(number, id(rate)) for number, rate in zip(self._numbers, rates, strict=True)]
             distinct = {
-                key: _checked(dataclasses.replace(self._distinct[key[0]], lr=rate))
+                key: _checked(dataclasses.replace(self._distinct[key[0]], lr=cast(Rate, rate)))
                 for key, rate in dict(zip(keys, rates, strict=True)).items()
             }
             numbers = {key: i for i, key in enumerate(distinct)}
@@ -125,7 +127,7 @@ class Optimizer:
             self._install(list(distinct.values()), self._native.counts)
             self._lr_assigned = True
 
-    def step(self, grads: Any) -> None:
+    def step(self, grads: object) -> None:
         """Update the parameters. A refused step changes nothing.
 
         Parameters
@@ -138,20 +140,45 @@ class Optimizer:
         with self._lock:
             for number, rule in self._scheduled:
                 self._native.set_rates(number, *self._rates(rule))
+            if self._foreign:
+                self._follow_parameters()
+                gradients = [
+                    view_of(self._structure.label("grads", i), each) if is_tensor(each) else each
+                    for i, each in enumerate(gradients)
+                ]
             try:
                 if not (self._plain and self._native.step(gradients)):
                     self._convert_and_step(gradients)
             except FloatingPointError:
                 raise ValueError(f"{self._blame(gradients)} holds a NaN or an infinity") from None
             self._steps += 1
+            if self._foreign:
+                for parameter, gradient in zip(self._parameters, gradients, strict=True):
+                    if gradient is not None:
+                        mark_written(parameter.given)
+
+    def _follow_parameters(self) -> None:
+        """Finds the arrays that their owners have moved, and lays their state out anew."""
+        if not any(parameter.moved() for parameter in self._parameters):
+            return
+        parameters = [each.followed() if each.moved() else each for each in self._parameters]
+        refuse_overlap(parameters)
+        slots = [
+            new.take_over(old, state)
+            for new, old, state in zip(parameters, self._parameters, self._slots, strict=True)
+        ]
+        self._parameters, self._slots = parameters, slots
+        self._install(self._distinct, self._native.counts)
 
     def _rates(self, rule: FirstOrderRule) -> tuple[float, float, float]:
         momentum = rule._value("momentum", self._steps)
         following = rule._value("momentum", self._steps + 1) if rule._looks_ahead else momentum
         return rule._value("lr", self._steps), momentum, following
 
-    def _convert_and_step(self, gradients: list[Any]) -> None:
-        converted = [self._convert(i, gradient) for i, gradient in enumerate(gradients)]
+    def _convert_and_step(self, gradients: list[object]) -> None:
+        # Clipping would turn a value too large for the parameters' type into NaN, so it is refused.
+        with np.errstate(over="raise" if self._options["clip_norm"] else "ignore"):
+            converted = [self._convert(i, gradient) for i, gradient in enumerate(gradients)]
         copied = [
             (parameter, gradient)
             for parameter, gradient in zip(self._parameters, gradients, strict=True)
@@ -163,28 +190,29 @@ class Optimizer:
         for parameter, gradient in copied:
             parameter.copy_out(gradient)
 
-    def _convert(self, i: int, given: Any) -> Any:
+    def _convert(self, i: int, given: object) -> Array | SelectedRows | None:
         parameter, name = self._parameters[i], self._structure.label("grads", i)
         if given is None:
             return None
         if isinstance(given, Rows):
             rows = parameter.rows(name, given)
             if not self._native.usable(i, rows):  # the values lie in a parameter
-                rows = parameter.rows(name, Rows(given.index, as_array(name, given.values).copy()))
+                rows = parameter.rows(name, Rows(given.index, view_of(name, given.values).copy()))
             return rows
         gradient = parameter.gradient(name, given)
         return gradient if self._native.usable(i, gradient) else parameter.detach(gradient)
 
-    def _blame(self, gradients: list[Any]) -> str:
+    def _blame(self, gradients: list[object]) -> str:
         for i, given in enumerate(gradients):
             values = given.values if isinstance(given, Rows) else given
-            if values is not None and not np.isfinite(as_array("grads", values)).all():
+            if values is not None and not np.isfinite(view_of("grads", values)).all():
                 return self._structure.label("grads", i)
         return "grads, in the parameters' precision,"
 
-    def iterate(self) -> Any:
+    def iterate(self) -> LikeParams[Array]:
         """Copies of the parameters; for `Nesterov` with ``lr_in_velocity``, ``θ + γₜ₊₁ v``."""
         with self._lock:
+            self._follow_parameters()
             points = []
             for parameter, rule, slots in self._members():
                 point = parameter.array.copy()
@@ -193,7 +221,7 @@ class Optimizer:
                 points.append(point)
         return self._structure.rebuild(points)
 
-    def signal_to_noise(self) -> Any:
+    def signal_to_noise(self) -> LikeParams[Array]:
         """For `Adam`, ``|m̂| / σ`` of each parameter, where ``σ² = max(ŝ - m̂², 0)``.
 
         x / 0 is infinity, and 0 / 0 is 0. Well below 1, noise is what limits the steps.
@@ -217,19 +245,26 @@ class Optimizer:
     def _members(self) -> "zip[tuple[Parameter, FirstOrderRule, list[Array]]]":
         return zip(self._parameters, self._rules, self._slots, strict=True)
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self, convert: Callable[[Array], object] | None = None) -> dict[str, Any]:
         """A copy of the counters and the moments, as plain Python objects and arrays.
 
         It leaves out the parameters and the rules, but keeps a number assigned to `lr`.
+
+        Parameters
+        ----------
+        convert : callable, optional
+            Applied to each array. With ``torch.from_numpy``, the default ``torch.load`` reads what
+            ``torch.save`` wrote.
         """
         with self._lock:
             entries = []
             for (parameter, rule, slots), t in zip(
                 self._members(), self._native.counts, strict=True
             ):
-                entry: dict[str, Any] = {"rule": rule._kind, "steps": t}
+                entry: dict[str, object] = {"rule": rule._kind, "steps": t}
                 for name, slot in zip(rule._slots, slots, strict=True):
-                    entry[name] = parameter.shaped(slot).copy()
+                    array = parameter.shaped(slot).copy()
+                    entry[name] = convert(array) if convert else array
                 if self._lr_assigned and not callable(rule.lr):
                     entry["lr"] = rule.lr
                 entries.append(entry)
@@ -242,7 +277,7 @@ class Optimizer:
             try:
                 _checks.integer("the state's version", state["version"], 1, _STATE_VERSION)
                 steps = _checks.integer("steps", state["steps"])
-                entries = self._structure.flatten("state", state["state"])
+                entries: list[Any] = self._structure.flatten("state", state["state"])
                 counts = [_checks.integer("steps", entry["steps"]) for entry in entries]
                 copies = [
                     copy
@@ -274,7 +309,7 @@ class Optimizer:
         self.load_state_dict(state)
 
 
-def _checked(rule: Any) -> FirstOrderRule:
+def _checked(rule: object) -> FirstOrderRule:
     if not isinstance(rule, FirstOrderRule):
         raise TypeError(
             f"rule must be a first-order rule such as gd.Adam(), not {rule!r}; "
@@ -290,7 +325,7 @@ def _checked(rule: Any) -> FirstOrderRule:
 
 
 def _planned_copies(
-    entry: Mapping[str, Any], parameter: Parameter, rule: FirstOrderRule, slots: list[Array]
+    entry: Mapping[str, object], parameter: Parameter, rule: FirstOrderRule, slots: list[Array]
 ) -> list[tuple[Array, Array]]:
     if entry["rule"] != rule._kind:
         raise ValueError(f"the state is of {entry['rule']}, but {parameter.name} uses {rule._kind}")

@@ -4,13 +4,14 @@ import functools
 import itertools
 import math
 from dataclasses import dataclass
-from typing import Any
+from types import EllipsisType
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gdcore._binding.stepper import SelectedRows
-from gdcore._data.arrays import as_array
 from gdcore._data.state import state_array
+from gdcore._optimizer.owners import location, view_of
 from gdcore._types import Array
 
 _INDEX = np.dtype(np.int64)
@@ -37,16 +38,18 @@ class Rows:
     array([ 0.,  0., -4.])
     """
 
-    index: Any
-    values: Any
+    index: ArrayLike
+    values: ArrayLike
 
 
 class Parameter:
     """`memory` is the user's own where some order of the axes is contiguous, and else a copy."""
 
-    def __init__(self, name: str, given: Any) -> None:
-        self.name = name
+    def __init__(self, name: str, given: object) -> None:
+        self.name, self.given = name, given
         self.array = array = _writable_view(name, given)
+        self.foreign = not isinstance(given, np.ndarray)  # NumPy never moves what a view shows
+        self._location = location(name, given)
         self._dtype = array.dtype.newbyteorder("=")
         self._axes = list(range(array.ndim))
         if not array.flags.c_contiguous:
@@ -58,6 +61,29 @@ class Parameter:
         self.plain = array.flags.c_contiguous and array.dtype.kind == "f" and not self.copied
         self._converted: Array | None = None
 
+    def moved(self) -> bool:
+        """Whether the owner has changed the memory, type or layout, so that `array` is stale."""
+        return self.foreign and location(self.name, self.given) != self._location
+
+    def followed(self) -> "Parameter":
+        """The same parameter, where it lies now."""
+        new = Parameter(self.name, self.given)
+        if (new.array.shape, new._dtype.kind) != (self.array.shape, self._dtype.kind):
+            raise ValueError(
+                f"{self.name} was {self._dtype} of shape {self.array.shape}, and is now "
+                f"{new._dtype} of shape {new.array.shape}; make a new Optimizer"
+            )
+        return new
+
+    def take_over(self, old: "Parameter", slots: list[Array]) -> list[Array]:
+        """The state of `old`, in this parameter's type and layout."""
+        if (self._dtype, self._axes) == (old._dtype, old._axes):
+            return slots
+        own = [self.new_slot(i) for i in range(len(slots))]
+        for target, source in zip(own, slots, strict=True):
+            self.shaped(target)[...] = old.shaped(source)
+        return own
+
     def new_slot(self, slot: int) -> Array:
         return state_array(self.memory.size, self.memory.dtype, slot).reshape(self.memory.shape)
 
@@ -66,7 +92,7 @@ class Parameter:
         ordered = slot.reshape(-1).view(self._dtype).reshape(self._ordered.shape)
         return ordered.transpose(np.argsort(self._axes))
 
-    def gradient(self, name: str, given: Any) -> Array:
+    def gradient(self, name: str, given: object) -> Array:
         """The gradient laid out like `memory`, and not copied if it already is."""
         gradient = self.numbers(name, given, self.array.shape).transpose(self._axes)
         if gradient.dtype == self._dtype and gradient.flags.c_contiguous:
@@ -80,12 +106,11 @@ class Parameter:
     def _buffered(self, gradient: Array) -> Array:
         if self._converted is None:  # kept, so that later steps allocate nothing
             self._converted = np.empty(self._ordered.shape, self._dtype)
-        with np.errstate(over="ignore"):
-            np.copyto(self._converted, gradient, casting="unsafe")
+        np.copyto(self._converted, gradient, casting="unsafe")
         return _as_real(self._converted)
 
     def rows(self, name: str, given: Rows) -> SelectedRows:
-        index = as_array(f"{name}.index", given.index)
+        index = view_of(f"{name}.index", given.index)
         if index.size and index.dtype.kind not in "iu":
             raise TypeError(f"{name}.index must hold integers, not {index.dtype}")
         if not self.array.ndim:
@@ -105,22 +130,22 @@ class Parameter:
         axis, shape = self._axes.index(0), self.memory.shape
         return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
 
-    def copy_in(self, gradient: Any) -> None:
+    def copy_in(self, gradient: object) -> None:
         where = self._touched(gradient)
         self._stepped[where] = self._ordered[where]
 
-    def copy_out(self, gradient: Any) -> None:
+    def copy_out(self, gradient: object) -> None:
         where = self._touched(gradient)
         self._ordered[where] = self._stepped[where]
 
-    def _touched(self, gradient: Any) -> Any:
+    def _touched(self, gradient: object) -> EllipsisType | tuple[slice | Array, ...]:
         if not isinstance(gradient, Rows):
             return ...
-        index = as_array("index", gradient.index).astype(np.int64).reshape(-1)
+        index = view_of("index", gradient.index).astype(np.int64).reshape(-1)
         return (*[slice(None)] * self._axes.index(0), index)
 
-    def numbers(self, name: str, given: Any, shape: tuple[int, ...]) -> Array:
-        array = as_array(name, given)
+    def numbers(self, name: str, given: object, shape: tuple[int, ...]) -> Array:
+        array = view_of(name, given)
         if array.dtype.kind not in "biuf" + self._dtype.kind:
             raise TypeError(f"{name} has dtype {array.dtype}, but {self.name} has {self._dtype}")
         if array.shape != shape and (array.size or math.prod(shape)):
@@ -128,7 +153,7 @@ class Parameter:
         return array.reshape(shape)
 
 
-def _contiguous(array: Array, dtype: np.dtype[Any]) -> Array:
+def _contiguous(array: Array, dtype: np.dtype[np.generic]) -> Array:
     return (
         array if array.dtype == dtype and array.flags.carray else np.array(array, dtype, order="C")
     )
@@ -138,12 +163,12 @@ def _as_real(array: Array) -> Array:
     return array[..., None].view(array.real.dtype) if array.dtype.kind == "c" else array
 
 
-def _writable_view(name: str, given: Any) -> Array:
-    array = as_array(name, given)
+def _writable_view(name: str, given: object) -> Array:
+    array = view_of(name, given)
     if array.dtype.char not in "fdFD":
         raise TypeError(f"{name} must be float32, float64 or their complex, not {array.dtype}")
     # Whatever has no memory of its own to expose is copied anew by each conversion.
-    if array.size and _extent(as_array(name, given)) != _extent(array):
+    if array.size and _extent(view_of(name, given)) != _extent(array):
         raise TypeError(f"{name} is a {type(given).__name__}, which cannot be updated in place")
     if not array.flags.writeable:
         raise ValueError(f"{name} is read-only")

@@ -1,26 +1,28 @@
 """One array, a list of arrays or a dict of arrays, as a flat list and back."""
 
-from collections.abc import Iterator, Mapping, ValuesView
-from typing import Any
+from collections.abc import Hashable, Iterator, Mapping, ValuesView
+from typing import TypeAlias, TypeVar
+
+T = TypeVar("T")
+LikeParams: TypeAlias = T | list[T] | dict[Hashable, T]
 
 _LISTS = (list, tuple, Iterator, ValuesView)
 
 
 class Structure:
-    def __init__(self, params: Any) -> None:
+    def __init__(self, params: object) -> None:
         self._keys = list(params) if isinstance(params, Mapping) else None
         self.single = self._keys is None and not isinstance(params, _LISTS)
-        if self._keys is not None:
-            self.leaves = list(params.values())
-        else:
-            self.leaves = [params] if self.single else list(params)
+        if isinstance(params, Mapping):
+            params = params.values()
+        self.leaves: list[object] = list(params) if isinstance(params, _LISTS) else [params]
         if not self.leaves:
             raise ValueError("params is empty")
 
     def label(self, name: str, i: int) -> str:
         return name if self.single else f"{name}[{(self._keys[i] if self._keys else i)!r}]"
 
-    def flatten(self, name: str, given: Any) -> list[Any]:
+    def flatten(self, name: str, given: object) -> list[object]:
         if self.single:
             return [given]
         if self._keys:
@@ -36,13 +38,13 @@ class Structure:
             raise ValueError(f"{name} has {len(leaves)} items, but params has {len(self.leaves)}")
         return leaves
 
-    def spread(self, name: str, given: Any) -> list[Any]:
+    def spread(self, name: str, given: object) -> list[object]:
         """Like `flatten`, but one value may stand for all."""
         if isinstance(given, (Mapping, *_LISTS)):
             return self.flatten(name, given)
         return [given] * len(self.leaves)
 
-    def rebuild(self, leaves: list[Any]) -> Any:
+    def rebuild(self, leaves: list[T]) -> LikeParams[T]:
         if self._keys:
             return dict(zip(self._keys, leaves, strict=True))
         return leaves[0] if self.single else leaves

@@ -201,3 +201,41 @@ def test_rows_whose_values_lie_in_the_table_are_read_before_any_is_written():
     expected = table - np.roll(table, 1, axis=0)
     gd.Optimizer(table, gd.SGD(1.0)).step(gd.Rows([1, 2, 3, 0], table))
     assert table.tolist() == expected.tolist()
+
+
+MASKED = np.ma.array([1.0, 2.0], mask=[False, True])
+
+
+@pytest.mark.parametrize(
+    "gradient",
+    [
+        np.ma.vstack([MASKED, MASKED]),
+        np.ma.vstack([MASKED, MASKED]).astype(int),
+        [[1.0, 2.0], MASKED],
+        [[1.0, 2.0], [1.0, np.ma.masked]],
+        gd.Rows([0], MASKED[None]),
+        gd.Rows(MASKED.astype(int), np.ones((2, 2))),
+    ],
+)
+def test_masked_entries_of_a_gradient_are_refused(gradient):
+    x = np.zeros((2, 2))
+    optimizer = gd.Optimizer(x, gd.SGD(1.0))
+    with pytest.raises(ValueError, match=r"grads\S* has masked entries"):
+        optimizer.step(gradient)
+    optimizer.step(np.ma.array(np.ones((2, 2)), mask=False))
+    assert_array_equal(x, -1)
+
+
+def test_any_owner_that_replaces_its_memory_is_followed():
+    class Owner:
+        values = np.zeros(2)
+
+        def __array__(self, dtype=None, copy=None):
+            return self.values
+
+    owner = Owner()
+    optimizer = gd.Optimizer(owner, gd.Momentum(1.0, momentum=0.5))
+    optimizer.step([1, 2])
+    owner.values = owner.values.astype(np.float32)
+    optimizer.step([0, 0])
+    assert owner.values.tolist() == [-1.5, -3]
