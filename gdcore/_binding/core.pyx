@@ -18,7 +18,7 @@ import os
 
 import numpy as np
 
-cdef Kernels single, twice
+cdef Kernels float32, float64
 cdef str chosen
 cdef object ndarray = np.ndarray
 cdef double SIGNAL_INTERVAL = 0.02
@@ -38,7 +38,7 @@ def instruction_set():
 
 def use_instruction_set(str name):
     global chosen
-    if runtime.load_kernels(name.encode(), &single, &twice):
+    if runtime.load_kernels(name.encode(), &float32, &float64):
         raise ValueError(
             f"GDCORE_ISA is {name!r}, but this machine runs only {', '.join(instruction_sets())}"
         )
@@ -75,7 +75,7 @@ def find_not_finite(values, int threads):
 
 
 cdef const Kernels* kernels_for(int itemsize) noexcept nogil:
-    return &single if itemsize == 4 else &twice
+    return &float32 if itemsize == 4 else &float64
 
 
 cdef double now() noexcept nogil:
@@ -122,7 +122,7 @@ cdef bint same_layout(const Py_buffer* a, const Py_buffer* b) noexcept:
 
 cdef int fill_rule(Rule* rule, dict settings) except -1:
     memset(rule, 0, sizeof(Rule))
-    if not twice.find_rule(settings["name"].encode(), rule):
+    if not float64.find_rule(settings["name"].encode(), rule):
         raise ValueError(f"there is no kernel for the rule {settings['name']!r}")
     rule.lr = settings.get("lr", 0)
     rule.momentum = rule.next_momentum = settings.get("momentum", 0)

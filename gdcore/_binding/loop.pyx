@@ -71,7 +71,7 @@ cdef class Loop:
         self.run.partition = native_partition(partition)
         self.run.summed, self.run.weight_scale = summed, weight_scale
         self.run.threshold = -1
-        self.run.exact = kernels_for(8)
+        self.run.float64 = kernels_for(8)
         fill_state(&self.run.state, arrays)
         self.owners = [arrays, bounds]
         for i in range(2):

@@ -7,7 +7,7 @@ cdef enum:
     SIZE_BITS = 52  # a larger count would not fit in memory, and its bytes might overflow
 
 cdef struct Tables:  # each handle has its own, so the library has nothing to initialize or lock
-    Kernels single, twice
+    Kernels float32, float64
     const Kernels* chosen
 
 
@@ -27,8 +27,8 @@ cdef gd_status load_tables(Tables* tables, gd_dtype dtype) noexcept nogil:
     cdef const char* name = gd_instruction_set()
     if not name:
         return GD_BAD_ISA
-    load_kernels(name, &tables.single, &tables.twice)
-    tables.chosen = &tables.single if dtype == GD_F32 else &tables.twice
+    load_kernels(name, &tables.float32, &tables.float64)
+    tables.chosen = &tables.float32 if dtype == GD_F32 else &tables.float64
     return GD_OK
 
 

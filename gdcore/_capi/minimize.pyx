@@ -60,7 +60,7 @@ cdef public gd_status gd_minimize(
     cdef Cursor* cursor = &run.state.cursor
     memset(&run, 0, sizeof(Run))
     run.rule, run.partition = self.rule, partition_of(objective)
-    run.weight_scale, run.threshold, run.exact = 1, -1, &objective.tables.twice
+    run.weight_scale, run.threshold, run.float64 = 1, -1, &objective.tables.float64
     run.state.x = x
     run.state.first, run.state.second = self.tensor.span.first, self.tensor.span.second
     cursor.steps, cursor.epoch, cursor.start = self.tensor.steps, self.epochs, self.start

@@ -66,14 +66,14 @@ cdef struct Job:  # one call into the kernels
     int failure  # what the user's function returned
     void* workspace  # the problem's own
     void* reserved
-    bint starved
+    bint out_of_memory
 
 cdef struct Problem:  # what the loop knows of an objective, and the first member of each kind
     int64_t rows, size
     int64_t penalized  # the leading parameters, which take the penalties and the weight decay
     double l2, l1
     int64_t cost  # of a row, in multiplications
-    bint foreign  # it runs the user's code
+    bint calls_user  # `evaluate` runs code that the user wrote
     # Reserves the workspace. `run` is null for a lone evaluation.
     void (*open)(Job* job, Run* run) noexcept nogil
     # The mean loss of a batch and, unless null, its gradient; both without the penalties.
@@ -228,7 +228,7 @@ cdef struct Run:
 
     # A problem's `open` may set these, to take the steps by a shortcut of its own. What a
     # shortcut leaves pending, `settle` completes: after `quota` work, and at each epoch's end.
-    const Kernels* exact  # the float64 table
+    const Kernels* float64  # the table, whatever the element type of the run
     Status (*step)(Job* job, Run* run, const Batch* batch, double* value) noexcept nogil
     void (*settle)(Job* job, Run* run) noexcept nogil
     int64_t work, quota

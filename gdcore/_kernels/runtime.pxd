@@ -8,6 +8,6 @@ cdef extern from "runtime.h" nogil:
     void set_quota "gdk_set_quota"(int cpus)
     const char* threading "gdk_threading"()
     const char* instruction_set "gdk_instruction_set"(int rank)
-    int load_kernels "gdk_load_kernels"(const char* name, void* single, void* twice)
+    int load_kernels "gdk_load_kernels"(const char* name, void* float32, void* float64)
     double seconds "gdk_seconds"()
     int flush_subnormals "gdk_flush_subnormals"(int flush)

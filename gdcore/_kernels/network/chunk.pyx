@@ -9,15 +9,15 @@ cdef enum:
     LEAST_SHARE_WORK = 1 << 19  # multiplications in one product, to repay a thread's start
     UPDATE_ROWS = 8  # a weight's update costs about as much as its products with so many rows
     PACKED_SPARSITY = 16  # up to this many columns for each stored value, dense products are faster
-    TURNING_UNITS = 24  # repay the turning of their inputs from lines to rows, or back
-    TURNED_WIDTH = 8 * <int>LANES  # narrower rows spend most of a dot product on adding its lanes
+    TRANSPOSE_UNITS = 24  # repay transposing their inputs from lines to rows, or back
+    TRANSPOSE_WIDTH = 8 * <int>LANES  # a narrower dot product mostly adds up its lanes
 
 cdef struct Layer:
     int64_t inputs, units
     int64_t weights  # where they begin in x, as (units, inputs)
     int64_t first    # the number of its first unit
     int64_t shares   # of its units, one for each thread
-    # Its inputs may be held both as lines and as rows, if turning them costs less than it saves.
+    # Its inputs may be held both as lines and as rows, if transposing costs less than it saves.
     real* input_lines  # null if the first layer takes rows
     real* input_rows   # for each share; null if the gradient takes lines
     int64_t row_pitch, share_pitch
@@ -96,11 +96,11 @@ cdef void open_layer(Job* job, const Chunk* chunk, Layer* layer) noexcept nogil:
     layer.shares = max(1, min(<int64_t>chunk.threads, layer.units, work // LEAST_SHARE_WORK))
     if layer.first:
         layer.input_lines = chunk.outputs + (layer.first - layer.inputs) * chunk.pitch
-        if layer.units < TURNING_UNITS:
+        if layer.units < TRANSPOSE_UNITS:
             return
     elif not chunk.packs:
         rows = 1  # room for a unit's weights
-    elif layer.inputs <= TURNED_WIDTH and layer.units >= TURNING_UNITS:
+    elif layer.inputs <= TRANSPOSE_WIDTH and layer.units >= TRANSPOSE_UNITS:
         layer.input_lines = reserve_reals(job, layer.shares * in_fours(layer.inputs) * chunk.pitch)
     layer.row_pitch = odd_pitch(layer.inputs)
     layer.share_pitch = rows * layer.row_pitch
@@ -124,7 +124,7 @@ cdef void open_chunk(Job* job, Chunk* chunk, int64_t capacity, int threads) noex
     chunk.lines = <const real**>reserve(job, units * sizeof(real*))
     chunk.ones = reserve_reals(job, capacity)
     chunk.scores = reserve_reals(job, network.targets.outputs * TILE)
-    if job.starved:
+    if job.out_of_memory:
         return
     for i in range(units):
         chunk.lines[i] = chunk.outputs + i * chunk.pitch

@@ -50,7 +50,7 @@ cdef void prefetch_slice(
         )
 
 
-cdef void sum_packed(const Chunk* chunk, const Units* units) noexcept nogil:
+cdef void forward_packed(const Chunk* chunk, const Units* units) noexcept nogil:
     """Packs a group of rows, and takes it through all the units while the next one is fetched."""
     cdef int64_t width = units.layer.inputs, row_bytes = width * sizeof(real)
     cdef int64_t wanted = DOT_ROWS * row_bytes // PREFETCH_BYTES + 1
@@ -85,11 +85,11 @@ cdef const real* pack_lines(const Chunk* chunk, const Units* units) noexcept nog
         if i % DOT_ROWS == 0:
             prefetch_slice(chunk, i + chunk.count, 0, layer.inputs * sizeof(real))
         copy_row(chunk, i, input_rows(units) + i * layer.row_pitch)
-    turn(input_rows(units), layer.row_pitch, chunk.count, lines, chunk.pitch, layer.inputs)
+    transpose(input_rows(units), layer.row_pitch, chunk.count, lines, chunk.pitch, layer.inputs)
     return lines
 
 
-cdef void sum_sparse(const Chunk* chunk, const Units* units) noexcept nogil:
+cdef void forward_sparse(const Chunk* chunk, const Units* units) noexcept nogil:
     """Centred rows would be dense, so the weights are standardized in their place."""
     cdef const Network* network = chunk.network
     cdef const real* scale = <const real*>network.scale
@@ -113,7 +113,7 @@ cdef void sum_sparse(const Chunk* chunk, const Units* units) noexcept nogil:
             line[i] = <real>0 if weightless(chunk, i) else line[i] - at_shift
 
 
-cdef void spread_unpacked(const Chunk* chunk, const Units* units) noexcept nogil:
+cdef void sparse_weight_gradient(const Chunk* chunk, const Units* units) noexcept nogil:
     cdef const Network* network = chunk.network
     cdef const real* scale = <const real*>network.scale
     cdef const real* shift = <const real*>network.shift
@@ -124,7 +124,7 @@ cdef void spread_unpacked(const Chunk* chunk, const Units* units) noexcept nogil
     for u in range(units.count):
         gradient, line = units.gradient + u * width, units.deltas + u * chunk.pitch
         for t in range(tile_count(chunk)):
-            spread_tile(&network.matrix, &chunk.tiles[t], line + t * TILE, 1, gradient, t > 0)
+            tile_gradient(&network.matrix, &chunk.tiles[t], line + t * TILE, 1, gradient, t > 0)
         if scale:
             total = <real>add_up(itself, line, chunk.count, 1)
             for j in range(width):

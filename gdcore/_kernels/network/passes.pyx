@@ -28,24 +28,24 @@ cdef void run_stage(
         parallel(stage_share, &staging, staging.layer.shares, chunk.threads)
 
 
-cdef void find_outputs(const Chunk* chunk, const Units* units, const void* _) noexcept nogil:
+cdef void forward_units(const Chunk* chunk, const Units* units, const void* _) noexcept nogil:
     cdef const Layer* layer = units.layer
-    cdef Mix m = Mix(
+    cdef Matmul m = Matmul(
         units.weights, layer.inputs, 1, layer.input_lines, units.outputs, layer.inputs,
         units.count, chunk.pitch,
     )
     if layer.input_lines:
         if not layer.first:
             m.source = pack_lines(chunk, units)
-        mix(&m, chunk.count, False)
+        matmul(&m, chunk.count, False)
     elif chunk.packs:
-        sum_packed(chunk, units)
+        forward_packed(chunk, units)
     else:
-        sum_sparse(chunk, units)
+        forward_sparse(chunk, units)
     activate(chunk, units)
 
 
-cdef double judge_chunk(const Chunk* chunk) noexcept nogil:
+cdef double chunk_loss(const Chunk* chunk) noexcept nogil:
     """Returns the chunk's weighted loss, and sets the deltas of the last layer."""
     cdef const Layer* top = &chunk.layers[chunk.network.depth - 1]
     cdef const Tile* tile
@@ -59,7 +59,7 @@ cdef double judge_chunk(const Chunk* chunk) noexcept nogil:
                 chunk.scores + k * TILE, chunk.outputs + place + k * chunk.pitch,
                 tile.count * sizeof(real),
             )
-        value += judge_tile(&chunk.network.targets, tile, chunk.scores, chunk.scale)
+        value += tile_loss(&chunk.network.targets, tile, chunk.scores, chunk.scale)
         for k in range(top.units):
             memcpy(
                 chunk.deltas + place + k * chunk.pitch, chunk.scores + k * TILE,
@@ -68,34 +68,34 @@ cdef double judge_chunk(const Chunk* chunk) noexcept nogil:
     return value
 
 
-cdef double go_up(Chunk* chunk) noexcept nogil:
+cdef double forward(Chunk* chunk) noexcept nogil:
     cdef int64_t layer
     if drops(chunk):
         draw_row_keys(chunk)
     for layer in range(chunk.network.depth):
-        run_stage(find_outputs, chunk, layer, NULL)
-    return judge_chunk(chunk)
+        run_stage(forward_units, chunk, layer, NULL)
+    return chunk_loss(chunk)
 
 
-cdef void find_deltas(const Chunk* chunk, const Units* units, const void* _) noexcept nogil:
+cdef void backward_deltas(const Chunk* chunk, const Units* units, const void* _) noexcept nogil:
     """From those of the layer above, if there is one."""
     cdef const Layer* above = units.layer + 1
     if is_top(chunk, units.layer):
         return
-    cdef Mix m = Mix(
+    cdef Matmul m = Matmul(
         chunk.x + above.weights + units.first - units.layer.first, 1, above.inputs,
         chunk.deltas + above.first * chunk.pitch, units.deltas, above.units, units.count,
         chunk.pitch,
     )
-    mix(&m, chunk.count, True)
+    matmul(&m, chunk.count, True)
 
 
-cdef void spread_rows(const Chunk* chunk, const Units* units) noexcept nogil:
+cdef void weight_gradient(const Chunk* chunk, const Units* units) noexcept nogil:
     cdef const Layer* layer = units.layer
     cdef const real* rows[CHUNK_ROWS]
     cdef int64_t i
     if layer.first:
-        turn(
+        transpose(
             layer.input_lines, chunk.pitch, layer.inputs,
             input_rows(units), layer.row_pitch, chunk.count,
         )
@@ -116,26 +116,26 @@ cdef void spread_rows(const Chunk* chunk, const Units* units) noexcept nogil:
         combine(&p, False)
 
 
-cdef void find_gradient(const Chunk* chunk, const Units* units, const void* _) noexcept nogil:
+cdef void backward_units(const Chunk* chunk, const Units* units, const void* _) noexcept nogil:
     cdef const Layer* layer = units.layer
     cdef real* biases = chunk.gradient + chunk.network.problem.penalized + units.first
     cdef Product p = Product(
         <const real**>&chunk.ones, 1, chunk.count, units.deltas, units.count, chunk.pitch,
         biases, 1, NULL,
     )
-    find_deltas(chunk, units, NULL)
+    backward_deltas(chunk, units, NULL)
     dots(&p)
     if not layer.input_rows:
         p.rows, p.count = chunk.lines + layer.first - layer.inputs, layer.inputs
         p.scores, p.stride = units.gradient, layer.inputs
         dots(&p)
     elif layer.first or chunk.packs:
-        spread_rows(chunk, units)
+        weight_gradient(chunk, units)
     else:
-        spread_unpacked(chunk, units)
+        sparse_weight_gradient(chunk, units)
 
 
-cdef void go_down(const Chunk* chunk, Stage stage) noexcept nogil:
+cdef void backward(const Chunk* chunk, Stage stage) noexcept nogil:
     cdef int64_t layer
     for layer in reversed(range(chunk.network.depth)):
         run_stage(stage, chunk, layer, NULL)

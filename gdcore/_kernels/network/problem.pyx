@@ -27,9 +27,9 @@ cdef double network_rows(
     chunk.x, chunk.gradient = p.x, gradient
     while first < last:
         cut_chunk(chunk, p.batch, first, min(chunk.capacity, last - first))
-        value += go_up(chunk)
+        value += forward(chunk)
         if gradient:
-            go_down(chunk, find_gradient)
+            backward(chunk, backward_units)
             if chunk.gradient != gradient:
                 for j in range(chunk.network.problem.size):
                     gradient[j] += chunk.gradient[j]
@@ -57,7 +57,7 @@ cdef void open_network_pass(Job* job, const Run* run) noexcept nogil:
     cdef NetworkPass* p = <NetworkPass*>reserve(job, sizeof(NetworkPass))
     cdef Lane* lane
     cdef int64_t index
-    if job.starved:
+    if job.out_of_memory:
         return
     open_row_sum(job, &p.sums, problem.size, problem.cost, sizeof(Lane))
     # These products are fast, so a block needs more rows to outweigh the adding of its partial.
@@ -66,7 +66,7 @@ cdef void open_network_pass(Job* job, const Run* run) noexcept nogil:
     p.sums.task, p.sums.context = network_rows, p
     job.workspace = p
     for index in range(p.sums.lanes):
-        if job.starved:
+        if job.out_of_memory:
             return
         lane = lane_at(p, index)
         open_chunk(job, &lane.chunk, min(<int64_t>SUMMED_ROWS, problem.rows), 1)
@@ -92,8 +92,10 @@ cdef void update_units(const Chunk* chunk, const Units* units, const void* desce
     descend_range(<const Descent*>descent, first, last)
 
 
-cdef void finish_units(const Chunk* chunk, const Units* units, const void* descent) noexcept nogil:
-    find_gradient(chunk, units, NULL)
+cdef void backward_and_update(
+    const Chunk* chunk, const Units* units, const void* descent
+) noexcept nogil:
+    backward_units(chunk, units, NULL)
     update_units(chunk, units, descent)
 
 
@@ -106,11 +108,11 @@ cdef Status network_step(Job* job, Run* run, const Batch* batch, double* value) 
         run.state.cursor.penalty = ridge_at(network, chunk.x)
     plan_descent(&descent, job.problem, run, batch.count)
     cut_chunk(chunk, batch, 0, batch.count)
-    value[0] = go_up(chunk) / batch.count
+    value[0] = forward(chunk) / batch.count
     for layer in reversed(range(1, network.depth)):
-        run_stage(find_gradient, chunk, layer, NULL)
+        run_stage(backward_units, chunk, layer, NULL)
     # No deltas depend on the first layer's weights, so they alone need not wait for the others.
-    run_stage(finish_units, chunk, 0, &descent)
+    run_stage(backward_and_update, chunk, 0, &descent)
     for layer in range(1, network.depth):
         run_stage(update_units, chunk, layer, &descent)
     descend_range(&descent, network.problem.penalized, network.problem.size)
@@ -124,7 +126,7 @@ cdef void open_network(Job* job, Run* run) noexcept nogil:
         open_network_pass(job, run)
         return
     cdef Chunk* chunk = <Chunk*>reserve(job, sizeof(Chunk))
-    if job.starved:
+    if job.out_of_memory:
         return
     open_chunk(job, chunk, rows, job.threads)
     chunk.x, chunk.gradient, chunk.run = <const real*>run.state.x, <real*>run.gradient, run
@@ -146,6 +148,6 @@ cdef void bind_network(Network* network) noexcept nogil:
     problem.cost = (
         problem.penalized - (sizes[0] - row_entries(&network.matrix)) * sizes[1] + LOSS_COST * units
     )
-    problem.foreign = False
+    problem.calls_user = False
     problem.open = open_network
     problem.evaluate = evaluate_network

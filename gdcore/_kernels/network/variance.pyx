@@ -1,4 +1,4 @@
-# The variance of a network's row gradients, in the two passes of `variance.pyx`.
+# The variance of a network's row gradients, in the two passes of `linear/variance.pyx`.
 
 cdef struct NetworkScatter:
     const NetworkPass* rows
@@ -42,8 +42,8 @@ cdef double scatter_network_rows(
     chunk.x, chunk.gradient = scatter.rows.x, NULL
     while first < last:
         cut_chunk(chunk, scatter.rows.batch, first, min(chunk.capacity, last - first))
-        go_up(chunk)
-        go_down(chunk, find_deltas)
+        forward(chunk)
+        backward(chunk, backward_deltas)
         for i in range(chunk.count):
             total += row_scatter(chunk, i, scatter.mean, lane.gradient)
         first += chunk.count
@@ -63,7 +63,7 @@ cdef Status network_variance(Job* job, const void* x, double* variance) noexcept
     cdef NetworkScatter scatter = NetworkScatter(p, mean)
     cdef Linear first_layer
     cdef double loss
-    if not job.starved:
+    if not job.out_of_memory:
         status = evaluate_network(job, x, &batch, &loss, mean)
     if status == OK:
         p.sums.task, p.sums.context = scatter_network_rows, &scatter

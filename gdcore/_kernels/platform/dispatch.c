@@ -47,7 +47,7 @@ static int highest_level(void) { return 0; }
 
 static const struct {
     const char *name;
-    filler *single, *twice;
+    filler *float32, *float64;
 } levels[] = {
     {"baseline", gdk_fill_baseline_32, gdk_fill_baseline_64},
 #ifdef GDK_X86
@@ -63,11 +63,11 @@ const char *gdk_instruction_set(int rank) {
 }
 
 /* Fills the float32 and float64 tables. Returns nonzero if the named set does not run here. */
-int gdk_load_kernels(const char *name, void *single, void *twice) {
+int gdk_load_kernels(const char *name, void *float32, void *float64) {
     for (int level = highest_level(); level >= 0; level--) {
         if (strcmp(name, levels[level].name) == 0) {
-            levels[level].single(single);
-            levels[level].twice(twice);
+            levels[level].float32(float32);
+            levels[level].float64(float64);
             return 0;
         }
     }

@@ -19,7 +19,7 @@ const char *gdk_threading(void);
 
 /* dispatch.c */
 const char *gdk_instruction_set(int rank);
-int gdk_load_kernels(const char *name, void *single, void *twice);
+int gdk_load_kernels(const char *name, void *float32, void *float64);
 
 /* clock.c */
 double gdk_seconds(void);

@@ -11,9 +11,9 @@
 #include <string.h>
 
 #if GDK_BITS == 32
-#define GDK_BY_TYPE(single, twice) single
+#define GDK_BY_TYPE(float32, float64) float32
 #else
-#define GDK_BY_TYPE(single, twice) twice
+#define GDK_BY_TYPE(float32, float64) float64
 #endif
 
 typedef GDK_BY_TYPE(float, double) gdk_real;

@@ -71,7 +71,7 @@ cdef double gradient_rows(
                     scores[i] += offset[(first + i) * outputs + k]
             memcpy(<real*>survey.by_row + k * rows + first, scores, count * sizeof(real))
         weigh_losses(survey, first, count, slopes, out)
-        spread_tile(&matrix, &tile, slopes, outputs, out + SUMS, True)
+        tile_gradient(&matrix, &tile, slopes, outputs, out + SUMS, True)
         for k in range(outputs):
             out[SUMS + coefs + k] += add_up(itself, slopes + k * TILE, count, 1)
         first += count

@@ -43,7 +43,7 @@ cdef Status run_survey(Job* job, SurveyKind kind, const Survey* survey, double* 
     sums.least_rows = max(sums.least_rows, 64 * size // cost)
     sums.most_rows = max(sums.most_rows, 4 * sums.least_rows)
     cdef Status status = NO_MEMORY
-    if not job.starved:
+    if not job.out_of_memory:
         status = sum_rows(job, &sums, survey.count, out, <real*>(out + 1))
     release(job)
     if kind == GRAMS and status == OK:

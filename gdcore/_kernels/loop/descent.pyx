@@ -71,7 +71,7 @@ cdef Status plain_step(Job* job, Run* run, const Batch* batch, double* value) no
     plan_descent(&descent, problem, run, batch.count)
     # The gradient is in this thread's cache, so sharing the step pays later than in an optimizer.
     descent.shares = max(1, min(<int64_t>job.threads, problem.size // (8 * LEAST_THREAD_SHARE)))
-    if descent.shares > 1 or problem.foreign:
+    if descent.shares > 1 or problem.calls_user:
         parallel(descend_share, &descent, descent.shares, job.threads)
     else:
         descend_range(&descent, 0, problem.size)

@@ -18,7 +18,7 @@ cdef Status evaluate_objective(Job* job, Evaluation* evaluation) noexcept nogil:
     cdef int64_t j
     job.threads = resolve_threads(job.threads)
     problem.open(job, NULL)
-    if not job.starved:
+    if not job.out_of_memory:
         status = problem.evaluate(job, x, &evaluation.batch, &evaluation.value, gradient)
     release(job)
     if status == OK:

@@ -37,7 +37,7 @@ cdef void score_tile(
         score_sparse(matrix, <const int32_t*>matrix.columns, tile, coef, outputs, scores)
 
 
-cdef void spread_tile(
+cdef void tile_gradient(
     const Matrix* matrix, const Tile* tile, const real* slopes, int64_t outputs, real* out, bint add
 ) noexcept nogil:
     """out[k] = Σᵢ slopes[k, i] · row i, plus its former value if `add`."""
@@ -50,6 +50,6 @@ cdef void spread_tile(
     if not add:
         memset(out, 0, outputs * matrix.width * sizeof(real))
     if matrix.wide:
-        spread_sparse(matrix, <const int64_t*>matrix.columns, tile, slopes, outputs, out)
+        sparse_gradient(matrix, <const int64_t*>matrix.columns, tile, slopes, outputs, out)
     else:
-        spread_sparse(matrix, <const int32_t*>matrix.columns, tile, slopes, outputs, out)
+        sparse_gradient(matrix, <const int32_t*>matrix.columns, tile, slopes, outputs, out)

@@ -33,10 +33,10 @@ cdef inline double linear_slopes(
         intercept = p.x[linear.problem.penalized + k] if linear.intercept else <real>0
         for i in range(tile.count):
             slopes[k * TILE + i] = fma(scale, slopes[k * TILE + i], intercept)
-    return judge_tile(&linear.targets, tile, slopes, <real>1 / <real>p.batch.count)
+    return tile_loss(&linear.targets, tile, slopes, <real>1 / <real>p.batch.count)
 
 
-cdef inline void spread_intercepts(
+cdef inline void intercept_gradient(
     const Linear* linear, const Tile* tile, const real* slopes, real* gradient, bint add
 ) noexcept nogil:
     cdef real* intercepts = gradient + linear.problem.penalized
@@ -62,8 +62,8 @@ cdef double linear_rows(
         cut_tile(&tile, p.batch, first, min(p.tile_rows, last - first), p.distance)
         value += linear_slopes(p, &tile, slopes)
         if gradient:
-            spread_tile(&linear.matrix, &tile, slopes, linear.targets.outputs, gradient, add)
-            spread_intercepts(linear, &tile, slopes, gradient, add)
+            tile_gradient(&linear.matrix, &tile, slopes, linear.targets.outputs, gradient, add)
+            intercept_gradient(linear, &tile, slopes, gradient, add)
         add = True
         first += tile.count
     return value

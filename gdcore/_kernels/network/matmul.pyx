@@ -1,10 +1,10 @@
 # The product of a layer's weights, or of their transpose, with the lines of another layer.
 
 cdef enum:
-    MIX_UNITS = 6
-    MIX_VECTORS = 2 + 2 * (<int>REGISTERS == 32)
+    MATMUL_UNITS = 6
+    MATMUL_VECTORS = 2 + 2 * (<int>REGISTERS == 32)
 
-cdef struct Mix:  # line k of the target takes Σⱼ weights[k · by_target + j · by_source] · source j
+cdef struct Matmul:  # target line k = Σⱼ weights[k · by_target + j · by_source] · source line j
     const real* weights
     int64_t by_target, by_source
     const real* source
@@ -12,11 +12,11 @@ cdef struct Mix:  # line k of the target takes Σⱼ weights[k · by_target + j 
     int64_t sources, targets, pitch
 
 
-cdef inline void mix_block(
-    const Mix* m, bint gated, int64_t unit, int units, int64_t row, int vectors
+cdef inline void matmul_block(
+    const Matmul* m, bint gated, int64_t unit, int units, int64_t row, int vectors
 ) noexcept nogil:
-    cdef vector sums[MIX_UNITS * MIX_VECTORS]
-    cdef vector values[MIX_VECTORS]
+    cdef vector sums[MATMUL_UNITS * MATMUL_VECTORS]
+    cdef vector values[MATMUL_VECTORS]
     cdef vector weight
     cdef const real* weights = m.weights + unit * m.by_target
     cdef const real* source = m.source + row
@@ -39,33 +39,33 @@ cdef inline void mix_block(
             store(place, multiply_add(weight, load(place), splat(0)) if gated else weight)
 
 
-cdef inline void mix_units(
-    const Mix* m, bint gated, int64_t unit, int units, int64_t rows
+cdef inline void matmul_units(
+    const Matmul* m, bint gated, int64_t unit, int units, int64_t rows
 ) noexcept nogil:
     cdef int64_t row = 0
-    while row + (MIX_VECTORS - 1) * LANES < rows:
-        mix_block(m, gated, unit, units, row, MIX_VECTORS)
-        row += MIX_VECTORS * LANES
+    while row + (MATMUL_VECTORS - 1) * LANES < rows:
+        matmul_block(m, gated, unit, units, row, MATMUL_VECTORS)
+        row += MATMUL_VECTORS * LANES
     while row < rows:
-        mix_block(m, gated, unit, units, row, 1)
+        matmul_block(m, gated, unit, units, row, 1)
         row += LANES
 
 
-cdef void mix(const Mix* m, int64_t rows, bint gated) noexcept nogil:
+cdef void matmul(const Matmul* m, int64_t rows, bint gated) noexcept nogil:
     """Sets the target or, if `gated`, multiplies it. The rows are rounded up to whole vectors."""
     cdef int64_t unit = 0
-    while unit + MIX_UNITS <= m.targets:
-        mix_units(m, gated, unit, MIX_UNITS, rows)
-        unit += MIX_UNITS
+    while unit + MATMUL_UNITS <= m.targets:
+        matmul_units(m, gated, unit, MATMUL_UNITS, rows)
+        unit += MATMUL_UNITS
     if unit + 4 <= m.targets:
-        mix_units(m, gated, unit, 4, rows)
+        matmul_units(m, gated, unit, 4, rows)
         unit += 4
     while unit < m.targets:
-        mix_units(m, gated, unit, 1, rows)
+        matmul_units(m, gated, unit, 1, rows)
         unit += 1
 
 
-cdef inline void turn_square(
+cdef inline void transpose_block(
     const real* source, int64_t source_pitch, real* target, int64_t target_pitch
 ) noexcept nogil:
     """All the loads come first, which lets the compiler use shuffles."""
@@ -79,7 +79,7 @@ cdef inline void turn_square(
             target[j * target_pitch + i] = square[j][i]
 
 
-cdef void turn(
+cdef void transpose(
     const real* source, int64_t source_pitch, int64_t sources,
     real* target, int64_t target_pitch, int64_t targets,
 ) noexcept nogil:
@@ -87,7 +87,7 @@ cdef void turn(
     cdef int64_t i, j
     for i in range((sources + 3) // 4):
         for j in range((targets + 3) // 4):
-            turn_square(
+            transpose_block(
                 source + 4 * (i * source_pitch + j), source_pitch,
                 target + 4 * (j * target_pitch + i), target_pitch,
             )

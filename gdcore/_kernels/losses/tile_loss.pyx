@@ -1,35 +1,6 @@
-# A tile is a few rows of a batch, scored and then differentiated while they are still in cache.
-# Output k of its row i is at scores[k * TILE + i], so that a loss vectorizes across the rows.
+# The loss of a tile's rows, with their offsets and weights.
 
-cdef enum:
-    TILE = 32
-
-cdef struct Tile:
-    int64_t count
-    int64_t rows[TILE]
-    bint consecutive
-    bint prefetches  # the upcoming rows, if they are sparse
-    int64_t upcoming[TILE]  # rows to prefetch
-
-
-cdef inline void cut_tile(
-    Tile* tile, const Batch* batch, int64_t first, int64_t count, int64_t distance
-) noexcept nogil:
-    """Takes `count` rows from position `first`, and those `distance` further on as upcoming."""
-    cdef int64_t i, ahead = min(first + distance, batch.known - count)
-    tile.count = count
-    tile.consecutive, tile.prefetches = batch.rows == NULL, batch.rows != NULL
-    if batch.rows and count == 1:  # the loop below may become a block copy, slow to start
-        tile.rows[0], tile.upcoming[0] = batch.rows[first], batch.rows[ahead]
-    elif batch.rows:
-        for i in range(count):
-            tile.rows[i], tile.upcoming[i] = batch.rows[first + i], batch.rows[ahead + i]
-    else:
-        for i in range(count):
-            tile.rows[i], tile.upcoming[i] = first + i, ahead + i
-
-
-cdef double judge_tile(
+cdef double tile_loss(
     const Targets* targets, const Tile* tile, real* scores, real scale
 ) noexcept nogil:
     """Returns the tile's weighted loss, and turns each score into `scale` times its slope."""

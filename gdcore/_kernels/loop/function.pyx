@@ -26,6 +26,6 @@ cdef void bind_function(Function* function) noexcept nogil:
     problem.penalized = problem.size
     problem.l2 = problem.l1 = 0
     problem.cost = POLL_WORK  # unknown, so poll after every call
-    problem.foreign = True
+    problem.calls_user = True
     problem.open = open_function
     problem.evaluate = evaluate_function

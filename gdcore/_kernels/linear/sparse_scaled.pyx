@@ -95,7 +95,7 @@ cdef Status scaled_step(Job* job, Run* run, const Batch* batch, double* value) n
             pay_for_tile(scaled, &tile)
         slopes = scaled.slopes + part * outputs * TILE
         value[0] += linear_slopes(&scaled.rows, &tile, slopes)
-        spread_intercepts(linear, &tile, slopes, <real*>run.gradient, part > 0)
+        intercept_gradient(linear, &tile, slopes, <real*>run.gradient, part > 0)
     value[0] /= batch.count
     descend_range(&descent, job.problem.penalized, job.problem.size)
 
@@ -110,7 +110,7 @@ cdef Status scaled_step(Job* job, Run* run, const Batch* batch, double* value) n
         for k in range(outputs):
             for i in range(tile.count):
                 slopes[k * TILE + i] *= factor
-        spread_tile(&linear.matrix, &tile, slopes, outputs, <real*>run.state.x, True)
+        tile_gradient(&linear.matrix, &tile, slopes, outputs, <real*>run.state.x, True)
     if scaled.l1_paid:
         scaled.l1_due += run.rule.lr * descent.penalized.l1 / fabs(scaled.scale)
     run.work += batch.count * job.problem.cost

@@ -97,7 +97,7 @@ cdef Status gradient_variance(Job* job, const void* x, double* variance) noexcep
     cdef int64_t* used = <int64_t*>reserve(job, linear.matrix.width * sizeof(int64_t))
     cdef Scatter scatter
     cdef double loss
-    if not job.starved:
+    if not job.out_of_memory:
         status = evaluate_linear(job, x, &batch, &loss, mean)
     if status == OK:
         scatter = Scatter(&space.rows, mean)

@@ -133,11 +133,11 @@ cdef Status run_epochs(Job* job, Run* run) noexcept nogil:
     run.work, run.quota = 0, POLL_WORK
     run.gradient = reserve(job, job.problem.size * sizeof(real))
     job.problem.open(job, run)
-    if not job.starved:
-        if not job.problem.foreign:
+    if not job.out_of_memory:
+        if not job.problem.calls_user:
             former = flush_subnormals(1)
         status = loop_over_epochs(job, run)
-        if not job.problem.foreign:
+        if not job.problem.calls_user:
             flush_subnormals(former)
     release(job)
     if status == DIVERGED:

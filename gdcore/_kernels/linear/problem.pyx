@@ -66,6 +66,6 @@ cdef void bind_linear(Linear* linear) noexcept nogil:
     problem.penalized = outputs * linear.matrix.width
     problem.size = problem.penalized + (outputs if linear.intercept else 0)
     problem.cost = outputs * (row_entries(&linear.matrix) + LOSS_COST)
-    problem.foreign = False
+    problem.calls_user = False
     problem.open = open_linear
     problem.evaluate = evaluate_linear

@@ -5,10 +5,10 @@ cdef extern from "pages.h" nogil:
 
 
 cdef void* reserve(Job* job, int64_t size) noexcept nogil:
-    """Zeroed, aligned bytes that last until `release`. A failure is null, and starves the job."""
+    """Zeroed, aligned bytes that last until `release`. On failure, null, and the job is marked."""
     cdef void** block = <void**>calloc(size + CACHE_LINE + sizeof(void*), 1)
     if not block:
-        job.starved = True
+        job.out_of_memory = True
         return NULL
     prefer_huge_pages(block, size)
     block[0] = job.reserved
@@ -22,7 +22,7 @@ cdef void release(Job* job) noexcept nogil:
         block = <void**>job.reserved
         job.reserved = block[0]
         free(block)
-    job.starved = False
+    job.out_of_memory = False
 
 
 cdef inline uintptr_t whole_lines(uintptr_t size) noexcept nogil:

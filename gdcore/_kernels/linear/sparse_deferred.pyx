@@ -69,7 +69,7 @@ cdef Idle idle_step(const Run* run, const Coefficients* c, int64_t until) noexce
     memset(&probe, 0, sizeof(Tensor))
     probe.rule = &rule
     probe.span = Span(&x[0], &zero[0], &v[0], NULL, 2)
-    run.exact.update(&probe, Clipping(1, 1), 0, 2)
+    run.float64.update(&probe, Clipping(1, 1), 0, 2)
     return Idle(x[0], x[1], v[0], v[1], x[0], x[1], rule.lr * c.l1, until)
 
 

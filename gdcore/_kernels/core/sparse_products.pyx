@@ -2,7 +2,7 @@
 
 cdef enum:
     SHORT_ROW = 32  # entries, on average
-    RUN_STEP = 16   # entries of a short row that get its slope without a branch
+    SHORT_ROW_STEP = 16   # entries of a short row that get its slope without a branch
 
 
 cdef inline real sparse_dot(
@@ -46,14 +46,14 @@ cdef inline void prefetch_row(
     prefetch_all(<const char*>array + starts[row] * itemsize, count * itemsize)
 
 
-cdef inline bint is_short_run(const index_t* starts, const Tile* tile) noexcept nogil:
+cdef inline bint has_short_rows(const index_t* starts, const Tile* tile) noexcept nogil:
     """Whether the rows lie end to end, and are so short that the mispredicted ends of unrolled
     loops would cost more than the arithmetic."""
     cdef int64_t first = tile.rows[0]
     return tile.consecutive and starts[first + tile.count] - starts[first] <= SHORT_ROW * tile.count
 
 
-cdef void score_run(
+cdef void score_short_rows(
     const index_t* starts, const index_t* columns, const real* values, int64_t count,
     const real* coef, real* scores,
 ) noexcept nogil:
@@ -66,21 +66,21 @@ cdef void score_run(
         scores[i] = total
 
 
-cdef void spread_run(
+cdef void short_rows_gradient(
     const index_t* starts, const index_t* columns, const real* values, int64_t count,
     const real* slopes, real* out,
 ) noexcept nogil:
     """Gives each entry its row's slope, and then takes all the entries in one loop."""
-    cdef real factors[SHORT_ROW * TILE + RUN_STEP]
+    cdef real factors[SHORT_ROW * TILE + SHORT_ROW_STEP]
     cdef int64_t places[4]
     cdef int64_t i, j, v, first = starts[0], entries = starts[count] - first
     columns, values = columns + first, values + first
     for i in range(count):
         j = starts[i] - first
         while j < starts[i + 1] - first:  # the next row overwrites the excess
-            for v in range(RUN_STEP // LANES):
+            for v in range(SHORT_ROW_STEP // LANES):
                 store(factors + j + v * LANES, splat(slopes[i]))
-            j += RUN_STEP
+            j += SHORT_ROW_STEP
     for j in range(0, entries - 3, 4):
         for i in range(4):
             places[i] = columns[j + i]
@@ -97,9 +97,9 @@ cdef void score_sparse(
     cdef const index_t* starts = <const index_t*>matrix.starts
     cdef const real* values = <const real*>matrix.values
     cdef int64_t i, k, first, count
-    if is_short_run(starts, tile):
+    if has_short_rows(starts, tile):
         for k in range(outputs):
-            score_run(
+            score_short_rows(
                 starts + tile.rows[0], columns, values, tile.count, coef + k * matrix.width,
                 scores + k * TILE,
             )
@@ -115,7 +115,7 @@ cdef void score_sparse(
             )
 
 
-cdef void spread_sparse(
+cdef void sparse_gradient(
     const Matrix* matrix, const index_t* columns, const Tile* tile, const real* slopes,
     int64_t outputs, real* out,
 ) noexcept nogil:
@@ -124,9 +124,9 @@ cdef void spread_sparse(
     cdef int64_t i, j, k, first, count
     cdef real* target
     cdef real slope
-    if is_short_run(starts, tile):
+    if has_short_rows(starts, tile):
         for k in range(outputs):
-            spread_run(
+            short_rows_gradient(
                 starts + tile.rows[0], columns, values, tile.count, slopes + k * TILE,
                 out + k * matrix.width,
             )
