@@ -1,16 +1,20 @@
 """What belongs to each row besides its features: target, weight and offset."""
 
-from dataclasses import dataclass
-from typing import Any
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gdcore import _checks
-from gdcore._data.arrays import as_array, as_finite
-from gdcore._types import Array
+from gdcore._data.arrays import as_array, as_finite, as_floats
+from gdcore._types import Array, Data, DType
 from gdcore.losses import _Loss
 
 _MOST_CLASSES = 2**24  # labels are held in the element type
+_SAMPLE = 4096  # rows enough to judge a spread by
+_TOLERATED_ROUNDING = 0.01  # as a share of the spread of y
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,23 +22,61 @@ class Targets:
     loss: _Loss
     outputs: int  # scores for each row
     y: Array  # two classes are 0 and 1
-    labels: tuple[Any, Any] | None  # the user's names for those two
+    labels: tuple[int, int] | None  # the user's names for those two
     weights: Array | None  # divided by their mean
     mean_weight: float
     offset: Array | None
+    # By name, the float64 values of those arrays above that were rounded to float32.
+    unrounded: dict[str, Array] | None = None
+
+    def astype(self, dtype: DTypeLike) -> Self:
+        """The same in another precision. float64 has the values that the user gave."""
+        arrays: dict[str, Any] = {}
+        given, unrounded = self.unrounded or {}, {}
+        for name in ("y", "weights", "offset"):
+            if (array := given.get(name, getattr(self, name))) is not None:
+                arrays[name] = array.astype(dtype, copy=False)
+                if arrays[name].itemsize < array.itemsize and (arrays[name] != array).any():
+                    unrounded[name] = array
+        return replace(self, unrounded=unrounded, **arrays)
+
+    def warn_if_rounded(self) -> None:
+        """For the methods that compute in float32, if that cannot tell the targets apart."""
+        if not self.unrounded or self.loss._classifies or self.loss._log_link:
+            return
+        rows = np.arange(len(self.y)) if self.weights is None else np.flatnonzero(self.weights)
+        rows = rows[:: len(rows) // _SAMPLE + 1]
+        y = self.unrounded.get("y", self.y)[rows].astype(np.float64)
+        exact, rounded = y, self.y[rows].astype(np.float64)
+        if self.offset is not None:
+            exact = y - self.unrounded.get("offset", self.offset)[rows]
+            rounded -= self.offset[rows]
+        deviations = np.abs(exact - np.median(exact))
+        spread = np.median(deviations) or deviations.mean()
+        error = np.abs(rounded - exact)
+        error = np.median(error) or error.mean()
+        if 1e-12 * np.median(np.abs(y)) < spread < error / _TOLERATED_ROUNDING:
+            warnings.warn(
+                f"X is float32, so this method rounds y and offset to float32, by about "
+                f"{error:.2g} where they vary by only {spread:.2g}. Subtract their common level "
+                "from them, or make X float64",
+                RuntimeWarning,
+                stacklevel=2,
+            )
 
 
 def read_targets(
-    y: Any,
+    y: Data,
     loss: _Loss,
     rows: int,
-    dtype: np.dtype[Any],
+    dtype: DType,
     *,
-    sample_weight: Any = None,
-    offset: Any = None,
+    sample_weight: Data = None,
+    offset: Data = None,
     n_classes: int | None = None,
 ) -> Targets:
-    values, outputs, labels = _column("y", y, rows, dtype), 1, None
+    exact = _column("y", y, rows, dtype)
+    values, outputs, labels = exact.astype(dtype, copy=False), 1, None
     if n_classes is not None:
         n_classes = _checks.integer("n_classes", n_classes, 2, _MOST_CLASSES)
         if loss._target != "class" and not (loss._classifies and n_classes == 2):
@@ -48,19 +90,22 @@ def read_targets(
     elif loss._target != "real":
         valid = values > 0 if loss._target == "positive" else values >= 0
         _require("y", values, valid, f"the loss {loss!r} takes {loss._target} targets")
-    weights, mean_weight = _weights(sample_weight, rows, dtype)
+    if loss._classifies:  # labels are as they were checked, and probabilities stay within bounds
+        exact = exact.clip(0, 1) if loss._target == "probability" else values
+    weights, mean_weight = _weights(sample_weight, rows)
     offset = read_offset(offset, rows, outputs, dtype)
-    return Targets(loss, outputs, values, labels, weights, mean_weight, offset)
+    return Targets(loss, outputs, exact, labels, weights, mean_weight, offset).astype(dtype)
 
 
-def read_offset(offset: Any, rows: int, outputs: int, dtype: Any) -> Array | None:
+def read_offset(offset: Data, rows: int, outputs: int, dtype: DTypeLike) -> Array | None:
+    """In float64, unless it was given in `dtype`."""
     if offset is None:
         return None
     if outputs == 1:
         return _column(
             "offset", np.full(rows, offset) if np.isscalar(offset) else offset, rows, dtype
         )
-    array = as_finite("offset", offset, dtype)
+    array = _unrounded("offset", offset, dtype)
     if array.shape != (rows, outputs):
         raise ValueError(
             f"offset must have shape {rows, outputs}, one for each row and class, not {array.shape}"
@@ -68,8 +113,15 @@ def read_offset(offset: Any, rows: int, outputs: int, dtype: Any) -> Array | Non
     return array
 
 
-def _column(name: str, given: Any, rows: int, dtype: Any) -> Array:
-    array = as_finite(name, given, dtype)
+def _unrounded(name: str, given: Data, dtype: DTypeLike) -> Array:
+    """Floats with all the digits given, which are also finite in `dtype`."""
+    array = as_floats(name, given)
+    narrowed = as_finite(name, array, dtype)
+    return array if array.itemsize > narrowed.itemsize else narrowed
+
+
+def _column(name: str, given: Data, rows: int, dtype: DTypeLike) -> Array:
+    array = _unrounded(name, given, dtype)
     if array.shape[1:] not in ((), (1,)) or array.ndim == 0:
         raise ValueError(f"{name} must have one value for each row, but has shape {array.shape}")
     if len(array) != rows:
@@ -77,7 +129,7 @@ def _column(name: str, given: Any, rows: int, dtype: Any) -> Array:
     return array.reshape(rows)
 
 
-def _two_classes(values: Array, loss: _Loss, boolean: bool) -> tuple[Array, tuple[Any, Any]]:
+def _two_classes(values: Array, loss: _Loss, boolean: bool) -> tuple[Array, tuple[int, int]]:
     accepted = f"the loss {loss!r} takes labels 0 and 1, -1 and 1, or booleans"
     if values.min() == -1:
         _require("y", values, np.abs(values) == 1, accepted)
@@ -90,7 +142,7 @@ def _two_classes(values: Array, loss: _Loss, boolean: bool) -> tuple[Array, tupl
     return values, (False, True) if boolean else (0, 1)
 
 
-def _weights(given: Any, rows: int, dtype: Any) -> tuple[Array | None, float]:
+def _weights(given: Data, rows: int) -> tuple[Array | None, float]:
     if given is None:
         return None, 1.0
     weights = _column("sample_weight", given, rows, np.float64)
@@ -101,7 +153,7 @@ def _weights(given: Any, rows: int, dtype: Any) -> tuple[Array | None, float]:
     relative = weights / largest  # their plain sum might overflow
     mean = relative.mean()
     relative /= mean
-    return relative.astype(dtype, copy=False), float(mean * largest)
+    return relative, float(mean * largest)
 
 
 def _require(name: str, values: Array, valid: Array, rule: str) -> None:

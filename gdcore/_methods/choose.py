@@ -31,6 +31,9 @@ def choose(
     objective: BaseObjective, settings: Settings, progress: Progress, history: History, epochs: int
 ) -> Runner:
     optimizer = settings.optimizer
+    in_float64 = optimizer == "auto" and isinstance(objective, Linear) and settings.bounds is None
+    if isinstance(objective, Linear | Network) and not in_float64:
+        objective._targets.warn_if_rounded()
     if isinstance(optimizer, FirstOrderRule):
         averaged = isinstance(objective, DaskLinear) and settings.batching.splits
         runner = LocalSGD if averaged else AutoRate if optimizer.lr == "auto" else FirstOrder

@@ -4,9 +4,6 @@ Here parameters are a table, with a row for each output and the intercept in its
 column; a model without intercepts has zeros there.
 """
 
-import dataclasses
-from typing import Any
-
 import numpy as np
 
 from gdcore._binding.surveys import Surveyor
@@ -19,12 +16,7 @@ ENTRIES_AT_ONCE = 2**16
 
 
 def widen(targets: Targets) -> Targets:
-    arrays: dict[str, Any] = {
-        name: array.astype(np.float64, copy=False)
-        for name in ("y", "weights", "offset")
-        if (array := getattr(targets, name)) is not None
-    }
-    return dataclasses.replace(targets, **arrays)
+    return targets.astype(np.float64)
 
 
 def to_table(x: Array, outputs: int, columns: int) -> Array:

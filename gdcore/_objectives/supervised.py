@@ -94,13 +94,8 @@ def _matching_targets(targets: Targets, wanted: Schema, dtype: Any) -> Targets:
             f"the data has {targets.outputs} scores for each row, but the model has "
             f"{wanted.outputs}; for softmax, give n_classes= from the start"
         )
-    arrays: dict[str, Any] = {
-        name: array.astype(dtype, copy=False)
-        for name in ("y", "weights", "offset")
-        if (array := getattr(targets, name)) is not None
-    }
     # A first chunk of ones alone cannot tell 0 and 1 from -1 and 1.
     labels = (-1, 1) if targets.labels == (-1, 1) else targets.labels and wanted.labels
     return dataclasses.replace(
-        targets, outputs=wanted.outputs, labels=labels or targets.labels, **arrays
+        targets.astype(dtype), outputs=wanted.outputs, labels=labels or targets.labels
     )

@@ -11,7 +11,6 @@ from gdcore._binding.network import NetworkProblem
 from gdcore._binding.surveys import Surveyor
 from gdcore._data.targets import Targets
 from gdcore._objectives.base import BaseObjective
-from gdcore._objectives.curvature import widen
 from gdcore._objectives.network import Network
 from gdcore._storage import storable
 from gdcore._types import Array
@@ -32,7 +31,8 @@ class Standardization:
 
     @classmethod
     def of(cls, network: Network) -> Self:
-        targets = widen(network._targets)
+        # The kernels will see the targets as rounded to the network's dtype.
+        targets = dataclasses.replace(network._targets, unrounded=None).astype(np.float64)
         shares = np.ones(network.n_samples) if targets.weights is None else targets.weights
         shares = shares / network.n_samples
         return cls(*_column_units(network, targets, shares), *_score_units(targets, shares))
@@ -154,6 +154,7 @@ class Standardized(BaseObjective):
 
 
 def _rescaled(targets: Targets, units: Standardization) -> Targets:
+    targets = dataclasses.replace(targets, unrounded=None)
     loss, dtype = targets.loss, targets.y.dtype
     if loss._classifies:
         return targets
