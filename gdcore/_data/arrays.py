@@ -2,16 +2,16 @@
 
 import numbers
 import sys
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gdcore import _limits
 from gdcore._binding import core
-from gdcore._types import Array
+from gdcore._types import Array, Data, DType
 
 
-def as_array(name: str, given: Any) -> Array:
+def as_array(name: str, given: Data) -> Array:
     """A view where one is possible."""
     if type(given) is np.ndarray:
         return given
@@ -20,16 +20,16 @@ def as_array(name: str, given: Any) -> Array:
     try:
         if hasattr(given, "requires_grad"):  # torch shares a tensor's memory only once detached
             given = given.detach()
-        return np.asarray(given)
+        return _from_column(given) if hasattr(given, "to_numpy") else np.asarray(given)
     except (TypeError, ValueError, RuntimeError) as error:
         raise TypeError(f"{name} cannot be read as an array in CPU memory: {error}") from None
 
 
-def precision_for(dtype: np.dtype[Any]) -> np.dtype[Any]:
+def precision_for(dtype: DType) -> DType:
     return np.dtype(np.float32 if dtype.char == "f" else np.float64)
 
 
-def as_floats(name: str, given: Any, dtype: Any = None) -> Array:
+def as_floats(name: str, given: Data, dtype: DTypeLike | None = None) -> Array:
     """A C-ordered float array, which is `given` itself where that is one.
 
     Missing values become NaN. Without a `dtype`, float32 stays and all else becomes float64.
@@ -49,14 +49,14 @@ def as_floats(name: str, given: Any, dtype: Any = None) -> Array:
         return array.astype(dtype, order="C")
 
 
-def as_finite(name: str, given: Any, dtype: Any = None) -> Array:
+def as_finite(name: str, given: Data, dtype: DTypeLike | None = None) -> Array:
     array = as_floats(name, given, dtype)
     if (found := core.find_not_finite(array, 0)) >= 0:
         raise not_finite(name, array.flat[found], place(found, array.shape))
     return array
 
 
-def not_finite(name: str, value: Any, where: str) -> ValueError:
+def not_finite(name: str, value: np.floating, where: str) -> ValueError:
     what = "a NaN or missing value" if np.isnan(value) else f"an infinity (in {value.dtype})"
     return ValueError(f"{name} has {what}{where}")
 
@@ -66,6 +66,19 @@ def place(flat_index: int, shape: tuple[int, ...]) -> str:
     if len(index) in (1, 2):
         return " at " + ", ".join(map("{} {}".format, ("row", "column"), index))
     return f" at {index}" if index else ""
+
+
+def _from_column(given: Data) -> Array:
+    import narwhals.stable.v2 as nw
+
+    column = nw.from_native(given, series_only=True, pass_through=True)
+    if not isinstance(column, nw.Series):
+        return np.asarray(given)
+    values: Array = column.to_numpy()
+    if column.dtype == nw.Categorical and column.null_count():
+        # Arrow would give a missing value the first level.
+        values = np.where(column.is_null().to_numpy(), np.array(None), values)
+    return values
 
 
 def _from_objects(name: str, array: Array) -> Array:

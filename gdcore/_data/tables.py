@@ -1,58 +1,64 @@
-"""pandas DataFrames as matrices, with their ``category`` columns one-hot coded."""
+"""Tables from pandas, polars and Arrow as matrices, with their categories one-hot coded."""
 
-import sys
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 
 from gdcore import _limits
 from gdcore._data.arrays import as_finite
 from gdcore._storage import storable
-from gdcore._types import Array, Matrix
+from gdcore._types import Array, Data, DType, Matrix
+
+if TYPE_CHECKING:
+    from narwhals import DataFrame, Series
+
+Label: TypeAlias = str | int | float  # a column's name or a level, as a file can hold it
+Column: TypeAlias = "Series[Any]"
 
 # With this many coded columns, nearly all of them zero, the matrix is made sparse.
 _SPARSE_WIDTH = 512
 _SPARSE_RATIO = 16
 
 
-def is_table(X: Any) -> bool:
-    pandas = sys.modules.get("pandas")
-    return pandas is not None and isinstance(X, pandas.DataFrame)
+def is_table(X: object) -> bool:
+    if not hasattr(type(X), "columns"):  # spares those who use arrays the import
+        return False
+    from narwhals.dependencies import is_into_dataframe
+
+    return is_into_dataframe(X) or hasattr(type(X), "__arrow_c_stream__")
 
 
-def _plain(label: Any) -> Any:
-    """A name or a level in a form that a file can hold."""
-    if isinstance(label, np.number | np.bool_):
-        return label.item()
-    return label if isinstance(label, int | float) else str(label)
+def as_frame(table: Data) -> DataFrame[Any]:
+    """Any table behind one interface, without a copy."""
+    import narwhals.stable.v2 as nw
 
-
-def _by_name(table: Any) -> dict[Any, Any]:
-    columns = {}
-    for name, column in table.items():
-        if _plain(name) in columns:
+    names = table.column_names if hasattr(type(table), "column_names") else table.columns
+    for name, count in Counter(map(_label, names)).items():
+        if count > 1:
             raise ValueError(f"X has two columns named {name!r}")
-        columns[_plain(name)] = column
-    return columns
+    if not nw.dependencies.is_into_dataframe(table):  # such as a record batch
+        return nw.from_arrow(table, backend="pyarrow")
+    frame: DataFrame[Any] = nw.from_native(table, eager_only=True)
+    return frame
 
 
 @storable
 @dataclass(frozen=True)
 class Columns:
-    """A table's names and, for each ``category`` column, its levels."""
+    """A table's names and, for each column of categories, its levels."""
 
-    names: tuple[Any, ...]
-    levels: tuple[tuple[Any, ...] | None, ...]
+    names: tuple[Label, ...]
+    levels: tuple[tuple[Label, ...] | None, ...]
 
     @classmethod
-    def of(cls, table: Any) -> Self:
+    def of(cls, table: Data) -> Self:
         columns = _by_name(table)
-        levels = [
-            tuple(map(_plain, column.cat.categories)) if column.dtype == "category" else None
-            for column in columns.values()
-        ]
-        return cls(tuple(columns), tuple(levels))
+        return cls(tuple(columns), tuple(map(_levels, columns.values())))
 
     @property
     def coded_names(self) -> list[str]:
@@ -62,57 +68,146 @@ class Columns:
             for suffix in ([""] if levels is None else [f"={level}" for level in levels])
         ]
 
-    def encode(self, table: Any) -> Matrix:
+    def encode(self, table: Data) -> Matrix:
         """The matrix of these columns, wherever the table has them. Other columns are ignored."""
         found = _by_name(table)
         if missing := [name for name in self.names if name not in found]:
             raise ValueError(f"X lacks the columns {missing}, which the model was fitted with")
-        columns = [(n, found[n], levels) for n, levels in zip(self.names, self.levels, strict=True)]
-        types = {str(column.dtype).lower() for _, column, levels in columns if levels is None}
-        dtype = np.dtype(np.float32 if types == {"float32"} else np.float64)
-
-        rows, width = len(table), 0
-        entries: list[tuple[Any, Any]] = []  # for each column, where its values go, and those
-        for name, column, levels in columns:
-            if levels is None:
-                entries.append((width, _numbers(name, column, dtype)))
-            else:
-                entries.append((width + _codes(name, column, levels), 1))
+        full: list[_Source] = []
+        sparse: list[_Source] = []
+        width = 0
+        for name, levels in zip(self.names, self.levels, strict=True):
+            source = _Source(f"column {name!r} of X", found[name], levels, width)
+            (sparse if source.is_sparse else full).append(source)
             width += 1 if levels is None else len(levels)
+        single = {each.is_float32 for each in full + sparse if each.levels is None} == {True}
+        dtype = np.dtype(np.float32 if single else np.float64)
+        rows = len(next(iter(found.values()), table))
 
-        if width >= max(_SPARSE_WIDTH, _SPARSE_RATIO * len(columns)):
-            return _sparse(entries, (rows, width), dtype)
+        if sparse:
+            return _csr(full, rows, width, dtype) + _csr_of_sparse(sparse, rows, width, dtype)
+        if width >= max(_SPARSE_WIDTH, _SPARSE_RATIO * len(full)):
+            return _csr(full, rows, width, dtype)
         _limits.require_memory(rows * width * dtype.itemsize, "the coded table")
         matrix = np.zeros((rows, width), dtype)
-        for where, values in entries:
+        for where, values in _entries(full, dtype):
             matrix[np.arange(rows) if np.ndim(where) else slice(None), where] = values
         return matrix
 
 
-def _numbers(name: Any, column: Any, dtype: np.dtype[Any]) -> Array:
-    try:
-        return as_finite(f"column {name!r} of X", column, dtype)
-    except TypeError as error:
-        raise TypeError(f'{error}. Make it numeric, or code it by .astype("category")') from None
+def sorted_levels(levels: Iterable[Label]) -> tuple[Label, ...]:
+    """Numbers first and then text, as pandas sorts them."""
+    return tuple(sorted(levels, key=lambda level: (isinstance(level, str), level)))
 
 
-def _codes(name: Any, column: Any, levels: tuple[Any, ...]) -> Array:
-    codes, present = column.factorize()
-    if (codes < 0).any():
-        raise ValueError(f"column {name!r} of X has a missing value at row {np.argmax(codes < 0)}")
-    position = {level: i for i, level in enumerate(levels)}
-    if unseen := [level for level in map(_plain, present) if level not in position]:
-        raise ValueError(f"column {name!r} of X has the level {unseen[0]!r}, unseen in training")
-    positions: Array = np.array([position[_plain(level)] for level in present], np.int64)[codes]
-    return positions
+def _label(given: Hashable) -> Label:
+    plain = given.item() if isinstance(given, np.number | np.bool_) else given
+    return plain if isinstance(plain, int | float) else str(plain)
 
 
-def _sparse(entries: list[tuple[Any, Any]], shape: tuple[int, int], dtype: Any) -> Matrix:
+def _by_name(table: Data) -> dict[Label, Column]:
+    return {_label(column.name): column for column in as_frame(table).iter_columns()}
+
+
+def _levels(column: Column) -> tuple[Label, ...] | None:
+    """In their declared order, or sorted where their order is an accident of the rows'."""
+    import narwhals.stable.v2 as nw
+
+    if column.dtype not in (nw.Categorical, nw.Enum):
+        return None
+    native = column.to_native()
+    if column.implementation.is_pyarrow():
+        levels = map(_label, column.cat.get_categories().drop_nulls().to_list())
+        return tuple(levels) if native.type.ordered else sorted_levels(levels)
+    if column.dtype == nw.Enum or str(native.dtype) == "category":
+        return tuple(map(_label, column.cat.get_categories().to_list()))
+    return sorted_levels(map(_label, column.drop_nulls().unique().to_list()))
+
+
+@dataclass(frozen=True)
+class _Source:
+    """A column of the table, and where it goes in the matrix."""
+
+    title: str
+    column: Column
+    levels: tuple[Label, ...] | None
+    start: int
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether it is one of pandas' sparse columns, and what it leaves out is zero."""
+        dtype = getattr(self.column.to_native(), "dtype", None)
+        fill = getattr(dtype, "fill_value", None)
+        return self.levels is None and isinstance(fill, int | float | np.generic) and fill == 0
+
+    @property
+    def is_float32(self) -> bool:
+        import narwhals.stable.v2 as nw
+
+        dtype = getattr(self.column.to_native(), "dtype", None)
+        return self.column.dtype == nw.Float32 or getattr(dtype, "subtype", None) == np.float32
+
+    def numbers(self, dtype: DType) -> Array:
+        try:
+            return as_finite(self.title, self.column, dtype)
+        except TypeError as error:
+            raise TypeError(
+                f'{error}. Make it numeric, or a category, as by .astype("category") in pandas'
+            ) from None
+
+    def codes(self, levels: tuple[Label, ...]) -> Array:
+        """Each row's position among the levels."""
+        import narwhals.stable.v2 as nw
+
+        column = self.column
+        if column.null_count():
+            row = np.argmax(column.is_null().to_numpy())
+            raise ValueError(f"{self.title} has a missing value at row {row}")
+        if not len(column):
+            return np.empty(0, np.int64)
+        if column.implementation.is_pandas_like():  # where replace_strict is a slow join
+            codes, present = column.to_native().factorize()
+        else:
+            present = column.unique(maintain_order=True).to_list()
+            numbered = column.replace_strict(present, range(len(present)), return_dtype=nw.Int64)
+            codes = numbered.to_numpy()
+        position = {level: i for i, level in enumerate(levels)}
+        try:
+            positions = np.array([position[_label(level)] for level in present], np.int64)
+        except KeyError as level:
+            raise ValueError(f"{self.title} has the level {level}, unseen in training") from None
+        return np.asarray(positions[codes])
+
+
+def _entries(sources: list[_Source], dtype: DType) -> Iterator[tuple[Array | int, Array | int]]:
+    """For one column at a time, the matrix's column that each row fills, and its value there."""
+    for source in sources:
+        if source.levels is None:
+            yield source.start, source.numbers(dtype)
+        else:
+            yield source.start + source.codes(source.levels), 1
+
+
+def _csr(sources: list[_Source], rows: int, width: int, dtype: DType) -> Matrix:
     from scipy.sparse import csr_array
 
-    indices = np.empty((shape[0], len(entries)), np.int64)
+    indices = np.empty((rows, len(sources)), np.int64)
     data = np.empty(indices.shape, dtype)
-    for j, (where, values) in enumerate(entries):
+    for j, (where, values) in enumerate(_entries(sources, dtype)):
         indices[:, j], data[:, j] = where, values
-    starts = np.arange(shape[0] + 1) * len(entries)
-    return csr_array((data.ravel(), indices.ravel(), starts), shape)
+    starts = np.arange(rows + 1) * len(sources)
+    return csr_array((data.ravel(), indices.ravel(), starts), (rows, width))
+
+
+def _csr_of_sparse(sources: list[_Source], rows: int, width: int, dtype: DType) -> Matrix:
+    from scipy.sparse import csc_array
+
+    arrays = [source.column.to_native().array for source in sources]
+    counts = np.zeros(width + 1, np.int64)
+    for source, array in zip(sources, arrays, strict=True):
+        counts[source.start + 1] = len(array.sp_values)
+        if array.sp_values.dtype.kind not in "biuf" or not np.isfinite(array.sp_values).all():
+            source.numbers(dtype)  # raises, with the row
+    data = np.concatenate([array.sp_values for array in arrays]).astype(dtype, copy=False)
+    indices = np.concatenate([array.sp_index.to_int_index().indices for array in arrays])
+    return csc_array((data, indices, counts.cumsum()), (rows, width)).tocsr()

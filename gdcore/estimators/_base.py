@@ -12,7 +12,7 @@ from gdcore import _checks, losses
 from gdcore._batches import Shuffle
 from gdcore._binding import core
 from gdcore._cluster.collections import is_dask, no_rows
-from gdcore._data.tables import is_table
+from gdcore._data.tables import as_frame, is_table
 from gdcore._driver.minimize import minimize, resume
 from gdcore._driver.result import Result
 from gdcore._methods.settings import Method
@@ -130,8 +130,8 @@ class GDEstimator(NestedSettings):
         names = list(getattr(self, "feature_names_in_", ()))
         if is_table(outline) and self._results[0].model.feature_names and names:
             # The model finds a table's columns by name, so their order is free.
-            outline = outline.iloc[:0]
-            outline = outline[names] if set(names) == set(outline.columns) else outline
+            frame = as_frame(outline).head(0)
+            outline = (frame[:, names] if set(names) == set(frame.columns) else frame).to_native()
         validate_data(self, outline, reset=False, skip_check_array=True)
         return X
 

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.model_selection import train_test_split
-from sklearn.utils import _safe_indexing, check_array, column_or_1d
+from sklearn.utils import check_array, column_or_1d
 
 from gdcore._cluster.collections import is_dask, map_rows
 from gdcore._data.arrays import as_array, as_floats
 from gdcore._data.sparse import as_csr, is_sparse
-from gdcore._data.tables import is_table
+from gdcore._data.tables import as_frame, is_table
 from gdcore._types import Array
 
 
@@ -32,15 +32,19 @@ class Examples(NamedTuple):
 
 
 def _picked(given: Any, rows: Array) -> Any:
-    if not (is_table(given) or is_sparse(given)):
-        return given if np.ndim(given) == 0 else as_array("y", given)[rows]
-    return _safe_indexing(given, rows)
+    if is_table(given):
+        return as_frame(given)[rows, :].to_native()
+    if is_sparse(given):
+        return given[rows]
+    return given if np.ndim(given) == 0 else as_array("y", given)[rows]
 
 
 def features(X: Any, estimator: Any) -> Any:
     """The objective checks the values, and names the row and column of a bad one."""
-    if is_dask(X) or is_table(X):
+    if is_dask(X):
         return X
+    if is_table(X):
+        return as_frame(X).to_native()  # scikit-learn finds no names in an Arrow record batch
     if is_sparse(X):
         X = as_csr(X) if X.ndim == 2 else X
     elif np.ma.isMaskedArray(X):
