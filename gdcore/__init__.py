@@ -33,6 +33,7 @@ from gdcore._optimizer.optimizer import Optimizer
 from gdcore._optimizer.parameter import Rows
 from gdcore._rules import SGD, Adagrad, Adam, AdamW, Momentum, Nesterov, Newton, RMSprop
 from gdcore._scipy_method import scipy_method
+from gdcore._storage import version1 as _version1
 from gdcore._version import __version__
 
 __all__ = [
@@ -65,6 +66,8 @@ __all__ = [
     "schedules",
     "scipy_method",
 ]
+
+_version1.provide_classes(__name__)
 
 
 def __getattr__(name: str) -> ModuleType:

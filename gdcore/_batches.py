@@ -12,7 +12,7 @@ from gdcore._types import Array
 Shuffle: TypeAlias = bool | Literal["blocks"]
 
 
-@storable
+@storable("partition", "rows batches size larger shuffle seed")
 @dataclass(frozen=True)
 class Partition:
     """Batches of `size` rows, the first `larger` of them with one more; the last may fall short."""
@@ -29,7 +29,7 @@ class Partition:
         return self.size == self.rows
 
 
-@storable
+@storable("batching", "batch_size n_batches shuffle drop_last")
 @dataclass(frozen=True)
 class Batching:
     """The user's choices, checked."""

@@ -14,7 +14,7 @@ from gdcore._types import Array, Matrix
 from gdcore.losses import _Loss
 
 
-@storable
+@storable("schema", "width columns loss outputs labels has_offset")
 @dataclass(frozen=True)
 class Schema:
     """What a model takes and what it gives, whatever lies between."""
@@ -87,7 +87,7 @@ class Model:
         return np.asarray(softmax(scores, axis=1))
 
 
-@storable
+@storable("linear_model", "coef intercept", schema="_schema")
 @dataclass(frozen=True, eq=False, repr=False)
 class LinearModel(Model):
     """A fitted `Linear`.

@@ -26,7 +26,7 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
 }
 
 
-@storable
+@storable("network_model", "coefs intercepts activation", schema="_schema")
 @dataclass(frozen=True, eq=False, repr=False)
 class NetworkModel(Model):
     """A fitted `Network`. A layer's sums are ``inputs @ coef.T + intercept``.

@@ -81,7 +81,7 @@ class FirstOrderRule:
         return values
 
 
-@storable
+@storable("sgd")
 @dataclass(frozen=True)
 class SGD(FirstOrderRule):
     """Plain gradient descent: ``θ -= η g``.
@@ -127,7 +127,7 @@ class _VelocityRule(FirstOrderRule):
         return self._kernel + " with lr_in_velocity" * self.lr_in_velocity
 
 
-@storable
+@storable("momentum")
 @dataclass(frozen=True)
 class Momentum(_VelocityRule):
     """Polyak's heavy ball: ``v = γ v + g; θ -= η v``, as in torch.optim.
@@ -153,7 +153,7 @@ class Momentum(_VelocityRule):
     _kernel = "momentum"
 
 
-@storable
+@storable("nesterov")
 @dataclass(frozen=True)
 class Nesterov(_VelocityRule):
     """Nesterov's accelerated gradient: ``v = γ v + g; θ -= η (g + γ v)``, as in torch.optim.
@@ -199,7 +199,7 @@ class _ScaledRule(FirstOrderRule):
         )
 
 
-@storable
+@storable("rmsprop")
 @dataclass(frozen=True)
 class RMSprop(_ScaledRule):
     """Tieleman and Hinton's rule: ``s = β s + (1 - β) g²; θ -= η g / (√s + ε)``.
@@ -235,7 +235,7 @@ class RMSprop(_ScaledRule):
         _checks.settle(self, beta=_checks.number("beta", self.beta, 0, 1))
 
 
-@storable
+@storable("adam")
 @dataclass(frozen=True, kw_only=True)
 class Adam(_ScaledRule):
     """Kingma and Ba's rule: ``θ -= η m̂ / (√ŝ + ε)``.
@@ -272,7 +272,7 @@ class Adam(_ScaledRule):
         _checks.settle(self, betas=tuple(_checks.number("betas", beta, 0, 1) for beta in betas))
 
 
-@storable
+@storable("adamw")
 @dataclass(frozen=True, kw_only=True)
 class AdamW(Adam):
     """Loshchilov and Hutter's decoupled decay: ``θ *= 1 - η weight_decay``, then `Adam`.
@@ -290,7 +290,7 @@ class AdamW(Adam):
     weight_decay: float = 1e-2
 
 
-@storable
+@storable("adagrad")
 @dataclass(frozen=True)
 class Adagrad(FirstOrderRule):
     """Duchi, Hazan and Singer's rule: ``s += g²; θ -= η g / (√s + ε)``.
@@ -323,7 +323,7 @@ class Adagrad(FirstOrderRule):
         _checks.settle(self, eps=_checks.number("eps", self.eps))
 
 
-@storable
+@storable("newton")
 @dataclass(frozen=True)
 class Newton:
     """Newton's method, for `minimize` only: ``θ -= η (H + δI)⁻¹ g``.

@@ -54,7 +54,7 @@ _NAMED: dict[str, _Target] = {
 }
 
 
-@storable
+@storable("named_loss", "name")
 @dataclass(frozen=True)
 class _Named(_Loss):
     name: str
@@ -84,7 +84,7 @@ def _resolve(loss: "str | _Loss") -> _Loss:
     return loss if isinstance(loss, _Loss) else _Named(str(loss))
 
 
-@storable
+@storable("huber_loss")
 @dataclass(frozen=True)
 class Huber(_Loss):
     """``r² / 2`` for a residual r within `delta`, and ``delta (|r| - delta / 2)`` beyond.
@@ -105,7 +105,7 @@ class Huber(_Loss):
         return self.delta
 
 
-@storable
+@storable("quantile_loss")
 @dataclass(frozen=True)
 class Quantile(_Loss):
     """The pinball loss, ``max(q (y - z), (q - 1) (y - z))``, which fits the `q` quantile.
@@ -126,7 +126,7 @@ class Quantile(_Loss):
         return self.q
 
 
-@storable
+@storable("tweedie_loss")
 @dataclass(frozen=True)
 class Tweedie(_Loss):
     """``exp((2 - p) z) / (2 - p) - y exp((1 - p) z) / (1 - p)``, for the mean ``exp(z)``.

@@ -50,7 +50,7 @@ def _spanning(rate: Any, steps: int) -> Any:
     return rate._spanning(steps) if isinstance(rate, _Schedule) else rate
 
 
-@storable
+@storable("step_schedule")
 @dataclass(frozen=True)
 class Step(_Schedule):
     """``start * factor ** (k // every)``.
@@ -77,7 +77,7 @@ class Step(_Schedule):
         return self.start * self.factor ** (k // self.every)
 
 
-@storable
+@storable("exponential_schedule")
 @dataclass(frozen=True)
 class Exponential(_Schedule):
     """``start * factor ** k``.
@@ -102,7 +102,7 @@ class Exponential(_Schedule):
         return self.start * self.factor**k
 
 
-@storable
+@storable("inverse_time_schedule")
 @dataclass(frozen=True)
 class InverseTime(_Schedule):
     """``start / (1 + decay * k) ** power``.
@@ -156,7 +156,7 @@ class _Transition(_Schedule):
         return (k % self.steps if repeat else np.minimum(k, self.steps)) / self.steps
 
 
-@storable
+@storable("ramp_schedule")
 @dataclass(frozen=True)
 class Ramp(_Transition):
     """A straight line from `start` to `end`. ``steps=None`` spans the `minimize` run.
@@ -172,7 +172,7 @@ class Ramp(_Transition):
         return np.where(fraction < 1, self.start + (self.end - self.start) * fraction, self.end)
 
 
-@storable
+@storable("cosine_schedule")
 @dataclass(frozen=True)
 class Cosine(_Transition):
     """Half a cosine from `start` to `end`, begun anew every `steps` if it `restarts`.
@@ -196,7 +196,7 @@ class Cosine(_Transition):
         return self.end + (self.start - self.end) * (1 + np.cos(angle)) / 2
 
 
-@storable
+@storable("warmup_schedule")
 @dataclass(frozen=True)
 class Warmup(_Schedule):
     """Rises as ``(k + 1) / steps`` to the first value of `then`, which starts after it.
@@ -225,7 +225,7 @@ class Warmup(_Schedule):
         return rise * _values(self.then, np.maximum(k - self.steps, 0))
 
 
-@storable
+@storable("piecewise_schedule")
 @dataclass(frozen=True)
 class Piecewise(_Schedule):
     """The value of the last key at or below k. The first key is 0.

@@ -47,7 +47,7 @@ def as_frame(table: Data) -> DataFrame[Any]:
     return frame
 
 
-@storable
+@storable("columns", "names levels")
 @dataclass(frozen=True)
 class Columns:
     """A table's names and, for each column of categories, its levels."""

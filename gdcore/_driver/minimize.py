@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from gdcore import _storage, _threads
+from gdcore import _threads
 from gdcore._batches import Shuffle
 from gdcore._data.arrays import as_finite
 from gdcore._driver.result import Result, RunState
@@ -20,7 +20,7 @@ from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.function import as_objective
 from gdcore._objectives.network import Network
 from gdcore._rules import FirstOrderRule
-from gdcore._storage import FilePath
+from gdcore._storage.files import FilePath, encode
 
 _DEFAULT_CAP = 1000
 
@@ -271,4 +271,4 @@ def _change_settings(state: RunState, new: Settings) -> None:
 
 def _stored_rate(settings: Settings) -> Any:
     """Functions of the user's are all alike in this form, so one passed again is no change."""
-    return _storage.encode(getattr(settings.optimizer, "lr", None), {})
+    return encode(getattr(settings.optimizer, "lr", None), {})

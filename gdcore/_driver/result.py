@@ -4,14 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from gdcore import _storage
 from gdcore._driver.watch import Best, Plateau
 from gdcore._methods.protocol import Progress
 from gdcore._methods.settings import Settings
+from gdcore._storage import files, storable
 from gdcore._types import Array
 
 
-@_storage.storable
+@storable("run_state", "settings progress best plateau seconds fingerprint")
 @dataclass
 class RunState:
     settings: Settings
@@ -22,7 +22,7 @@ class RunState:
     fingerprint: int | None = None  # of the data
 
 
-@_storage.storable
+@storable("result", "x converged message epochs steps model history", loss="_loss", state="_state")
 @dataclass(eq=False, repr=False)
 class Result:
     """What `minimize` found, and all that `resume` needs to go on.
@@ -63,14 +63,12 @@ class Result:
             self._loss = self._loss()
         return self._loss
 
-    def save(self, path: _storage.FilePath) -> None:
+    def save(self, path: files.FilePath) -> None:
         """Write the result to one file, which `load` reads back.
 
         The file is replaced whole or not at all. It holds no pickle and no training data.
         """
-        _storage.check_writable("path", path)
-        self._loss = self.loss
-        _storage.write(path, self)
+        files.write(files.destination("path", path), self)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_loss": self.loss}
@@ -82,7 +80,7 @@ class Result:
         )
 
 
-def load(path: _storage.FilePath) -> Result:
+def load(path: files.FilePath) -> Result:
     """Read a file that `Result.save` or ``checkpoint=`` wrote. Loading never runs code.
 
     Examples
@@ -94,7 +92,7 @@ def load(path: _storage.FilePath) -> Result:
     ...     gd.load(f"{folder}/fit.npz").epochs
     3
     """
-    result = _storage.read(path)
+    result = files.read(path)
     if not isinstance(result, Result):
         raise ValueError(f"{path} does not hold a gdcore result")
     return result

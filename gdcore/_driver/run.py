@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import math
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -9,12 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from gdcore import _checks, _storage
+from gdcore import _checks
+from gdcore._binding.loop import diverged
 from gdcore._driver.result import Result, RunState
 from gdcore._errors import ConvergenceWarning, DivergenceError, warn
 from gdcore._methods.choose import choose
 from gdcore._methods.protocol import Clock, History, Verdict
 from gdcore._objectives.base import BaseObjective
+from gdcore._storage import files
 from gdcore._types import Array
 
 _BAR_INTERVAL = 0.1
@@ -29,7 +32,7 @@ class Controls:
     epochs: int
     validation: BaseObjective | None
     max_seconds: float | None
-    checkpoint: _storage.FilePath | None
+    checkpoint: files.FilePath | None
     callback: Callable[[Result], Any] | None
     progress: bool
 
@@ -42,7 +45,7 @@ class Controls:
         if self.max_seconds is not None:
             _checks.settle(self, max_seconds=_checks.positive("max_seconds", self.max_seconds))
         if self.checkpoint is not None:
-            _storage.check_writable("checkpoint", self.checkpoint)
+            _checks.settle(self, checkpoint=files.destination("checkpoint", self.checkpoint))
         if not (self.callback is None or callable(self.callback)):
             raise TypeError(f"callback must be a function of the result, not {self.callback!r}")
 
@@ -54,6 +57,7 @@ class Run:
         self._objective, self._state = objective, state
         self._history, self._controls = history, controls
         self._clock = Clock(state.seconds, controls.max_seconds)
+        self._first_epoch = state.progress.epochs
         self._last_epoch = state.progress.epochs + controls.epochs
         self._seconds_saving = 0.0
         self._runner = choose(objective, state.settings, state.progress, history, controls.epochs)
@@ -73,16 +77,18 @@ class Run:
             loss, last_word = self._runner.conclude()
             verdict = last_word or verdict
             result = self._result(verdict, loss)
+            self._save(result)
         except DivergenceError as error:
             if error.result is None:  # else it is from a run inside the user's own function
                 error.result = self._result(Verdict(False, str(error)))
+                if self._controls.checkpoint is not None and math.isfinite(error.result.loss):
+                    self._save_despite(error, error.result)
             raise
         except KeyboardInterrupt as interrupt:
             result = self._result(Verdict(False, "interrupted"))
             vars(interrupt)["result"] = result
-            self._save(result)
+            self._save_despite(interrupt, result)
             raise
-        self._save(result)
         if unfinished and self._runner.must_converge and not verdict.converged:
             warn(f"did not converge: {result.message}", ConvergenceWarning)
         return result
@@ -136,7 +142,7 @@ class Run:
         if saving or controls.callback is not None:
             result = self._result(Verdict(False, "running"))
             if saving:
-                self._save(result)
+                self._save_unless_diverged(result)
             if controls.callback is not None and _is_true(controls.callback(result)):
                 return "stopped by the callback"
         if settings.patience and epoch - state.best.epoch >= settings.patience:
@@ -144,10 +150,28 @@ class Run:
         return None
 
     def _save(self, result: Result) -> None:
-        if self._controls.checkpoint is not None:
-            began = self._clock.now()
+        if self._controls.checkpoint is None:
+            return
+        try:
             result.save(self._controls.checkpoint)
-            self._seconds_saving += self._clock.now() - began
+        except (OSError, ValueError, MemoryError) as error:
+            vars(error)["result"] = result
+            error.add_note("The checkpoint was not saved, but this error's .result holds the run.")
+            raise
+
+    def _save_unless_diverged(self, result: Result) -> None:
+        """A method sees a divergence only in the next epoch, and the good file must outlive it."""
+        began = self._clock.now()
+        if not diverged(self._history.rows("loss", self._first_epoch, 1)[0], result.loss):
+            self._save(result)
+        self._seconds_saving += self._clock.now() - began
+
+    def _save_despite(self, cause: BaseException, result: Result) -> None:
+        """Saves a run that an exception has ended. A failure to save does not hide that one."""
+        try:
+            self._save(result)
+        except (OSError, ValueError, MemoryError) as error:
+            cause.add_note(f"The checkpoint was not saved: {error}")
 
     def _result(self, verdict: Verdict, final_loss: float | None = None) -> Result:
         """A snapshot or, given the loss at the runner's point, the run's own last state."""

@@ -9,7 +9,7 @@ from gdcore._types import Array
 _NOTICEABLE = 1e-4  # a smaller relative gain does not end a plateau
 
 
-@storable
+@storable("best_epoch", "x loss epoch")
 @dataclass
 class Best:
     """The epoch with the lowest validation loss."""
@@ -23,7 +23,7 @@ class Best:
             self.x, self.loss, self.epoch = x.copy(), loss, epoch
 
 
-@storable
+@storable("plateau", "lowest length")
 @dataclass
 class Plateau:
     lowest: float | None = None

@@ -30,7 +30,7 @@ Solver: TypeAlias = Generator[Iterate, None, Verdict]
 Memory: TypeAlias = dict[str, Any]
 
 
-@storable
+@storable("progress", "x unit_weight epochs steps lr_factor memory")
 @dataclass
 class Progress:
     """Where a run stands: all that `resume` needs beside the settings."""

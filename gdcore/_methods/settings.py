@@ -20,7 +20,7 @@ _BATCHING = [field.name for field in dataclasses.fields(Batching)]
 _FIRST_ORDER_ONLY = ("batch_size", "n_batches", "average", "reduction", "plateau")
 
 
-@storable
+@storable("settings", "optimizer bounds average batching reduction seed tol patience plateau")
 @dataclass(frozen=True, eq=False)
 class Settings:
     optimizer: Method = "auto"

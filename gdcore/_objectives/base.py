@@ -9,6 +9,7 @@ import numpy as np
 from gdcore._binding.problems import NativeProblem
 from gdcore._data.arrays import as_array, as_floats
 from gdcore._models import Model
+from gdcore._storage import document, version1
 from gdcore._types import Array
 
 
@@ -26,6 +27,15 @@ class BaseObjective:
     _l1 = 0.0
     _mean_weight = 1.0
     _unit_weight: float | None = None  # the weight that counts as 1 in a run, if not that mean
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"version": document.VERSION}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state.pop("version", 1) == 1:
+            version1.revive(self, state)
+        else:
+            vars(self).update(state)
 
     @property
     def _size(self) -> int:

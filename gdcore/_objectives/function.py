@@ -66,10 +66,12 @@ class Objective(BaseObjective):
         self._every_row = np.arange(self.n_samples, dtype=np.int64) if self.n_samples else None
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_compiled": None}  # an address means nothing in another process
+        # An address means nothing in another process.
+        return super().__getstate__() | {"_compiled": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _compiled=c_function.locate(state["_fun"]))
+        super().__setstate__(state)
+        self._compiled = c_function.locate(self._fun)
 
     def _prepared(self, x: Any, threads: int = 0) -> Self:
         if x is None:

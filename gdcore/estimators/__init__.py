@@ -7,7 +7,10 @@ except ModuleNotFoundError as error:
         'gdcore.estimators needs scikit-learn: pip install "gdcore[sklearn]"'
     ) from error
 
+from gdcore._storage import version1 as _version1
 from gdcore.estimators._classifier import GDClassifier
 from gdcore.estimators._regressor import GDRegressor
 
 __all__ = ["GDClassifier", "GDRegressor"]
+
+_version1.provide_classes(__name__)

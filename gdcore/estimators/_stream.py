@@ -19,6 +19,7 @@ from gdcore._objectives.linear import Linear
 from gdcore._objectives.network import Network
 from gdcore._objectives.supervised import Supervised
 from gdcore._rules import Adagrad, Adam
+from gdcore._storage import storable
 from gdcore._types import Array
 from gdcore.estimators._units import Units, ratio
 from gdcore.schedules import InverseTime
@@ -30,6 +31,7 @@ _NETWORK_RATE_AFTER_FIT = 3e-4
 _TOLERATED_GROWTH = 2.0  # of a column's scale from one chunk to the next
 
 
+@storable("stream", "units fitted fitted_weight inner settled")
 @dataclass(frozen=True)
 class Stream:
     """What a stream remembers, beside its last `Result`."""

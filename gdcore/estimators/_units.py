@@ -9,11 +9,13 @@ import numpy as np
 
 from gdcore._data.targets import Targets
 from gdcore._objectives.supervised import Supervised
+from gdcore._storage import storable
 from gdcore._types import Array, Matrix
 
 _ROUNDING = 1e-12  # a spread this small beside the mean is no spread
 
 
+@storable("column_moments", "total filled mean squares")
 @dataclass(frozen=True)
 class Moments:
     """Weighted sums over each column's non-zero entries, so that a sparse X stays sparse."""
@@ -58,6 +60,7 @@ class Moments:
         return self.squares + self.filled * (self.mean - centre) ** 2 + zeros * centre**2
 
 
+@storable("stream_units", "columns target centre scale level spread")
 @dataclass(frozen=True)
 class Units:
     columns: Moments = field(default_factory=Moments)

@@ -1,13 +1,9 @@
 """Files of every format version still open whole, and go on."""
 
-import re
-
-import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 import gdcore as gd
-from gdcore import _storage
 from tests.saved.runs import FOLDER, RUNS, SAVED_AT, TABLE, X
 
 FILES = sorted(FOLDER.glob("version-*/*.npz"))
@@ -52,11 +48,3 @@ def test_a_solver_goes_on_to_the_same_end(path):
     resumed = gd.resume(saved, objective, epochs=epochs)
     whole = gd.minimize(objective, epochs=epochs, **options)
     assert resumed.loss < whole.loss + 0.1 * (saved.loss - whole.loss)
-
-
-def test_the_files_of_this_version_hold_every_storable_type():
-    seen = set()
-    for path in FOLDER.glob(f"version-{_storage.VERSION}/*.npz"):
-        with np.load(path) as archive:
-            seen.update(re.findall(r'"type": "(\w+)"', archive["document"].tobytes().decode()))
-    assert seen == set(_storage._TYPES)

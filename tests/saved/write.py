@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 import gdcore as gd
-from gdcore._storage import VERSION
+from gdcore._storage.document import VERSION
 from tests.c import library as c
 from tests.saved import interface, objects
 from tests.saved.runs import FOLDER, SAVED_AT

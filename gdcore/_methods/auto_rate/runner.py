@@ -22,7 +22,7 @@ _SETBACK = 0.1  # the share of the fall so far that an epoch may give up
 _MOST_RETRIES = 60
 
 
-@storable
+@storable("auto_rate", "peak batches first_loss loss arrays cursor last_step epochs retries grew")
 @dataclass
 class Pace:
     """The rate, and the start of the epoch in hand."""

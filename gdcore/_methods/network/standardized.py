@@ -19,7 +19,7 @@ from gdcore._types import Array
 _POWERS = {"squared": 2, "huber": 2, "absolute": 1, "quantile": 1}
 
 
-@storable
+@storable("standardization", "shift scale centre unit")
 @dataclass(frozen=True, eq=False)
 class Standardization:
     """The inner network takes ``(row - shift) * scale``, and gives ``(score - centre) / unit``."""

@@ -1,0 +1,170 @@
+"""Opens what gdcore 0.1.0 stored. No other module knows that layout.
+
+Its files named types and fields by their classes and attributes, and its pickles named the modules
+too. Both are upgraded from the leaves up, an object at a time, by `upgrade`.
+"""
+
+import importlib
+import sys
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from gdcore._storage.layouts import build
+
+Fields: TypeAlias = dict[str, Any]
+
+# The classes that a pickle may name, by their modules.
+_CLASSES = {
+    "gdcore._batches": "Batching Partition",
+    "gdcore._data.tables": "Columns",
+    "gdcore._data.targets": "Targets",
+    "gdcore._driver.result": "Result RunState",
+    "gdcore._driver.watch": "Best Plateau",
+    "gdcore._methods.auto_rate.runner": "Pace",
+    "gdcore._methods.network.standardized": "Standardization",
+    "gdcore._methods.protocol": "Progress",
+    "gdcore._methods.settings": "Settings",
+    "gdcore._models": "LinearModel Schema",
+    "gdcore._network_model": "NetworkModel",
+    "gdcore._objectives.function": "Objective",
+    "gdcore._objectives.linear": "Linear",
+    "gdcore._objectives.network": "Network",
+    "gdcore._rules": "SGD Momentum Nesterov RMSprop Adam AdamW Adagrad Newton",
+    "gdcore._storage": "LostCallable",
+    "gdcore.losses": "_Named",
+    "gdcore.estimators._stream": "Stream",
+    "gdcore.estimators._units": "Moments Units",
+}
+
+# The types that need no step. A field's stored name is its old one, without a leading underscore.
+_NAMES = {
+    "Adagrad": "adagrad",
+    "Adam": "adam",
+    "AdamW": "adamw",
+    "Batching": "batching",
+    "Best": "best_epoch",
+    "Columns": "columns",
+    "Cosine": "cosine_schedule",
+    "Exponential": "exponential_schedule",
+    "Huber": "huber_loss",
+    "InverseTime": "inverse_time_schedule",
+    "LinearModel": "linear_model",
+    "LostCallable": "lost_function",
+    "Moments": "column_moments",
+    "Momentum": "momentum",
+    "Nesterov": "nesterov",
+    "NetworkModel": "network_model",
+    "Newton": "newton",
+    "Pace": "auto_rate",
+    "Partition": "partition",
+    "Piecewise": "piecewise_schedule",
+    "Plateau": "plateau",
+    "Progress": "progress",
+    "Quantile": "quantile_loss",
+    "RMSprop": "rmsprop",
+    "Ramp": "ramp_schedule",
+    "RunState": "run_state",
+    "SGD": "sgd",
+    "Schema": "schema",
+    "Settings": "settings",
+    "Standardization": "standardization",
+    "Step": "step_schedule",
+    "Stream": "stream",
+    "Tweedie": "tweedie_loss",
+    "Units": "stream_units",
+    "Warmup": "warmup_schedule",
+    "_Named": "named_loss",
+}
+
+
+class Record:
+    """An old object's fields, kept as they were for the step of the object that holds it."""
+
+    def __init__(self, fields: Fields) -> None:
+        vars(self).update(fields)
+
+    def __setstate__(self, state: Fields) -> None:
+        revive(self, state)
+
+
+def _result(old: Fields) -> object:
+    names = ("x", "converged", "message", "epochs", "steps", "model", "history", "_loss", "_state")
+    result = build("result", **{name.lstrip("_"): old.pop(name) for name in names})
+    vars(result).update(old)  # what a user had added
+    return result
+
+
+def _supervised(old: Fields) -> Fields:
+    """The arguments that `Linear` and `Network` share."""
+    targets = Record(vars(old["_targets"]))
+    y, weights = targets.y, targets.weights
+    if targets.labels and (targets.labels[0] is False or targets.labels[0] == -1):
+        y = np.array(targets.labels)[y.astype(int)]
+    return {
+        "X": old["_X"] if old["_table"] is None else old["_table"],
+        "y": y,
+        "loss": targets.loss,
+        "l2": old["_l2"],
+        "sample_weight": None if weights is None else np.float64(targets.mean_weight) * weights,
+        "offset": targets.offset,
+        "n_classes": targets.outputs if targets.outputs > 1 else None,
+    }
+
+
+def _linear(old: Fields) -> object:
+    options = {"l1": old["_l1"], "intercept": old["_intercept"]}
+    return sys.modules["gdcore"].Linear(**_supervised(old), **options)
+
+
+def _network(old: Fields) -> object:
+    options = {name: old[f"_{name}"] for name in ("hidden", "activation", "dropout")}
+    return sys.modules["gdcore"].Network(**_supervised(old), **options)
+
+
+def _function(old: Fields) -> object:
+    options = {"n_samples": old["n_samples"], "hessian": old["_hessian"]}
+    return sys.modules["gdcore"].Objective(old["_fun"], **options)
+
+
+_STEPS: dict[str, Callable[[Fields], object]] = {
+    "Linear": _linear,
+    "Network": _network,
+    "Objective": _function,
+    "Result": _result,
+    "Targets": Record,
+}
+
+
+def upgrade(name: str, /, **fields: object) -> object:
+    """Today's object for an old one, whose fields have been upgraded already."""
+    if name in _STEPS:
+        return _STEPS[name](fields)
+    return build(_NAMES[name], **{key.lstrip("_"): value for key, value in fields.items()})
+
+
+def revive(blank: object, state: Fields) -> None:
+    """Turns the empty object that pickle has made of an old class into today's, in place."""
+    upgraded = upgrade(type(blank).__name__, **state)
+    object.__setattr__(blank, "__class__", type(upgraded))
+    vars(blank).update(vars(upgraded))
+
+
+def provide_classes(package: str) -> None:
+    """Puts a stand-in wherever an old pickle would look for a class of this package in vain."""
+    for path, names in _CLASSES.items():
+        if path.startswith("gdcore.estimators") == (package == "gdcore.estimators"):
+            namespace = vars(_module(path))
+            for name in set(names.split()) - namespace.keys():
+                namespace[name] = type(name, (Record,), {})
+
+
+def _module(path: str) -> ModuleType:
+    """The module, or an empty one in its place if it is gone."""
+    try:
+        return importlib.import_module(path)
+    except ModuleNotFoundError:
+        _module(path.rpartition(".")[0])
+        return sys.modules.setdefault(path, ModuleType(path))
