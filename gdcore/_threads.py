@@ -4,10 +4,15 @@ import functools
 import importlib
 import os
 import threading
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from gdcore import _checks, _limits
 from gdcore._binding import core
+
+if TYPE_CHECKING:
+    from threadpoolctl import LibController
 
 if _quota := _limits.cpu_quota():
     core.set_cpu_quota(_quota)
@@ -18,41 +23,94 @@ def requested(threads: int | None) -> int:
     return 0 if threads is None else _checks.integer("threads", threads, 1, 2**31 - 1)
 
 
+@dataclass(frozen=True, eq=False)
+class _Blas:
+    """The thread count of one loaded BLAS."""
+
+    get_threads: Callable[[], int]
+    set_threads: Callable[[int], object]
+    per_thread: bool  # whether each calling thread has its own count, or the process has one
+
+
+def _describe(library: "LibController") -> _Blas:
+    if library.internal_api != "openblas":
+        return _Blas(
+            library.get_num_threads, library.set_num_threads, library.internal_api == "mkl"
+        )
+    if library.threading_layer == "openmp":
+        return _Blas(library.get_num_threads, library.set_num_threads, per_thread=True)
+    # threadpoolctl gives this OpenBLAS's count to the first thread that sets it, and ignores all
+    # the others. A fit must neither be ignored nor take that right from the user's threads, so it
+    # calls OpenBLAS itself.
+    getter = next(name for name in library.check_symbols if hasattr(library.dynlib, name))
+    setter = getter.replace("_get_", "_set_")
+    return _Blas(getattr(library.dynlib, getter), getattr(library.dynlib, setter), per_thread=False)
+
+
 @functools.cache
-def _blas() -> Any:
+def _libraries() -> list[_Blas]:
     from threadpoolctl import ThreadpoolController
 
     importlib.import_module("scipy.linalg")  # loads the BLAS of SciPy, beside that of NumPy
-    return ThreadpoolController().select(user_api="blas")
+    loaded = ThreadpoolController().select(user_api="blas")
+    return [_describe(library) for library in loaded.lib_controllers]
+
+
+@dataclass
+class _Hold:
+    """Keeps some libraries at one thread until the last of its holders has left."""
+
+    holders: int = 0
+    former: dict[_Blas, int] = field(default_factory=dict)
+
+    def enter(self, libraries: list[_Blas]) -> None:
+        self.holders += 1
+        for library in libraries:
+            if (threads := library.get_threads()) != 1:
+                self.former[library] = threads
+                library.set_threads(1)
+
+    def leave(self, holders: int = 1) -> None:
+        self.holders -= holders
+        while self.holders == 0 and self.former:
+            library, threads = self.former.popitem()
+            if library.get_threads() == 1:  # a count that somebody has set meanwhile stands
+                library.set_threads(threads)
+
+
+class _ThreadHold(threading.local):
+    def __init__(self) -> None:
+        self.hold = _Hold()
 
 
 class _OneBlasThread:
     """Holds BLAS at one thread, so that its results do not depend on the thread count and its
-    idle threads do not spin against ours. The limit is process-wide, so it counts its holders.
+    idle threads do not spin against ours. Any number of threads may be inside at once.
     """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._holders = 0
-        self._limit: Any = None
+        self._process = _Hold()
+        self._thread = _ThreadHold()
 
     def __enter__(self) -> None:
+        libraries = _libraries()
+        self._thread.hold.enter([library for library in libraries if library.per_thread])
         with self._lock:
-            if self._holders == 0:
-                self._limit = _blas().limit(limits=1)
-            self._holders += 1
+            self._process.enter([library for library in libraries if not library.per_thread])
 
     def __exit__(self, *exception: object) -> None:
         with self._lock:
-            self._holders -= 1
-            if self._holders == 0:
-                self._limit.restore_original_limits()
+            self._process.leave()
+        self._thread.hold.leave()
 
-    def renew_lock(self) -> None:
+    def forget_other_threads(self) -> None:
+        """A forked child lacks them, so they will never leave, nor release the lock."""
         self._lock = threading.Lock()
+        self._process.leave(self._process.holders - self._thread.hold.holders)
 
 
 one_blas_thread = _OneBlasThread()
 
-if hasattr(os, "register_at_fork"):  # another thread may hold the lock during a fork
-    os.register_at_fork(after_in_child=one_blas_thread.renew_lock)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=one_blas_thread.forget_other_threads)
