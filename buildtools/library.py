@@ -23,8 +23,9 @@ def link(compiler: Any, objects: list[str], folder: Path, flags: list[str], plat
     if compiler.compiler_type == "msvc":
         exports = re.findall(r"\b(gd_\w+)\(", (INCLUDE / "gdcore.h").read_text("utf-8"))
         flags = [*flags, f"/IMPLIB:{folder / 'gdcore.lib'}"]
-        compiler.link_shared_lib(
-            objects, "gdcore", str(folder), export_symbols=exports, extra_postargs=flags
+        # Only for a "shared object" does setuptools pass /DLL; for a "shared library" it does not.
+        compiler.link_shared_object(
+            objects, "gdcore.dll", str(folder), export_symbols=exports, extra_postargs=flags
         )
         (folder / "gdcore.exp").unlink(missing_ok=True)
     else:
