@@ -17,16 +17,27 @@ static int stranded;
 #include <pthread.h>
 #include <stdlib.h>
 
-#ifdef __clang__
-/* LLVM's starts afresh by itself, unless told not to, as importing scikit-learn does. */
-static void note_fork(void) { stranded = getenv("KMP_INIT_AT_FORK") != NULL; }
-__attribute__((constructor)) static void prepare_for_forks(void) { pthread_atfork(0, 0, note_fork); }
-#else
+/* Only the runtimes of LLVM and Intel define this. The compiler does not tell which runtime is
+ * loaded, since those two also stand in for GNU's, as they do under conda. */
+extern int kmp_get_blocktime(void) __attribute__((weak));
+
+/* LLVM's runtime starts afresh in a child, unless this variable told it not to when it began, which
+ * may be before we are loaded or after. Importing scikit-learn sets the variable. */
+static int may_not_restart;
+static void read_fork_setting(void) { may_not_restart |= getenv("KMP_INIT_AT_FORK") != NULL; }
+static void note_fork(void) { stranded = may_not_restart; }
+
+/* GNU's runtime never starts afresh, but makes new threads once it has dismissed the old. */
 static void dismiss_threads(void) { omp_pause_resource_all(omp_pause_soft); }
+
 __attribute__((constructor)) static void prepare_for_forks(void) {
-    pthread_atfork(dismiss_threads, 0, 0);
+    if (kmp_get_blocktime) {
+        read_fork_setting();
+        pthread_atfork(read_fork_setting, 0, note_fork);
+    } else {
+        pthread_atfork(dismiss_threads, 0, 0);
+    }
 }
-#endif
 #endif
 
 void gdk_team(gdk_member member, void *context, int threads) {
