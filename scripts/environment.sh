@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+#!/usr/bin/env bash
 # Moves to the checkout's root, and leaves gdcore installed in .venv, editable and ready to test.
 # It builds again only after a change to something that is compiled.
 set -euo pipefail
