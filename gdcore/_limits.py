@@ -33,12 +33,22 @@ def require_memory(size: float, purpose: str, remedy: str = "") -> None:
 
 
 def _fits(size: int) -> bool:
+    # A system that overcommits grants any request, and kills the process once the pages are used.
+    if size > _memory():
+        return False
     try:
-        np.empty(size, np.uint8)  # the system judges the request, and no page is touched
+        np.empty(size, np.uint8)  # meets the process's own limits, and touches no page
     except (MemoryError, ValueError):
         return False
+    return True
+
+
+def _memory() -> int:
+    """The bytes of physical memory, or those that a container allows."""
+    import psutil
+
     caps = [*_limits("", "memory.max"), *_limits("memory", "memory.limit_in_bytes")]
-    return all(size <= cap for (cap,) in caps)
+    return min([psutil.virtual_memory().total, *(cap for (cap,) in caps)])
 
 
 def _limits(controller: str, *files: str) -> Iterator[list[int]]:
