@@ -5,6 +5,7 @@ Each function draws on `ax`, or on a new figure, and returns the axes.
 
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from gdcore._types import Array
 
 try:
     from matplotlib import pyplot
+    from matplotlib.artist import Artist
     from matplotlib.axes import Axes
 except ModuleNotFoundError as error:
     raise ImportError('gdcore.plot needs matplotlib: pip install "gdcore[plot]"') from error
@@ -28,6 +30,8 @@ __all__ = ["batch_variance", "losses", "paths"]
 _GRID = 120
 _CONTOURS = 16
 _MARGIN = 0.15
+# The labels of the curves drawn here, so that a later call on the same axes keeps them as text.
+_LABELS: WeakKeyDictionary[Artist, str] = WeakKeyDictionary()
 
 
 def losses(
@@ -64,14 +68,16 @@ def losses(
     for label, result in labelled:
         history = result.history
         (line,) = ax.plot(history[column], history["loss"] - floor, label=label)
+        _LABELS[line] = label
         if optimum is None and "validation_loss" in history:
-            ax.plot(
+            (dashed,) = ax.plot(
                 history[column],
                 history["validation_loss"],
                 "--",
                 color=line.get_color(),
                 label=f"{label}, validation",
             )
+            _LABELS[dashed] = f"{label}, validation"
     values = np.concatenate([np.asarray(line.get_ydata()) for line in ax.lines])
     positive = values[values > 0]
     wide = positive.size and positive.max() > 10 * positive.min()
@@ -79,7 +85,7 @@ def losses(
     if wide and (optimum is not None or not np.any(values < 0)):
         ax.set_yscale("log", nonpositive="mask")
     ax.set(xlabel=column, ylabel="loss" if optimum is None else "loss above the optimum")
-    ax.legend()
+    _legend(ax)
     return ax
 
 
@@ -136,9 +142,10 @@ def paths(
         levels = np.unique(np.quantile(heights.compressed(), shares))
         ax.contour(across, up, heights, levels, colors="0.8", linewidths=0.8, linestyles="solid")
     for label, trail in trails.items():
-        ax.plot(*trail.T, ".-", markersize=4, linewidth=1, label=label)
+        (line,) = ax.plot(*trail.T, ".-", markersize=4, linewidth=1, label=label)
+        _LABELS[line] = str(label)
     ax.set(xlim=corners[0], ylim=corners[1], xlabel="x[0]", ylabel="x[1]")
-    ax.legend()
+    _legend(ax)
     return ax
 
 
@@ -200,12 +207,24 @@ def batch_variance(
     if stats.noise_scale < 100 * rows:
         ax.axhline(stats.variance / stats.noise_scale, color="0.5", linestyle=":", label="‖∇F‖²")
     ax.set(xlabel="batch size B", ylabel="variance of the gradient")
-    ax.legend()
+    _legend(ax)
     return ax
 
 
 def _axes(ax: Axes | None) -> Axes:
     return pyplot.subplots(layout="constrained")[1] if ax is None else ax
+
+
+def _legend(ax: Axes) -> None:
+    """Show labels as typed: matplotlib reads "$" as mathematics, and hides one that starts "_"."""
+    others = [each for each in ax.get_legend_handles_labels()[0] if each not in _LABELS]
+    handles = [*others, *(line for line in ax.lines if line in _LABELS)]
+    legend = ax.legend(handles, [""] * len(handles))
+    for handle, text in zip(handles, legend.get_texts(), strict=True):
+        if handle in _LABELS:
+            text.set(text=_LABELS[handle], parse_math=False, usetex=False)
+        else:
+            text.set_text(handle.get_label())
 
 
 def _labelled(results: Any) -> list[tuple[str, Result]]:

@@ -1,3 +1,6 @@
+import io
+from xml.etree import ElementTree
+
 import numpy as np
 import pytest
 from matplotlib import pyplot
@@ -95,3 +98,19 @@ def test_a_refusal_leaves_no_empty_figure(problem):
     with pytest.raises(ValueError, match="at most 100"):
         gd.plot.batch_variance(problem, [0, 0], [101])
     assert not pyplot.get_fignums()
+
+
+@pytest.mark.parametrize("label", ["cost_$ vs price_$", "_private", r"$\alpha$ \$5 <b>", "_"])
+def test_labels_are_shown_as_typed(label, problem):
+    result = gd.minimize(problem, optimizer=gd.SGD(0.1), epochs=3, validation=problem)
+    ax = pyplot.subplots()[1]
+    ax.plot([1, 2], [1, 2], label="$x^2$")
+    gd.plot.losses({label: result}, ax=ax)
+    gd.plot.paths(problem, {f"{label} path": [[0, 0], [1, 1]]}, ax=ax)
+    picture = io.StringIO()
+    with pyplot.rc_context({"svg.fonttype": "none"}):
+        ax.figure.savefig(picture, format="svg")
+    shown = {each.text for each in ElementTree.fromstring(picture.getvalue()).iter()}
+    assert {label, f"{label}, validation", f"{label} path"} <= shown
+    assert "$x^2$" not in shown  # the user's own curve keeps matplotlib's conventions
+    assert len(ax.get_legend().get_texts()) == 4
