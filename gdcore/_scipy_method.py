@@ -1,6 +1,7 @@
 """gdcore's optimizers as methods of `scipy.optimize.minimize`."""
 
 import inspect
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from gdcore import _checks
 from gdcore._driver.minimize import minimize
 from gdcore._driver.result import Result
-from gdcore._errors import DivergenceError
+from gdcore._errors import DivergenceError, warn
 from gdcore._methods.settings import Method, Settings
 from gdcore._objectives.function import Objective
 from gdcore._rules import FirstOrderRule
@@ -18,7 +20,7 @@ from gdcore._types import Array
 
 # SciPy's callers expect a run to end by itself, which a first-order rule otherwise does not.
 _FIRST_ORDER_DEFAULTS = {"epochs": 10_000, "tol": 1e-6}
-_SCIPY_NAMES = {"maxiter": "epochs", "disp": "progress"}
+_KEYWORDS = inspect.signature(minimize).parameters.keys() - {"objective", "optimizer"}
 
 
 def scipy_method(optimizer: Method = "auto") -> Callable[..., Any]:
@@ -26,8 +28,9 @@ def scipy_method(optimizer: Method = "auto") -> Callable[..., Any]:
 
     SciPy's ``args``, ``jac``, ``hess``, ``bounds``, ``tol`` and ``callback`` are honoured, and
     ``constraints`` are refused. Without ``jac``, the gradient comes from central differences.
-    ``options`` takes ``maxiter``, ``disp`` and any other keyword of `minimize`. A first-order
-    rule defaults to ``maxiter=10_000`` and ``tol=1e-6``.
+    ``options`` takes ``maxiter``, ``maxfun``, ``disp`` and any other keyword of `minimize`; the
+    rest are ignored with SciPy's ``OptimizeWarning``. A first-order rule defaults to
+    ``maxiter=10_000`` and ``tol=1e-6``.
 
     Parameters
     ----------
@@ -68,6 +71,7 @@ class _Method:
         bounds: Any = None,
         constraints: Any = (),
         callback: Callable[..., Any] | None = None,
+        maxfun: float | None = None,
         **options: Any,
     ) -> Any:
         if constraints:
@@ -75,11 +79,11 @@ class _Method:
         if hessp is not None and hess is None:
             raise ValueError("hessp is not supported: give hess, or neither")
         box = _standard_bounds(bounds, x0.size)
-        calls = _Calls(fun, jac, hess, args, box, callback)
-        settings = {
-            **(_FIRST_ORDER_DEFAULTS if isinstance(self.optimizer, FirstOrderRule) else {}),
-            **{_SCIPY_NAMES.get(name, name): v for name, v in options.items() if v is not None},
-        }
+        most_calls = math.inf if maxfun is None else _count("maxfun", maxfun)
+        calls = _Calls(fun, jac, hess, args, box, callback, most_calls)
+        settings = _keywords(options)
+        if isinstance(self.optimizer, FirstOrderRule):
+            settings = _FIRST_ORDER_DEFAULTS | settings
         # A hess that is not callable asks for an estimate, which the methods make unasked.
         objective = Objective(calls.evaluate, hessian=calls.hessian if callable(hess) else None)
         try:
@@ -88,10 +92,12 @@ class _Method:
                 x0,
                 optimizer=self.optimizer,
                 bounds=box,
-                callback=calls.report if callback else None,
+                callback=calls.report if callback or maxfun is not None else None,
                 **settings,
             )
             message, status = result.message, 0 if result.converged else 99 if calls.halted else 1
+            if status == 1 and calls.exhausted:
+                message = f"reached maxfun={most_calls}"
         except DivergenceError as error:
             result, message, status = error.result, str(error), 2
         return _scipy_result(
@@ -104,6 +110,27 @@ class _Method:
             nit=result.epochs,
             **calls.counts,
         )
+
+
+def _keywords(options: dict[str, Any]) -> dict[str, Any]:
+    """SciPy's options as keywords of `minimize`."""
+    from scipy.optimize import OptimizeWarning
+
+    given = {name: value for name, value in options.items() if value is not None}
+    if "maxiter" in given:
+        given["epochs"] = _count("maxiter", given.pop("maxiter"))
+    if "disp" in given:
+        given["progress"] = bool(given.pop("disp") > 0)
+    if unknown := sorted(given.keys() - _KEYWORDS):
+        warn(f"Unknown solver options: {', '.join(unknown)}", OptimizeWarning)
+    return {name: value for name, value in given.items() if name in _KEYWORDS}
+
+
+def _count(name: str, value: float) -> int:
+    """SciPy takes a limit such as 1e3, or infinity."""
+    if value == math.inf:
+        return _checks.LARGEST_COUNT
+    return min(int(_checks.number(name, value)), _checks.LARGEST_COUNT)
 
 
 def _scipy_result(**fields: Any) -> Any:
@@ -143,9 +170,10 @@ class _Calls:
         args: tuple[Any, ...],
         box: tuple[Array, Array] | None,
         callback: Any,
+        most_calls: float,
     ) -> None:
         self._fun, self._jac, self._hess, self._args = fun, jac, hess, args
-        self._box, self._callback = box, callback
+        self._box, self._callback, self._most_calls = box, callback, most_calls
         self.counts = {"nfev": 0, "njev": 0, "nhev": 0}
         self.halted = False
 
@@ -160,7 +188,14 @@ class _Calls:
         self.counts["nhev"] += 1
         return self._hess(x, *self._args)
 
+    @property
+    def exhausted(self) -> bool:
+        return self.counts["nfev"] >= self._most_calls
+
     def report(self, result: Result) -> bool:
+        """Call the user's callback, and tell whether to stop."""
+        if self._callback is None:
+            return self.exhausted
         try:
             if self._wants_result:
                 self._callback(intermediate_result=_scipy_result(x=result.x, fun=result.loss))
@@ -168,7 +203,7 @@ class _Calls:
                 self._callback(result.x)
         except StopIteration:
             self.halted = True
-        return self.halted
+        return self.halted or self.exhausted
 
     @cached_property
     def _wants_result(self) -> bool:

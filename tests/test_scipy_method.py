@@ -3,7 +3,15 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.optimize import Bounds, LinearConstraint, minimize, rosen, rosen_der, rosen_hess
+from scipy.optimize import (
+    Bounds,
+    LinearConstraint,
+    OptimizeWarning,
+    minimize,
+    rosen,
+    rosen_der,
+    rosen_hess,
+)
 
 import gdcore as gd
 from tests.functions import rosenbrock
@@ -101,10 +109,39 @@ def test_a_method_can_be_sent_to_another_process():
         ({"constraints": LinearConstraint([1, 1], 0, 1)}, "constraints"),
         ({"hessp": np.multiply}, "hessp"),
         ({"bounds": [(0, 1)] * 3}, "bounds has 3"),
-        ({"options": {"gtol": 1e-3}}, "gtol"),
+        ({"options": {"maxiter": -1}}, "maxiter"),
+        ({"options": {"maxfun": "many"}}, "maxfun"),
         ({"optimizer": "adam"}, "optimizer"),
     ],
 )
 def test_refusals(arguments, cause):
     with pytest.raises((ValueError, TypeError), match=cause):
         run(**arguments)
+
+
+@pytest.mark.parametrize("disp", [0, False, -1, 1])
+@pytest.mark.parametrize("maxiter", [1e3, np.inf, np.int64(500)])
+def test_options_in_the_types_that_scipy_takes(disp, maxiter, capsys):
+    assert run(options={"disp": disp, "maxiter": maxiter}).nit == run().nit
+    assert bool(capsys.readouterr().err) == (disp > 0)
+
+
+def test_other_methods_options_are_ignored_with_scipys_warning():
+    with pytest.warns(OptimizeWarning, match="Unknown solver options: ftol, gtol"):
+        found = run(options={"gtol": 1e-3, "ftol": 1e-3})
+    assert (found.success, found.nit) == (True, run().nit)
+
+
+def test_maxfun_ends_the_run():
+    found = run(gd.SGD(1e-4), options={"maxfun": 2e1})
+    assert (found.status, found.message) == (1, "reached maxfun=20")
+    assert found.nit == 19  # one more call gave the size of the first gradient
+
+
+def test_statsmodels_fits_through_it(rng):
+    from statsmodels.api import Logit
+
+    X = rng.normal(size=(200, 2))
+    model = Logit(X[:, 0] > rng.logistic(size=200), X)
+    fitted = model.fit(method="minimize", min_method=gd.scipy_method(), disp=0, maxiter=1e3)
+    np.testing.assert_allclose(fitted.params, model.fit(disp=0).params, rtol=1e-6)
