@@ -14,5 +14,5 @@ cdef inline void adam(
         mean = fma(c.beta1, m[i], c.rest1 * g)
         mean_square = fma(c.beta2, s[i], c.rest2 * g * g)
         rate = adaptive_rate(&c, mean_square)
-        x[i] = apply_l1(&c, fma(-rate, mean, c.keep * x[i]), rate)
+        x[i] = apply_l1(&c, fma(-rate, mean, c.keep * x[i]), rate, i)
         m[i], s[i] = mean, mean_square

@@ -1,5 +1,8 @@
 # A rule's settings at one step, worked out in double and rounded once to the element type.
 
+cdef enum L1Form:
+    NO_L1, UNIFORM_L1, FACTORED_L1
+
 cdef struct Coefficients:
     int kind
     bint lr_in_velocity
@@ -7,7 +10,8 @@ cdef struct Coefficients:
     real scale, decay  # the rule sees scale · gradient + decay · x
     real keep          # decoupled decay multiplies x by this
     real l1
-    bint shrinks       # whether l1 is other than 0; `apply_rule` sets it
+    const real* l1_factors  # multiply l1, one for each element of the span; may be null
+    L1Form l1_form          # set by `apply_rule`
     real momentum, next_momentum
     real beta1, rest1  # β and 1 - β
     real beta2, rest2
@@ -27,7 +31,8 @@ cdef inline void set_coefficients(Coefficients* c, const Rule* rule, int64_t t) 
     c.lr_in_velocity = rule.lr_in_velocity
     c.lr = <real>rule.lr
     c.scale = c.keep = 1
-    c.decay = c.l1 = c.shrinks = 0
+    c.decay = c.l1 = 0
+    c.l1_factors, c.l1_form = NULL, NO_L1
     c.momentum = <real>rule.momentum
     c.next_momentum = <real>rule.next_momentum
     c.beta1, c.rest1 = <real>rule.beta1, <real>(1 - rule.beta1)
@@ -43,8 +48,11 @@ cdef inline real seen_gradient(const Coefficients* c, real gradient, real x) noe
     return fma(c.decay, x, c.scale * gradient)
 
 
-cdef inline real apply_l1(const Coefficients* c, real x, real rate) noexcept nogil:
-    return shrink(x, rate * c.l1) if c.shrinks else x
+cdef inline real apply_l1(const Coefficients* c, real x, real rate, int64_t i) noexcept nogil:
+    """The proximal step for element i of the span, which the rule has moved at `rate`."""
+    if c.l1_form == FACTORED_L1:
+        return shrink(x, rate * (c.l1 * c.l1_factors[i]))
+    return shrink(x, rate * c.l1) if c.l1_form == UNIFORM_L1 else x
 
 
 cdef inline real adaptive_rate(const Coefficients* c, real mean_square) noexcept nogil:

@@ -14,7 +14,7 @@ cdef inline void momentum(
     cdef int64_t i
     for i in range(size):
         v[i] = c.momentum * v[i] + rate_in * seen_gradient(&c, gradient[i], x[i])
-        x[i] = apply_l1(&c, x[i] - rate_out * v[i], rate)
+        x[i] = apply_l1(&c, x[i] - rate_out * v[i], rate, i)
 
 
 cdef inline void nesterov(
@@ -28,4 +28,4 @@ cdef inline void nesterov(
     for i in range(size):
         g = rate_in * seen_gradient(&c, gradient[i], x[i])
         v[i] = c.momentum * v[i] + g
-        x[i] = apply_l1(&c, x[i] - rate_out * (g + look_ahead * v[i]), rate)
+        x[i] = apply_l1(&c, x[i] - rate_out * (g + look_ahead * v[i]), rate, i)

@@ -33,18 +33,20 @@ cdef inline void add_weight_decay(Coefficients* c, const Rule* rule) noexcept no
 
 
 cdef void apply_rule(const Coefficients* c, const Span* span) noexcept nogil:
-    # Each loop is compiled twice: given the test, a compiler may work out both answers and blend.
-    if c.l1:
-        run_rule(c[0], span, True)
+    # Each form has its own loops: given a test, a compiler may work out every answer and blend.
+    if not c.l1:
+        run_rule(c[0], span, NO_L1)
+    elif c.l1_factors:
+        run_rule(c[0], span, FACTORED_L1)
     else:
-        run_rule(c[0], span, False)
+        run_rule(c[0], span, UNIFORM_L1)
 
 
-cdef inline void run_rule(Coefficients c, const Span* span, bint shrinks) noexcept nogil:
+cdef inline void run_rule(Coefficients c, const Span* span, L1Form l1_form) noexcept nogil:
     cdef real* x = <real*>span.x
     cdef const real* gradient = <const real*>span.gradient
     cdef real* first = <real*>span.first
-    c.shrinks = shrinks
+    c.l1_form = l1_form
     if c.kind == SGD:
         sgd(c, x, gradient, span.size)
     elif c.kind == MOMENTUM:

@@ -7,4 +7,4 @@ cdef inline void rmsprop(
         g = seen_gradient(&c, gradient[i], x[i])
         s[i] = fma(c.beta2, s[i], c.rest2 * g * g)
         rate = adaptive_rate(&c, s[i])
-        x[i] = apply_l1(&c, x[i] - rate * g, rate)
+        x[i] = apply_l1(&c, x[i] - rate * g, rate, i)
