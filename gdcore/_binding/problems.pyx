@@ -9,6 +9,7 @@ from gdcore._kernels.interface cimport (
     Evaluation,
     Function,
     Job,
+    Loss,
     Matrix,
     Status,
     Targets,
@@ -42,10 +43,22 @@ def is_canonical(X):
     return canonical
 
 
+cdef int fill_loss(Loss* loss, object given) except -1:
+    if not kernels_for(8).find_loss(given._name.encode(), loss):
+        raise ValueError(f"there is no kernel for the loss {given!r}")
+    loss.parameter = given._parameter
+    return 0
+
+
+def support_of(given):
+    """What y may be under a loss, as the number of a `Support`."""
+    cdef Loss loss
+    fill_loss(&loss, given)
+    return kernels_for(8).describe_loss(&loss).support
+
+
 cdef int fill_targets(Targets* targets, object given) except -1:
-    if not kernels_for(8).find_loss(given.loss._name.encode(), &targets.loss):
-        raise ValueError(f"there is no kernel for the loss {given.loss!r}")
-    targets.loss.parameter = given.loss._parameter
+    fill_loss(&targets.loss, given.loss)
     targets.outputs = given.outputs
     targets.y = address(given.y)
     targets.weights = address(given.weights)

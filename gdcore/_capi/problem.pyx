@@ -2,7 +2,6 @@ cdef struct Objective "gd_problem":
     Problem* problem  # the start of one of the next two
     Linear linear
     Function function
-    char loss[NAME_LENGTH]
     double lowest, highest  # of the targets
     bint whole              # they are all integers
     int64_t batch_size, seed
@@ -30,44 +29,40 @@ cdef void survey_targets(Objective* self) noexcept nogil:
         self.whole = self.whole and y == floor(y)
 
 
+cdef LossInfo loss_info(const Objective* self) noexcept nogil:
+    return self.tables.chosen.describe_loss(&self.linear.targets.loss)
+
+
 cdef bint targets_fit(const Objective* self) noexcept nogil:
-    cdef const char* loss = &self.loss[0]
+    cdef Support support = loss_info(self).support
     cdef int64_t last_class = max(self.linear.targets.outputs - 1, 1)
-    if named(loss, "softmax") or named(loss, "hinge") or named(loss, "squared_hinge"):
+    if support == CLASS_Y or support == BINARY_Y:
         return self.whole and self.lowest >= 0 and self.highest <= last_class
-    if named(loss, "logistic"):
+    if support == PROBABILITY_Y:
         return self.lowest >= 0 and self.highest <= 1
-    return self.lowest >= 0 or not named(loss, "poisson")
-
-
-cdef bint power_fits(const Objective* self) noexcept nogil:
-    """Asked only when the problem is used, since until then the power may be just the default."""
-    cdef double power = self.linear.targets.loss.parameter
-    if not named(self.loss, "tweedie") or power <= 0:
-        return True
-    return self.lowest >= 0 if power < 2 else self.lowest > 0
+    if support == POSITIVE_Y:
+        return self.lowest > 0
+    return support == REAL_Y or self.lowest >= 0
 
 
 cdef void offer_linear(Objective* self) noexcept nogil:
-    """The tests hold these defaults and ranges to those of `Linear` and its losses."""
+    """The tests hold these defaults and ranges to those of `Linear`."""
     cdef Settings* settings = &self.settings
     cdef Targets* targets = &self.linear.targets
+    cdef LossInfo loss = loss_info(self)
     cdef double classes = self.highest + 1 if allowed(CLASSES, self.highest + 1) else 2
     offer(settings, "l2", &self.problem.l2, NONNEGATIVE, 0)
     offer(settings, "l1", &self.problem.l1, NONNEGATIVE, 0)
     offer(settings, "intercept", &self.linear.intercept, FLAG, True)
-    if named(self.loss, "softmax"):
+    if loss.support == CLASS_Y:
         offer(settings, "n_classes", &targets.outputs, CLASSES, classes)
-    elif named(self.loss, "huber"):
-        offer(settings, "delta", &targets.loss.parameter, POSITIVE, 1)
-    elif named(self.loss, "quantile"):
-        offer(settings, "q", &targets.loss.parameter, INSIDE_ONE, 0.5)
-    elif named(self.loss, "tweedie"):
-        offer(settings, "power", &targets.loss.parameter, TWEEDIE_POWER, 1.5)
+    if loss.parameter:
+        offer(settings, loss.parameter, &targets.loss.parameter, loss.domain, loss.initial)
 
 
 cdef gd_status bind_linear(Objective* self) noexcept nogil:
-    if not targets_fit(self):
+    # A parameter may yet be set, and decide what y may be; so then y is checked only on use.
+    if not loss_info(self).parameter and not targets_fit(self):
         return GD_BAD_TARGET
     if not addressable(<double>self.linear.targets.outputs * (self.linear.matrix.width + 1)):
         return GD_NO_MEMORY
@@ -89,7 +84,6 @@ cdef gd_status open_linear(Objective* self, const char* loss) noexcept nogil:
         return GD_NOT_FINITE
     if kernels.find_not_finite(targets.y, matrix.rows, 1) >= 0:
         return GD_NOT_FINITE
-    strncpy(self.loss, loss, NAME_LENGTH - 1)
     self.problem = &self.linear.problem
     targets.outputs = 1
     survey_targets(self)
@@ -193,7 +187,7 @@ cdef Job new_job(const Objective* self, int threads) noexcept nogil:
 cdef gd_status evaluate(
     const Objective* self, const void* x, double* value, void* gradient, int threads
 ) noexcept nogil:
-    if not power_fits(self):
+    if self.problem == &self.linear.problem and not targets_fit(self):
         return GD_BAD_TARGET
     cdef Job job = new_job(self, threads)
     cdef Evaluation evaluation

@@ -3,14 +3,6 @@
 cdef enum:
     MOST_SETTINGS = 16
 
-cdef enum Domain:
-    # Of a double
-    NONNEGATIVE, POSITIVE, UP_TO_ONE, BELOW_ONE, INSIDE_ONE, TWEEDIE_POWER
-    # Of an int
-    FLAG, THREADS
-    # Of an int64_t
-    COUNT, CLASSES, READ_ONLY
-
 cdef struct Setting:
     const char* name
     void* field

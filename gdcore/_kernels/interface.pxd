@@ -13,6 +13,14 @@ cdef enum Status:
     DIVERGED
     CONVERGED
 
+cdef enum Domain:  # the values that a setting may take
+    # Of a double
+    NONNEGATIVE, POSITIVE, UP_TO_ONE, BELOW_ONE, INSIDE_ONE, TWEEDIE_POWER
+    # Of an int
+    FLAG, THREADS
+    # Of an int64_t
+    COUNT, CLASSES, READ_ONLY
+
 
 # Steps
 
@@ -84,6 +92,19 @@ cdef struct Problem:  # what the loop knows of an objective, and the first membe
 cdef struct Loss:
     int kind  # set by find_loss
     double parameter
+
+cdef enum Support:  # the values that y may take
+    REAL_Y, NONNEGATIVE_Y, POSITIVE_Y
+    PROBABILITY_Y  # from 0 to 1
+    BINARY_Y       # 0 or 1
+    CLASS_Y        # 0 to outputs - 1: the loss takes all of a row's scores together
+
+cdef struct LossInfo:  # a row of the table of losses
+    const char* name
+    Support support
+    const char* parameter  # its name; null if the loss has none
+    Domain domain
+    double initial  # the parameter's default
 
 cdef struct Scores:  # arguments of a loss: output k of row i is at z[k * stride + i]
     const void* z
@@ -255,6 +276,7 @@ cdef struct Kernels:
     ) noexcept nogil
 
     bint (*find_loss)(const char* name, Loss* loss) noexcept nogil
+    LossInfo (*describe_loss)(const Loss* loss) noexcept nogil
     void (*apply_loss)(const Loss* loss, const Scores* scores) noexcept nogil
     int64_t (*find_not_finite)(const void* values, int64_t size, int threads) noexcept nogil
     bint (*is_canonical)(const Matrix* matrix, int threads) noexcept nogil

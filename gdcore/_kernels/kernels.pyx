@@ -76,6 +76,7 @@ cdef void fill "gdk_fill"(Kernels* table) noexcept nogil:
     table.merge_rows = merge_rows
 
     table.find_loss = find_loss
+    table.describe_loss = describe_loss
     table.apply_loss = apply_loss
     table.find_not_finite = find_not_finite
     table.is_canonical = is_canonical

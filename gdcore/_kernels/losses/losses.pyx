@@ -2,6 +2,7 @@
 
 cdef enum:
     SQUARED, LOGISTIC, SOFTMAX, POISSON, HINGE, SQUARED_HINGE, ABSOLUTE, HUBER, QUANTILE, TWEEDIE
+    LOSS_KINDS  # their number
 
 cdef enum:
     SOFTMAX_ROWS = 32
@@ -145,23 +146,41 @@ cdef void apply_loss(const Loss* loss, const Scores* scores) noexcept nogil:
         each_row(tweedie_loss, parameter, scores)
 
 
-cdef bint match_loss(const char* name, Loss* loss, const char* candidate, int kind) noexcept nogil:
-    if strcmp(name, candidate):
-        return False
-    loss.kind = kind
-    return True
+cdef inline LossInfo without_parameter(const char* name, Support support) noexcept nogil:
+    return LossInfo(name, support, NULL, READ_ONLY, 0)
+
+
+cdef inline Support tweedie_support(double power) noexcept nogil:
+    return REAL_Y if power <= 0 else NONNEGATIVE_Y if power < 2 else POSITIVE_Y
+
+
+cdef LossInfo describe_loss(const Loss* loss) noexcept nogil:
+    """The table of losses, which Python and the C library both read."""
+    cdef LossInfo table[LOSS_KINDS]
+    table[<int>SQUARED] = without_parameter("squared", REAL_Y)
+    table[<int>LOGISTIC] = without_parameter("logistic", PROBABILITY_Y)
+    table[<int>SOFTMAX] = without_parameter("softmax", CLASS_Y)
+    table[<int>POISSON] = without_parameter("poisson", NONNEGATIVE_Y)
+    table[<int>HINGE] = without_parameter("hinge", BINARY_Y)
+    table[<int>SQUARED_HINGE] = without_parameter("squared_hinge", BINARY_Y)
+    table[<int>ABSOLUTE] = without_parameter("absolute", REAL_Y)
+    table[<int>HUBER] = LossInfo("huber", REAL_Y, "delta", POSITIVE, 1)
+    table[<int>QUANTILE] = LossInfo("quantile", REAL_Y, "q", INSIDE_ONE, 0.5)
+    table[<int>TWEEDIE] = LossInfo(
+        "tweedie", tweedie_support(loss.parameter), "power", TWEEDIE_POWER, 1.5
+    )
+    return table[loss.kind]
 
 
 cdef bint find_loss(const char* name, Loss* loss) noexcept nogil:
-    return (
-        match_loss(name, loss, "squared", SQUARED)
-        or match_loss(name, loss, "logistic", LOGISTIC)
-        or match_loss(name, loss, "softmax", SOFTMAX)
-        or match_loss(name, loss, "poisson", POISSON)
-        or match_loss(name, loss, "hinge", HINGE)
-        or match_loss(name, loss, "squared_hinge", SQUARED_HINGE)
-        or match_loss(name, loss, "absolute", ABSOLUTE)
-        or match_loss(name, loss, "huber", HUBER)
-        or match_loss(name, loss, "quantile", QUANTILE)
-        or match_loss(name, loss, "tweedie", TWEEDIE)
-    )
+    """Sets `loss` to the one of that name, with its default parameter, if there is one."""
+    cdef Loss candidate
+    cdef LossInfo info
+    cdef int kind
+    for kind in range(LOSS_KINDS):
+        candidate = Loss(kind, 0)
+        info = describe_loss(&candidate)
+        if strcmp(name, info.name) == 0:
+            loss[0] = Loss(kind, info.initial)
+            return True
+    return False
