@@ -10,6 +10,7 @@ from gdcore._data.features import read_features
 from gdcore._data.tables import Columns
 from gdcore._data.targets import read_offset
 from gdcore._storage import storable
+from gdcore._storage.validation import require
 from gdcore._types import Array, Matrix
 from gdcore.losses import _Loss
 
@@ -25,6 +26,10 @@ class Schema:
     outputs: int
     labels: tuple[Any, Any] | None
     has_offset: bool
+
+    def _validate(self) -> None:
+        if self.columns:
+            require(len(self.columns.coded_names) == self.width, "the columns and their number")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -99,7 +104,12 @@ class LinearModel(Model):
     """
 
     coef: Array
-    intercept: Any
+    intercept: float | Array
+
+    def _validate(self) -> None:
+        outputs = () if self._schema.outputs == 1 else (self._schema.outputs,)
+        shapes = self.coef.shape, np.shape(self.intercept)
+        require(shapes == ((*outputs, self._schema.width), outputs), "the coefficients' shapes")
 
     def _scores(self, matrix: Matrix) -> Array:
         return np.asarray(matrix @ self.coef.T + self.intercept)

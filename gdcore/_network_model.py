@@ -5,8 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gdcore import _checks
 from gdcore._models import Model
 from gdcore._storage import storable
+from gdcore._storage.validation import require
 from gdcore._types import Array, Matrix
 
 _BLOCK_ENTRIES = 2**20  # of a layer's outputs, held at a time
@@ -42,6 +44,13 @@ class NetworkModel(Model):
     coefs: list[Array]
     intercepts: list[Array]
     activation: str
+
+    def _validate(self) -> None:
+        _checks.choice("activation", self.activation, ACTIVATIONS)
+        units = [*map(len, self.coefs[:-1]), self._schema.outputs]
+        shapes = list(zip(units, [self._schema.width, *units], strict=False))
+        require([coef.shape for coef in self.coefs] == shapes, "the layers' shapes")
+        require([b.shape for b in self.intercepts] == [(n,) for n in units], "the layers' shapes")
 
     def _scores(self, matrix: Matrix) -> Array:
         rows, outputs = matrix.shape[0], self._schema.outputs

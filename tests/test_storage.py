@@ -7,6 +7,7 @@ import os
 import pickle
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -76,6 +77,19 @@ def test_the_old_file_survives_a_kill(path):
     )
     assert subprocess.run([sys.executable, "-c", program, path], check=False).returncode == 9
     assert gd.load(path).epochs == 3
+    assert len(os.listdir(path.parent)) == 2
+    gd.load(path).save(path.with_name("another"))  # whose saves may be under way elsewhere
+    assert len(os.listdir(path.parent)) == 3
+    gd.load(path).save(path)
+    assert sorted(os.listdir(path.parent)) == ["another", path.name]
+
+
+def test_saves_to_one_file_may_overlap(path):
+    result = gd.load(path)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(result.save, [path] * 20))
+    assert os.listdir(path.parent) == [path.name]
+    assert_array_equal(gd.load(path).x, result.x)
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs links and permission bits")
@@ -102,6 +116,27 @@ def test_a_damaged_file_is_refused_or_reads_as_it_was(path, rng):
         except ValueError as error:
             messages.add(str(error))
     assert messages == {f"{path} is not a gdcore file, or is truncated or damaged"}
+
+
+def test_every_flipped_bit_in_the_header_of_a_large_array_is_noticed(path, rng):
+    # NumPy reads a small array together with its checksum, but not a large one.
+    problem = gd.Linear(rng.normal(size=(2, 1500)), [0, 1])
+    gd.minimize(problem, optimizer=gd.SGD(), epochs=1).save(path)
+    whole = path.read_bytes()
+    start = whole.index(b"\x93NUMPY")
+    for place in range(start, start + 75):
+        path.write_bytes(whole[:place] + bytes([whole[place] ^ 2]) + whole[place + 1 :])
+        with pytest.raises(ValueError, match="damaged"):
+            gd.load(path)
+
+
+def test_a_file_from_a_machine_of_the_other_byte_order_loads(path):
+    def swap(document, arrays):
+        arrays.update({name: a.astype(a.dtype.newbyteorder()) for name, a in arrays.items()})
+
+    expected = gd.resume(gd.load(path), PROBLEM, epochs=2)
+    rewrite(path, swap)
+    assert_array_equal(gd.resume(gd.load(path), PROBLEM, epochs=2).x, expected.x)
 
 
 def test_other_files_are_refused(path):
@@ -147,3 +182,13 @@ def test_a_place_that_cannot_hold_the_file_is_named(path):
         gd.load(path).save(path.parent)
     with pytest.raises(ValueError, match="not a folder"):
         gd.load(path).save(path / "fit")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs named pipes")
+def test_a_pipe_is_refused_and_left(path):
+    os.mkfifo(pipe := path.with_name("pipe"))
+    with pytest.raises(ValueError, match=r"checkpoint must name a file.* a pipe"):
+        gd.minimize(PROBLEM, epochs=1, checkpoint=pipe, **OPTIONS)
+    with pytest.raises(ValueError, match="a pipe"):
+        gd.load(path).save(pipe)
+    assert pipe.is_fifo()

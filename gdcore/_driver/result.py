@@ -4,10 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from gdcore._driver.watch import Best, Plateau
 from gdcore._methods.protocol import Progress
 from gdcore._methods.settings import Settings
 from gdcore._storage import files, storable
+from gdcore._storage.validation import require
 from gdcore._types import Array
 
 
@@ -20,6 +23,11 @@ class RunState:
     plateau: Plateau
     seconds: float = 0.0
     fingerprint: int | None = None  # of the data
+
+    def _validate(self) -> None:
+        x, best = self.progress.x, self.best.x
+        require(x.ndim == 1 and x.dtype in (np.float32, np.float64), "the iterate and its type")
+        require(best is None or best.shape == x.shape, "the best weights and the iterate")
 
 
 @storable("result", "x converged message epochs steps model history", loss="_loss", state="_state")
@@ -69,6 +77,14 @@ class Result:
         The file is replaced whole or not at all. It holds no pickle and no training data.
         """
         files.write(files.destination("path", path), self)
+
+    def _validate(self) -> None:
+        progress = self._state.progress
+        require(self.x.size == progress.x.size, "x and the run's iterate")
+        require((self.epochs, self.steps) == (progress.epochs, progress.steps), "the counts")
+        require(self.history.keys() >= {"epoch", "loss", "lr", "seconds"}, "the history's names")
+        shapes = {column.shape for column in self.history.values()}
+        require(shapes == {(self.epochs,)}, "the history and the epochs")
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_loss": self.loss}

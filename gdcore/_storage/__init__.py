@@ -73,7 +73,7 @@ def _copy(self: T) -> T:
 
 def _deep_copy(self: T, memo: dict[int, object]) -> T:
     twin = memo[id(self)] = object.__new__(type(self))
-    vars(twin).update(copy.deepcopy(self.__getstate__() or {}, memo))  # type: ignore[arg-type]
+    vars(twin).update(copy.deepcopy(self.__getstate__() or {}, memo))  # type: ignore[call-overload]
     return twin
 
 

@@ -65,6 +65,7 @@ def destination(name: str, path: FilePath) -> Path:
 
 def write(target: Path, content: object) -> None:
     """Replace the file whole, or leave it as it was."""
+    validate(content)  # or the file could not be read again
     arrays: dict[str, Array] = {}
     whole = {"format": FORMAT, "version": document.VERSION, "content": encode(content, arrays)}
     arrays["document"] = np.frombuffer(json.dumps(whole).encode(), np.uint8)

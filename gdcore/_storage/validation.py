@@ -1,8 +1,13 @@
 """Checks of what a file held, before anything computes with it."""
 
-import dataclasses
+import functools
+from collections.abc import Callable
 from types import UnionType
-from typing import Any, Literal, Union, get_args, get_origin
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+
+from gdcore._storage.layouts import BY_TYPE
+
+_annotations: Callable[[type], dict[str, object]] = functools.cache(get_type_hints)
 
 
 def validate(value: object) -> None:
@@ -10,15 +15,20 @@ def validate(value: object) -> None:
     if isinstance(value, list | tuple | dict):
         for item in value.values() if isinstance(value, dict) else value:
             validate(item)
-    elif dataclasses.is_dataclass(value):
-        for field in dataclasses.fields(value):
-            item = getattr(value, field.name)
-            is_count = field.type in (int, int | None) and isinstance(item, int)
-            if not _conforms(item, field.type) or (is_count and not 0 <= item < 2**64):
-                raise ValueError(f"{field.name.lstrip('_')} cannot be {item!r:.80}")
+    elif type(value) in BY_TYPE:
+        for key, name in BY_TYPE[type(value)].attributes.items():
+            item, annotation = getattr(value, name), _annotations(type(value))[name]
+            is_count = annotation in (int, int | None) and isinstance(item, int)
+            if not _conforms(item, annotation) or (is_count and not 0 <= item < 2**64):
+                raise ValueError(f"{key} cannot be {item!r:.80}")
             validate(item)
         if hasattr(value, "_validate"):
             value._validate()
+
+
+def require(holds: object, what: str) -> None:
+    if not holds:
+        raise ValueError(f"{what} do not agree")
 
 
 def _conforms(value: object, annotation: object) -> bool:

@@ -99,7 +99,7 @@ def _result(old: Fields) -> object:
 
 def _supervised(old: Fields) -> Fields:
     """The arguments that `Linear` and `Network` share."""
-    targets = Record(vars(old["_targets"]))
+    targets = old["_targets"]
     y, weights = targets.y, targets.weights
     if targets.labels and (targets.labels[0] is False or targets.labels[0] == -1):
         y = np.array(targets.labels)[y.astype(int)]
