@@ -31,7 +31,9 @@ from gdcore._objectives.linear import Linear
 from gdcore._objectives.network import Network
 from gdcore._optimizer.optimizer import Optimizer
 from gdcore._optimizer.parameter import Rows
-from gdcore._rules import SGD, Adagrad, Adam, AdamW, Momentum, Nesterov, Newton, RMSprop
+from gdcore._rules.adaptive import Adagrad, Adam, AdamW, RMSprop
+from gdcore._rules.momentum import SGD, Momentum, Nesterov
+from gdcore._rules.newton import Newton
 from gdcore._scipy_method import scipy_method
 from gdcore._storage import version1 as _version1
 from gdcore._version import __version__

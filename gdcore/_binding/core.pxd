@@ -1,11 +1,10 @@
-from gdcore._kernels.interface cimport Job, Kernels, Problem, Rule, Status
+from gdcore._kernels.interface cimport Job, Kernels, Problem, Status
 
 
 cdef const Kernels* kernels_for(int itemsize) noexcept nogil
 cdef void* address(object array) except? NULL
 cdef bint open_plain_array(object array, Py_buffer* view) except -1
 cdef bint same_layout(const Py_buffer* a, const Py_buffer* b) noexcept
-cdef int fill_rule(Rule* rule, dict settings) except -1
 cdef double now() noexcept nogil
 
 

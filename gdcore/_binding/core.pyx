@@ -9,7 +9,7 @@ from cpython.buffer cimport (
 )
 from cpython.exc cimport PyErr_CheckSignals
 from gdcore._kernels cimport runtime
-from gdcore._kernels.interface cimport FAILED, NO_MEMORY, Job, Kernels, Problem, Rule, Status
+from gdcore._kernels.interface cimport FAILED, NO_MEMORY, Job, Kernels, Problem, Status
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
 from libc.string cimport memset, strcmp
@@ -118,21 +118,6 @@ cdef bint same_layout(const Py_buffer* a, const Py_buffer* b) noexcept:
         if a.shape[axis] != b.shape[axis]:
             return False
     return True
-
-
-cdef int fill_rule(Rule* rule, dict settings) except -1:
-    memset(rule, 0, sizeof(Rule))
-    if not float64.find_rule(settings["name"].encode(), rule):
-        raise ValueError(f"there is no kernel for the rule {settings['name']!r}")
-    rule.lr = settings.get("lr", 0)
-    rule.momentum = rule.next_momentum = settings.get("momentum", 0)
-    rule.beta1, rule.beta2 = settings.get("betas", (0, settings.get("beta", 0)))
-    rule.eps = settings.get("eps", 0)
-    rule.weight_decay = settings["weight_decay"]
-    rule.lr_in_velocity = settings.get("lr_in_velocity", False)
-    rule.eps_in_sqrt = settings.get("eps_in_sqrt", False)
-    rule.lazy = settings["lazy"]
-    return 0
 
 
 cdef bint poll(void* listener) noexcept nogil:

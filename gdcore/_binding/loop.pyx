@@ -1,7 +1,8 @@
 """A first-order run as the kernels see it."""
 
-from gdcore._binding.core cimport Call, address, fill_rule, kernels_for
+from gdcore._binding.core cimport Call, address, kernels_for
 from gdcore._binding.problems cimport NativeProblem
+from gdcore._binding.rules cimport fill_rule, fill_slots
 from gdcore._kernels.interface cimport (
     BY_BLOCKS,
     BY_ROWS,
@@ -11,6 +12,7 @@ from gdcore._kernels.interface cimport (
     STOPPED,
     Job,
     Partition,
+    RuleRow,
     Run,
     State,
     Status,
@@ -47,15 +49,14 @@ def split_rows(given, int64_t epoch):
     return batches
 
 
-cdef int fill_state(State* state, arrays) except -1:
-    x, first, second, total = arrays
-    state.x, state.first, state.second = address(x), address(first), address(second)
-    state.total = <double*>address(total)
-    return 0
+cdef int fill_state(State* state, const RuleRow* row, arrays) except -1:
+    x, *slots, total = arrays
+    state.x, state.total = address(x), <double*>address(total)
+    return fill_slots(&state.slots, row, slots, x.size)
 
 
 cdef class Loop:
-    """Runs epochs on `arrays`: x, the rule's two slots and the total of the iterates, or None."""
+    """Runs epochs on `arrays`: x, the rule's slots, and the total of the iterates, or None."""
 
     cdef NativeProblem native
     cdef Run run
@@ -66,17 +67,18 @@ cdef class Loop:
         self, NativeProblem native, dict rule, partition, arrays, *,
         bint summed, double weight_scale, bounds, int threads,
     ):
+        cdef RuleRow row
         self.native, self.threads = native, threads
-        fill_rule(&self.run.rule, rule)
+        fill_rule(&self.run.rule, &row, rule, native.kernels.itemsize)
         self.run.partition = native_partition(partition)
         self.run.summed, self.run.weight_scale = summed, weight_scale
         self.run.threshold = -1
         self.run.float64 = kernels_for(8)
-        fill_state(&self.run.state, arrays)
+        fill_state(&self.run.state, &row, arrays)
         self.owners = [arrays, bounds]
         for i in range(2):
             self.owners.append([None if a is None else np.empty_like(a) for a in arrays])
-            fill_state(&self.run.kept[i], self.owners[len(self.owners) - 1])
+            fill_state(&self.run.kept[i], &row, self.owners[len(self.owners) - 1])
         if bounds is not None:
             self.run.low, self.run.high = address(bounds[0]), address(bounds[1])
         if partition.size < partition.rows:

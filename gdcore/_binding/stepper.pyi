@@ -1,4 +1,4 @@
-from typing import Any
+from collections.abc import Sequence
 
 from gdcore._types import Array
 
@@ -12,11 +12,11 @@ class Stepper:
         arrays: list[Array],
         states: list[list[Array]],
         rule_numbers: list[int],
-        settings: list[dict[str, Any]],
+        settings: list[dict[str, str | float]],
         clip_norm: float,
         check_finite: bool,
         threads: int,
     ) -> None: ...
     def set_rates(self, number: int, lr: float, momentum: float, next_momentum: float) -> None: ...
     def usable(self, i: int, gradient: object) -> bool: ...
-    def step(self, gradients: list[Any]) -> bool: ...
+    def step(self, gradients: Sequence[object]) -> bool: ...

@@ -2,8 +2,9 @@
 
 from cpython.buffer cimport PyBUF_RECORDS, PyBuffer_Release, PyObject_GetBuffer
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
-from gdcore._binding.core cimport address, fill_rule, kernels_for, open_plain_array, same_layout
-from gdcore._kernels.interface cimport OK, Rule, Selection, Status, Step, Tensor
+from gdcore._binding.core cimport address, kernels_for, open_plain_array, same_layout
+from gdcore._binding.rules cimport fill_rule, fill_slots
+from gdcore._kernels.interface cimport OK, Rule, RuleRow, Selection, Slots, Status, Step, Tensor
 from libc.stdint cimport int64_t
 
 import numpy as np
@@ -43,6 +44,7 @@ cdef class Stepper:
 
     cdef Step plan
     cdef Rule* rules
+    cdef Slots* slots
     cdef Py_buffer* parameters
     cdef Py_buffer* gradients
     cdef Extent* extents  # of the parameters, in the order of their addresses
@@ -52,8 +54,10 @@ cdef class Stepper:
     def __init__(self, arrays, states, rule_numbers, settings, clip_norm, check_finite, threads):
         cdef int64_t i, count = len(arrays)
         cdef Tensor* tensor
+        cdef RuleRow row
         self.states = states
         self.rules = <Rule*>allocate(len(settings), sizeof(Rule))
+        self.slots = <Slots*>allocate(count, sizeof(Slots))
         self.parameters = <Py_buffer*>allocate(count, sizeof(Py_buffer))
         self.gradients = <Py_buffer*>allocate(count, sizeof(Py_buffer))
         self.extents = <Extent*>allocate(count, sizeof(Extent))
@@ -61,16 +65,16 @@ cdef class Stepper:
             <Tensor*>allocate(count, sizeof(Tensor)), count, clip_norm, check_finite, threads
         )
         for i in range(len(settings)):
-            fill_rule(&self.rules[i], settings[i])
+            fill_rule(&self.rules[i], &row, settings[i], sizeof(double))
         for i in range(count):
             PyObject_GetBuffer(arrays[i], &self.parameters[i], PyBUF_RECORDS)
             tensor = &self.plan.tensors[i]
             tensor.kernels = kernels_for(arrays[i].itemsize)
             tensor.rule = &self.rules[<int64_t>rule_numbers[i]]
             tensor.span.x = address(arrays[i])
-            tensor.span.first = address(states[i][0]) if len(states[i]) > 0 else NULL
-            tensor.span.second = address(states[i][1]) if len(states[i]) > 1 else NULL
-            tensor.span.size = arrays[i].size
+            tensor.span.slots, tensor.span.size = &self.slots[i], arrays[i].size
+            tensor.kernels.describe_rule(<Rule*>tensor.rule, &row)
+            fill_slots(&self.slots[i], &row, states[i], tensor.span.size)
             self.size += tensor.span.size
         for _, i in sorted([(<size_t>self.parameters[i].buf, i) for i in range(count)]):
             if self.parameters[i].len:
@@ -83,6 +87,7 @@ cdef class Stepper:
             PyBuffer_Release(&self.parameters[i])
         PyMem_Free(self.plan.tensors)
         PyMem_Free(self.rules)
+        PyMem_Free(self.slots)
         PyMem_Free(self.parameters)
         PyMem_Free(self.gradients)
         PyMem_Free(self.extents)

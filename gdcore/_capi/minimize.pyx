@@ -34,15 +34,14 @@ cdef void* reserve_run(const Optimizer* self, Run* run) noexcept nogil:
     """One block for the states to fall back on, and the order of the rows."""
     cdef int64_t rows = run.partition.rows if run.partition.size < run.partition.rows else 0
     cdef size_t stride = round_up(array_bytes(self), CACHE_LINE)
-    cdef size_t state = (1 + self.rule.slots) * stride
+    cdef size_t state = stride + place_slots(self, &run.kept[0].slots, 0)
     cdef char* block = <char*>malloc(2 * state + rows * sizeof(int64_t))
     cdef int i
     if not block:
         return NULL
     for i in range(2):
         run.kept[i].x = block + i * state
-        run.kept[i].first = block + i * state + stride if self.rule.slots > 0 else NULL
-        run.kept[i].second = block + i * state + 2 * stride if self.rule.slots > 1 else NULL
+        place_slots(self, &run.kept[i].slots, <uintptr_t>run.kept[i].x + stride)
     run.order = <int64_t*>(block + 2 * state) if rows else NULL
     return block
 
@@ -61,8 +60,7 @@ cdef public gd_status gd_minimize(
     memset(&run, 0, sizeof(Run))
     run.rule, run.partition = self.rule, partition_of(objective)
     run.weight_scale, run.threshold, run.float64 = 1, -1, &objective.tables.float64
-    run.state.x = x
-    run.state.first, run.state.second = self.tensor.span.first, self.tensor.span.second
+    run.state.x, run.state.slots = x, self.slots
     cursor.steps, cursor.epoch, cursor.start = self.tensor.steps, self.epochs, self.start
     run.last_epoch, run.losses = self.epochs + epochs, losses
 

@@ -1,57 +1,38 @@
-cdef enum:
-    NAME_LENGTH = 16
-
 cdef struct Optimizer "gd_optimizer":
     Step step
     Tensor tensor
     Rule rule
+    RuleRow row
+    Slots slots
     int64_t epochs
     double start  # the loss that `gd_minimize` judges divergence by
     void* memory  # holds the slots
-    char name[NAME_LENGTH]
-    Settings settings
+    Settings settings  # those that are not the rule's
     Tables tables
-
-
-cdef void offer_rule(Settings* settings, Rule* rule, const char* name) noexcept nogil:
-    """The tests hold these defaults and ranges to those of the Python rules."""
-    cdef bint rmsprop = named(name, "rmsprop"), adagrad = named(name, "adagrad")
-    cdef bint adamw = named(name, "adamw"), nesterov = named(name, "nesterov")
-    cdef bint adam = adamw or named(name, "adam")
-    offer(settings, "lr", &rule.lr, NONNEGATIVE, 1e-2 if rmsprop or adagrad else 1e-3)
-    offer(settings, "weight_decay", &rule.weight_decay, NONNEGATIVE, 1e-2 if adamw else 0)
-    if nesterov or named(name, "momentum"):
-        offer(settings, "momentum", &rule.momentum, UP_TO_ONE, 0.9)
-        offer(settings, "lr_in_velocity", &rule.lr_in_velocity, FLAG, False)
-    if nesterov:
-        offer(settings, "next_momentum", &rule.next_momentum, UP_TO_ONE, rule.momentum)
-    if rmsprop:
-        offer(settings, "beta", &rule.beta2, BELOW_ONE, 0.99)
-    if adam:
-        offer(settings, "beta1", &rule.beta1, BELOW_ONE, 0.9)
-        offer(settings, "beta2", &rule.beta2, BELOW_ONE, 0.999)
-    if rmsprop or adam:
-        offer(settings, "eps", &rule.eps, NONNEGATIVE, 1e-8)
-        offer(settings, "eps_in_sqrt", &rule.eps_in_sqrt, FLAG, False)
-    if adagrad:
-        offer(settings, "eps", &rule.eps, NONNEGATIVE, 1e-10)
 
 
 cdef inline size_t array_bytes(const Optimizer* self) noexcept nogil:
     return <size_t>self.tensor.span.size * self.tensor.kernels.itemsize
 
 
-cdef bint allocate_slots(Optimizer* self) noexcept nogil:
-    """A loop over arrays that begin at the same place in a page is slow, so large ones do not."""
+cdef inline size_t slot_size(const Optimizer* self, int i) noexcept nogil:
+    return <size_t>self.tensor.span.size * self.row.slots[i].itemsize
+
+
+cdef size_t place_slots(const Optimizer* self, Slots* slots, uintptr_t start) noexcept nogil:
+    """Lays the slots out from an address, and returns the most bytes that they take from any.
+
+    A loop over arrays that begin at the same place in a page is slow, so large ones do not.
+    """
     cdef size_t period = PAGE if array_bytes(self) >= PAGE else CACHE_LINE
-    cdef size_t stride = round_up(array_bytes(self), period) + STAGGER % period
-    self.memory = malloc(self.rule.slots * stride + 2 * period)
-    if not self.memory:
-        return False
-    cdef char* first = <char*>round_up(<uintptr_t>self.memory, period) + STAGGER % period
-    self.tensor.span.first = first if self.rule.slots > 0 else NULL
-    self.tensor.span.second = first + stride if self.rule.slots > 1 else NULL
-    return True
+    cdef size_t offset = STAGGER % period
+    cdef int i
+    slots.count = self.row.slot_count
+    for i in range(slots.count):
+        slots.arrays[i] = <void*>(round_up(start, period) + offset)
+        slots.itemsizes[i] = self.row.slots[i].itemsize
+        offset += round_up(slot_size(self, i), period) + STAGGER % period
+    return period + offset
 
 
 cdef gd_status open_optimizer(
@@ -60,17 +41,16 @@ cdef gd_status open_optimizer(
     cdef gd_status status = load_tables(&self.tables, dtype)
     if status != GD_OK:
         return status
-    if not self.tables.chosen.find_rule(name, &self.rule):
+    if not self.tables.chosen.find_rule(name, &self.rule, &self.row):
         return GD_UNKNOWN_NAME
     if size < 0:
         return GD_BAD_VALUE
     if not addressable(<double>size):
         return GD_NO_MEMORY
-    strncpy(self.name, name, NAME_LENGTH - 1)
     self.step.tensors, self.step.count = &self.tensor, 1
     self.tensor.kernels, self.tensor.rule = self.tables.chosen, &self.rule
+    self.tensor.span.slots = &self.slots
 
-    offer_rule(&self.settings, &self.rule, name)
     offer(&self.settings, "clip_norm", &self.step.clip_norm, NONNEGATIVE, 0)
     offer(&self.settings, "check_finite", &self.step.check_finite, FLAG, False)
     offer(&self.settings, "threads", &self.step.threads, THREADS, 1)
@@ -78,8 +58,10 @@ cdef gd_status open_optimizer(
     offer(&self.settings, "steps", &self.tensor.steps, READ_ONLY, 0)
     offer(&self.settings, "epochs", &self.epochs, READ_ONLY, 0)
 
-    if not allocate_slots(self):
+    self.memory = malloc(place_slots(self, &self.slots, 0))
+    if not self.memory:
         return GD_NO_MEMORY
+    place_slots(self, &self.slots, <uintptr_t>self.memory)
     return gd_optimizer_reset(self)  # which also spares the first step its page faults
 
 
@@ -103,15 +85,36 @@ cdef public void gd_optimizer_free(Optimizer* self) noexcept nogil:
         free(self)
 
 
+cdef const RuleSetting* find_rule_setting(const RuleRow* row, const char* name) noexcept nogil:
+    cdef int i
+    for i in range(row.setting_count):
+        if named(name, row.settings[i].name):
+            return &row.settings[i]
+    return NULL
+
+
+cdef bint rule_allows(const RuleSetting* setting, double value) noexcept nogil:
+    cdef Range limits = setting.allowed
+    if setting.is_flag:
+        return value == 0 or value == 1
+    return limits.low <= value < limits.high or (limits.includes_high and value == limits.high)
+
+
 cdef public gd_status gd_optimizer_set(
     Optimizer* self, const char* name, double value
 ) noexcept nogil:
     if not self or not name:
         return GD_NULL_POINTER
-    cdef gd_status status = set_setting(&self.settings, name, value)
-    if status == GD_OK and named(name, "momentum"):
+    cdef const RuleSetting* setting = find_rule_setting(&self.row, name)
+    if not setting:
+        return set_setting(&self.settings, name, value)
+    if not rule_allows(setting, value):
+        return GD_BAD_VALUE
+    setting.field[0] = value
+    if setting.field == &self.rule.momentum:
         self.rule.next_momentum = value
-    return status
+    self.tensor.kernels.describe_rule(&self.rule, &self.row)
+    return GD_OK
 
 
 cdef public gd_status gd_optimizer_get(
@@ -119,7 +122,11 @@ cdef public gd_status gd_optimizer_get(
 ) noexcept nogil:
     if not self or not name or not value:
         return GD_NULL_POINTER
-    return get_setting(&self.settings, name, value)
+    cdef const RuleSetting* setting = find_rule_setting(&self.row, name)
+    if not setting:
+        return get_setting(&self.settings, name, value)
+    value[0] = setting.field[0]
+    return GD_OK
 
 
 cdef public gd_status gd_optimizer_step(
@@ -140,12 +147,8 @@ cdef public gd_status gd_optimizer_reset(Optimizer* self) noexcept nogil:
     if not self:
         return GD_NULL_POINTER
     cdef int i
-    for i in range(self.rule.slots):
-        memset(slot(self, i), 0, array_bytes(self))
+    for i in range(self.slots.count):
+        memset(self.slots.arrays[i], 0, slot_size(self, i))
     self.tensor.steps = self.epochs = 0
     self.start = NAN
     return GD_OK
-
-
-cdef inline void* slot(const Optimizer* self, int i) noexcept nogil:
-    return self.tensor.span.second if i else self.tensor.span.first

@@ -22,10 +22,8 @@ cdef bint allowed(Domain domain, double value) noexcept nogil:
         return False
     if domain == POSITIVE:
         return value > 0
-    if domain == UP_TO_ONE or domain == FLAG:
+    if domain == FLAG:
         return value <= 1
-    if domain == BELOW_ONE:
-        return value < 1
     if domain == INSIDE_ONE:
         return 0 < value < 1
     if domain == THREADS:

@@ -3,10 +3,12 @@
 cdef enum:
     MAGIC = 0x67645354  # also tells the byte order
     STATE_VERSION = 1
+    NAME_LENGTH = 16
 
 cdef struct Kind:  # what two optimizers must share to exchange state; it has no padding
     char rule[NAME_LENGTH]
-    uint32_t lr_in_velocity, itemsize
+    uint32_t variant  # a bit for each flag that changes the state, in the order of the rule's row
+    uint32_t itemsize
     int64_t size
 
 cdef struct Header:
@@ -16,23 +18,38 @@ cdef struct Header:
     double start
 
 
+cdef uint32_t variant_of(const RuleRow* row) noexcept nogil:
+    cdef uint32_t variant = 0, bit = 1
+    cdef int i
+    for i in range(row.setting_count):
+        if row.settings[i].changes_state:
+            variant |= bit if row.settings[i].field[0] else 0
+            bit *= 2
+    return variant
+
+
 cdef void fill_header(const Optimizer* self, Header* header) noexcept nogil:
     header.magic, header.version = MAGIC, STATE_VERSION
-    memcpy(header.kind.rule, self.name, NAME_LENGTH)
-    header.kind.lr_in_velocity = self.rule.lr_in_velocity
+    memset(header.kind.rule, 0, NAME_LENGTH)
+    strncpy(header.kind.rule, self.row.name, NAME_LENGTH - 1)
+    header.kind.variant = variant_of(&self.row)
     header.kind.itemsize = self.tensor.kernels.itemsize
     header.kind.size = self.tensor.span.size
     header.steps, header.epochs, header.start = self.tensor.steps, self.epochs, self.start
 
 
-cdef inline size_t slot_offset(const Optimizer* self, int i) noexcept nogil:
-    return sizeof(Header) + i * array_bytes(self)
+cdef size_t slot_offset(const Optimizer* self, int slot) noexcept nogil:
+    cdef size_t offset = sizeof(Header)
+    cdef int i
+    for i in range(slot):
+        offset += slot_size(self, i)
+    return offset
 
 
 cdef public gd_status gd_optimizer_state_size(const Optimizer* self, size_t* size) noexcept nogil:
     if not self or not size:
         return GD_NULL_POINTER
-    size[0] = slot_offset(self, self.rule.slots)
+    size[0] = slot_offset(self, self.slots.count)
     return GD_OK
 
 
@@ -43,12 +60,12 @@ cdef public gd_status gd_optimizer_save(
     cdef int i
     if not self or not buffer:
         return GD_NULL_POINTER
-    if size < slot_offset(self, self.rule.slots):
+    if size < slot_offset(self, self.slots.count):
         return GD_BAD_STATE
     fill_header(self, &header)
     memcpy(buffer, &header, sizeof(Header))
-    for i in range(self.rule.slots):
-        memcpy(<char*>buffer + slot_offset(self, i), slot(self, i), array_bytes(self))
+    for i in range(self.slots.count):
+        memcpy(<char*>buffer + slot_offset(self, i), self.slots.arrays[i], slot_size(self, i))
     return GD_OK
 
 
@@ -69,9 +86,9 @@ cdef public gd_status gd_optimizer_load(
     fill_header(self, &own)
     if memcmp(&saved.kind, &own.kind, sizeof(Kind)):
         return GD_MISMATCH
-    if size < slot_offset(self, self.rule.slots):
+    if size < slot_offset(self, self.slots.count):
         return GD_BAD_STATE
-    for i in range(self.rule.slots):
-        memcpy(slot(self, i), <const char*>buffer + slot_offset(self, i), array_bytes(self))
+    for i in range(self.slots.count):
+        memcpy(self.slots.arrays[i], <const char*>buffer + slot_offset(self, i), slot_size(self, i))
     self.tensor.steps, self.epochs, self.start = saved.steps, saved.epochs, saved.start
     return GD_OK

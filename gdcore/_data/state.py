@@ -14,7 +14,7 @@ def state_array(size: int, dtype: Any, slot: int, values: Array | None = None) -
     """Zeros, or a copy of `values`, that begin on a cache line.
 
     Large arrays all begin at the same place in a page, and a loop over several of them can then
-    run at a quarter of its speed. So each `slot`, from 0 to 2, begins at a place of its own.
+    run at a quarter of its speed. So each `slot`, counted from 0, begins at a place of its own.
     """
     itemsize = np.dtype(dtype).itemsize
     period = _PAGE if size * itemsize >= _PAGE else _CACHE_LINE

@@ -15,25 +15,74 @@ cdef enum Status:
 
 cdef enum Domain:  # the values that a setting may take
     # Of a double
-    NONNEGATIVE, POSITIVE, UP_TO_ONE, BELOW_ONE, INSIDE_ONE, TWEEDIE_POWER
+    NONNEGATIVE, POSITIVE, INSIDE_ONE, TWEEDIE_POWER
     # Of an int
     FLAG, THREADS
     # Of an int64_t
     COUNT, CLASSES, READ_ONLY
 
 
+# Rules: rules/table.pyx describes each one
+
+cdef enum:
+    MOST_RULE_SETTINGS = 12
+    MOST_SLOTS = 6  # a slot is an array of state, with an element for each parameter
+
+cdef struct RuleTraits:
+    bint decay_is_decoupled  # weight decay scales x, and is not added to the gradient
+    bint has_momentum        # past gradients set the direction
+    bint is_normalized       # a parameter moves by about lr, whatever the size of its gradient
+    bint looks_ahead         # a step uses the momentum of the next
+    # For the shortcuts on sparse data, where most parameters are idle: their gradient is zero.
+    bint is_plain         # the step is lr times the gradient
+    bint idle_is_linear   # an idle step is a linear map of x and the only slot, if there is one
+    bint decay_is_linear  # it stays so under L2 and weight decay
+    bint idle_l1_adds_up  # it leaves each parameter's rate alone, so L1's steps can be summed
+
+cdef struct Rule:  # a setting that the rule does not have is 0
+    int kind  # the number of its row
+    RuleTraits traits
+    bint lazy
+    double lr, weight_decay, momentum, next_momentum, beta1, beta2, eps
+    double lr_in_velocity, eps_in_sqrt  # flags
+
+cdef struct Range:
+    double low, high
+    bint includes_high
+
+cdef struct RuleSetting:
+    const char* name
+    const char* argument  # of the Python class; shared by the halves of a pair, null if C only
+    double* field         # in the Rule that was described
+    double preset         # the default
+    Range allowed
+    bint is_flag
+    bint changes_state  # a flag under which the slots mean something else
+
+cdef struct SlotType:
+    const char* name
+    int itemsize
+    bint is_velocity  # a restart zeroes it
+
+cdef struct RuleRow:
+    const char* name
+    int setting_count, slot_count
+    RuleSetting settings[MOST_RULE_SETTINGS]
+    SlotType slots[MOST_SLOTS]
+
+
 # Steps
 
-cdef struct Rule:
-    int kind, slots  # set by find_rule; a slot is an array of state
-    bint lr_in_velocity, eps_in_sqrt, lazy
-    double lr, momentum, next_momentum, beta1, beta2, eps, weight_decay
+cdef struct Slots:  # in the order of the rule's row
+    int count
+    int itemsizes[MOST_SLOTS]
+    void* arrays[MOST_SLOTS]
 
-cdef struct Span:  # consecutive parameters, with their gradient and the rule's slots
+cdef struct Span:  # consecutive parameters, with their gradient and their state
     void* x
     const void* gradient
-    void* first
-    void* second
+    const Slots* slots
+    int64_t start  # of the span within the slots
     int64_t size
 
 cdef struct Selection:  # some rows of an array laid out as (outer, rows, inner)
@@ -220,8 +269,7 @@ cdef struct Cursor:  # how far a run has come
 
 cdef struct State:
     void* x
-    void* first
-    void* second
+    Slots slots
     double* total  # of the iterates; null without averaging
     Cursor cursor
 
@@ -265,7 +313,8 @@ cdef struct Evaluation:  # of a whole objective, penalties included
 cdef struct Kernels:
     int itemsize
 
-    bint (*find_rule)(const char* name, Rule* rule) noexcept nogil
+    bint (*find_rule)(const char* name, Rule* rule, RuleRow* row) noexcept nogil
+    void (*describe_rule)(Rule* rule, RuleRow* row) noexcept nogil  # after a setting has changed
     Status (*step)(const Step* step) noexcept nogil
     void (*update)(
         const Tensor* tensor, Clipping clipping, int64_t first, int64_t last

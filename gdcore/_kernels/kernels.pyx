@@ -25,12 +25,9 @@ include "core/tile_products.pyx"
 include "core/sparse_order.pyx"
 
 include "rules/coefficients.pyx"
-include "rules/sgd.pyx"
-include "rules/momentum.pyx"
-include "rules/rmsprop.pyx"
-include "rules/adam.pyx"
-include "rules/adagrad.pyx"
-include "rules/registry.pyx"
+include "rules/span.pyx"
+include "rules/row.pyx"
+include "rules/table.pyx"
 include "rules/step.pyx"
 include "rules/merge_rows.pyx"
 
@@ -70,6 +67,7 @@ cdef void fill "gdk_fill"(Kernels* table) noexcept nogil:
     table.itemsize = sizeof(real)
 
     table.find_rule = find_rule
+    table.describe_rule = describe_rule
     table.step = step_tensors
     table.update = update_tensor
     table.square_sum = square_sum

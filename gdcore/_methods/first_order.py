@@ -103,7 +103,7 @@ class FirstOrder:
     def _state_arrays(self, average: bool) -> list[Array | None]:
         """Moves the state into arrays of this run's own, which the loop updates in place."""
         progress, size, dtype = self._progress, self._objective._size, self._objective._dtype
-        types: dict[str, Any] = dict.fromkeys(self._rule._slots, dtype)
+        types: dict[str, Any] = self._rule._slots(dtype)
         if average:
             types["total"] = np.dtype(np.float64)
         else:
@@ -112,10 +112,10 @@ class FirstOrder:
         state_bytes = size * (dtype.itemsize + sum(each.itemsize for each in types.values()))
         _limits.require_memory(4 * state_bytes, f"a run on {size} parameters")
         for slot, (name, each) in enumerate(types.items()):
-            progress.memory[name] = state_array(size, each, slot, progress.memory.get(name))
-        progress.x = state_array(size, dtype, 2, progress.x)
-        first, second = [*(progress.memory[name] for name in self._rule._slots), None, None][:2]
-        return [progress.x, first, second, progress.memory.get("total")]
+            progress.memory[name] = state_array(size, each, slot + 1, progress.memory.get(name))
+        progress.x = state_array(size, dtype, 0, progress.x)
+        slots = [progress.memory[name] for name in self._rule._slots(dtype)]
+        return [progress.x, *slots, progress.memory.get("total")]
 
     def advance(self, epochs: int, clock: Clock) -> Verdict | None:
         tolerance, cursor, batches = self._tolerance, self._loop.cursor, self._partition.batches
@@ -147,7 +147,7 @@ class FirstOrder:
     def _momenta(self, first: int, count: int) -> Array | None:
         if "momentum" not in self._rule._scheduled:
             return None
-        momenta = self._rule._values("momentum", first, count + self._rule._looks_ahead)
+        momenta = self._rule._values("momentum", first, count + self._rule._traits.looks_ahead)
         _check_momentum(momenta.max(), self._objective)
         return np.append(momenta, 0.0)  # the loop always reads one further
 

@@ -164,7 +164,7 @@ def _take_steps(stretch: _Stretch, part: Part) -> Array:
         linear.n_samples, (whole.seed + part.index_ * _SEED_STRIDE) % 2**64
     )
     arrays = [
-        None if array is None else state_array(array.size, array.dtype, (slot + 2) % 3, array)
+        None if array is None else state_array(array.size, array.dtype, slot, array)
         for slot, array in enumerate(stretch.arrays)
     ]
     first, taken, loss_sum = cursor["epoch"] * whole.batches + cursor["batch"], 0, 0.0

@@ -12,7 +12,7 @@ from gdcore._binding.stepper import SelectedRows, Stepper
 from gdcore._optimizer.owners import is_tensor, mark_written, view_of
 from gdcore._optimizer.parameter import Parameter, Rows, refuse_overlap
 from gdcore._optimizer.structure import LikeParams, Structure
-from gdcore._rules import Adam, FirstOrderRule
+from gdcore._rules import FirstOrderRule
 from gdcore._types import Array, Rate
 
 _STATE_VERSION = 1
@@ -68,8 +68,8 @@ class Optimizer:
         refuse_overlap(self._parameters)
         rules = [_checked(each) for each in structure.spread("rule", rule)]
         pairs = list(zip(self._parameters, rules, strict=True))
-        _limits.require_memory(sum(p.memory.nbytes * len(r._slots) for p, r in pairs), "the state")
-        self._slots = [[p.new_slot(i) for i in range(len(r._slots))] for p, r in pairs]
+        _limits.require_memory(sum(p.state_bytes(rule) for p, rule in pairs), "the state")
+        self._slots = [p.new_slots(rule) for p, rule in pairs]
 
         # Arrays that share a rule share its number, so that its schedule is called once a step.
         numbers = {key: i for i, key in enumerate(dict.fromkeys(map(id, rules)))}
@@ -82,7 +82,7 @@ class Optimizer:
     def _install(self, distinct: list[FirstOrderRule], counts: list[int]) -> None:
         self._native = Stepper(
             [parameter.memory for parameter in self._parameters],
-            self._slots,
+            [list(slots.values()) for slots in self._slots],
             self._numbers,
             [rule._constants() for rule in distinct],
             *self._native_options,
@@ -91,7 +91,11 @@ class Optimizer:
         self._distinct = distinct
         self._plain = all(parameter.plain for parameter in self._parameters)
         self._foreign = any(parameter.foreign for parameter in self._parameters)
-        self._scheduled = [(i, rule) for i, rule in enumerate(distinct) if rule._scheduled]
+        self._scheduled = [
+            (i, rule, rule._traits.looks_ahead)
+            for i, rule in enumerate(distinct)
+            if rule._scheduled
+        ]
 
     @property
     def _rules(self) -> list[FirstOrderRule]:
@@ -138,8 +142,10 @@ class Optimizer:
         """
         gradients = [grads] if self._structure.single else self._structure.flatten("grads", grads)
         with self._lock:
-            for number, rule in self._scheduled:
-                self._native.set_rates(number, *self._rates(rule))
+            for number, rule, looks_ahead in self._scheduled:
+                momentum = rule._value("momentum", self._steps)
+                following = rule._value("momentum", self._steps + 1) if looks_ahead else momentum
+                self._native.set_rates(number, rule._value("lr", self._steps), momentum, following)
             if self._foreign:
                 self._follow_parameters()
                 gradients = [
@@ -164,16 +170,11 @@ class Optimizer:
         parameters = [each.followed() if each.moved() else each for each in self._parameters]
         refuse_overlap(parameters)
         slots = [
-            new.take_over(old, state)
-            for new, old, state in zip(parameters, self._parameters, self._slots, strict=True)
+            new.take_over(old, rule, state)
+            for new, (old, rule, state) in zip(parameters, self._members(), strict=True)
         ]
         self._parameters, self._slots = parameters, slots
         self._install(self._distinct, self._native.counts)
-
-    def _rates(self, rule: FirstOrderRule) -> tuple[float, float, float]:
-        momentum = rule._value("momentum", self._steps)
-        following = rule._value("momentum", self._steps + 1) if rule._looks_ahead else momentum
-        return rule._value("lr", self._steps), momentum, following
 
     def _convert_and_step(self, gradients: list[object]) -> None:
         # Clipping would turn a value too large for the parameters' type into NaN, so it is refused.
@@ -213,12 +214,10 @@ class Optimizer:
         """Copies of the parameters; for `Nesterov` with ``lr_in_velocity``, ``θ + γₜ₊₁ v``."""
         with self._lock:
             self._follow_parameters()
-            points = []
-            for parameter, rule, slots in self._members():
-                point = parameter.array.copy()
-                if rule._looks_ahead:
-                    point += rule._value("momentum", self._steps) * parameter.shaped(slots[0])
-                points.append(point)
+            points = [
+                rule._iterate(p.array, {k: p.shaped(v) for k, v in slots.items()}, self._steps)
+                for p, rule, slots in self._members()
+            ]
         return self._structure.rebuild(points)
 
     def signal_to_noise(self) -> LikeParams[Array]:
@@ -227,22 +226,13 @@ class Optimizer:
         x / 0 is infinity, and 0 / 0 is 0. Well below 1, noise is what limits the steps.
         """
         with self._lock:
-            ratios = []
-            for (parameter, rule, slots), t in zip(
-                self._members(), self._native.counts, strict=True
-            ):
-                if not isinstance(rule, Adam):
-                    raise TypeError(f"signal_to_noise needs Adam, not {type(rule).__name__}")
-                mean, square = (
-                    slot / (1 - beta ** max(t, 1))
-                    for slot, beta in zip(slots, rule.betas, strict=True)
-                )
-                with np.errstate(divide="ignore", invalid="ignore"):
-                    ratio = np.abs(mean) / np.sqrt(np.maximum(square - mean**2, 0))
-                ratios.append(parameter.shaped(np.where(mean == 0, mean, ratio)))
+            ratios = [
+                p.shaped(rule._signal_to_noise(slots, t))
+                for (p, rule, slots), t in zip(self._members(), self._native.counts, strict=True)
+            ]
         return self._structure.rebuild(ratios)
 
-    def _members(self) -> "zip[tuple[Parameter, FirstOrderRule, list[Array]]]":
+    def _members(self) -> "zip[tuple[Parameter, FirstOrderRule, dict[str, Array]]]":
         return zip(self._parameters, self._rules, self._slots, strict=True)
 
     def state_dict(self, convert: Callable[[Array], object] | None = None) -> dict[str, Any]:
@@ -262,7 +252,7 @@ class Optimizer:
                 self._members(), self._native.counts, strict=True
             ):
                 entry: dict[str, object] = {"rule": rule._kind, "steps": t}
-                for name, slot in zip(rule._slots, slots, strict=True):
+                for name, slot in slots.items():
                     array = parameter.shaped(slot).copy()
                     entry[name] = convert(array) if convert else array
                 if self._lr_assigned and not callable(rule.lr):
@@ -325,12 +315,12 @@ def _checked(rule: object) -> FirstOrderRule:
 
 
 def _planned_copies(
-    entry: Mapping[str, object], parameter: Parameter, rule: FirstOrderRule, slots: list[Array]
+    entry: Mapping[str, object], parameter: Parameter, rule: FirstOrderRule, slots: dict[str, Array]
 ) -> list[tuple[Array, Array]]:
     if entry["rule"] != rule._kind:
         raise ValueError(f"the state is of {entry['rule']}, but {parameter.name} uses {rule._kind}")
     copies = []
-    for name, slot in zip(rule._slots, slots, strict=True):
+    for name, slot in slots.items():
         source = parameter.numbers(f"the state's {name}", entry[name], parameter.array.shape)
         copies.append((parameter.shaped(slot), source))
     return copies

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from gdcore._binding.stepper import SelectedRows
 from gdcore._data.state import state_array
 from gdcore._optimizer.owners import location, view_of
+from gdcore._rules import FirstOrderRule
 from gdcore._types import Array
 
 _INDEX = np.dtype(np.int64)
@@ -75,17 +76,26 @@ class Parameter:
             )
         return new
 
-    def take_over(self, old: "Parameter", slots: list[Array]) -> list[Array]:
+    def state_bytes(self, rule: FirstOrderRule) -> int:
+        types = rule._slots(self.memory.dtype).values()
+        return self.memory.size * sum(dtype.itemsize for dtype in types)
+
+    def new_slots(self, rule: FirstOrderRule) -> dict[str, Array]:
+        return {
+            name: state_array(self.memory.size, dtype, i).reshape(self.memory.shape)
+            for i, (name, dtype) in enumerate(rule._slots(self.memory.dtype).items())
+        }
+
+    def take_over(
+        self, old: "Parameter", rule: FirstOrderRule, slots: dict[str, Array]
+    ) -> dict[str, Array]:
         """The state of `old`, in this parameter's type and layout."""
         if (self._dtype, self._axes) == (old._dtype, old._axes):
             return slots
-        own = [self.new_slot(i) for i in range(len(slots))]
-        for target, source in zip(own, slots, strict=True):
-            self.shaped(target)[...] = old.shaped(source)
+        own = self.new_slots(rule)
+        for name, slot in own.items():
+            self.shaped(slot)[...] = old.shaped(slots[name])
         return own
-
-    def new_slot(self, slot: int) -> Array:
-        return state_array(self.memory.size, self.memory.dtype, slot).reshape(self.memory.shape)
 
     def shaped(self, slot: Array) -> Array:
         """A view, in the user's shape and type, of an array laid out like `memory`."""

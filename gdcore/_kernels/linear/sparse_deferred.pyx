@@ -22,14 +22,15 @@ cdef struct Deferred:
     Idle* idle       # from each earlier moment
     int64_t* touched  # the columns of the batch
     Span packed       # their parameters, side by side
+    Slots packed_slots
 
 
 cdef bint idle_steps_compose(const Linear* linear, const Run* run) noexcept nogil:
-    cdef int kind = run.rule.kind
+    cdef const RuleTraits* traits = &run.rule.traits
     cdef bint decays = linear.problem.l2 or run.rule.weight_decay
-    if run.low or (linear.problem.l1 and (run.state.total or kind != ADAGRAD)):
+    if run.low or (linear.problem.l1 and (run.state.total or not traits.idle_l1_adds_up)):
         return False
-    return kind in (SGD, MOMENTUM, NESTEROV) or (kind in (RMSPROP, ADAGRAD) and not decays)
+    return traits.idle_is_linear and (traits.decay_is_linear or not decays)
 
 
 cdef void open_deferred(Job* job, Run* run) noexcept nogil:
@@ -37,6 +38,7 @@ cdef void open_deferred(Job* job, Run* run) noexcept nogil:
     cdef int64_t width = linear.matrix.width, outputs = linear.targets.outputs
     cdef int64_t most_steps = settling_quota(linear) // linear.problem.cost + 1
     cdef Deferred* d = <Deferred*>reserve(job, sizeof(Deferred))
+    cdef int i
     if not d:
         return
     open_linear_pass(&d.rows, linear)
@@ -49,8 +51,9 @@ cdef void open_deferred(Job* job, Run* run) noexcept nogil:
     d.touched = <int64_t*>reserve(job, (width + 1) * sizeof(int64_t))
     d.packed.x = reserve(job, width * sizeof(real))
     d.packed.gradient = reserve(job, width * sizeof(real))
-    d.packed.first = reserve(job, width * sizeof(real))
-    d.packed.second = reserve(job, width * sizeof(real))
+    d.packed.slots, d.packed_slots = &d.packed_slots, run.state.slots
+    for i in range(d.packed_slots.count):
+        d.packed_slots.arrays[i] = reserve(job, width * d.packed_slots.itemsizes[i])
     job.workspace = d
     run.step, run.settle, run.quota = deferred_step, settle_deferred, settling_quota(linear)
 
@@ -61,6 +64,7 @@ cdef Idle idle_step(const Run* run, const Coefficients* c, int64_t until) noexce
     cdef double v[2]
     cdef double zero[2]
     cdef Rule rule = run.rule
+    cdef Slots slots
     cdef Tensor probe
     if rule.lazy:
         return Idle(1, 0, 0, 1, 1, 0, 0, until)
@@ -68,7 +72,8 @@ cdef Idle idle_step(const Run* run, const Coefficients* c, int64_t until) noexce
     rule.weight_decay = c.decay
     memset(&probe, 0, sizeof(Tensor))
     probe.rule = &rule
-    probe.span = Span(&x[0], &zero[0], &v[0], NULL, 2)
+    slots.count, slots.itemsizes[0], slots.arrays[0] = 1, sizeof(double), &v[0]
+    probe.span = Span(&x[0], &zero[0], &slots, 0, 2)
     run.float64.update(&probe, Clipping(1, 1), 0, 2)
     return Idle(x[0], x[1], v[0], v[1], x[0], x[1], rule.lr * c.l1, until)
 
@@ -103,7 +108,9 @@ cdef void catch_up(Deferred* d, const Run* run, int64_t column) noexcept nogil:
     cdef const Idle* idle = idle_since(d, d.moment[column])
     cdef const Linear* linear = d.rows.linear
     cdef real* x = <real*>run.state.x
-    cdef real* slot = <real*>run.state.first
+    # A lazy rule comes here only for the total, and its idle steps leave every slot alone.
+    cdef bint has_slot = run.state.slots.count and not run.rule.lazy
+    cdef real* slot = <real*>run.state.slots.arrays[0] if has_slot else NULL
     cdef double v
     cdef Coefficients c
     cdef int64_t j = column
@@ -172,36 +179,41 @@ cdef int64_t touch_columns(Deferred* d, const Run* run, const Batch* batch) noex
     return count
 
 
-cdef inline void pack(void* packed, const void* whole, const Deferred* d) noexcept nogil:
+cdef inline void exchange(
+    const Deferred* d, char* packed, char* whole, int itemsize, bint packing
+) noexcept nogil:
+    """Copies the touched elements of an array to their packed places, or back."""
     cdef const int64_t* touched = d.touched
     cdef int64_t i
-    if whole:
-        for i in range(d.packed.size):
-            (<real*>packed)[i] = (<const real*>whole)[touched[i]]
+    for i in range(d.packed.size):
+        if packing:
+            memcpy(packed + i * itemsize, whole + touched[i] * itemsize, itemsize)
+        else:
+            memcpy(whole + touched[i] * itemsize, packed + i * itemsize, itemsize)
 
 
-cdef inline void unpack(const void* packed, void* whole, const Deferred* d) noexcept nogil:
-    cdef const int64_t* touched = d.touched
-    cdef int64_t i
-    if whole:
-        for i in range(d.packed.size):
-            (<real*>whole)[touched[i]] = (<const real*>packed)[i]
+cdef inline void exchange_state(const Deferred* d, const Span* whole, bint packing) noexcept nogil:
+    cdef char* packed
+    cdef int i, itemsize
+    exchange(d, <char*>d.packed.x, <char*>whole.x, sizeof(real), packing)
+    for i in range(whole.slots.count):
+        packed, itemsize = slot_bytes(&d.packed, i), whole.slots.itemsizes[i]
+        if itemsize == sizeof(real):  # a constant size makes each copy one instruction
+            exchange(d, packed, slot_bytes(whole, i), sizeof(real), packing)
+        else:
+            exchange(d, packed, slot_bytes(whole, i), itemsize, packing)
 
 
 cdef void step_touched(Deferred* d, const Descent* descent, int64_t first) noexcept nogil:
     """Steps the touched coefficients of the output whose parameters begin at `first`."""
     cdef const Run* run = descent.run
-    cdef Span all_outputs = Span(run.state.x, run.gradient, run.state.first, run.state.second, 0)
+    cdef Span all_outputs = Span(run.state.x, run.gradient, &run.state.slots, 0, descent.size)
     cdef Span whole = part_of(&all_outputs, first, 0)
     cdef int64_t i
-    pack(d.packed.x, whole.x, d)
-    pack(<void*>d.packed.gradient, whole.gradient, d)
-    pack(d.packed.first, whole.first, d)
-    pack(d.packed.second, whole.second, d)
+    exchange(d, <char*>d.packed.gradient, <char*>whole.gradient, sizeof(real), packing=True)
+    exchange_state(d, &whole, packing=True)
     apply_rule(&descent.penalized, &d.packed)
-    unpack(d.packed.x, whole.x, d)
-    unpack(d.packed.first, whole.first, d)
-    unpack(d.packed.second, whole.second, d)
+    exchange_state(d, &whole, packing=False)
     for i in range(d.packed.size):
         (<real*>whole.gradient)[d.touched[i]] = 0
     if run.low or run.state.total:

@@ -14,7 +14,7 @@ cdef struct Scaled:
 
 
 cdef bint scaling_suffices(const Linear* linear, const Run* run) noexcept nogil:
-    return run.rule.kind == SGD and not (run.low or run.state.total)
+    return run.rule.traits.is_plain and not (run.low or run.state.total)
 
 
 cdef void open_scaled(Job* job, Run* run) noexcept nogil:

@@ -40,7 +40,7 @@ cdef void descend_range(const Descent* descent, int64_t first, int64_t last) noe
     """Steps parameters first to last by the run's gradient."""
     cdef const State* state = &descent.run.state
     cdef int64_t middle = max(first, min(last, descent.boundary))
-    cdef Span part, whole = Span(state.x, descent.run.gradient, state.first, state.second, 0)
+    cdef Span part, whole = Span(state.x, descent.run.gradient, &state.slots, 0, descent.size)
     if first < middle:
         part = part_of(&whole, first, middle - first)
         apply_rule(&descent.penalized, &part)

@@ -12,11 +12,10 @@ cdef bint diverged(double start, double value) noexcept nogil:
 
 
 cdef void copy_state(State* target, const State* source, int64_t size) noexcept nogil:
+    cdef int i
     memcpy(target.x, source.x, size * sizeof(real))
-    if source.first:
-        memcpy(target.first, source.first, size * sizeof(real))
-    if source.second:
-        memcpy(target.second, source.second, size * sizeof(real))
+    for i in range(source.slots.count):
+        memcpy(target.slots.arrays[i], source.slots.arrays[i], size * source.slots.itemsizes[i])
     if source.total:
         memcpy(target.total, source.total, size * sizeof(double))
     target.cursor = source.cursor

@@ -4,8 +4,7 @@ cdef enum L1Form:
     NO_L1, UNIFORM_L1, FACTORED_L1
 
 cdef struct Coefficients:
-    int kind
-    bint lr_in_velocity
+    const Rule* rule  # for the settings that need no such work
     real lr
     real scale, decay  # the rule sees scale · gradient + decay · x
     real keep          # decoupled decay multiplies x by this
@@ -27,8 +26,7 @@ cdef inline double bias(double beta, int64_t t) noexcept nogil:
 
 cdef inline void set_coefficients(Coefficients* c, const Rule* rule, int64_t t) noexcept nogil:
     """For step t, counted from 1, with an unscaled gradient and neither penalty nor decay."""
-    c.kind = rule.kind
-    c.lr_in_velocity = rule.lr_in_velocity
+    c.rule = rule
     c.lr = <real>rule.lr
     c.scale = c.keep = 1
     c.decay = c.l1 = 0
@@ -42,6 +40,13 @@ cdef inline void set_coefficients(Coefficients* c, const Rule* rule, int64_t t) 
     # The floor spares a zero gradient from 0 / 0 when ε is 0, even after Adam has scaled ε down.
     c.eps_inside = greater(<real>rule.eps, <real>1e7 * TINY) if rule.eps_in_sqrt else <real>0
     c.eps_outside = <real>0 if rule.eps_in_sqrt else greater(<real>rule.eps, root(TINY))
+
+
+cdef inline void add_weight_decay(Coefficients* c, const Rule* rule) noexcept nogil:
+    if rule.traits.decay_is_decoupled:
+        c.keep = <real>(1 - rule.lr * rule.weight_decay)
+    else:
+        c.decay += <real>rule.weight_decay
 
 
 cdef inline real seen_gradient(const Coefficients* c, real gradient, real x) noexcept nogil:

@@ -8,8 +8,8 @@ cdef inline real steady_rate(const Coefficients* c) noexcept nogil:
 cdef inline void momentum(
     Coefficients c, real* x, const real* gradient, real* v, int64_t size
 ) noexcept nogil:
-    cdef real rate_in = c.lr if c.lr_in_velocity else <real>1
-    cdef real rate_out = <real>1 if c.lr_in_velocity else c.lr
+    cdef real rate_in = c.lr if c.rule.lr_in_velocity else <real>1
+    cdef real rate_out = <real>1 if c.rule.lr_in_velocity else c.lr
     cdef real rate = steady_rate(&c)
     cdef int64_t i
     for i in range(size):
@@ -20,9 +20,9 @@ cdef inline void momentum(
 cdef inline void nesterov(
     Coefficients c, real* x, const real* gradient, real* v, int64_t size
 ) noexcept nogil:
-    cdef real rate_in = c.lr if c.lr_in_velocity else <real>1
-    cdef real rate_out = <real>1 if c.lr_in_velocity else c.lr
-    cdef real look_ahead = c.next_momentum if c.lr_in_velocity else c.momentum
+    cdef real rate_in = c.lr if c.rule.lr_in_velocity else <real>1
+    cdef real rate_out = <real>1 if c.rule.lr_in_velocity else c.lr
+    cdef real look_ahead = c.next_momentum if c.rule.lr_in_velocity else c.momentum
     cdef real g, rate = steady_rate(&c)
     cdef int64_t i
     for i in range(size):

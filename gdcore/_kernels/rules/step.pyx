@@ -54,16 +54,15 @@ cdef void apply_clipped(const Coefficients* c, Clipping clipping, const Span* sp
 cdef void update_rows(
     const Coefficients* c, Clipping clipping, const Tensor* tensor, int64_t first, int64_t last
 ) noexcept nogil:
-    cdef int64_t number, size = min(tensor.selection.inner * <int64_t>sizeof(real), 1024)
+    cdef int64_t number, ahead = min(tensor.selection.inner, 1024 // <int64_t>sizeof(real))
+    cdef int slot
     cdef Span span
     for number in range(first, last + ROWS_AHEAD):
         if number < last:
             span = selected_row(tensor, number)
-            prefetch_all(span.x, size)
-            if span.first:
-                prefetch_all(span.first, size)
-            if span.second:
-                prefetch_all(span.second, size)
+            prefetch_all(span.x, ahead * sizeof(real))
+            for slot in range(span.slots.count):
+                prefetch_all(slot_bytes(&span, slot), ahead * span.slots.itemsizes[slot])
         if number - ROWS_AHEAD >= first:
             span = selected_row(tensor, number - ROWS_AHEAD)
             apply_clipped(c, clipping, &span)

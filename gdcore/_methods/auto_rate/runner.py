@@ -96,10 +96,9 @@ class AutoRate(FirstOrder):
         pace = self._pace
         gain, step = pace.loss - loss, self._progress.x - pace.arrays[0]
         if self._partition.whole:
-            has_momentum = not {"velocity", "mean"}.isdisjoint(self._rule._slots)
             with np.errstate(over="ignore", invalid="ignore"):
                 turned = bool((step * pace.last_step).sum() < 0)
-            factor = steering.full_batch_factor(gain > 0, turned, has_momentum)
+            factor = steering.full_batch_factor(gain > 0, turned, self._rule._traits.has_momentum)
             if gain <= 0:
                 self._halt()
         else:
@@ -127,8 +126,8 @@ class AutoRate(FirstOrder):
         pace.retries += 1
 
     def _halt(self) -> None:
-        if "velocity" in self._rule._slots:
-            self._progress.memory["velocity"][:] = 0
+        for name in self._rule._velocities:
+            self._progress.memory[name][:] = 0
 
     def conclude(self) -> tuple[float, Verdict | None]:
         unreviewed = self._loop.cursor["batch"] and "pace" in self._progress.memory
@@ -142,7 +141,7 @@ class AutoRate(FirstOrder):
         if not math.isfinite(loss):
             raise DivergenceError("the loss is not finite at the start; choose another x0")
         gradient = self._objective._evaluate(x)[1]
-        guess = probe.first_guess(loss, gradient, "square" in self._rule._slots)
+        guess = probe.first_guess(loss, gradient, self._rule._traits.is_normalized)
         batches = self._partition.batches
         few = min(batches, max(_TRIAL_BATCHES, batches // 8))
         peak, gains = probe.best_rate(partial(self._trial, few), guess, loss)
@@ -154,7 +153,7 @@ class AutoRate(FirstOrder):
     def _trial(self, batches: int, peak: float) -> float:
         """The loss after an epoch's first batches, taken on a copy of the state."""
         epochs = _TRIAL_EPOCHS if self._partition.whole else 1
-        arrays = [None if array is None else array.copy() for array in self._arrays[:3]]
+        arrays = [None if array is None else array.copy() for array in self._arrays[:-1]]
         loop = Loop(
             self._objective._native(),
             self._rule._constants(),

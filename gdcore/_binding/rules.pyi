@@ -1,0 +1,24 @@
+from typing import NamedTuple
+
+class Setting(NamedTuple):
+    name: str
+    default: float
+    low: float
+    high: float
+    ends: str
+    is_flag: bool
+    changes_state: bool
+
+class Slot(NamedTuple):
+    name: str
+    itemsize: int
+    is_velocity: bool
+
+class Traits(NamedTuple):
+    has_momentum: bool
+    is_normalized: bool
+    looks_ahead: bool
+
+def arguments(name: str) -> dict[str, list[Setting]]: ...
+def slots(constants: dict[str, str | float], itemsize: int) -> list[Slot]: ...
+def traits(constants: dict[str, str | float]) -> Traits: ...

@@ -1,0 +1,80 @@
+"""The table of rules, for Python and for the other binding modules."""
+
+from gdcore._binding.core cimport address, kernels_for
+from gdcore._kernels.interface cimport Kernels, Rule, RuleRow, RuleSetting, Slots
+from libc.stdint cimport int64_t
+
+from collections import namedtuple
+
+Setting = namedtuple("Setting", "name default low high ends is_flag changes_state")
+Slot = namedtuple("Slot", "name itemsize is_velocity")
+Traits = namedtuple("Traits", "has_momentum is_normalized looks_ahead")
+
+
+def arguments(str name):
+    """A rule's settings, by the argument of its class that holds them: one, or two for a pair."""
+    cdef Rule rule
+    cdef RuleRow row
+    cdef RuleSetting each
+    cdef dict found = {}
+    fill_rule(&rule, &row, {"name": name}, sizeof(double))
+    for each in row.settings[:row.setting_count]:
+        if each.argument:
+            found.setdefault(each.argument.decode(), []).append(Setting(
+                each.name.decode(),
+                bool(each.preset) if each.is_flag else each.preset,
+                each.allowed.low,
+                each.allowed.high,
+                "[]" if each.allowed.includes_high else "[)",
+                each.is_flag,
+                each.changes_state,
+            ))
+    return found
+
+
+def slots(dict constants, int itemsize):
+    """The arrays of state that a rule keeps for parameters of this item size."""
+    cdef Rule rule
+    cdef RuleRow row
+    fill_rule(&rule, &row, constants, itemsize)
+    return [
+        Slot(each.name.decode(), each.itemsize, each.is_velocity)
+        for each in row.slots[:row.slot_count]
+    ]
+
+
+def traits(dict constants):
+    cdef Rule rule
+    cdef RuleRow row
+    fill_rule(&rule, &row, constants, sizeof(double))
+    return Traits(rule.traits.has_momentum, rule.traits.is_normalized, rule.traits.looks_ahead)
+
+
+cdef int fill_rule(Rule* rule, RuleRow* row, dict constants, int itemsize) except -1:
+    """`constants` has the rule's name, and any of its settings by their names in the table."""
+    cdef const Kernels* kernels = kernels_for(itemsize)
+    cdef RuleSetting each
+    if not kernels.find_rule(constants["name"].encode(), rule, row):
+        raise ValueError(f"the table of rules has no {constants['name']!r}")
+    for each in row.settings[:row.setting_count]:
+        each.field[0] = constants.get(each.name.decode(), each.preset)
+    rule.next_momentum = rule.momentum
+    rule.lazy = constants.get("lazy", False)
+    kernels.describe_rule(rule, row)
+    return 0
+
+
+cdef int fill_slots(Slots* slots, const RuleRow* row, arrays, int64_t size) except -1:
+    """Points at the arrays, if they are what the row asks for. The caller keeps them alive."""
+    cdef int i
+    if len(arrays) != row.slot_count:
+        raise ValueError(f"{row.name.decode()} keeps {row.slot_count} arrays, not {len(arrays)}")
+    for i, array in enumerate(arrays):
+        if array.dtype != f"f{row.slots[i].itemsize}" or array.size != size:
+            raise ValueError(
+                f"the {row.slots[i].name.decode()} must be {size} floats of "
+                f"{row.slots[i].itemsize} bytes, not {array.size} of {array.dtype}"
+            )
+        slots.arrays[i], slots.itemsizes[i] = address(array), row.slots[i].itemsize
+    slots.count = row.slot_count
+    return 0

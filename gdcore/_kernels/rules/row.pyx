@@ -1,0 +1,47 @@
+# What the rows of the table of rules are written with.
+
+cdef inline Range nonnegative() noexcept nogil:
+    return Range(0, INFINITY, False)
+
+
+cdef inline Range below_one() noexcept nogil:
+    return Range(0, 1, False)
+
+
+cdef inline Range up_to_one() noexcept nogil:
+    return Range(0, 1, True)
+
+
+cdef RuleSetting* add_setting(
+    RuleRow* row, const char* name, double* field, double preset, Range allowed
+) noexcept nogil:
+    row.settings[row.setting_count] = RuleSetting(name, name, field, preset, allowed, False, False)
+    row.setting_count += 1
+    return &row.settings[row.setting_count - 1]
+
+
+cdef RuleSetting* add_flag(RuleRow* row, const char* name, double* field) noexcept nogil:
+    cdef RuleSetting* setting = add_setting(row, name, field, False, up_to_one())
+    setting.is_flag = True
+    return setting
+
+
+cdef SlotType* add_slot(RuleRow* row, const char* name, int itemsize) noexcept nogil:
+    row.slots[row.slot_count] = SlotType(name, itemsize, False)
+    row.slot_count += 1
+    return &row.slots[row.slot_count - 1]
+
+
+cdef void start_row(
+    RuleRow* row, Rule* rule, const char* name, double lr, double weight_decay
+) noexcept nogil:
+    """Names a rule, and gives the defaults of the two settings that every rule has."""
+    memset(&rule.traits, 0, sizeof(RuleTraits))
+    row.name, row.setting_count, row.slot_count = name, 0, 0
+    add_setting(row, "lr", &rule.lr, lr, nonnegative())
+    add_setting(row, "weight_decay", &rule.weight_decay, weight_decay, nonnegative())
+
+
+cdef void add_betas(RuleRow* row, Rule* rule, double beta1, double beta2) noexcept nogil:
+    add_setting(row, "beta1", &rule.beta1, beta1, below_one()).argument = "betas"
+    add_setting(row, "beta2", &rule.beta2, beta2, below_one()).argument = "betas"

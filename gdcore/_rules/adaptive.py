@@ -1,0 +1,142 @@
+"""Rules that give each parameter a rate of its own."""
+
+from dataclasses import KW_ONLY, dataclass
+
+import numpy as np
+
+from gdcore._rules.base import FirstOrderRule, LearningRate, defaults
+from gdcore._storage import storable
+from gdcore._types import Array
+
+
+@storable("adagrad")
+@dataclass(frozen=True)
+class Adagrad(FirstOrderRule):
+    """Duchi, Hazan and Singer's rule: ``s += g²; θ -= η g / (√s + ε)``.
+
+    Parameters
+    ----------
+    lr, weight_decay, lazy
+        As for `SGD`.
+    eps : float
+        ε.
+
+    Examples
+    --------
+    >>> x = np.zeros(1)
+    >>> opt = gd.Optimizer(x, gd.Adagrad(1.0))
+    >>> opt.step([3.0]); opt.step([4.0])
+    >>> x.round(6)
+    array([-1.8])
+    """
+
+    _kernel = "adagrad"
+    _defaults = defaults(_kernel)
+
+    lr: LearningRate = _defaults["lr"]
+    _: KW_ONLY
+    weight_decay: float = _defaults["weight_decay"]
+    eps: float = _defaults["eps"]
+
+
+@storable("rmsprop")
+@dataclass(frozen=True)
+class RMSprop(FirstOrderRule):
+    """Tieleman and Hinton's rule: ``s = β s + (1 - β) g²; θ -= η g / (√s + ε)``.
+
+    Parameters
+    ----------
+    lr, weight_decay, lazy
+        As for `SGD`.
+    beta : float
+        β, in [0, 1). torch.optim calls it ``alpha``.
+    eps : float
+        ε.
+    eps_in_sqrt : bool
+        The textbook denominator ``√(s + ε)``, which is also optax's.
+
+    Examples
+    --------
+    >>> x = np.zeros(1)
+    >>> gd.Optimizer(x, gd.RMSprop(1.0, beta=0.75, eps=0)).step([3.0])
+    >>> x
+    array([-2.])
+    """
+
+    _kernel = "rmsprop"
+    _defaults = defaults(_kernel)
+
+    lr: LearningRate = _defaults["lr"]
+    _: KW_ONLY
+    weight_decay: float = _defaults["weight_decay"]
+    eps: float = _defaults["eps"]
+    eps_in_sqrt: bool = _defaults["eps_in_sqrt"]
+    beta: float = _defaults["beta"]
+
+
+@storable("adam")
+@dataclass(frozen=True)
+class Adam(FirstOrderRule):
+    """Kingma and Ba's rule: ``θ -= η m̂ / (√ŝ + ε)``.
+
+    m̂ and ŝ are running means of g and g², corrected for their start at zero.
+
+    Parameters
+    ----------
+    lr, weight_decay, lazy
+        As for `SGD`.
+    betas : pair of float
+        The memories β₁ and β₂ of the two means, each in [0, 1).
+    eps : float
+        ε.
+    eps_in_sqrt : bool
+        The denominator ``√(ŝ + ε)``, which in optax is ``eps=0, eps_root=ε``.
+
+    Examples
+    --------
+    >>> x = np.zeros(2)
+    >>> gd.Optimizer(x, gd.Adam(0.1)).step([1000.0, -0.1])
+    >>> x.round(6)
+    array([-0.1,  0.1])
+    """
+
+    _kernel = "adam"
+    _defaults = defaults(_kernel)
+
+    lr: LearningRate = _defaults["lr"]
+    _: KW_ONLY
+    weight_decay: float = _defaults["weight_decay"]
+    eps: float = _defaults["eps"]
+    eps_in_sqrt: bool = _defaults["eps_in_sqrt"]
+    betas: tuple[float, float] = _defaults["betas"]
+
+    def _signal_to_noise(self, slots: dict[str, Array], steps: int) -> Array:
+        mean = slots["mean"] / (1 - self.betas[0] ** max(steps, 1))
+        square = slots["square"] / (1 - self.betas[1] ** max(steps, 1))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            ratio = np.abs(mean) / np.sqrt(np.maximum(square - mean**2, 0))
+        return np.where(mean == 0, mean, ratio)
+
+
+@storable("adamw")
+@dataclass(frozen=True)
+class AdamW(Adam):
+    """Loshchilov and Hutter's decoupled decay: ``θ *= 1 - η weight_decay``, then `Adam`.
+
+    Examples
+    --------
+    >>> x = np.ones(1)
+    >>> gd.Optimizer(x, gd.AdamW(0.5, weight_decay=0.5)).step([0.0])
+    >>> x
+    array([0.75])
+    """
+
+    _kernel = "adamw"
+    _defaults = defaults(_kernel)
+
+    lr: LearningRate = _defaults["lr"]
+    _: KW_ONLY
+    weight_decay: float = _defaults["weight_decay"]
+    eps: float = _defaults["eps"]
+    eps_in_sqrt: bool = _defaults["eps_in_sqrt"]
+    betas: tuple[float, float] = _defaults["betas"]
