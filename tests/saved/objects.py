@@ -122,6 +122,21 @@ def take_steps(name, optimizer, gradients):
     return np.ravel([point["w"], point["b"]] if name == "mixed" else point)
 
 
+def reports():
+    """The smaller things that gdcore hands back."""
+    problem, x = OBJECTIVES["rmsprop"], np.cos(np.arange(4))
+    try:
+        gd.minimize(rosenbrock, [-1.2, 1.0], optimizer=gd.SGD(0.01), epochs=50)
+    except gd.DivergenceError as error:
+        return {
+            "error": error,
+            "check": gd.check_gradient(problem, x),
+            "stats": gd.gradient_stats(problem, x),
+            "scipy-method": gd.scipy_method(gd.Newton()),
+            "rows": gd.Rows([1], START[:1]),
+        }
+
+
 def everything():
     """By kind and by name."""
     results = {
@@ -131,6 +146,7 @@ def everything():
     optimizers = {name: stepped(name, SAVED_AT) for name in [*RULES, "mixed"]}
     return {
         "settings": SETTINGS,
+        "reports": reports(),
         "objectives": OBJECTIVES,
         "results": results,
         "models": {name: result.model for name, result in results.items() if result.model},

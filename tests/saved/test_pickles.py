@@ -6,6 +6,7 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.optimize import minimize, rosen
 
 import gdcore as gd
 from tests.c import library as c
@@ -98,6 +99,18 @@ def test_state_dicts_load_and_step_on(folder, answers):
         assert optimizer.steps == SAVED_AT
         end = objects.take_steps(name, optimizer, objects.GRADIENTS[SAVED_AT:])
         assert_allclose(end, answers[f"optimizers/{name}"], 1e-5, err_msg=name)
+
+
+def test_reports_and_errors_say_the_same(folder):
+    old, new = dict(opened(folder, "reports")), objects.reports()
+    assert_allclose(old["error"].result.x, new["error"].result.x)
+    assert_allclose(old["check"].estimate, new["check"].estimate, 1e-6)
+    assert old["check"].passed == new["check"].passed
+    assert old["stats"].batch_variance(4) == pytest.approx(new["stats"].batch_variance(4))
+    assert_allclose(minimize(rosen, [-1.2, 1], method=old["scipy-method"]).x, [1, 1], 1e-3)
+    x = np.zeros((2, 3))
+    gd.Optimizer(x, gd.SGD(1.0)).step(old["rows"])
+    assert_array_equal(x, [[0, 0, 0], -objects.START[0]])
 
 
 def test_the_c_librarys_states_load_and_step_on(folder):
