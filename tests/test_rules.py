@@ -5,15 +5,52 @@ import numpy as np
 import pytest
 
 import gdcore as gd
+from gdcore._binding.stepper import Stepper
+from gdcore._rules.base import defaults
 from tests.reference import RULES
 
-CLASSES = [gd.SGD, gd.Momentum, gd.Nesterov, gd.RMSprop, gd.Adam, gd.AdamW, gd.Adagrad, gd.Newton]
+FIRST_ORDER = list(dict.fromkeys(map(type, RULES.values())))
+CLASSES = [*FIRST_ORDER, gd.Newton]
 
 
 def test_the_shared_list_has_every_first_order_rule():
     exported = {getattr(gd, name) for name in gd.__all__}
     rules = {each for each in exported if hasattr(each, "_kernel")}
-    assert {type(rule) for rule in RULES.values()} == rules
+    assert set(FIRST_ORDER) == rules
+
+
+@pytest.mark.parametrize("cls", FIRST_ORDER)
+def test_a_class_has_the_arguments_and_defaults_of_its_row(cls):
+    assert dataclasses.asdict(cls()) == defaults(cls._kernel) | {"lazy": False}
+
+
+@pytest.mark.parametrize("cls", FIRST_ORDER)
+def test_the_traits_tell_how_the_rule_steps(cls):
+    def last_move(*gradients):
+        x = np.zeros(1)
+        optimizer = gd.Optimizer(x, cls(0.1, weight_decay=0))
+        for gradient in gradients:
+            x[:] = 0
+            optimizer.step([gradient])
+        return x[0]
+
+    assert cls()._traits.is_normalized == (last_move(1000.0) == pytest.approx(last_move(1.0)))
+    assert cls()._traits.has_momentum == (last_move(1.0, 0.0) != 0)
+
+
+@pytest.mark.parametrize(
+    "slots",
+    [
+        [np.zeros(3)],
+        [np.zeros(3)] * 3,
+        [np.zeros(3), np.zeros(2)],
+        [np.zeros(3), np.zeros(3, np.float32)],
+        [np.zeros(3), np.zeros(3, np.int64)],
+    ],
+)
+def test_the_binding_refuses_state_that_the_row_does_not_describe(slots):
+    with pytest.raises(ValueError, match=r"keeps 2 arrays|square must be 3 floats of 8 bytes"):
+        Stepper([np.zeros(3)], [slots], [0], [gd.Adam()._constants()], 0.0, False, 1)
 
 
 @pytest.mark.parametrize("cls", CLASSES)

@@ -46,8 +46,7 @@ const char *gd_status_text(gd_status status);
  *
  * With "threads" at 1, the default, no call here but `new` and `free` allocates or locks. */
 
-/* An optimizer for `size` parameters. The rule is "sgd", "momentum", "nesterov", "rmsprop",
- * "adam", "adamw" or "adagrad". */
+/* An optimizer for `size` parameters. docs/c.md lists the rules, such as "sgd" and "adam". */
 gd_status gd_optimizer_new(const char *rule, gd_dtype dtype, int64_t size, gd_optimizer **out);
 
 /* Accepts null. */

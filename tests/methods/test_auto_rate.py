@@ -5,9 +5,10 @@ import pytest
 from scipy import sparse
 
 import gdcore as gd
+from tests import reference
 from tests.methods.auto_oracle import draw_targets
 
-RULES = [gd.SGD, gd.Momentum, gd.Nesterov, gd.RMSprop, gd.Adam, gd.AdamW, gd.Adagrad]
+RULES = list(dict.fromkeys(map(type, reference.RULES.values())))
 every_rule = pytest.mark.parametrize("rule", RULES)
 
 

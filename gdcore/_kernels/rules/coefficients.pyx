@@ -53,11 +53,14 @@ cdef inline real seen_gradient(const Coefficients* c, real gradient, real x) noe
     return fma(c.decay, x, c.scale * gradient)
 
 
+cdef inline real l1_at(const Coefficients* c, int64_t i) noexcept nogil:
+    """The strength of L1 on element i of the span."""
+    return c.l1 * c.l1_factors[i] if c.l1_form == FACTORED_L1 else c.l1
+
+
 cdef inline real apply_l1(const Coefficients* c, real x, real rate, int64_t i) noexcept nogil:
     """The proximal step for element i of the span, which the rule has moved at `rate`."""
-    if c.l1_form == FACTORED_L1:
-        return shrink(x, rate * (c.l1 * c.l1_factors[i]))
-    return shrink(x, rate * c.l1) if c.l1_form == UNIFORM_L1 else x
+    return x if c.l1_form == NO_L1 else shrink(x, rate * l1_at(c, i))
 
 
 cdef inline real adaptive_rate(const Coefficients* c, real mean_square) noexcept nogil:
