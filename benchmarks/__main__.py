@@ -40,4 +40,5 @@ def main() -> None:
         importlib.import_module(f"benchmarks.{name}").run(Options(**arguments))
 
 
-main()
+if __name__ == "__main__":  # some suites start processes, which may import this file
+    main()

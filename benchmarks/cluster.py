@@ -25,6 +25,7 @@ from gdcore._cluster.blocks import Blocks
 BLOCKS, BLOCK_ROWS, COLUMNS = 16, 156_250, 100
 CORRELATION = 0.5  # of neighbouring columns
 GAP = 1e-6  # above the optimum, relative to the fall from x = 0
+SAME_ITERATE = 1e-8  # far above rounding, and below the steps near that gap
 MACHINES, LINK = 100, 1.25e9  # for the estimate; 10 Gbit/s, in bytes
 EMPTY_ROUNDS = 50
 
@@ -75,7 +76,8 @@ def fit(X: Any, y: Any, **options: Any) -> gd.Result:
 def peers(X: da.Array, y: da.Array, local: gd.Linear, goal: float) -> dict[str, Callable[[], Any]]:
     """dask-glm's solvers, each stopped at the first iteration that reaches the goal.
 
-    To find that iteration takes far less time with the same algorithms on gdcore's kernels.
+    To find that iteration takes far less time with the same algorithms on gdcore's kernels. A peer
+    that ends at another iterate than theirs fails the suite.
     """
 
     def summed(x: np.ndarray) -> tuple[float, np.ndarray]:
@@ -89,14 +91,24 @@ def peers(X: da.Array, y: da.Array, local: gd.Linear, goal: float) -> dict[str, 
     lbfgs = optimize.minimize(summed, np.zeros(COLUMNS), method="L-BFGS-B", jac=True, callback=stop)
     plain = gd.Newton(damping=0, line_search=False)
     newton = gd.minimize(local, optimizer=plain, callback=lambda result: result.loss <= goal)
-    solvers = {
-        "lbfgs": partial(algorithms.lbfgs, tol=0, max_iter=lbfgs.nit),
-        "newton": partial(algorithms.newton, tol=0, max_iter=newton.epochs - 1),  # it adds one
-        "admm": partial(algorithms.admm, regularizer="l2", lamduh=0, max_iter=1),
-    }
+
+    def solve(solver: Callable[..., Any], expected: np.ndarray | None, **settings: Any) -> Any:
+        x = solver(X, y, normalize=False, **settings)
+        if expected is not None and not np.allclose(x, expected, rtol=0, atol=SAME_ITERATE):
+            raise AssertionError(f"dask-glm's {solver.__name__} did not stop where it was to")
+        return x
+
     return {
-        f"dask-glm, {name}": partial(solve, X, y, normalize=False)
-        for name, solve in solvers.items()
+        f"dask-glm, lbfgs, {lbfgs.nit} iterations": partial(
+            solve, algorithms.lbfgs, lbfgs.x, tol=0, max_iter=lbfgs.nit
+        ),
+        # It takes one step more than `max_iter`.
+        f"dask-glm, newton, {newton.epochs} iterations": partial(
+            solve, algorithms.newton, newton.x, tol=0, max_iter=newton.epochs - 1
+        ),
+        "dask-glm, admm, 1 iteration": partial(
+            solve, algorithms.admm, None, regularizer="l2", lamduh=0, max_iter=1
+        ),
     }
 
 

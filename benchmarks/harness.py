@@ -1,5 +1,6 @@
 """Times contestants in turn, and prints tables."""
 
+import math
 import statistics
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -7,8 +8,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from threadpoolctl import threadpool_limits
+
 # After a call, the idle threads of a BLAS or an OpenMP spin for a while, and would slow the next.
-PAUSE = 0.25
+PAUSE = 0.15
+
+Limits = dict[str, int] | None  # as threadpoolctl takes them
+THREAD_LIMITS: dict[str, Limits] = {
+    "all threads": None,
+    "one BLAS thread": {"blas": 1},
+    "one thread": {"blas": 1, "openmp": 1},
+}
 
 
 @dataclass(frozen=True)
@@ -26,9 +36,16 @@ class Timing:
 
 
 def race(
-    contestants: Mapping[str, Callable[[], Any]], rounds: int, calls: int = 1, warm_up: bool = True
+    contestants: Mapping[str, Callable[[], Any]],
+    rounds: int,
+    calls: int = 1,
+    warm_up: bool = True,
+    limits: Mapping[str, Limits] | None = None,
 ) -> dict[str, Timing]:
-    """The median time of one call. The contestants take turns, `calls` at a time."""
+    """The median time of one call. The contestants take turns, `calls` at a time.
+
+    Those named in `limits` run under them, and setting those is not timed.
+    """
     times: dict[str, list[float]] = {name: [] for name in contestants}
     answers = {}
     if warm_up:
@@ -37,11 +54,19 @@ def race(
     for _ in range(rounds):
         for name, contestant in contestants.items():
             time.sleep(PAUSE)
-            start = time.perf_counter()
-            for _ in range(calls):
-                answers[name] = contestant()
-            times[name].append((time.perf_counter() - start) / calls)
+            with threadpool_limits((limits or {}).get(name)):
+                start = time.perf_counter()
+                for _ in range(calls):
+                    answers[name] = contestant()
+                times[name].append((time.perf_counter() - start) / calls)
     return {name: Timing(statistics.median(times[name]), answers[name]) for name in contestants}
+
+
+def fastest_threads(call: Callable[[], Any], seconds: float) -> str:
+    """The key of `THREAD_LIMITS` under which a call of about so many seconds is fastest."""
+    contestants, calls = dict.fromkeys(THREAD_LIMITS, call), math.ceil(PAUSE / seconds)
+    timings = race(contestants, 1, calls, warm_up=False, limits=THREAD_LIMITS)
+    return min(timings, key=lambda name: timings[name].seconds)
 
 
 def require_agreement(values: Mapping[str, float], tolerance: float) -> None:

@@ -1,4 +1,4 @@
-"""A shuffled epoch of Adam on a ReLU network in float32, from the same weights."""
+"""A shuffled epoch of Adam on a ReLU network in float32: the whole call, and the epoch alone."""
 
 import functools
 import itertools
@@ -161,50 +161,58 @@ def multiplications(work: Work) -> int:
     return len(work.y) * (3 * sum(sizes) - sizes[0])
 
 
-def measure(work: Work, rounds: int) -> list[str]:
-    epochs: list[float] = []
+def measure(work: Work, rounds: int) -> tuple[list[str], list[str]]:
+    """The cells for whole calls, and those for the epoch alone."""
+    later_epochs: list[float] = []
 
-    def ours() -> None:
-        """Its first epoch starts after a pass for the loss, so the second is the one timed."""
-        epochs.append(np.diff(work.fit(2).history["seconds"])[0])
+    def two_epochs() -> None:
+        """The first starts after a pass for the loss, so the second is the one timed."""
+        later_epochs.append(np.diff(work.fit(2).history["seconds"])[0])
 
     square = np.ones((2048, 2048), np.float32)
     contestants = {
-        "epochs": ours,
-        "call": lambda: layers_of(work.fit(1)),
+        "two epochs": two_epochs,
+        "gdcore": lambda: layers_of(work.fit(1)),
         "optax": fastest_optax(work),
-        "torch": fastest_torch(work),
-        "scikit-learn": scikit_learn(work),
         "BLAS": blas_products(work),
         "sgemm": lambda: square @ square,
     }
-    timings = race(contestants, rounds, warm_up=False)
-    timings["gdcore"] = Timing(statistics.median(epochs), timings["call"].answer)
-    losses = {name: work.loss_at(timings[name].answer) for name in ("gdcore", *PEERS)}
-    require_agreement(losses, 0.25)
-    least = multiplications(work) * timings["sgemm"].seconds / len(square) ** 3
-    return [
-        duration(timings["gdcore"].seconds),
-        *(versus(timings, peer) for peer in (*PEERS, "BLAS")),
-        f"{least / timings['gdcore'].seconds:.0%}",
-        duration(timings["call"].seconds),
-    ]
+    calls = race(contestants, rounds, warm_up=False)
+    slow = {"torch": fastest_torch(work), "scikit-learn": scikit_learn(work)}
+    calls |= race(slow, min(rounds, 3), warm_up=False)
+    require_agreement({name: work.loss_at(calls[name].answer) for name in ("gdcore", *PEERS)}, 0.25)
+
+    epoch = statistics.median(later_epochs)
+    alone = calls | {"gdcore": Timing(epoch, None)}
+    least = multiplications(work) * calls["sgemm"].seconds / len(square) ** 3
+    return (
+        [duration(calls["gdcore"].seconds), *(versus(calls, peer) for peer in PEERS)],
+        [duration(epoch), versus(alone, "optax"), versus(alone, "BLAS"), f"{least / epoch:.0%}"],
+    )
 
 
-def table(options: Options) -> Iterator[list[str]]:
+def works(options: Options) -> Iterator[tuple[str, Work]]:
     for batch in (32, 128):
         if options.only in (name := f"784-100-10, Fashion-MNIST, batch {batch}"):
             X, y = fashion.load()
             rows = len(y) // batch * batch  # JAX needs batches of one size
-            work = Work(X[:rows], y[:rows], "softmax", (100,), batch)
-            yield [name, *measure(work, options.rounds)]
+            yield name, Work(X[:rows], y[:rows], "softmax", (100,), batch)
     if options.only in (name := "20-64-64-1, 64,000 rows, batch 32"):
         X = np.random.default_rng(0).standard_normal((64_000, 20), np.float32)
         y = np.sin(X[:, 0]) + X[:, 1] * X[:, 2] + X[:, 3] / 2
         y += np.random.default_rng(1).standard_normal(len(y), np.float32) / 2
-        yield [name, *measure(Work(X, y, "squared", (64, 64), 32), options.rounds)]
+        yield name, Work(X, y, "squared", (64, 64), 32)
 
 
 def run(options: Options) -> None:
-    header = ["Network", "gdcore", *PEERS, "BLAS, products only", "Share of sgemm", "Whole call"]
-    print_table("An epoch of a network", header, table(options))
+    cells = {name: measure(work, options.rounds) for name, work in works(options)}
+    print_table(
+        "A network: a whole call of one epoch",
+        ["Network", "gdcore", *PEERS],
+        ([name, *call] for name, (call, _) in cells.items()),
+    )
+    print_table(
+        "A network: an epoch alone",
+        ["Network", "gdcore", "optax", "BLAS, products only", "Share of sgemm"],
+        ([name, *epoch] for name, (_, epoch) in cells.items()),
+    )

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.datasets import load_svmlight_file
+from sklearn.datasets import load_breast_cancer, load_digits, load_svmlight_file
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 Table = tuple[Any, NDArray[np.float64]]
@@ -53,6 +53,31 @@ def wine(folder: Path) -> Table:
     frame = pd.read_csv(folder / "tabular/winequality-white.csv", sep=";")
     grade = frame.pop("quality")
     return _dense(frame, grade - grade.min())
+
+
+def red_wine(folder: Path) -> Table:
+    """Red wine (Cortez et al., UCI): 1,599 x 11, is the grade 6 or more?"""
+    frame = pd.read_csv(folder / "tabular/winequality-red.csv", sep=";")
+    grade = frame.pop("quality")
+    return _dense(frame, grade >= 6)
+
+
+def breast_cancer(folder: Path | None = None) -> Table:
+    """Breast cancer (Wolberg, Street and Mangasarian, UCI), from scikit-learn: 569 x 30."""
+    return _dense(*load_breast_cancer(return_X_y=True))
+
+
+def digits(folder: Path | None = None) -> Table:
+    """Handwritten digits (Alpaydin and Kaynak, UCI), from scikit-learn: 1,797 x 64, ten classes."""
+    return _dense(*load_digits(return_X_y=True))
+
+
+def anes(folder: Path | None = None) -> Table:
+    """The American National Election Study of 1996, from statsmodels: 944 x 5, seven leanings."""
+    from statsmodels.datasets import anes96
+
+    study = anes96.load_pandas()
+    return _dense(study.exog, study.endog)
 
 
 def _svmlight(path: Path) -> Table:
