@@ -32,6 +32,7 @@ from gdcore._objectives.network import Network
 from gdcore._optimizer.optimizer import Optimizer
 from gdcore._optimizer.parameter import Rows
 from gdcore._rules.adaptive import Adagrad, Adam, AdamW, RMSprop
+from gdcore._rules.lion import Lion
 from gdcore._rules.momentum import SGD, Momentum, Nesterov
 from gdcore._rules.newton import Newton
 from gdcore._scipy_method import scipy_method
@@ -46,6 +47,7 @@ __all__ = [
     "ConvergenceWarning",
     "DivergenceError",
     "Linear",
+    "Lion",
     "Momentum",
     "Nesterov",
     "Network",

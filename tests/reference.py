@@ -31,6 +31,7 @@ RULES = {
     "adamw": gd.AdamW(changing_rate, eps=1e-3, weight_decay=0.1),
     "adamw-textbook": gd.AdamW(changing_rate, eps=1e-3, eps_in_sqrt=True),
     "adagrad": gd.Adagrad(changing_rate, eps=1e-3),
+    "lion": gd.Lion(changing_rate, betas=(0.8, 0.95), weight_decay=0.1),
 }
 
 
@@ -51,7 +52,7 @@ class Stepper:
         self.t += 1
         t, x, v, m, s = self.t, self.x, self.v, self.m, self.s
         rate = lr = at(rule.lr, t - 1)
-        if name == "AdamW":
+        if name in ("AdamW", "Lion"):
             x = x * (1 - lr * rule.weight_decay * self.penalized)
         else:
             g = g + rule.weight_decay * self.penalized * x
@@ -67,6 +68,11 @@ class Stepper:
             else:
                 v = gamma * v + g
                 x = x - lr * (v if name == "Momentum" else g + gamma * v)
+        elif name == "Lion":
+            b1, b2 = rule.betas
+            blend, m = b1 * m + (1 - b1) * g, b2 * m + (1 - b2) * g
+            rate = lr / np.maximum(np.abs(blend), np.maximum(l1 * self.penalized, 1e-300))
+            x = x - rate * blend
         else:
             if name == "Adagrad":
                 s = s + g**2

@@ -71,7 +71,7 @@ def test_defaults_give_torchs_numbers(rule, peer, settings, decay, rng):
     assert_allclose(x, theirs.detach(), rtol=0, atol=1e-12)
 
 
-@pytest.mark.parametrize("name", ["momentum", "nesterov", "rmsprop", "adam"])
+@pytest.mark.parametrize("name", ["momentum", "nesterov", "rmsprop", "adam", "lion"])
 def test_textbook_forms_give_optaxs_numbers(name, rng):
     optax, jax = pytest.importorskip("optax"), pytest.importorskip("jax")
     rates = changing_rate(np.arange(60))
@@ -91,13 +91,14 @@ def test_textbook_forms_give_optaxs_numbers(name, rng):
         ),
         "rmsprop": (gd.RMSprop(changing_rate, eps_in_sqrt=True), optax.rmsprop(rate, 0.99)),
         "adam": (gd.Adam(changing_rate, eps_in_sqrt=True), optax.adam(rate, eps=0, eps_root=1e-8)),
+        "lion": (gd.Lion(changing_rate, weight_decay=0.1), optax.lion(rate, weight_decay=0.1)),
     }[name]
     x, theirs = np.zeros(30), np.zeros(30)
     ours = gd.Optimizer(x, rule)
     with jax.enable_x64(True):
         state = peer.init(jax.numpy.asarray(theirs))
         for gradient in gradients(rng, 60, 30):
-            update, state = peer.update(gradient, state)
+            update, state = peer.update(gradient, state, theirs)
             theirs = theirs + np.asarray(update)
             ours.step(gradient)
     assert_allclose(x, theirs, rtol=0, atol=1e-12)

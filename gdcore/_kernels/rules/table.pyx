@@ -6,9 +6,10 @@ include "momentum.pyx"
 include "rmsprop.pyx"
 include "adam.pyx"
 include "adagrad.pyx"
+include "lion.pyx"
 
 cdef enum:
-    SGD, MOMENTUM, NESTEROV, RMSPROP, ADAM, ADAMW, ADAGRAD, RULE_COUNT
+    SGD, MOMENTUM, NESTEROV, RMSPROP, ADAM, ADAMW, ADAGRAD, LION, RULE_COUNT
 
 
 cdef void describe_rule(Rule* rule, RuleRow* row) noexcept nogil:
@@ -45,6 +46,11 @@ cdef void describe_rule(Rule* rule, RuleRow* row) noexcept nogil:
         add_setting(row, "eps", &rule.eps, 1e-10, nonnegative())
         add_slot(row, "square", sizeof(real))
         traits.is_normalized = traits.idle_is_linear = traits.idle_l1_adds_up = True
+    elif kind == LION:
+        start_row(row, rule, "lion", lr=1e-4, weight_decay=0)
+        add_betas(row, rule, 0.9, 0.99)
+        add_slot(row, "mean", sizeof(real))
+        traits.has_momentum = traits.is_normalized = traits.decay_is_decoupled = True
 
 
 cdef void describe_velocity(Rule* rule, RuleRow* row) noexcept nogil:
@@ -80,6 +86,8 @@ cdef inline void run_rule(Coefficients c, const Span* span, L1Form l1_form) noex
         adam(c, x, gradient, real_slot(span, 0), real_slot(span, 1), span.size)
     elif kind == ADAGRAD:
         adagrad(c, x, gradient, real_slot(span, 0), span.size)
+    elif kind == LION:
+        lion(c, x, gradient, real_slot(span, 0), span.size)
 
 
 cdef void apply_rule(const Coefficients* c, const Span* span) noexcept nogil:

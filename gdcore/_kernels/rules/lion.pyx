@@ -1,0 +1,24 @@
+# Lion moves by lr times the sign of a blend b of the gradient and its mean, which is a step along b
+# at the rate lr / |b|. L1's proximal step needs that same rate to stop at the penalized optimum.
+# With L1 the rate is capped at lr / l1, so that the proximal step is never longer than lr.
+
+cdef inline void lion(
+    Coefficients c, real* x, const real* gradient, real* m, int64_t size
+) noexcept nogil:
+    cdef real g, blend, divisor, moved
+    cdef int64_t i
+    for i in range(size):
+        g = seen_gradient(&c, gradient[i], x[i])
+        blend = fma(c.beta1, m[i], c.rest1 * g)
+        m[i] = fma(c.beta2, m[i], c.rest2 * g)
+        if c.l1_form == NO_L1:
+            x[i] = fma(-c.lr, sign_of(blend), c.keep * x[i])
+        else:
+            divisor = greater(greater(magnitude(blend), l1_at(&c, i)), TINY)
+            moved = fma(-c.lr, blend / divisor, c.keep * x[i])
+            x[i] = shrink(moved, c.lr * (l1_at(&c, i) / divisor))
+
+
+cdef inline real sign_of(real x) noexcept nogil:
+    """Keeps a zero and a NaN."""
+    return <real>1 if x > 0 else <real>-1 if x < 0 else x

@@ -1,0 +1,37 @@
+"""Lion: momentum that keeps only the sign."""
+
+from dataclasses import KW_ONLY, dataclass
+
+from gdcore._rules.base import FirstOrderRule, LearningRate, defaults
+from gdcore._storage import storable
+
+
+@storable("lion")
+@dataclass(frozen=True)
+class Lion(FirstOrderRule):
+    """Chen et al.'s rule: ``θ -= η sign(β₁ m + (1 - β₁) g); m = β₂ m + (1 - β₂) g``, as in optax.
+
+    Parameters
+    ----------
+    lr, lazy
+        As for `SGD`. Each parameter moves by η, whatever the size of its gradient.
+    betas : pair of float
+        β₁ and β₂, each in [0, 1).
+    weight_decay : float
+        Decoupled, as in `AdamW`. optax's default is 1e-3.
+
+    Examples
+    --------
+    >>> x = np.zeros(3)
+    >>> gd.Optimizer(x, gd.Lion(0.5)).step([1000.0, -0.1, 0.0])
+    >>> x
+    array([-0.5,  0.5,  0. ])
+    """
+
+    _kernel = "lion"
+    _defaults = defaults(_kernel)
+
+    lr: LearningRate = _defaults["lr"]
+    _: KW_ONLY
+    weight_decay: float = _defaults["weight_decay"]
+    betas: tuple[float, float] = _defaults["betas"]
