@@ -27,7 +27,7 @@ from gdcore cimport (
 from gdcore._kernels.interface cimport *
 from gdcore._kernels.runtime cimport instruction_set, load_kernels
 from libc.float cimport DBL_MAX
-from libc.math cimport NAN, floor, fmax, isfinite
+from libc.math cimport NAN, floor, isfinite
 from libc.stdint cimport INT32_MAX, int64_t, uint32_t, uintptr_t
 from libc.stdlib cimport calloc, free, getenv, malloc
 from libc.string cimport memcmp, memcpy, memset, strcmp, strncpy

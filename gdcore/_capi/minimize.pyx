@@ -23,7 +23,7 @@ cdef gd_status check_run(
         return GD_BAD_VALUE
     if kernels.itemsize != self.tensor.kernels.itemsize or problem.size != self.tensor.span.size:
         return GD_MISMATCH
-    if self.step.clip_norm or (problem.l1 and momentum == 1):
+    if self.step.clip_norm or (problem.penalty.l1 and momentum == 1):
         return GD_UNSUPPORTED
     if misaligned(x, kernels.itemsize):
         return GD_BAD_ARRAY
@@ -64,20 +64,27 @@ cdef public gd_status gd_minimize(
     cursor.steps, cursor.epoch, cursor.start = self.tensor.steps, self.epochs, self.start
     run.last_epoch, run.losses = self.epochs + epochs, losses
 
-    # Divergence is judged by the whole objective, since one batch's loss may be far below it.
+    # Divergence is judged by the whole objective, since one batch's loss may be far below it. Each
+    # call ends within bounds, so a loss beyond them here means that x or the problem is another.
+    cdef const Kernels* kernels = objective.tables.chosen
     cdef double loss = NAN
     status = evaluate(objective, x, &loss, NULL, self.step.threads)
     if status != GD_OK:
         return status
-    if isfinite(loss):
-        cursor.start = fmax(cursor.start, loss)
+    if isfinite(loss) and (not isfinite(cursor.start) or kernels.diverged(cursor.start, loss)):
+        cursor.start = loss
 
     cdef Job job = new_job(objective, self.step.threads)
     cdef void* block = reserve_run(self, &run)
     if not block:
         return GD_NO_MEMORY
-    status = public_status(objective.tables.chosen.run_epochs(&job, &run))
+    status = public_status(kernels.run_epochs(&job, &run))
+    if status == GD_OK:  # the loop has seen each loss before its step, and none after the last
+        status = evaluate(objective, x, &loss, NULL, self.step.threads)
+        if status == GD_OK and kernels.diverged(cursor.start, loss):
+            kernels.roll_back(objective.problem, &run)
+            status = GD_DIVERGED
     free(block)
-    if status != GD_NO_MEMORY:
+    if status != GD_NO_MEMORY or cursor.steps != self.tensor.steps:
         self.tensor.steps, self.epochs, self.start = cursor.steps, cursor.epoch, cursor.start
     return status
