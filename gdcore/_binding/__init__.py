@@ -1,4 +1,5 @@
 """The thin layer between Python objects and the kernels.
 
-These modules trust their arguments: the Python code above them has done the checking.
+The Python code above checks what the arguments mean. These modules check what memory safety rests
+on: the type, layout and length of arrays, and the range of whatever a kernel indexes with.
 """

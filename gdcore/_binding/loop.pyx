@@ -1,5 +1,6 @@
 """A first-order run as the kernels see it."""
 
+from gdcore._binding.buffers cimport readable, writable
 from gdcore._binding.core cimport Call, address, kernels_for
 from gdcore._binding.problems cimport NativeProblem
 from gdcore._binding.rules cimport fill_rule, fill_slots
@@ -10,6 +11,7 @@ from gdcore._kernels.interface cimport (
     DIVERGED,
     IN_ORDER,
     STOPPED,
+    Cursor,
     Job,
     Partition,
     RuleRow,
@@ -21,14 +23,17 @@ from libc.stdint cimport int64_t
 
 import numpy as np
 
+cdef int64_t LARGEST_COUNT = 1LL << 62  # leaves room to count on without overflow
 cdef dict SHUFFLES = {False: IN_ORDER, True: BY_ROWS, "blocks": BY_BLOCKS}
 cdef dict OUTCOMES = {STOPPED: "stopped", DIVERGED: "diverged", CONVERGED: "converged"}
 
 
 cdef Partition native_partition(given) except *:
-    return Partition(
-        given.rows, given.batches, given.size, given.larger, SHUFFLES[given.shuffle], given.seed
-    )
+    rows, batches, size, larger = given.rows, given.batches, given.size, given.larger
+    last_start = (batches - 1) * size + min(batches - 1, larger)
+    if not (1 <= size <= rows and batches >= 1 and 0 <= larger < rows and last_start < rows):
+        raise ValueError(f"{given} does not divide its rows into batches")
+    return Partition(rows, batches, size, larger, SHUFFLES[given.shuffle], given.seed)
 
 
 def diverged(double start, double value):
@@ -49,10 +54,11 @@ def split_rows(given, int64_t epoch):
     return batches
 
 
-cdef int fill_state(State* state, const RuleRow* row, arrays) except -1:
-    x, *slots, total = arrays
-    state.x, state.total = address(x), <double*>address(total)
-    return fill_slots(&state.slots, row, slots, x.size)
+cdef const double* by_step(str name, values, int64_t steps) except? NULL:
+    """The first `steps` of the values, of which there may be more."""
+    if values is None:
+        return NULL
+    return <const double*>readable(name, values[:steps], np.float64, steps)
 
 
 cdef class Loop:
@@ -64,27 +70,37 @@ cdef class Loop:
     cdef list owners
 
     def __init__(
-        self, NativeProblem native, dict rule, partition, arrays, *,
+        self, NativeProblem native not None, dict rule, partition, arrays, *,
         bint summed, double weight_scale, bounds, int threads,
     ):
         cdef RuleRow row
         self.native, self.threads = native, threads
         fill_rule(&self.run.rule, &row, rule, native.kernels.itemsize)
         self.run.partition = native_partition(partition)
+        if native.has_rows and partition.rows != native.problem.rows:
+            raise ValueError(f"{partition} is not of the objective's {native.problem.rows} rows")
         self.run.summed, self.run.weight_scale = summed, weight_scale
         self.run.threshold = -1
         self.run.float64 = kernels_for(8)
-        fill_state(&self.run.state, &row, arrays)
+        self.fill_state(&self.run.state, &row, arrays)
         self.owners = [arrays, bounds]
         for i in range(2):
             self.owners.append([None if a is None else np.empty_like(a) for a in arrays])
-            fill_state(&self.run.kept[i], &row, self.owners[len(self.owners) - 1])
+            self.fill_state(&self.run.kept[i], &row, self.owners[len(self.owners) - 1])
         if bounds is not None:
-            self.run.low, self.run.high = address(bounds[0]), address(bounds[1])
+            self.run.low, self.run.high = native.point(bounds[0]), native.point(bounds[1])
         if partition.size < partition.rows:
             order = np.empty(partition.rows, np.int64)
             self.owners.append(order)
             self.run.order = <int64_t*>address(order)
+
+    cdef int fill_state(self, State* state, const RuleRow* row, arrays) except -1:
+        x, *slots, total = arrays
+        size = self.native.problem.size
+        self.native.point(x)
+        state.x = writable("x", x, self.native.dtype, size)
+        state.total = <double*>writable("the total of the iterates", total, np.float64, size)
+        return fill_slots(&state.slots, row, slots, size)
 
     @property
     def cursor(self):
@@ -92,6 +108,9 @@ cdef class Loop:
 
     @cursor.setter
     def cursor(self, dict cursor):
+        for name in ("epoch", "batch", "steps", "averaged", "seen"):
+            if not 0 <= cursor[name] <= LARGEST_COUNT:
+                raise ValueError(f"a run cannot go on from {name}={cursor[name]}")
         self.run.state.cursor = cursor
 
     def stop_at_stationarity(self, double threshold):
@@ -100,7 +119,7 @@ cdef class Loop:
     def stationarity(self, x, gradient):
         """For a gradient that has L2's part."""
         return self.native.kernels.stationarity(
-            self.native.problem, &self.run, address(x), address(gradient), 0
+            self.native.problem, &self.run, self.native.point(x), self.native.point(gradient), False
         )
 
     def roll_back(self):
@@ -114,14 +133,20 @@ cdef class Loop:
         cdef Call call = Call()
         cdef Job* job = call.start(self.native.problem, self.threads)
         cdef Status status
+        cdef const Cursor* cursor = &self.run.state.cursor
+        cdef int64_t epochs = len(losses), batches = self.run.partition.batches
+        if cursor.batch > batches:
+            raise ValueError(f"a run cannot go on from batch={cursor.batch} of {batches}")
+        steps = max(<object>epochs * batches - cursor.batch, 0)
         call.deadline = clock.origin + clock.deadline
         if isinstance(rates, float):
             self.run.rule.lr, self.run.rates = rates, NULL
         else:
-            self.run.rates = <const double*>address(rates)
-        self.run.momenta = <const double*>address(momenta)
-        self.run.losses, self.run.times = <double*>address(losses), <double*>address(times)
-        self.run.last_epoch = self.run.state.cursor.epoch + len(losses)
+            self.run.rates = by_step("rates", rates, steps)
+        self.run.momenta = by_step("momenta", momenta, steps + 1)
+        self.run.losses = <double*>writable("losses", losses, np.float64, epochs)
+        self.run.times = <double*>writable("times", times, np.float64, epochs)
+        self.run.last_epoch = cursor.epoch + epochs
         self.run.origin, self.run.pause = clock.origin, clock.pause
         self.native.attach(call)
         with nogil:

@@ -2,6 +2,7 @@ from collections.abc import Sequence
 
 from gdcore._binding.problems import NativeProblem
 from gdcore._data.targets import Targets
+from gdcore._penalty import Penalty
 from gdcore._types import Array, Matrix
 
 class NetworkProblem(NativeProblem):
@@ -12,10 +13,8 @@ class NetworkProblem(NativeProblem):
         sizes: Sequence[int],
         activation: str,
         dropout: float,
-        l2: float,
+        penalty: Penalty,
         *,
         shift: Array | None = None,
         scale: Array | None = None,
-        ridge: Array | None = None,
     ) -> None: ...
-    def variance(self, x: Array, threads: int) -> float: ...

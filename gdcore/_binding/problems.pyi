@@ -1,21 +1,20 @@
 from collections.abc import Callable
-from typing import Any
 
 from gdcore._data.targets import Targets
+from gdcore._penalty import Penalty
 from gdcore._types import Array, Matrix
 
 class NativeProblem:
-    def penalize(self, count: int, l2: float, l1: float) -> None: ...
     def evaluate(
         self, x: Array, rows: Array | None, gradient: Array | None, threads: int
     ) -> tuple[float, float]: ...
+    def variance(self, x: Array, threads: int) -> float: ...
 
 class LinearProblem(NativeProblem):
-    def __init__(
-        self, X: Matrix, targets: Targets, intercept: bool, l2: float, l1: float
-    ) -> None: ...
+    def __init__(self, X: Matrix, targets: Targets, intercept: bool, penalty: Penalty) -> None: ...
 
-class FunctionProblem(NativeProblem): ...
+class FunctionProblem(NativeProblem):
+    def penalize(self, penalty: Penalty, count: int) -> None: ...
 
 class CProblem(FunctionProblem):
     def __init__(
@@ -25,12 +24,14 @@ class CProblem(FunctionProblem):
 class PythonProblem(FunctionProblem):
     def __init__(
         self,
-        fun: Callable[..., Any],
-        tidy: Callable[[Any, Array], tuple[float, Array]],
+        fun: Callable[..., object],
+        tidy: Callable[[object, Array], tuple[float, Array]],
         template: Array,
         every_row: Array | None,
     ) -> None: ...
 
 def support_of(given: object) -> int: ...
+def penalty_value(given: Penalty, coefs: Array) -> float: ...
+def verify_data(X: Matrix, targets: Targets, indices: bool) -> None: ...
 def is_canonical(X: Matrix) -> bool: ...
 def open_capsule(capsule: object) -> tuple[str, int, int]: ...

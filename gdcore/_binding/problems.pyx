@@ -2,6 +2,7 @@
 
 from cpython.buffer cimport PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer
 from cpython.pycapsule cimport PyCapsule_GetContext, PyCapsule_GetName, PyCapsule_GetPointer
+from gdcore._binding.buffers cimport readable, row_numbers, writable
 from gdcore._binding.core cimport Call, address, kernels_for, open_plain_array, same_layout
 from gdcore._kernels.interface cimport (
     Batch,
@@ -11,6 +12,8 @@ from gdcore._kernels.interface cimport (
     Job,
     Loss,
     Matrix,
+    Penalty,
+    Problem,
     Status,
     Targets,
 )
@@ -19,22 +22,33 @@ from libc.string cimport memcpy
 
 import numpy as np
 
+CHANGED_INDICES = "the indices of X were changed after the objective was made; make it again"
+
+
+cdef object float_type(array):
+    return np.float32 if array.dtype == np.float32 else np.float64
+
 
 cdef int fill_matrix(Matrix* matrix, object X) except -1:
-    """From a C-ordered array or a canonical CSR matrix."""
+    """From a C-ordered array or a CSR matrix. Only `is_canonical` reads all the indices."""
     matrix.rows, matrix.width = X.shape
     if isinstance(X, np.ndarray):
-        matrix.values = address(X)
+        matrix.values = readable("X", X, float_type(X), matrix.rows * matrix.width)
         matrix.starts = matrix.columns = NULL
-    else:
-        matrix.values = address(X.data)
-        matrix.starts, matrix.columns = address(X.indptr), address(X.indices)
-        matrix.wide = X.indices.itemsize == 8
+        return 0
+    values, starts = X.data, X.indptr
+    matrix.wide = starts.itemsize == 8
+    index_type = np.int64 if matrix.wide else np.int32
+    matrix.starts = readable("X.indptr", starts, index_type, matrix.rows + 1)
+    matrix.columns = readable("X.indices", X.indices, index_type, values.size)
+    matrix.values = readable("X.data", values, float_type(values), values.size)
+    if starts[0] != 0 or starts[matrix.rows] != values.size:
+        raise ValueError(CHANGED_INDICES)
     return 0
 
 
 def is_canonical(X):
-    """Whether the columns of a CSR matrix with a sound `indptr` are in range and in order."""
+    """Whether the indices of a CSR matrix are in range and in order."""
     cdef Matrix matrix
     cdef bint canonical
     fill_matrix(&matrix, X)
@@ -57,75 +71,162 @@ def support_of(given):
     return kernels_for(8).describe_loss(&loss).support
 
 
-cdef int fill_targets(Targets* targets, object given) except -1:
+cdef int fill_targets(Targets* targets, object given, object dtype, int64_t rows) except -1:
     fill_loss(&targets.loss, given.loss)
     targets.outputs = given.outputs
-    targets.y = address(given.y)
-    targets.weights = address(given.weights)
-    targets.offset = address(given.offset)
+    targets.y = readable("y", given.y, dtype, rows)
+    targets.weights = readable("sample_weight", given.weights, dtype, rows)
+    targets.offset = readable("offset", given.offset, dtype, rows * targets.outputs)
     return 0
 
 
+def verify_data(X, targets, bint indices):
+    """Refuses arrays that their owner has resized or, if `indices`, whose indices went wrong."""
+    cdef Matrix matrix
+    cdef Targets unused
+    fill_matrix(&matrix, X)
+    fill_targets(&unused, targets, X.dtype, matrix.rows)
+    for name, array in (targets.unrounded or {}).items():
+        readable(name, array, np.float64, getattr(targets, name).size)
+    if indices and matrix.starts and not is_canonical(X):
+        raise ValueError(CHANGED_INDICES)
+
+
+cdef object fill_penalty(Penalty* penalty, given, dtype):
+    """Sets all but the count. Returns the factors, for the caller to keep alive."""
+    penalty.l2, penalty.l1, penalty.l2_factors, penalty.l1_factors = given.l2, given.l1, NULL, NULL
+    if given.l2_factors is None and given.l1_factors is None:
+        return None
+    # The strengths are multiplied in here, as a factor alone might overflow float32.
+    l2, l1 = [each.astype(dtype, copy=False) for each in given.strengths(penalty.count)]
+    if given.l2 and given.l2_factors is not None:
+        penalty.l2, penalty.l2_factors = 1, readable("l2", l2, dtype, penalty.count)
+    if given.l1 and given.l1_factors is not None:
+        penalty.l1, penalty.l1_factors = 1, readable("l1", l1, dtype, penalty.count)
+    return l2, l1
+
+
+def penalty_value(given, coefs):
+    cdef Penalty penalty
+    penalty.count, dtype = coefs.size, float_type(coefs)
+    _factors = fill_penalty(&penalty, given, dtype)
+    cdef const void* x = readable("x", coefs, dtype, penalty.count)
+    return kernels_for(coefs.itemsize).penalty_value(&penalty, x)
+
+
 cdef class NativeProblem:
-    """A subclass sets `kernels` and `problem`, and keeps its arrays alive in `owners`."""
+    """A subclass calls `open`, and keeps its arrays alive in `owners`."""
+
+    cdef int open(self, Problem* problem, like) except -1:
+        self.problem, self.dtype = problem, float_type(like)
+        self.kernels = kernels_for(like.dtype.itemsize)
+        return 0
+
+    cdef int open_data(self, Matrix* matrix, Targets* targets, X, given) except -1:
+        fill_matrix(matrix, X)
+        fill_targets(targets, given, self.dtype, matrix.rows)
+        if matrix.rows < 1 or targets.outputs < 1:
+            raise ValueError("a problem needs a row and an output")
+        self.matrix, self.has_rows = matrix, True
+        return 0
+
+    cdef int set_penalty(self, penalty) except -1:
+        self.factors = fill_penalty(&self.problem.penalty, penalty, self.dtype)
+        return 0
 
     cdef int attach(self, Call call) except -1:
         return 0
 
-    def penalize(self, int64_t count, double l2, double l1):
-        """Put the penalties, and a rule's weight decay, on just the first `count` parameters."""
-        self.problem.penalized, self.problem.l2, self.problem.l1 = count, l2, l1
+    cdef const void* point(self, x) except NULL:
+        if x is None:
+            raise TypeError("x must be an array")
+        return readable("x", x, self.dtype, self.problem.size)
+
+    cdef Batch checked_batch(self, rows) except *:
+        """A batch's own rows are verified here, as a pass over all of X would outweigh it."""
+        cdef int64_t i, count = len(rows)
+        cdef const int64_t* numbers = <const int64_t*>readable("rows", rows, np.int64, count)
+        if not count:
+            raise ValueError("rows is empty")
+        if self.matrix and self.matrix.starts:
+            for i in range(count):
+                if not self.kernels.rows_are_canonical(self.matrix, numbers[i], numbers[i] + 1):
+                    raise ValueError(CHANGED_INDICES)
+        return Batch(numbers, count, count)
 
     def evaluate(self, x, rows, gradient, int threads):
-        """The mean loss over `rows`, or all if None, and the penalties.
+        """The mean loss over `rows`, or all if None, and the penalty.
 
         Unless None, `gradient` is filled, with L2's part but not L1's.
         """
-        cdef int64_t count = self.problem.rows if rows is None else len(rows)
         cdef Evaluation evaluation
         cdef Status status
         cdef Call call = Call()
         cdef Job* job = call.start(self.problem, threads)
-        evaluation.x = address(x)
-        evaluation.batch = Batch(<const int64_t*>address(rows), count, count)
-        evaluation.gradient = address(gradient)
+        evaluation.x = self.point(x)
+        evaluation.gradient = writable("the gradient", gradient, self.dtype, self.problem.size)
+        evaluation.batch = Batch(NULL, self.problem.rows, self.problem.rows)
+        if rows is not None:
+            rows = row_numbers(rows, self.problem.rows)
+            evaluation.batch = self.checked_batch(rows)
         self.attach(call)
         with nogil:
             status = self.kernels.evaluate(job, &evaluation)
         call.finish(status)
         return evaluation.value, evaluation.penalty
 
+    def variance(self, x, int threads):
+        """Of the rows' gradients, for a linear model or a network."""
+        cdef Call call = Call()
+        cdef Job* job = call.start(self.problem, threads)
+        cdef const void* point = self.point(x)
+        cdef double variance = 0
+        cdef Status status
+        if not self.problem.variance:
+            raise TypeError("a function has no kernel for the variance")
+        with nogil:
+            status = self.problem.variance(job, point, &variance)
+        call.finish(status)
+        return variance
+
 
 cdef class LinearProblem(NativeProblem):
-    def __init__(self, X, targets, bint intercept, double l2, double l1):
+    def __init__(self, X, targets, bint intercept, penalty):
         self.owners = X, targets
-        self.kernels = kernels_for(X.dtype.itemsize)
-        self.problem = &self.linear.problem
-        fill_matrix(&self.linear.matrix, X)
-        fill_targets(&self.linear.targets, targets)
+        self.open(&self.linear.problem, X)
+        self.open_data(&self.linear.matrix, &self.linear.targets, X, targets)
         self.linear.intercept = intercept
-        self.problem.l2, self.problem.l1 = l2, l1
         self.kernels.bind_linear(&self.linear)
+        self.set_penalty(penalty)
 
 
 cdef class FunctionProblem(NativeProblem):
     cdef Function function
 
     cdef int bind(self, template, every_row, Callback callback, void* data) except -1:
-        self.kernels = kernels_for(template.itemsize)
-        self.problem = &self.function.problem
+        self.open(&self.function.problem, template)
         self.problem.rows = 1 if every_row is None else len(every_row)
         self.problem.size = template.size
-        self.function.every_row = <const int64_t*>address(every_row)
+        if every_row is not None:
+            self.owners, self.has_rows = every_row, True
+            self.function.every_row = <const int64_t*>readable(
+                "rows", every_row, np.int64, self.problem.rows
+            )
         self.function.callback = callback
         self.function.data = data
         self.kernels.bind_function(&self.function)
         return 0
 
+    def penalize(self, penalty, int64_t count):
+        """Puts a penalty, and a rule's weight decay, on just the first `count` parameters."""
+        if not 0 <= count <= self.problem.size:
+            raise ValueError(f"a penalty cannot cover {count} of {self.problem.size} parameters")
+        self.problem.penalty.count = count
+        self.set_penalty(penalty)
+
 
 cdef class CProblem(FunctionProblem):
     def __init__(self, uintptr_t callback, uintptr_t data, template, every_row):
-        self.owners = every_row
         self.bind(template, every_row, <Callback>callback, <void*>data)
 
 
@@ -139,7 +240,6 @@ cdef class PythonProblem(FunctionProblem):
     cdef Call call
 
     def __init__(self, fun, tidy, template, every_row):
-        self.owners = every_row
         self.fun, self.tidy, self.template, self.new_array = fun, tidy, template, template.copy
         self.bind(template, every_row, call_python, <void*>self)
 
@@ -164,6 +264,7 @@ cdef class PythonProblem(FunctionProblem):
                 answer = self.fun(point)
             if not is_tidy(answer, &view):
                 answer = self.tidy(answer, self.template)
+                readable("the gradient", answer[1], self.dtype, self.problem.size)
         finally:
             PyBuffer_Release(&view)
         value[0] = answer[0]

@@ -1,5 +1,6 @@
 """Passes over the rows of a linear model, in float64, for the methods that use curvature."""
 
+from gdcore._binding.buffers cimport row_numbers
 from gdcore._binding.core cimport Call, address, kernels_for
 from gdcore._binding.problems cimport fill_matrix, fill_targets
 from gdcore._kernels.interface cimport (
@@ -35,7 +36,7 @@ cdef class Surveyor:
         self.owners = X, targets
         self.threads = threads
         fill_matrix(&self.base.matrix, X)
-        fill_targets(&self.base.targets, targets)
+        fill_targets(&self.base.targets, targets, np.float64, max(len(targets.y), X.shape[0]))
         self.base.single = X.dtype.itemsize == 4
         self.base.count = X.shape[0]
         self.base.longest = np.diff(X.indptr).max() if self.base.matrix.starts else X.shape[1]
@@ -57,6 +58,7 @@ cdef class Surveyor:
         survey.shifted, survey.shifted_count = <const int64_t*>address(shifted), len(shifted)
         survey.factors, survey.sets = address(factors), len(factors)
         if rows is not None:
+            rows = row_numbers(rows, survey.matrix.rows)
             survey.rows, survey.count = <const int64_t*>address(rows), len(rows)
         return self.run(kind, survey, size)[1:]
 

@@ -51,8 +51,8 @@ cdef void offer_linear(Objective* self) noexcept nogil:
     cdef Targets* targets = &self.linear.targets
     cdef LossInfo loss = loss_info(self)
     cdef double classes = self.highest + 1 if allowed(CLASSES, self.highest + 1) else 2
-    offer(settings, "l2", &self.problem.l2, NONNEGATIVE, 0)
-    offer(settings, "l1", &self.problem.l1, NONNEGATIVE, 0)
+    offer(settings, "l2", &self.problem.penalty.l2, NONNEGATIVE, 0)
+    offer(settings, "l1", &self.problem.penalty.l1, NONNEGATIVE, 0)
     offer(settings, "intercept", &self.linear.intercept, FLAG, True)
     if loss.support == CLASS_Y:
         offer(settings, "n_classes", &targets.outputs, CLASSES, classes)

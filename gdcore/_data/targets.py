@@ -91,7 +91,8 @@ def read_targets(
         valid = values > 0 if loss._target == "positive" else values >= 0
         _require("y", values, valid, f"the loss {loss!r} takes {loss._target} targets")
     if loss._classifies:  # labels are as they were checked, and probabilities stay within bounds
-        exact = exact.clip(0, 1) if loss._target == "probability" else values
+        # Both are copies: a kernel indexes with a label, so the user's changes must not reach it.
+        exact = exact.clip(0, 1) if loss._target == "probability" else values.copy()
     weights, mean_weight = _weights(sample_weight, rows)
     offset = read_offset(offset, rows, outputs, dtype)
     return Targets(loss, outputs, exact, labels, weights, mean_weight, offset).astype(dtype)

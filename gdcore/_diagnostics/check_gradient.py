@@ -1,5 +1,6 @@
 """`check_gradient`: a gradient against finite differences of its function's values."""
 
+import dataclasses
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -76,8 +77,8 @@ def check_gradient(
     if sample is not None:
         shuffled = np.random.default_rng(_checks.integer("seed", seed)).permutation(entries)
         entries = shuffled[: _checks.integer("sample", sample, 1)]
-    if problem._l1:  # The gradient leaves L1 out, so the values must too.
-        problem._l1 = 0.0
+    if problem._penalty.l1:  # The gradient leaves L1 out, so the values must too.
+        problem._penalty = dataclasses.replace(problem._penalty, l1=0.0)
         point = probe(problem, point.x)
     estimate, errors = np.full(problem._size, np.nan), np.full(problem._size, np.nan)
     for index in entries.tolist():

@@ -143,11 +143,18 @@ class Run:
             result = self._result(Verdict(False, "running"))
             if saving:
                 self._save_unless_diverged(result)
-            if controls.callback is not None and _is_true(controls.callback(result)):
+            if controls.callback is not None and self._callback_stops(controls.callback, result):
                 return "stopped by the callback"
         if settings.patience and epoch - state.best.epoch >= settings.patience:
             return f"the validation loss did not improve for patience={settings.patience} epochs"
         return None
+
+    def _callback_stops(self, callback: Callable[[Result], object], result: Result) -> bool:
+        answer = callback(result)
+        self._objective._verify_data()
+        if self._controls.validation is not None:
+            self._controls.validation._verify_data()
+        return _is_true(answer)
 
     def _save(self, result: Result) -> None:
         if self._controls.checkpoint is None:
@@ -185,7 +192,7 @@ class Run:
         point = x.copy()
         loss: Any = final_loss
         if loss is None:
-            loss = functools.partial(self._objective._value, point.copy())
+            loss = functools.partial(_late_loss, self._objective, point.copy())
             if state is self._state:
                 loss = loss()
         return Result(
@@ -199,6 +206,12 @@ class Run:
             _loss=loss,
             _state=state,
         )
+
+
+def _late_loss(objective: BaseObjective, x: Array) -> float:
+    """For a snapshot, whose loss the user may ask for at any time."""
+    objective._verify_data()
+    return objective._value(x)
 
 
 def _is_true(answer: Any) -> bool:

@@ -125,10 +125,15 @@ cdef struct Job:  # one call into the kernels
     void* reserved
     bint out_of_memory
 
+cdef struct Penalty:  # Σ l2 / 2 · l2_factors · x² + l1 · l1_factors · |x|
+    int64_t count  # the leading parameters that it and a weight decay cover; intercepts follow
+    double l2, l1
+    const void* l2_factors  # one for each of those parameters, or null for ones
+    const void* l1_factors
+
 cdef struct Problem:  # what the loop knows of an objective, and the first member of each kind
     int64_t rows, size
-    int64_t penalized  # the leading parameters, which take the penalties and the weight decay
-    double l2, l1
+    Penalty penalty
     int64_t cost  # of a row, in multiplications
     bint calls_user  # `evaluate` runs code that the user wrote
     # Reserves the workspace. `run` is null for a lone evaluation.
@@ -137,6 +142,8 @@ cdef struct Problem:  # what the loop knows of an objective, and the first membe
     Status (*evaluate)(
         Job* job, const void* x, const Batch* batch, double* value, void* gradient
     ) noexcept nogil
+    # The mean squared distance of the rows' gradients from their mean. Null for a function.
+    Status (*variance)(Job* job, const void* x, double* variance) noexcept nogil
 
 cdef struct Loss:
     int kind  # set by find_loss
@@ -196,7 +203,6 @@ cdef struct Network:  # x is each layer's weights, as (units, inputs), and then 
     double dropout
     const void* shift  # both or neither: the first layer takes (row - shift) · scale
     const void* scale
-    const void* ridge  # may be null: an L2 for each weight, which only a minibatch's step applies
 
 ctypedef int (*Callback)(
     const void* x, int64_t size, const int64_t* rows, int64_t count,
@@ -329,10 +335,10 @@ cdef struct Kernels:
     void (*apply_loss)(const Loss* loss, const Scores* scores) noexcept nogil
     int64_t (*find_not_finite)(const void* values, int64_t size, int threads) noexcept nogil
     bint (*is_canonical)(const Matrix* matrix, int threads) noexcept nogil
+    bint (*rows_are_canonical)(const Matrix* matrix, int64_t first, int64_t last) noexcept nogil
+    double (*penalty_value)(const Penalty* penalty, const void* x) noexcept nogil
     void (*bind_linear)(Linear* linear) noexcept nogil
-    Status (*gradient_variance)(Job* job, const void* x, double* variance) noexcept nogil
     void (*bind_network)(Network* network) noexcept nogil
-    Status (*network_variance)(Job* job, const void* x, double* variance) noexcept nogil
     void (*bind_function)(Function* function) noexcept nogil
 
     # Only the float64 table has these.
@@ -345,7 +351,7 @@ cdef struct Kernels:
     int64_t (*batch_start)(const Partition* partition, int64_t batch) noexcept nogil
     Status (*evaluate)(Job* job, Evaluation* evaluation) noexcept nogil
     double (*stationarity)(
-        const Problem* problem, const Run* run, const void* x, const void* gradient, double l2
+        const Problem* problem, const Run* run, const void* x, const void* gradient, bint add_l2
     ) noexcept nogil
     bint (*diverged)(double start, double value) noexcept nogil
     void (*roll_back)(const Problem* problem, Run* run) noexcept nogil

@@ -14,6 +14,7 @@ from libc.string cimport memcpy, memset, strcmp
 
 include "core/elementary.pyx"
 include "core/arrays.pyx"
+include "core/penalty.pyx"
 include "core/products.pyx"
 include "core/job.pyx"
 include "core/row_sums.pyx"
@@ -78,10 +79,10 @@ cdef void fill "gdk_fill"(Kernels* table) noexcept nogil:
     table.apply_loss = apply_loss
     table.find_not_finite = find_not_finite
     table.is_canonical = is_canonical
+    table.rows_are_canonical = rows_are_canonical
+    table.penalty_value = penalty_value
     table.bind_linear = bind_linear
-    table.gradient_variance = gradient_variance
     table.bind_network = bind_network
-    table.network_variance = network_variance
     table.bind_function = bind_function
 
     if sizeof(real) == 8:

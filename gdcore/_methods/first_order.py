@@ -197,5 +197,5 @@ def _check_fit(rule: FirstOrderRule, objective: BaseObjective, settings: Setting
 
 
 def _check_momentum(momentum: float, objective: BaseObjective) -> None:
-    if objective._l1 and objective._dtype.type(momentum) == 1:
+    if objective._penalty.l1 and objective._dtype.type(momentum) == 1:
         raise ValueError("l1 needs a momentum below 1, as its step is lr * l1 / (1 - momentum)")

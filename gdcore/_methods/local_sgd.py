@@ -116,7 +116,9 @@ class _AveragingLoop(Loop):
         if not np.isfinite(mean).all():
             return False
         if not cursor["batch"]:
-            cursor["penalty"] = self._objective._penalty(self._state[0])
+            cursor["penalty"] = self._objective._penalty.value(
+                self._state[0][: self._objective._n_coefs]
+            )
         cursor = _after(cursor, steps, stretch.arrays)
         cursor["batch"] = cursor["seen"] = cursor["batch"] + steps
         cursor["loss_sum"] += mean[0]

@@ -89,18 +89,21 @@ class Settings:
         return self.optimizer if isinstance(self.optimizer, str) else self.optimizer._kind
 
     def limits(self, objective: BaseObjective) -> tuple[Array, Array] | None:
-        """The bounds, flat and in full."""
-        if self.bounds is None:
+        """The bounds, flat and in full, together with any that the objective's penalty sets."""
+        if self.bounds is None and objective._penalty.bounds is None:
             return None
         try:
-            low, high = (np.broadcast_to(each, objective._shape) for each in self.bounds)
+            low, high = (
+                np.broadcast_to(each, objective._shape).astype(np.float64, order="C").ravel()
+                for each in self.bounds or (-np.inf, np.inf)
+            )
         except ValueError:
             raise ValueError(
                 f"bounds must be scalars or have x's shape, {objective._shape}"
             ) from None
-        return as_floats("bounds", low.ravel(), objective._dtype), as_floats(
-            "bounds", high.ravel(), objective._dtype
-        )
+        objective._penalty.narrow(low[: objective._n_coefs], high[: objective._n_coefs])
+        dtype = objective._dtype
+        return as_floats("bounds", low, dtype), as_floats("bounds", high, dtype)
 
 
 def _checked_bounds(bounds: Any) -> tuple[Array, Array]:

@@ -9,6 +9,7 @@ import numpy as np
 from gdcore._binding.problems import NativeProblem
 from gdcore._data.arrays import as_array, as_floats
 from gdcore._models import Model
+from gdcore._penalty import Penalty
 from gdcore._storage import document, version1
 from gdcore._types import Array
 
@@ -23,8 +24,7 @@ class BaseObjective:
     _threads = 0  # as the kernels take it
     _smooth = True  # apart from L1, and as far as is known
     _sparse = False
-    _l2 = 0.0
-    _l1 = 0.0
+    _penalty = Penalty()
     _mean_weight = 1.0
     _unit_weight: float | None = None  # the weight that counts as 1 in a run, if not that mean
 
@@ -40,6 +40,17 @@ class BaseObjective:
     @property
     def _size(self) -> int:
         return math.prod(self._shape)
+
+    @property
+    def _n_coefs(self) -> int:
+        """The leading parameters, which the penalty covers."""
+        return self._size
+
+    def _verify_data(self, *, indices: bool = True) -> None:
+        """Refuses the user's arrays if they have changed so that a kernel would overrun them.
+
+        It is due whenever the user's code has run. `indices` costs a pass over a sparse X's.
+        """
 
     def _native(self) -> NativeProblem:
         raise NotImplementedError
@@ -100,6 +111,7 @@ class BaseObjective:
         value : float
         gradient : array like x
         """
+        self._verify_data(indices=rows is None)  # the binding checks those of a batch
         prepared = self._prepared(x)
         value, gradient = prepared._evaluate(prepared._flat("x", x), self._rows(rows))
         return value, gradient.reshape(prepared._shape)

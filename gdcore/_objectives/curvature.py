@@ -99,5 +99,5 @@ def hessian(linear: Linear, x: Array, centre: Array | None = None) -> Array:
     (total,) = sum_hessians(surveyor, shift, rows, weights / count, curvature[:, rows], True)
     order = from_table(np.arange(len(total)).reshape(outputs, -1))[: len(x)]
     total = total[np.ix_(order, order)]
-    total[np.diag_indices(outputs * columns)] += linear._l2
+    total[np.diag_indices(outputs * columns)] += linear._penalty.strengths(outputs * columns)[0]
     return np.asarray(total)

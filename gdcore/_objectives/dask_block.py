@@ -10,6 +10,7 @@ import numpy as np
 from gdcore._cluster.collections import count_rows, join
 from gdcore._data.tables import Columns, is_table
 from gdcore._objectives.linear import Linear
+from gdcore._penalty import Penalty
 from gdcore._threads import one_blas_thread
 from gdcore.losses import _Loss
 
@@ -38,7 +39,7 @@ class Whole(NamedTuple):
     mean_weight: float
     outputs: int
     intercept: bool
-    penalties: tuple[float, float]
+    penalty: Penalty
     threads: int
 
 
@@ -117,7 +118,7 @@ class Block:
         linear = copy.copy(self.linear)
         linear._intercept, linear._threads = whole.intercept, whole.threads
         linear._targets = dataclasses.replace(linear._targets, outputs=whole.outputs)
-        linear._l2, linear._l1 = whole.penalties
+        linear._penalty = whole.penalty
         weight = linear._mean_weight / whole.mean_weight
         part = Part(
             self.index, linear, weight * (linear.n_samples / whole.rows), weight, self.cache

@@ -11,6 +11,7 @@ from gdcore._objectives.dask_block import Block, Part, Whole
 from gdcore._objectives.dask_rows import DaskRows
 from gdcore._objectives.function import Objective
 from gdcore._objectives.linear import Linear
+from gdcore._penalty import Penalty
 from gdcore._types import Array
 
 
@@ -39,7 +40,7 @@ class DaskLinear(Linear, DaskRows):
             self._mean_weight,
             self._targets.outputs,
             self._intercept,
-            (self._l2, self._l1),
+            self._penalty,
             self._threads or 1,  # Dask's own threads already share out a worker's cores
         )
         job = functools.partial(Block.run, function=function, whole=whole)
@@ -61,15 +62,12 @@ class DaskLinear(Linear, DaskRows):
             both = self._mean_of(_value_and_gradient, x, self._size)
             return float(both[0]), both[1:]
 
-        return self._penalized(mean_loss)
-
-    def _penalty(self, x: Array) -> float:
-        return self._penalized(lambda x: (0.0, x)).evaluate(x, None, None, 1)[1]
-
-    def _penalized(self, loss: Callable[[Array], tuple[float, Array]]) -> NativeProblem:
-        problem = Objective(loss)._prepared(np.zeros(self._size, self._dtype))._native()
-        problem.penalize(self._targets.outputs * self._width, self._l2, self._l1)
+        problem = Objective(mean_loss)._prepared(np.zeros(self._size, self._dtype))._native()
+        problem.penalize(self._penalty, self._n_coefs)
         return problem
+
+    def _verify_data(self, *, indices: bool = True) -> None:
+        """The workers' blocks are out of the user's reach."""
 
     def _rows(self, rows: Any) -> None:
         if rows is not None:
@@ -85,7 +83,7 @@ def _weighted(function: Callable[[Linear, Array], Any], x: Array, part: Part) ->
 
 def _value_and_gradient(linear: Linear, x: Array) -> Array:
     """Without the penalties."""
-    linear._l2 = linear._l1 = 0.0
+    linear._penalty = Penalty()
     value, gradient = linear._evaluate(x)
     return np.concatenate([[value], gradient])
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from gdcore import _checks, _limits
-from gdcore._binding.problems import CProblem, NativeProblem, PythonProblem
+from gdcore._binding.problems import CProblem, FunctionProblem, PythonProblem
 from gdcore._data.arrays import as_floats
 from gdcore._objectives import c_function
 from gdcore._objectives.base import BaseObjective
@@ -83,7 +83,7 @@ class Objective(BaseObjective):
         prepared._shape, prepared._dtype = start.shape, start.dtype
         return prepared
 
-    def _native(self) -> NativeProblem:
+    def _native(self) -> FunctionProblem:
         template = np.zeros(self._shape, self._dtype)
         if self._compiled:
             return CProblem(*self._compiled, template, self._every_row)
@@ -91,7 +91,10 @@ class Objective(BaseObjective):
 
 
 def as_objective(objective: Any) -> BaseObjective:
-    return objective if isinstance(objective, BaseObjective) else Objective(objective)
+    if not isinstance(objective, BaseObjective):
+        return Objective(objective)
+    objective._verify_data()
+    return objective
 
 
 def _tidy(answer: Any, like: Array) -> tuple[float, Array]:

@@ -7,9 +7,9 @@ import numpy as np
 
 from gdcore import _checks, _limits, losses
 from gdcore._binding.problems import LinearProblem
-from gdcore._binding.variance import linear_variance
 from gdcore._models import LinearModel
 from gdcore._objectives.supervised import Supervised
+from gdcore._penalty import Penalty
 from gdcore._types import Array
 
 
@@ -60,8 +60,7 @@ class Linear(Supervised):
         offset: Any = None,
         n_classes: int | None = None,
     ) -> None:
-        self._l2 = _checks.number("l2", l2)
-        self._l1 = _checks.number("l1", l1)
+        self._penalty = Penalty(_checks.number("l2", l2), _checks.number("l1", l1))
         self._intercept = _checks.flag("intercept", intercept)
         super().__init__(
             X, y, loss, sample_weight=sample_weight, offset=offset, n_classes=n_classes
@@ -80,8 +79,12 @@ class Linear(Supervised):
     def _shape(self) -> tuple[int, ...]:  # type: ignore[override]
         return (self._targets.outputs * (self._width + self._intercept),)
 
+    @property
+    def _n_coefs(self) -> int:
+        return int(self._targets.outputs * self._width)
+
     def _native(self) -> LinearProblem:
-        return LinearProblem(self._X, self._targets, self._intercept, self._l2, self._l1)
+        return LinearProblem(self._X, self._targets, self._intercept, self._penalty)
 
     def _mean_of(self, function: Callable[["Linear", Array], Any], x: Array, size: int) -> Array:
         """``function(self, x)``, wherever the rows are.
@@ -91,7 +94,7 @@ class Linear(Supervised):
         return np.asarray(function(self, x))
 
     def _gradient_variance(self, x: Array) -> float:
-        return linear_variance(self._native(), x, self._threads)
+        return self._native().variance(x, self._threads)
 
     def _default_start(self, seed: int) -> Array:
         return np.zeros(self._size, self._dtype)

@@ -12,6 +12,7 @@ from gdcore._binding.network import NetworkProblem
 from gdcore._models import Model
 from gdcore._network_model import ACTIVATIONS, NetworkModel
 from gdcore._objectives.supervised import Supervised
+from gdcore._penalty import Penalty
 from gdcore._types import Array
 
 
@@ -61,7 +62,7 @@ class Network(Supervised):
         self._hidden = _checked_hidden(hidden)
         self._activation: str = _checks.choice("activation", activation, tuple(ACTIVATIONS))
         self._dropout = _checks.number("dropout", dropout, 0, 1)
-        self._l2 = _checks.number("l2", l2)
+        self._penalty = Penalty(_checks.number("l2", l2))
         if self._dropout and not self._hidden:
             raise ValueError("dropout needs a hidden layer, but hidden is empty")
         super().__init__(
@@ -90,6 +91,10 @@ class Network(Supervised):
     def _shape(self) -> tuple[int, ...]:  # type: ignore[override]
         return (sum((inputs + 1) * units for inputs, units in itertools.pairwise(self._sizes)),)
 
+    @property
+    def _n_coefs(self) -> int:
+        return self._size - sum(self._sizes[1:])
+
     def _layers(self, x: Array) -> tuple[list[Array], list[Array]]:
         """Views of the weights and of the intercepts in x."""
         shapes = [(units, inputs) for inputs, units in itertools.pairwise(self._sizes)]
@@ -99,7 +104,7 @@ class Network(Supervised):
 
     def _native(self) -> NetworkProblem:
         return NetworkProblem(
-            self._X, self._targets, self._sizes, self._activation, self._dropout, self._l2
+            self._X, self._targets, self._sizes, self._activation, self._dropout, self._penalty
         )
 
     def _gradient_variance(self, x: Array) -> float:

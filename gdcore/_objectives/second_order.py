@@ -19,8 +19,8 @@ _SUMMED_EPS = 16 * float(np.finfo(np.float64).eps)  # of a sum over rows, in flo
 def require_smooth(objective: BaseObjective, purpose: str, remedy: str) -> None:
     if isinstance(objective, Network) and objective._dropout:
         raise ValueError(f"{purpose} would ignore dropout; {remedy}")
-    if objective._l1 or not objective._smooth:
-        kink = "l1" if objective._l1 else "its loss"
+    if objective._penalty.l1 or not objective._smooth:
+        kink = "l1" if objective._penalty.l1 else "its loss"
         if isinstance(objective, Network) and objective._targets.loss._smooth:
             kink = 'activation="relu"'
         raise ValueError(f"{purpose} needs a smooth objective, but {kink} has a kink; {remedy}")

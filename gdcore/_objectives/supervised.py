@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from gdcore import losses
+from gdcore._binding.problems import verify_data
 from gdcore._cluster.collections import is_dask
 from gdcore._data.features import read_features
 from gdcore._data.targets import Targets, read_targets
@@ -62,6 +63,11 @@ class Supervised(BaseObjective):
             targets.labels,
             targets.offset is not None,
         )
+
+    def _verify_data(self, *, indices: bool = True) -> None:
+        if (self._X.shape, self._X.dtype) != ((self.n_samples, self._width), self._dtype):
+            raise ValueError("X has changed its shape or type since the objective was made")
+        verify_data(self._X, self._targets, indices)
 
     def _fingerprint(self) -> int:
         checksum = self.n_samples % 2**32

@@ -61,7 +61,8 @@ def conditioned_linear_hessian(linear: Linear, x: Array) -> tuple[Array, Variabl
         return hessian, Variables(centre)
     classes = linear._targets.outputs
     coef, intercepts = np.split(np.arange(linear._size), [classes * linear._width])
-    free_coef = coef.reshape(classes, linear._width)[:, : 0 if linear._l2 else None]
+    l2 = linear._penalty.strengths(len(coef))[0].reshape(classes, linear._width)
+    free_coef = coef.reshape(classes, linear._width)[:, ~l2.any(axis=0)]
     groups = np.column_stack([free_coef, intercepts.reshape(classes, -1)])
     # Were a class with next to no curvature held, the others could still shift together.
     held = groups[hessian[groups, groups].argmax(axis=0), np.arange(groups.shape[1])]

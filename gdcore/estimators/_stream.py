@@ -137,8 +137,8 @@ def _penalized_while_idle(
     _, used = where = np.nonzero(coef * squares)
     idle = math.ceil(rows / batch_size) * (1 - counts[used] / rows) ** min(batch_size, rows)
     distance = rate * idle / np.sqrt(squares[where])
-    values, coef = coef[where] * np.exp(-distance * problem._l2), coef.copy()
-    coef[where] = np.sign(values) * np.maximum(np.abs(values) - distance * problem._l1, 0)
+    values, coef = coef[where] * np.exp(-distance * problem._penalty.l2), coef.copy()
+    coef[where] = np.sign(values) * np.maximum(np.abs(values) - distance * problem._penalty.l1, 0)
     return coef
 
 

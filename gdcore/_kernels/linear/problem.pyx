@@ -14,7 +14,8 @@ cdef void open_linear(Job* job, Run* run) noexcept nogil:
     cdef bint narrow  # a batch leaves most columns untouched
     if run and linear.matrix.starts:
         narrow = run.partition.size * row_entries(&linear.matrix) < linear.matrix.width
-        if not run.rule.lazy and run.threshold < 0 and narrow:
+        # Both shortcuts rest on all the untouched coefficients decaying alike.
+        if not run.rule.lazy and run.threshold < 0 and narrow and not problem.penalty.l2_factors:
             if scaling_suffices(linear, run):
                 open_scaled(job, run)
                 return
@@ -52,20 +53,22 @@ cdef Status evaluate_linear(
     space.rows.x = <const real*>x
     space.rows.batch = batch
     # The loss at the usual start needs no pass over the matrix.
-    space.rows.coef_scale = not (gradient == NULL and all_zero(space.rows.x, job.problem.penalized))
+    cdef bint at_zero = not gradient and all_zero(space.rows.x, job.problem.penalty.count)
+    space.rows.coef_scale = 0 if at_zero else 1
     cdef Status status = sum_rows(job, &space.sums, batch.count, value, <real*>gradient)
     value[0] /= batch.count
     return status
 
 
 cdef void bind_linear(Linear* linear) noexcept nogil:
-    """Completes `linear.problem`, all but its penalties, from the other members."""
+    """Completes `linear.problem`, all but its penalty's strengths, from the other members."""
     cdef Problem* problem = &linear.problem
     cdef int64_t outputs = linear.targets.outputs
     problem.rows = linear.matrix.rows
-    problem.penalized = outputs * linear.matrix.width
-    problem.size = problem.penalized + (outputs if linear.intercept else 0)
+    problem.penalty.count = outputs * linear.matrix.width
+    problem.size = problem.penalty.count + (outputs if linear.intercept else 0)
     problem.cost = outputs * (row_entries(&linear.matrix) + LOSS_COST)
     problem.calls_user = False
     problem.open = open_linear
     problem.evaluate = evaluate_linear
+    problem.variance = linear_variance

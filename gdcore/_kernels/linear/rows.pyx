@@ -30,7 +30,7 @@ cdef inline double linear_slopes(
     else:
         memset(slopes, 0, outputs * TILE * sizeof(real))
     for k in range(outputs):
-        intercept = p.x[linear.problem.penalized + k] if linear.intercept else <real>0
+        intercept = p.x[linear.problem.penalty.count + k] if linear.intercept else <real>0
         for i in range(tile.count):
             slopes[k * TILE + i] = fma(scale, slopes[k * TILE + i], intercept)
     return tile_loss(&linear.targets, tile, slopes, <real>1 / <real>p.batch.count)
@@ -39,7 +39,7 @@ cdef inline double linear_slopes(
 cdef inline void intercept_gradient(
     const Linear* linear, const Tile* tile, const real* slopes, real* gradient, bint add
 ) noexcept nogil:
-    cdef real* intercepts = gradient + linear.problem.penalized
+    cdef real* intercepts = gradient + linear.problem.penalty.count
     cdef real total
     cdef int64_t k
     if linear.intercept:

@@ -23,12 +23,14 @@ cdef struct Deferred:
     int64_t* touched  # the columns of the batch
     Span packed       # their parameters, side by side
     Slots packed_slots
+    real* l2_factors  # packed likewise; null if the penalty has none
+    real* l1_factors
 
 
 cdef bint idle_steps_compose(const Linear* linear, const Run* run) noexcept nogil:
     cdef const RuleTraits* traits = &run.rule.traits
-    cdef bint decays = linear.problem.l2 or run.rule.weight_decay
-    if run.low or (linear.problem.l1 and (run.state.total or not traits.idle_l1_adds_up)):
+    cdef bint decays = linear.problem.penalty.l2 or run.rule.weight_decay
+    if run.low or (linear.problem.penalty.l1 and (run.state.total or not traits.idle_l1_adds_up)):
         return False
     return traits.idle_is_linear and (traits.decay_is_linear or not decays)
 
@@ -54,6 +56,10 @@ cdef void open_deferred(Job* job, Run* run) noexcept nogil:
     d.packed.slots, d.packed_slots = &d.packed_slots, run.state.slots
     for i in range(d.packed_slots.count):
         d.packed_slots.arrays[i] = reserve(job, width * d.packed_slots.itemsizes[i])
+    if linear.problem.penalty.l2_factors:
+        d.l2_factors = <real*>reserve(job, width * sizeof(real))
+    if linear.problem.penalty.l1_factors:
+        d.l1_factors = <real*>reserve(job, width * sizeof(real))
     job.workspace = d
     run.step, run.settle, run.quota = deferred_step, settle_deferred, settling_quota(linear)
 
@@ -111,10 +117,11 @@ cdef void catch_up(Deferred* d, const Run* run, int64_t column) noexcept nogil:
     # A lazy rule comes here only for the total, and its idle steps leave every slot alone.
     cdef bint has_slot = run.state.slots.count and not run.rule.lazy
     cdef real* slot = <real*>run.state.slots.arrays[0] if has_slot else NULL
+    cdef const real* factors = <const real*>linear.problem.penalty.l1_factors
     cdef double v
     cdef Coefficients c
     cdef int64_t j = column
-    while j < linear.problem.penalized:
+    while j < linear.problem.penalty.count:
         v = slot[j] if slot else 0
         if run.state.total:
             run.state.total[j] += idle.tx * x[j] + idle.tv * v
@@ -123,7 +130,7 @@ cdef void catch_up(Deferred* d, const Run* run, int64_t column) noexcept nogil:
         x[j] = <real>(idle.xx * x[j] + idle.xv * v)
         if idle.l1:
             set_coefficients(&c, &run.rule, 1)
-            c.lr = <real>idle.l1
+            c.lr = <real>(idle.l1 * factors[j] if factors else idle.l1)
             x[j] = shrink(x[j], adaptive_rate(&c, slot[j]))
         j += linear.matrix.width
 
@@ -204,6 +211,13 @@ cdef inline void exchange_state(const Deferred* d, const Span* whole, bint packi
             exchange(d, packed, slot_bytes(whole, i), itemsize, packing)
 
 
+cdef inline void pack_factors(
+    const Deferred* d, real* packed, const void* factors, int64_t first
+) noexcept nogil:
+    if factors:
+        exchange(d, <char*>packed, <char*>factors_from(factors, first), sizeof(real), packing=True)
+
+
 cdef void step_touched(Deferred* d, const Descent* descent, int64_t first) noexcept nogil:
     """Steps the touched coefficients of the output whose parameters begin at `first`."""
     cdef const Run* run = descent.run
@@ -212,7 +226,9 @@ cdef void step_touched(Deferred* d, const Descent* descent, int64_t first) noexc
     cdef int64_t i
     exchange(d, <char*>d.packed.gradient, <char*>whole.gradient, sizeof(real), packing=True)
     exchange_state(d, &whole, packing=True)
-    apply_rule(&descent.penalized, &d.packed)
+    pack_factors(d, d.l2_factors, descent.penalty.l2_factors, first)
+    pack_factors(d, d.l1_factors, descent.penalty.l1_factors, first)
+    apply_penalized_rule(descent, &d.packed, d.l2_factors, d.l1_factors)
     exchange_state(d, &whole, packing=False)
     for i in range(d.packed.size):
         (<real*>whole.gradient)[d.touched[i]] = 0
@@ -225,7 +241,7 @@ cdef Status deferred_step(Job* job, Run* run, const Batch* batch, double* value)
     cdef const Linear* linear = <const Linear*>job.problem
     cdef Deferred* d = <Deferred*>job.workspace
     cdef real* gradient = <real*>run.gradient
-    cdef int64_t k, boundary = job.problem.penalized
+    cdef int64_t k, boundary = job.problem.penalty.count
     cdef Descent descent
     plan_descent(&descent, job.problem, run, batch.count)
     d.packed.size = touch_columns(d, run, batch)

@@ -30,7 +30,7 @@ cdef void open_scaled(Job* job, Run* run) noexcept nogil:
     scaled.slopes = <real*>reserve(
         job, (run.partition.size + TILE) * linear.targets.outputs * sizeof(real)
     )
-    if linear.problem.l1:
+    if linear.problem.penalty.l1:
         scaled.l1_paid = <double*>reserve(job, linear.matrix.width * sizeof(double))
     job.workspace = scaled
     run.step, run.settle, run.quota = scaled_step, settle_scaled, settling_quota(linear)
@@ -40,10 +40,12 @@ cdef inline void pay_l1(Scaled* scaled, int64_t column) noexcept nogil:
     cdef const Linear* linear = scaled.rows.linear
     cdef real* x = <real*>scaled.rows.x + column
     cdef real owed = <real>(scaled.l1_due - scaled.l1_paid[column])
-    cdef int64_t k
+    cdef const real* factors = factors_from(linear.problem.penalty.l1_factors, column)
+    cdef int64_t j, k
     scaled.l1_paid[column] = scaled.l1_due
     for k in range(linear.targets.outputs):
-        x[k * linear.matrix.width] = shrink(x[k * linear.matrix.width], owed)
+        j = k * linear.matrix.width
+        x[j] = shrink(x[j], owed * factors[j] if factors else owed)
 
 
 cdef void pay_for_tile(Scaled* scaled, const Tile* tile) noexcept nogil:
@@ -65,7 +67,7 @@ cdef void settle_scaled(Job* job, Run* run) noexcept nogil:
             scaled.l1_paid[j] = 0
         scaled.l1_due = 0
     if scale != 1:
-        for j in range(job.problem.penalized):
+        for j in range(job.problem.penalty.count):
             x[j] *= scale
     scaled.scale = 1
 
@@ -97,7 +99,7 @@ cdef Status scaled_step(Job* job, Run* run, const Batch* batch, double* value) n
         value[0] += linear_slopes(&scaled.rows, &tile, slopes)
         intercept_gradient(linear, &tile, slopes, <real*>run.gradient, part > 0)
     value[0] /= batch.count
-    descend_range(&descent, job.problem.penalized, job.problem.size)
+    descend_range(&descent, job.problem.penalty.count, job.problem.size)
 
     scaled.scale *= 1 - run.rule.lr * <double>descent.penalized.decay
     if not 1e-15 < fabs(scaled.scale) < 1e15:

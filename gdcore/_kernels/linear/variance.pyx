@@ -65,7 +65,7 @@ cdef double scatter_rows(
                     &linear.matrix, tile.rows[i], slope, mean + k * linear.matrix.width
                 )
                 if linear.intercept:
-                    gap = slope - mean[linear.problem.penalized + k]
+                    gap = slope - mean[linear.problem.penalty.count + k]
                     total += gap * gap
         first += tile.count
     return total
@@ -85,7 +85,7 @@ cdef double scatter_of_zeros(const Linear* linear, const real* mean, int64_t* us
     return total
 
 
-cdef Status gradient_variance(Job* job, const void* x, double* variance) noexcept nogil:
+cdef Status linear_variance(Job* job, const void* x, double* variance) noexcept nogil:
     """The job's problem is a `Linear`."""
     cdef const Linear* linear = <const Linear*>job.problem
     cdef Batch batch = Batch(NULL, linear.matrix.rows, linear.matrix.rows)

@@ -2,8 +2,10 @@
 
 cdef struct Descent:
     const Run* run
-    Coefficients penalized, free
-    int64_t size, boundary, shares
+    const Penalty* penalty
+    Coefficients penalized, free  # for the parameters that the penalty covers, and for the others
+    real factored_l2  # multiplies L2's factors; without any, L2 is part of `penalized.decay`
+    int64_t size, shares
 
 
 cdef inline void plan_descent(
@@ -13,12 +15,15 @@ cdef inline void plan_descent(
     cdef double factor = rows if run.summed else 1
     descent.run = run
     descent.size = problem.size
-    descent.boundary = problem.penalized
+    descent.penalty = &problem.penalty
     set_coefficients(&descent.free, &run.rule, run.state.cursor.steps + 1)
     descent.free.scale = <real>(factor * run.weight_scale)
     descent.penalized = descent.free
-    descent.penalized.decay = <real>(factor * problem.l2)
-    descent.penalized.l1 = <real>(factor * problem.l1)
+    if problem.penalty.l2_factors:
+        descent.factored_l2 = <real>(factor * problem.penalty.l2)
+    else:
+        descent.penalized.decay = <real>(factor * problem.penalty.l2)
+    descent.penalized.l1 = <real>(factor * problem.penalty.l1)
     add_weight_decay(&descent.penalized, &run.rule)
 
 
@@ -36,14 +41,41 @@ cdef inline void project_and_average(const Run* run, int64_t first, int64_t last
             total[j] += x[j]
 
 
+cdef inline const real* factors_from(const void* factors, int64_t first) noexcept nogil:
+    return <const real*>factors + first if factors else NULL
+
+
+cdef inline void apply_penalized_rule(
+    const Descent* descent, const Span* span, const real* l2_factors, const real* l1_factors
+) noexcept nogil:
+    """The factors are those of the span's elements. L2's part is added to the span's gradient."""
+    if not (l2_factors or l1_factors):
+        apply_rule(&descent.penalized, span)
+        return
+    cdef Coefficients c = descent.penalized
+    cdef const real* x = <const real*>span.x
+    cdef real* gradient = <real*>span.gradient
+    cdef real l2, scale = c.scale
+    cdef int64_t j
+    if l2_factors:
+        l2, c.scale = descent.factored_l2, 1
+        for j in range(span.size):
+            gradient[j] = fma(l2 * l2_factors[j], x[j], scale * gradient[j])
+    c.l1_factors = l1_factors
+    apply_rule(&c, span)
+
+
 cdef void descend_range(const Descent* descent, int64_t first, int64_t last) noexcept nogil:
     """Steps parameters first to last by the run's gradient."""
     cdef const State* state = &descent.run.state
-    cdef int64_t middle = max(first, min(last, descent.boundary))
+    cdef int64_t middle = max(first, min(last, descent.penalty.count))
     cdef Span part, whole = Span(state.x, descent.run.gradient, &state.slots, 0, descent.size)
     if first < middle:
         part = part_of(&whole, first, middle - first)
-        apply_rule(&descent.penalized, &part)
+        apply_penalized_rule(
+            descent, &part, factors_from(descent.penalty.l2_factors, first),
+            factors_from(descent.penalty.l1_factors, first),
+        )
     if middle < last:
         part = part_of(&whole, middle, last - middle)
         apply_rule(&descent.free, &part)
@@ -66,7 +98,7 @@ cdef Status plain_step(Job* job, Run* run, const Batch* batch, double* value) no
     if status != OK:
         return status
     if run.threshold >= 0:
-        if stationarity(problem, run, run.state.x, run.gradient, problem.l2) <= run.threshold:
+        if stationarity(problem, run, run.state.x, run.gradient, True) <= run.threshold:
             return CONVERGED
     plan_descent(&descent, problem, run, batch.count)
     # The gradient is in this thread's cache, so sharing the step pays later than in an optimizer.

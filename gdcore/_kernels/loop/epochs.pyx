@@ -95,7 +95,7 @@ cdef Status loop_over_epochs(Job* job, Run* run) noexcept nogil:
     cdef double loss, next_poll = 0
     for done in range(epochs):
         if cursor.batch == 0:
-            cursor.penalty = penalty_at(problem, x)
+            cursor.penalty = penalty_value(&problem.penalty, x)
         if cursor.batch == 0 or run.kept_count == 0:
             keep_state(problem, run)
         if run.order:

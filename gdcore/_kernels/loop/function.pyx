@@ -23,8 +23,7 @@ cdef Status evaluate_function(
 cdef void bind_function(Function* function) noexcept nogil:
     """Completes `function.problem` from its `rows`, 1 if it has none, and its `size`."""
     cdef Problem* problem = &function.problem
-    problem.penalized = problem.size
-    problem.l2 = problem.l1 = 0
+    problem.penalty = Penalty(problem.size, 0, 0, NULL, NULL)
     problem.cost = POLL_WORK  # unknown, so poll after every call
     problem.calls_user = True
     problem.open = open_function

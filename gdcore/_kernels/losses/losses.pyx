@@ -79,6 +79,8 @@ cdef void softmax_loss(const Scores* scores, int64_t first, int64_t count) noexc
     cdef real* slope = <real*>scores.slope + first
     cdef real top[SOFTMAX_ROWS]
     cdef real total[SOFTMAX_ROWS]
+    cdef int64_t label[SOFTMAX_ROWS]
+    cdef bint valid  # a C caller's labels are not copied, and may have changed since their check
     cdef int64_t i, k, stride = scores.stride
     for i in range(count):
         top[i], total[i] = z[i], 0
@@ -86,7 +88,9 @@ cdef void softmax_loss(const Scores* scores, int64_t first, int64_t count) noexc
         for i in range(count):
             top[i] = greater(z[k * stride + i], top[i])
     for i in range(count):
-        value[i] = top[i] - z[<int64_t>y[i] * stride + i]
+        valid = 0 <= y[i] < scores.outputs
+        label[i] = <int64_t>y[i] if valid else 0
+        value[i] = top[i] - z[label[i] * stride + i] if valid else <real>INFINITY
     for k in range(scores.outputs):
         for i in range(count):
             slope[k * stride + i] = exponential(z[k * stride + i] - top[i])
@@ -98,7 +102,7 @@ cdef void softmax_loss(const Scores* scores, int64_t first, int64_t count) noexc
         for i in range(count):
             slope[k * stride + i] *= total[i]
     for i in range(count):
-        slope[<int64_t>y[i] * stride + i] -= <real>1
+        slope[label[i] * stride + i] -= <real>1
 
 
 cdef inline void each_row(Pointwise function, real parameter, const Scores* scores) noexcept nogil:

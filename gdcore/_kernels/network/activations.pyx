@@ -64,7 +64,7 @@ cdef void drop_out(const Chunk* chunk, const Units* units) noexcept nogil:
 cdef inline void respond_each(
     Respond respond, const Chunk* chunk, const Units* units
 ) noexcept nogil:
-    cdef const real* biases = chunk.x + chunk.network.problem.penalized + units.first
+    cdef const real* biases = chunk.x + chunk.network.problem.penalty.count + units.first
     cdef real* outputs = units.outputs
     cdef real* deltas = units.deltas
     cdef int64_t i, u, count = whole_vectors(chunk.count), pitch = chunk.pitch

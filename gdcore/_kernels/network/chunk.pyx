@@ -113,7 +113,7 @@ cdef inline real* reserve_reals(Job* job, int64_t count) noexcept nogil:
 
 cdef void open_chunk(Job* job, Chunk* chunk, int64_t capacity, int threads) noexcept nogil:
     cdef const Network* network = <const Network*>job.problem
-    cdef int64_t i, weights = 0, units = network.problem.size - network.problem.penalized
+    cdef int64_t i, weights = 0, units = network.problem.size - network.problem.penalty.count
     cdef Layer* layer
     chunk.network, chunk.capacity, chunk.threads = network, capacity, threads
     chunk.pitch = odd_pitch(capacity)

@@ -118,7 +118,7 @@ cdef void weight_gradient(const Chunk* chunk, const Units* units) noexcept nogil
 
 cdef void backward_units(const Chunk* chunk, const Units* units, const void* _) noexcept nogil:
     cdef const Layer* layer = units.layer
-    cdef real* biases = chunk.gradient + chunk.network.problem.penalized + units.first
+    cdef real* biases = chunk.gradient + chunk.network.problem.penalty.count + units.first
     cdef Product p = Product(
         <const real**>&chunk.ones, 1, chunk.count, units.deltas, units.count, chunk.pitch,
         biases, 1, NULL,

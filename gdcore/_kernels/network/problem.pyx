@@ -74,22 +74,9 @@ cdef void open_network_pass(Job* job, const Run* run) noexcept nogil:
         lane.gradient = <real*>reserve(job, problem.size * sizeof(real))
 
 
-cdef double ridge_at(const Network* network, const real* x) noexcept nogil:
-    cdef double total = 0
-    cdef int64_t j
-    for j in range(network.problem.penalized):
-        total += <double>(<const real*>network.ridge)[j] * x[j] * x[j]
-    return total / 2
-
-
 cdef void update_units(const Chunk* chunk, const Units* units, const void* descent) noexcept nogil:
-    cdef const real* ridge = <const real*>chunk.network.ridge
-    cdef int64_t j, first = units.weights - chunk.x
-    cdef int64_t last = first + units.count * units.layer.inputs
-    if ridge:
-        for j in range(first, last):
-            chunk.gradient[j] = fma(ridge[j], chunk.x[j], chunk.gradient[j])
-    descend_range(<const Descent*>descent, first, last)
+    cdef int64_t first = units.weights - chunk.x
+    descend_range(<const Descent*>descent, first, first + units.count * units.layer.inputs)
 
 
 cdef void backward_and_update(
@@ -104,8 +91,6 @@ cdef Status network_step(Job* job, Run* run, const Batch* batch, double* value) 
     cdef Chunk* chunk = <Chunk*>job.workspace
     cdef Descent descent
     cdef int64_t layer
-    if network.ridge and run.state.cursor.batch == 0:
-        run.state.cursor.penalty = ridge_at(network, chunk.x)
     plan_descent(&descent, job.problem, run, batch.count)
     cut_chunk(chunk, batch, 0, batch.count)
     value[0] = forward(chunk) / batch.count
@@ -115,7 +100,7 @@ cdef Status network_step(Job* job, Run* run, const Batch* batch, double* value) 
     run_stage(backward_and_update, chunk, 0, &descent)
     for layer in range(1, network.depth):
         run_stage(update_units, chunk, layer, &descent)
-    descend_range(&descent, network.problem.penalized, network.problem.size)
+    descend_range(&descent, network.problem.penalty.count, network.problem.size)
     run.work += batch.count * network.problem.cost + network.problem.size
     return OK
 
@@ -135,19 +120,18 @@ cdef void open_network(Job* job, Run* run) noexcept nogil:
 
 
 cdef void bind_network(Network* network) noexcept nogil:
-    """Completes `network.problem`, all but its penalties, from the other members."""
+    """Completes `network.problem`, all but its penalty's strengths, from the other members."""
     cdef Problem* problem = &network.problem
     cdef const int64_t* sizes = network.sizes
-    cdef int64_t layer, units = 0
-    problem.rows = network.matrix.rows
-    problem.penalized = 0
+    cdef int64_t layer, weights = 0, units = 0
     for layer in range(network.depth):
-        problem.penalized += sizes[layer] * sizes[layer + 1]
+        weights += sizes[layer] * sizes[layer + 1]
         units += sizes[layer + 1]
-    problem.size = problem.penalized + units
-    problem.cost = (
-        problem.penalized - (sizes[0] - row_entries(&network.matrix)) * sizes[1] + LOSS_COST * units
-    )
+    problem.rows, problem.size = network.matrix.rows, weights + units
+    problem.penalty.count = weights
+    problem.cost = weights + LOSS_COST * units
+    problem.cost -= (sizes[0] - row_entries(&network.matrix)) * sizes[1]  # zeros that are skipped
     problem.calls_user = False
     problem.open = open_network
     problem.evaluate = evaluate_network
+    problem.variance = network_variance

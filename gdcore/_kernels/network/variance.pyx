@@ -22,7 +22,7 @@ cdef double row_scatter(
         for u in range(layer.units):
             delta = <double>chunk.deltas[(layer.first + u) * chunk.pitch + i] * chunk.batch.count
             centre = mean + layer.weights + u * layer.inputs
-            total += square(delta - mean[network.problem.penalized + layer.first + u])
+            total += square(delta - mean[network.problem.penalty.count + layer.first + u])
             if k:
                 total += dense_distance(inputs, layer.inputs, delta, centre)
             else:

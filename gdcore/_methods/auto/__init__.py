@@ -27,4 +27,4 @@ def solve(linear: Linear, x: Array, tol: float | None, memory: Memory) -> Solver
         passes = Passes(
             linear._X, linear._targets, linear._intercept, linear.n_samples, linear._threads
         )
-    return descend(passes, linear._l2, linear._l1, x, tol, memory)
+    return descend(passes, linear._penalty.l2, linear._penalty.l1, x, tol, memory)

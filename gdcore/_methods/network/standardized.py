@@ -12,6 +12,7 @@ from gdcore._binding.surveys import Surveyor
 from gdcore._data.targets import Targets
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.network import Network
+from gdcore._penalty import Penalty
 from gdcore._storage import storable
 from gdcore._types import Array
 
@@ -79,7 +80,7 @@ def _score_units(targets: Targets, shares: Array) -> tuple[float, float]:
 class Standardized(BaseObjective):
     """The same objective after a change of variables, and divided by `loss_unit`."""
 
-    _smooth = False  # keeps `tol` out of the compiled loop, whose test would miss the penalty
+    _smooth = False  # so that `tol` is also met by a loss that has settled
 
     def __init__(self, network: Network, units: Standardization) -> None:
         self._network, self._units = network, units
@@ -87,13 +88,16 @@ class Standardized(BaseObjective):
         self._dtype, self._threads = network._dtype, network._threads
         self._targets = _rescaled(network._targets, units)
         self.loss_unit = units.unit ** _POWERS.get(network._targets.loss._name, 0)
-        self._ridge = None
-        if network._l2:
-            factors = np.ones(self._size)
-            self._to_outer(network._layers(factors)[0])
-            factors[-sum(network._sizes[1:]) :] = 0
-            ridge = network._l2 / self.loss_unit * factors**2
-            self._ridge = np.minimum(ridge, 1e12).astype(self._dtype)  # Adam will square it
+        if network._penalty.l2:
+            outer_units = np.ones(self._size)
+            self._to_outer(network._layers(outer_units)[0])
+            l2 = network._penalty.strengths(network._n_coefs)[0]
+            l2 = l2 / self.loss_unit * outer_units[: len(l2)] ** 2
+            self._penalty = Penalty(l2=1.0, l2_factors=np.minimum(l2, 1e12))  # Adam will square it
+
+    @property
+    def _n_coefs(self) -> int:
+        return self._network._n_coefs
 
     def _to_outer(self, coefs: list[Array]) -> None:
         coefs[0] *= self._units.scale
@@ -132,25 +136,10 @@ class Standardized(BaseObjective):
             network._sizes,
             network._activation,
             network._dropout,
-            0.0,
+            self._penalty,
             shift=units.shift,
             scale=units.scale,
-            ridge=self._ridge,
         )
-
-    def _evaluate(self, x: Array, rows: Array | None = None) -> tuple[float, Array]:
-        value, gradient = super()._evaluate(x, rows)
-        if self._ridge is not None:
-            gradient += self._ridge * x
-        return value + self._penalty(x), gradient
-
-    def _value(self, x: Array, *, penalized: bool = True) -> float:
-        return super()._value(x) + self._penalty(x) * penalized
-
-    def _penalty(self, x: Array) -> float:
-        if self._ridge is None:
-            return 0.0
-        return float((self._ridge * np.square(x, dtype=np.float64)).sum() / 2)
 
 
 def _rescaled(targets: Targets, units: Standardization) -> Targets:
