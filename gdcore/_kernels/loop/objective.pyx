@@ -32,8 +32,8 @@ cdef double stationarity(
         g = (<const real*>gradient)[j]
         if j < penalty.count:
             if add_l2:
-                g += l2_at(penalty, j) * x[j]
-            g = least_subgradient(g, x[j], l1_at(penalty, j))
+                g += l2_strength(penalty, j) * x[j]
+            g = least_subgradient(g, x[j], l1_strength(penalty, j))
         if isnan(g):
             return g
         if run.low and (
