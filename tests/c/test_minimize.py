@@ -130,6 +130,50 @@ def test_divergence_leaves_pythons_last_good_state(rng):
     assert handle["epochs"] == caught.value.result.epochs > 0
 
 
+@pytest.mark.parametrize("lr", [1e200, 1e4])
+def test_divergence_in_the_last_step_is_seen(lr, rng):
+    X, y, x = rng.normal(size=(50, 3)), 1 + rng.normal(size=50), np.zeros(4)
+    handle = c.optimizer("sgd", x, lr=lr)
+    with c.refused("DIVERGED"):
+        c.call("minimize", handle, c.linear(X, y, "squared"), x, 1, None)
+    assert (x.any(), handle["steps"], handle["epochs"]) == (False, 0, 0)
+
+
+@pytest.mark.parametrize("lr", [2.0, 3.0, 30.0])
+def test_divergence_is_seen_across_calls_and_saves(lr, rng):
+    X, y, x = rng.normal(size=(50, 3)), rng.normal(size=50), np.zeros(4)
+    with pytest.raises(gd.DivergenceError) as caught:
+        gd.minimize(gd.Linear(X, y), optimizer=gd.SGD(lr), epochs=100)
+    problem, handle = c.linear(X, y, "squared"), c.optimizer("sgd", x, lr=lr)
+
+    def run():
+        for _ in range(100):
+            c.call("minimize", handle, problem, x, 1, None)
+            c.load(handle, c.saved(handle))
+
+    with c.refused("DIVERGED"):
+        run()
+    assert_array_equal(x, caught.value.result.x)
+
+
+def test_a_new_problem_with_a_far_larger_loss_is_no_divergence(rng):
+    X, x = rng.normal(size=(50, 3)), np.zeros(4)
+    handle = c.optimizer("sgd", x, lr=0.3)
+    for level in (1, 1e9):
+        c.call("minimize", handle, c.linear(X, np.full(50, level), "squared"), x, 200, None)
+        assert x[-1] == pytest.approx(level)
+
+
+@pytest.mark.parametrize("label", [3, -1, 1e12, math.nan])
+def test_a_label_changed_after_its_check_is_no_crash(label):
+    y, x = np.array([0.0, 1.0, 2.0]), np.zeros(6)
+    problem = c.linear(np.ones((3, 1)), y, "softmax")
+    y[1] = label
+    with c.refused("DIVERGED"):
+        c.call("minimize", c.optimizer("sgd", x), problem, x, 1, None)
+    assert not x.any()
+
+
 @pytest.mark.parametrize("loss", [*LOSSES, gd.losses.Tweedie(0), gd.losses.Tweedie(3)], ids=str)
 def test_targets_are_checked_as_in_python(loss):
     X = np.ones((2, 1))
