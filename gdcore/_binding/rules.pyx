@@ -6,6 +6,10 @@ from libc.stdint cimport int64_t
 
 from collections import namedtuple
 
+import numpy as np
+
+cdef dict FLOATS = {size: np.dtype(f"f{size}") for size in (2, 4, 8)}
+
 Setting = namedtuple("Setting", "name default low high ends is_flag changes_state")
 Slot = namedtuple("Slot", "name itemsize is_velocity")
 Traits = namedtuple("Traits", "has_momentum is_normalized looks_ahead")
@@ -70,7 +74,7 @@ cdef int fill_slots(Slots* slots, const RuleRow* row, arrays, int64_t size) exce
     if len(arrays) != row.slot_count:
         raise ValueError(f"{row.name.decode()} keeps {row.slot_count} arrays, not {len(arrays)}")
     for i, array in enumerate(arrays):
-        if array.dtype != f"f{row.slots[i].itemsize}" or array.size != size:
+        if array.dtype != FLOATS[row.slots[i].itemsize] or array.size != size:
             raise ValueError(
                 f"the {row.slots[i].name.decode()} must be {size} floats of "
                 f"{row.slots[i].itemsize} bytes, not {array.size} of {array.dtype}"

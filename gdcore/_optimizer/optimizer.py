@@ -3,7 +3,7 @@
 import dataclasses
 import threading
 from collections.abc import Callable, Mapping
-from typing import Any, cast
+from typing import Any, TypeAlias, TypedDict, cast
 
 import numpy as np
 
@@ -16,6 +16,16 @@ from gdcore._rules import FirstOrderRule
 from gdcore._types import Array, Rate
 
 _STATE_VERSION = 1
+
+
+class _Options(TypedDict):
+    clip_norm: float | None
+    check_finite: bool
+    threads: int | None
+
+
+StateDict: TypeAlias = dict[str, Any]  # nested as the parameters are, for users to index
+_Pickled: TypeAlias = tuple[LikeParams[object], LikeParams[FirstOrderRule], _Options, StateDict]
 
 
 class Optimizer:
@@ -55,7 +65,7 @@ class Optimizer:
         check_finite: bool = False,
         threads: int | None = None,
     ) -> None:
-        self._options = {"clip_norm": clip_norm, "check_finite": check_finite, "threads": threads}
+        self._options = _Options(clip_norm=clip_norm, check_finite=check_finite, threads=threads)
         self._native_options = (
             0.0 if clip_norm is None else _checks.positive("clip_norm", clip_norm),
             _checks.flag("check_finite", check_finite),
@@ -88,9 +98,12 @@ class Optimizer:
             *self._native_options,
         )
         self._native.counts = counts
-        self._distinct = distinct
         self._plain = all(parameter.plain for parameter in self._parameters)
         self._foreign = any(parameter.foreign for parameter in self._parameters)
+        self._adopt(distinct)
+
+    def _adopt(self, distinct: list[FirstOrderRule]) -> None:
+        self._distinct = distinct
         self._scheduled = [
             (i, rule, rule._traits.looks_ahead)
             for i, rule in enumerate(distinct)
@@ -126,9 +139,16 @@ class Optimizer:
                 key: _checked(dataclasses.replace(self._distinct[key[0]], lr=cast(Rate, rate)))
                 for key, rate in dict(zip(keys, rates, strict=True)).items()
             }
-            numbers = {key: i for i, key in enumerate(distinct)}
-            self._numbers = [numbers[key] for key in keys]
-            self._install(list(distinct.values()), self._native.counts)
+            if len(distinct) == len(self._distinct):  # the same arrays share each rule as before
+                self._adopt(list(distinct.values()))
+                for number, rule in enumerate(self._distinct):
+                    if not rule._scheduled:
+                        momentum = rule._value("momentum", 0)
+                        self._native.set_rates(number, rule._value("lr", 0), momentum, momentum)
+            else:
+                numbers = {key: i for i, key in enumerate(distinct)}
+                self._numbers = [numbers[key] for key in keys]
+                self._install(list(distinct.values()), self._native.counts)
             self._lr_assigned = True
 
     def step(self, grads: object) -> None:
@@ -142,16 +162,16 @@ class Optimizer:
         """
         gradients = [grads] if self._structure.single else self._structure.flatten("grads", grads)
         with self._lock:
-            for number, rule, looks_ahead in self._scheduled:
-                momentum = rule._value("momentum", self._steps)
-                following = rule._value("momentum", self._steps + 1) if looks_ahead else momentum
-                self._native.set_rates(number, rule._value("lr", self._steps), momentum, following)
             if self._foreign:
                 self._follow_parameters()
                 gradients = [
                     view_of(self._structure.label("grads", i), each) if is_tensor(each) else each
                     for i, each in enumerate(gradients)
                 ]
+            for number, rule, looks_ahead in self._scheduled:
+                momentum = rule._value("momentum", self._steps)
+                following = rule._value("momentum", self._steps + 1) if looks_ahead else momentum
+                self._native.set_rates(number, rule._value("lr", self._steps), momentum, following)
             try:
                 if not (self._plain and self._native.step(gradients)):
                     self._convert_and_step(gradients)
@@ -235,7 +255,7 @@ class Optimizer:
     def _members(self) -> "zip[tuple[Parameter, FirstOrderRule, dict[str, Array]]]":
         return zip(self._parameters, self._rules, self._slots, strict=True)
 
-    def state_dict(self, convert: Callable[[Array], object] | None = None) -> dict[str, Any]:
+    def state_dict(self, convert: Callable[[Array], object] | None = None) -> StateDict:
         """A copy of the counters and the moments, as plain Python objects and arrays.
 
         It leaves out the parameters and the rules, but keeps a number assigned to `lr`.
@@ -261,13 +281,13 @@ class Optimizer:
             state = self._structure.rebuild(entries)
             return {"version": _STATE_VERSION, "steps": self._steps, "state": state}
 
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+    def load_state_dict(self, state: StateDict) -> None:
         """Copy in a `state_dict` of the same kinds of rule and the same shapes."""
         with self._lock:
             try:
                 _checks.integer("the state's version", state["version"], 1, _STATE_VERSION)
                 steps = _checks.integer("steps", state["steps"])
-                entries: list[Any] = self._structure.flatten("state", state["state"])
+                entries = cast(list[StateDict], self._structure.flatten("state", state["state"]))
                 counts = [_checks.integer("steps", entry["steps"]) for entry in entries]
                 copies = [
                     copy
@@ -284,7 +304,7 @@ class Optimizer:
             self._native.counts = counts
             self._steps = steps
 
-    def __getstate__(self) -> tuple[Any, ...]:
+    def __getstate__(self) -> _Pickled:
         rebuild = self._structure.rebuild
         return (
             rebuild(self._structure.leaves),
@@ -293,7 +313,7 @@ class Optimizer:
             self.state_dict(),
         )
 
-    def __setstate__(self, saved: tuple[Any, ...]) -> None:
+    def __setstate__(self, saved: _Pickled) -> None:
         params, rules, options, state = saved
         Optimizer.__init__(self, params, rules, **options)
         self.load_state_dict(state)

@@ -44,7 +44,7 @@ def _view_of_tensor(name: str, tensor: "Tensor") -> Array:
 
 
 def _has_masked_entries(given: object) -> bool:
-    if isinstance(given, list | tuple):
+    if isinstance(given, (list, tuple)):
         return not set(map(type, given)) <= {float, int} and any(map(_has_masked_entries, given))
     return isinstance(given, np.ndarray) and hasattr(given, "mask") and np.ma.is_masked(given)
 

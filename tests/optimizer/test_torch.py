@@ -50,7 +50,7 @@ def gradients(module):
 @pytest.mark.parametrize("move", MOVES.values(), ids=MOVES)
 def test_a_tensor_that_moves_goes_on_as_with_torchs_own_optimizer(move):
     ours, theirs = two_modules()
-    optimizer = gd.Optimizer(ours.parameters(), gd.Adam(0.1))
+    optimizer = gd.Optimizer(ours.parameters(), gd.Adam(lambda step: 0.1))
     peer = torch.optim.Adam(theirs.parameters(), 0.1)
     for step in range(6):
         if step in (2, 4):

@@ -34,18 +34,26 @@ cdef inline Span selected_row(const Tensor* tensor, int64_t number) noexcept nog
     return span
 
 
-cdef void apply_clipped(const Coefficients* c, Clipping clipping, const Span* span) noexcept nogil:
-    """A factor too small for the element type is applied beforehand, in double, in two halves."""
+cdef inline void apply_clipped(
+    const Coefficients* c, Clipping clipping, const Span* span
+) noexcept nogil:
+    if clipping.scale >= TINY:
+        apply_rule(c, span)
+    else:
+        scale_and_apply(c, clipping.root, span)
+
+
+cdef void scale_and_apply(
+    const Coefficients* c, double root_scale, const Span* span
+) noexcept nogil:
+    """For a factor too small for the element type: multiplies by its square root, twice."""
     cdef real scaled[SCALED_AT_ONCE]
     cdef int64_t i, first = 0
     cdef Span part
-    if clipping.scale >= TINY:
-        apply_rule(c, span)
-        return
     while first < span.size:
         part = part_of(span, first, min(<int64_t>SCALED_AT_ONCE, span.size - first))
         for i in range(part.size):
-            scaled[i] = <real>((<const real*>part.gradient)[i] * clipping.root * clipping.root)
+            scaled[i] = <real>((<const real*>part.gradient)[i] * root_scale * root_scale)
         part.gradient = &scaled[0]
         apply_rule(c, &part)
         first += part.size
