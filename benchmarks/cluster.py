@@ -20,7 +20,7 @@ from threadpoolctl import threadpool_limits
 
 import gdcore as gd
 from benchmarks.harness import Options, duration, print_table, race, versus
-from gdcore._cluster.blocks import Blocks
+from gdcore._dask.cluster import Blocks
 
 BLOCKS, BLOCK_ROWS, COLUMNS = 16, 156_250, 100
 CORRELATION = 0.5  # of neighbouring columns
@@ -141,7 +141,7 @@ def cost_rows(X: da.Array, y: da.Array) -> Iterator[list[object]]:
     problem = objective(X, y)
     reading, began = time.process_time() - began, time.process_time()
     for _ in range(EMPTY_ROUNDS):
-        problem._blocks.each(bool)
+        problem._dataset.blocks.each(bool)
     a_round = (time.process_time() - began) / EMPTY_ROUNDS
 
     rule = gd.Momentum(gd.schedules.Cosine(0.02))

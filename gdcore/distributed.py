@@ -10,7 +10,7 @@ from typing import Any
 from gdcore import _checks
 from gdcore._driver.minimize import minimize, resume
 from gdcore._driver.result import Result
-from gdcore._objectives.dask_linear import DaskLinear
+from gdcore._objectives.protocols import Distributed
 from gdcore._rules import FirstOrderRule
 
 __all__ = ["local_sgd"]
@@ -59,7 +59,7 @@ def local_sgd(objective: Any, start: Any = None, *, interval: int, **options: An
     >>> result.x.round(3)
     array([2., 1.])
     """
-    if not isinstance(objective, DaskLinear):
+    if not isinstance(objective, Distributed):
         raise TypeError(
             f"local_sgd needs a Linear of a Dask array or DataFrame, not {objective!r}; "
             "on one machine, use minimize"

@@ -1,6 +1,5 @@
 """X, of whatever kind, as a matrix for the kernels."""
 
-from gdcore._cluster.collections import is_dask
 from gdcore._data.arrays import as_finite
 from gdcore._data.sparse import as_csr, is_sparse
 from gdcore._data.tables import Columns, is_table
@@ -9,8 +8,6 @@ from gdcore._types import Data, Matrix
 
 def read_features(X: Data, columns: Columns | None = None) -> tuple[Matrix, Columns | None]:
     """The matrix and, if X is a table, its coding: `columns` where given, and else its own."""
-    if is_dask(X):
-        raise TypeError("only Linear takes a Dask collection for X; if it fits, pass X.compute()")
     if is_table(X):
         columns = columns or Columns.of(X)
         return columns.encode(X), columns

@@ -1,5 +1,7 @@
 """`covariance`: the uncertainty of fitted parameters."""
 
+import operator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -7,14 +9,14 @@ import numpy as np
 from gdcore import _checks
 from gdcore._diagnostics.place import locate
 from gdcore._objectives.base import BaseObjective
-from gdcore._objectives.linear import Linear
+from gdcore._objectives.linear.objective import Block
+from gdcore._objectives.protocols import BlockwiseLinear
 from gdcore._objectives.second_order import (
     conditioned_hessian_at,
     equilibrate,
     require_room_for_hessian,
     require_smooth,
 )
-from gdcore._objectives.supervised import Supervised
 from gdcore._threads import one_blas_thread
 from gdcore._types import Array
 
@@ -92,12 +94,10 @@ def _inverse(hessian: Array) -> Array:
 
 
 def _dispersion(objective: BaseObjective, x: Array, total_weight: float) -> float:
-    if not isinstance(objective, Supervised):
+    loss = objective._loss
+    if loss is None or loss._name in ("logistic", "softmax", "poisson"):
         return 1.0
-    targets = objective._targets
-    if targets.loss._name in ("logistic", "softmax", "poisson"):
-        return 1.0
-    if not isinstance(objective, Linear) or targets.loss._name not in ("squared", "tweedie"):
+    if not isinstance(objective, BlockwiseLinear) or loss._name not in ("squared", "tweedie"):
         raise ValueError(
             f"the dispersion cannot be estimated for {objective!r}; pass it as dispersion="
         )
@@ -106,16 +106,18 @@ def _dispersion(objective: BaseObjective, x: Array, total_weight: float) -> floa
             f"estimating the dispersion needs more rows, or total weight, than the {x.size} "
             f"parameters, but there is {total_weight:g}; pass dispersion="
         )
-    pearson = objective._mean_of(_pearson, x, 1)
+    pearson = objective._reduce_blocks(partial(_pearson, x), operator.add, 1)
     return float(pearson * total_weight / (total_weight - x.size))
 
 
-def _pearson(linear: Linear, x: Array) -> float:
-    """The mean squared Pearson residual."""
-    targets = linear._targets
+def _pearson(x: Array, block: Block) -> float:
+    """The block's share of the mean squared Pearson residual."""
+    linear, targets = block.linear, block.linear._targets
     scores = linear._model(x)._scores(linear._X).reshape(-1).astype(np.float64)
     scores += 0 if targets.offset is None else targets.offset
     weights = np.ones(len(scores)) if targets.weights is None else targets.weights
     scores, y, weights = (column[weights > 0] for column in (scores, targets.y, weights))
     mean = np.exp(scores) if targets.loss._log_link else scores
-    return float(np.average((y - mean) ** 2 / mean**targets.loss._parameter, weights=weights))
+    return block.share * float(
+        np.average((y - mean) ** 2 / mean**targets.loss._parameter, weights=weights)
+    )

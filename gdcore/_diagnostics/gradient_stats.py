@@ -8,9 +8,6 @@ import numpy as np
 
 from gdcore._data.arrays import as_array
 from gdcore._diagnostics.place import locate
-from gdcore._objectives.base import BaseObjective
-from gdcore._objectives.linear import Linear
-from gdcore._objectives.network import Network
 from gdcore._types import Array
 
 
@@ -82,19 +79,6 @@ def gradient_stats(objective: Any, x: Any, *, threads: int | None = None) -> Gra
     if getattr(objective, "n_samples", None) is None:
         raise ValueError("gradient_stats needs an objective over rows: give Objective n_samples=")
     problem, point = locate(objective, x, threads)
-    if isinstance(problem, Linear | Network):
-        variance = problem._gradient_variance(point.x)
-    else:
-        variance = _streamed_variance(problem, point.x, objective.n_samples)
+    variance = problem._gradient_variance(point.x)
     gradient = point.gradient.astype(problem._dtype).reshape(problem._shape)
     return GradientStats(gradient, variance, objective.n_samples)
-
-
-def _streamed_variance(objective: BaseObjective, x: Array, rows: int) -> float:
-    """Welford's update, which works with distances from the running mean and so never cancels."""
-    mean, scatter = np.zeros(x.size), 0.0
-    for row in range(rows):
-        distance = objective._evaluate(x, np.array([row], np.int64))[1] - mean
-        mean += distance / (row + 1)
-        scatter += float(np.square(distance).sum()) * row / (row + 1)
-    return scatter / rows

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from gdcore._methods.settings import Method, Settings
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.function import as_objective
 from gdcore._objectives.network import Network
+from gdcore._objectives.protocols import Layered
 from gdcore._rules import FirstOrderRule
 from gdcore._storage.files import FilePath, encode
 
@@ -227,8 +228,8 @@ def _epochs(epochs: int | None, problem: BaseObjective, state: RunState) -> int:
         return epochs
     if isinstance(optimizer, FirstOrderRule):
         raise ValueError(f"{type(optimizer).__name__} needs epochs=, the number of passes")
-    if optimizer == "auto" and isinstance(problem, Network):
-        return default_epochs(problem, state.progress)
+    if optimizer == "auto" and isinstance(problem, Layered):
+        return default_epochs(cast(Network, problem), state.progress)
     return _DEFAULT_CAP
 
 

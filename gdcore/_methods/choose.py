@@ -5,6 +5,7 @@ The solvers are imported on first use, which keeps ``import gdcore`` quick.
 
 import dataclasses
 from collections.abc import Callable
+from typing import cast
 
 from gdcore import _limits, schedules
 from gdcore._methods.auto_rate.runner import AutoRate
@@ -15,10 +16,8 @@ from gdcore._methods.network.training import Training
 from gdcore._methods.protocol import History, Memory, Progress, Runner, Solver
 from gdcore._methods.settings import Settings
 from gdcore._objectives.base import BaseObjective
-from gdcore._objectives.dask_linear import DaskLinear
-from gdcore._objectives.function import Objective
-from gdcore._objectives.linear import Linear
 from gdcore._objectives.network import Network
+from gdcore._objectives.protocols import BlockwiseLinear, Distributed, Layered
 from gdcore._objectives.second_order import require_room_for_hessian, require_smooth
 from gdcore._rules import FirstOrderRule, Newton
 from gdcore._types import Array
@@ -31,15 +30,17 @@ def choose(
     objective: BaseObjective, settings: Settings, progress: Progress, history: History, epochs: int
 ) -> Runner:
     optimizer = settings.optimizer
-    in_float64 = optimizer == "auto" and isinstance(objective, Linear) and settings.bounds is None
-    if isinstance(objective, Linear | Network) and not in_float64:
-        objective._targets.warn_if_rounded()
+    in_float64 = (
+        optimizer == "auto" and isinstance(objective, BlockwiseLinear) and settings.bounds is None
+    )
+    if not in_float64:
+        objective._warn_if_rounded()
     if isinstance(optimizer, FirstOrderRule):
-        averaged = isinstance(objective, DaskLinear) and settings.batching.splits
+        averaged = isinstance(objective, Distributed) and settings.batching.splits
         runner = LocalSGD if averaged else AutoRate if optimizer.lr == "auto" else FirstOrder
         return runner(optimizer, objective, settings, progress, history, epochs)
-    if optimizer == "auto" and isinstance(objective, Network):
-        return Training(objective, settings, progress, history, epochs)
+    if optimizer == "auto" and isinstance(objective, Layered):
+        return Training(cast(Network, objective), settings, progress, history, epochs)
     if isinstance(optimizer, Newton):
         solve = _newton(objective, settings, _with_horizon(optimizer, progress.memory, epochs))
     else:
@@ -55,9 +56,9 @@ def _automatic(objective: BaseObjective, settings: Settings) -> _Solve:
         require_smooth(objective, '"auto" with bounds', f"use {_FIRST_ORDER}")
         _require_room_for_vectors(objective, bounded.VECTORS)
         return lambda x, memory: bounded.solve(objective, x, tol, memory, limits)
-    if isinstance(objective, Linear):
+    if isinstance(objective, BlockwiseLinear):
         return lambda x, memory: auto.solve(objective, x, tol, memory)
-    if isinstance(objective, Objective) and objective._hessian:
+    if objective._hessian:
         return _newton(objective, settings, Newton())
     require_smooth(objective, '"auto" on this kind of objective', f"use {_FIRST_ORDER}")
     _require_room_for_vectors(objective, quasi_newton.VECTORS)
@@ -70,7 +71,7 @@ def _newton(objective: BaseObjective, settings: Settings, rule: Newton) -> _Solv
     if settings.bounds is not None:
         raise ValueError(f'Newton takes no bounds; use optimizer="auto" or {_FIRST_ORDER}')
     require_smooth(objective, "Newton", f'use optimizer="auto" or {_FIRST_ORDER}')
-    given = isinstance(objective, Objective) and objective._hessian
+    given = objective._hessian
     require_room_for_hessian(
         objective, f'use optimizer="auto"{" without hessian=" if given else ""}, which needs none'
     )

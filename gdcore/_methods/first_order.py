@@ -14,8 +14,6 @@ from gdcore._methods.protocol import Clock, History, Progress, Verdict
 from gdcore._methods.settings import Settings
 from gdcore._methods.tolerance import Tolerance
 from gdcore._objectives.base import BaseObjective
-from gdcore._objectives.function import Objective
-from gdcore._objectives.network import Network
 from gdcore._rules import FirstOrderRule
 from gdcore._types import Array
 
@@ -52,7 +50,7 @@ class FirstOrder:
         }
         self._loop = self._open_loop()
         # A function is not called for this when the first step will tell the same.
-        if not (self._partition.whole and isinstance(objective, Objective)):
+        if not (self._partition.whole and objective._calls_user):
             start = memory["cursor"]["start"] if "cursor" in memory else math.nan
             cursor["start"] = np.fmax(start, self._first_loss())
         self._loop.cursor = cursor
@@ -190,7 +188,7 @@ def _check_fit(rule: FirstOrderRule, objective: BaseObjective, settings: Setting
             "batch_size and n_batches need rows: use gd.Objective(fun, n_samples=...), "
             "whose function is fun(x, rows)"
         )
-    if rule.lazy and (isinstance(objective, Network) or not objective._sparse):
+    if rule.lazy and not objective._sparse_steps:
         raise ValueError("lazy=True needs a Linear on sparse X; here every column is touched")
     if "momentum" not in rule._scheduled:
         _check_momentum(rule._value("momentum", 0), objective)

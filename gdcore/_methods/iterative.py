@@ -10,7 +10,6 @@ from gdcore._binding.loop import diverged
 from gdcore._errors import DivergenceError
 from gdcore._methods.protocol import Clock, History, Iterate, Memory, Progress, Solver, Verdict
 from gdcore._objectives.base import BaseObjective
-from gdcore._objectives.function import Objective
 from gdcore._threads import one_blas_thread
 from gdcore._types import Array
 
@@ -37,7 +36,7 @@ class Iterative:
         self._start = self._loss = objective._value(progress.x)
         self._reached = (progress.x, progress.epochs, progress.steps, progress.memory)
         self._guard: AbstractContextManager[None] = (
-            nullcontext() if isinstance(objective, Objective) else one_blas_thread
+            nullcontext() if objective._calls_user else one_blas_thread
         )
 
     def advance(self, epochs: int, clock: Clock) -> Verdict | None:

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+import operator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,8 +14,7 @@ from gdcore._data.state import state_array
 from gdcore._methods.first_order import FirstOrder
 from gdcore._methods.protocol import Clock
 from gdcore._methods.settings import Settings
-from gdcore._objectives.dask_block import Part
-from gdcore._objectives.dask_linear import DaskLinear
+from gdcore._objectives.linear.objective import Block, DistributedLinear
 from gdcore._types import Array
 
 _SEED_STRIDE = 0x9E3779B97F4A7C15  # keeps block 1 of seed 0 from being block 0 of seed 1
@@ -27,7 +27,7 @@ class LocalSGD(FirstOrder):
     count the large blocks twice over, and settle at the wrong optimum.
     """
 
-    _objective: DaskLinear
+    _objective: DistributedLinear
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
@@ -46,8 +46,7 @@ class LocalSGD(FirstOrder):
                 "local_sgd fits each block's batches to its size, so it takes neither drop_last "
                 'nor reduction="sum"'
             )
-        largest = max(each.rows for each in self._objective._summaries)
-        return settings.batching.partition(largest, settings.seed)
+        return settings.batching.partition(self._objective._largest_block, settings.seed)
 
     def _open_loop(self) -> Loop:
         rule = self._rule._constants()
@@ -72,7 +71,7 @@ class _AveragingLoop(Loop):
 
     def __init__(
         self,
-        objective: DaskLinear,
+        objective: DistributedLinear,
         rule: dict[str, Any],
         partition: Partition,
         arrays: list[Array | None],
@@ -112,7 +111,9 @@ class _AveragingLoop(Loop):
         cursor = self.cursor
         stretch = _Stretch(*self._shared, cursor, steps, rates, momenta)
         size = sum(array.size for array in self._state)
-        mean = self._objective._merged(functools.partial(_take_steps, stretch), size)
+        mean = self._objective._reduce_blocks(
+            functools.partial(_take_steps, stretch), operator.add, size
+        )
         if not np.isfinite(mean).all():
             return False
         if not cursor["batch"]:
@@ -158,12 +159,12 @@ def _after(cursor: dict[str, Any], steps: int, arrays: list[Array | None]) -> di
     return cursor | {"steps": cursor["steps"] + steps, "averaged": averaged}
 
 
-def _take_steps(stretch: _Stretch, part: Part) -> Array:
+def _take_steps(stretch: _Stretch, block: Block) -> Array:
     """On a worker: the block's share of the steps' summed losses, and of the state after them."""
-    linear, whole, cursor = part.linear, stretch.partition, stretch.cursor
+    linear, whole, cursor = block.linear, stretch.partition, stretch.cursor
     # A block with fewer rows than an epoch has steps goes through them more than once.
     own = Batching(None, min(whole.batches, linear.n_samples), whole.shuffle).partition(
-        linear.n_samples, (whole.seed + part.index_ * _SEED_STRIDE) % 2**64
+        linear.n_samples, (whole.seed + block.number * _SEED_STRIDE) % 2**64
     )
     arrays = [
         None if array is None else state_array(array.size, array.dtype, slot, array)
@@ -184,4 +185,4 @@ def _take_steps(stretch: _Stretch, part: Part) -> Array:
         loss_sum += math.nan if failed else steps * (loss[0] - loop.cursor["penalty"])
         taken += steps
     state = np.concatenate([[loss_sum], *(array for array in arrays if array is not None)])
-    return np.asarray(part.share * state)
+    return np.asarray(block.share * state)

@@ -9,14 +9,13 @@ from gdcore._methods.quadratic_model import QuadraticModel
 from gdcore._methods.stopping import CONVERGED, StoppingTest, begin, predicted_gain, signed
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.differences import Point, probe
+from gdcore._objectives.linear.variables import Variables
 from gdcore._objectives.second_order import (
     conditioned_hessian_at,
     equilibrate,
     hessian_at,
     hessian_precision,
-    is_convex,
 )
-from gdcore._objectives.variables import Variables
 from gdcore._rules import Newton
 from gdcore._types import Array
 
@@ -61,7 +60,7 @@ class _Run:
         self, objective: BaseObjective, rule: Newton, test: StoppingTest, memory: Memory
     ) -> None:
         self.objective, self.rule, self.test, self.memory = objective, rule, test, memory
-        self.convex = is_convex(objective)
+        self.convex = objective._convex
         self.finished: Verdict | None = None
 
     @property

@@ -3,8 +3,8 @@
 import numpy as np
 
 from gdcore._objectives.differences import Point
+from gdcore._objectives.linear.variables import Variables
 from gdcore._objectives.second_order import equilibrate
-from gdcore._objectives.variables import Variables
 from gdcore._types import Array
 
 _EPS = float(np.finfo(np.float64).eps)

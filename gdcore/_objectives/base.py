@@ -1,17 +1,19 @@
-"""What the driver and the methods may ask of any objective."""
+"""What the driver and the solvers may ask of any objective. `protocols` has the rest."""
 
 import copy
 import math
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 
 from gdcore._binding.problems import NativeProblem
 from gdcore._data.arrays import as_array, as_floats
-from gdcore._models import Model
+from gdcore._objectives.model import Model
 from gdcore._penalty import Penalty
 from gdcore._storage import document, version1
-from gdcore._types import Array
+from gdcore._types import Array, Data
+from gdcore.losses import _Loss
 
 
 class BaseObjective:
@@ -23,7 +25,11 @@ class BaseObjective:
     _dtype: np.dtype[Any]
     _threads = 0  # as the kernels take it
     _smooth = True  # apart from L1, and as far as is known
-    _sparse = False
+    _kink = "its loss"  # for messages: what makes it not smooth
+    _convex = False  # as far as is known
+    _dropout = 0.0
+    _calls_user = False  # an evaluation runs the user's own function
+    _hessian: Callable[[Array], Data] | None = None  # the user's own, of x in its `_shape`
     _penalty = Penalty()
     _mean_weight = 1.0
     _unit_weight: float | None = None  # the weight that counts as 1 in a run, if not that mean
@@ -52,6 +58,16 @@ class BaseObjective:
         It is due whenever the user's code has run. `indices` costs a pass over a sparse X's.
         """
 
+    @property
+    def _loss(self) -> _Loss | None:
+        """The loss of each row, for a built-in objective."""
+        return None
+
+    @property
+    def _sparse_steps(self) -> bool:
+        """Whether a step can skip the parameters of columns that its batch lacks."""
+        return False
+
     def _native(self) -> NativeProblem:
         raise NotImplementedError
 
@@ -74,6 +90,21 @@ class BaseObjective:
     def _matching(self, model: Model | None) -> Self:
         """This objective with its data coded as the model's was."""
         return self
+
+    def _warn_if_rounded(self) -> None:
+        """Called by solvers that compute in `_dtype`, which may be too coarse for the targets."""
+
+    def _gradient_variance(self, x: Array) -> float:
+        """The mean squared distance of the rows' gradients from their mean.
+
+        Welford's update works with distances from the running mean, and so never cancels.
+        """
+        rows, mean, scatter = self.n_samples or 1, np.zeros(x.size), 0.0
+        for row in range(rows):
+            distance = self._evaluate(x, np.array([row], np.int64))[1] - mean
+            mean += distance / (row + 1)
+            scatter += float(np.square(distance).sum()) * row / (row + 1)
+        return scatter / rows
 
     def _flat(self, name: str, x: Any) -> Array:
         """A user's x, checked. It may be their own array."""

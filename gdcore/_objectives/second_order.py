@@ -6,10 +6,12 @@ from gdcore import _limits
 from gdcore._data.arrays import as_floats
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.differences import Point, difference_hessian
-from gdcore._objectives.function import Objective
-from gdcore._objectives.linear import Linear
-from gdcore._objectives.network import Network
-from gdcore._objectives.variables import Variables, conditioned_linear_hessian, linear_hessian
+from gdcore._objectives.linear.variables import (
+    Variables,
+    conditioned_linear_hessian,
+    linear_hessian,
+)
+from gdcore._objectives.protocols import BlockwiseLinear
 from gdcore._types import Array
 
 _MATRICES = 4  # held at once: the Hessian, its factors and LAPACK's workspace
@@ -17,12 +19,10 @@ _SUMMED_EPS = 16 * float(np.finfo(np.float64).eps)  # of a sum over rows, in flo
 
 
 def require_smooth(objective: BaseObjective, purpose: str, remedy: str) -> None:
-    if isinstance(objective, Network) and objective._dropout:
+    if objective._dropout:
         raise ValueError(f"{purpose} would ignore dropout; {remedy}")
     if objective._penalty.l1 or not objective._smooth:
-        kink = "l1" if objective._penalty.l1 else "its loss"
-        if isinstance(objective, Network) and objective._targets.loss._smooth:
-            kink = 'activation="relu"'
+        kink = "l1" if objective._penalty.l1 else objective._kink
         raise ValueError(f"{purpose} needs a smooth objective, but {kink} has a kink; {remedy}")
 
 
@@ -33,9 +33,9 @@ def require_room_for_hessian(objective: BaseObjective, remedy: str) -> None:
 
 def hessian_at(objective: BaseObjective, point: Point) -> Array:
     """A new, symmetric float64 matrix."""
-    if isinstance(objective, Linear):
+    if isinstance(objective, BlockwiseLinear):
         return linear_hessian(objective, point.x)
-    if not (isinstance(objective, Objective) and objective._hessian):
+    if not objective._hessian:
         return difference_hessian(objective, point)
     size, shape = objective._size, objective._shape
     given = objective._hessian(point.x.reshape(shape).copy())
@@ -49,25 +49,17 @@ def hessian_at(objective: BaseObjective, point: Point) -> Array:
 
 def conditioned_hessian_at(objective: BaseObjective, point: Point) -> tuple[Array, Variables]:
     """The Hessian in variables that keep its digits, and the way to and from them."""
-    if isinstance(objective, Linear):
+    if isinstance(objective, BlockwiseLinear):
         return conditioned_linear_hessian(objective, point.x)
     return hessian_at(objective, point), Variables()
 
 
 def hessian_precision(objective: BaseObjective) -> float:
     """The relative error of the entries that `hessian_at` gives."""
-    if isinstance(objective, Linear):
+    if isinstance(objective, BlockwiseLinear):
         return _SUMMED_EPS
     eps = float(np.finfo(objective._dtype).eps)
-    return eps if isinstance(objective, Objective) and objective._hessian else eps ** (2 / 3)
-
-
-def is_convex(objective: BaseObjective) -> bool:
-    """Whether that is known."""
-    if not isinstance(objective, Linear):
-        return False
-    loss = objective._targets.loss
-    return loss._name != "tweedie" or 1 <= loss._parameter <= 2
+    return eps if objective._hessian else eps ** (2 / 3)
 
 
 def equilibrate(hessian: Array, stand_in: Array | float = 1.0) -> Array:

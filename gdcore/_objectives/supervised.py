@@ -2,55 +2,76 @@
 
 import copy
 import dataclasses
-import zlib
-from typing import Any, ClassVar, Self
+from collections.abc import Callable
+from typing import Self
 
 import numpy as np
 
 from gdcore import losses
 from gdcore._binding.problems import verify_data
-from gdcore._cluster.collections import is_dask
+from gdcore._dask.collections import gather, is_dask
 from gdcore._data.features import read_features
+from gdcore._data.fingerprint import fingerprint
+from gdcore._data.tables import Columns
 from gdcore._data.targets import Targets, read_targets
-from gdcore._models import Model, Schema
 from gdcore._objectives.base import BaseObjective
-
-_PLACES, _RUN = 8, 512
+from gdcore._objectives.model import Model, Schema
+from gdcore._types import Data, Matrix
 
 
 class Supervised(BaseObjective):
     n_samples: int
 
-    _for_dask: ClassVar[type]  # a subclass that leaves the rows on Dask's workers, if any
-
-    def __new__(cls, X: Any = None, *others: Any, **options: Any) -> Self:
-        return super().__new__(vars(cls).get("_for_dask", cls) if is_dask(X) else cls)
-
-    def __init__(
-        self, X: Any, y: Any, loss: Any, *, sample_weight: Any, offset: Any, n_classes: int | None
-    ) -> None:
-        loss = losses._resolve(loss)
-        self._read(X, None)
-        self._targets = read_targets(
-            y,
-            loss,
-            self.n_samples,
-            self._dtype,
-            sample_weight=sample_weight,
-            offset=offset,
-            n_classes=n_classes,
-        )
-        self._smooth = loss._smooth
-        self._mean_weight = self._targets.mean_weight
-
-    def _read(self, X: Any, columns: Any) -> None:
-        self._X, self._columns = read_features(X, columns)
+    def _read(self, X: Data, loss: losses._Loss, **given: Data) -> None:
+        """`given` holds y, sample_weight, offset and n_classes."""
+        if is_dask(X):
+            raise TypeError(
+                "only Linear takes a Dask collection for X; if it fits, pass X.compute()"
+            )
+        if any(map(is_dask, given.values())):
+            given = gather(X=X, **given)
+            del given["X"]
+        matrix, self._columns = read_features(X)
         self._table = X if self._columns else None  # to code it again for another model
-        self.n_samples, self._width = self._X.shape
-        self._dtype = self._X.dtype
-        self._sparse = not isinstance(self._X, np.ndarray)
-        if not self.n_samples:
+        if not matrix.shape[0]:
             raise ValueError("X has no rows")
+        targets = read_targets(loss=loss, rows=matrix.shape[0], dtype=matrix.dtype, **given)
+        self._hold(matrix, targets)
+
+    def _hold(self, X: Matrix, targets: Targets) -> None:
+        self._X, self._targets, self._dtype = X, targets, X.dtype
+        self.n_samples, self._width = X.shape
+        self._sparse = not isinstance(X, np.ndarray)
+        self._mean_weight = targets.mean_weight
+
+    def _recoded(self, columns: Columns | None) -> Self:
+        """A copy whose table, if it has one, is coded by `columns`."""
+        recoded = copy.copy(self)
+        if self._columns and columns and self._columns != columns:
+            recoded._read_again(columns)
+        recoded._columns = columns or self._columns
+        return recoded
+
+    def _read_again(self, columns: Columns) -> None:
+        matrix, _ = read_features(self._table, columns)
+        self._hold(matrix, self._targets.astype(matrix.dtype))
+
+    def _retargeted(self, change: Callable[[Targets], Targets]) -> Self:
+        """A copy that shares X. The picklable `change` gives new targets of the same weights."""
+        retargeted = copy.copy(self)
+        retargeted._targets = change(self._targets)
+        return retargeted
+
+    @property
+    def _loss(self) -> losses._Loss:
+        return self._targets.loss
+
+    @property
+    def _smooth(self) -> bool:  # type: ignore[override]
+        return self._loss._smooth
+
+    def _warn_if_rounded(self) -> None:
+        self._targets.warn_if_rounded()
 
     @property
     def _schema(self) -> Schema:
@@ -70,28 +91,20 @@ class Supervised(BaseObjective):
         verify_data(self._X, self._targets, indices)
 
     def _fingerprint(self) -> int:
-        checksum = self.n_samples % 2**32
-        for array in (self._X.data if self._sparse else self._X, self._targets.y):
-            # Runs of neighbours at a few places: on disk, each place costs a seek.
-            flat = array.reshape(-1)
-            for start in range(0, flat.size, max(flat.size // _PLACES, _RUN)):
-                checksum = zlib.crc32(flat[start : start + _RUN].data, checksum)
-        return checksum
+        return fingerprint(self._X, self._targets)
 
     def _matching(self, model: Model | None) -> Self:
         if model is None:
             return self
-        wanted, matching = model._schema, copy.copy(self)
-        if self._columns and wanted.columns and self._columns != wanted.columns:
-            matching._read(self._table, wanted.columns)
+        wanted = model._schema
+        matching = self._recoded(wanted.columns)
         if matching._width != wanted.width:
             raise ValueError(f"X has {matching._width} columns, but the model has {wanted.width}")
-        matching._columns = wanted.columns or matching._columns
-        matching._targets = _matching_targets(self._targets, wanted, matching._dtype)
+        matching._targets = _matching_targets(matching._targets, wanted)
         return matching
 
 
-def _matching_targets(targets: Targets, wanted: Schema, dtype: Any) -> Targets:
+def _matching_targets(targets: Targets, wanted: Schema) -> Targets:
     """Data that happens to lack a class still has the model's classes."""
     if targets.outputs != wanted.outputs and not (
         1 < targets.outputs < wanted.outputs and targets.offset is None
@@ -102,6 +115,4 @@ def _matching_targets(targets: Targets, wanted: Schema, dtype: Any) -> Targets:
         )
     # A first chunk of ones alone cannot tell 0 and 1 from -1 and 1.
     labels = (-1, 1) if targets.labels == (-1, 1) else targets.labels and wanted.labels
-    return dataclasses.replace(
-        targets.astype(dtype), outputs=wanted.outputs, labels=labels or targets.labels
-    )
+    return dataclasses.replace(targets, outputs=wanted.outputs, labels=labels or targets.labels)

@@ -1,7 +1,7 @@
 """What the two estimators share: from parameters to calls of `minimize`, and back to attributes."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -11,13 +11,13 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from gdcore import _checks, losses
 from gdcore._batches import Shuffle
 from gdcore._binding import core
-from gdcore._cluster.collections import is_dask, no_rows
+from gdcore._dask.collections import is_dask, persist, without_rows
 from gdcore._data.tables import as_frame, is_table
 from gdcore._driver.minimize import minimize, resume
 from gdcore._driver.result import Result
 from gdcore._methods.settings import Method
-from gdcore._models import LinearModel
 from gdcore._objectives.linear import Linear
+from gdcore._objectives.linear.model import LinearModel
 from gdcore._objectives.network import Network
 from gdcore._objectives.supervised import Supervised
 from gdcore._rules import FirstOrderRule
@@ -25,16 +25,14 @@ from gdcore._types import Array
 from gdcore.estimators._examples import Examples, features, targets
 from gdcore.estimators._settings import NestedSettings
 from gdcore.estimators._stream import Stream
+from gdcore.estimators._tasks import Tasks, time_shares
 
 # For a first-order rule without `epochs`, as in SGDClassifier.
 _EPOCHS, _TOL = 1000, 1e-3
 
 
 class GDEstimator(NestedSettings):
-    """Each task is one run of `minimize`; only one-versus-rest has several.
-
-    No attribute is set until all of them have ended well.
-    """
+    """No attribute is set until all the runs of a fit have ended well."""
 
     loss: str | losses._Loss
     l2: float
@@ -91,10 +89,10 @@ class GDEstimator(NestedSettings):
             raise AttributeError(f"a network has no {name}_; its layers are in result_.model")
         return [getattr(result.model, name) for result in self._results]
 
-    def _problems(self, examples: Examples, classes: Array | None) -> list[Supervised]:
+    def _tasks(self, examples: Examples, classes: Array | None) -> Tasks:
         raise NotImplementedError
 
-    def _problem(self, examples: Examples, loss: Any, n_classes: int | None = None) -> Supervised:
+    def _objective(self, examples: Examples, loss: Any, n_classes: int | None = None) -> Supervised:
         shared = examples._asdict()
         shared.update(loss=loss, l2=self.l2, n_classes=n_classes)
         if not self._layered:
@@ -114,7 +112,10 @@ class GDEstimator(NestedSettings):
     def _examples(self, X: Any, y: Any, sample_weight: Any, offset: Any, known: bool) -> Examples:
         """`known` data must have the columns that the estimator was fitted with."""
         X = self._known_features(X) if known else features(X, self)
-        return Examples(X, targets(y, self), sample_weight, offset)
+        # Classes, their weights and the fit must all see one computation of a Dask collection.
+        return Examples(
+            **persist(X=X, y=targets(y, self), sample_weight=sample_weight, offset=offset)
+        )
 
     def _held_out(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Examples | None:
         if X is None and y is None and sample_weight is None and offset is None:
@@ -126,7 +127,7 @@ class GDEstimator(NestedSettings):
     def _known_features(self, X: Any) -> Any:
         check_is_fitted(self)
         X = features(X, self)
-        outline = no_rows(X) if is_dask(X) else X
+        outline = without_rows(X)
         names = list(getattr(self, "feature_names_in_", ()))
         if is_table(outline) and self._results[0].model.feature_names and names:
             # The model finds a table's columns by name, so their order is free.
@@ -142,29 +143,36 @@ class GDEstimator(NestedSettings):
     def _fit(
         self, examples: Examples, held_out: Examples | None, classes: Array | None = None
     ) -> Self:
-        options = self._options("epochs", "tol", "max_seconds")
+        options = self._options("epochs", "tol")
         options["seed"] = self._seed()
-        problems = self._problems(examples, classes)  # also names a bad row before any split
+        tasks = self._tasks(examples, classes)  # also names a bad row before any split
         if _checks.flag("early_stopping", self.early_stopping):
             options["patience"] = self.patience
             if held_out is None:
                 share = _checks.number("validation_fraction", self.validation_fraction, 0, 1, "()")
                 examples, held_out = examples.split(share, options["seed"], classes is not None)
-                problems = self._problems(examples, classes)
+                tasks = self._tasks(examples, classes)
         if self.epochs is None and isinstance(self.optimizer, FirstOrderRule):
             options["epochs"] = _EPOCHS
             if self.tol is None and not self.early_stopping:
                 options["tol"] = _TOL
-        scorers = self._problems(held_out, classes) if held_out else [None] * len(problems)
-        results = []
-        for problem, scorer, former in zip(
-            problems, scorers, self._former(problems, self._warm), strict=True
+        formers = self._former(tasks, self._warm)
+        if formers[0]:
+            tasks = tasks.recoded(formers[0].model._schema.columns)
+        validations: Iterable[Supervised | None] = [None] * len(tasks)
+        if held_out:
+            validations = self._tasks(held_out, classes).recoded(tasks.objective._columns)
+        shares = time_shares(self.max_seconds, len(tasks))
+        results, streams = [], []
+        for problem, validation, former, seconds in zip(
+            tasks, validations, formers, shares, strict=True
         ):
             start = None
             if former:
                 problem, start = problem._matching(former.model), former.x
-            results.append(minimize(problem, start, validation=scorer, **options))
-        streams = [Stream.after(*each) for each in zip(problems, results, strict=True)]
+            result = minimize(problem, start, validation=validation, max_seconds=seconds, **options)
+            results.append(result)
+            streams.append(Stream.after(problem, result))
         return self._keep(results, streams, None if self._warm else examples.X)
 
     def _partial_fit(self, examples: Examples, classes: Array | None = None) -> Self:
@@ -179,12 +187,14 @@ class GDEstimator(NestedSettings):
         if automatic and is_dask(examples.X):
             raise ValueError("partial_fit takes chunks in this process; for Dask's, use fit")
         fitted = self.__sklearn_is_fitted__()
-        problems = self._problems(examples, classes)
+        tasks = self._tasks(examples, classes)
         options = self._options()
         options.update(epochs=1, tol=None, patience=None)
         results, streams = [], []
-        for task, former in enumerate(self._former(problems, fitted)):
-            problem = problems[task]
+        formers = self._former(tasks, fitted)
+        if formers[0]:
+            tasks = tasks.recoded(formers[0].model._schema.columns)
+        for task, (problem, former) in enumerate(zip(tasks, formers, strict=True)):
             problem._unit_weight = 1.0
             options["seed"] = former._state.settings.seed if former else self._seed()
             if automatic:
@@ -198,17 +208,17 @@ class GDEstimator(NestedSettings):
             streams.append(stream)
         return self._keep(results, streams, None if fitted else examples.X)
 
-    def _former(self, problems: list[Supervised], goes_on: bool) -> Sequence[Result | None]:
+    def _former(self, tasks: Tasks, goes_on: bool) -> Sequence[Result | None]:
         if not goes_on:
-            return [None] * len(problems)
+            return [None] * len(tasks)
         linear = isinstance(self._results[0].model, LinearModel)
-        if len(problems) != len(self._results) or linear == self._layered:
+        if len(tasks) != len(self._results) or linear == self._layered:
             raise ValueError("loss or hidden has changed the kind of model; fit a clone instead")
         return self._results
 
     def _keep(self, results: list[Result], streams: list[Stream], new_X: Any) -> Self:
         if new_X is not None:
-            validate_data(self, no_rows(new_X) if is_dask(new_X) else new_X, skip_check_array=True)
+            validate_data(self, without_rows(new_X), skip_check_array=True)
         self._results, self._streams = results, streams
         return self
 

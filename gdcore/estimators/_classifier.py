@@ -1,5 +1,6 @@
 """`GDClassifier`."""
 
+import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Self
@@ -10,16 +11,17 @@ from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils.metaestimators import available_if
 
-from gdcore import _checks
+from gdcore import _checks, losses
 from gdcore._batches import Shuffle
-from gdcore._cluster.collections import is_dask
+from gdcore._dask.rowwise import map_rows
 from gdcore._data.arrays import as_finite
+from gdcore._data.targets import Targets
 from gdcore._methods.settings import Method
-from gdcore._objectives.supervised import Supervised
 from gdcore._types import Array
 from gdcore.estimators._base import GDEstimator
-from gdcore.estimators._examples import Examples, by_rows, scored
+from gdcore.estimators._examples import Examples, scored
 from gdcore.estimators._labels import encode, find_classes, row_weights
+from gdcore.estimators._tasks import Tasks
 
 _PROBABILISTIC = ("logistic", "softmax")
 _MARGINS = ("hinge", "squared_hinge")
@@ -52,7 +54,7 @@ class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
     epochs : int, optional
         Without it, a first-order rule runs at most 1,000, to ``tol=1e-3`` or an early stop.
     tol, shuffle, average, plateau, max_seconds, progress
-        As for `minimize`.
+        As for `minimize`. The models of each class against the rest share `max_seconds`.
     early_stopping : bool
         Stop after `patience` epochs without a lower validation loss, and keep the best epoch.
     validation_fraction : float
@@ -198,12 +200,12 @@ class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
         """
         X = self._known_features(X)
         models = [result.model for result in self._results]
-        return by_rows(functools.partial(_scores, models), X, offset=offset)
+        return map_rows(functools.partial(_scores, models), X, offset=offset)
 
     def predict(self, X: Any, *, offset: Any = None) -> Any:
         """The label for each row."""
         scores = self.decision_function(X, offset=offset)
-        return by_rows(functools.partial(_labels, self.classes_), scores)
+        return map_rows(functools.partial(_labels, self.classes_), scores)
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any, *, offset: Any = None) -> Any:
@@ -214,32 +216,45 @@ class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_log_proba(self, X: Any, *, offset: Any = None) -> Any:
         """Their logarithms, which stay finite where a probability rounds to 0."""
-        return by_rows(_log_probabilities, self.decision_function(X, offset=offset))
+        return map_rows(_log_probabilities, self.decision_function(X, offset=offset))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """The accuracy of the predictions."""
-        return scored(accuracy_score, y, self.predict(X, offset=offset), sample_weight)
+        return scored(accuracy_score, self.predict, Examples(X, y, sample_weight, offset))
 
-    def _problems(self, examples: Examples, classes: Any) -> list[Supervised]:
+    def _tasks(self, examples: Examples, classes: Any) -> Tasks:
         loss = _checks.choice("loss", self.loss, _PROBABILISTIC + _MARGINS)
         codes, count = encode(examples.y, classes), len(classes)
         weights = row_weights(self.class_weight, classes, codes, examples.sample_weight)
         coded = examples._replace(y=codes, sample_weight=weights)
         if count == 2:
-            return [self._problem(coded, loss if loss in _MARGINS else "logistic")]
+            return Tasks(self._objective(coded, loss if loss in _MARGINS else "logistic"))
+        # Softmax reads the labels, and an offset for each class, as one-versus-rest needs them too.
+        objective = self._objective(coded, "softmax", count)
         if loss in _PROBABILISTIC:
-            return [self._problem(coded, "softmax", count)]
-        return [
-            self._problem(coded._replace(y=codes == k, offset=offset), loss)
-            for k, offset in enumerate(_columns(coded.offset, count))
-        ]
+            return Tasks(objective)
+        return Tasks(objective, [functools.partial(_against_rest, k, loss) for k in range(count)])
+
+
+def _against_rest(code: int, loss: str | losses._Loss, targets: Targets) -> Targets:
+    exact = targets.astype(np.float64)
+    return dataclasses.replace(
+        exact,
+        loss=losses._resolve(loss),
+        outputs=1,
+        y=(exact.y == code).astype(np.float64),
+        labels=(False, True),
+        offset=None
+        if exact.offset is None
+        else exact.offset.reshape(-1, exact.outputs)[:, code].copy(),
+    ).astype(targets.y.dtype)
 
 
 def _columns(offset: Any, count: int) -> list[Any]:
     """An offset for each class against the rest."""
     if offset is None:
         return [None] * count
-    offset = offset if is_dask(offset) else as_finite("offset", offset)
+    offset = as_finite("offset", offset)
     if offset.shape[1:] != (count,):
         raise ValueError(f"offset must have a column for each of {count} classes: {offset.shape}")
     return [offset[:, k] for k in range(count)]

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.model_selection import train_test_split
 from sklearn.utils import check_array, column_or_1d
 
-from gdcore._cluster.collections import is_dask, map_rows
+from gdcore._dask.collections import gather, is_dask, partition, persist, without_rows
 from gdcore._data.arrays import as_array, as_floats
 from gdcore._data.sparse import as_csr, is_sparse
 from gdcore._data.tables import as_frame, is_table
@@ -66,14 +66,11 @@ def targets(y: Any, estimator: Any) -> Any:
     return y if is_dask(y) else column_or_1d(as_array("y", y), warn=True)
 
 
-def by_rows(function: Callable[..., Array], first: Any, **others: Any) -> Any:
-    """``function(first, **others)``, which for a Dask collection is lazy and block by block."""
-    return map_rows(function, first, **others) if is_dask(first) else function(first, **others)
-
-
-def scored(metric: Callable[..., float], y: Any, predicted: Any, sample_weight: Any) -> float:
+def scored(metric: Callable[..., float], predict: Callable[..., Array], given: Examples) -> float:
     """From Dask's workers, this gathers the three columns that a metric needs, but not X."""
-    y, predicted, weights = (
-        np.asarray(each) if is_dask(each) else each for each in (y, predicted, sample_weight)
-    )
-    return float(metric(y, predicted, sample_weight=weights))
+    # Predictions with offsets are computed at once, and y must come from that same computation.
+    together = persist if is_dask(given.X) and np.ndim(without_rows(given.offset)) else partition
+    X, y, weights, offset = together(**given._asdict()).values()
+    predicted = partition(predicted=predict(X, offset=offset))
+    y, weights, scores = gather(y=y, sample_weight=weights, **predicted).values()
+    return float(metric(y, scores, sample_weight=weights))

@@ -9,16 +9,16 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
 from gdcore import _checks
-from gdcore._cluster.collections import count_values, is_dask
+from gdcore._dask.collections import is_dask, without_rows
+from gdcore._dask.rowwise import distinct_values, map_rows
 from gdcore._data.arrays import as_array, as_finite
 from gdcore._types import Array
-from gdcore.estimators._examples import by_rows
 
 
 def find_classes(name: str, labels: Any) -> Array:
     """The sorted distinct labels."""
     if remote := is_dask(labels):
-        labels = np.array(list(count_values(name, labels)), _numpy_type(labels))
+        labels = np.array(distinct_values(name, labels), _numpy_type(without_rows(labels)))
     labels = as_array(name, labels)
     # Sorting Python's objects is slow, so only the distinct ones are sorted.
     distinct = list(set(labels.flat)) if labels.dtype == object else np.unique(labels)
@@ -50,7 +50,7 @@ def _is_missing(label: Any) -> bool:
 
 def encode(labels: Any, classes: Array) -> Any:
     """Each label's position among the classes."""
-    return by_rows(functools.partial(_positions, classes), labels)
+    return map_rows(functools.partial(_positions, classes), labels)
 
 
 def _positions(classes: Array, labels: Any) -> Array:
@@ -79,7 +79,7 @@ def row_weights(class_weight: Any, classes: Array, codes: Any, sample_weight: An
         sample_weight = np.asarray(sample_weight)  # no larger than y, which is here already
 
     def weighted(factors: Array) -> Any:
-        return by_rows(functools.partial(_weighted, factors), codes, weights=sample_weight)
+        return map_rows(functools.partial(_weighted, factors), codes, weights=sample_weight)
 
     if isinstance(class_weight, Mapping):
         for label, weight in class_weight.items():
@@ -88,7 +88,7 @@ def row_weights(class_weight: Any, classes: Array, codes: Any, sample_weight: An
     if not (isinstance(class_weight, str) and class_weight == "balanced"):
         raise ValueError(f'class_weight must be a dict, "balanced" or None, not {class_weight!r}')
     # A block gives one row of totals, and Dask stacks those without minding their number.
-    blocks = by_rows(functools.partial(_totals, len(classes)), codes, weights=sample_weight)
+    blocks = map_rows(functools.partial(_totals, len(classes)), codes, weights=sample_weight)
     totals = np.asarray(blocks).reshape(-1, len(classes)).sum(axis=0)
     return weighted(np.divide(totals.mean(), totals, np.ones(len(classes)), where=totals > 0))
 

@@ -9,10 +9,10 @@ from sklearn.metrics import r2_score
 from gdcore import losses
 from gdcore._batches import Shuffle
 from gdcore._methods.settings import Method
-from gdcore._objectives.supervised import Supervised
 from gdcore._types import Array
 from gdcore.estimators._base import GDEstimator
 from gdcore.estimators._examples import Examples, scored
+from gdcore.estimators._tasks import Tasks
 
 
 class GDRegressor(RegressorMixin, GDEstimator):  # type: ignore[misc]
@@ -106,9 +106,9 @@ class GDRegressor(RegressorMixin, GDEstimator):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """R² of the predictions."""
-        return scored(r2_score, y, self.predict(X, offset=offset), sample_weight)
+        return scored(r2_score, self.predict, Examples(X, y, sample_weight, offset))
 
-    def _problems(self, examples: Examples, classes: Array | None) -> list[Supervised]:
+    def _tasks(self, examples: Examples, classes: Array | None) -> Tasks:
         if losses._resolve(self.loss)._classifies:
             raise ValueError(f"loss={self.loss!r} is for classes; use GDClassifier")
-        return [self._problem(examples, self.loss)]
+        return Tasks(self._objective(examples, self.loss))

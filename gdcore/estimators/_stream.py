@@ -7,7 +7,7 @@ and the model is carried there and back.
 import copy
 import math
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from gdcore._methods.network.standardized import Standardization, Standardized
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.linear import Linear
 from gdcore._objectives.network import Network
+from gdcore._objectives.protocols import Layered
 from gdcore._objectives.supervised import Supervised
 from gdcore._rules import Adagrad, Adam
 from gdcore._storage import storable
@@ -55,8 +56,8 @@ class Stream:
                 raise ValueError(f'{name} needs a rule such as gd.SGD(), not optimizer="auto"')
         problem = problem._matching(former.model if former else None)
         units = self.units.updated(problem)
-        if isinstance(problem, Network):
-            return self._network_epoch(problem, former, units, options)
+        if isinstance(problem, Layered):
+            return self._network_epoch(cast(Network, problem), former, units, options)
         return self._linear_epoch(problem, former, units, options), replace(self, units=units)
 
     def _network_epoch(

@@ -14,7 +14,7 @@ from distributed import Client, LocalCluster, futures_of, wait
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gdcore as gd
-from gdcore._cluster import blocks
+from gdcore._dask import cluster as blocks
 from tests.cluster.spread import ROWS, UNEVEN, sorted_rows, spread, twins
 
 FITS = {
@@ -43,7 +43,7 @@ def client():
 
 
 def holders(client, problem):
-    found = client.who_has(futures_of(list(problem._blocks.tasks)))
+    found = client.who_has(futures_of(list(problem._dataset.blocks.tasks)))
     return {key: set(workers) for key, workers in found.items()}
 
 
@@ -64,7 +64,7 @@ def test_workers_and_threads_give_the_same_bits(sparse, client, rng):
     found = fit(twins(X, y, "softmax", sparse, l2=0.01)[0])
     with dask.config.set(scheduler="threads"):
         problem = twins(X, y, "softmax", sparse, l2=0.01)[0]
-        assert not futures_of(list(problem._blocks.tasks))
+        assert not futures_of(list(problem._dataset.blocks.tasks))
         assert_array_equal(found.x, fit(problem).x)
 
 

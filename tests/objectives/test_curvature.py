@@ -4,7 +4,7 @@ from scipy import sparse
 
 import gdcore as gd
 from gdcore._binding.surveys import Surveyor
-from gdcore._objectives.curvature import hessian, widen
+from gdcore._objectives.linear.curvature import hessian, widen
 from tests import reference
 
 SMOOTH = [loss for loss in reference.LOSSES if gd.losses._resolve(loss)._smooth]

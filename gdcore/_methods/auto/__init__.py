@@ -8,23 +8,20 @@ smooth. Only `passes` touches the rows.
 
 from typing import cast
 
-from gdcore._methods.auto.dask_passes import DaskPasses
+from gdcore._methods.auto.dask_passes import DaskPasses, passes_of
 from gdcore._methods.auto.loop import descend
 from gdcore._methods.auto.passes import Passes
 from gdcore._methods.protocol import Memory, Solver
-from gdcore._objectives.dask_linear import DaskLinear
-from gdcore._objectives.linear import Linear
+from gdcore._objectives.protocols import BlockwiseLinear, Distributed
 from gdcore._types import Array
 
 __all__ = ["solve"]
 
 
-def solve(linear: Linear, x: Array, tol: float | None, memory: Memory) -> Solver:
+def solve(linear: BlockwiseLinear, x: Array, tol: float | None, memory: Memory) -> Solver:
     """Minimize from `x`, or go on from `memory` if that was left by the same objective."""
-    if isinstance(linear, DaskLinear):
+    if isinstance(linear, Distributed):
         passes = cast(Passes, DaskPasses(linear))
-    else:  # its weights have a mean of 1
-        passes = Passes(
-            linear._X, linear._targets, linear._intercept, linear.n_samples, linear._threads
-        )
+    else:
+        passes = linear._reduce_blocks(passes_of, lambda only, _: only, 0)
     return descend(passes, linear._penalty.l2, linear._penalty.l1, x, tol, memory)

@@ -11,7 +11,7 @@ from gdcore._methods.auto.plan import Plan
 from gdcore._methods.auto.problem import EPS
 from gdcore._methods.auto.rounding import KINKED
 from gdcore._methods.auto.row_space import RowSpace
-from gdcore._objectives.curvature import to_table
+from gdcore._objectives.linear.curvature import to_table
 from gdcore._types import Array
 
 SMOOTH_TOL = {np.float64: 1e-7, np.float32: 1e-5}

@@ -12,7 +12,7 @@ from gdcore._methods.auto.passes import Passes
 from gdcore._methods.auto.problem import Problem
 from gdcore._methods.auto.rounding import KINKED, next_width
 from gdcore._methods.protocol import Iterate, Memory, Solver, Verdict
-from gdcore._objectives.curvature import to_table
+from gdcore._objectives.linear.curvature import to_table
 from gdcore._types import Array
 
 MOST_FAILURES = 3

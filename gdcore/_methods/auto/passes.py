@@ -8,7 +8,7 @@ import numpy as np
 
 from gdcore._binding.surveys import Surveyor
 from gdcore._data.targets import Targets
-from gdcore._objectives.curvature import (
+from gdcore._objectives.linear.curvature import (
     from_table,
     hide_weightless,
     own_curvature,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gdcore._methods.auto.passes import Passes
-from gdcore._objectives.curvature import from_table
+from gdcore._objectives.linear.curvature import from_table
 from gdcore._types import Array
 
 EPS, TINY = float(np.finfo(np.float64).eps), float(np.finfo(np.float64).tiny)

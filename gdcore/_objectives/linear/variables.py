@@ -5,14 +5,16 @@ such a column is centred; that moves only the intercepts. Softmax ignores a shif
 all the classes, so one class is held still.
 """
 
+import operator
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from gdcore._objectives import curvature
 from gdcore._objectives.differences import Point
-from gdcore._objectives.linear import Linear
+from gdcore._objectives.linear import curvature
+from gdcore._objectives.linear.objective import Block
+from gdcore._objectives.protocols import BlockwiseLinear
 from gdcore._types import Array
 
 # A column's variance as a share of its mean square: below the first, half of the Hessian's digits
@@ -51,18 +53,24 @@ class Variables(NamedTuple):
         return step
 
 
-def linear_hessian(linear: Linear, x: Array, centre: Array | None = None) -> Array:
-    return linear._mean_of(partial(curvature.hessian, centre=centre), x, linear._size**2)
+def linear_hessian(linear: BlockwiseLinear, x: Array, centre: Array | None = None) -> Array:
+    return linear._reduce_blocks(partial(_share_of_hessian, x, centre), operator.add, x.size**2)
 
 
-def conditioned_linear_hessian(linear: Linear, x: Array) -> tuple[Array, Variables]:
+def _share_of_hessian(x: Array, centre: Array | None, block: Block) -> Array:
+    hessian = curvature.hessian(block.linear, x, centre)
+    hessian *= block.share
+    return hessian
+
+
+def conditioned_linear_hessian(linear: BlockwiseLinear, x: Array) -> tuple[Array, Variables]:
     hessian, centre = _centred_hessian(linear, x)
     if linear._targets.outputs == 1:
         return hessian, Variables(centre)
-    classes = linear._targets.outputs
-    coef, intercepts = np.split(np.arange(linear._size), [classes * linear._width])
-    l2 = linear._penalty.strengths(len(coef))[0].reshape(classes, linear._width)
-    free_coef = coef.reshape(classes, linear._width)[:, ~l2.any(axis=0)]
+    classes, width = linear._targets.outputs, linear._data_shape.columns
+    coef, intercepts = np.split(np.arange(x.size), [classes * width])
+    l2 = linear._penalty.strengths(len(coef))[0].reshape(classes, width)
+    free_coef = coef.reshape(classes, width)[:, ~l2.any(axis=0)]
     groups = np.column_stack([free_coef, intercepts.reshape(classes, -1)])
     # Were a class with next to no curvature held, the others could still shift together.
     held = groups[hessian[groups, groups].argmax(axis=0), np.arange(groups.shape[1])]
@@ -72,12 +80,12 @@ def conditioned_linear_hessian(linear: Linear, x: Array) -> tuple[Array, Variabl
     return hessian, Variables(centre, groups, held)
 
 
-def _centred_hessian(linear: Linear, x: Array) -> tuple[Array, Array | None]:
+def _centred_hessian(linear: BlockwiseLinear, x: Array) -> tuple[Array, Array | None]:
     """The plain Hessian tells which columns are far from zero, so most data pays nothing."""
     plain = linear_hessian(linear, x)
     if not linear._intercept:
         return plain, None
-    coef, intercepts = _split(np.arange(linear._size), linear._width)
+    coef, intercepts = _split(np.arange(x.size), linear._data_shape.columns)
     with np.errstate(all="ignore"):
         weight, squares = plain[intercepts, intercepts].sum(), plain[coef, coef].sum(axis=0)
         means = plain[coef, intercepts[:, None]].sum(axis=0) / weight

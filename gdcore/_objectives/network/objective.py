@@ -9,8 +9,8 @@ import numpy as np
 
 from gdcore import _checks, _limits, losses
 from gdcore._binding.network import NetworkProblem
-from gdcore._models import Model
-from gdcore._network_model import ACTIVATIONS, NetworkModel
+from gdcore._objectives.model import Model
+from gdcore._objectives.network.model import ACTIVATIONS, NetworkModel
 from gdcore._objectives.supervised import Supervised
 from gdcore._penalty import Penalty
 from gdcore._types import Array
@@ -65,13 +65,16 @@ class Network(Supervised):
         self._penalty = Penalty(_checks.number("l2", l2))
         if self._dropout and not self._hidden:
             raise ValueError("dropout needs a hidden layer, but hidden is empty")
-        super().__init__(
-            X, y, loss, sample_weight=sample_weight, offset=offset, n_classes=n_classes
+        self._read(
+            X,
+            losses._resolve(loss),
+            y=y,
+            sample_weight=sample_weight,
+            offset=offset,
+            n_classes=n_classes,
         )
         if not self._width:
             raise ValueError("X has no columns")
-        if self._hidden and (activation == "relu" or self._dropout):
-            self._smooth = False
         _limits.require_memory(
             2 * self._size * self._dtype.itemsize, f"a network of {self._size:,} parameters"
         )
@@ -82,6 +85,15 @@ class Network(Supervised):
             f"<Network {layers} {self._activation} on {self.n_samples} rows, {self._dtype}, "
             f"{self._targets.loss!r}>"
         )
+
+    @property
+    def _smooth(self) -> bool:  # type: ignore[override]
+        kinked = self._hidden and (self._activation == "relu" or self._dropout)
+        return self._loss._smooth and not kinked
+
+    @property
+    def _kink(self) -> str:  # type: ignore[override]
+        return 'activation="relu"' if self._loss._smooth else "its loss"
 
     @property
     def _sizes(self) -> tuple[int, ...]:

@@ -1,11 +1,12 @@
-"""Fitted models. They hold no training data."""
+"""What all fitted models share. They hold no training data."""
 
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
-from gdcore._cluster.collections import is_dask, map_rows
+from gdcore._dask.collections import is_dask
+from gdcore._dask.rowwise import map_rows
 from gdcore._data.features import read_features
 from gdcore._data.tables import Columns
 from gdcore._data.targets import read_offset
@@ -54,7 +55,7 @@ class Model:
         `predict_proba`, this answers a Dask collection with a lazy Dask array.
         """
         if is_dask(X):
-            return cast(Array, map_rows(self.decision_function, X, offset=offset))
+            return map_rows(self.decision_function, X, offset=offset)
         schema = self._schema
         matrix, _ = read_features(X, schema.columns)
         rows, width = matrix.shape
@@ -70,7 +71,7 @@ class Model:
     def predict(self, X: Any, offset: Any = None) -> Array:
         """The mean for a regression, and the label for classes."""
         if is_dask(X):
-            return cast(Array, map_rows(self.predict, X, offset=offset))
+            return map_rows(self.predict, X, offset=offset)
         scores = self.decision_function(X, offset)
         if self._schema.outputs > 1:
             return np.asarray(scores.argmax(axis=1))
@@ -85,31 +86,8 @@ class Model:
         if self._schema.loss._name not in ("logistic", "softmax"):
             raise ValueError(f"the loss {self._schema.loss!r} gives no probabilities")
         if is_dask(X):
-            return cast(Array, map_rows(self.predict_proba, X, offset=offset))
+            return map_rows(self.predict_proba, X, offset=offset)
         scores = self.decision_function(X, offset)
         if scores.ndim == 1:
             return np.asarray(expit(np.column_stack([-scores, scores])))
         return np.asarray(softmax(scores, axis=1))
-
-
-@storable("linear_model", "coef intercept", schema="_schema")
-@dataclass(frozen=True, eq=False, repr=False)
-class LinearModel(Model):
-    """A fitted `Linear`.
-
-    Attributes
-    ----------
-    coef : array of shape (d,), or (K, d) for softmax
-    intercept : float, or array of shape (K,) for softmax
-    """
-
-    coef: Array
-    intercept: float | Array
-
-    def _validate(self) -> None:
-        outputs = () if self._schema.outputs == 1 else (self._schema.outputs,)
-        shapes = self.coef.shape, np.shape(self.intercept)
-        require(shapes == ((*outputs, self._schema.width), outputs), "the coefficients' shapes")
-
-    def _scores(self, matrix: Matrix) -> Array:
-        return np.asarray(matrix @ self.coef.T + self.intercept)

@@ -8,7 +8,7 @@ import numpy as np
 
 from gdcore._binding.surveys import Surveyor
 from gdcore._data.targets import Targets
-from gdcore._objectives.linear import Linear
+from gdcore._objectives.linear.objective import Linear
 from gdcore._types import Array
 
 # Small Gram matrices share one reading of the rows, up to this many entries in all.

@@ -8,8 +8,8 @@ import numpy as np
 from gdcore import _checks, _limits
 from gdcore._binding.problems import CProblem, FunctionProblem, PythonProblem
 from gdcore._data.arrays import as_floats
-from gdcore._objectives import c_function
 from gdcore._objectives.base import BaseObjective
+from gdcore._objectives.function import c_function
 from gdcore._types import Array
 
 
@@ -46,6 +46,8 @@ class Objective(BaseObjective):
     >>> gd.minimize(objective, 0.0, optimizer=mean, batch_size=1, epochs=1).x.round(9)
     np.float64(3.0)
     """
+
+    _calls_user = True
 
     def __init__(
         self,

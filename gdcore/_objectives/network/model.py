@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gdcore import _checks
-from gdcore._models import Model
+from gdcore._objectives.model import Model
 from gdcore._storage import storable
 from gdcore._storage.validation import require
 from gdcore._types import Array, Matrix

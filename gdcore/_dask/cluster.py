@@ -5,10 +5,9 @@
 import functools
 import os
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeAlias, TypeVar
 
-from gdcore._cluster.collections import Delayed
-
+Delayed: TypeAlias = Any  # Dask's lazy task, which has no annotations
 T = TypeVar("T")
 
 FAN_IN = 8

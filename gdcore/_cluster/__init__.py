@@ -1,1 +1,0 @@
-"""All that calls Dask, which is imported on first use."""

@@ -1,0 +1,1 @@
+"""All that knows Dask, which is imported on first use."""

@@ -1,0 +1,162 @@
+"""Reads Dask collections into blocks on the workers, and makes the blocks agree."""
+
+import copy
+import dataclasses
+import functools
+import itertools
+import zlib
+from collections.abc import Callable, Sequence
+from typing import Self, TypeVar, cast
+
+import numpy as np
+
+from gdcore._dask.block import HeldBlock, LocalRows, Summary
+from gdcore._dask.cluster import Blocks
+from gdcore._dask.collections import Partitions, persist, without_rows
+from gdcore._dask.rowwise import count_rows, cut_array, cut_like
+from gdcore._data.tables import Columns, is_table
+from gdcore._data.targets import Targets
+from gdcore._types import Data
+from gdcore.losses import _Loss
+
+T = TypeVar("T")
+
+
+class DaskDataset:
+    """X and its targets, on Dask's workers. Blocks without any weight are left out.
+
+    `given` holds X, y, sample_weight, offset and n_classes. A table is coded by `columns`, or else
+    by its own levels.
+    """
+
+    def __init__(self, given: dict[str, Data], loss: _Loss, columns: Columns | None = None) -> None:
+        if (axes := without_rows(given["X"]).ndim) != 2:
+            raise ValueError(f"X must have rows and columns, but has {axes} axes")
+        self._given, self._loss = given, loss
+        self._changes: list[Callable[[Targets], Targets]] = []
+        blocks, self.columns, starts = _make_blocks(given, loss, columns)
+        summaries = _checked(blocks.each(HeldBlock.summary), starts)
+        self.rows = sum(each.rows for each in summaries)
+        self.width, self.dtype = summaries[0].width, summaries[0].dtype
+        no_rows = np.empty(0, self.dtype)
+        self.targets = Targets(
+            loss=loss,
+            outputs=max(each.outputs for each in summaries),
+            y=no_rows,
+            labels=_common_labels(summaries),
+            weights=None,
+            mean_weight=_mean_weight(summaries, self.rows),
+            offset=None if given["offset"] is None else no_rows,
+        )
+        weighted = [i for i, each in enumerate(summaries) if each.mean_weight]
+        self.blocks, self.summaries = blocks.select(weighted), [summaries[i] for i in weighted]
+
+    def recoded(self, columns: Columns) -> Self:
+        """The table, read again with another coding."""
+        dataset = type(self)(self._given, self._loss, columns)
+        return functools.reduce(type(self).retargeted, self._changes, dataset)
+
+    def retargeted(self, change: Callable[[Targets], Targets]) -> Self:
+        """The same X, not copied, with other targets of the same weights."""
+        dataset = copy.copy(self)
+        dataset._changes, dataset.targets = [*self._changes, change], change(self.targets)
+        dataset.blocks = self.blocks.derive(HeldBlock.retargeted, [[change]] * len(self.blocks))
+        dataset.summaries = cast(list[Summary], dataset.blocks.each(HeldBlock.summary))
+        return dataset
+
+    def fingerprint(self) -> int:
+        return zlib.crc32(np.array([each.fingerprint for each in self.summaries], np.int64).data)
+
+    def reduce(
+        self,
+        function: Callable[[LocalRows], T],
+        merge: Callable[[T, T], T],
+        size: int,
+        caller: bytes,
+    ) -> T:
+        """One round: the blocks' answers, of about `size` numbers each, merged in a fixed order."""
+        job = functools.partial(HeldBlock.run, function=function, caller=caller)
+        with np.errstate(all="ignore"):
+            return self.blocks.merged(job, merge, size)
+
+
+def _make_blocks(
+    given: dict[str, Data], loss: _Loss, columns: Columns | None
+) -> tuple[Blocks, Columns | None, dict[int, int]]:
+    """The blocks that have rows, a table's coding, and each such block's number and first row."""
+    given = persist(**given)
+    sources = {name: each.blocks for name, each in given.items() if isinstance(each, Partitions)}
+    raw = Blocks(itertools.chain(*sources.values()))
+    outlines = raw.each(_outline)
+    places = itertools.count()
+    indices = {name: list(itertools.islice(places, len(its))) for name, its in sources.items()}
+    counts = {name: [outlines[i][0] for i in its] for name, its in indices.items()}
+    rows = counts["X"]
+    filled = np.flatnonzero(rows).tolist()
+    if not filled:
+        raise ValueError("X has no rows")
+
+    cuts, scalars = {}, {}
+    for name in ("y", "sample_weight", "offset", "n_classes"):
+        value = given[name]
+        if name in sources:
+            cuts[name] = cut_like(name, raw.select(indices[name]).tasks, counts[name], rows)
+        elif name == "n_classes" or (name != "y" and (value is None or np.isscalar(value))):
+            scalars[name] = value
+        else:
+            cuts[name] = cut_array(name, value, rows)
+    columns = columns or _common_columns([outlines[indices["X"][i]][1] for i in filled])
+    blocks = raw.select(indices["X"][i] for i in filled).derive(
+        functools.partial(HeldBlock, loss=loss, columns=columns, **scalars),
+        [(i, {name: pieces[i] for name, pieces in cuts.items()}) for i in filled],
+    )
+    starts = np.cumsum([0, *rows])
+    return blocks, columns, {i: int(starts[i]) for i in filled}
+
+
+def _outline(block: Data) -> tuple[int, Columns | None]:
+    return count_rows(block), Columns.of(block) if is_table(block) else None
+
+
+def _common_columns(codings: Sequence[Columns | None]) -> Columns | None:
+    """Where the blocks' levels differ, they are all those seen, sorted as pandas would."""
+    tables = [each for each in codings if each]
+    if not tables:
+        return None
+    if len(tables) < len(codings) or any(each.names != tables[0].names for each in tables):
+        raise ValueError("the blocks of X differ in their columns")
+    levels = []
+    for variants in zip(*(each.levels for each in tables), strict=True):
+        seen = {level for its in variants for level in its or ()}
+        ordered = tuple(sorted(seen, key=lambda level: (isinstance(level, str), level)))
+        levels.append(variants[0] if len(set(variants)) == 1 else ordered)
+    return dataclasses.replace(tables[0], levels=tuple(levels))
+
+
+def _checked(answers: Sequence[Summary | Exception], starts: dict[int, int]) -> list[Summary]:
+    summaries: list[Summary] = []
+    for answer, (index, start) in zip(answers, starts.items(), strict=True):
+        place = f"in block {index} of X, whose row 0 is row {start} of the whole"
+        if isinstance(answer, Exception):
+            raise type(answer)(f"{place}: {answer}")
+        if summaries and answer.width != summaries[0].width:
+            raise ValueError(f"{place}: X has {answer.width} columns, not {summaries[0].width}")
+        if summaries and answer.dtype != summaries[0].dtype:
+            raise TypeError(f"{place}: X is {answer.dtype}, not {summaries[0].dtype}; use astype")
+        summaries.append(answer)
+    return summaries
+
+
+def _common_labels(summaries: Sequence[Summary]) -> tuple[int, int] | None:
+    telling = [each.labels for each in summaries if not each.all_ones]
+    if len(set(telling)) > 1:
+        raise ValueError("y has both -1 and 0, but two classes are 0 and 1, -1 and 1, or booleans")
+    return telling[0] if telling else summaries[0].labels
+
+
+def _mean_weight(summaries: Sequence[Summary], rows: int) -> float:
+    heaviest = max(each.mean_weight for each in summaries)
+    if not heaviest:
+        raise ValueError("sample_weight is zero for every row")
+    # A plain sum might overflow.
+    return heaviest * (sum(each.rows * (each.mean_weight / heaviest) for each in summaries) / rows)

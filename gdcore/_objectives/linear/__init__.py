@@ -1,0 +1,5 @@
+"""Linear models: the objective, its second derivatives and the fitted model."""
+
+from gdcore._objectives.linear.objective import Linear
+
+__all__ = ["Linear"]

@@ -1,0 +1,273 @@
+"""`Linear`, with its rows in this process or on Dask's workers."""
+
+import copy
+import dataclasses
+import functools
+import operator
+import os
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self, TypeVar, cast
+
+import numpy as np
+
+from gdcore import _checks, _limits, losses
+from gdcore._binding.problems import LinearProblem, NativeProblem
+from gdcore._dask.block import LocalRows
+from gdcore._dask.collections import is_dask
+from gdcore._dask.dataset import DaskDataset
+from gdcore._data.tables import Columns
+from gdcore._data.targets import Targets
+from gdcore._objectives.function import Objective
+from gdcore._objectives.linear.model import LinearModel
+from gdcore._objectives.supervised import Supervised
+from gdcore._penalty import Penalty
+from gdcore._types import Array, Data
+
+T = TypeVar("T")
+
+
+class DataShape(NamedTuple):
+    """The size of X, less any blocks without weight."""
+
+    rows: int
+    entries: int  # that are stored
+    columns: int
+    sparse: bool
+
+
+class Block(NamedTuple):
+    """Some rows of a `Linear`, as a function that is run on each block gets them."""
+
+    number: int
+    linear: "Linear"  # of these rows alone, in this process, with the penalties of the whole
+    share: float  # of the weight of all the rows
+    cache: dict[str, object]  # for one prepared objective; it may be emptied between any two calls
+
+
+class Linear(Supervised):
+    """A linear model's mean loss, plus ``l2 / 2 * ‖coef‖² + l1 * ‖coef‖₁``.
+
+    A row's score is ``z = row · coef + intercept + offset``. The objective's x is `coef`
+    flattened, then the intercepts, and it starts at zero.
+
+    Parameters
+    ----------
+    X : array, sparse matrix or DataFrame of shape (n, d)
+        float32 is computed in float32, and all else in float64. A C-ordered float array and a
+        canonical CSR matrix are not copied, so leave them unchanged while the objective is in
+        use. A DataFrame's ``category`` columns are one-hot coded. A Dask array or DataFrame stays
+        on its workers, and the other arrays may then be Dask's too.
+    y : array of shape (n,)
+        Two classes are 0 and 1, -1 and 1, or booleans; "logistic" also takes probabilities.
+        "softmax" takes 0 to K - 1.
+    loss : str or object from `gdcore.losses`
+        "squared", "logistic", "softmax", "poisson", "hinge", "squared_hinge" or "absolute".
+    l2, l1 : float
+        The penalties, which spare the intercepts.
+    intercept : bool
+    sample_weight : array of shape (n,), optional
+    offset : array of shape (n,), or (n, K) for softmax, optional
+    n_classes : int, optional
+        K, if y may lack the last classes.
+
+    Examples
+    --------
+    >>> problem = gd.Linear([[0.0], [1.0], [2.0]], [1.0, 3.0, 5.0])
+    >>> model = gd.minimize(problem, optimizer=gd.Nesterov(0.1), epochs=300).model
+    >>> model.predict([[10.0]]).round(3)
+    array([21.])
+    """
+
+    _cache: dict[str, object] | None = None  # only a prepared objective keeps one
+
+    def __new__(cls, X: Data = None, *others: object, **options: object) -> Self:
+        kind = DistributedLinear if cls is Linear and is_dask(X) else cls
+        return cast(Self, super().__new__(kind))
+
+    def __init__(
+        self,
+        X: Any,
+        y: Any,
+        loss: str | losses._Loss = "squared",
+        *,
+        l2: float = 0,
+        l1: float = 0,
+        intercept: bool = True,
+        sample_weight: Any = None,
+        offset: Any = None,
+        n_classes: int | None = None,
+    ) -> None:
+        self._penalty = Penalty(_checks.number("l2", l2), _checks.number("l1", l1))
+        self._intercept = _checks.flag("intercept", intercept)
+        self._read(
+            X,
+            losses._resolve(loss),
+            y=y,
+            sample_weight=sample_weight,
+            offset=offset,
+            n_classes=n_classes,
+        )
+        if not self._size:
+            raise ValueError("X has no columns and there is no intercept: nothing to fit")
+        _limits.require_memory(
+            2 * self._size * self._dtype.itemsize,
+            f"a model of {self._targets.outputs} x {self._width} coefficients",
+        )
+
+    def __repr__(self) -> str:
+        return f"<Linear {self.n_samples} x {self._width}, {self._dtype}, {self._targets.loss!r}>"
+
+    @property
+    def _shape(self) -> tuple[int, ...]:  # type: ignore[override]
+        return (self._targets.outputs * (self._width + self._intercept),)
+
+    @property
+    def _convex(self) -> bool:  # type: ignore[override]
+        loss = self._loss
+        return loss._name != "tweedie" or 1 <= loss._parameter <= 2
+
+    @property
+    def _data_shape(self) -> DataShape:
+        return DataShape(self.n_samples, self._X.size, self._width, self._sparse)
+
+    @property
+    def _sparse_steps(self) -> bool:
+        return self._sparse
+
+    def _prepared(self, x: Data, threads: int = 0) -> Self:
+        prepared = super()._prepared(x, threads)
+        prepared._cache = {}
+        return prepared
+
+    @property
+    def _n_coefs(self) -> int:
+        return int(self._targets.outputs * self._width)
+
+    def _native(self) -> LinearProblem:
+        return LinearProblem(self._X, self._targets, self._intercept, self._penalty)
+
+    def _reduce_blocks(
+        self, function: Callable[[Block], T], merge: Callable[[T, T], T], size: int
+    ) -> T:
+        return function(Block(0, self, 1.0, {} if self._cache is None else self._cache))
+
+    def _gradient_variance(self, x: Array) -> float:
+        return self._native().variance(x, self._threads)
+
+    def _default_start(self, seed: int) -> Array:
+        return np.zeros(self._size, self._dtype)
+
+    def _model(self, x: Array) -> LinearModel:
+        outputs = self._targets.outputs
+        boundary = outputs * self._width
+        coef = x[:boundary].reshape(outputs, self._width).copy()
+        intercept = x[boundary:].copy() if self._intercept else np.zeros(outputs, x.dtype)
+        if outputs == 1:
+            return LinearModel(self._schema, coef[0], float(intercept[0]))
+        return LinearModel(self._schema, coef, intercept)
+
+
+class DistributedLinear(Linear):
+    """What `Linear` makes of a Dask collection. Each evaluation is one round on the workers.
+
+    It has no `_X`, and its `_targets` have no rows.
+    """
+
+    _interval: int | None = None
+    _caller = b""  # tells the workers whose cache to use
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()[:-1]}, in {len(self._dataset.blocks)} Dask blocks>"
+
+    def _read(self, X: Data, loss: losses._Loss, **given: Data) -> None:
+        self._hold_dataset(DaskDataset({"X": X} | given, loss))
+
+    def _hold_dataset(self, dataset: DaskDataset) -> None:
+        self._dataset, self._targets, self._columns = dataset, dataset.targets, dataset.columns
+        self.n_samples, self._width, self._dtype = dataset.rows, dataset.width, dataset.dtype
+        self._sparse = all(each.sparse for each in dataset.summaries)
+        self._mean_weight = dataset.targets.mean_weight
+
+    def _read_again(self, columns: Columns) -> None:
+        self._hold_dataset(self._dataset.recoded(columns))
+
+    def _retargeted(self, change: Callable[[Targets], Targets]) -> Self:
+        retargeted = super()._retargeted(change)
+        retargeted._dataset = self._dataset.retargeted(change)
+        return retargeted
+
+    def _prepared(self, x: Data, threads: int = 0) -> Self:
+        prepared = super()._prepared(x, threads)
+        prepared._caller = os.urandom(16)
+        return prepared
+
+    @property
+    def _data_shape(self) -> DataShape:
+        blocks = self._dataset.summaries
+        rows, entries = sum(each.rows for each in blocks), sum(each.entries for each in blocks)
+        return DataShape(rows, entries, self._width, self._sparse)
+
+    @property
+    def _largest_block(self) -> int:
+        return max(each.rows for each in self._dataset.summaries)
+
+    @property
+    def _sparse_steps(self) -> bool:
+        """The compiled loop sees the rows only if it runs on the workers."""
+        return self._sparse and self._interval is not None
+
+    def _fingerprint(self) -> int:
+        return self._dataset.fingerprint()
+
+    def _rows(self, rows: Data) -> None:
+        if rows is not None:
+            raise ValueError("rows cannot be picked from Dask's blocks; make a Linear of X[rows]")
+
+    def _reduce_blocks(
+        self, function: Callable[[Block], T], merge: Callable[[T, T], T], size: int
+    ) -> T:
+        whole = Linear.__new__(Linear)  # the settings alone, which go to each worker
+        vars(whole).update(vars(self), _dataset=None, _columns=None, _cache=None)
+        whole._threads = self._threads or 1  # Dask's own threads already share out the cores
+        job = functools.partial(_on_worker, function, whole)
+        return self._dataset.reduce(job, merge, size, self._caller or os.urandom(16))
+
+    def _native(self) -> NativeProblem:  # type: ignore[override]
+        problem = Objective(self._mean_loss)._prepared(np.zeros(self._size, self._dtype))._native()
+        problem.penalize(self._penalty, self._n_coefs)
+        return problem
+
+    def _verify_data(self, *, indices: bool = True) -> None:
+        """The workers' blocks are out of the user's reach."""
+
+    def _mean_loss(self, x: Array) -> tuple[float, Array]:
+        """And its gradient, both without the penalties."""
+        both = self._reduce_blocks(functools.partial(_share_of_loss, x), operator.add, self._size)
+        return float(both[0]), both[1:]
+
+    def _gradient_variance(self, x: Array) -> float:
+        """The spread within the blocks, plus that between them. Rows without weight have none."""
+        mean, rows = self._mean_loss(x)[1], self.n_samples
+        scatter = self._reduce_blocks(functools.partial(_scatter, x, mean, rows), operator.add, 1)
+        return float(scatter + (1 - self._data_shape.rows / rows) * (mean @ mean))
+
+
+def _on_worker(function: Callable[[Block], T], whole: Linear, rows: LocalRows) -> T:
+    linear = copy.copy(whole)
+    linear._hold(rows.X, dataclasses.replace(rows.targets, outputs=whole._targets.outputs))
+    share = linear._mean_weight / whole._mean_weight * (linear.n_samples / whole.n_samples)
+    return function(Block(rows.number, linear, share, rows.cache))
+
+
+def _share_of_loss(x: Array, block: Block) -> Array:
+    """The value, and then the gradient."""
+    block.linear._penalty = Penalty()
+    value, gradient = block.linear._evaluate(x)
+    return np.multiply(np.concatenate([[value], gradient]), block.share)
+
+
+def _scatter(x: Array, mean: Array, all_rows: int, block: Block) -> float:
+    share_of_rows = block.linear.n_samples / all_rows
+    distance = _share_of_loss(x, block)[1:] / share_of_rows - mean
+    within = (block.share / share_of_rows) ** 2 * block.linear._gradient_variance(x)
+    return float(share_of_rows * (within + distance @ distance))

@@ -1,0 +1,55 @@
+"""What some objectives can do, beyond what `BaseObjective` asks of them all.
+
+Solvers and diagnostics test for these protocols, and never for an objective's class.
+"""
+
+from collections.abc import Callable
+from typing import Protocol, TypeVar, runtime_checkable
+
+from gdcore._data.targets import Targets
+from gdcore._objectives.linear.objective import Block, DataShape
+from gdcore._penalty import Penalty
+from gdcore._types import Array, DType
+
+T = TypeVar("T")
+
+
+@runtime_checkable
+class BlockwiseLinear(Protocol):
+    """A linear model's objective, whose rows are reached a block at a time, wherever they are."""
+
+    _dtype: DType
+    _intercept: bool
+    _penalty: Penalty
+    _targets: Targets  # for the loss and the number of outputs: its arrays may have no rows
+
+    @property
+    def _data_shape(self) -> DataShape: ...
+
+    def _reduce_blocks(
+        self, function: Callable[[Block], T], merge: Callable[[T, T], T], size: int
+    ) -> T:
+        """The function's answers for the blocks, merged in an order that only their count sets.
+
+        Both functions must be picklable. An answer has about `size` numbers, which decides only
+        where the answers are merged.
+        """
+
+
+@runtime_checkable
+class Distributed(BlockwiseLinear, Protocol):
+    """Its blocks are on other machines, so no minibatch can be drawn from all the rows."""
+
+    _interval: int | None  # the steps between averages, which only `local_sgd` sets
+
+    @property
+    def _largest_block(self) -> int:
+        """Its number of rows."""
+
+
+@runtime_checkable
+class Layered(Protocol):
+    """A network, which "auto" trains with minibatches since it has no single optimum."""
+
+    def _layers(self, x: Array) -> tuple[list[Array], list[Array]]:
+        """Views of each layer's weights, and of its intercepts."""

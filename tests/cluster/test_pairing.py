@@ -1,0 +1,138 @@
+"""X, y, weights and offsets from one Dask DataFrame keep their rows together."""
+
+import warnings
+
+import dask
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client
+from numpy.testing import assert_allclose
+
+import gdcore as gd
+from gdcore.estimators import GDClassifier, GDRegressor
+
+ROWS = 600
+
+
+def unseeded_half(part):
+    return part[np.random.default_rng().random(len(part)) < 0.5]
+
+
+def unseeded_mask(part):
+    return pd.Series(np.random.default_rng().random(len(part)) < 0.5, part.index)
+
+
+def merged(frame):
+    keys = dd.from_pandas(pd.DataFrame({"k": np.arange(7), "extra": 1.0}), npartitions=3)
+    return frame.merge(keys, on="k", broadcast=False)
+
+
+REORDERINGS = {
+    "merge": merged,
+    "merge and filter": lambda frame: (both := merged(frame))[both["b"] > -1],
+    "shuffle": lambda frame: frame.shuffle("k"),
+    "set_index": lambda frame: frame.set_index("k"),
+    "sort_values": lambda frame: frame.sort_values("k"),
+    "random filter": lambda frame: frame.map_partitions(unseeded_half),
+    "random mask": lambda frame: frame[frame.map_partitions(unseeded_mask)],
+}
+
+
+@pytest.fixture
+def table(rng):
+    a, b, offset = rng.normal(size=(3, ROWS))
+    y, outlier = 3 * a + offset, rng.random(ROWS) < 0.2
+    columns = {"k": rng.integers(7, size=ROWS), "a": a, "b": b, "offset": offset, "y": y}
+    return pd.DataFrame(columns | {"spoiled": y + 50 * outlier, "weight": 1.0 - outlier})
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "set_as_default": False}
+    with Client(processes=False, n_workers=2, threads_per_worker=2, **options) as client:
+        yield client
+
+
+@pytest.fixture(params=REORDERINGS)
+def frame(request, table):
+    return REORDERINGS[request.param](dd.from_pandas(table, npartitions=4))
+
+
+def assert_paired(frame):
+    """y is 3a plus the offset, in every row that has weight."""
+    X, offset = frame[["a", "b"]], frame["offset"]
+    model = GDRegressor().fit(X, frame["spoiled"], frame["weight"], offset=offset)
+    assert_allclose(model.coef_, [3, 0], atol=1e-9)
+    assert model.score(X, frame["spoiled"], frame["weight"], offset=offset) == pytest.approx(1)
+    assert_allclose(model.predict(X, offset=-3 * frame["a"]).compute(), 0, atol=1e-9)
+
+
+def test_a_linear_objective(frame):
+    given = {"sample_weight": frame["weight"], "offset": frame["offset"]}
+    objective = gd.Linear(frame[["a", "b"]], frame["spoiled"], **given)
+    assert objective.value_and_grad([3, 0, 0])[0] < 1e-25
+
+
+def test_a_regressor_with_weights_and_offsets(frame):
+    assert_paired(frame)
+
+
+@pytest.mark.parametrize("name", ["merge", "random filter"])
+def test_on_a_cluster(name, table, client):
+    with (
+        client.as_current(),
+        dask.config.set({"scheduler": client, "dataframe.shuffle.method": "p2p"}),
+    ):
+        assert_paired(REORDERINGS[name](dd.from_pandas(table, npartitions=4)))
+
+
+def test_a_validation_set_and_a_score_without_offsets(frame):
+    X, y = frame.drop(columns=frame.columns.difference(["a", "offset"]).tolist()), 2 * frame["y"]
+    model = GDRegressor().fit(X, y, X_val=X, y_val=y)
+    assert model.result_.history["validation_loss"][-1] < 1e-18
+    assert model.score(X, y) == pytest.approx(1)
+
+
+def test_balanced_classes_weigh_the_rows_that_are_fitted(frame):
+    """With no column that varies, the intercept is the log ratio of the classes' weights."""
+    model = GDClassifier(class_weight="balanced", tol=1e-12)
+    model.fit(0 * frame[["a"]], frame["a"] > 1, frame["b"] ** 2)
+    assert_allclose(model.intercept_, 0, atol=1e-9)
+
+
+def test_a_classifier(frame):
+    X, y = frame[["a", "b"]], frame["a"] > 0.5
+    assert GDClassifier(class_weight={True: 2}).fit(X, y).score(X, y) > 0.97
+
+
+def test_only_the_columns_in_use_are_read(table):
+    asked = []
+
+    def read(part, columns=None):
+        asked.append(columns)
+        return table[columns or table.columns]
+
+    frame = dd.from_map(read, range(2), meta=table.iloc[:0]).shuffle("k")
+    gd.Linear(frame[["a", "b"]], frame["y"] > 0, "logistic")
+    assert [sorted(columns) for columns in asked] == [["a", "b", "k", "y"]] * 2
+
+
+@pytest.mark.parametrize(
+    "separate",
+    [
+        lambda X, y: (X.to_dask_array(lengths=True), y.to_dask_array(lengths=True)),
+        lambda X, y: (X, y.values),
+        lambda X, y: (X, y.compute()),
+        lambda X, y: (X.compute(), y),
+    ],
+)
+def test_rows_that_were_shuffled_apart_get_a_warning(separate, table):
+    frame = dd.from_pandas(table, npartitions=4).shuffle("k")
+    with pytest.warns(UserWarning, match="the rows of X and y may not pair up"):
+        gd.Linear(*separate(frame[["a", "offset"]], frame["y"]))
+    frame = frame.persist()
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        objective = gd.Linear(*separate(frame[["a", "offset"]], frame["y"]))
+    assert objective.value_and_grad([3, 1, 0])[0] < 1e-25
