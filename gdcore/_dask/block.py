@@ -12,7 +12,7 @@ from gdcore._data.fingerprint import fingerprint
 from gdcore._data.tables import Columns
 from gdcore._data.targets import Targets, read_targets
 from gdcore._threads import one_blas_thread
-from gdcore._types import Data, DType, Matrix
+from gdcore._types import Array, Data, DType, Matrix
 from gdcore.losses import _Loss
 
 T = TypeVar("T")
@@ -77,14 +77,23 @@ class HeldBlock:
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"cache": (b"", {})}
 
+    def __setstate__(self, state: dict[str, object]) -> None:
+        """Dask rebuilds arrays inside its messages, at addresses that the kernels cannot use."""
+        vars(self).update(state)
+        if not all(array.flags.aligned for array in self._arrays()):
+            self.X, self.targets = copy.deepcopy((self.X, self.targets))
+
     def __sizeof__(self) -> int:
         """By this Dask judges a worker's memory, and the cost of moving the block."""
+        return sum(array.nbytes for array in self._arrays())
+
+    def _arrays(self) -> list[Array]:
         if self.error:
-            return 0
+            return []
         X, targets = self.X, self.targets
         arrays = [X] if isinstance(X, np.ndarray) else [X.data, X.indices, X.indptr]
-        arrays += [targets.y, targets.weights, targets.offset]
-        return sum(array.nbytes for array in arrays if array is not None)
+        arrays += [targets.y, targets.weights, targets.offset, *(targets.unrounded or {}).values()]
+        return [array for array in arrays if array is not None]
 
     def retargeted(self, change: Callable[[Targets], Targets]) -> Self:
         block = copy.copy(self)

@@ -2,6 +2,7 @@
 
 # mypy: disable-error-code="attr-defined, no-untyped-call"
 
+import copy
 import functools
 import os
 from collections.abc import Callable, Iterable, Sequence
@@ -116,7 +117,8 @@ def _task(function: Callable[..., Any], worker: str | None, *arguments: Any) -> 
 
 
 def _call(function: Callable[[Any], T], block: Any) -> T:
-    return function(block)
+    # The copy aligns the function's arrays, which Dask may have rebuilt inside a message.
+    return copy.deepcopy(function)(block)
 
 
 async def _serve(

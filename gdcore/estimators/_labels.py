@@ -103,4 +103,5 @@ def _weighted(factors: Array, codes: Array, weights: Any) -> Array:
 
 
 def _totals(count: int, codes: Array, weights: Any) -> Array:
-    return np.bincount(codes, _weighted(np.ones(count), codes, weights), count)
+    totals = np.bincount(codes, _weighted(np.ones(count), codes, weights), count)
+    return totals.astype(np.float64)  # those of an empty block are integers

@@ -1,5 +1,6 @@
 """X, y, weights and offsets from one Dask DataFrame keep their rows together."""
 
+import logging
 import warnings
 
 import dask
@@ -7,7 +8,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client
+from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
 
 import gdcore as gd
@@ -50,8 +51,16 @@ def table(rng):
 
 @pytest.fixture(scope="module")
 def client():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "set_as_default": False}
-    with Client(processes=False, n_workers=2, threads_per_worker=2, **options) as client:
+    cluster = LocalCluster(
+        n_workers=2,
+        threads_per_worker=2,
+        processes=False,
+        protocol="tcp://",
+        host="127.0.0.1",
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        silence_logs=logging.CRITICAL,
+    )
+    with cluster, Client(cluster, set_as_default=False) as client:
         yield client
 
 

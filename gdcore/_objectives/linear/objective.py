@@ -263,7 +263,7 @@ def _share_of_loss(x: Array, block: Block) -> Array:
     """The value, and then the gradient."""
     block.linear._penalty = Penalty()
     value, gradient = block.linear._evaluate(x)
-    return np.multiply(np.concatenate([[value], gradient]), block.share)
+    return np.asarray(np.concatenate([[value], gradient]) * block.share)
 
 
 def _scatter(x: Array, mean: Array, all_rows: int, block: Block) -> float:
