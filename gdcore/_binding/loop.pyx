@@ -86,7 +86,7 @@ cdef class Loop:
         self.owners = [arrays, bounds]
         for i in range(2):
             self.owners.append([None if a is None else np.empty_like(a) for a in arrays])
-            self.fill_state(&self.run.kept[i], &row, self.owners[len(self.owners) - 1])
+            self.fill_state(&self.run.snapshots[i], &row, self.owners[len(self.owners) - 1])
         if bounds is not None:
             self.run.low, self.run.high = native.point(bounds[0]), native.point(bounds[1])
         if partition.size < partition.rows:

@@ -34,14 +34,14 @@ cdef void* reserve_run(const Optimizer* self, Run* run) noexcept nogil:
     """One block for the states to fall back on, and the order of the rows."""
     cdef int64_t rows = run.partition.rows if run.partition.size < run.partition.rows else 0
     cdef size_t stride = round_up(array_bytes(self), CACHE_LINE)
-    cdef size_t state = stride + place_slots(self, &run.kept[0].slots, 0)
+    cdef size_t state = stride + place_slots(self, &run.snapshots[0].slots, 0)
     cdef char* block = <char*>malloc(2 * state + rows * sizeof(int64_t))
     cdef int i
     if not block:
         return NULL
     for i in range(2):
-        run.kept[i].x = block + i * state
-        place_slots(self, &run.kept[i].slots, <uintptr_t>run.kept[i].x + stride)
+        run.snapshots[i].x = block + i * state
+        place_slots(self, &run.snapshots[i].slots, <uintptr_t>run.snapshots[i].x + stride)
     run.order = <int64_t*>(block + 2 * state) if rows else NULL
     return block
 

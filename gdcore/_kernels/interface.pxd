@@ -271,7 +271,7 @@ cdef struct Cursor:  # how far a run has come
     int64_t averaged  # iterates in the total
     int64_t seen      # rows of this epoch
     double loss_sum, penalty
-    double start  # the loss that divergence is judged by; NaN takes the first one
+    double start  # the loss that divergence is measured from; if NaN, the first batch sets it
 
 cdef struct State:
     void* x
@@ -285,15 +285,15 @@ cdef struct Run:
     const double* momenta  # likewise, with one more
     Partition partition
     int64_t* order  # room for the rows; null for a full batch
-    bint summed     # a batch's gradient is a sum, not a mean
+    bint summed      # a batch's gradient is a sum, not a mean
     double weight_scale  # multiplies the loss's gradient
     const void* low  # bounds: both or neither
     const void* high
     double threshold  # a full batch stops at this stationarity; negative for never
 
     State state
-    State kept[2]  # the starts of the last two epochs; with a null x, nothing is kept
-    int64_t kept_count
+    State snapshots[2]  # the starts of the last two epochs; a null x turns them off
+    int64_t snapshot_count
 
     int64_t last_epoch
     double origin  # of the times, on the clock
@@ -301,18 +301,19 @@ cdef struct Run:
     double* losses  # one for each epoch of the call; may be null
     double* times   # likewise
 
-    # A problem's `open` may set these, to take the steps by a shortcut of its own. What a
-    # shortcut leaves pending, `settle` completes: after `quota` work, and at each epoch's end.
     const Kernels* float64  # the table, whatever the element type of the run
+
+    # A problem's `open` may replace `step` with a faster one that postpones some updates. `flush`
+    # applies them: whenever `work` reaches `flush_interval`, and at the end of each epoch.
     Status (*step)(Job* job, Run* run, const Batch* batch, double* value) noexcept nogil
-    void (*settle)(Job* job, Run* run) noexcept nogil
-    int64_t work, quota
+    void (*flush)(Job* job, Run* run) noexcept nogil
+    int64_t work, flush_interval  # in multiplications
     void* gradient
 
 cdef struct Evaluation:  # of a whole objective, penalties included
     const void* x
     Batch batch
-    double value, penalty  # F is their sum
+    double value, penalty  # the objective is their sum
     void* gradient  # may be null; it has L2's part, but not L1's
 
 

@@ -9,7 +9,7 @@ cdef enum:
     USUAL_BLOCKS = 64
     FOLD_SHARE = 2048
 
-# Sets `partial`, unless null, to the sum over rows first to last, and returns a sum of its own.
+# Sums over rows first to last: a vector into `partial`, unless null, and a scalar that it returns.
 ctypedef double (*RowTask)(
     void* context, int64_t first, int64_t last, real* partial, void* scratch
 ) noexcept nogil
@@ -18,11 +18,11 @@ cdef struct RowSum:
     RowTask task
     void* context
     int64_t size, least_rows, most_rows
-    int64_t lanes, lane_bytes, scratch_bytes  # a lane is a block's scratch, then its partial
+    int64_t buffers, buffer_bytes, scratch_bytes  # a buffer is a block's scratch, then its partial
     char* memory
     double* values
     double* total
-    # The wave at hand
+    # The current wave
     int64_t count, block_rows, first_block, blocks
     real* out
 
@@ -35,41 +35,41 @@ cdef void open_row_sum(
     # A block must also outweigh the clearing and adding of its partial.
     sums.least_rows = (max(<int64_t>LEAST_BLOCK_WORK, 4 * size) // cost // 64 + 1) * 64
     sums.most_rows = max(sums.least_rows, MOST_BLOCK_WORK // cost)
-    sums.lanes = job.threads * (4 if size < LEAST_BLOCK_WORK else 1)
+    sums.buffers = job.threads * (4 if size < LEAST_BLOCK_WORK else 1)
     sums.scratch_bytes = whole_lines(scratch_bytes)
-    sums.lane_bytes = sums.scratch_bytes + whole_lines(size * sizeof(real))
-    sums.memory = <char*>reserve(job, sums.lanes * sums.lane_bytes)
-    sums.values = <double*>reserve(job, sums.lanes * sizeof(double))
+    sums.buffer_bytes = sums.scratch_bytes + whole_lines(size * sizeof(real))
+    sums.memory = <char*>reserve(job, sums.buffers * sums.buffer_bytes)
+    sums.values = <double*>reserve(job, sums.buffers * sizeof(double))
     sums.total = <double*>reserve(job, size * sizeof(double))
 
 
-cdef inline real* lane_partial(const RowSum* sums, int64_t lane) noexcept nogil:
-    return <real*>(sums.memory + lane * sums.lane_bytes + sums.scratch_bytes)
+cdef inline real* partial_of(const RowSum* sums, int64_t buffer) noexcept nogil:
+    return <real*>(sums.memory + buffer * sums.buffer_bytes + sums.scratch_bytes)
 
 
-cdef void sum_block(void* context, int64_t lane) noexcept nogil:
+cdef void sum_block(void* context, int64_t buffer) noexcept nogil:
     cdef RowSum* sums = <RowSum*>context
-    cdef int64_t first = (sums.first_block + lane) * sums.block_rows
-    sums.values[lane] = sums.task(
+    cdef int64_t first = (sums.first_block + buffer) * sums.block_rows
+    sums.values[buffer] = sums.task(
         sums.context,
         first,
         min(first + sums.block_rows, sums.count),
-        lane_partial(sums, lane) if sums.out else NULL,
-        sums.memory + lane * sums.lane_bytes,
+        partial_of(sums, buffer) if sums.out else NULL,
+        sums.memory + buffer * sums.buffer_bytes,
     )
 
 
 cdef void fold_partials(void* context, int64_t share) noexcept nogil:
     cdef RowSum* sums = <RowSum*>context
-    cdef int64_t lane, j, first = share * FOLD_SHARE
+    cdef int64_t buffer, j, first = share * FOLD_SHARE
     cdef int64_t size = min(<int64_t>FOLD_SHARE, sums.size - first)
     cdef double* total = sums.total + first
     cdef real* out = sums.out + first
     cdef const real* partial
     if sums.first_block == 0:
         memset(total, 0, size * sizeof(double))
-    for lane in range(sums.blocks):
-        partial = lane_partial(sums, lane) + first
+    for buffer in range(sums.blocks):
+        partial = partial_of(sums, buffer) + first
         for j in range(size):
             total[j] += partial[j]
     if (sums.first_block + sums.blocks) * sums.block_rows >= sums.count:
@@ -90,7 +90,7 @@ cdef inline Status sum_rows(
 cdef Status sum_waves(
     Job* job, RowSum* sums, int64_t count, double* value, real* out
 ) noexcept nogil:
-    cdef int64_t lane, blocks = 2
+    cdef int64_t buffer, blocks = 2
     while blocks < USUAL_BLOCKS and 2 * blocks * sums.least_rows <= count:
         blocks *= 2
     sums.block_rows = min((count - 1) // blocks + 1, sums.most_rows)
@@ -102,10 +102,10 @@ cdef Status sum_waves(
     while sums.first_block < blocks:
         if sums.first_block and interrupted(job):
             return STOPPED
-        sums.blocks = min(sums.lanes, blocks - sums.first_block)
+        sums.blocks = min(sums.buffers, blocks - sums.first_block)
         parallel(sum_block, sums, sums.blocks, job.threads)
-        for lane in range(sums.blocks):
-            value[0] += sums.values[lane]
+        for buffer in range(sums.blocks):
+            value[0] += sums.values[buffer]
         if out:
             parallel(fold_partials, sums, (sums.size - 1) // FOLD_SHARE + 1, job.threads)
         sums.first_block += sums.blocks

@@ -16,7 +16,7 @@ cdef void open_linear(Job* job, Run* run) noexcept nogil:
         narrow = run.partition.size * row_entries(&linear.matrix) < linear.matrix.width
         # Both shortcuts rest on all the untouched coefficients decaying alike.
         if not run.rule.lazy and run.threshold < 0 and narrow and not problem.penalty.l2_factors:
-            if scaling_suffices(linear, run):
+            if can_scale(linear, run):
                 open_scaled(job, run)
                 return
             if idle_steps_compose(linear, run):
@@ -52,7 +52,7 @@ cdef Status evaluate_linear(
     cdef LinearWorkspace* space = <LinearWorkspace*>job.workspace
     space.rows.x = <const real*>x
     space.rows.batch = batch
-    # The loss at the usual start needs no pass over the matrix.
+    # With all the coefficients zero, as at the default start, the loss needs no pass over X.
     cdef bint at_zero = not gradient and all_zero(space.rows.x, job.problem.penalty.count)
     space.rows.coef_scale = 0 if at_zero else 1
     cdef Status status = sum_rows(job, &space.sums, batch.count, value, <real*>gradient)

@@ -69,7 +69,7 @@ cdef double linear_rows(
     return value
 
 
-cdef inline int64_t settling_quota(const Linear* linear) noexcept nogil:
-    """Work between two passes over all the parameters: enough that the passes cost little, and
-    little enough that an interrupt, which must wait for one, is prompt."""
+cdef inline int64_t flush_interval(const Linear* linear) noexcept nogil:
+    """Work between two flushes: enough that their passes over x cost little, and little enough
+    that an interrupt, which must wait for one, is prompt."""
     return max(<int64_t>1 << 21, 2 * linear.problem.size)

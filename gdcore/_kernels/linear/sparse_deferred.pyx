@@ -7,7 +7,7 @@
 cdef enum:
     TOUCH_GROUP = 16
 
-cdef struct Idle:  # the idle steps from one moment to the later moment `until`
+cdef struct Idle:  # the idle steps from some step number up to `until`
     double xx, xv, vx, vv  # (x, v) becomes (xx x + xv v, vx x + vv v), for the rule's one slot v
     double tx, tv          # the total of the iterates grows by tx x + tv v
     double l1              # Adagrad's x shrinks by this much over its denominator
@@ -16,10 +16,10 @@ cdef struct Idle:  # the idle steps from one moment to the later moment `until`
 cdef struct Deferred:
     LinearPass rows
     real* scores
-    bint catches_up
-    int64_t now      # steps since the last settling
-    uint32_t* moment  # that each column has reached
-    Idle* idle       # from each earlier moment
+    bint catches_up  # false if idle steps change nothing
+    int64_t now      # steps since the last flush
+    uint32_t* reached  # the step number up to which each column is updated
+    Idle* idle       # starting at each earlier step number
     int64_t* touched  # the columns of the batch
     Span packed       # their parameters, side by side
     Slots packed_slots
@@ -38,7 +38,7 @@ cdef bint idle_steps_compose(const Linear* linear, const Run* run) noexcept nogi
 cdef void open_deferred(Job* job, Run* run) noexcept nogil:
     cdef const Linear* linear = <const Linear*>job.problem
     cdef int64_t width = linear.matrix.width, outputs = linear.targets.outputs
-    cdef int64_t most_steps = settling_quota(linear) // linear.problem.cost + 1
+    cdef int64_t most_steps = flush_interval(linear) // linear.problem.cost + 1
     cdef Deferred* d = <Deferred*>reserve(job, sizeof(Deferred))
     cdef int i
     if not d:
@@ -48,7 +48,7 @@ cdef void open_deferred(Job* job, Run* run) noexcept nogil:
     d.rows.add = True  # each step leaves the gradient zero again
     d.catches_up = not run.rule.lazy or run.state.total != NULL
     d.scores = <real*>reserve(job, outputs * TILE * sizeof(real))
-    d.moment = <uint32_t*>reserve(job, width * sizeof(uint32_t))
+    d.reached = <uint32_t*>reserve(job, width * sizeof(uint32_t))
     d.idle = <Idle*>reserve(job, min(run.partition.batches, most_steps) * sizeof(Idle))
     d.touched = <int64_t*>reserve(job, (width + 1) * sizeof(int64_t))
     d.packed.x = reserve(job, width * sizeof(real))
@@ -61,7 +61,7 @@ cdef void open_deferred(Job* job, Run* run) noexcept nogil:
     if linear.problem.penalty.l1_factors:
         d.l1_factors = <real*>reserve(job, width * sizeof(real))
     job.workspace = d
-    run.step, run.settle, run.quota = deferred_step, settle_deferred, settling_quota(linear)
+    run.step, run.flush, run.flush_interval = deferred_step, flush_deferred, flush_interval(linear)
 
 
 cdef Idle idle_step(const Run* run, const Coefficients* c, int64_t until) noexcept nogil:
@@ -98,20 +98,20 @@ cdef inline Idle chain(const Idle* a, const Idle* b) noexcept nogil:
     )
 
 
-cdef inline const Idle* idle_since(Deferred* d, int64_t moment) noexcept nogil:
-    """The map from a moment until now. Each lookup halves the chains that it follows."""
+cdef inline const Idle* idle_since(Deferred* d, int64_t step) noexcept nogil:
+    """The map from a step until now. Lookups halve the chains, as in union-find."""
     cdef Idle* link
-    while d.idle[moment].until < d.now:
-        link = &d.idle[moment]
+    while d.idle[step].until < d.now:
+        link = &d.idle[step]
         while link.until < d.now:
             link[0] = chain(link, &d.idle[link.until])
             if link.until < d.now:
                 link = &d.idle[link.until]
-    return &d.idle[moment]
+    return &d.idle[step]
 
 
 cdef void catch_up(Deferred* d, const Run* run, int64_t column) noexcept nogil:
-    cdef const Idle* idle = idle_since(d, d.moment[column])
+    cdef const Idle* idle = idle_since(d, d.reached[column])
     cdef const Linear* linear = d.rows.linear
     cdef real* x = <real*>run.state.x
     # A lazy rule comes here only for the total, and its idle steps leave every slot alone.
@@ -135,14 +135,14 @@ cdef void catch_up(Deferred* d, const Run* run, int64_t column) noexcept nogil:
         j += linear.matrix.width
 
 
-cdef void settle_deferred(Job* job, Run* run) noexcept nogil:
+cdef void flush_deferred(Job* job, Run* run) noexcept nogil:
     cdef Deferred* d = <Deferred*>job.workspace
     cdef int64_t column, width = d.rows.linear.matrix.width
     if d.catches_up:
         for column in range(width):
-            if d.moment[column] < d.now:
+            if d.reached[column] < d.now:
                 catch_up(d, run, column)
-    memset(d.moment, 0, width * sizeof(uint32_t))
+    memset(d.reached, 0, width * sizeof(uint32_t))
     d.now = 0
 
 
@@ -151,24 +151,24 @@ cdef inline int64_t touch_group(
 ) noexcept nogil:
     """Touches `size` entries of one row, and returns the new count of columns.
 
-    Where a column is listed depends on the moments of those before it. A processor may hold each
-    read until it knows where all earlier writes go, so the group's moments are read first.
+    Where a column is listed depends on `reached` of those before it. A processor may hold each read
+    until it knows where all earlier writes go, so the group's reads all come first.
     """
     cdef int64_t columns[TOUCH_GROUP]
-    cdef uint32_t moments[TOUCH_GROUP]
+    cdef uint32_t reached[TOUCH_GROUP]
     cdef uint32_t now = <uint32_t>d.now
     cdef int i
     for i in range(size):
         columns[i] = column_at(&d.rows.linear.matrix, position + i)
-        moments[i] = d.moment[columns[i]]
+        reached[i] = d.reached[columns[i]]
     if d.catches_up:
         for i in range(size):
-            if moments[i] < now:
+            if reached[i] < now:
                 catch_up(d, run, columns[i])
     for i in range(size):
-        d.moment[columns[i]] = now + 1
+        d.reached[columns[i]] = now + 1
         d.touched[count] = columns[i]
-        count += moments[i] <= now  # no branch: it could not be predicted
+        count += reached[i] <= now  # no branch: it could not be predicted
     return count
 
 

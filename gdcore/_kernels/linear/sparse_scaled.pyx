@@ -1,19 +1,19 @@
 # SGD on sparse rows in O(non-zeros) a batch. L2 and weight decay shrink every coefficient alike,
 # so x holds the coefficients divided by one common scale, and only that scale shrinks.
-# L1's steps add up in the same units, and a column takes what it owes when it is next read.
+# L1's thresholds are summed in the same units, and a column catches up when it is next read.
 
 cdef enum:
-    STARTS_AHEAD = 12
+    STARTS_AHEAD = 12  # rows, by which the prefetch of `starts` leads
 
 cdef struct Scaled:
     LinearPass rows
     double scale
     real* slopes  # of each tile of a batch
-    double l1_due
-    double* l1_paid  # by each column; null without L1
+    double l1_total     # since the last flush
+    double* l1_applied  # of that total, to each column; null without L1
 
 
-cdef bint scaling_suffices(const Linear* linear, const Run* run) noexcept nogil:
+cdef bint can_scale(const Linear* linear, const Run* run) noexcept nogil:
     return run.rule.traits.is_plain and not (run.low or run.state.total)
 
 
@@ -31,41 +31,41 @@ cdef void open_scaled(Job* job, Run* run) noexcept nogil:
         job, (run.partition.size + TILE) * linear.targets.outputs * sizeof(real)
     )
     if linear.problem.penalty.l1:
-        scaled.l1_paid = <double*>reserve(job, linear.matrix.width * sizeof(double))
+        scaled.l1_applied = <double*>reserve(job, linear.matrix.width * sizeof(double))
     job.workspace = scaled
-    run.step, run.settle, run.quota = scaled_step, settle_scaled, settling_quota(linear)
+    run.step, run.flush, run.flush_interval = scaled_step, flush_scaled, flush_interval(linear)
 
 
-cdef inline void pay_l1(Scaled* scaled, int64_t column) noexcept nogil:
+cdef inline void apply_pending_l1(Scaled* scaled, int64_t column) noexcept nogil:
     cdef const Linear* linear = scaled.rows.linear
     cdef real* x = <real*>scaled.rows.x + column
-    cdef real owed = <real>(scaled.l1_due - scaled.l1_paid[column])
+    cdef real pending = <real>(scaled.l1_total - scaled.l1_applied[column])
     cdef const real* factors = factors_from(linear.problem.penalty.l1_factors, column)
     cdef int64_t j, k
-    scaled.l1_paid[column] = scaled.l1_due
+    scaled.l1_applied[column] = scaled.l1_total
     for k in range(linear.targets.outputs):
         j = k * linear.matrix.width
-        x[j] = shrink(x[j], owed * factors[j] if factors else owed)
+        x[j] = shrink(x[j], pending * factors[j] if factors else pending)
 
 
-cdef void pay_for_tile(Scaled* scaled, const Tile* tile) noexcept nogil:
+cdef void apply_tile_l1(Scaled* scaled, const Tile* tile) noexcept nogil:
     cdef const Matrix* matrix = &scaled.rows.linear.matrix
     cdef int64_t i, j
     for i in range(tile.count):
         for j in range(row_start(matrix, tile.rows[i]), row_start(matrix, tile.rows[i] + 1)):
-            pay_l1(scaled, column_at(matrix, j))
+            apply_pending_l1(scaled, column_at(matrix, j))
 
 
-cdef void settle_scaled(Job* job, Run* run) noexcept nogil:
+cdef void flush_scaled(Job* job, Run* run) noexcept nogil:
     cdef Scaled* scaled = <Scaled*>job.workspace
     cdef real* x = <real*>run.state.x
     cdef real scale = <real>scaled.scale
     cdef int64_t j
-    if scaled.l1_paid:
+    if scaled.l1_applied:
         for j in range(scaled.rows.linear.matrix.width):
-            pay_l1(scaled, j)
-            scaled.l1_paid[j] = 0
-        scaled.l1_due = 0
+            apply_pending_l1(scaled, j)
+            scaled.l1_applied[j] = 0
+        scaled.l1_total = 0
     if scale != 1:
         for j in range(job.problem.penalty.count):
             x[j] *= scale
@@ -93,8 +93,8 @@ cdef Status scaled_step(Job* job, Run* run, const Batch* batch, double* value) n
     value[0] = 0
     for part in range(parts):
         cut_part(&tile, scaled, part)
-        if scaled.l1_paid:
-            pay_for_tile(scaled, &tile)
+        if scaled.l1_applied:
+            apply_tile_l1(scaled, &tile)
         slopes = scaled.slopes + part * outputs * TILE
         value[0] += linear_slopes(&scaled.rows, &tile, slopes)
         intercept_gradient(linear, &tile, slopes, <real*>run.gradient, part > 0)
@@ -103,7 +103,7 @@ cdef Status scaled_step(Job* job, Run* run, const Batch* batch, double* value) n
 
     scaled.scale *= 1 - run.rule.lr * <double>descent.penalized.decay
     if not 1e-15 < fabs(scaled.scale) < 1e15:
-        settle_scaled(job, run)
+        flush_scaled(job, run)
     cdef real factor = <real>(-run.rule.lr * descent.penalized.scale / scaled.scale)
     for part in range(parts):
         if parts > 1:
@@ -113,8 +113,8 @@ cdef Status scaled_step(Job* job, Run* run, const Batch* batch, double* value) n
             for i in range(tile.count):
                 slopes[k * TILE + i] *= factor
         tile_gradient(&linear.matrix, &tile, slopes, outputs, <real*>run.state.x, True)
-    if scaled.l1_paid:
-        scaled.l1_due += run.rule.lr * descent.penalized.l1 / fabs(scaled.scale)
+    if scaled.l1_applied:
+        scaled.l1_total += run.rule.lr * descent.penalized.l1 / fabs(scaled.scale)
     run.work += batch.count * job.problem.cost
     return OK
 

@@ -3,7 +3,7 @@
 # A row's gradient is its slopes times the row, so it is never stored. A first pass finds the mean,
 # and a second sums squared distances from it: all its terms are positive, and nothing cancels.
 
-cdef struct Scatter:
+cdef struct Deviations:
     const LinearPass* rows
     const real* mean
 
@@ -43,14 +43,14 @@ cdef inline double row_distance(
     return total
 
 
-cdef double scatter_rows(
+cdef double deviation_rows(
     void* context, int64_t first, int64_t last, real* unused, void* scratch
 ) noexcept nogil:
-    """A `RowTask` for a `Scatter`."""
-    cdef const Scatter* scatter = <const Scatter*>context
-    cdef const LinearPass* p = scatter.rows
+    """A `RowTask` for a `Deviations`."""
+    cdef const Deviations* deviations = <const Deviations*>context
+    cdef const LinearPass* p = deviations.rows
     cdef const Linear* linear = p.linear
-    cdef const real* mean = scatter.mean
+    cdef const real* mean = deviations.mean
     cdef real* slopes = <real*>scratch
     cdef double slope, gap, total = 0
     cdef int64_t i, k
@@ -71,7 +71,9 @@ cdef double scatter_rows(
     return total
 
 
-cdef double scatter_of_zeros(const Linear* linear, const real* mean, int64_t* used) noexcept nogil:
+cdef double deviation_of_zeros(
+    const Linear* linear, const real* mean, int64_t* used
+) noexcept nogil:
     """The part of the values that a sparse matrix does not store. `used` arrives as zeros."""
     cdef const Matrix* matrix = &linear.matrix
     cdef double entry, total = 0
@@ -95,17 +97,17 @@ cdef Status linear_variance(Job* job, const void* x, double* variance) noexcept 
     cdef LinearWorkspace* space = <LinearWorkspace*>job.workspace
     cdef real* mean = <real*>reserve(job, linear.problem.size * sizeof(real))
     cdef int64_t* used = <int64_t*>reserve(job, linear.matrix.width * sizeof(int64_t))
-    cdef Scatter scatter
+    cdef Deviations deviations
     cdef double loss
     if not job.out_of_memory:
         status = evaluate_linear(job, x, &batch, &loss, mean)
     if status == OK:
-        scatter = Scatter(&space.rows, mean)
-        space.sums.task = scatter_rows
-        space.sums.context = &scatter
+        deviations = Deviations(&space.rows, mean)
+        space.sums.task = deviation_rows
+        space.sums.context = &deviations
         status = sum_rows(job, &space.sums, batch.count, variance, NULL)
         if linear.matrix.starts:
-            variance[0] += scatter_of_zeros(linear, mean, used)
+            variance[0] += deviation_of_zeros(linear, mean, used)
         variance[0] /= batch.count
     release(job)
     return status

@@ -3,7 +3,7 @@
 cdef struct Descent:
     const Run* run
     const Penalty* penalty
-    Coefficients penalized, free  # for the parameters that the penalty covers, and for the others
+    Coefficients penalized, unpenalized
     real factored_l2  # multiplies L2's factors; without any, L2 is part of `penalized.decay`
     int64_t size, shares
 
@@ -16,9 +16,9 @@ cdef inline void plan_descent(
     descent.run = run
     descent.size = problem.size
     descent.penalty = &problem.penalty
-    set_coefficients(&descent.free, &run.rule, run.state.cursor.steps + 1)
-    descent.free.scale = <real>(factor * run.weight_scale)
-    descent.penalized = descent.free
+    set_coefficients(&descent.unpenalized, &run.rule, run.state.cursor.steps + 1)
+    descent.unpenalized.scale = <real>(factor * run.weight_scale)
+    descent.penalized = descent.unpenalized
     if problem.penalty.l2_factors:
         descent.factored_l2 = <real>(factor * problem.penalty.l2)
     else:
@@ -78,7 +78,7 @@ cdef void descend_range(const Descent* descent, int64_t first, int64_t last) noe
         )
     if middle < last:
         part = part_of(&whole, middle, last - middle)
-        apply_rule(&descent.free, &part)
+        apply_rule(&descent.unpenalized, &part)
     project_and_average(descent.run, first, last)
 
 
@@ -101,8 +101,9 @@ cdef Status plain_step(Job* job, Run* run, const Batch* batch, double* value) no
         if stationarity(problem, run, run.state.x, run.gradient, True) <= run.threshold:
             return CONVERGED
     plan_descent(&descent, problem, run, batch.count)
-    # The gradient is in this thread's cache, so sharing the step pays later than in an optimizer.
+    # The gradient is in this thread's cache, so more threads pay only at larger sizes than usual.
     descent.shares = max(1, min(<int64_t>job.threads, problem.size // (8 * LEAST_THREAD_SHARE)))
+    # `parallel` also flushes subnormals, which the loop leaves alone around the user's code.
     if descent.shares > 1 or problem.calls_user:
         parallel(descend_share, &descent, descent.shares, job.threads)
     else:

@@ -21,10 +21,10 @@ cdef void copy_state(State* target, const State* source, int64_t size) noexcept 
     target.cursor = source.cursor
 
 
-cdef void keep_state(const Problem* problem, Run* run) noexcept nogil:
-    if run.kept[0].x:
-        copy_state(&run.kept[run.kept_count % 2], &run.state, problem.size)
-        run.kept_count += 1
+cdef void take_snapshot(const Problem* problem, Run* run) noexcept nogil:
+    if run.snapshots[0].x:
+        copy_state(&run.snapshots[run.snapshot_count % 2], &run.state, problem.size)
+        run.snapshot_count += 1
 
 
 cdef void roll_back(const Problem* problem, Run* run) noexcept nogil:
@@ -32,13 +32,13 @@ cdef void roll_back(const Problem* problem, Run* run) noexcept nogil:
 
     The start of the epoch that failed will not do: its loss may be the one that was too large.
     """
-    cdef int64_t newest = run.kept_count - 1
+    cdef int64_t newest = run.snapshot_count - 1
     if newest < 0:
         return
-    if newest > 0 and run.kept[newest % 2].cursor.epoch == run.state.cursor.epoch:
+    if newest > 0 and run.snapshots[newest % 2].cursor.epoch == run.state.cursor.epoch:
         newest -= 1
-    copy_state(&run.state, &run.kept[newest % 2], problem.size)
-    run.kept_count = 0
+    copy_state(&run.state, &run.snapshots[newest % 2], problem.size)
+    run.snapshot_count = 0
 
 
 cdef Status finish_epoch(Job* job, Run* run, int64_t* taken) noexcept nogil:
@@ -50,8 +50,8 @@ cdef Status finish_epoch(Job* job, Run* run, int64_t* taken) noexcept nogil:
     cdef int64_t first
     cdef double value
     while cursor.batch < partition.batches:
-        if run.work >= run.quota:
-            settle(job, run)
+        if run.work >= run.flush_interval:
+            flush(job, run)
             if interrupted(job):
                 return STOPPED
         if run.order:
@@ -80,9 +80,9 @@ cdef Status finish_epoch(Job* job, Run* run, int64_t* taken) noexcept nogil:
     return OK
 
 
-cdef inline void settle(Job* job, Run* run) noexcept nogil:
-    if run.settle:
-        run.settle(job, run)
+cdef inline void flush(Job* job, Run* run) noexcept nogil:
+    if run.flush:
+        run.flush(job, run)
     run.work = 0
 
 
@@ -96,12 +96,12 @@ cdef Status loop_over_epochs(Job* job, Run* run) noexcept nogil:
     for done in range(epochs):
         if cursor.batch == 0:
             cursor.penalty = penalty_value(&problem.penalty, x)
-        if cursor.batch == 0 or run.kept_count == 0:
-            keep_state(problem, run)
+        if cursor.batch == 0 or run.snapshot_count == 0:
+            take_snapshot(problem, run)
         if run.order:
             order_rows(&run.partition, cursor.epoch, run.order)
         status = finish_epoch(job, run, &taken)
-        settle(job, run)
+        flush(job, run)
         if status != OK:
             return status
         loss = cursor.loss_sum / cursor.seen + cursor.penalty
@@ -116,7 +116,7 @@ cdef Status loop_over_epochs(Job* job, Run* run) noexcept nogil:
             run.times[done] = seconds() - run.origin
             if run.times[done] > run.pause:
                 break
-            if run.times[done] > next_poll:  # in tiny epochs, a poll's own clock would show
+            if run.times[done] > next_poll:  # a poll reads the clock, which slows tiny epochs
                 next_poll = run.times[done] + 1e-3
                 if done + 1 < epochs and interrupted(job):
                     return STOPPED
@@ -124,12 +124,12 @@ cdef Status loop_over_epochs(Job* job, Run* run) noexcept nogil:
 
 
 cdef Status run_epochs(Job* job, Run* run) noexcept nogil:
-    """Runs until `last_epoch`, a pause or another status. The state is then whole."""
+    """Runs until `last_epoch`, a pause or another status. No update is left pending."""
     cdef Status status = NO_MEMORY
     cdef int former = 0
     job.threads = resolve_threads(job.threads)
-    run.step, run.settle = plain_step, NULL
-    run.work, run.quota = 0, POLL_WORK
+    run.step, run.flush = plain_step, NULL
+    run.work, run.flush_interval = 0, POLL_WORK
     run.gradient = reserve(job, job.problem.size * sizeof(real))
     job.problem.open(job, run)
     if not job.out_of_memory:

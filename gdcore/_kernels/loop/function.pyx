@@ -1,7 +1,7 @@
 # The user's function as a `Problem`.
 
 cdef void open_function(Job* job, Run* run) noexcept nogil:
-    if not run:  # the function writes a gradient, wanted or not
+    if not run:  # a callback always writes a gradient, even when only the value is wanted
         job.workspace = reserve(job, job.problem.size * sizeof(real))
 
 

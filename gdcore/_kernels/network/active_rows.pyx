@@ -1,4 +1,4 @@
-# The gradient of ReLU units. Each is silent for most rows, whose deltas are zero and are skipped.
+# The gradient of ReLU units. Each is inactive for many rows, whose zero deltas are skipped.
 #
 # That leaves one load for each multiplication, so the rows are cut into blocks that stay in the
 # first-level cache while all the units go over them.
@@ -6,7 +6,7 @@
 cdef enum:
     SKIPPING_PAYS = <int>REGISTERS == 16  # with more, the dense product's larger blocks are faster
     ACTIVE_VECTORS = 12
-    LEAST_ACTIVE_VECTORS = 8  # fewer would wait on their own sums
+    LEAST_ACTIVE_VECTORS = 8  # fewer sums would not hide the latency of an addition
     ACTIVE_ROWS = 64
     ACTIVE_UNITS = 64
 

@@ -1,7 +1,8 @@
-# A chunk is some rows of a batch on their way up and down a network.
+# A chunk is some rows of a batch, with the workspace for their forward and backward passes.
 #
-# The units of all the layers are numbered through. Each has a line of outputs and a line of deltas,
-# with an entry for each row, so that products and activations vectorize across the rows.
+# The units of all the layers are numbered consecutively. A "line" is a unit's array with an entry
+# for each row, so that products and activations vectorize across the rows. Each unit has a line of
+# outputs and a line of deltas.
 
 cdef enum:
     CHUNK_TILES = 8
@@ -29,7 +30,7 @@ cdef struct Chunk:
     int64_t capacity  # in rows
     int64_t pitch     # of the units' lines
     real* outputs
-    real* deltas  # on the way up the slope of the activation, and on the way down that of the loss
+    real* deltas  # the activation's slope after the forward pass, the loss's after the backward
     const real** lines  # of the outputs
     real* ones
     real* scores  # of one tile
@@ -42,10 +43,10 @@ cdef struct Chunk:
     Tile tiles[CHUNK_TILES]
     const Batch* batch
     int64_t start  # in the batch
-    const Run* run  # null when nothing is trained, and so nothing is dropped
+    const Run* run  # null outside training, which turns dropout off
     uint32_t row_keys[CHUNK_ROWS]
 
-cdef struct Units:  # one share of a layer
+cdef struct Units:  # one thread's share of a layer
     const Layer* layer
     int64_t share, first, count
     const real* weights
@@ -59,7 +60,7 @@ cdef inline int64_t odd_pitch(int64_t size) noexcept nogil:
     return (whole_lines(size * sizeof(real)) | CACHE_LINE) // sizeof(real)
 
 
-cdef inline int64_t in_fours(int64_t size) noexcept nogil:
+cdef inline int64_t multiple_of_4(int64_t size) noexcept nogil:
     return (size + 3) // 4 * 4
 
 
@@ -71,7 +72,7 @@ cdef inline int64_t batch_row(const Batch* batch, int64_t position) noexcept nog
     return batch.rows[position] if batch.rows else position
 
 
-cdef inline bint is_top(const Chunk* chunk, const Layer* layer) noexcept nogil:
+cdef inline bint is_output_layer(const Chunk* chunk, const Layer* layer) noexcept nogil:
     return layer == chunk.layers + chunk.network.depth - 1
 
 
@@ -91,7 +92,7 @@ cdef inline real* input_rows(const Units* units) noexcept nogil:
 
 
 cdef void open_layer(Job* job, const Chunk* chunk, Layer* layer) noexcept nogil:
-    cdef int64_t rows = in_fours(chunk.capacity)
+    cdef int64_t lines, rows = multiple_of_4(chunk.capacity)
     cdef int64_t work = layer.inputs * layer.units * (rows + UPDATE_ROWS)
     layer.shares = max(1, min(<int64_t>chunk.threads, layer.units, work // LEAST_SHARE_WORK))
     if layer.first:
@@ -101,7 +102,8 @@ cdef void open_layer(Job* job, const Chunk* chunk, Layer* layer) noexcept nogil:
     elif not chunk.packs:
         rows = 1  # room for a unit's weights
     elif layer.inputs <= TRANSPOSE_WIDTH and layer.units >= TRANSPOSE_UNITS:
-        layer.input_lines = reserve_reals(job, layer.shares * in_fours(layer.inputs) * chunk.pitch)
+        lines = layer.shares * multiple_of_4(layer.inputs)
+        layer.input_lines = reserve_reals(job, lines * chunk.pitch)
     layer.row_pitch = odd_pitch(layer.inputs)
     layer.share_pitch = rows * layer.row_pitch
     layer.input_rows = reserve_reals(job, layer.shares * layer.share_pitch)

@@ -7,7 +7,7 @@ cdef enum:
 
 
 cdef inline bint weightless(const Chunk* chunk, int64_t i) noexcept nogil:
-    """Such a row counts for nothing, even if its values would overflow."""
+    """A row of zero weight is read as zeros, since its own values might overflow."""
     cdef const real* weights = <const real*>chunk.network.targets.weights
     return weights != NULL and weights[batch_row(chunk.batch, chunk.start + i)] == 0
 
@@ -79,7 +79,7 @@ cdef void forward_packed(const Chunk* chunk, const Units* units) noexcept nogil:
 cdef const real* pack_lines(const Chunk* chunk, const Units* units) noexcept nogil:
     """Packs narrow rows, and returns them as lines."""
     cdef const Layer* layer = units.layer
-    cdef real* lines = layer.input_lines + units.share * in_fours(layer.inputs) * chunk.pitch
+    cdef real* lines = layer.input_lines + units.share * multiple_of_4(layer.inputs) * chunk.pitch
     cdef int64_t i
     for i in range(chunk.count):
         if i % DOT_ROWS == 0:

@@ -52,7 +52,7 @@ cdef inline void matmul_units(
 
 
 cdef void matmul(const Matmul* m, int64_t rows, bint gated) noexcept nogil:
-    """Sets the target or, if `gated`, multiplies it. The rows are rounded up to whole vectors."""
+    """Stores the product, times the target if `gated`. Rows are rounded up to whole vectors."""
     cdef int64_t unit = 0
     while unit + MATMUL_UNITS <= m.targets:
         matmul_units(m, gated, unit, MATMUL_UNITS, rows)

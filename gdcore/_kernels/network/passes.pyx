@@ -1,31 +1,33 @@
-# A chunk's way through a network, a layer at a time.
+# The forward and backward passes of a chunk, a layer at a time.
 #
 # Threads share a layer by its units. No sum is split between them, so the bits do not depend on
 # their number, and each unit's weights and state stay in the cache of one core.
 
-ctypedef void (*Stage)(const Chunk* chunk, const Units* units, const void* detail) noexcept nogil
+ctypedef void (*LayerTask)(
+    const Chunk* chunk, const Units* units, const void* argument
+) noexcept nogil
 
-cdef struct Staging:
-    Stage stage
+cdef struct LayerJob:
+    LayerTask task
     const Chunk* chunk
     const Layer* layer
-    const void* detail
+    const void* argument
 
 
-cdef void stage_share(void* context, int64_t share) noexcept nogil:
-    cdef const Staging* staging = <const Staging*>context
-    cdef Units units = share_of(staging.chunk, staging.layer, share)
-    staging.stage(staging.chunk, &units, staging.detail)
+cdef void run_share(void* context, int64_t share) noexcept nogil:
+    cdef const LayerJob* job = <const LayerJob*>context
+    cdef Units units = share_of(job.chunk, job.layer, share)
+    job.task(job.chunk, &units, job.argument)
 
 
-cdef void run_stage(
-    Stage stage, const Chunk* chunk, int64_t layer, const void* detail
+cdef void run_layer(
+    LayerTask task, const Chunk* chunk, int64_t layer, const void* argument
 ) noexcept nogil:
-    cdef Staging staging = Staging(stage, chunk, &chunk.layers[layer], detail)
-    if staging.layer.shares == 1:
-        stage_share(&staging, 0)
+    cdef LayerJob job = LayerJob(task, chunk, &chunk.layers[layer], argument)
+    if job.layer.shares == 1:
+        run_share(&job, 0)
     else:
-        parallel(stage_share, &staging, staging.layer.shares, chunk.threads)
+        parallel(run_share, &job, job.layer.shares, chunk.threads)
 
 
 cdef void forward_units(const Chunk* chunk, const Units* units, const void* _) noexcept nogil:
@@ -47,20 +49,20 @@ cdef void forward_units(const Chunk* chunk, const Units* units, const void* _) n
 
 cdef double chunk_loss(const Chunk* chunk) noexcept nogil:
     """Returns the chunk's weighted loss, and sets the deltas of the last layer."""
-    cdef const Layer* top = &chunk.layers[chunk.network.depth - 1]
+    cdef const Layer* last = &chunk.layers[chunk.network.depth - 1]
     cdef const Tile* tile
     cdef double value = 0
     cdef int64_t k, t, place
     for t in range(tile_count(chunk)):
         tile = &chunk.tiles[t]
-        place = top.first * chunk.pitch + t * TILE
-        for k in range(top.units):
+        place = last.first * chunk.pitch + t * TILE
+        for k in range(last.units):
             memcpy(
                 chunk.scores + k * TILE, chunk.outputs + place + k * chunk.pitch,
                 tile.count * sizeof(real),
             )
         value += tile_loss(&chunk.network.targets, tile, chunk.scores, chunk.scale)
-        for k in range(top.units):
+        for k in range(last.units):
             memcpy(
                 chunk.deltas + place + k * chunk.pitch, chunk.scores + k * TILE,
                 tile.count * sizeof(real),
@@ -70,21 +72,21 @@ cdef double chunk_loss(const Chunk* chunk) noexcept nogil:
 
 cdef double forward(Chunk* chunk) noexcept nogil:
     cdef int64_t layer
-    if drops(chunk):
+    if uses_dropout(chunk):
         draw_row_keys(chunk)
     for layer in range(chunk.network.depth):
-        run_stage(forward_units, chunk, layer, NULL)
+        run_layer(forward_units, chunk, layer, NULL)
     return chunk_loss(chunk)
 
 
 cdef void backward_deltas(const Chunk* chunk, const Units* units, const void* _) noexcept nogil:
-    """From those of the layer above, if there is one."""
-    cdef const Layer* above = units.layer + 1
-    if is_top(chunk, units.layer):
+    """Backpropagates the next layer's deltas. The output layer has them from the loss."""
+    cdef const Layer* following = units.layer + 1
+    if is_output_layer(chunk, units.layer):
         return
     cdef Matmul m = Matmul(
-        chunk.x + above.weights + units.first - units.layer.first, 1, above.inputs,
-        chunk.deltas + above.first * chunk.pitch, units.deltas, above.units, units.count,
+        chunk.x + following.weights + units.first - units.layer.first, 1, following.inputs,
+        chunk.deltas + following.first * chunk.pitch, units.deltas, following.units, units.count,
         chunk.pitch,
     )
     matmul(&m, chunk.count, True)
@@ -108,7 +110,7 @@ cdef void weight_gradient(const Chunk* chunk, const Units* units) noexcept nogil
     if (
         SKIPPING_PAYS
         and chunk.network.activation == RELU
-        and not is_top(chunk, layer)
+        and not is_output_layer(chunk, layer)
         and layer.inputs >= LEAST_ACTIVE_VECTORS * LANES
     ):
         combine_active(&p, layer.row_pitch)
@@ -135,7 +137,7 @@ cdef void backward_units(const Chunk* chunk, const Units* units, const void* _) 
         sparse_weight_gradient(chunk, units)
 
 
-cdef void backward(const Chunk* chunk, Stage stage) noexcept nogil:
+cdef void backward(const Chunk* chunk, LayerTask task) noexcept nogil:
     cdef int64_t layer
     for layer in reversed(range(chunk.network.depth)):
-        run_stage(stage, chunk, layer, NULL)
+        run_layer(task, chunk, layer, NULL)

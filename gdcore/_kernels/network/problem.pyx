@@ -10,7 +10,7 @@ cdef struct NetworkPass:
     const Batch* batch
     RowSum sums
 
-cdef struct Lane:  # the scratch of a `NetworkPass`
+cdef struct NetworkBuffer:  # the scratch of a `NetworkPass`
     Chunk chunk
     real* gradient
 
@@ -20,8 +20,8 @@ cdef double network_rows(
 ) noexcept nogil:
     """A `RowTask` for a `NetworkPass`."""
     cdef const NetworkPass* p = <const NetworkPass*>context
-    cdef Lane* lane = <Lane*>scratch
-    cdef Chunk* chunk = &lane.chunk
+    cdef NetworkBuffer* buffer = <NetworkBuffer*>scratch
+    cdef Chunk* chunk = &buffer.chunk
     cdef double value = 0
     cdef int64_t j
     chunk.x, chunk.gradient = p.x, gradient
@@ -33,7 +33,7 @@ cdef double network_rows(
             if chunk.gradient != gradient:
                 for j in range(chunk.network.problem.size):
                     gradient[j] += chunk.gradient[j]
-            chunk.gradient = lane.gradient
+            chunk.gradient = buffer.gradient
         first += chunk.count
     return value
 
@@ -48,30 +48,30 @@ cdef Status evaluate_network(
     return status
 
 
-cdef inline Lane* lane_at(const NetworkPass* p, int64_t index) noexcept nogil:
-    return <Lane*>(p.sums.memory + index * p.sums.lane_bytes)
+cdef inline NetworkBuffer* buffer_at(const NetworkPass* p, int64_t index) noexcept nogil:
+    return <NetworkBuffer*>(p.sums.memory + index * p.sums.buffer_bytes)
 
 
 cdef void open_network_pass(Job* job, const Run* run) noexcept nogil:
     cdef const Problem* problem = job.problem
     cdef NetworkPass* p = <NetworkPass*>reserve(job, sizeof(NetworkPass))
-    cdef Lane* lane
+    cdef NetworkBuffer* buffer
     cdef int64_t index
     if job.out_of_memory:
         return
-    open_row_sum(job, &p.sums, problem.size, problem.cost, sizeof(Lane))
+    open_row_sum(job, &p.sums, problem.size, problem.cost, sizeof(NetworkBuffer))
     # These products are fast, so a block needs more rows to outweigh the adding of its partial.
     p.sums.least_rows = max(p.sums.least_rows, SUMMED_ROWS)
     p.sums.most_rows = max(p.sums.most_rows, 4 * SUMMED_ROWS)
     p.sums.task, p.sums.context = network_rows, p
     job.workspace = p
-    for index in range(p.sums.lanes):
+    for index in range(p.sums.buffers):
         if job.out_of_memory:
             return
-        lane = lane_at(p, index)
-        open_chunk(job, &lane.chunk, min(<int64_t>SUMMED_ROWS, problem.rows), 1)
-        lane.chunk.run = run
-        lane.gradient = <real*>reserve(job, problem.size * sizeof(real))
+        buffer = buffer_at(p, index)
+        open_chunk(job, &buffer.chunk, min(<int64_t>SUMMED_ROWS, problem.rows), 1)
+        buffer.chunk.run = run
+        buffer.gradient = <real*>reserve(job, problem.size * sizeof(real))
 
 
 cdef void update_units(const Chunk* chunk, const Units* units, const void* descent) noexcept nogil:
@@ -95,11 +95,11 @@ cdef Status network_step(Job* job, Run* run, const Batch* batch, double* value) 
     cut_chunk(chunk, batch, 0, batch.count)
     value[0] = forward(chunk) / batch.count
     for layer in reversed(range(1, network.depth)):
-        run_stage(backward_units, chunk, layer, NULL)
+        run_layer(backward_units, chunk, layer, NULL)
     # No deltas depend on the first layer's weights, so they alone need not wait for the others.
-    run_stage(backward_and_update, chunk, 0, &descent)
+    run_layer(backward_and_update, chunk, 0, &descent)
     for layer in range(1, network.depth):
-        run_stage(update_units, chunk, layer, &descent)
+        run_layer(update_units, chunk, layer, &descent)
     descend_range(&descent, network.problem.penalty.count, network.problem.size)
     run.work += batch.count * network.problem.cost + network.problem.size
     return OK

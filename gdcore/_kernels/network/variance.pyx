@@ -1,11 +1,11 @@
 # The variance of a network's row gradients, in the two passes of `linear/variance.pyx`.
 
-cdef struct NetworkScatter:
+cdef struct NetworkDeviations:
     const NetworkPass* rows
     const real* mean
 
 
-cdef double row_scatter(
+cdef double row_deviation(
     const Chunk* chunk, int64_t i, const real* mean, real* inputs
 ) noexcept nogil:
     """The squared distance of row i's gradient from the mean. `inputs` is room for a layer's."""
@@ -30,22 +30,22 @@ cdef double row_scatter(
     return total
 
 
-cdef double scatter_network_rows(
+cdef double network_deviation_rows(
     void* context, int64_t first, int64_t last, real* unused, void* scratch
 ) noexcept nogil:
-    """A `RowTask` for a `NetworkScatter`."""
-    cdef const NetworkScatter* scatter = <const NetworkScatter*>context
-    cdef Lane* lane = <Lane*>scratch
-    cdef Chunk* chunk = &lane.chunk
+    """A `RowTask` for a `NetworkDeviations`."""
+    cdef const NetworkDeviations* deviations = <const NetworkDeviations*>context
+    cdef NetworkBuffer* buffer = <NetworkBuffer*>scratch
+    cdef Chunk* chunk = &buffer.chunk
     cdef double total = 0
     cdef int64_t i
-    chunk.x, chunk.gradient = scatter.rows.x, NULL
+    chunk.x, chunk.gradient = deviations.rows.x, NULL
     while first < last:
-        cut_chunk(chunk, scatter.rows.batch, first, min(chunk.capacity, last - first))
+        cut_chunk(chunk, deviations.rows.batch, first, min(chunk.capacity, last - first))
         forward(chunk)
         backward(chunk, backward_deltas)
         for i in range(chunk.count):
-            total += row_scatter(chunk, i, scatter.mean, lane.gradient)
+            total += row_deviation(chunk, i, deviations.mean, buffer.gradient)
         first += chunk.count
     return total
 
@@ -60,17 +60,17 @@ cdef Status network_variance(Job* job, const void* x, double* variance) noexcept
     cdef NetworkPass* p = <NetworkPass*>job.workspace
     cdef real* mean = <real*>reserve(job, network.problem.size * sizeof(real))
     cdef int64_t* used = <int64_t*>reserve(job, network.matrix.width * sizeof(int64_t))
-    cdef NetworkScatter scatter = NetworkScatter(p, mean)
+    cdef NetworkDeviations deviations = NetworkDeviations(p, mean)
     cdef Linear first_layer
     cdef double loss
     if not job.out_of_memory:
         status = evaluate_network(job, x, &batch, &loss, mean)
     if status == OK:
-        p.sums.task, p.sums.context = scatter_network_rows, &scatter
+        p.sums.task, p.sums.context = network_deviation_rows, &deviations
         status = sum_rows(job, &p.sums, batch.count, variance, NULL)
         if network.matrix.starts:
             first_layer.matrix, first_layer.targets.outputs = network.matrix, network.sizes[1]
-            variance[0] += scatter_of_zeros(&first_layer, mean, used)
+            variance[0] += deviation_of_zeros(&first_layer, mean, used)
         variance[0] /= batch.count
     release(job)
     return status
