@@ -56,12 +56,14 @@ class BuildWithKernels(build_ext):
         record.write_text(configuration, "utf-8")
 
     def kernel_units(self, kind: str) -> list[Unit]:
-        generated = translate(KERNELS / "kernels.pyx")
+        kernels = translate(KERNELS / "kernels.pyx")
+        solver = translate(KERNELS / "solver" / "kernels.pyx")
+        tables = {"32": (32, kernels), "64": (64, kernels), "solver": (64, solver)}
         units = []
         for name, wide in self.flags.instruction_sets.items():
-            for bits in (32, 64):
-                macros = [f"-DGDK_BITS={bits}", f"-DGDK_FILL=gdk_fill_{name}_{bits}"]
-                units.append(Unit(f"{name}_{bits}", PLATFORM / "unit.c", wide + macros, generated))
+            for table, (bits, generated) in tables.items():
+                macros = [f"-DGDK_BITS={bits}", f"-DGDK_FILL=gdk_fill_{name}_{table}"]
+                units.append(Unit(f"{name}_{table}", PLATFORM / "unit.c", wide + macros, generated))
         units += [Unit("runtime", PLATFORM / f"{x}.c") for x in ("parallel", "dispatch", "clock")]
         return [*units, Unit("runtime", threads.source(kind), self.flags.threads[kind])]
 

@@ -1,7 +1,9 @@
 from gdcore._kernels.interface cimport Job, Kernels, Problem, Status
+from gdcore._kernels.solver.table cimport SolverKernels
 
 
 cdef const Kernels* kernels_for(int itemsize) noexcept nogil
+cdef const SolverKernels* solver_kernels() noexcept nogil
 cdef void* address(object array) except? NULL
 cdef bint open_plain_array(object array, Py_buffer* view) except -1
 cdef bint same_layout(const Py_buffer* a, const Py_buffer* b) noexcept

@@ -10,6 +10,7 @@ from cpython.buffer cimport (
 from cpython.exc cimport PyErr_CheckSignals
 from gdcore._kernels cimport runtime
 from gdcore._kernels.interface cimport FAILED, NO_MEMORY, Job, Kernels, Problem, Status
+from gdcore._kernels.solver.table cimport SolverKernels
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
 from libc.string cimport memset, strcmp
@@ -19,6 +20,7 @@ import os
 import numpy as np
 
 cdef Kernels float32, float64
+cdef SolverKernels solver
 cdef str chosen
 cdef object ndarray = np.ndarray
 cdef double SIGNAL_INTERVAL = 0.02
@@ -42,6 +44,7 @@ def use_instruction_set(str name):
         raise ValueError(
             f"GDCORE_ISA is {name!r}, but this machine runs only {', '.join(instruction_sets())}"
         )
+    runtime.load_solver(name.encode(), &solver)
     chosen = name
 
 
@@ -76,6 +79,10 @@ def find_not_finite(values, int threads):
 
 cdef const Kernels* kernels_for(int itemsize) noexcept nogil:
     return &float32 if itemsize == 4 else &float64
+
+
+cdef const SolverKernels* solver_kernels() noexcept nogil:
+    return &solver
 
 
 cdef double now() noexcept nogil:

@@ -9,5 +9,6 @@ cdef extern from "runtime.h" nogil:
     const char* threading "gdk_threading"()
     const char* instruction_set "gdk_instruction_set"(int rank)
     int load_kernels "gdk_load_kernels"(const char* name, void* float32, void* float64)
+    void load_solver "gdk_load_solver"(const char* name, void* solver)
     double seconds "gdk_seconds"()
     int flush_subnormals "gdk_flush_subnormals"(int flush)

@@ -4,11 +4,12 @@
 #include "runtime.h"
 
 typedef void filler(void *table);
-filler gdk_fill_baseline_32, gdk_fill_baseline_64;
+filler gdk_fill_baseline_32, gdk_fill_baseline_64, gdk_fill_baseline_solver;
 
 #if defined(__x86_64__) || defined(_M_X64)
 #define GDK_X86
-filler gdk_fill_avx2_32, gdk_fill_avx2_64, gdk_fill_avx512_32, gdk_fill_avx512_64;
+filler gdk_fill_avx2_32, gdk_fill_avx2_64, gdk_fill_avx2_solver;
+filler gdk_fill_avx512_32, gdk_fill_avx512_64, gdk_fill_avx512_solver;
 
 #ifdef _MSC_VER
 #include <intrin.h>
@@ -47,12 +48,12 @@ static int highest_level(void) { return 0; }
 
 static const struct {
     const char *name;
-    filler *float32, *float64;
+    filler *float32, *float64, *solver;
 } levels[] = {
-    {"baseline", gdk_fill_baseline_32, gdk_fill_baseline_64},
+    {"baseline", gdk_fill_baseline_32, gdk_fill_baseline_64, gdk_fill_baseline_solver},
 #ifdef GDK_X86
-    {"avx2", gdk_fill_avx2_32, gdk_fill_avx2_64},
-    {"avx512", gdk_fill_avx512_32, gdk_fill_avx512_64},
+    {"avx2", gdk_fill_avx2_32, gdk_fill_avx2_64, gdk_fill_avx2_solver},
+    {"avx512", gdk_fill_avx512_32, gdk_fill_avx512_64, gdk_fill_avx512_solver},
 #endif
 };
 
@@ -72,4 +73,10 @@ int gdk_load_kernels(const char *name, void *float32, void *float64) {
         }
     }
     return 1;
+}
+
+/* Fills the solver's table, for a set that `gdk_load_kernels` has accepted. */
+void gdk_load_solver(const char *name, void *solver) {
+    for (int level = highest_level(); level >= 0; level--)
+        if (strcmp(name, levels[level].name) == 0) levels[level].solver(solver);
 }

@@ -20,6 +20,7 @@ const char *gdk_threading(void);
 /* dispatch.c */
 const char *gdk_instruction_set(int rank);
 int gdk_load_kernels(const char *name, void *float32, void *float64);
+void gdk_load_solver(const char *name, void *solver);
 
 /* clock.c */
 double gdk_seconds(void);

@@ -1,0 +1,12 @@
+from gdcore._binding.core cimport Call
+from gdcore._kernels.solver.interface cimport Solver
+
+
+cdef class NativeSolver:
+    cdef Solver* solver
+    cdef int threads
+    cdef object limits
+    cdef readonly object x, moves, changes
+
+    cdef int fill(self, x, bounds, l1, tol, Py_ssize_t memory, int threads) except -1
+    cdef int attach(self, Call call) except -1

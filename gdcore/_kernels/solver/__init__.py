@@ -1,0 +1,1 @@
+"""Sources of the compiled L-BFGS solver, which use no Python object. See ``kernels.pyx``."""

@@ -1,0 +1,88 @@
+# A search for a length that meets the Wolfe conditions.
+
+cdef enum:
+    MOST_TRIALS = 60
+
+cdef struct Trial:
+    double length, value, slope
+
+cdef struct LineSearch:
+    Trial (*attempt)(Solver* solver, double length) noexcept nogil
+    Trial origin
+    double decrease  # the share of the first slope that a step must keep on average
+    double least, most  # the shares of the first slope that may be left at its end
+    double noise    # a change of the value that may be rounding; infinite to go by slopes alone
+    double longest
+
+
+cdef inline bint is_lower(const LineSearch* search, Trial trial) noexcept nogil:
+    """Near a minimum, values drown in rounding long before slopes do, so they only veto a step."""
+    cdef double wanted = search.origin.value + search.decrease * trial.length * search.origin.slope
+    return isfinite(trial.value) and isfinite(trial.slope) and trial.value <= wanted + search.noise
+
+
+cdef inline double share_left(const LineSearch* search, Trial trial) noexcept nogil:
+    return trial.slope / search.origin.slope
+
+
+cdef inline bint is_acceptable(const LineSearch* search, Trial trial) noexcept nogil:
+    return is_lower(search, trial) and search.least <= share_left(search, trial) <= search.most
+
+
+cdef double interpolate(const LineSearch* search, Trial low, Trial high) noexcept nogil:
+    """Where the slope is in the middle of its allowed range, as a share of the way to `high`."""
+    cdef double aim = search.origin.slope * (search.least + search.most) / 2
+    cdef double below = low.slope - aim, above = high.slope - aim
+    if not fabs(high.value - low.value) > search.noise:
+        return below / (below - above)
+    # The cubic through both values and slopes. Its terms are scaled, so that none overflows.
+    cdef double secant = (high.value - low.value) / (high.length - low.length) - aim
+    cdef double unit = max(fabs(below), fabs(above), fabs(secant))
+    below, above, secant = below / unit, above / unit, secant / unit
+    cdef double excess = below + above - 3 * secant
+    cdef double spread = sqrt(excess * excess - below * above)
+    return 1 - (above + spread - excess) / (above - below + 2 * spread)
+
+
+cdef double next_length(
+    const LineSearch* search, Trial low, Trial high, int repeats
+) noexcept nogil:
+    """`repeats` counts the trials in a row that fell on the same side as the one before."""
+    cdef double share
+    if high.length == INFINITY:
+        share = interpolate(search, search.origin, low)
+        share = clamp(share, 1.1, 4 << min(repeats, 8)) if share > 1 else 4
+        return min(low.length * share, search.longest)
+    # A Newton step from a flat place can be too long by any power of ten.
+    if low.length == 0 and repeats > 1:
+        return high.length * pow(0.1, <double>(1 << min(repeats - 1, 4)))
+    if low.length and (high.length > 16 * low.length or repeats > 1):
+        return sqrt(low.length) * sqrt(high.length)
+    share = interpolate(search, low, high)
+    share = clamp(share, 0.05, 0.95) if isfinite(share) else 0.1
+    return low.length + share * (high.length - low.length)
+
+
+cdef Trial search_line(Solver* solver, const LineSearch* search, Trial trial) noexcept nogil:
+    """From a first trial. Failing an acceptable one, returns the longest that led downhill."""
+    cdef Trial low = search.origin, high = Trial(INFINITY, INFINITY, INFINITY)
+    cdef bint too_far, was_too_far = False
+    cdef int tried, repeats = 0
+    for tried in range(MOST_TRIALS):
+        too_far = (
+            not is_lower(search, trial)
+            or trial.value > low.value + search.noise
+            or share_left(search, trial) < search.least
+        )
+        if not too_far and share_left(search, trial) <= search.most:
+            return trial
+        repeats = repeats + 1 if tried and too_far == was_too_far else 0
+        was_too_far = too_far
+        if too_far:
+            high = trial
+        else:
+            low = trial
+        if low.length >= min(search.longest, high.length * (1 - 1e-6)) or solver.status != OK:
+            break
+        trial = search.attempt(solver, next_length(search, low, high, repeats))
+    return low

@@ -1,0 +1,153 @@
+# The minimum of a convex quadratic with bounds and an L1 term.
+#
+# Coordinate descent finds which variables rest on a bound or at zero. An active-set Newton method
+# then settles the others, which coordinate descent alone would do slowly where they are correlated.
+
+cdef enum:
+    MOST_ROUNDS = 30
+    SWEEPS = 5  # of coordinate descent in a round
+
+cdef struct Quadratic:
+    Square matrix     # symmetric, with both triangles
+    double* x
+    double* gradient  # at x, without the L1 term
+    double* l1
+    double* low
+    double* high
+    # Workspace, for the variables that are free to move
+    Square factor
+    int64_t* free
+    double* slope
+    double* step
+    double* moved
+
+
+cdef void open_quadratic(Job* owner, Quadratic* q, int64_t size) noexcept nogil:
+    q.matrix = Square(new_vector(owner, size * size), size, size)
+    q.factor = Square(new_vector(owner, size * size), size, size)
+    q.free = <int64_t*>reserve(owner, size * sizeof(int64_t))
+    q.x, q.gradient = new_vector(owner, size), new_vector(owner, size)
+    q.l1, q.low, q.high = new_vector(owner, size), new_vector(owner, size), new_vector(owner, size)
+    q.slope, q.step = new_vector(owner, size), new_vector(owner, size)
+    q.moved = new_vector(owner, size)
+
+
+cdef void set_variable(Quadratic* q, int64_t i, const Solver* solver, int64_t j) noexcept nogil:
+    """Makes variable i the solver's parameter j."""
+    q.x[i], q.gradient[i] = solver.here.x[j], solver.here.gradient[j]
+    q.l1[i] = solver.l1[j] if solver.l1 else 0
+    q.low[i] = solver.low[j] if solver.low else -INFINITY
+    q.high[i] = solver.high[j] if solver.high else INFINITY
+
+
+cdef void bfgs_update(Quadratic* q, const double* move, const double* change) noexcept nogil:
+    """Corrects the matrix so that it maps a move to its change of the gradient."""
+    cdef int64_t i, size = q.matrix.size
+    cdef double* image = q.moved
+    cdef double uncoupled = 0
+    for i in range(size):
+        image[i] = dot(row_of(&q.matrix, i), move, size)
+        uncoupled += diagonal_of(&q.matrix, i) * move[i] * move[i]
+    cdef double modelled = dot(move, image, size), curvature = dot(move, change, size)
+    if min(modelled, curvature) > 1e3 * DBL_EPSILON * uncoupled:  # or it is rounding error
+        for i in range(size):
+            add_multiple(row_of(&q.matrix, i), -image[i] / modelled, image, size)
+            add_multiple(row_of(&q.matrix, i), change[i] / curvature, change, size)
+
+
+cdef inline void move_variable(Quadratic* q, int64_t j, double target) noexcept nogil:
+    add_multiple(q.gradient, target - q.x[j], row_of(&q.matrix, j), q.matrix.size)
+    q.x[j] = target
+
+
+cdef inline bint is_resting(const Quadratic* q, int64_t j) noexcept nogil:
+    return not q.low[j] < q.x[j] < q.high[j] or (q.l1[j] > 0 and q.x[j] == 0)
+
+
+cdef inline double coordinate_minimum(const Quadratic* q, int64_t j) noexcept nogil:
+    cdef double curvature = diagonal_of(&q.matrix, j)
+    if not curvature > 0:
+        return q.x[j]
+    cdef double target = shrink(q.x[j] - q.gradient[j] / curvature, q.l1[j] / curvature)
+    return clamp(target, q.low[j], q.high[j])
+
+
+cdef bint is_settled(const Quadratic* q) noexcept nogil:
+    """Whether no variable is drawn away from its bound or its zero."""
+    cdef int64_t j
+    for j in range(q.matrix.size):
+        if is_resting(q, j) and coordinate_minimum(q, j) != q.x[j]:
+            return False
+    return True
+
+
+cdef void descend_coordinates(Quadratic* q) noexcept nogil:
+    cdef double target
+    cdef int64_t j
+    for _ in range(SWEEPS):
+        for j in range(q.matrix.size):
+            target = coordinate_minimum(q, j)
+            if target != q.x[j]:
+                move_variable(q, j, target)
+
+
+cdef void factorize_free(Solver* solver, Quadratic* q) noexcept nogil:
+    cdef int64_t i, j, count = 0
+    for j in range(q.matrix.size):
+        if diagonal_of(&q.matrix, j) > 0 and not is_resting(q, j):
+            q.free[count] = j
+            q.slope[count] = q.gradient[j] + copysign(q.l1[j], q.x[j])
+            q.step[count] = 4 * DBL_EPSILON * diagonal_of(&q.matrix, j)
+            count += 1
+    q.factor.size = q.factor.pitch = count
+    for i in range(count):
+        for j in range(i, count):
+            row_of(&q.factor, i)[j] = row_of(&q.matrix, q.free[i])[q.free[j]]
+    factorize(solver, &q.factor, q.step)
+
+
+cdef inline double next_stop(const Quadratic* q, int64_t j, double direction) noexcept nogil:
+    """The bound or the zero that variable j meets first."""
+    if direction > 0:
+        return min(q.high[j], 0.0) if q.l1[j] and q.x[j] < 0 else q.high[j]
+    return max(q.low[j], 0.0) if q.l1[j] and q.x[j] > 0 else q.low[j]
+
+
+cdef void settle_free(Solver* solver, Quadratic* q) noexcept nogil:
+    """Minimizes over the free variables. Each that meets a stop on the way stays there."""
+    factorize_free(solver, q)
+    cdef int64_t i, j, blocked, count = q.factor.size
+    cdef double length, room
+    clear(q.moved, count)
+    while may_go_on(solver):
+        for i in range(count):
+            q.step[i] = -q.slope[i]
+        solve_factored(&q.factor, q.step)
+        length, blocked = 1, -1
+        for i in range(count):
+            if q.step[i]:
+                j = q.free[i]
+                room = (next_stop(q, j, q.step[i]) - q.x[j] - q.moved[i]) / q.step[i]
+                if room < length:
+                    length, blocked = max(room, 0.0), i
+        add_multiple(q.moved, length, q.step, count)
+        if blocked < 0:
+            break
+        scale_by(q.slope, 1 - length, count)  # as along any Newton step
+        move_variable(q, q.free[blocked], next_stop(q, q.free[blocked], q.step[blocked]))
+        q.moved[blocked] = 0
+        drop_variable(&q.factor, blocked)
+    for i in range(count):
+        j = q.free[i]
+        if q.moved[i]:
+            move_variable(q, j, clamp(q.x[j] + q.moved[i], q.low[j], q.high[j]))
+
+
+cdef void minimize_quadratic(Solver* solver, Quadratic* q) noexcept nogil:
+    """Updates x and the gradient. A variable without curvature stays where it is."""
+    for _ in range(MOST_ROUNDS):
+        if not is_settled(q):
+            descend_coordinates(q)
+        settle_free(solver, q)
+        if is_settled(q) or solver.status != OK:
+            return
