@@ -35,9 +35,9 @@ def advance(partition=(), cursor=(), x=None, bounds=None, rates=0.0, momenta=Non
         bounds=bounds,
         threads=1,
     )
-    loop.cursor = loop.cursor | dict(cursor)
+    loop.cursor = dataclasses.replace(loop.cursor, **dict(cursor))
     loop.advance(rates, momenta, np.empty(1), np.empty(times), CLOCK)
-    return loop.cursor["steps"]
+    return loop.cursor.steps
 
 
 def test_a_sound_loop_runs():

@@ -3,6 +3,7 @@ from typing import Any
 
 from gdcore._batches import Partition
 from gdcore._binding.problems import NativeProblem
+from gdcore._binding.records import Cursor, Outcome
 from gdcore._methods.protocol import Clock
 from gdcore._types import Array
 
@@ -10,7 +11,7 @@ def diverged(start: float, value: float) -> bool: ...
 def split_rows(given: Partition, epoch: int) -> list[Array]: ...
 
 class Loop:
-    cursor: dict[str, Any]
+    cursor: Cursor
     def __init__(
         self,
         native: NativeProblem,
@@ -28,4 +29,4 @@ class Loop:
     def roll_back(self) -> None: ...
     def advance(
         self, rates: float | Array, momenta: Array | None, losses: Array, times: Array, clock: Clock
-    ) -> str | None: ...
+    ) -> Outcome: ...

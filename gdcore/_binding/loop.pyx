@@ -23,9 +23,15 @@ from libc.stdint cimport int64_t
 
 import numpy as np
 
+from gdcore._binding import records
+
 cdef int64_t LARGEST_COUNT = 1LL << 62  # leaves room to count on without overflow
 cdef dict SHUFFLES = {False: IN_ORDER, True: BY_ROWS, "blocks": BY_BLOCKS}
-cdef dict OUTCOMES = {STOPPED: "stopped", DIVERGED: "diverged", CONVERGED: "converged"}
+cdef dict OUTCOMES = {
+    STOPPED: records.Outcome.STOPPED,
+    DIVERGED: records.Outcome.DIVERGED,
+    CONVERGED: records.Outcome.CONVERGED,
+}
 
 
 cdef Partition native_partition(given) except *:
@@ -104,10 +110,11 @@ cdef class Loop:
 
     @property
     def cursor(self):
-        return self.run.state.cursor
+        return records.Cursor(**<dict>self.run.state.cursor)
 
     @cursor.setter
-    def cursor(self, dict cursor):
+    def cursor(self, given):
+        cdef dict cursor = vars(given)
         for name in ("epoch", "batch", "steps", "averaged", "seen"):
             if not 0 <= cursor[name] <= LARGEST_COUNT:
                 raise ValueError(f"a run cannot go on from {name}={cursor[name]}")
@@ -126,10 +133,7 @@ cdef class Loop:
         self.native.kernels.roll_back(self.native.problem, &self.run)
 
     def advance(self, rates, momenta, losses, times, clock):
-        """Runs up to `len(losses)` epochs. `rates` is a number or an array; `momenta` may be None.
-
-        Returns "stopped", "diverged", "converged", or None if nothing happened.
-        """
+        """Runs up to `len(losses)` epochs. `rates` may be one number, and `momenta` None."""
         cdef Call call = Call()
         cdef Job* job = call.start(self.native.problem, self.threads)
         cdef Status status
@@ -152,4 +156,4 @@ cdef class Loop:
         with nogil:
             status = self.native.kernels.run_epochs(job, &self.run)
         call.finish(status)
-        return OUTCOMES.get(status)
+        return OUTCOMES.get(status, records.Outcome.FINISHED)

@@ -1,37 +1,37 @@
 """`minimize` and `resume`, which check their arguments and start a `Run`."""
 
-import copy
 from collections.abc import Callable
-from typing import Any, Literal, cast
-
-import numpy as np
+from typing import Literal, TypeAlias, cast
 
 from gdcore import _threads
 from gdcore._batches import Shuffle
 from gdcore._data.arrays import as_finite
+from gdcore._driver.carry_over import first_state, resumed_state
 from gdcore._driver.result import Result, RunState
 from gdcore._driver.run import Controls, Run
-from gdcore._driver.watch import Best, Plateau
-from gdcore._errors import warn
+from gdcore._methods.history import History
 from gdcore._methods.network.training import default_epochs
-from gdcore._methods.protocol import History, Progress
 from gdcore._methods.settings import Method, Settings
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.function import as_objective
+from gdcore._objectives.model import Model
 from gdcore._objectives.network import Network
 from gdcore._objectives.protocols import Layered
 from gdcore._rules import FirstOrderRule
-from gdcore._storage.files import FilePath, encode
+from gdcore._storage.files import FilePath
+from gdcore._types import Array, Data
+
+ObjectiveLike: TypeAlias = BaseObjective | Callable[..., object]
 
 _DEFAULT_CAP = 1000
 
 
 def minimize(
-    objective: Any,
-    x0: Any = None,
+    objective: ObjectiveLike,
+    x0: Data = None,
     *,
     optimizer: Method = "auto",
-    bounds: tuple[Any, Any] | None = None,
+    bounds: tuple[Data, Data] | None = None,
     average: bool = False,
     batch_size: int | None = None,
     n_batches: int | None = None,
@@ -41,12 +41,12 @@ def minimize(
     seed: int | None = 0,
     epochs: int | None = None,
     tol: float | None = None,
-    validation: Any = None,
+    validation: ObjectiveLike | None = None,
     patience: int | None = None,
     plateau: tuple[float, int] | None = None,
     max_seconds: float | None = None,
     checkpoint: FilePath | None = None,
-    callback: Callable[[Result], Any] | None = None,
+    callback: Callable[[Result], object] | None = None,
     progress: bool = False,
     threads: int | None = None,
 ) -> Result:
@@ -136,31 +136,25 @@ def minimize(
     x = problem._default_start(settings.seed) if x0 is None else None
     if x is None:
         x = as_finite("x0", problem._flat("x0", x0)).copy()
-    start = Progress(x, problem._unit_weight or problem._mean_weight)
-    state = RunState(settings, start, Best(), Plateau())
-    controls = Controls(
-        _epochs(epochs, problem, state),
-        _validation(validation, problem, state),
-        max_seconds,
-        checkpoint,
-        callback,
-        progress,
-    )
-    return _run(problem, state, History(), controls)
+    state = first_state(settings, problem, x)
+    scorer = _validation(validation, problem, settings, x)
+    epochs = _epochs(epochs, problem, state)
+    controls = Controls(epochs, scorer, max_seconds, checkpoint, callback, progress)
+    return Run(problem, state, History(), controls).finish()
 
 
 def resume(
     result: Result,
-    objective: Any,
+    objective: ObjectiveLike,
     *,
     epochs: int | None = None,
-    validation: Any = None,
+    validation: ObjectiveLike | None = None,
     max_seconds: float | None = None,
     checkpoint: FilePath | None = None,
-    callback: Callable[[Result], Any] | None = None,
+    callback: Callable[[Result], object] | None = None,
     progress: bool = False,
     threads: int | None = None,
-    **settings: Any,
+    **settings: object,
 ) -> Result:
     """Go on from a result, on the same or on new data. The result itself is left as it is.
 
@@ -195,30 +189,12 @@ def resume(
     if unknown := settings.keys() - result._state.settings.options().keys():
         raise TypeError(f"resume() got an unexpected keyword argument {min(unknown)!r}")
     problem = _aligned(objective, result.x, result.model, _threads.requested(threads), "objective")
-    state = copy.deepcopy(result._state)
-    state.progress.x = problem._flat("the saved x", state.progress.x.reshape(problem._shape))
-    _change_settings(state, state.settings.changed(**settings))
-    if problem._fingerprint() != state.fingerprint and state.settings.optimizer == "auto":
-        warn(
-            '"auto" finds the optimum of this objective alone, and so forgets the earlier data; '
-            "to learn from a stream, pass a first-order rule such as optimizer=gd.Adam()"
-        )
-        state.progress.memory = {}
-    controls = Controls(
-        _epochs(epochs, problem, state),
-        _validation(validation, problem, state),
-        max_seconds,
-        checkpoint,
-        callback,
-        progress,
-    )
-    return _run(problem, state, History(result.history), controls)
-
-
-def _run(problem: BaseObjective, state: RunState, history: History, controls: Controls) -> Result:
-    state.fingerprint = problem._fingerprint()
-    if limits := state.settings.limits(problem):
-        state.progress.x = np.clip(state.progress.x, *limits)
+    changed = result._state.settings.changed(**settings)
+    scorer = _validation(validation, problem, changed, problem._flat("the saved x", result.x))
+    history = result._continued_history()
+    state = resumed_state(result, history, changed, problem, scorer)
+    epochs = _epochs(epochs, problem, state)
+    controls = Controls(epochs, scorer, max_seconds, checkpoint, callback, progress)
     return Run(problem, state, history, controls).finish()
 
 
@@ -233,7 +209,9 @@ def _epochs(epochs: int | None, problem: BaseObjective, state: RunState) -> int:
     return _DEFAULT_CAP
 
 
-def _aligned(objective: Any, x: Any, model: Any, threads: int, name: str) -> BaseObjective:
+def _aligned(
+    objective: ObjectiveLike, x: Array, model: Model | None, threads: int, name: str
+) -> BaseObjective:
     """An objective that can take another's x."""
     problem = as_objective(objective)._matching(model)._prepared(x, threads)
     if problem._shape != x.shape:
@@ -241,35 +219,14 @@ def _aligned(objective: Any, x: Any, model: Any, threads: int, name: str) -> Bas
     return problem
 
 
-def _validation(validation: Any, problem: BaseObjective, state: RunState) -> BaseObjective | None:
-    x, best = state.progress.x, state.best
+def _validation(
+    validation: ObjectiveLike | None, problem: BaseObjective, settings: Settings, x: Array
+) -> BaseObjective | None:
     if validation is None:
-        if state.settings.patience:
+        if settings.patience:
             raise ValueError("patience needs validation=, whose loss it watches")
         return None
     if isinstance(validation, tuple | list):
         raise TypeError("validation must be an objective, such as gd.Linear(X, y, loss)")
     shaped = x.reshape(problem._shape)
-    scorer = _aligned(validation, shaped, problem._model(x), problem._threads, "validation")
-    if best.x is None:
-        best.epoch = state.progress.epochs
-    else:  # the validation data may have changed
-        best.loss = scorer._value(best.x, penalized=False)
-    return scorer
-
-
-def _change_settings(state: RunState, new: Settings) -> None:
-    old, progress = state.settings, state.progress
-    if new.kind != old.kind:
-        progress.memory = {}
-    if new.kind != old.kind or _stored_rate(new) != _stored_rate(old):
-        progress.memory.pop("horizon", None)
-        progress.lr_factor, state.plateau = 1.0, Plateau()
-    if not new.patience:
-        state.best = Best()
-    state.settings = new
-
-
-def _stored_rate(settings: Settings) -> Any:
-    """Functions of the user's are all alike in this form, so one passed again is no change."""
-    return encode(getattr(settings.optimizer, "lr", None), {})
+    return _aligned(validation, shaped, problem._model(x), problem._threads, "validation")

@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 
 from gdcore._driver.watch import Best, Plateau
-from gdcore._methods.protocol import Progress
+from gdcore._methods.history import History
 from gdcore._methods.settings import Settings
+from gdcore._methods.state import Progress, check_vectors
 from gdcore._storage import files, storable
 from gdcore._storage.validation import require
 from gdcore._types import Array
 
 
-@storable("run_state", "settings progress best plateau seconds fingerprint")
+@storable("run_state", "settings progress best plateau seconds fingerprint penalty_checksum")
 @dataclass
 class RunState:
     settings: Settings
@@ -23,14 +24,22 @@ class RunState:
     plateau: Plateau
     seconds: float = 0.0
     fingerprint: int | None = None  # of the data
+    penalty_checksum: int | None = None
 
     def _validate(self) -> None:
         x, best = self.progress.x, self.best.x
         require(x.ndim == 1 and x.dtype in (np.float32, np.float64), "the iterate and its type")
+        check_vectors(x.size, self.plateau.x)
         require(best is None or best.shape == x.shape, "the best weights and the iterate")
 
 
-@storable("result", "x converged message epochs steps model history", loss="_loss", state="_state")
+@storable(
+    "result",
+    "x converged message epochs steps model",
+    history="_history",
+    loss="_loss",
+    state="_state",
+)
 @dataclass(eq=False, repr=False)
 class Result:
     """What `minimize` found, and all that `resume` needs to go on.
@@ -61,7 +70,7 @@ class Result:
     epochs: int
     steps: int
     model: Any
-    history: dict[str, Array]
+    _history: History | dict[str, Array]  # shared with later results until it is asked for
     _loss: float | Callable[[], float]  # in mid-run, the pass over the data waits until asked for
     _state: RunState
 
@@ -70,6 +79,20 @@ class Result:
         if callable(self._loss):
             self._loss = self._loss()
         return self._loss
+
+    @property
+    def history(self) -> dict[str, Array]:
+        if isinstance(self._history, History):
+            self._history = self._history.copy(self.epochs)
+        return self._history
+
+    @history.setter
+    def history(self, columns: dict[str, Array]) -> None:
+        self._history = columns
+
+    def _continued_history(self) -> History:
+        history = self._history
+        return history.continued(self.epochs) if isinstance(history, History) else History(history)
 
     def save(self, path: files.FilePath) -> None:
         """Write the result to one file, which `load` reads back.
@@ -87,7 +110,7 @@ class Result:
         require(shapes == {(self.epochs,)}, "the history and the epochs")
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_loss": self.loss}
+        return vars(self) | {"_loss": self.loss, "_history": self.history}
 
     def __repr__(self) -> str:
         return (

@@ -15,7 +15,8 @@ from gdcore._binding.loop import diverged
 from gdcore._driver.result import Result, RunState
 from gdcore._errors import ConvergenceWarning, DivergenceError, warn
 from gdcore._methods.choose import choose
-from gdcore._methods.protocol import Clock, History, Verdict
+from gdcore._methods.history import History
+from gdcore._methods.protocol import Clock, RunContext, Verdict
 from gdcore._objectives.base import BaseObjective
 from gdcore._storage import files
 from gdcore._types import Array
@@ -33,7 +34,7 @@ class Controls:
     validation: BaseObjective | None
     max_seconds: float | None
     checkpoint: files.FilePath | None
-    callback: Callable[[Result], Any] | None
+    callback: Callable[[Result], object] | None
     progress: bool
 
     def __post_init__(self) -> None:
@@ -60,7 +61,8 @@ class Run:
         self._first_epoch = state.progress.epochs
         self._last_epoch = state.progress.epochs + controls.epochs
         self._seconds_saving = 0.0
-        self._runner = choose(objective, state.settings, state.progress, history, controls.epochs)
+        context = RunContext(objective, state.settings, state.progress, history, controls.epochs)
+        self._runner = choose(context)
         self._watched = any(
             option is not None
             for option in (
@@ -74,18 +76,17 @@ class Run:
     def finish(self) -> Result:
         try:
             verdict, unfinished = self._advance()
-            loss, last_word = self._runner.conclude()
-            verdict = last_word or verdict
-            result = self._result(verdict, loss)
+            loss, verdict = self._runner.conclude(verdict)
+            result = self._final_result(loss, verdict)
             self._save(result)
         except DivergenceError as error:
             if error.result is None:  # else it is from a run inside the user's own function
-                error.result = self._result(Verdict(False, str(error)))
+                error.result = self._snapshot(str(error), self._history.copy)
                 if self._controls.checkpoint is not None and math.isfinite(error.result.loss):
                     self._save_despite(error, error.result)
             raise
         except KeyboardInterrupt as interrupt:
-            result = self._result(Verdict(False, "interrupted"))
+            result = self._snapshot("interrupted", self._history.copy)
             vars(interrupt)["result"] = result
             self._save_despite(interrupt, result)
             raise
@@ -124,7 +125,7 @@ class Run:
         """Returns a reason to stop, if there is one."""
         state, controls = self._state, self._controls
         settings, epoch = state.settings, state.progress.epochs
-        loss = float(self._latest("loss")[0])
+        loss, x = float(self._latest("loss")[0]), None
         if controls.validation is not None:
             x = self._runner.point()
             loss = self._latest("validation_loss")[0] = controls.validation._value(
@@ -132,7 +133,7 @@ class Run:
             )
             if settings.patience:
                 state.best.offer(x, loss, epoch)
-        if settings.plateau and state.plateau.reached(loss, settings.plateau[1]):
+        if settings.plateau and state.plateau.reached(loss, x, settings.plateau[1]):
             state.progress.lr_factor *= settings.plateau[0]
 
         saving = controls.checkpoint is not None and (
@@ -140,7 +141,7 @@ class Run:
             < _FREE_SAVING + _SAVING_SHARE * (self._clock.now() - state.seconds)
         )
         if saving or controls.callback is not None:
-            result = self._result(Verdict(False, "running"))
+            result = self._snapshot("running", self._history.view)
             if saving:
                 self._save_unless_diverged(result)
             if controls.callback is not None and self._callback_stops(controls.callback, result):
@@ -180,29 +181,47 @@ class Run:
         except (OSError, ValueError, MemoryError) as error:
             cause.add_note(f"The checkpoint was not saved: {error}")
 
-    def _result(self, verdict: Verdict, final_loss: float | None = None) -> Result:
-        """A snapshot or, given the loss at the runner's point, the run's own last state."""
+    def _final_result(self, loss: float, verdict: Verdict) -> Result:
+        """It takes over the run's state and history. `loss` is that at the runner's point."""
         self._runner.record()
-        x, best = self._runner.point(), self._state.best
-        state = copy.deepcopy(self._state) if final_loss is None else self._state
-        state.seconds = self._clock.now()
-        if best.x is not None and (best.x != x).any():
-            x, final_loss = best.x, None
-            verdict = Verdict(False, f"{verdict.message}; x is from epoch {best.epoch}, the best")
-        point = x.copy()
-        loss: Any = final_loss
-        if loss is None:
-            loss = functools.partial(_late_loss, self._objective, point.copy())
-            if state is self._state:
-                loss = loss()
+        x = self._runner.point()
+        if (best := self._earlier_best()) is not None:
+            x, loss = best, self._objective._value(best)
+        return self._result(x, loss, verdict, self._state, self._history)
+
+    def _snapshot(self, message: str, rows: Callable[[int], dict[str, Array]]) -> Result:
+        """The run as it stands. Its loss costs a pass, and so waits until it is asked for."""
+        self._runner.record()
+        best, state = self._earlier_best(), copy.deepcopy(self._state)
+        x = self._runner.point() if best is None else best
+        loss = functools.partial(_late_loss, self._objective, x.copy())
+        return self._result(x, loss, Verdict(False, message), state, rows(state.progress.epochs))
+
+    def _earlier_best(self) -> Array | None:
+        best = self._state.best.x
+        return best if best is not None and (best != self._runner.point()).any() else None
+
+    def _result(
+        self,
+        x: Array,
+        loss: float | Callable[[], float],
+        verdict: Verdict,
+        state: RunState,
+        history: History | dict[str, Array],
+    ) -> Result:
+        if x is self._state.best.x:
+            verdict = Verdict(
+                False, f"{verdict.message}; x is from epoch {state.best.epoch}, the best"
+            )
+        x, state.seconds = x.copy(), self._clock.now()
         return Result(
-            x=point.reshape(self._objective._shape),
+            x=x.reshape(self._objective._shape),
             converged=verdict.converged,
             message=verdict.message,
             epochs=state.progress.epochs,
             steps=state.progress.steps,
-            model=self._objective._model(point),
-            history=self._history.until(state.progress.epochs),
+            model=self._objective._model(x),
+            _history=history,
             _loss=loss,
             _state=state,
         )
@@ -214,7 +233,7 @@ def _late_loss(objective: BaseObjective, x: Array) -> float:
     return objective._value(x)
 
 
-def _is_true(answer: Any) -> bool:
+def _is_true(answer: object) -> bool:
     """Only a boolean stops a run: a callback's last expression may be anything."""
     return isinstance(answer, bool | np.bool_) and bool(answer)
 

@@ -23,16 +23,19 @@ class Best:
             self.x, self.loss, self.epoch = x.copy(), loss, epoch
 
 
-@storable("plateau", "lowest length")
+@storable("plateau", "lowest length x")
 @dataclass
 class Plateau:
+    """The epochs since the loss last fell noticeably."""
+
     lowest: float | None = None
     length: int = 0
+    x: Array | None = None  # of the lowest loss, if that is a validation loss
 
-    def reached(self, loss: float, epochs: int) -> bool:
+    def reached(self, loss: float, x: Array | None, epochs: int) -> bool:
         """Take one more epoch's loss, and tell whether it makes `epochs` without a gain."""
         if self.lowest is None or loss < self.lowest - _NOTICEABLE * abs(self.lowest):
-            self.lowest, self.length = loss, 0
+            self.lowest, self.length, self.x = loss, 0, None if x is None else x.copy()
             return False
         self.length = (self.length + 1) % epochs
         return self.length == 0

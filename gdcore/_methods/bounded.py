@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gdcore._methods.diagonal import first_diagonal, other_diagonals, secant_pair, update_diagonal
+from gdcore._methods.dict_states import Memory
 from gdcore._methods.line_search import rounding_error
-from gdcore._methods.protocol import Iterate, Memory, Solver, Verdict
-from gdcore._methods.stopping import CALM_STEPS, CONVERGED, StoppingTest, begin, signed
+from gdcore._methods.protocol import Iterate, Solver, Verdict
+from gdcore._methods.stopping import CALM_STEPS, CONVERGED, Start, StoppingTest, signed
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.differences import Point, probe
 from gdcore._threads import one_blas_thread
@@ -56,7 +57,7 @@ def solve(
     """
     box = _Box(*(bound.astype(np.float64) for bound in bounds))
     point = probe(objective, x)
-    begin(point, memory)
+    start = memory.setdefault("start", Start.at(point))
     if memory.get("box") != box.fingerprint():
         memory.update(box=box.fingerprint(), origin=point.x, done=0, checks=0, settled=False)
         memory.update(stretch=_FIRST_STRETCH, changes=np.zeros(x.size))
@@ -64,7 +65,7 @@ def solve(
             memory["diagonal"] = first_diagonal(box.free(point))
     elif memory["done"]:
         point = probe(objective, memory["origin"])
-    run = _Run(objective, box, StoppingTest(objective._dtype, tol, memory), memory)
+    run = _Run(objective, box, StoppingTest(objective._dtype, tol, start), memory)
     while box.free(point).gradient.any():
         with np.errstate(all="ignore"):
             diagonals = [memory["diagonal"], *other_diagonals(box.free(point), memory["changes"])]
@@ -99,7 +100,7 @@ class _Run:
                         changes = np.maximum(changes, np.abs(pair[1]))
                 point = reached
                 if taken > memory["done"]:
-                    memory.update(loss=point.loss, done=taken)
+                    memory.update(done=taken)
                     yield Iterate(point.x, point.loss, 1.0)
                 if calm == CALM_STEPS:
                     break
@@ -136,7 +137,7 @@ class _Run:
         last = probe(self.objective, x)
         if not (last.finite and last.loss <= point.loss + rounding_error(point)):
             return None
-        self.memory.update(loss=last.loss, origin=last.x)
+        self.memory.update(origin=last.x)
         return last
 
     def _is_negligible(self, before: Point, after: Point, diagonal: Array) -> bool:

@@ -1,21 +1,25 @@
 """Local SGD: a first-order rule runs on each Dask block, and the blocks' states are averaged."""
 
-import dataclasses
 import functools
 import math
 import operator
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 
 from gdcore._batches import Batching, Partition
 from gdcore._binding.loop import Loop, diverged
+from gdcore._binding.records import Cursor, Outcome
 from gdcore._data.state import state_array
-from gdcore._methods.first_order import FirstOrder
+from gdcore._methods.first_order import FirstOrder, LoopOptions
 from gdcore._methods.protocol import Clock
 from gdcore._methods.settings import Settings
 from gdcore._objectives.linear.objective import Block, DistributedLinear
+from gdcore._rules.base import Constants
 from gdcore._types import Array
+
+PerStep = TypeVar("PerStep", bound=float | Array | None)
 
 _SEED_STRIDE = 0x9E3779B97F4A7C15  # keeps block 1 of seed 0 from being block 0 of seed 1
 
@@ -28,11 +32,7 @@ class LocalSGD(FirstOrder):
     """
 
     _objective: DistributedLinear
-
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        if self._tolerance:
-            self._tolerance.compiled = False  # no block's loop sees the whole gradient
+    _loop_sees_gradient = False  # each sees only its block's
 
     def _divide(self, settings: Settings) -> Partition:
         if self._objective._interval is None:
@@ -53,14 +53,14 @@ class LocalSGD(FirstOrder):
         return _AveragingLoop(self._objective, rule, self._partition, self._arrays, self._options)
 
 
-class _Stretch(NamedTuple):
+class _Round(NamedTuple):
     """The steps between two averages."""
 
-    rule: dict[str, Any]
+    rule: Constants
     partition: Partition  # of the largest block
-    options: dict[str, Any]  # of the loop
+    options: LoopOptions
     arrays: list[Array | None]
-    cursor: dict[str, Any]
+    cursor: Cursor
     steps: int
     rates: float | Array
     momenta: Array | None
@@ -72,117 +72,124 @@ class _AveragingLoop(Loop):
     def __init__(
         self,
         objective: DistributedLinear,
-        rule: dict[str, Any],
+        rule: Constants,
         partition: Partition,
         arrays: list[Array | None],
-        options: dict[str, Any],
+        options: LoopOptions,
     ) -> None:
-        super().__init__(objective._native(), rule, Partition(1, 1, 1), arrays, **options)
+        super().__init__(objective._native(), rule, Partition(1, 1, 1), arrays, **options._asdict())
         self._objective, self._batches = objective, partition.batches
         self._state = [array for array in arrays if array is not None]
         self._shared = rule, partition, options, arrays
-        self._kept: list[tuple[Array, dict[str, Any]]] = []  # at the last two epochs' starts
+        self._kept: list[tuple[Array, Cursor]] = []  # at the last two epochs' starts
 
     def advance(
         self, rates: float | Array, momenta: Array | None, losses: Array, times: Array, clock: Clock
-    ) -> str | None:
-        first = self.cursor["steps"]
+    ) -> Outcome:
+        first = self.cursor.steps
         for done in range(len(losses)):
             self._keep()
-            while (cursor := self.cursor)["batch"] < self._batches:
+            while (cursor := self.cursor).batch < self._batches:
                 if clock.now() > clock.deadline:
-                    return "stopped"
-                taken = cursor["steps"] - first
-                steps = min(self._objective._interval or 1, self._batches - cursor["batch"])
-                if not self._round(steps, *(_cut(each, taken, steps) for each in (rates, momenta))):
+                    return Outcome.STOPPED
+                taken = cursor.steps - first
+                steps = min(self._objective._interval or 1, self._batches - cursor.batch)
+                if not self._run_round(
+                    steps, _cut(rates, taken, steps), _cut(momenta, taken, steps)
+                ):
                     return self._diverge()
-            loss = cursor["loss_sum"] / cursor["seen"] + cursor["penalty"]
-            if diverged(cursor["start"], loss):
+            loss = cursor.loss_sum / cursor.seen + cursor.penalty
+            if diverged(cursor.start, loss):
                 return self._diverge()
-            restart = {"epoch": cursor["epoch"] + 1, "batch": 0, "seen": 0, "loss_sum": 0.0}
-            self.cursor = cursor | restart
+            self.cursor = replace(cursor, epoch=cursor.epoch + 1, batch=0, seen=0, loss_sum=0.0)
             losses[done], times[done] = loss, clock.now()
             if times[done] > clock.pause:
                 break
-        return None
+        return Outcome.FINISHED
 
-    def _round(self, steps: int, rates: Any, momenta: Any) -> bool:
+    def _run_round(self, steps: int, rates: float | Array, momenta: Array | None) -> bool:
         """Takes so many steps on every block. If all went well, moves to their average."""
         cursor = self.cursor
-        stretch = _Stretch(*self._shared, cursor, steps, rates, momenta)
+        work = _Round(*self._shared, cursor, steps, rates, momenta)
         size = sum(array.size for array in self._state)
         mean = self._objective._reduce_blocks(
-            functools.partial(_take_steps, stretch), operator.add, size
+            functools.partial(_take_steps, work), operator.add, size
         )
         if not np.isfinite(mean).all():
             return False
-        if not cursor["batch"]:
-            cursor["penalty"] = self._objective._penalty.value(
-                self._state[0][: self._objective._n_coefs]
+        if not cursor.batch:
+            cursor = replace(
+                cursor,
+                penalty=self._objective._penalty.value(self._state[0][: self._objective._n_coefs]),
             )
-        cursor = _after(cursor, steps, stretch.arrays)
-        cursor["batch"] = cursor["seen"] = cursor["batch"] + steps
-        cursor["loss_sum"] += mean[0]
+        cursor = replace(
+            _after(cursor, steps, work.arrays),
+            batch=cursor.batch + steps,
+            seen=cursor.seen + steps,  # the losses are summed by step here, not by row
+            loss_sum=cursor.loss_sum + mean[0],
+        )
         self._set(mean[1:], cursor)
-        if bounds := stretch.options["bounds"]:  # the shares sum to 1 only to rounding
+        if bounds := work.options.bounds:  # the shares sum to 1 only to rounding
             np.clip(self._state[0], *bounds, out=self._state[0])
         return True
 
-    def _set(self, state: Array, cursor: dict[str, Any]) -> None:
+    def _set(self, state: Array, cursor: Cursor) -> None:
         for array, values in zip(self._state, np.split(state, len(self._state)), strict=True):
             array[:] = values
         self.cursor = cursor
 
     def _keep(self) -> None:
-        if not (self._kept and self.cursor["batch"]):
+        if not (self._kept and self.cursor.batch):
             self._kept = [*self._kept[-1:], (np.concatenate(self._state), self.cursor)]
 
-    def _diverge(self) -> str:
+    def _diverge(self) -> Outcome:
         self.roll_back()
-        return "diverged"
+        return Outcome.DIVERGED
 
     def roll_back(self) -> None:
         """To the start of the last epoch that went well, or else of the first."""
         if self._kept:
-            epoch = self.cursor["epoch"]
-            self._set(*self._kept[0 if self._kept[-1][1]["epoch"] == epoch else -1])
+            epoch = self.cursor.epoch
+            self._set(*self._kept[0 if self._kept[-1][1].epoch == epoch else -1])
             self._kept = []
 
 
-def _cut(values: Any, first: int, steps: int) -> Any:
-    """Rates or momenta for some steps, and the one after, which a rule may look ahead to."""
-    return values[first : first + steps + 1] if isinstance(values, np.ndarray) else values
+def _cut(values: PerStep, first: int, steps: int) -> PerStep:
+    """Rates or momenta for some steps and the one after, which a rule may look ahead to."""
+    if isinstance(values, np.ndarray):
+        return cast(PerStep, values[first : first + steps + 1])
+    return values
 
 
-def _after(cursor: dict[str, Any], steps: int, arrays: list[Array | None]) -> dict[str, Any]:
-    averaged = cursor["averaged"] + steps * (arrays[-1] is not None)
-    return cursor | {"steps": cursor["steps"] + steps, "averaged": averaged}
+def _after(cursor: Cursor, steps: int, arrays: list[Array | None]) -> Cursor:
+    averaged = cursor.averaged if arrays[-1] is None else cursor.averaged + steps
+    return replace(cursor, steps=cursor.steps + steps, averaged=averaged)
 
 
-def _take_steps(stretch: _Stretch, block: Block) -> Array:
+def _take_steps(work: _Round, block: Block) -> Array:
     """On a worker: the block's share of the steps' summed losses, and of the state after them."""
-    linear, whole, cursor = block.linear, stretch.partition, stretch.cursor
+    linear, whole, cursor = block.linear, work.partition, work.cursor
     # A block with fewer rows than an epoch has steps goes through them more than once.
     own = Batching(None, min(whole.batches, linear.n_samples), whole.shuffle).partition(
         linear.n_samples, (whole.seed + block.number * _SEED_STRIDE) % 2**64
     )
     arrays = [
         None if array is None else state_array(array.size, array.dtype, slot, array)
-        for slot, array in enumerate(stretch.arrays)
+        for slot, array in enumerate(work.arrays)
     ]
-    first, taken, loss_sum = cursor["epoch"] * whole.batches + cursor["batch"], 0, 0.0
+    first, taken, loss_sum = cursor.epoch * whole.batches + cursor.batch, 0, 0.0
     loss, time = np.empty(1), np.empty(1)
-    while taken < stretch.steps:
+    while taken < work.steps:
         epoch, batch = divmod(first + taken, own.batches)
-        steps = min(stretch.steps - taken, own.batches - batch)
+        steps = min(work.steps - taken, own.batches - batch)
         # The loop takes these steps for all that is left of an epoch.
-        partition = dataclasses.replace(own, batches=batch + steps)
-        loop = Loop(linear._native(), stretch.rule, partition, arrays, **stretch.options)
-        place = {"epoch": epoch, "batch": batch, "seen": 0, "loss_sum": 0.0, "penalty": 0.0}
-        loop.cursor = _after(cursor, taken, arrays) | place
-        rates, momenta = (_cut(each, taken, steps) for each in (stretch.rates, stretch.momenta))
-        failed = loop.advance(rates, momenta, loss, time, Clock(0.0, None))
-        loss_sum += math.nan if failed else steps * (loss[0] - loop.cursor["penalty"])
+        partition = replace(own, batches=batch + steps)
+        loop = Loop(linear._native(), work.rule, partition, arrays, **work.options._asdict())
+        place = Cursor(epoch, batch, cursor.steps, cursor.averaged, start=cursor.start)
+        loop.cursor = _after(place, taken, arrays)
+        rates, momenta = _cut(work.rates, taken, steps), _cut(work.momenta, taken, steps)
+        failed = loop.advance(rates, momenta, loss, time, Clock(0.0, None)) is not Outcome.FINISHED
+        loss_sum += math.nan if failed else steps * (loss[0] - loop.cursor.penalty)
         taken += steps
     state = np.concatenate([[loss_sum], *(array for array in arrays if array is not None)])
     return np.asarray(block.share * state)

@@ -1,12 +1,17 @@
-"""Newton's method: the plain regularized step, and a damped one that is safe anywhere."""
+"""Newton's method: the plain regularized step, and the safer one of Levenberg and Marquardt."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
-from gdcore import _checks
+from gdcore import _checks, schedules
 from gdcore._methods.line_search import Trial, move, rounding_error, search
-from gdcore._methods.protocol import Iterate, Memory, Solver, Verdict
+from gdcore._methods.protocol import Iterate, Solver, Verdict
 from gdcore._methods.quadratic_model import QuadraticModel
-from gdcore._methods.stopping import CONVERGED, StoppingTest, begin, predicted_gain, signed
+from gdcore._methods.state import Progress, SolverState, check_vectors
+from gdcore._methods.stopping import CONVERGED, Start, StoppingTest, predicted_gain, signed
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.differences import Point, probe
 from gdcore._objectives.linear.variables import Variables
@@ -17,6 +22,7 @@ from gdcore._objectives.second_order import (
     hessian_precision,
 )
 from gdcore._rules import Newton
+from gdcore._storage import storable
 from gdcore._types import Array
 
 _SADDLE = "stopped at a saddle point or a maximum; with line_search=True it goes on"
@@ -29,48 +35,75 @@ _NO_MINIMUM = (
 )
 
 
+@storable("newton_state", "steps start peak_curvature predicted_gain damping")
+@dataclass
+class NewtonState(SolverState):
+    steps: int = 0  # which a schedule reads
+    start: Start | None = None
+    peak_curvature: Array | None = None  # the most that each parameter has shown
+    predicted_gain: float = math.inf  # of the last undamped step
+    damping: float | None = None  # Levenberg-Marquardt's factor on `peak_curvature`
+
+    def for_another_objective(self) -> Self:
+        return type(self)(self.steps)
+
+    def check_size(self, size: int) -> None:
+        check_vectors(size, self.peak_curvature)
+
+
+def with_horizon(rule: Newton, progress: Progress, epochs: int) -> Newton:
+    """The rule with a schedule's ``steps=None`` fitted to the run that first used it."""
+    if not (callable(rule.lr) and epochs):
+        return rule
+    state = progress.state_of(NewtonState) or NewtonState()
+    progress.horizon = progress.horizon or state.steps + epochs
+    return replace(rule, lr=schedules._spanning(rule.lr, progress.horizon))
+
+
 def solve(
     objective: BaseObjective,
     x: Array,
     tol: float | None,
-    memory: Memory,
+    state: NewtonState,
     rule: Newton,
     name: str = "Newton's method",
 ) -> Solver:
     """Take Newton steps from `x` until the undamped step is negligible."""
     point = probe(objective, x)
-    begin(point, memory)
-    run = _Run(objective, rule, StoppingTest(objective._dtype, tol, memory), memory)
+    here = Start.at(point)
+    state.start = state.start or here
+    newton = _Iteration(objective, rule, StoppingTest(objective._dtype, tol, state.start), state)
     while True:
         # Overflow far from a minimum is routine, and every result is checked.
         with np.errstate(all="ignore"):
-            outcome = run.advance(point)
+            outcome = newton.advance(point)
         if isinstance(outcome, Verdict):
             return signed(name, outcome)
         point = outcome.point
-        memory.update(loss=point.loss, newton_steps=memory.get("newton_steps", 0) + 1)
-        verdict = run.finished and signed(name, run.finished)
+        state.steps += 1
+        verdict = signed(name, newton.finished) if newton.finished else None
         yield Iterate(point.x, point.loss, outcome.length, verdict)
 
 
-class _Run:
-    """One run's settings. All that changes from step to step is in `memory`."""
+class _Iteration:
+    """One run's settings. All that changes from step to step is in `state`."""
 
     def __init__(
-        self, objective: BaseObjective, rule: Newton, test: StoppingTest, memory: Memory
+        self, objective: BaseObjective, rule: Newton, test: StoppingTest, state: NewtonState
     ) -> None:
-        self.objective, self.rule, self.test, self.memory = objective, rule, test, memory
+        self.objective, self.rule, self.test, self.state = objective, rule, test, state
         self.convex = objective._convex
         self.finished: Verdict | None = None
+        self.curvature = self.peak = np.zeros(0)  # the Hessian's diagonal, now and at its most
 
     @property
     def lr(self) -> float:
-        lr, step = self.rule.lr, self.memory.get("newton_steps", 0)
+        lr, step = self.rule.lr, self.state.steps
         return _checks.number(f"lr at step {step}", lr(step)) if callable(lr) else lr
 
     def advance(self, point: Point) -> Trial | Verdict:
         """Take one step, or say why there is none to take."""
-        rule, memory = self.rule, self.memory
+        rule, state = self.rule, self.state
         if rule.damping in ("auto", 0):
             hessian, variables = conditioned_hessian_at(self.objective, point)
         else:  # a given damping is meant for the user's own variables
@@ -81,26 +114,30 @@ class _Run:
         if rule.damping != "auto" and not rule.line_search:
             gradient = variables.convert(point).gradient
             plain_step = variables.restore(_regularized_step(hessian, gradient, rule.damping))
-        memory["curvature"] = np.abs(np.diagonal(hessian))
-        memory["peak"] = np.maximum(memory.get("peak", 0.0), memory["curvature"])
+        self.curvature = self.peak = np.abs(np.diagonal(hessian))
+        if state.peak_curvature is not None:
+            self.peak = np.maximum(state.peak_curvature, self.curvature)
+        state.peak_curvature = self.peak
         precision = hessian_precision(self.objective)
-        model = QuadraticModel(point, hessian, variables, precision, memory["peak"])
+        model = QuadraticModel(point, hessian, variables, precision, self.peak)
         step = model.step()
         if outcome := self._conclude(point, model, step):
             return outcome
         if plain_step is not None:
             return move(self.objective, point, plain_step, self.lr)
         if rule.damping == "auto":
-            trial = self._adaptive_step(point, model, step)
+            trial = self._levenberg_marquardt_step(point, model, step)
         else:
             trial = self._descend(point, model.step(rule.damping))
-        return trial or self._plateau(point, model) or self.test.stalled(point, step, model.scale)
+        return (
+            trial or self._flat_region(point, model) or self.test.stalled(point, step, model.scale)
+        )
 
     def _conclude(self, point: Point, model: QuadraticModel, step: Array) -> Trial | Verdict | None:
         """Deal with a stationary point; return None if this is not one."""
         gain, noise = predicted_gain(point, step), rounding_error(point)
-        at_rounding = self.memory.get("gain", np.inf) <= gain <= noise
-        self.memory["gain"] = gain
+        at_rounding = self.state.predicted_gain <= gain <= noise
+        self.state.predicted_gain = gain
         stationary = at_rounding or self.test.is_met(point, step, gain, model.scale)
         stationary = stationary and not model.plunging
         if stationary and model.negative_direction is not None:
@@ -112,8 +149,8 @@ class _Run:
             return Verdict(False, _NO_MINIMUM)
         if not stationary:
             return None
-        if plateau := self._plateau(point, model):
-            return plateau
+        if flat := self._flat_region(point, model):
+            return flat
         verdict = _SINGULAR if model.singular and self.convex else CONVERGED
         if self.rule.damping == "auto":
             # The step is already paid for, and doubles the number of correct digits.
@@ -141,12 +178,12 @@ class _Run:
             return False
         return stationary or probe(self.objective, point.x + 2000 * step).loss <= far
 
-    def _plateau(self, point: Point, model: QuadraticModel) -> Verdict | None:
-        """A verdict if some parameter's curvature was once felt, and is now lost in rounding."""
-        now, peak, eps = self.memory["curvature"], self.memory["peak"], self.test.eps
-        least_felt = eps * abs(point.loss) / np.square(point.x, dtype=np.float64)
-        faded = (now < least_felt) & (least_felt < peak) & (now < eps * peak)
-        began_there = model.negative_direction is not None and np.all(now < least_felt)
+    def _flat_region(self, point: Point, model: QuadraticModel) -> Verdict | None:
+        """A verdict if some parameter's curvature has faded below the loss's rounding error."""
+        now, peak, eps = self.curvature, self.peak, self.test.eps
+        least_visible = eps * abs(point.loss) / np.square(point.x, dtype=np.float64)
+        faded = (now < least_visible) & (least_visible < peak) & (now < eps * peak)
+        began_there = model.negative_direction is not None and np.all(now < least_visible)
         if self.convex or not (faded.any() or began_there):
             return None
         return Verdict(
@@ -163,17 +200,18 @@ class _Run:
         trial = search(self.objective, point, direction, longest=1.0)
         return trial if trial and trial.point.loss < point.loss - rounding_error(point) else None
 
-    def _adaptive_step(self, point: Point, model: QuadraticModel, full: Array) -> Trial | None:
+    def _levenberg_marquardt_step(
+        self, point: Point, model: QuadraticModel, full: Array
+    ) -> Trial | None:
         """Damp each parameter in proportion to the most curvature that it has ever shown.
 
         A parameter whose curvature has faded, as on a plateau, is then still held back.
         """
-        memory = self.memory
-        if "damping" not in memory:
+        damping = self.state.damping
+        if damping is None:
             # A bold first step can land in a poor basin, unless there is only one.
-            memory["damping"] = 0.0 if self.convex or self._is_quadratic(point, full) else 1.0
-        damping = memory["damping"]
-        step = model.step(damping * memory["peak"])
+            damping = 0.0 if self.convex or self._is_quadratic(point, full) else 1.0
+        step = model.step(damping * self.peak)
         trial = self._descend(point, step)
         if trial is None and damping > 0:
             # Heavy damping can shrink a step to nothing that the loss could show.
@@ -181,7 +219,7 @@ class _Run:
             damping /= 1000
         while trial is None and damping < 1 / self.test.eps:
             damping = 100 * damping or self.test.eps**0.5
-            step = model.step(damping * memory["peak"])
+            step = model.step(damping * self.peak)
             trial = self._descend(point, step)
         if trial is None:
             return None
@@ -190,7 +228,7 @@ class _Run:
             damping = 4 * damping or self.test.eps**0.5
         elif fall > predicted_gain(point, trial.length * step) / 2:
             damping /= 10
-        memory["damping"] = damping
+        self.state.damping = damping
         return trial
 
     def _is_quadratic(self, point: Point, step: Array) -> bool:

@@ -1,14 +1,14 @@
-"""What the driver and a method say to each other."""
+"""What the driver and a solver say to each other."""
 
 import math
 from collections.abc import Generator
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol, TypeAlias
-
-import numpy as np
+from typing import NamedTuple, Protocol, TypeAlias
 
 from gdcore._binding import core
-from gdcore._storage import storable
+from gdcore._methods.history import History
+from gdcore._methods.settings import Settings
+from gdcore._methods.state import Progress
+from gdcore._objectives.base import BaseObjective
 from gdcore._types import Array
 
 
@@ -27,45 +27,16 @@ class Iterate(NamedTuple):
 
 
 Solver: TypeAlias = Generator[Iterate, None, Verdict]
-Memory: TypeAlias = dict[str, Any]
 
 
-@storable("progress", "x unit_weight epochs steps lr_factor memory")
-@dataclass
-class Progress:
-    """Where a run stands: all that `resume` needs beside the settings."""
+class RunContext(NamedTuple):
+    """What a `Runner` is made from. It writes to `progress` and `history`."""
 
-    x: Array  # the live iterate, flat
-    unit_weight: float
-    epochs: int = 0
-    steps: int = 0
-    lr_factor: float = 1.0  # what plateaus have left of the rate
-    memory: Memory = field(default_factory=dict)  # the method's own
-
-
-class History:
-    """Columns with a row for each epoch. Rows past `Progress.epochs` are only room."""
-
-    def __init__(self, columns: dict[str, Array] | None = None) -> None:
-        self.columns = {name: np.empty(0) for name in ("loss", "lr", "seconds")}
-        self.columns |= {k: np.array(v, float) for k, v in (columns or {}).items() if k != "epoch"}
-        self._epochs = np.arange(1, len(self.columns["loss"]) + 1)
-
-    def rows(self, name: str, first: int, count: int) -> Array:
-        """A view to write into."""
-        if first + count > len(self._epochs):
-            room = max(first + count, 2 * len(self._epochs))
-            self.columns = {
-                key: np.concatenate([column, np.full(room - len(column), np.nan)])
-                for key, column in self.columns.items()
-            }
-            self._epochs = np.arange(1, room + 1)
-        if name not in self.columns:
-            self.columns[name] = np.full(len(self._epochs), np.nan)
-        return self.columns[name][first : first + count]
-
-    def until(self, epochs: int) -> dict[str, Array]:
-        return {k: v[:epochs] for k, v in ({"epoch": self._epochs} | self.columns).items()}
+    objective: BaseObjective
+    settings: Settings
+    progress: Progress
+    history: History
+    epochs: int  # the most that this call will run
 
 
 class Clock:
@@ -74,16 +45,16 @@ class Clock:
     def __init__(self, elapsed: float, allowed: float | None) -> None:
         self.origin = core.seconds() - elapsed
         self.deadline = math.inf if allowed is None else elapsed + allowed
-        self.pause = math.inf  # a method returns at the first epoch's end after this
+        self.pause = math.inf  # a runner returns at the first epoch's end after this
 
     def now(self) -> float:
         return core.seconds() - self.origin
 
 
 class Runner(Protocol):
-    """A method at work on one objective. It writes to the run's `Progress` and `History`."""
+    """A solver at work on one objective, with its `SolverState` in `Progress.solver_state`."""
 
-    must_converge: bool
+    must_converge: bool  # whether to warn if it does not
 
     def advance(self, epochs: int, clock: Clock) -> Verdict | None:
         """Run at most `epochs`. A verdict ends the run; so does `DivergenceError`."""
@@ -94,5 +65,5 @@ class Runner(Protocol):
     def point(self) -> Array:
         """The answer so far, which the caller must not change."""
 
-    def conclude(self) -> tuple[float, Verdict | None]:
-        """The loss at `point`, and a verdict if a last look brings one."""
+    def conclude(self, verdict: Verdict) -> tuple[float, Verdict]:
+        """The loss at `point`, and the verdict, which a last look may amend."""

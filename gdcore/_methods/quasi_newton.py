@@ -4,13 +4,14 @@ import numpy as np
 
 from gdcore._methods import newton
 from gdcore._methods.diagonal import first_diagonal, other_diagonals, secant_pair, update_diagonal
+from gdcore._methods.dict_states import Memory
 from gdcore._methods.line_search import Trial, search
-from gdcore._methods.protocol import Iterate, Memory, Solver, Verdict
+from gdcore._methods.protocol import Iterate, Solver, Verdict
 from gdcore._methods.stopping import (
     CALM_STEPS,
     CONVERGED,
+    Start,
     StoppingTest,
-    begin,
     predicted_gain,
     signed,
 )
@@ -32,9 +33,9 @@ _STEPS_BEFORE_NEWTON = 300
 def solve(objective: BaseObjective, x: Array, tol: float | None, memory: Memory) -> Solver:
     """Take L-BFGS steps from `x`, each with a line search."""
     point = probe(objective, x)
-    begin(point, memory)
+    start = memory.setdefault("start", Start.at(point))
     few = x.size <= _FEW_PARAMETERS
-    run = _Run(objective, StoppingTest(objective._dtype, tol, memory), memory)
+    run = _Run(objective, StoppingTest(objective._dtype, tol, start), memory)
     while not (few and memory["steps"] >= _STEPS_BEFORE_NEWTON):
         with np.errstate(all="ignore"):
             outcome = run.advance(point)
@@ -44,10 +45,11 @@ def solve(objective: BaseObjective, x: Array, tol: float | None, memory: Memory)
             memory["steps"] = _STEPS_BEFORE_NEWTON
             break
         point = outcome.point
-        memory.update(loss=point.loss, steps=memory["steps"] + 1)
+        memory.update(steps=memory["steps"] + 1)
         yield Iterate(point.x, point.loss, outcome.length)
     name = "L-BFGS, finished by Newton's method,"
-    return (yield from newton.solve(objective, point.x, tol, memory, Newton(), name))
+    state = memory.setdefault("newton", newton.NewtonState(start=start))
+    return (yield from newton.solve(objective, point.x, tol, state, Newton(), name))
 
 
 class _Run:

@@ -28,7 +28,7 @@ class Settings:
     bounds: tuple[Array, Array] | None = None
     average: bool = False
     batching: Batching = dataclasses.field(default_factory=Batching)
-    reduction: str = "mean"
+    reduction: Literal["mean", "sum"] = "mean"
     seed: int = 0
     tol: float | None = None
     patience: int | None = None
@@ -80,12 +80,14 @@ class Settings:
         elif "batch_size" in changes or "n_batches" in changes:
             dropped += ["batch_size", "n_batches"]
             if changes.get("batch_size") is None:
-                dropped += ["drop_last"] + ["shuffle"] * (changes.get("n_batches") is None)
+                dropped.append("drop_last")
+                if changes.get("n_batches") is None:
+                    dropped.append("shuffle")
         return self.of(**{k: v for k, v in options.items() if k not in dropped} | changes)
 
     @property
     def kind(self) -> str:
-        """Methods of one kind can take over each other's memory."""
+        """Optimizers of one kind can take over each other's state."""
         return self.optimizer if isinstance(self.optimizer, str) else self.optimizer._kind
 
     def limits(self, objective: BaseObjective) -> tuple[Array, Array] | None:
@@ -106,7 +108,7 @@ class Settings:
         return as_floats("bounds", low, dtype), as_floats("bounds", high, dtype)
 
 
-def _checked_bounds(bounds: Any) -> tuple[Array, Array]:
+def _checked_bounds(bounds: object) -> tuple[Array, Array]:
     low, high = _checks.pair("bounds", bounds, "(low, high)")
     low = as_floats("bounds", -np.inf if low is None else low, np.float64).copy()
     high = as_floats("bounds", np.inf if high is None else high, np.float64).copy()
@@ -140,7 +142,7 @@ def _reads_as_two_pairs(bounds: object, low: Array, high: Array) -> bool:
     return isinstance(bounds[0], list) and np.array_equal(low, high)
 
 
-def _checked_plateau(plateau: Any) -> tuple[float, int]:
+def _checked_plateau(plateau: object) -> tuple[float, int]:
     factor, epochs = _checks.pair("plateau", plateau, "(factor, epochs)")
     return (
         _checks.number("plateau's factor", factor, 0, 1, "()"),

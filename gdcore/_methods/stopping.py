@@ -3,15 +3,17 @@
 Neither a factor on the objective nor a change of a parameter's units alters them.
 """
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from gdcore._errors import DivergenceError
 from gdcore._methods.line_search import rounding_error
-from gdcore._methods.protocol import Memory, Verdict
+from gdcore._methods.protocol import Verdict
 from gdcore._objectives.differences import Point
-from gdcore._types import Array
+from gdcore._storage import storable
+from gdcore._types import Array, DType
 
 _DEFAULT_TOL = {"float64": 1e-12, "float32": 1e-6}
 # Without a Hessian the test rests on a guess, so it must hold this many times running.
@@ -24,30 +26,33 @@ def signed(name: str, verdict: Verdict) -> Verdict:
     return Verdict(verdict.converged, f"{name} {verdict.message}")
 
 
-def begin(start: Point, memory: Memory) -> None:
-    """Check the starting point, and keep `memory` only if it continues the same descent."""
-    if not start.finite:
-        raise DivergenceError("the gradient is not finite at the start; choose another x0")
-    # What was learnt of one objective is no guide to another, as when resuming on new data.
-    if memory.get("loss") != start.loss:
-        for key in memory.keys() - {"horizon", "newton_steps"}:  # a schedule runs on regardless
-            del memory[key]
-        memory.update(loss=start.loss, first_loss=start.loss, first_size=_size(start.x))
+@storable("descent_start", "loss size")
+@dataclass(frozen=True)
+class Start:
+    """Where a descent began, which the tests are relative to."""
+
+    loss: float
+    size: float  # of the largest parameter
+
+    @classmethod
+    def at(cls, point: Point) -> Self:
+        if not point.finite:
+            raise DivergenceError("the gradient is not finite at the start; choose another x0")
+        return cls(point.loss, _size(point.x))
 
 
 class StoppingTest:
     """Judges the step that a method proposes, and the gain in loss that it predicts."""
 
-    def __init__(self, dtype: np.dtype[Any], tol: float | None, memory: Memory) -> None:
+    def __init__(self, dtype: DType, tol: float | None, start: Start) -> None:
         self.eps = float(np.finfo(dtype).eps)
         self.tol = _DEFAULT_TOL[dtype.name] if tol is None else tol
         self._loose_tol = max(self.tol, _DEFAULT_TOL[dtype.name] ** 0.5)
-        self._first_loss: float = memory["first_loss"]
-        self._first_size = memory["first_size"]
+        self._start = start
 
     def progress(self, point: Point) -> float:
         """How far the loss has fallen since the run began."""
-        return self._first_loss - point.loss
+        return self._start.loss - point.loss
 
     def is_met(self, point: Point, step: Array, gain: float, scale: Array) -> bool:
         """Whether `step`, which lowers the loss by `gain`, is not worth taking.
@@ -82,7 +87,7 @@ class StoppingTest:
 
     def _small_step(self, point: Point, step: Array, scale: Array, tol: float) -> bool:
         """The test for a loss that ends at zero, beside which no gain is small."""
-        if max(_size(point.x), _size(step)) <= self.eps * self._first_size:
+        if max(_size(point.x), _size(step)) <= self.eps * self._start.size:
             return True  # The minimum is at the origin, beside which no step is small.
         size = np.abs(point.x) * scale
         return bool(np.all(np.abs(step) * scale <= tol * size + 8 * self.eps * size.max()))

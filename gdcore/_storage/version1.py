@@ -58,11 +58,9 @@ _NAMES = {
     "Nesterov": "nesterov",
     "NetworkModel": "network_model",
     "Newton": "newton",
-    "Pace": "auto_rate",
     "Partition": "partition",
     "Piecewise": "piecewise_schedule",
     "Plateau": "plateau",
-    "Progress": "progress",
     "Quantile": "quantile_loss",
     "RMSprop": "rmsprop",
     "Ramp": "ramp_schedule",
@@ -95,6 +93,48 @@ def _result(old: Fields) -> object:
     result = build("result", **{name.lstrip("_"): old.pop(name) for name in names})
     vars(result).update(old)  # what a user had added
     return result
+
+
+def _auto_rate(old: Fields) -> object:
+    return build("auto_rate", **old | {"cursor": build("cursor", **old["cursor"])})
+
+
+def _progress(old: Fields) -> object:
+    memory = old.pop("memory")
+    state = _solver_state(memory, old["epochs"])
+    return build("progress", **old, horizon=memory.get("horizon"), solver_state=state)
+
+
+def _solver_state(memory: Fields, epochs: int) -> object:
+    """All solvers shared one dictionary, so only its keys tell whose it is."""
+    if "inner" in memory:
+        first, last = memory.get("cycle", (epochs, epochs))
+        fields = {"units": memory["units"], "inner": memory["inner"]}
+        return build("network_training_state", **fields, first_epoch=first, last_epoch=last)
+    if "cursor" in memory:
+        rate = memory.get("pace")
+        arrays = {key: value for key, value in memory.items() if isinstance(value, np.ndarray)}
+        return build(
+            "first_order_state",
+            cursor=build("cursor", **memory["cursor"]),
+            partition=memory["partition"],
+            total=arrays.pop("total", None),
+            slots=arrays,
+            first_loss=memory["cursor"]["start"],
+            first_gradient=memory.get("first_gradient"),
+            recent_losses=memory.get("recent", []),
+            auto_rate=rate if rate and epochs - rate.cursor.epoch <= 1 else None,
+        )
+    if "newton_steps" in memory and "steps" not in memory:  # L-BFGS, with "steps", ends in Newton
+        return build(
+            "newton_state",
+            steps=memory["newton_steps"],
+            start=build("descent_start", loss=memory["first_loss"], size=memory["first_size"]),
+            peak_curvature=memory.get("peak"),
+            predicted_gain=memory.get("gain", np.inf),
+            damping=memory.get("damping"),
+        )
+    return None  # the solvers of "auto" start again from x
 
 
 def _supervised(old: Fields) -> Fields:
@@ -133,6 +173,8 @@ _STEPS: dict[str, Callable[[Fields], object]] = {
     "Linear": _linear,
     "Network": _network,
     "Objective": _function,
+    "Pace": _auto_rate,
+    "Progress": _progress,
     "Result": _result,
     "Targets": Record,
 }

@@ -13,7 +13,10 @@ import numpy as np
 
 from gdcore._driver.minimize import minimize, resume
 from gdcore._driver.result import Result
+from gdcore._methods.first_order_state import FirstOrderState
+from gdcore._methods.history import History
 from gdcore._methods.network.standardized import Standardization, Standardized
+from gdcore._methods.network.training import TrainingState
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.linear import Linear
 from gdcore._objectives.network import Network
@@ -66,7 +69,8 @@ class Stream:
         """The standardized weights stay as the units move, like those after a running scaler."""
         settled = self.settled
         if former and self.inner is None:  # the weights of a fit are good only in fixed units
-            settled = former._state.progress.memory.get("units") or Standardization.of(problem)
+            training = former._state.progress.state_of(TrainingState)
+            settled = training.units if training else Standardization.of(problem)
         shift, scale = (each.astype(problem._dtype) for each in (units.centre, units.factor))
         running = Standardization(shift, scale, units.level, units.spread or 1.0)
         standard = Standardized(problem, settled or running)
@@ -78,7 +82,7 @@ class Stream:
         options = options | {"optimizer": rule, "batch_size": options["batch_size"] or 32}
         result = self._epoch(standard, start, former, options)
         stream = replace(self, units=units, inner=result.x, settled=settled)
-        result.history["loss"][-1] *= standard.loss_unit
+        cast(History, result._history).rows("loss", result.epochs - 1, 1)[:] *= standard.loss_unit
         result._loss = result.loss * standard.loss_unit
         return _moved(result, problem, standard.fold(result.x)), stream
 
@@ -124,7 +128,7 @@ class Stream:
             return minimize(standard, start, **options)
         former = _moved(former, standard, start)
         if not self.units.columns.total:  # another method's state is in other units
-            former._state.progress.memory = {}
+            former._state.progress.solver_state = None
         return resume(former, standard, **options)
 
 
@@ -134,7 +138,8 @@ def _penalized_while_idle(
     """Makes up for the penalties that a lazy Adagrad skipped in the batches without a column."""
     rows = problem.n_samples
     counts = np.bincount(problem._X.indices, minlength=problem._width)
-    squares = result._state.progress.memory["square"][: coef.size].reshape(coef.shape)
+    adagrad = cast(FirstOrderState, result._state.progress.solver_state)  # of this very epoch
+    squares = adagrad.slots["square"][: coef.size].reshape(coef.shape)
     _, used = where = np.nonzero(coef * squares)
     idle = math.ceil(rows / batch_size) * (1 - counts[used] / rows) ** min(batch_size, rows)
     distance = rate * idle / np.sqrt(squares[where])

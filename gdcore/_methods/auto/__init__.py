@@ -11,7 +11,8 @@ from typing import cast
 from gdcore._methods.auto.dask_passes import DaskPasses, passes_of
 from gdcore._methods.auto.loop import descend
 from gdcore._methods.auto.passes import Passes
-from gdcore._methods.protocol import Memory, Solver
+from gdcore._methods.dict_states import Memory
+from gdcore._methods.protocol import Solver
 from gdcore._objectives.protocols import BlockwiseLinear, Distributed
 from gdcore._types import Array
 

@@ -11,7 +11,8 @@ from gdcore._methods.auto.descent import Descent
 from gdcore._methods.auto.passes import Passes
 from gdcore._methods.auto.problem import Problem
 from gdcore._methods.auto.rounding import KINKED, next_width
-from gdcore._methods.protocol import Iterate, Memory, Solver, Verdict
+from gdcore._methods.dict_states import Memory
+from gdcore._methods.protocol import Iterate, Solver, Verdict
 from gdcore._objectives.linear.curvature import to_table
 from gdcore._types import Array
 

@@ -125,6 +125,9 @@ class Standardized(BaseObjective):
         """Not by BLAS, whose bits may depend on its threads."""
         return np.asarray(np.einsum("uj,j->u", coef, self._units.shift, dtype=np.float64))
 
+    def _fingerprint(self) -> int:
+        return self._network._fingerprint()
+
     def _default_start(self, seed: int) -> Array:
         return self._network._default_start(seed)
 

@@ -1,0 +1,110 @@
+"""Tells a first-order run that stands still from one that has converged."""
+
+import operator
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from gdcore._binding.surveys import Surveyor
+from gdcore._objectives.base import BaseObjective
+from gdcore._objectives.linear.objective import Block
+from gdcore._objectives.protocols import BlockwiseLinear
+from gdcore._types import Array
+
+# Scales this far apart give a condition number of 10,000, and as many steps of plain descent.
+_WIDE_RATIO = 100
+_CONSTANT = 1e-14  # a variance this small beside the mean square is rounding
+
+
+class ColumnScales(NamedTuple):
+    """A linear model's columns. In a sparse one only the entries count, however rare they are."""
+
+    centre: Array
+    spread: Array  # about the centre; 0 for a column that adds nothing to the intercept
+    intercept: bool
+
+    @classmethod
+    def of(cls, objective: BaseObjective) -> Self | None:
+        if not isinstance(objective, BlockwiseLinear):
+            return None
+        size = 3 * objective._data_shape.columns
+        mean, square, filled = objective._reduce_blocks(_share_of_moments, operator.add, size)
+        centre = np.where(objective._intercept & np.isclose(filled, 1), mean, 0.0)
+        with np.errstate(all="ignore"):
+            variance = (square - centre**2) / filled
+            spread = np.sqrt(np.where(variance > _CONSTANT * square, variance, 0.0))
+        return cls(centre, spread, objective._intercept)
+
+    def _extremes(self) -> tuple[int, int, float]:
+        """The largest column, the narrowest, and their ratio. The intercept's comes last."""
+        sizes = np.append(np.hypot(self.centre, self.spread), float(self.intercept))
+        spreads = np.append(self.spread, float(self.intercept))
+        spreads[spreads == 0] = np.inf
+        return int(sizes.argmax()), int(spreads.argmin()), sizes.max() / spreads.min()
+
+    @property
+    def differ_widely(self) -> bool:
+        return self._extremes()[2] > _WIDE_RATIO
+
+    def complaint(self) -> str:
+        columns = [
+            f"column {j} is {self.centre[j]:.3g} ± {self.spread[j]:.3g}"
+            if j < len(self.spread)
+            else "the intercept's column is 1"
+            for j in dict.fromkeys(self._extremes()[:2])
+        ]
+        return (
+            f"the columns of X are badly scaled for a first-order rule: {', but '.join(columns)}. "
+            'Standardize them, or use optimizer="auto"'
+        )
+
+    def precondition(self, gradient: Array, l2: Array) -> Array:
+        """The gradient for standardized columns, as a step in the user's own parameters."""
+        coefs, intercepts = gradient[: l2.size], gradient[l2.size :]
+        coefs = coefs.reshape(-1, len(self.spread))
+        if self.intercept:
+            coefs = coefs - np.outer(intercepts, self.centre)
+        curvature = self.spread**2 + l2.reshape(coefs.shape)
+        coefs = np.divide(coefs, curvature, out=np.zeros_like(coefs), where=curvature > 0)
+        return np.append(coefs, intercepts - coefs @ self.centre if self.intercept else [])
+
+
+def _share_of_moments(block: Block) -> Array:
+    """Each column's mean, its mean square, and the share of the rows that store an entry in it."""
+    linear = block.linear
+    targets, rows = linear._targets.astype(np.float64), linear.n_samples
+    shares = np.full(rows, 1 / rows) if targets.weights is None else targets.weights / rows
+    counted = np.flatnonzero(shares)
+    surveyor = Surveyor(linear._X, targets, linear._threads)
+    moments = surveyor.moments(np.zeros(linear._width + 1), counted, shares[None, counted])
+    filled = np.ones(linear._width)
+    if linear._sparse:
+        by_entry = np.repeat(shares, np.diff(linear._X.indptr))
+        filled = np.bincount(linear._X.indices, by_entry, linear._width)
+    return np.asarray(block.share * np.vstack([moments[:, 0, :-1], filled]))
+
+
+def can_gain(
+    objective: BaseObjective,
+    x: Array,
+    loss: float,
+    gradient: Array,
+    gain: float,
+    bounds: tuple[Array, Array] | None,
+    scales: ColumnScales | None,
+) -> bool:
+    """Whether a step of steepest descent lowers the loss by more than `gain`.
+
+    One trial decides. It is at the length where the slope alone promises twice the gain: along a
+    parabola, that length achieves the gain whenever any length does.
+    """
+    l2, l1 = objective._penalty.strengths(objective._n_coefs)
+    gradient, coefs = gradient.astype(np.float64), x[: l1.size]
+    smooth_part = gradient[: l1.size]
+    smooth_part += np.where(coefs, np.sign(coefs) * l1, np.clip(-smooth_part, -l1, l1))
+    low, high = bounds or (-np.inf, np.inf)
+    gradient[np.where(gradient > 0, x <= low, x >= high)] = 0
+    with np.errstate(all="ignore"):
+        step = scales.precondition(gradient, l2) if scales else gradient
+        trial = np.clip(x - 2 * gain / (gradient * step).sum() * step, low, high).astype(x.dtype)
+    return bool(np.isfinite(trial).all()) and objective._value(trial) < loss - gain
