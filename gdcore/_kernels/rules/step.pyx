@@ -136,6 +136,16 @@ cdef double gradient_norm(Sweep* sweep, double unit, int threads) noexcept nogil
     return sqrt(total)
 
 
+cdef inline void update_all(const Step* step, Clipping clipping) noexcept nogil:
+    cdef int former = flush_subnormals(1)
+    cdef int64_t i, size
+    for i in range(step.count):
+        size = gradient_size(&step.tensors[i])
+        if size:
+            step.tensors[i].kernels.update(&step.tensors[i], clipping, 0, size)
+    flush_subnormals(former)
+
+
 cdef Status step_tensors(const Step* step) noexcept nogil:
     cdef Sweep sweep
     cdef double norm, unit = 1
@@ -161,9 +171,12 @@ cdef Status step_tensors(const Step* step) noexcept nogil:
             sweep.clipping.scale = step.clip_norm * unit / norm
             sweep.clipping.root = sqrt(step.clip_norm) * sqrt(unit) / sqrt(norm)
 
-    sweep.measuring = False
-    sweep.shares = max(1, min(<int64_t>threads, sweep.size // LEAST_THREAD_SHARE))
-    parallel(sweep_share, &sweep, sweep.shares, threads)
+    if threads == 1:  # a small step would notice the cost of cutting it into shares
+        update_all(step, sweep.clipping)
+    else:
+        sweep.measuring = False
+        sweep.shares = min(<int64_t>threads, sweep.size // LEAST_THREAD_SHARE)
+        parallel(sweep_share, &sweep, sweep.shares, threads)
     for i in range(step.count):
         if step.tensors[i].span.gradient:
             step.tensors[i].steps += 1
