@@ -12,11 +12,14 @@ from gdcore._driver.minimize import minimize, resume
 from gdcore._driver.result import Result
 from gdcore._objectives.protocols import Distributed
 from gdcore._rules import FirstOrderRule
+from gdcore._types import Data
 
 __all__ = ["local_sgd"]
 
 
-def local_sgd(objective: Any, start: Any = None, *, interval: int, **options: Any) -> Result:
+def local_sgd(
+    objective: object, start: Result | Data = None, *, interval: int, **options: Any
+) -> Result:
     """Run a first-order rule on each Dask block, and average the blocks every `interval` steps.
 
     The parameters and the rule's state are both averaged, each block counting by its weight.

@@ -2,13 +2,21 @@
 
 # mypy: disable-error-code="attr-defined, no-untyped-call"
 
+from __future__ import annotations
+
 import copy
 import functools
 import os
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Self, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Self, TypeVar
 
-Delayed: TypeAlias = Any  # Dask's lazy task, which has no annotations
+from gdcore._types import Data
+
+if TYPE_CHECKING:
+    from dask.delayed import Delayed
+    from dask.typing import Key
+    from distributed import Client, Worker
+
 T = TypeVar("T")
 
 FAN_IN = 8
@@ -32,7 +40,9 @@ class Blocks:
         selected.tasks = [self.tasks[i] for i in indices]
         return selected
 
-    def derive(self, function: Callable[..., Any], arguments: Iterable[Sequence[Any]]) -> Self:
+    def derive(
+        self, function: Callable[..., object], arguments: Iterable[Sequence[object]]
+    ) -> Self:
         """New blocks ``function(block, *its_arguments)``, each beside the one it is made from."""
         return type(self)(
             _task(function, holder, block, *its_arguments)
@@ -41,7 +51,7 @@ class Blocks:
             )
         )
 
-    def each(self, function: Callable[[Any], T]) -> list[T]:
+    def each(self, function: Callable[[Data], T]) -> list[T]:
         """One round: the function's answer for each block.
 
         Tasks wait in the scheduler's queues for some 30 ms a round, so the workers are first
@@ -49,7 +59,7 @@ class Blocks:
         waits, computes lost blocks again, and raises errors.
         """
         keys = [task.key for task in self.tasks]
-        answers: dict[Any, T] = {}
+        answers: dict[Key, T] = {}
         if client := self._client:
             for theirs in client.run(_serve, function, keys, on_error="ignore").values():
                 answers.update(theirs)
@@ -58,7 +68,7 @@ class Blocks:
             answers.update(zip((task.key for task in rest.tasks), found, strict=True))
         return [answers[key] for key in keys]
 
-    def merged(self, function: Callable[[Any], T], merge: Callable[[T, T], T], size: int) -> T:
+    def merged(self, function: Callable[[Data], T], merge: Callable[[T, T], T], size: int) -> T:
         """One round: the function's answers, of about `size` numbers each, merged into one.
 
         The order depends on the number of blocks alone, and so the bits do not depend on which
@@ -71,7 +81,7 @@ class Blocks:
         answer: T = self._compute([root])[0]
         return answer
 
-    def _calls(self, function: Callable[[Any], Any]) -> list[Delayed]:
+    def _calls(self, function: Callable[[Data], object]) -> list[Delayed]:
         import dask
 
         # As a task of its own, the function with its parameters goes to each worker once.
@@ -82,7 +92,7 @@ class Blocks:
         ]
 
     @property
-    def _client(self) -> Any:
+    def _client(self) -> Client | None:
         """None without a cluster, where Dask's threads do the work."""
         from distributed import futures_of
 
@@ -96,10 +106,10 @@ class Blocks:
         found = client.who_has(futures_of(list(self.tasks))) if client else {}
         return [min(found.get(task.key, ()), default=None) for task in self.tasks]
 
-    def _compute(self, tasks: Sequence[Delayed]) -> Sequence[Any]:
+    def _compute(self, tasks: Sequence[Delayed]) -> Sequence[Data]:
         import dask
 
-        answers: Sequence[Any] = dask.compute(*tasks, scheduler=self._client, optimize_graph=False)
+        answers: Sequence[Data] = dask.compute(*tasks, scheduler=self._client, optimize_graph=False)
         return answers
 
 
@@ -107,29 +117,30 @@ def _key(name: str) -> str:
     return f"gdcore-{name}-{os.urandom(16).hex()}"
 
 
-def _task(function: Callable[..., Any], worker: str | None, *arguments: Any) -> Delayed:
+def _task(function: Callable[..., object], worker: str | None, *arguments: object) -> Delayed:
     """A task for that worker, as long as it lives."""
     import dask
 
     name = getattr(function, "func", function).__name__.strip("_")
     with dask.annotate(**{"workers": [worker], "allow_other_workers": True} if worker else {}):
-        return dask.delayed(function, name=name)(*arguments, dask_key_name=_key(name))
+        task: Delayed = dask.delayed(function, name=name)(*arguments, dask_key_name=_key(name))
+    return task
 
 
-def _call(function: Callable[[Any], T], block: Any) -> T:
+def _call(function: Callable[[Data], T], block: object) -> T:
     # The copy aligns the function's arrays, which Dask may have rebuilt inside a message.
     return copy.deepcopy(function)(block)
 
 
 async def _serve(
-    function: Callable[[Any], T], keys: Sequence[Any], dask_worker: Any
-) -> list[tuple[Any, T]]:
+    function: Callable[[Data], T], keys: Sequence[Key], dask_worker: Worker
+) -> list[tuple[Key, T]]:
     """On a worker: the answers for its blocks. Those spilled to disk are loaded in turn."""
     import asyncio
 
     threads = asyncio.Semaphore(dask_worker.state.nthreads)
 
-    async def answer(key: Any) -> tuple[Any, T]:
+    async def answer(key: Key) -> tuple[Key, T]:
         async with threads:
             return key, await asyncio.to_thread(function, dask_worker.data[key])
 

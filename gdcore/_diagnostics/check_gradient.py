@@ -2,15 +2,14 @@
 
 import dataclasses
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from gdcore import _checks
-from gdcore._diagnostics.place import locate
+from gdcore._diagnostics.arguments import evaluate_at
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.differences import Point, probe, straddle, trial_steps
-from gdcore._types import Array
+from gdcore._types import Array, Data
 
 _DEFAULT_TOL = {"float64": 1e-5, "float32": 2e-2}
 
@@ -41,7 +40,12 @@ class GradientCheck:
 
 
 def check_gradient(
-    objective: Any, x: Any, *, tol: float | None = None, sample: int | None = None, seed: int = 0
+    objective: object,
+    x: Data,
+    *,
+    tol: float | None = None,
+    sample: int | None = None,
+    seed: int = 0,
 ) -> GradientCheck:
     """Compare an objective's gradient at x with central differences of its value.
 
@@ -71,7 +75,7 @@ def check_gradient(
     >>> check.passed, check.worst, round(check.error, 6)
     (False, (1,), 0.5)
     """
-    problem, point = locate(objective, x)
+    problem, point = evaluate_at(objective, x)
     tol = _DEFAULT_TOL[problem._dtype.name] if tol is None else _checks.positive("tol", tol)
     entries = np.arange(problem._size)
     if sample is not None:
@@ -82,9 +86,9 @@ def check_gradient(
         point = probe(problem, point.x)
     estimate, errors = np.full(problem._size, np.nan), np.full(problem._size, np.nan)
     for index in entries.tolist():
-        estimate[index], doubt = _slope(problem, point, index, tol)
+        estimate[index], uncertainty = _partial_derivative(problem, point, index, tol)
         given = point.gradient[index]
-        excess = abs(given - estimate[index]) - doubt
+        excess = abs(given - estimate[index]) - uncertainty
         errors[index] = excess / max(abs(given), abs(estimate[index])) if excess > 0 else 0.0
     worst = np.nanargmax(errors)
     return GradientCheck(
@@ -96,27 +100,29 @@ def check_gradient(
     )
 
 
-def _slope(objective: BaseObjective, center: Point, index: int, tol: float) -> tuple[float, float]:
+def _partial_derivative(
+    objective: BaseObjective, center: Point, index: int, tol: float
+) -> tuple[float, float]:
     """One partial derivative, from values alone, and a bound on its error.
 
     Of several steps it takes the one whose estimate changes least when the step is halved.
     """
     eps = float(np.finfo(objective._dtype).eps)
-    best, least_doubt = np.nan, np.inf
+    best, least_uncertainty = np.nan, np.inf
     for step in trial_steps(center.x, index):
         slopes, rounding = [], 0.0
         for part in (step, step / 2):
             below, above, width = straddle(objective, center.x, index, part)
             slopes.append((above.loss - below.loss) / (width or np.nan))
             rounding = 4 * eps * (abs(above.loss) + abs(below.loss)) / (width or np.nan)
-        doubt = abs(slopes[0] - slopes[1]) + rounding
-        if doubt < least_doubt:
-            best, least_doubt = slopes[1], doubt
-        if least_doubt <= tol / 10 * abs(best):
+        uncertainty = abs(slopes[0] - slopes[1]) + rounding
+        if uncertainty < least_uncertainty:
+            best, least_uncertainty = slopes[1], uncertainty
+        if least_uncertainty <= tol / 10 * abs(best):
             break
     if np.isnan(best):
         raise ValueError(
             f"the objective is not finite on both sides of x along entry {index}; "
             "choose an x further inside its domain"
         )
-    return best, least_doubt
+    return best, least_uncertainty

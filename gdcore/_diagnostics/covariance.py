@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gdcore import _checks
-from gdcore._diagnostics.place import locate
+from gdcore._diagnostics.arguments import evaluate_at
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.linear.objective import Block
 from gdcore._objectives.protocols import BlockwiseLinear
@@ -54,7 +54,7 @@ def covariance(
     >>> np.sqrt(np.diag(gd.covariance(problem, fit.x))).round(3)  # of the slope and the intercept
     array([0.424, 0.794])
     """
-    problem, point = locate(objective, x, threads)
+    problem, point = evaluate_at(objective, x, threads)
     require_smooth(problem, "covariance", _RESAMPLE)
     require_room_for_hessian(problem, _RESAMPLE)
     total_weight = (problem.n_samples or 1) * problem._mean_weight

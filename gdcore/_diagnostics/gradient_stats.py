@@ -2,13 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, overload
+from typing import overload
 
 import numpy as np
 
 from gdcore._data.arrays import as_array
-from gdcore._diagnostics.place import locate
-from gdcore._types import Array
+from gdcore._diagnostics.arguments import evaluate_at
+from gdcore._types import Array, Data
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +38,7 @@ class GradientStats:
     def batch_variance(self, batch_size: int) -> float: ...
     @overload
     def batch_variance(self, batch_size: Array | list[int]) -> Array: ...
-    def batch_variance(self, batch_size: Any) -> Any:
+    def batch_variance(self, batch_size: int | Array | list[int]) -> float | Array:
         """The mean of ``‖batch's gradient - ∇F‖²``, for one or several batch sizes B.
 
         It is ``σ² / B * (n - B) / (n - 1)``, as rows are drawn without replacement.
@@ -52,7 +52,7 @@ class GradientStats:
         return variance if sizes.ndim else float(variance)
 
 
-def gradient_stats(objective: Any, x: Any, *, threads: int | None = None) -> GradientStats:
+def gradient_stats(objective: object, x: Data, *, threads: int | None = None) -> GradientStats:
     """Measure the noise that minibatches would add to the gradient at x.
 
     A `Linear` or a `Network` takes three compiled passes over its rows. Any other objective is
@@ -76,9 +76,9 @@ def gradient_stats(objective: Any, x: Any, *, threads: int | None = None) -> Gra
     >>> stats.variance, stats.noise_scale, stats.batch_variance(4)
     (1.25, 0.2, 0.0)
     """
-    if getattr(objective, "n_samples", None) is None:
+    if (rows := getattr(objective, "n_samples", None)) is None:
         raise ValueError("gradient_stats needs an objective over rows: give Objective n_samples=")
-    problem, point = locate(objective, x, threads)
+    problem, point = evaluate_at(objective, x, threads)
     variance = problem._gradient_variance(point.x)
     gradient = point.gradient.astype(problem._dtype).reshape(problem._shape)
-    return GradientStats(gradient, variance, objective.n_samples)
+    return GradientStats(gradient, variance, rows)

@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from gdcore._data.arrays import as_array, as_floats
 from gdcore._objectives.model import Model
 from gdcore._penalty import Penalty
 from gdcore._storage import document, version1
-from gdcore._types import Array, Data
+from gdcore._types import Array, Data, DType
 from gdcore.losses import _Loss
 
 
@@ -22,8 +22,8 @@ class BaseObjective:
     n_samples: int | None
 
     _shape: tuple[int, ...]  # of x, as the user sees it
-    _dtype: np.dtype[Any]
-    _threads = 0  # as the kernels take it
+    _dtype: DType
+    _threads = 0  # the most to use, or 0 for the default
     _smooth = True  # apart from L1, and as far as is known
     _kink = "its loss"  # for messages: what makes it not smooth
     _convex = False  # as far as is known
@@ -32,12 +32,12 @@ class BaseObjective:
     _hessian: Callable[[Array], Data] | None = None  # the user's own, of x in its `_shape`
     _penalty = Penalty()
     _mean_weight = 1.0
-    _unit_weight: float | None = None  # the weight that counts as 1 in a run, if not that mean
+    _unit_weight: float | None = None  # the weight that counts as 1 in a run, if not the mean
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"version": document.VERSION}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: dict[str, object]) -> None:
         if state.pop("version", 1) == 1:
             version1.revive(self, state)
         else:
@@ -52,12 +52,6 @@ class BaseObjective:
         """The leading parameters, which the penalty covers."""
         return self._size
 
-    def _verify_data(self, *, indices: bool = True) -> None:
-        """Refuses the user's arrays if they have changed so that a kernel would overrun them.
-
-        It is due whenever the user's code has run. `indices` costs a pass over a sparse X's.
-        """
-
     @property
     def _loss(self) -> _Loss | None:
         """The loss of each row, for a built-in objective."""
@@ -68,10 +62,17 @@ class BaseObjective:
         """Whether a step can skip the parameters of columns that its batch lacks."""
         return False
 
+    def _verify_data(self, *, indices: bool = True) -> None:
+        """Refuses the user's arrays if they have changed so that a kernel would overrun them.
+
+        Call it whenever the user's code has run. `indices` costs a pass over a sparse X's indices.
+        """
+
     def _native(self) -> NativeProblem:
+        """The compiled problem that the kernels evaluate."""
         raise NotImplementedError
 
-    def _prepared(self, x: Any, threads: int = 0) -> Self:
+    def _prepared(self, x: Data, threads: int = 0) -> Self:
         """A copy for one caller, with `_shape`, `_dtype` and `_threads` set; x may be None."""
         prepared = copy.copy(self)
         prepared._threads = threads
@@ -106,7 +107,7 @@ class BaseObjective:
             scatter += float(np.square(distance).sum()) * row / (row + 1)
         return scatter / rows
 
-    def _flat(self, name: str, x: Any) -> Array:
+    def _flat(self, name: str, x: Data) -> Array:
         """A user's x, checked. It may be their own array."""
         array = as_floats(name, x, self._dtype)
         if array.shape != self._shape:
@@ -126,7 +127,7 @@ class BaseObjective:
         value, penalty = self._native().evaluate(x, None, None, self._threads)
         return value + penalty if penalized else value
 
-    def value_and_grad(self, x: Any, rows: Any = None) -> tuple[float, Array]:
+    def value_and_grad(self, x: Data, rows: Data = None) -> tuple[float, Array]:
         """The objective and its gradient at x, over all the rows or only some.
 
         The value has both penalties. The gradient has L2's but not L1's, which has none at zero.
@@ -144,10 +145,10 @@ class BaseObjective:
         """
         self._verify_data(indices=rows is None)  # the binding checks those of a batch
         prepared = self._prepared(x)
-        value, gradient = prepared._evaluate(prepared._flat("x", x), self._rows(rows))
+        value, gradient = prepared._evaluate(prepared._flat("x", x), self._batch_rows(rows))
         return value, gradient.reshape(prepared._shape)
 
-    def _rows(self, rows: Any) -> Array | None:
+    def _batch_rows(self, rows: Data) -> Array | None:
         if rows is None:
             return None
         if self.n_samples is None:

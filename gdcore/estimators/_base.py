@@ -5,24 +5,25 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Literal, Self
 
 import numpy as np
-from sklearn.utils import check_random_state
+from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gdcore import _checks, losses
 from gdcore._batches import Shuffle
 from gdcore._binding import core
-from gdcore._dask.collections import is_dask, persist, without_rows
+from gdcore._dask.collections import gather, is_dask, persist, without_rows
 from gdcore._data.tables import as_frame, is_table
 from gdcore._driver.minimize import minimize, resume
 from gdcore._driver.result import Result
 from gdcore._methods.settings import Method
 from gdcore._objectives.linear import Linear
 from gdcore._objectives.linear.model import LinearModel
+from gdcore._objectives.model import Model
 from gdcore._objectives.network import Network
 from gdcore._objectives.supervised import Supervised
 from gdcore._rules import FirstOrderRule
-from gdcore._types import Array
-from gdcore.estimators._examples import Examples, features, targets
+from gdcore._types import Array, Data
+from gdcore.estimators._examples import Examples, checked_features, checked_targets
 from gdcore.estimators._settings import NestedSettings
 from gdcore.estimators._stream import Stream
 from gdcore.estimators._tasks import Tasks, time_shares
@@ -55,12 +56,12 @@ class GDEstimator(NestedSettings):
     warm_start: bool
     progress: bool
     n_jobs: int | None
-    random_state: Any
+    random_state: int | np.random.RandomState | None
 
     _results: list[Result]
     _streams: list[Stream]
 
-    def _store(self, arguments: dict[str, Any]) -> None:
+    def _store(self, arguments: dict[str, object]) -> None:
         """The arguments of ``__init__``, unchecked until `fit`, as scikit-learn asks."""
         for name in self._get_param_names():
             setattr(self, name, arguments[name])
@@ -68,7 +69,7 @@ class GDEstimator(NestedSettings):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_results")
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
@@ -83,19 +84,25 @@ class GDEstimator(NestedSettings):
         check_is_fitted(self)
         return max(result.epochs for result in self._results)
 
+    @property
+    def _models(self) -> list[Model]:
+        return [result.model for result in self._results]
+
     def _linear_part(self, name: str) -> list[Array]:
         check_is_fitted(self)
-        if not isinstance(self._results[0].model, LinearModel):
+        if not isinstance(self._models[0], LinearModel):
             raise AttributeError(f"a network has no {name}_; its layers are in result_.model")
-        return [getattr(result.model, name) for result in self._results]
+        return [getattr(model, name) for model in self._models]
 
     def _tasks(self, examples: Examples, classes: Array | None) -> Tasks:
         raise NotImplementedError
 
-    def _objective(self, examples: Examples, loss: Any, n_classes: int | None = None) -> Supervised:
+    def _objective(
+        self, examples: Examples, loss: str | losses._Loss, n_classes: int | None = None
+    ) -> Supervised:
         shared = examples._asdict()
         shared.update(loss=loss, l2=self.l2, n_classes=n_classes)
-        if not self._layered:
+        if not self._has_hidden_layers:
             if self.dropout:
                 raise ValueError("dropout needs hidden layers, as in hidden=(100,)")
             return Linear(l1=self.l1, intercept=self.fit_intercept, **shared)
@@ -106,34 +113,38 @@ class GDEstimator(NestedSettings):
         )
 
     @property
-    def _layered(self) -> bool:
+    def _has_hidden_layers(self) -> bool:
         return self.hidden is not None and np.size(self.hidden) > 0
 
-    def _examples(self, X: Any, y: Any, sample_weight: Any, offset: Any, known: bool) -> Examples:
-        """`known` data must have the columns that the estimator was fitted with."""
-        X = self._known_features(X) if known else features(X, self)
-        # Classes, their weights and the fit must all see one computation of a Dask collection.
-        return Examples(
-            **persist(X=X, y=targets(y, self), sample_weight=sample_weight, offset=offset)
-        )
+    def _examples(
+        self, X: Data, y: Data, sample_weight: Data, offset: Data, fitted: bool
+    ) -> Examples:
+        """If `fitted`, X must have the columns that the estimator was fitted with."""
+        X = self._fitted_features(X) if fitted else checked_features(X, self)
+        # The classes, their weights and the fit must all see one computation of a collection.
+        read = persist if is_dask(X) else gather
+        y = checked_targets(y, self)
+        return Examples(**read(X=X, y=y, sample_weight=sample_weight, offset=offset))
 
-    def _held_out(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Examples | None:
+    def _validation_set(
+        self, X: Data, y: Data, sample_weight: Data, offset: Data
+    ) -> Examples | None:
         if X is None and y is None and sample_weight is None and offset is None:
             return None
         if X is None or y is None:
             raise ValueError("a validation set needs both X_val and y_val")
-        return self._examples(X, y, sample_weight, offset, known=False)
+        return self._examples(X, y, sample_weight, offset, fitted=False)
 
-    def _known_features(self, X: Any) -> Any:
+    def _fitted_features(self, X: Data) -> Data:
         check_is_fitted(self)
-        X = features(X, self)
-        outline = without_rows(X)
+        X = checked_features(X, self)
+        header = without_rows(X)
         names = list(getattr(self, "feature_names_in_", ()))
-        if is_table(outline) and self._results[0].model.feature_names and names:
+        if is_table(header) and self._models[0].feature_names and names:
             # The model finds a table's columns by name, so their order is free.
-            frame = as_frame(outline).head(0)
-            outline = (frame[:, names] if set(names) == set(frame.columns) else frame).to_native()
-        validate_data(self, outline, reset=False, skip_check_array=True)
+            frame = as_frame(header).head(0)
+            header = (frame[:, names] if set(names) == set(frame.columns) else frame).to_native()
+        validate_data(self, header, reset=False, skip_check_array=True)
         return X
 
     @property
@@ -156,24 +167,24 @@ class GDEstimator(NestedSettings):
             options["epochs"] = _EPOCHS
             if self.tol is None and not self.early_stopping:
                 options["tol"] = _TOL
-        formers = self._former(tasks, self._warm)
-        if formers[0]:
-            tasks = tasks.recoded(formers[0].model._schema.columns)
+        tasks, earlier = self._continuing(tasks, self._warm)
         validations: Iterable[Supervised | None] = [None] * len(tasks)
         if held_out:
             validations = self._tasks(held_out, classes).recoded(tasks.objective._columns)
         shares = time_shares(self.max_seconds, len(tasks))
         results, streams = [], []
-        for problem, validation, former, seconds in zip(
-            tasks, validations, formers, shares, strict=True
+        for objective, validation, previous, seconds in zip(
+            tasks, validations, earlier, shares, strict=True
         ):
             start = None
-            if former:
-                problem, start = problem._matching(former.model), former.x
-            result = minimize(problem, start, validation=validation, max_seconds=seconds, **options)
+            if previous:
+                objective, start = objective._matching(previous.model), previous.x
+            result = minimize(
+                objective, start, validation=validation, max_seconds=seconds, **options
+            )
             results.append(result)
-            streams.append(Stream.after(problem, result))
-        return self._keep(results, streams, None if self._warm else examples.X)
+            streams.append(Stream.after(objective, result))
+        return self._set_fitted(results, streams, None if self._warm else examples.X)
 
     def _partial_fit(self, examples: Examples, classes: Array | None = None) -> Self:
         if self.early_stopping:
@@ -187,36 +198,34 @@ class GDEstimator(NestedSettings):
         if automatic and is_dask(examples.X):
             raise ValueError("partial_fit takes chunks in this process; for Dask's, use fit")
         fitted = self.__sklearn_is_fitted__()
-        tasks = self._tasks(examples, classes)
+        tasks, earlier = self._continuing(self._tasks(examples, classes), fitted)
         options = self._options()
         options.update(epochs=1, tol=None, patience=None)
         results, streams = [], []
-        formers = self._former(tasks, fitted)
-        if formers[0]:
-            tasks = tasks.recoded(formers[0].model._schema.columns)
-        for task, (problem, former) in enumerate(zip(tasks, formers, strict=True)):
-            problem._unit_weight = 1.0
-            options["seed"] = former._state.settings.seed if former else self._seed()
+        for task, (objective, previous) in enumerate(zip(tasks, earlier, strict=True)):
+            objective._unit_weight = 1.0
+            options["seed"] = previous._state.settings.seed if previous else self._seed()
             if automatic:
-                stream = self._streams[task] if former else Stream()
-                result, stream = stream.advance(problem, former, options)
+                stream = self._streams[task] if previous else Stream()
+                result, stream = stream.advance(objective, previous, options)
             else:
-                run = functools.partial(resume, former) if former else minimize
-                result = run(problem, **options)
-                stream = Stream.after(problem, result)
+                run = functools.partial(resume, previous) if previous else minimize
+                result = run(objective, **options)
+                stream = Stream.after(objective, result)
             results.append(result)
             streams.append(stream)
-        return self._keep(results, streams, None if fitted else examples.X)
+        return self._set_fitted(results, streams, None if fitted else examples.X)
 
-    def _former(self, tasks: Tasks, goes_on: bool) -> Sequence[Result | None]:
-        if not goes_on:
-            return [None] * len(tasks)
-        linear = isinstance(self._results[0].model, LinearModel)
-        if len(tasks) != len(self._results) or linear == self._layered:
+    def _continuing(self, tasks: Tasks, fitted: bool) -> tuple[Tasks, Sequence[Result | None]]:
+        """The tasks, coded as the fitted model's were, and the result that each goes on from."""
+        if not fitted:
+            return tasks, [None] * len(tasks)
+        linear = isinstance(self._models[0], LinearModel)
+        if len(tasks) != len(self._results) or linear == self._has_hidden_layers:
             raise ValueError("loss or hidden has changed the kind of model; fit a clone instead")
-        return self._results
+        return tasks.recoded(self._models[0]._schema.columns), self._results
 
-    def _keep(self, results: list[Result], streams: list[Stream], new_X: Any) -> Self:
+    def _set_fitted(self, results: list[Result], streams: list[Stream], new_X: Data) -> Self:
         if new_X is not None:
             validate_data(self, without_rows(new_X), skip_check_array=True)
         self._results, self._streams = results, streams

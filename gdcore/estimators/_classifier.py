@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, cast
 
 import numpy as np
 from scipy.special import log_expit, log_softmax
@@ -14,10 +14,11 @@ from sklearn.utils.metaestimators import available_if
 from gdcore import _checks, losses
 from gdcore._batches import Shuffle
 from gdcore._dask.rowwise import map_rows
-from gdcore._data.arrays import as_finite
-from gdcore._data.targets import Targets
+from gdcore._data.features import read_features
+from gdcore._data.targets import Targets, read_offset
 from gdcore._methods.settings import Method
-from gdcore._types import Array
+from gdcore._objectives.model import Model
+from gdcore._types import Array, Data
 from gdcore.estimators._base import GDEstimator
 from gdcore.estimators._examples import Examples, scored
 from gdcore.estimators._labels import encode, find_classes, row_weights
@@ -118,7 +119,7 @@ class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
         warm_start: bool = False,
         progress: bool = False,
         n_jobs: int | None = None,
-        random_state: Any = 0,
+        random_state: int | np.random.RandomState | None = 0,
     ) -> None:
         self._store(locals())
 
@@ -132,15 +133,15 @@ class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
 
     def fit(
         self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
+        X: Data,
+        y: Data,
+        sample_weight: Data = None,
         *,
-        offset: Any = None,
-        X_val: Any = None,
-        y_val: Any = None,
-        sample_weight_val: Any = None,
-        offset_val: Any = None,
+        offset: Data = None,
+        X_val: Data = None,
+        y_val: Data = None,
+        sample_weight_val: Data = None,
+        offset_val: Data = None,
     ) -> Self:
         """Fit the model.
 
@@ -156,14 +157,20 @@ class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
             A validation set. Its loss joins ``result_.history``, and `early_stopping` watches it.
         """
         examples = self._examples(X, y, sample_weight, offset, self._warm)
-        held_out = self._held_out(X_val, y_val, sample_weight_val, offset_val)
+        held_out = self._validation_set(X_val, y_val, sample_weight_val, offset_val)
         classes = self.classes_ if self._warm else find_classes("y", examples.y)
         self._fit(examples, held_out, classes)
         self.classes_ = classes
         return self
 
     def partial_fit(
-        self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, *, offset: Any = None
+        self,
+        X: Data,
+        y: Data,
+        classes: Data = None,
+        sample_weight: Data = None,
+        *,
+        offset: Data = None,
     ) -> Self:
         """Learn from one more chunk, in one epoch.
 
@@ -192,37 +199,37 @@ class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
         self.classes_ = classes
         return self
 
-    def decision_function(self, X: Any, *, offset: Any = None) -> Any:
+    def decision_function(self, X: Data, *, offset: Data = None) -> Array:
         """The scores: that of ``classes_[1]`` for two classes, and else one for each class.
 
         A model fitted with an `offset` needs one, here and in the other predictions. Each of
         them answers a Dask collection with a lazy Dask array.
         """
-        X = self._known_features(X)
-        models = [result.model for result in self._results]
-        return map_rows(functools.partial(_scores, models), X, offset=offset)
+        X = self._fitted_features(X)
+        return map_rows(functools.partial(_scores, self._models), X, offset=offset)
 
-    def predict(self, X: Any, *, offset: Any = None) -> Any:
+    def predict(self, X: Data, *, offset: Data = None) -> Array:
         """The label for each row."""
         scores = self.decision_function(X, offset=offset)
         return map_rows(functools.partial(_labels, self.classes_), scores)
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
-    def predict_proba(self, X: Any, *, offset: Any = None) -> Any:
+    def predict_proba(self, X: Data, *, offset: Data = None) -> Array:
         """The probabilities, with a column for each of ``classes_``."""
-        X = self._known_features(X)
-        return self._results[0].model.predict_proba(X, offset)
+        X = self._fitted_features(X)
+        return self._models[0].predict_proba(X, offset)
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
-    def predict_log_proba(self, X: Any, *, offset: Any = None) -> Any:
+    def predict_log_proba(self, X: Data, *, offset: Data = None) -> Array:
         """Their logarithms, which stay finite where a probability rounds to 0."""
         return map_rows(_log_probabilities, self.decision_function(X, offset=offset))
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+    def score(self, X: Data, y: Data, sample_weight: Data = None, *, offset: Data = None) -> float:
         """The accuracy of the predictions."""
         return scored(accuracy_score, self.predict, Examples(X, y, sample_weight, offset))
 
-    def _tasks(self, examples: Examples, classes: Any) -> Tasks:
+    def _tasks(self, examples: Examples, classes: Array | None) -> Tasks:
+        assert classes is not None
         loss = _checks.choice("loss", self.loss, _PROBABILISTIC + _MARGINS)
         codes, count = encode(examples.y, classes), len(classes)
         weights = row_weights(self.class_weight, classes, codes, examples.sample_weight)
@@ -238,32 +245,27 @@ class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
 
 def _against_rest(code: int, loss: str | losses._Loss, targets: Targets) -> Targets:
     exact = targets.astype(np.float64)
+    offset = exact.offset
+    if offset is not None:
+        offset = offset.reshape(-1, exact.outputs)[:, code].copy()
     return dataclasses.replace(
         exact,
         loss=losses._resolve(loss),
         outputs=1,
         y=(exact.y == code).astype(np.float64),
         labels=(False, True),
-        offset=None
-        if exact.offset is None
-        else exact.offset.reshape(-1, exact.outputs)[:, code].copy(),
+        offset=offset,
     ).astype(targets.y.dtype)
 
 
-def _columns(offset: Any, count: int) -> list[Any]:
-    """An offset for each class against the rest."""
-    if offset is None:
-        return [None] * count
-    offset = as_finite("offset", offset)
-    if offset.shape[1:] != (count,):
-        raise ValueError(f"offset must have a column for each of {count} classes: {offset.shape}")
-    return [offset[:, k] for k in range(count)]
-
-
-def _scores(models: list[Any], X: Any, offset: Any) -> Array:
-    if len(models) == 1:
-        return np.asarray(models[0].decision_function(X, offset))
-    pairs = zip(models, _columns(offset, len(models)), strict=True)
+def _scores(models: list[Model], X: Data, offset: Data) -> Array:
+    if (count := len(models)) == 1:
+        return models[0].decision_function(X, offset)
+    X, _ = read_features(X, models[0]._schema.columns)  # once for all the classes
+    offsets: list[Array | None] = [None] * count
+    if offset is not None:
+        offsets = list(cast(Array, read_offset(offset, X.shape[0], count, np.float64)).T)
+    pairs = zip(models, offsets, strict=True)
     return np.column_stack([model.decision_function(X, its_offset) for model, its_offset in pairs])
 
 

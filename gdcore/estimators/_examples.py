@@ -1,9 +1,10 @@
 """What `fit` is given, under scikit-learn's conventions. Dask's collections stay lazy."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.model_selection import train_test_split
 from sklearn.utils import check_array, column_or_1d
 
@@ -11,14 +12,14 @@ from gdcore._dask.collections import gather, is_dask, partition, persist, withou
 from gdcore._data.arrays import as_array, as_floats
 from gdcore._data.sparse import as_csr, is_sparse
 from gdcore._data.tables import as_frame, is_table
-from gdcore._types import Array
+from gdcore._types import Array, Data
 
 
 class Examples(NamedTuple):
-    X: Any
-    y: Any
-    sample_weight: Any
-    offset: Any
+    X: Data
+    y: Data
+    sample_weight: Data
+    offset: Data
 
     def split(self, fraction: float, seed: int, stratify: bool) -> list["Examples"]:
         """The rows to train on, and the `fraction` held out."""
@@ -28,10 +29,10 @@ class Examples(NamedTuple):
         parts = train_test_split(
             np.arange(len(self.y)), test_size=fraction, random_state=seed % 2**32, stratify=labels
         )
-        return [Examples(*(_picked(each, np.sort(rows)) for each in self)) for rows in parts]
+        return [Examples(*(_take_rows(each, np.sort(rows)) for each in self)) for rows in parts]
 
 
-def _picked(given: Any, rows: Array) -> Any:
+def _take_rows(given: Data, rows: Array) -> Data:
     if is_table(given):
         return as_frame(given)[rows, :].to_native()
     if is_sparse(given):
@@ -39,7 +40,7 @@ def _picked(given: Any, rows: Array) -> Any:
     return given if np.ndim(given) == 0 else as_array("y", given)[rows]
 
 
-def features(X: Any, estimator: Any) -> Any:
+def checked_features(X: Data, estimator: BaseEstimator) -> Data:
     """The objective checks the values, and names the row and column of a bad one."""
     if is_dask(X):
         return X
@@ -58,7 +59,7 @@ def features(X: Any, estimator: Any) -> Any:
         ) from None
 
 
-def targets(y: Any, estimator: Any) -> Any:
+def checked_targets(y: Data, estimator: BaseEstimator) -> Data:
     if y is None:
         raise ValueError(
             f"{type(estimator).__name__} requires y to be passed, but the target y is None"

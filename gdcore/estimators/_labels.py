@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 from sklearn.utils.class_weight import compute_class_weight
@@ -12,13 +11,16 @@ from gdcore import _checks
 from gdcore._dask.collections import is_dask, without_rows
 from gdcore._dask.rowwise import distinct_values, map_rows
 from gdcore._data.arrays import as_array, as_finite
-from gdcore._types import Array
+from gdcore._types import Array, Data
 
 
-def find_classes(name: str, labels: Any) -> Array:
+def find_classes(name: str, labels: Data) -> Array:
     """The sorted distinct labels."""
     if remote := is_dask(labels):
-        labels = np.array(distinct_values(name, labels), _numpy_type(without_rows(labels)))
+        dtype = without_rows(labels).dtype
+        labels = np.array(
+            distinct_values(name, labels), dtype if isinstance(dtype, np.dtype) else object
+        )
     labels = as_array(name, labels)
     # Sorting Python's objects is slow, so only the distinct ones are sorted.
     distinct = list(set(labels.flat)) if labels.dtype == object else np.unique(labels)
@@ -38,22 +40,22 @@ def find_classes(name: str, labels: Any) -> Array:
     return classes
 
 
-def _numpy_type(labels: Any) -> Any:
-    return labels.dtype if isinstance(labels.dtype, np.dtype) else object
-
-
-def _is_missing(label: Any) -> bool:
+def _is_missing(label: object) -> bool:
     # pandas' NA compares to neither true nor false.
-    equal = label == label
-    return label is None or not (equal is True or equal is np.True_) or label in (np.inf, -np.inf)
+    equal: object = label == label
+    return (
+        label is None
+        or not (isinstance(equal, bool | np.bool_) and equal)
+        or label in (np.inf, -np.inf)
+    )
 
 
-def encode(labels: Any, classes: Array) -> Any:
+def encode(labels: Data, classes: Array) -> Array:
     """Each label's position among the classes."""
     return map_rows(functools.partial(_positions, classes), labels)
 
 
-def _positions(classes: Array, labels: Any) -> Array:
+def _positions(classes: Array, labels: Data) -> Array:
     labels = as_array("y", labels).ravel()
     positions: Array
     if labels.dtype.kind in "biuf" and classes.dtype.kind in "biuf":
@@ -71,14 +73,14 @@ def _positions(classes: Array, labels: Any) -> Array:
     return positions
 
 
-def row_weights(class_weight: Any, classes: Array, codes: Any, sample_weight: Any) -> Any:
+def row_weights(class_weight: object, classes: Array, codes: Array, sample_weight: Data) -> Data:
     """Each row's weight times that of its class."""
     if class_weight is None:
         return sample_weight
     if is_dask(sample_weight) and not is_dask(codes):
         sample_weight = np.asarray(sample_weight)  # no larger than y, which is here already
 
-    def weighted(factors: Array) -> Any:
+    def weighted(factors: Array) -> Array:
         return map_rows(functools.partial(_weighted, factors), codes, weights=sample_weight)
 
     if isinstance(class_weight, Mapping):
@@ -87,13 +89,13 @@ def row_weights(class_weight: Any, classes: Array, codes: Any, sample_weight: An
         return weighted(compute_class_weight(dict(class_weight), classes=classes, y=classes))
     if not (isinstance(class_weight, str) and class_weight == "balanced"):
         raise ValueError(f'class_weight must be a dict, "balanced" or None, not {class_weight!r}')
-    # A block gives one row of totals, and Dask stacks those without minding their number.
+    # Each block gives its totals, and Dask joins them end to end.
     blocks = map_rows(functools.partial(_totals, len(classes)), codes, weights=sample_weight)
     totals = np.asarray(blocks).reshape(-1, len(classes)).sum(axis=0)
     return weighted(np.divide(totals.mean(), totals, np.ones(len(classes)), where=totals > 0))
 
 
-def _weighted(factors: Array, codes: Array, weights: Any) -> Array:
+def _weighted(factors: Array, codes: Array, weights: Data) -> Array:
     if weights is None:
         return np.asarray(factors[codes])
     weights = as_finite("sample_weight", weights)
@@ -102,6 +104,6 @@ def _weighted(factors: Array, codes: Array, weights: Any) -> Array:
     return np.asarray(factors[codes] * weights.ravel())
 
 
-def _totals(count: int, codes: Array, weights: Any) -> Array:
+def _totals(count: int, codes: Array, weights: Data) -> Array:
     totals = np.bincount(codes, _weighted(np.ones(count), codes, weights), count)
     return totals.astype(np.float64)  # those of an empty block are integers

@@ -1,15 +1,16 @@
 """`GDRegressor`."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
+import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
 from gdcore import losses
 from gdcore._batches import Shuffle
 from gdcore._methods.settings import Method
-from gdcore._types import Array
+from gdcore._types import Array, Data
 from gdcore.estimators._base import GDEstimator
 from gdcore.estimators._examples import Examples, scored
 from gdcore.estimators._tasks import Tasks
@@ -66,7 +67,7 @@ class GDRegressor(RegressorMixin, GDEstimator):  # type: ignore[misc]
         warm_start: bool = False,
         progress: bool = False,
         n_jobs: int | None = None,
-        random_state: Any = 0,
+        random_state: int | np.random.RandomState | None = 0,
     ) -> None:
         self._store(locals())
 
@@ -80,31 +81,35 @@ class GDRegressor(RegressorMixin, GDEstimator):  # type: ignore[misc]
 
     def fit(
         self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
+        X: Data,
+        y: Data,
+        sample_weight: Data = None,
         *,
-        offset: Any = None,
-        X_val: Any = None,
-        y_val: Any = None,
-        sample_weight_val: Any = None,
-        offset_val: Any = None,
+        offset: Data = None,
+        X_val: Data = None,
+        y_val: Data = None,
+        sample_weight_val: Data = None,
+        offset_val: Data = None,
     ) -> Self:
         """Fit the model. The arguments are as for `GDClassifier.fit`."""
         examples = self._examples(X, y, sample_weight, offset, self._warm)
-        return self._fit(examples, self._held_out(X_val, y_val, sample_weight_val, offset_val))
+        return self._fit(
+            examples, self._validation_set(X_val, y_val, sample_weight_val, offset_val)
+        )
 
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> Self:
+    def partial_fit(
+        self, X: Data, y: Data, sample_weight: Data = None, *, offset: Data = None
+    ) -> Self:
         """Learn from one more chunk, in one epoch. See `GDClassifier.partial_fit`."""
         fitted = self.__sklearn_is_fitted__()
         return self._partial_fit(self._examples(X, y, sample_weight, offset, fitted))
 
-    def predict(self, X: Any, *, offset: Any = None) -> Any:
+    def predict(self, X: Data, *, offset: Data = None) -> Array:
         """The mean or the quantile for each row. A model fitted with an `offset` needs one."""
-        X = self._known_features(X)
-        return self._results[0].model.predict(X, offset)
+        X = self._fitted_features(X)
+        return self._models[0].predict(X, offset)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+    def score(self, X: Data, y: Data, sample_weight: Data = None, *, offset: Data = None) -> float:
         """R² of the predictions."""
         return scored(r2_score, self.predict, Examples(X, y, sample_weight, offset))
 

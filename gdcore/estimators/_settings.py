@@ -1,7 +1,7 @@
 """Lets ``get_params`` and ``set_params`` reach into rules, schedules and losses."""
 
 import dataclasses
-from typing import Any, Self
+from typing import Self
 
 from sklearn.base import BaseEstimator
 
@@ -9,25 +9,25 @@ from sklearn.base import BaseEstimator
 class NestedSettings(BaseEstimator):  # type: ignore[misc]
     """Those objects are frozen, so ``optimizer__lr`` replaces the rule, and never changes it."""
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
+    def get_params(self, deep: bool = True) -> dict[str, object]:
         """The parameters and, if `deep`, their own settings, as in ``"optimizer__lr"``."""
-        parameters: dict[str, Any] = super().get_params(deep=False)
+        parameters: dict[str, object] = super().get_params(deep=False)
         return _flattened(parameters) if deep else parameters
 
-    def set_params(self, **params: Any) -> Self:
+    def set_params(self, **params: object) -> Self:
         """Set parameters, or their own settings, as in ``optimizer__lr=0.1``."""
         changed = _changed(self.get_params(deep=False), params, type(self).__name__)
         super().set_params(**changed)
         return self
 
 
-def _settings_of(value: Any) -> dict[str, Any]:
+def _settings_of(value: object) -> dict[str, object]:
     if isinstance(value, type) or not dataclasses.is_dataclass(value):
         return {}
     return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
 
 
-def _flattened(settings: dict[str, Any]) -> dict[str, Any]:
+def _flattened(settings: dict[str, object]) -> dict[str, object]:
     return settings | {
         f"{name}__{inner}": setting
         for name, value in settings.items()
@@ -35,10 +35,12 @@ def _flattened(settings: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _changed(settings: dict[str, Any], changes: dict[str, Any], owner: str) -> dict[str, Any]:
+def _changed(
+    settings: dict[str, object], changes: dict[str, object], owner: str
+) -> dict[str, object]:
     """The new value of each setting that the changes touch."""
-    changed: dict[str, Any] = {}
-    nested: dict[str, dict[str, Any]] = {}
+    changed: dict[str, object] = {}
+    nested: dict[str, dict[str, object]] = {}
     for path, value in changes.items():
         name, _, inner = path.partition("__")
         if name not in settings:
@@ -52,5 +54,5 @@ def _changed(settings: dict[str, Any], changes: dict[str, Any], owner: str) -> d
     for name, its_changes in nested.items():
         value = changed.get(name, settings[name])
         fields = _changed(_settings_of(value), its_changes, f"{name}={value!r}")
-        changed[name] = dataclasses.replace(value, **fields)
+        changed[name] = dataclasses.replace(value, **fields)  # type: ignore[type-var]
     return changed

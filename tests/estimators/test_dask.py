@@ -85,3 +85,10 @@ def test_regression_with_a_validation_set(data):
         model.fit(X, y)
     with pytest.raises(ValueError, match="use fit"):
         GDRegressor().partial_fit(X, y)
+
+
+def test_a_local_x_may_have_dask_targets(data):
+    X, y = data[0], data[0] @ [1.0, 2, 3]
+    lazy = da.from_array(y, 80)
+    found, expected = (GDRegressor(early_stopping=True).fit(X, each, each**2) for each in (lazy, y))
+    assert_array_equal(found.coef_, expected.coef_)

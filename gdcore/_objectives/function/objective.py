@@ -1,7 +1,7 @@
 """`Objective`: the user's own function."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Self, cast
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from gdcore._binding.problems import CProblem, FunctionProblem, PythonProblem
 from gdcore._data.arrays import as_floats
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.function import c_function
-from gdcore._types import Array
+from gdcore._types import Array, Data
 
 
 class Objective(BaseObjective):
@@ -51,31 +51,31 @@ class Objective(BaseObjective):
 
     def __init__(
         self,
-        fun: Any,
+        fun: object,
         *,
         n_samples: int | None = None,
-        hessian: Callable[[Array], Any] | None = None,
+        hessian: Callable[[Array], Data] | None = None,
     ) -> None:
         self._compiled = c_function.locate(fun)
         if not (self._compiled or callable(fun)):
             raise TypeError(f"the objective must be a function or a model such as Linear: {fun!r}")
         if not (hessian is None or callable(hessian)):
             raise TypeError(f"hessian must be a function of x, not {hessian!r}")
-        self._fun = fun
+        self._fun = cast(Callable[..., object], fun)  # called only if it is not compiled
         self._hessian = hessian
         self.n_samples = None if n_samples is None else _checks.integer("n_samples", n_samples, 1)
         _limits.require_memory(16 * (self.n_samples or 0), f"n_samples={n_samples}")
         self._every_row = np.arange(self.n_samples, dtype=np.int64) if self.n_samples else None
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         # An address means nothing in another process.
         return super().__getstate__() | {"_compiled": None}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: dict[str, object]) -> None:
         super().__setstate__(state)
         self._compiled = c_function.locate(self._fun)
 
-    def _prepared(self, x: Any, threads: int = 0) -> Self:
+    def _prepared(self, x: Data, threads: int = 0) -> Self:
         if x is None:
             raise ValueError("a function needs a start: pass x0")
         start = as_floats("x0", x, np.float64 if self._compiled else None)
@@ -89,17 +89,17 @@ class Objective(BaseObjective):
         template = np.zeros(self._shape, self._dtype)
         if self._compiled:
             return CProblem(*self._compiled, template, self._every_row)
-        return PythonProblem(self._fun, _tidy, template, self._every_row)
+        return PythonProblem(self._fun, _checked_answer, template, self._every_row)
 
 
-def as_objective(objective: Any) -> BaseObjective:
+def as_objective(objective: object) -> BaseObjective:
     if not isinstance(objective, BaseObjective):
         return Objective(objective)
     objective._verify_data()
     return objective
 
 
-def _tidy(answer: Any, like: Array) -> tuple[float, Array]:
+def _checked_answer(answer: object, like: Array) -> tuple[float, Array]:
     if not (isinstance(answer, tuple | list) and len(answer) == 2) or answer[0] is None:
         raise TypeError(
             f"the objective must return (value, gradient), not {answer!r:.80}; "

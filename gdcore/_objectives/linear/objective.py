@@ -219,7 +219,7 @@ class DistributedLinear(Linear):
     def _fingerprint(self) -> int:
         return self._dataset.fingerprint()
 
-    def _rows(self, rows: Data) -> None:
+    def _batch_rows(self, rows: Data) -> None:
         if rows is not None:
             raise ValueError("rows cannot be picked from Dask's blocks; make a Linear of X[rows]")
 

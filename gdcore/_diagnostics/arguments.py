@@ -1,16 +1,17 @@
-"""The objective and the point that every diagnostic is asked about."""
-
-from typing import Any
+"""The arguments that every diagnostic takes."""
 
 from gdcore import _threads
 from gdcore._data.arrays import as_finite
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.differences import Point, probe
 from gdcore._objectives.function import as_objective
+from gdcore._types import Data
 
 
-def locate(objective: Any, x: Any, threads: int | None = None) -> tuple[BaseObjective, Point]:
-    """Check the user's arguments, and evaluate the one at the other."""
+def evaluate_at(
+    objective: object, x: Data, threads: int | None = None
+) -> tuple[BaseObjective, Point]:
+    """Checks the user's objective and x, and finds the value and the gradient there."""
     problem = as_objective(objective)._prepared(x, _threads.requested(threads))
     point = probe(problem, as_finite("x", problem._flat("x", x)))
     if not point.finite:
