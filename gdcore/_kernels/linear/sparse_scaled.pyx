@@ -36,34 +36,41 @@ cdef void open_scaled(Job* job, Run* run) noexcept nogil:
     run.step, run.flush, run.flush_interval = scaled_step, flush_scaled, flush_interval(linear)
 
 
-cdef inline void apply_pending_l1(Scaled* scaled, int64_t column) noexcept nogil:
-    cdef const Linear* linear = scaled.rows.linear
-    cdef real* x = <real*>scaled.rows.x + column
+cdef inline void apply_pending_l1(
+    Scaled* scaled, int64_t column, int64_t outputs, const real* factors
+) noexcept nogil:
+    cdef real* x = <real*>scaled.rows.x
     cdef real pending = <real>(scaled.l1_total - scaled.l1_applied[column])
-    cdef const real* factors = factors_from(linear.problem.penalty.l1_factors, column)
     cdef int64_t j, k
     scaled.l1_applied[column] = scaled.l1_total
-    for k in range(linear.targets.outputs):
-        j = k * linear.matrix.width
+    for k in range(outputs):
+        j = k * scaled.rows.linear.matrix.width + column
         x[j] = shrink(x[j], pending * factors[j] if factors else pending)
 
 
 cdef void apply_tile_l1(Scaled* scaled, const Tile* tile) noexcept nogil:
-    cdef const Matrix* matrix = &scaled.rows.linear.matrix
-    cdef int64_t i, j
+    cdef const Linear* linear = scaled.rows.linear
+    cdef const Matrix* matrix = &linear.matrix
+    cdef const real* factors = <const real*>linear.problem.penalty.l1_factors
+    cdef int64_t i, j, outputs = linear.targets.outputs
     for i in range(tile.count):
         for j in range(row_start(matrix, tile.rows[i]), row_start(matrix, tile.rows[i] + 1)):
-            apply_pending_l1(scaled, column_at(matrix, j))
+            if outputs == 1 and not factors:  # the usual case, specialized by its constants
+                apply_pending_l1(scaled, column_at(matrix, j), 1, NULL)
+            else:
+                apply_pending_l1(scaled, column_at(matrix, j), outputs, factors)
 
 
 cdef void flush_scaled(Job* job, Run* run) noexcept nogil:
     cdef Scaled* scaled = <Scaled*>job.workspace
     cdef real* x = <real*>run.state.x
+    cdef const Linear* linear = scaled.rows.linear
+    cdef const real* factors = <const real*>linear.problem.penalty.l1_factors
     cdef real scale = <real>scaled.scale
     cdef int64_t j
     if scaled.l1_applied:
-        for j in range(scaled.rows.linear.matrix.width):
-            apply_pending_l1(scaled, j)
+        for j in range(linear.matrix.width):
+            apply_pending_l1(scaled, j, linear.targets.outputs, factors)
             scaled.l1_applied[j] = 0
         scaled.l1_total = 0
     if scale != 1:
@@ -80,7 +87,7 @@ cdef Status scaled_step(Job* job, Run* run, const Batch* batch, double* value) n
     cdef const Linear* linear = <const Linear*>job.problem
     cdef Scaled* scaled = <Scaled*>job.workspace
     cdef int64_t i, k, part, outputs = linear.targets.outputs
-    cdef int64_t parts = (batch.count - 1) // TILE + 1
+    cdef int64_t parts = (batch.count - 1) // TILE + 1, coefs = job.problem.penalty.count
     cdef real* slopes
     cdef Descent descent
     cdef Tile tile
@@ -99,7 +106,10 @@ cdef Status scaled_step(Job* job, Run* run, const Batch* batch, double* value) n
         value[0] += linear_slopes(&scaled.rows, &tile, slopes)
         intercept_gradient(linear, &tile, slopes, <real*>run.gradient, part > 0)
     value[0] /= batch.count
-    descend_range(&descent, job.problem.penalty.count, job.problem.size)
+    sgd(  # the intercepts
+        descent.unpenalized, <real*>run.state.x + coefs, <real*>run.gradient + coefs,
+        job.problem.size - coefs,
+    )
 
     scaled.scale *= 1 - run.rule.lr * <double>descent.penalized.decay
     if not 1e-15 < fabs(scaled.scale) < 1e15:
