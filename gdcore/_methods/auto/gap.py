@@ -140,5 +140,6 @@ def is_lost_in_float32(descent: Descent, baseline: Baseline) -> bool:
     raw = to_table(problem.to_x(state.answer), descent.facts.outputs, descent.facts.columns)
     loss = problem.evaluate(problem.from_raw(raw), 0.0).loss
     eps = np.finfo(np.float32).eps.item()
-    inevitable = eps * abs(loss) + (eps * np.abs(baseline.intercept).max()) ** 2
+    power = 1 if descent.facts.loss in ("absolute", "quantile") else 2
+    inevitable = eps * abs(loss) + (eps * np.abs(baseline.intercept).max()) ** power
     return not loss - state.loss <= 8 * target_gap(descent, baseline, None) + inevitable
