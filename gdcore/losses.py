@@ -1,87 +1,186 @@
-"""The losses that have a parameter. The others are named by strings.
+"""The losses. Those with a parameter are public; the others are named by strings.
 
-Each is a function of a row's score z and its target y.
+Each is a function of a row's score z and its target y. Its arithmetic, its link and what y may be
+are in ``_kernels/losses/losses.pyx``, where the C library finds them too.
 """
 
+import enum
 import math
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, fields
+from typing import ClassVar, Self
+
+import numpy as np
 
 from gdcore import _checks
+from gdcore._binding.problems import describe_loss
 from gdcore._storage import storable
+from gdcore._storage.layouts import BY_NAME, Layout
+from gdcore._types import Array
 
 __all__ = ["Huber", "Quantile", "Tweedie"]
 
-_Target = Literal["real", "nonnegative", "positive", "binary", "probability", "class"]
+# What y may be, and how its mean gives the score. Both are in the order of the kernels' enums.
+_Support = enum.Enum("_Support", "REAL NONNEGATIVE POSITIVE PROBABILITY BINARY CLASS", start=0)
+_Link = enum.Enum("_Link", "IDENTITY LOG LOGIT MARGIN", start=0)
 
 
+@dataclass(frozen=True, repr=False)
 class _Loss:
-    """What Python needs to know of a loss. Its arithmetic is in ``_kernels/losses.pyx``."""
+    """The traits of a loss. These defaults suit a smooth, convex one that is no likelihood."""
 
-    @property
-    def _name(self) -> str:
-        return type(self).__name__.lower()
+    _name: ClassVar[str]  # in the kernels' table
+    _smooth: ClassVar[bool] = True  # the slope is continuous
+    _constant_curvature: ClassVar[bool] = False
+    # Multiplying y and z by c multiplies the loss by this power of c; see `_in_units_of`.
+    _unit_power: ClassVar[int] = 0
+    # For a negative log-likelihood, y has the variance ``dispersion * _variance(mean)``.
+    _is_likelihood: ClassVar[bool] = False
+    _dispersion: ClassVar[float | None] = None  # None where it must be estimated
+
+    def __repr__(self) -> str:
+        return repr(self._name)
 
     @property
     def _parameter(self) -> float:
-        return 0.0
+        """The one field of a loss that has one."""
+        return float(next((getattr(self, field.name) for field in fields(self)), 0.0))
 
     @property
-    def _target(self) -> _Target:
-        return "real"
+    def _convex(self) -> bool:
+        return True
 
     @property
-    def _smooth(self) -> bool:
-        return self._name not in ("hinge", "absolute", "quantile")
+    def _support(self) -> _Support:
+        return _Support(describe_loss(self)[0])
+
+    @property
+    def _link(self) -> _Link:
+        return _Link(describe_loss(self)[1])
 
     @property
     def _log_link(self) -> bool:
-        return self._name in ("poisson", "tweedie")
+        return self._link is _Link.LOG
 
     @property
     def _classifies(self) -> bool:
-        return self._target in ("binary", "probability", "class")
+        return self._link in (_Link.LOGIT, _Link.MARGIN)
+
+    @property
+    def _gives_probabilities(self) -> bool:
+        return self._link is _Link.LOGIT
+
+    @property
+    def _multiclass(self) -> bool:
+        """Whether a row has a score for each class, and its loss takes them all together."""
+        return self._support is _Support.CLASS
+
+    def _in_units_of(self, unit: float) -> Self:
+        """The loss that has the same optimum when y and z are divided by `unit`."""
+        return self
+
+    def _best_intercept(self, mean: float) -> float:
+        """A regression's best constant score for targets of this mean, or a start towards it."""
+        if self._log_link:
+            return float(np.log(mean)) if 0 < mean < math.inf else 0.0
+        return mean
+
+    def _variance(self, mean: Array) -> Array:
+        raise NotImplementedError
+
+    def _predict(self, scores: Array) -> Array:
+        """The mean or quantile for a regression, and for classes the index of the likeliest."""
+        if self._classifies:
+            return (scores > 0).astype(np.intp)
+        return np.exp(scores) if self._log_link else scores
+
+    def _probabilities(self, scores: Array, *, log: bool = False) -> Array:
+        """With a column for each class."""
+        raise NotImplementedError
 
 
-_NAMED: dict[str, _Target] = {
-    "squared": "real",
-    "logistic": "probability",
-    "softmax": "class",
-    "poisson": "nonnegative",
-    "hinge": "binary",
-    "squared_hinge": "binary",
-    "absolute": "real",
+@storable("squared_loss")
+class _Squared(_Loss):
+    _name = "squared"
+    _constant_curvature = True
+    _unit_power = 2
+    _is_likelihood = True
+
+    def _variance(self, mean: Array) -> Array:
+        return np.ones_like(mean)
+
+
+@storable("logistic_loss")
+class _Logistic(_Loss):
+    _name = "logistic"
+    _is_likelihood, _dispersion = True, 1.0
+
+    def _variance(self, mean: Array) -> Array:
+        return np.asarray(mean * (1 - mean))
+
+    def _probabilities(self, scores: Array, *, log: bool = False) -> Array:
+        from scipy.special import expit, log_expit
+
+        return np.asarray((log_expit if log else expit)(np.column_stack([-scores, scores])))
+
+
+@storable("softmax_loss")
+class _Softmax(_Logistic):
+    _name = "softmax"
+
+    def _predict(self, scores: Array) -> Array:
+        return np.asarray(scores.argmax(axis=1))
+
+    def _probabilities(self, scores: Array, *, log: bool = False) -> Array:
+        from scipy.special import log_softmax, softmax
+
+        return np.asarray(log_softmax(scores, axis=1) if log else softmax(scores, axis=1))
+
+
+@storable("poisson_loss")
+class _Poisson(_Loss):
+    _name = "poisson"
+    _is_likelihood, _dispersion = True, 1.0
+
+    def _variance(self, mean: Array) -> Array:
+        return mean
+
+
+@storable("hinge_loss")
+class _Hinge(_Loss):
+    _name = "hinge"
+    _smooth = False
+
+
+@storable("squared_hinge_loss")
+class _SquaredHinge(_Loss):
+    _name = "squared_hinge"
+
+
+@storable("absolute_loss")
+class _Absolute(_Loss):
+    _name = "absolute"
+    _smooth = False
+    _unit_power = 1
+
+
+_NAMED = {
+    loss._name: loss()
+    for loss in (_Squared, _Logistic, _Softmax, _Poisson, _Hinge, _SquaredHinge, _Absolute)
 }
 
 
-@storable("named_loss", "name")
-@dataclass(frozen=True)
-class _Named(_Loss):
-    name: str
-
-    def __post_init__(self) -> None:
-        if self.name not in _NAMED:
-            raise ValueError(
-                f"loss must be one of {', '.join(map(repr, _NAMED))}, or a Huber, Quantile or "
-                f"Tweedie from gdcore.losses, not {self.name!r}"
-            )
-
-    def __repr__(self) -> str:
-        return repr(self.name)
-
-    @property
-    def _name(self) -> str:
-        return self.name
-
-    @property
-    def _target(self) -> _Target:
-        return _NAMED[self.name]
-
-
-def _resolve(loss: "str | _Loss") -> _Loss:
-    if not isinstance(loss, str | _Loss):
+def _resolve(loss: str | _Loss) -> _Loss:
+    if isinstance(loss, _Loss):
+        return loss
+    if not isinstance(loss, str):
         raise TypeError(f"loss must be a name or an object from gdcore.losses, not {loss!r}")
-    return loss if isinstance(loss, _Loss) else _Named(str(loss))
+    if loss not in _NAMED:
+        hint = "; the gamma loss is Tweedie(2)" if loss == "gamma" else ""
+        raise ValueError(
+            f"loss must be one of {', '.join(map(repr, _NAMED))}, or a {', '.join(__all__[:-1])} "
+            f"or {__all__[-1]} from gdcore.losses, not {str(loss)!r}{hint}"
+        )
+    return _NAMED[loss]
 
 
 @storable("huber_loss")
@@ -97,12 +196,14 @@ class Huber(_Loss):
 
     delta: float = 1.0
 
+    _name = "huber"
+    _unit_power = 2
+
     def __post_init__(self) -> None:
         _checks.settle(self, delta=_checks.positive("delta", self.delta))
 
-    @property
-    def _parameter(self) -> float:
-        return self.delta
+    def _in_units_of(self, unit: float) -> Self:
+        return type(self)(self.delta / unit)
 
 
 @storable("quantile_loss")
@@ -118,12 +219,12 @@ class Quantile(_Loss):
 
     q: float = 0.5
 
+    _name = "quantile"
+    _smooth = False
+    _unit_power = 1
+
     def __post_init__(self) -> None:
         _checks.settle(self, q=_checks.number("q", self.q, 0, 1, "()"))
-
-    @property
-    def _parameter(self) -> float:
-        return self.q
 
 
 @storable("tweedie_loss")
@@ -142,15 +243,20 @@ class Tweedie(_Loss):
 
     power: float = 1.5
 
+    _name = "tweedie"
+    _is_likelihood = True
+
     def __post_init__(self) -> None:
         _checks.settle(self, power=_checks.number("power", self.power, -math.inf, ends="()"))
         if 0 < self.power < 1:
             raise ValueError(f"no Tweedie distribution has a power of {self.power}, inside (0, 1)")
 
     @property
-    def _parameter(self) -> float:
-        return self.power
+    def _convex(self) -> bool:
+        return 1 <= self.power <= 2
 
-    @property
-    def _target(self) -> _Target:
-        return "real" if self.power <= 0 else "nonnegative" if self.power < 2 else "positive"
+    def _variance(self, mean: Array) -> Array:
+        return np.asarray(mean**self.power)
+
+
+BY_NAME["named_loss"] = Layout("named_loss", _resolve, {"name": "loss"})

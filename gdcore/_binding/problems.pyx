@@ -11,6 +11,7 @@ from gdcore._kernels.interface cimport (
     Function,
     Job,
     Loss,
+    LossInfo,
     Matrix,
     Penalty,
     Problem,
@@ -64,11 +65,12 @@ cdef int fill_loss(Loss* loss, object given) except -1:
     return 0
 
 
-def support_of(given):
-    """What y may be under a loss, as the number of a `Support`."""
+def describe_loss(given):
+    """The numbers of a loss's `Support` and `Link`."""
     cdef Loss loss
     fill_loss(&loss, given)
-    return kernels_for(8).describe_loss(&loss).support
+    cdef LossInfo info = kernels_for(8).describe_loss(&loss)
+    return <int>info.support, <int>info.link
 
 
 cdef int fill_targets(Targets* targets, object given, object dtype, int64_t rows) except -1:

@@ -66,7 +66,7 @@ class HeldBlock:
             self.weightless = weights is not None and bool(np.all(weights == 0))
             if self.weightless:
                 given["sample_weight"] = None
-            if loss._target == "class" and np.ndim(given["offset"]) == 2:
+            if loss._multiclass and np.ndim(given["offset"]) == 2:
                 # The offsets of a block that lacks the last class still have its column.
                 given["n_classes"] = given["n_classes"] or given["offset"].shape[1]
             self.X, _ = read_features(X, columns)

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 from gdcore import _checks
 from gdcore._data.arrays import as_array, as_finite, as_floats
 from gdcore._types import Array, Data, DType
-from gdcore.losses import _Loss
+from gdcore.losses import _Link, _Loss, _Support
 
 _MOST_CLASSES = 2**24  # labels are held in the element type
 _SAMPLE = 4096  # rows enough to judge a spread by
@@ -42,7 +42,7 @@ class Targets:
 
     def warn_if_rounded(self) -> None:
         """For the methods that compute in float32, if that cannot tell the targets apart."""
-        if not self.unrounded or self.loss._classifies or self.loss._log_link:
+        if not self.unrounded or self.loss._link is not _Link.IDENTITY:
             return
         rows = np.arange(len(self.y)) if self.weights is None else np.flatnonzero(self.weights)
         rows = rows[:: len(rows) // _SAMPLE + 1]
@@ -79,20 +79,21 @@ def read_targets(
     values, outputs, labels = exact.astype(dtype, copy=False), 1, None
     if n_classes is not None:
         n_classes = _checks.integer("n_classes", n_classes, 2, _MOST_CLASSES)
-        if loss._target != "class" and not (loss._classifies and n_classes == 2):
+        if not loss._multiclass and not (loss._classifies and n_classes == 2):
             raise ValueError(f'n_classes={n_classes} needs loss="softmax", not {loss!r}')
-    if loss._target == "class":
+    if loss._multiclass:
         outputs = n_classes or int(np.clip(values.max() + 1, 2, _MOST_CLASSES))
         valid = (values >= 0) & (values < outputs) & (values == np.floor(values))
         _require("y", values, valid, f"softmax takes the labels 0 to {outputs - 1}")
     elif loss._classifies:
         values, labels = _two_classes(values, loss, as_array("y", y).dtype.kind == "b")
-    elif loss._target != "real":
-        valid = values > 0 if loss._target == "positive" else values >= 0
-        _require("y", values, valid, f"the loss {loss!r} takes {loss._target} targets")
+    elif loss._support is _Support.POSITIVE:
+        _require("y", values, values > 0, f"the loss {loss!r} takes positive targets")
+    elif loss._support is _Support.NONNEGATIVE:
+        _require("y", values, values >= 0, f"the loss {loss!r} takes nonnegative targets")
     if loss._classifies:  # labels are as they were checked, and probabilities stay within bounds
         # Both are copies: a kernel indexes with a label, so the user's changes must not reach it.
-        exact = exact.clip(0, 1) if loss._target == "probability" else values.copy()
+        exact = exact.clip(0, 1) if loss._support is _Support.PROBABILITY else values.copy()
     weights, mean_weight = _weights(sample_weight, rows)
     offset = read_offset(offset, rows, outputs, dtype)
     return Targets(loss, outputs, exact, labels, weights, mean_weight, offset).astype(dtype)
@@ -135,7 +136,7 @@ def _two_classes(values: Array, loss: _Loss, boolean: bool) -> tuple[Array, tupl
     if values.min() == -1:
         _require("y", values, np.abs(values) == 1, accepted)
         return (values + 1) / 2, (-1, 1)
-    if loss._target == "probability":
+    if loss._support is _Support.PROBABILITY:
         accepted += ', or probabilities (more classes need "softmax")'
         _require("y", values, (values >= 0) & (values <= 1), accepted)
     else:

@@ -155,8 +155,13 @@ cdef enum Support:  # the values that y may take
     BINARY_Y       # 0 or 1
     CLASS_Y        # 0 to outputs - 1: the loss takes all of a row's scores together
 
+cdef enum Link:  # how the mean of y gives the score
+    IDENTITY_LINK, LOG_LINK, LOGIT_LINK
+    MARGIN_LINK  # there is no mean: the score's sign is the class
+
 cdef struct LossInfo:  # a row of the table of losses
     const char* name
+    Link link
     Support support
     const char* parameter  # its name; null if the loss has none
     Domain domain

@@ -72,22 +72,13 @@ class Model:
         """The mean for a regression, and the label for classes."""
         if is_dask(X):
             return map_rows(self.predict, X, offset=offset)
-        scores = self.decision_function(X, offset)
-        if self._schema.outputs > 1:
-            return np.asarray(scores.argmax(axis=1))
-        if self._schema.labels:
-            return np.array(self._schema.labels)[(scores > 0).astype(np.intp)]
-        return np.exp(scores) if self._schema.loss._log_link else scores
+        predicted = self._schema.loss._predict(self.decision_function(X, offset))
+        return np.array(self._schema.labels)[predicted] if self._schema.labels else predicted
 
     def predict_proba(self, X: Any, offset: Any = None) -> Array:
         """The probabilities of a logistic or softmax model, with a column for each class."""
-        from scipy.special import expit, softmax
-
-        if self._schema.loss._name not in ("logistic", "softmax"):
+        if not self._schema.loss._gives_probabilities:
             raise ValueError(f"the loss {self._schema.loss!r} gives no probabilities")
         if is_dask(X):
             return map_rows(self.predict_proba, X, offset=offset)
-        scores = self.decision_function(X, offset)
-        if scores.ndim == 1:
-            return np.asarray(expit(np.column_stack([-scores, scores])))
-        return np.asarray(softmax(scores, axis=1))
+        return self._schema.loss._probabilities(self.decision_function(X, offset))

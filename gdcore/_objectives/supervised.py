@@ -107,7 +107,7 @@ class Supervised(BaseObjective):
 def _matching_targets(targets: Targets, wanted: Schema) -> Targets:
     """Data that happens to lack a class still has the model's classes."""
     if targets.outputs != wanted.outputs and not (
-        1 < targets.outputs < wanted.outputs and targets.offset is None
+        targets.loss._multiclass and targets.outputs < wanted.outputs and targets.offset is None
     ):
         raise ValueError(
             f"the data has {targets.outputs} scores for each row, but the model has "

@@ -98,7 +98,7 @@ class Units:
         target = self.target.updated(rest[:, None], weights * (np.exp(offset) if log_link else 1))
         level = float(target.overall_mean[0]) * centred
         if log_link:
-            return target, math.log(level if 0 < level < math.inf else 1), 1.0
+            return target, targets.loss._best_intercept(level), 1.0
         return target, level, math.sqrt(target.squares_about(np.array(level))[0] / target.total)
 
     @property

@@ -12,13 +12,13 @@ import gdcore as gd
 from tests.c import library as c
 from tests.reference import LOSSES, RULES, targets
 
-PARAMETRIC = [gd.losses.Huber, gd.losses.Quantile, gd.losses.Tweedie]
+PARAMETRIC = [getattr(gd.losses, name) for name in gd.losses.__all__]
 
 
 def linear(X, y, loss, **settings):
     if isinstance(loss, str):
         return c.linear(X, y, loss, **settings)
-    return c.linear(X, y, type(loss).__name__.lower(), **vars(loss), **settings)
+    return c.linear(X, y, loss._name, **vars(loss), **settings)
 
 
 def loss_at_zero(X, y, loss):
@@ -185,7 +185,7 @@ def test_targets_are_checked_as_in_python(loss):
 @pytest.mark.parametrize("kind", PARAMETRIC)
 def test_a_loss_parameter_has_pythons_default_and_range(kind):
     ((name, default),) = vars(kind()).items()
-    problem = c.linear(np.ones((1, 1)), [1], kind.__name__.lower())
+    problem = c.linear(np.ones((1, 1)), [1], kind._name)
     assert problem[name] == default
     for value in (-math.inf, -1, 0, 0.5, 1, 2, math.inf, math.nan):
         assert accepted(problem.set, **{name: value}) == accepted(kind, value)

@@ -150,8 +150,8 @@ cdef void apply_loss(const Loss* loss, const Scores* scores) noexcept nogil:
         each_row(tweedie_loss, parameter, scores)
 
 
-cdef inline LossInfo without_parameter(const char* name, Support support) noexcept nogil:
-    return LossInfo(name, support, NULL, READ_ONLY, 0)
+cdef inline LossInfo without_parameter(const char* name, Link link, Support support) noexcept nogil:
+    return LossInfo(name, link, support, NULL, READ_ONLY, 0)
 
 
 cdef inline Support tweedie_support(double power) noexcept nogil:
@@ -161,17 +161,17 @@ cdef inline Support tweedie_support(double power) noexcept nogil:
 cdef LossInfo describe_loss(const Loss* loss) noexcept nogil:
     """The table of losses, which Python and the C library both read."""
     cdef LossInfo table[LOSS_KINDS]
-    table[<int>SQUARED] = without_parameter("squared", REAL_Y)
-    table[<int>LOGISTIC] = without_parameter("logistic", PROBABILITY_Y)
-    table[<int>SOFTMAX] = without_parameter("softmax", CLASS_Y)
-    table[<int>POISSON] = without_parameter("poisson", NONNEGATIVE_Y)
-    table[<int>HINGE] = without_parameter("hinge", BINARY_Y)
-    table[<int>SQUARED_HINGE] = without_parameter("squared_hinge", BINARY_Y)
-    table[<int>ABSOLUTE] = without_parameter("absolute", REAL_Y)
-    table[<int>HUBER] = LossInfo("huber", REAL_Y, "delta", POSITIVE, 1)
-    table[<int>QUANTILE] = LossInfo("quantile", REAL_Y, "q", INSIDE_ONE, 0.5)
+    table[<int>SQUARED] = without_parameter("squared", IDENTITY_LINK, REAL_Y)
+    table[<int>LOGISTIC] = without_parameter("logistic", LOGIT_LINK, PROBABILITY_Y)
+    table[<int>SOFTMAX] = without_parameter("softmax", LOGIT_LINK, CLASS_Y)
+    table[<int>POISSON] = without_parameter("poisson", LOG_LINK, NONNEGATIVE_Y)
+    table[<int>HINGE] = without_parameter("hinge", MARGIN_LINK, BINARY_Y)
+    table[<int>SQUARED_HINGE] = without_parameter("squared_hinge", MARGIN_LINK, BINARY_Y)
+    table[<int>ABSOLUTE] = without_parameter("absolute", IDENTITY_LINK, REAL_Y)
+    table[<int>HUBER] = LossInfo("huber", IDENTITY_LINK, REAL_Y, "delta", POSITIVE, 1)
+    table[<int>QUANTILE] = LossInfo("quantile", IDENTITY_LINK, REAL_Y, "q", INSIDE_ONE, 0.5)
     table[<int>TWEEDIE] = LossInfo(
-        "tweedie", tweedie_support(loss.parameter), "power", TWEEDIE_POWER, 1.5
+        "tweedie", LOG_LINK, tweedie_support(loss.parameter), "power", TWEEDIE_POWER, 1.5
     )
     return table[loss.kind]
 

@@ -65,7 +65,7 @@ def _share_of_hessian(x: Array, centre: Array | None, block: Block) -> Array:
 
 def conditioned_linear_hessian(linear: BlockwiseLinear, x: Array) -> tuple[Array, Variables]:
     hessian, centre = _centred_hessian(linear, x)
-    if linear._targets.outputs == 1:
+    if not linear._targets.loss._multiclass:
         return hessian, Variables(centre)
     classes, width = linear._targets.outputs, linear._data_shape.columns
     coef, intercepts = np.split(np.arange(x.size), [classes * width])
