@@ -1,5 +1,5 @@
 from enum import IntEnum
-from typing import Protocol
+from typing import Any, Protocol
 
 from gdcore._types import Array
 
@@ -15,7 +15,7 @@ class _Clock(Protocol):
     pause: float
 
 class NativeSolver:
-    progress: dict[str, float]
+    progress: dict[str, Any]  # the struct `Progress`
     @property
     def x(self) -> Array: ...
     @property

@@ -4,6 +4,7 @@ from gdcore._binding.buffers cimport readable, writable
 from gdcore._binding.core cimport Call, address, solver_kernels
 from gdcore._kernels.interface cimport Job, Status
 from gdcore._kernels.solver.interface cimport OPTIMAL, RUNNING, STALLED, UNBOUNDED, Log
+from libc.math cimport NAN
 
 from enum import IntEnum
 
@@ -29,7 +30,7 @@ cdef class NativeSolver:
         size = self.x.size
         self.moves, self.changes = np.empty((2, memory, size))
         solver.size, solver.memory, solver.tol = size, memory, -1 if tol is None else tol
-        solver.here.x = <double*>address(self.x)
+        solver.here.x, solver.loss = <double*>address(self.x), NAN
         solver.moves, solver.changes = <double*>address(self.moves), <double*>address(self.changes)
         solver.l1 = <const double*>readable("l1", l1, np.float64, size)
         if bounds is not None:
