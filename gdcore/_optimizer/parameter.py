@@ -98,9 +98,10 @@ class Parameter:
         return own
 
     def shaped(self, slot: Array) -> Array:
-        """A view, in the user's shape and type, of an array laid out like `memory`."""
-        ordered = slot.reshape(-1).view(self._dtype).reshape(self._ordered.shape)
-        return ordered.transpose(np.argsort(self._axes))
+        """A view of an array laid out like `memory`, in the user's shape, and complex if it is."""
+        if self._dtype.kind == "c":
+            slot = slot.reshape(-1).view(f"c{2 * slot.itemsize}")
+        return slot.reshape(self._ordered.shape).transpose(np.argsort(self._axes))
 
     def gradient(self, name: str, given: object) -> Array:
         """The gradient laid out like `memory`, and not copied if it already is."""
