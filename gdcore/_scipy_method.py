@@ -13,9 +13,9 @@ from gdcore import _checks
 from gdcore._driver.minimize import minimize
 from gdcore._driver.result import Result
 from gdcore._errors import DivergenceError, warn
-from gdcore._methods.settings import Method, Settings
 from gdcore._objectives.function import Objective
 from gdcore._rules import FirstOrderRule
+from gdcore._solvers.settings import Method, Settings
 from gdcore._types import Array
 
 # SciPy's callers expect a run to end by itself, which a first-order rule otherwise does not.

@@ -89,5 +89,5 @@ enter_tests() {
 # shellcheck disable=SC2034
 {
     read -ra ALL_TESTS <<<"${TESTS:-tests}"
-    read -ra KERNEL_TESTS <<<"${TESTS:-$(echo tests/{c,objectives,optimizer,test_batches.py,data/test_sparse.py})}"
+    read -ra KERNEL_TESTS <<<"${TESTS:-$(echo tests/{c,objectives,optimizer,test_batches.py,test_penalty.py,data/test_sparse.py})}"
 }

@@ -64,7 +64,7 @@ def test_no_import_points_up(imports, depths):
 
 def test_no_imports_form_a_cycle(imports):
     order = list(graphlib.TopologicalSorter(imports).static_order())
-    assert order.index("gdcore._binding.loop") < order.index("gdcore._methods.first_order")
+    assert order.index("gdcore._binding.loop") < order.index("gdcore._solvers.select")
 
 
 @pytest.mark.parametrize("name", ["losses", "schedules", "plot", "distributed", "estimators"])

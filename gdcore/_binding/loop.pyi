@@ -4,7 +4,7 @@ from typing import Any
 from gdcore._batches import Partition
 from gdcore._binding.problems import NativeProblem
 from gdcore._binding.records import Cursor, Outcome
-from gdcore._methods.protocol import Clock
+from gdcore._solvers.protocol import Clock
 from gdcore._types import Array
 
 def diverged(start: float, value: float) -> bool: ...

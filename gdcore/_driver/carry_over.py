@@ -11,10 +11,10 @@ import numpy as np
 from gdcore._driver.result import Result, RunState
 from gdcore._driver.watch import Best, Plateau
 from gdcore._errors import warn
-from gdcore._methods.history import History
-from gdcore._methods.settings import Settings
-from gdcore._methods.state import Progress
 from gdcore._objectives.base import BaseObjective
+from gdcore._solvers.history import History
+from gdcore._solvers.settings import Settings
+from gdcore._solvers.state import Progress
 from gdcore._storage.files import encode
 from gdcore._types import Array
 

@@ -9,15 +9,15 @@ from gdcore._data.arrays import as_finite
 from gdcore._driver.carry_over import first_state, resumed_state
 from gdcore._driver.result import Result, RunState
 from gdcore._driver.run import Controls, Run
-from gdcore._methods.history import History
-from gdcore._methods.network.training import default_epochs
-from gdcore._methods.settings import Method, Settings
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.function import as_objective
 from gdcore._objectives.model import Model
 from gdcore._objectives.network import Network
 from gdcore._objectives.protocols import Layered
 from gdcore._rules import FirstOrderRule
+from gdcore._solvers.history import History
+from gdcore._solvers.settings import Method, Settings
+from gdcore._solvers.stochastic.network.training import default_epochs
 from gdcore._storage.files import FilePath
 from gdcore._types import Array, Data
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from gdcore._driver.watch import Best, Plateau
-from gdcore._methods.history import History
-from gdcore._methods.settings import Settings
-from gdcore._methods.state import Progress, check_vectors
+from gdcore._solvers.history import History
+from gdcore._solvers.settings import Settings
+from gdcore._solvers.state import Progress, check_vectors
 from gdcore._storage import files, storable
 from gdcore._storage.validation import require
 from gdcore._types import Array

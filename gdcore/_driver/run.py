@@ -14,10 +14,10 @@ from gdcore import _checks
 from gdcore._binding.loop import diverged
 from gdcore._driver.result import Result, RunState
 from gdcore._errors import ConvergenceWarning, DivergenceError, warn
-from gdcore._methods.choose import choose
-from gdcore._methods.history import History
-from gdcore._methods.protocol import Clock, RunContext, Verdict
 from gdcore._objectives.base import BaseObjective
+from gdcore._solvers.history import History
+from gdcore._solvers.protocol import Clock, RunContext, Verdict
+from gdcore._solvers.select import choose
 from gdcore._storage import files
 from gdcore._types import Array
 

@@ -15,13 +15,13 @@ from gdcore._dask.collections import gather, is_dask, persist, without_rows
 from gdcore._data.tables import as_frame, is_table
 from gdcore._driver.minimize import minimize, resume
 from gdcore._driver.result import Result
-from gdcore._methods.settings import Method
 from gdcore._objectives.linear import Linear
 from gdcore._objectives.linear.model import LinearModel
 from gdcore._objectives.model import Model
 from gdcore._objectives.network import Network
 from gdcore._objectives.supervised import Supervised
 from gdcore._rules import FirstOrderRule
+from gdcore._solvers.settings import Method
 from gdcore._types import Array, Data
 from gdcore.estimators._examples import Examples, checked_features, checked_targets
 from gdcore.estimators._settings import NestedSettings

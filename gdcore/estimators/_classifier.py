@@ -16,8 +16,8 @@ from gdcore._batches import Shuffle
 from gdcore._dask.rowwise import map_rows
 from gdcore._data.features import read_features
 from gdcore._data.targets import Targets, read_offset
-from gdcore._methods.settings import Method
 from gdcore._objectives.model import Model
+from gdcore._solvers.settings import Method
 from gdcore._types import Array, Data
 from gdcore.estimators._base import GDEstimator
 from gdcore.estimators._examples import Examples, scored

@@ -9,7 +9,7 @@ from sklearn.metrics import r2_score
 
 from gdcore import losses
 from gdcore._batches import Shuffle
-from gdcore._methods.settings import Method
+from gdcore._solvers.settings import Method
 from gdcore._types import Array, Data
 from gdcore.estimators._base import GDEstimator
 from gdcore.estimators._examples import Examples, scored

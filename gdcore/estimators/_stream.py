@@ -13,16 +13,16 @@ import numpy as np
 
 from gdcore._driver.minimize import minimize, resume
 from gdcore._driver.result import Result
-from gdcore._methods.first_order_state import FirstOrderState
-from gdcore._methods.history import History
-from gdcore._methods.network.standardized import Standardization, Standardized
-from gdcore._methods.network.training import TrainingState
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.linear import Linear
 from gdcore._objectives.network import Network
 from gdcore._objectives.protocols import Layered
 from gdcore._objectives.supervised import Supervised
 from gdcore._rules import Adagrad, Adam
+from gdcore._solvers.history import History
+from gdcore._solvers.stochastic.network.standardized import Standardization, Standardized
+from gdcore._solvers.stochastic.network.training import TrainingState
+from gdcore._solvers.stochastic.state import FirstOrderState
 from gdcore._storage import storable
 from gdcore._types import Array
 from gdcore.estimators._units import Units, ratio

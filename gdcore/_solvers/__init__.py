@@ -1,0 +1,1 @@
+"""Each solver advances a run, and knows nothing of callbacks or files. `select` picks one."""

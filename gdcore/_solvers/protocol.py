@@ -1,0 +1,69 @@
+"""What the driver and a solver say to each other."""
+
+import math
+from collections.abc import Generator
+from typing import NamedTuple, Protocol, TypeAlias
+
+from gdcore._binding import core
+from gdcore._objectives.base import BaseObjective
+from gdcore._solvers.history import History
+from gdcore._solvers.settings import Settings
+from gdcore._solvers.state import Progress
+from gdcore._types import Array
+
+
+class Verdict(NamedTuple):
+    converged: bool
+    message: str
+
+
+class Iterate(NamedTuple):
+    """The point after one outer iteration of a solver."""
+
+    x: Array
+    loss: float
+    lr: float
+    verdict: Verdict | None = None  # if it is already known to be the last
+
+
+Solver: TypeAlias = Generator[Iterate, None, Verdict]
+
+
+class RunContext(NamedTuple):
+    """What a `Runner` is made from. It writes to `progress` and `history`."""
+
+    objective: BaseObjective
+    settings: Settings
+    progress: Progress
+    history: History
+    epochs: int  # the most that this call will run
+
+
+class Clock:
+    """A run's seconds, counted on through every resume."""
+
+    def __init__(self, elapsed: float, allowed: float | None) -> None:
+        self.origin = core.seconds() - elapsed
+        self.deadline = math.inf if allowed is None else elapsed + allowed
+        self.pause = math.inf  # a runner returns at the first epoch's end after this
+
+    def now(self) -> float:
+        return core.seconds() - self.origin
+
+
+class Runner(Protocol):
+    """A solver at work on one objective, with its `SolverState` in `Progress.solver_state`."""
+
+    must_converge: bool  # whether to warn if it does not
+
+    def advance(self, epochs: int, clock: Clock) -> Verdict | None:
+        """Run at most `epochs`. A verdict ends the run; so does `DivergenceError`."""
+
+    def record(self) -> None:
+        """Bring `Progress` up to the last whole step, even after an interrupt."""
+
+    def point(self) -> Array:
+        """The answer so far, which the caller must not change."""
+
+    def conclude(self, verdict: Verdict) -> tuple[float, Verdict]:
+        """The loss at `point`, and the verdict, which a last look may amend."""

@@ -1,0 +1,89 @@
+"""Which solver runs a given optimizer on a given objective.
+
+The larger solvers are imported on first use, which keeps ``import gdcore`` quick.
+"""
+
+from typing import cast
+
+from gdcore import _limits
+from gdcore._objectives.base import BaseObjective
+from gdcore._objectives.network import Network
+from gdcore._objectives.protocols import BlockwiseLinear, Distributed, Layered
+from gdcore._objectives.second_order import require_room_for_hessian, require_smooth
+from gdcore._rules import FirstOrderRule, Newton
+from gdcore._solvers.dict_states import BoundedLBFGSState, LBFGSState, LinearSolverState
+from gdcore._solvers.iterative import Iterative
+from gdcore._solvers.protocol import RunContext, Runner
+from gdcore._solvers.smooth import newton
+from gdcore._solvers.stochastic.auto_rate.runner import AutoRate
+from gdcore._solvers.stochastic.first_order import FirstOrder
+from gdcore._solvers.stochastic.local_sgd import LocalSGD
+from gdcore._solvers.stochastic.network.training import Training
+
+_FIRST_ORDER = "a first-order rule such as gd.Adam()"
+
+
+def choose(context: RunContext) -> Runner:
+    objective, settings = context.objective, context.settings
+    optimizer, unbounded = settings.optimizer, settings.limits(objective) is None
+    if optimizer == "auto" and isinstance(objective, BlockwiseLinear) and unbounded:
+        return _linear(objective, context)  # the only solver that always computes in float64
+    objective._warn_if_rounded()
+    if isinstance(optimizer, FirstOrderRule):
+        if isinstance(objective, Distributed) and settings.batching.splits:
+            return LocalSGD(optimizer, context)
+        return (AutoRate if optimizer.lr == "auto" else FirstOrder)(optimizer, context)
+    if isinstance(optimizer, Newton):
+        return _newton(optimizer, context)
+    if isinstance(objective, Layered):
+        return Training(cast(Network, objective), context)
+    if objective._hessian and unbounded:
+        return _newton(Newton(), context)
+    return _quasi_newton(context)
+
+
+def _linear(linear: BlockwiseLinear, context: RunContext) -> Runner:
+    from gdcore._solvers import linear as auto
+
+    tol = context.settings.tol
+    return Iterative(context, LinearSolverState, lambda x, s: auto.solve(linear, x, tol, s.memory))
+
+
+def _quasi_newton(context: RunContext) -> Runner:
+    from gdcore._solvers.smooth import bounded, quasi_newton
+
+    objective, tol = context.objective, context.settings.tol
+    if limits := context.settings.limits(objective):
+        require_smooth(objective, '"auto" with bounds', f"use {_FIRST_ORDER}")
+        _require_room_for_vectors(objective, bounded.VECTORS)
+        return Iterative(
+            context,
+            BoundedLBFGSState,
+            lambda x, state: bounded.solve(objective, x, tol, state.memory, limits),
+        )
+    require_smooth(objective, '"auto" on this kind of objective', f"use {_FIRST_ORDER}")
+    _require_room_for_vectors(objective, quasi_newton.VECTORS)
+    return Iterative(
+        context, LBFGSState, lambda x, state: quasi_newton.solve(objective, x, tol, state.memory)
+    )
+
+
+def _newton(rule: Newton, context: RunContext) -> Runner:
+    objective, tol = context.objective, context.settings.tol
+    if context.settings.limits(objective):
+        raise ValueError(f'Newton takes no bounds; use optimizer="auto" or {_FIRST_ORDER}')
+    require_smooth(objective, "Newton", f'use optimizer="auto" or {_FIRST_ORDER}')
+    alternative = 'optimizer="auto" without hessian=' if objective._hessian else 'optimizer="auto"'
+    require_room_for_hessian(objective, f"use {alternative}, which needs none")
+    rule = newton.with_horizon(rule, context.progress, context.epochs)
+    return Iterative(
+        context, newton.NewtonState, lambda x, state: newton.solve(objective, x, tol, state, rule)
+    )
+
+
+def _require_room_for_vectors(objective: BaseObjective, count: int) -> None:
+    _limits.require_memory(
+        8 * count * objective._size,
+        f"a quasi-Newton method on {objective._size:,} parameters",
+        f"use {_FIRST_ORDER}",
+    )

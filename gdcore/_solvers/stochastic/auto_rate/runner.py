@@ -1,0 +1,145 @@
+"""Runs a rule an epoch at a time, and takes back an epoch that went badly."""
+
+import math
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from gdcore._binding.loop import Loop
+from gdcore._binding.records import Outcome
+from gdcore._errors import DivergenceError
+from gdcore._rules import FirstOrderRule
+from gdcore._solvers.protocol import Clock, RunContext, Verdict
+from gdcore._solvers.stochastic.auto_rate import probe, steering
+from gdcore._solvers.stochastic.first_order import FirstOrder
+from gdcore._solvers.stochastic.state import AutoRateState
+from gdcore._types import Array
+
+_TRIAL_EPOCHS = 12  # of a full batch
+_TRIAL_BATCHES = 128  # or an eighth of an epoch, if that is more
+_SETBACK = 0.1  # the share of the fall so far that an epoch may give up
+_MOST_RETRIES = 60
+
+
+class AutoRate(FirstOrder):
+    def __init__(self, rule: FirstOrderRule, context: RunContext) -> None:
+        super().__init__(rule, context)
+        self._live = [array for array in self._arrays if array is not None]
+        rate = self._state.auto_rate
+        if rate and (rate.batches, len(rate.arrays)) != (self._partition.batches, len(self._live)):
+            self._state.auto_rate = None
+
+    @property
+    def _rate(self) -> AutoRateState:
+        """The first use searches for it."""
+        if self._state.auto_rate is None:
+            self._state.auto_rate = self._search()
+        return self._state.auto_rate
+
+    def advance(self, epochs: int, clock: Clock) -> Verdict | None:
+        rate, verdict = self._rate, None
+        try:
+            # An interrupt may have come between an epoch and its review.
+            if self._loop.cursor.epoch == rate.cursor.epoch:
+                verdict = super().advance(1, clock)
+            if self._loop.cursor.epoch == rate.cursor.epoch:
+                return verdict
+            loss = self._objective._value(self._progress.x)
+        except DivergenceError:
+            loss = math.inf
+        if self._is_acceptable(loss):
+            self._accept(loss)
+            return verdict
+        self._undo_epoch()
+        if rate.retries > _MOST_RETRIES:
+            rate.retries = 0
+            return Verdict(False, 'lr="auto" found no rate that lowers the loss')
+        return None
+
+    def _rates(self, first: int, count: int) -> Array:
+        shares = steering.taper(self._partition.batches)[-count:]
+        return self._rate.peak * self._progress.lr_factor * shares
+
+    def _is_acceptable(self, loss: float) -> bool:
+        rate = self._rate
+        highest = rate.loss
+        # Among minibatches, a rise is chance if it persists below the last rate that did well.
+        if self._partition.whole or rate.retries > (1 if rate.grew else 0):
+            highest += _SETBACK * (rate.first_loss - rate.loss)
+        return -math.inf < loss <= highest
+
+    def _accept(self, loss: float) -> None:
+        rate = self._rate
+        gain, step = rate.loss - loss, self._progress.x - rate.arrays[0]
+        if self._partition.whole:
+            with np.errstate(over="ignore", invalid="ignore"):
+                turned = bool((step * rate.last_step).sum() < 0)
+            factor = steering.full_batch_factor(gain > 0, turned, self._rule._traits.has_momentum)
+            if gain <= 0:
+                self._restart_momentum()
+        else:
+            (mean,) = self._history.rows("loss", rate.cursor.epoch, 1).tolist()
+            factor = steering.minibatch_factor(rate.epochs + 1, gain, mean - loss)
+        self._state.auto_rate = replace(
+            rate,
+            peak=rate.peak * factor,
+            loss=loss,
+            arrays=[array.copy() for array in self._live],
+            cursor=self._loop.cursor,
+            last_step=step,
+            epochs=rate.epochs + 1,
+            retries=0,
+            grew=factor > 1,
+        )
+
+    def _undo_epoch(self) -> None:
+        rate = self._rate
+        for array, kept in zip(self._live, rate.arrays, strict=True):
+            array[:] = kept
+        self._loop.cursor = rate.cursor
+        self._restart_momentum()
+        rate.peak /= 2
+        rate.retries += 1
+
+    def _restart_momentum(self) -> None:
+        for name in self._rule._velocities:
+            self._state.slots[name][:] = 0
+
+    def conclude(self, verdict: Verdict) -> tuple[float, Verdict]:
+        unreviewed = self._loop.cursor.batch and self._state.auto_rate
+        if unreviewed and not self._objective._value(self._progress.x) <= self._rate.first_loss:
+            self._undo_epoch()
+        return super().conclude(verdict)
+
+    def _search(self) -> AutoRateState:
+        x = self._progress.x
+        loss = self._objective._value(x)
+        if not math.isfinite(loss):
+            raise DivergenceError("the loss is not finite at the start; choose another x0")
+        gradient = self._objective._evaluate(x)[1]
+        guess = probe.first_guess(loss, gradient, self._rule._traits.is_normalized)
+        batches = self._partition.batches
+        few = min(batches, max(_TRIAL_BATCHES, batches // 8))
+        peak, gains = probe.best_rate(partial(self._trial, few), guess, loss)
+        if not gains and few < batches:  # where the signal is weak, a few rows can all mislead
+            peak, _ = probe.best_rate(partial(self._trial, batches), guess, loss)
+        arrays = [array.copy() for array in self._live]
+        return AutoRateState(peak, batches, loss, loss, arrays, self._loop.cursor, np.zeros_like(x))
+
+    def _trial(self, batches: int, peak: float) -> float:
+        """The loss after an epoch's first batches, taken on a copy of the state."""
+        epochs = _TRIAL_EPOCHS if self._partition.whole else 1
+        x = self._progress.x.copy()
+        loop = Loop(
+            self._objective._native(),
+            self._rule._constants(),
+            replace(self._partition, batches=batches),
+            [x, *(slot.copy() for slot in self._state.slots.values()), None],
+            **self._options._asdict(),
+        )
+        loop.cursor = replace(self._loop.cursor, batch=0)
+        rates = peak * np.tile(steering.taper(batches), epochs)
+        momenta = self._momenta(loop.cursor.steps, len(rates))
+        outcome = loop.advance(rates, momenta, np.empty(epochs), np.empty(epochs), Clock(0, None))
+        return self._objective._value(x) if outcome is Outcome.FINISHED else math.inf

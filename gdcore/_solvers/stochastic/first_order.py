@@ -1,0 +1,213 @@
+"""Runs a first-order rule, by handing several epochs at a time to the compiled loop."""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from gdcore import _limits
+from gdcore._batches import Partition
+from gdcore._binding.loop import Loop, diverged
+from gdcore._binding.records import Cursor, Outcome
+from gdcore._data.state import state_array
+from gdcore._errors import DivergenceError, warn
+from gdcore._objectives.base import BaseObjective
+from gdcore._rules import FirstOrderRule
+from gdcore._solvers.protocol import Clock, RunContext, Verdict
+from gdcore._solvers.settings import Settings
+from gdcore._solvers.stochastic.state import FirstOrderState
+from gdcore._solvers.stochastic.tolerance import Tolerance
+from gdcore._types import Array
+
+_STEPS_PER_CALL = 2**14  # whose rates are worked out at once, unless one epoch has more
+
+
+class LoopOptions(NamedTuple):
+    """The keywords of `Loop`."""
+
+    summed: bool
+    weight_scale: float
+    bounds: tuple[Array, Array] | None
+    threads: int
+
+
+class FirstOrder:
+    _loop_sees_gradient = True  # of the whole objective, in a full batch
+
+    def __init__(self, rule: FirstOrderRule, context: RunContext) -> None:
+        objective, settings, progress = context.objective, context.settings, context.progress
+        _check_fit(rule, objective, settings)
+        self._objective, self._progress, self._history = objective, progress, context.history
+        self._state = progress.state_of(FirstOrderState) or FirstOrderState()
+        progress.solver_state = self._state
+        if rule.lr != "auto":
+            self._state.auto_rate = None
+        self._partition = self._divide(settings)
+        self.must_converge = settings.tol is not None
+
+        cursor = self._resumed_cursor(settings.average)
+        self._earlier_steps = progress.steps - cursor.steps  # taken by other kinds of rule
+        self._rule = self._with_horizon(rule, cursor, context.epochs)
+        self._arrays = self._state_arrays(settings.average)
+        self._options = LoopOptions(
+            summed=settings.reduction == "sum",
+            weight_scale=objective._mean_weight / progress.unit_weight,
+            bounds=settings.limits(objective),
+            threads=objective._threads,
+        )
+        self._loop = self._open_loop()
+        self._loop.cursor = self._with_first_loss(cursor)
+        self._tolerance = None
+        if settings.tol is not None:
+            self._tolerance = Tolerance(rule, context, self._state, self._loop, self._partition)
+            if self._loop_sees_gradient and not rule.lazy:  # a lazy step never forms it
+                self._tolerance.compile()
+
+    def _divide(self, settings: Settings) -> Partition:
+        return settings.batching.partition(self._objective.n_samples or 1, settings.seed)
+
+    def _open_loop(self) -> Loop:
+        native, rule = self._objective._native(), self._rule._constants()
+        return Loop(native, rule, self._partition, self._arrays, **self._options._asdict())
+
+    def _resumed_cursor(self, average: bool) -> Cursor:
+        state = self._state
+        cursor = replace(state.cursor, epoch=self._progress.epochs)
+        if state.partition != self._partition:
+            cursor = replace(cursor, batch=0, seen=0, loss_sum=0.0, penalty=0.0)
+        state.partition = self._partition
+        return cursor if average else replace(cursor, averaged=0)
+
+    def _with_first_loss(self, cursor: Cursor) -> Cursor:
+        """Evaluates an objective that is new to the run."""
+        if not math.isnan(self._state.first_loss):
+            return cursor
+        is_whole_function = self._partition.whole and self._objective._calls_user
+        if is_whole_function and math.isnan(cursor.start):
+            return cursor  # the first step will tell, without another call
+        loss = self._objective._value(self._progress.x)
+        self._state.first_loss = loss if math.isfinite(loss) else math.nan
+        # One chunk of a stream may happen to fit well already, and a rise there is no divergence.
+        return replace(cursor, start=float(np.fmax(cursor.start, self._state.first_loss)))
+
+    def _with_horizon(self, rule: FirstOrderRule, cursor: Cursor, epochs: int) -> FirstOrderRule:
+        """The rule with any ``steps=None`` fitted to the run that first used it."""
+        if rule._spanning(1) == rule:
+            return rule
+        end = cursor.steps + epochs * self._partition.batches - cursor.batch
+        horizon = self._progress.horizon or end
+        if epochs:
+            self._progress.horizon = horizon
+        if end > horizon:
+            warn(
+                f"the schedule was fitted to a horizon of {horizon} steps, and holds its last "
+                "value beyond it; give the schedule steps=, or pass a new one in optimizer="
+            )
+        return rule._spanning(horizon)
+
+    def _state_arrays(self, average: bool) -> list[Array | None]:
+        """Moves x, the slots and the total into new arrays, which the loop updates in place."""
+        state, size, dtype = self._state, self._objective._size, self._objective._dtype
+        slots = self._rule._slots(dtype)
+        itemsize = dtype.itemsize + sum(each.itemsize for each in slots.values())
+        if average:
+            itemsize += 8
+        # The loop keeps two more copies to fall back on, and the result takes another.
+        _limits.require_memory(4 * size * itemsize, f"a run on {size} parameters")
+        state.slots = {
+            name: state_array(size, slots[name], place, state.slots.get(name))
+            for place, name in enumerate(slots, 1)
+        }
+        total = state.total
+        state.total = state_array(size, np.float64, len(slots) + 1, total) if average else None
+        self._progress.x = state_array(size, dtype, 0, self._progress.x)
+        return [self._progress.x, *state.slots.values(), state.total]
+
+    def advance(self, epochs: int, clock: Clock) -> Verdict | None:
+        tolerance = self._tolerance
+        if tolerance is None:
+            self._run_epochs(epochs, clock)
+            return None
+        if tolerance.is_compiled:
+            converged = self._run_epochs(epochs, clock) is Outcome.CONVERGED
+            return tolerance.review_compiled_stop(self.point()) if converged else None
+        if tolerance.precedes_steps and (verdict := tolerance.test(self.point())):
+            return verdict
+        finished = self._run_epochs(1, clock) is Outcome.FINISHED
+        return tolerance.test(self.point()) if finished and not tolerance.precedes_steps else None
+
+    def _run_epochs(self, epochs: int, clock: Clock) -> Outcome:
+        cursor, batches = self._loop.cursor, self._partition.batches
+        most = _STEPS_PER_CALL // batches if self._rule._scheduled else _STEPS_PER_CALL
+        epochs = min(epochs, max(most, 1))
+        steps = epochs * batches - cursor.batch
+        rates, momenta = self._rates(cursor.steps, steps), self._momenta(cursor.steps, steps)
+        losses, lr, times = (
+            self._history.rows(name, cursor.epoch, epochs) for name in ("loss", "lr", "seconds")
+        )
+        lr[:] = rates if isinstance(rates, float) else rates[::-batches][::-1]  # of last steps
+        outcome = self._loop.advance(rates, momenta, losses, times, clock)
+        if outcome is Outcome.DIVERGED:
+            raise self._divergence()
+        return outcome
+
+    def _rates(self, first: int, count: int) -> float | Array:
+        if callable(self._rule.lr):
+            return self._rule._values("lr", first, count) * self._progress.lr_factor
+        return self._rule._value("lr", first) * self._progress.lr_factor
+
+    def _momenta(self, first: int, count: int) -> Array | None:
+        if "momentum" not in self._rule._scheduled:
+            return None
+        momenta = self._rule._values("momentum", first, count + self._rule._traits.looks_ahead)
+        _check_momentum(momenta.max(), self._objective)
+        return np.append(momenta, 0.0)  # the loop always reads one further
+
+    def _divergence(self) -> DivergenceError:
+        """For a loop that has been rolled back."""
+        cursor = self._loop.cursor
+        if math.isnan(cursor.start):
+            return DivergenceError("the loss is not finite at the start; choose another x0")
+        return DivergenceError(
+            f"the run diverged after epoch {cursor.epoch}: the loss is not finite, or is far "
+            f"above its start of {cursor.start:.6g}. Lower the learning rate lr, standardize "
+            'the features, or use lr="auto" or optimizer="auto"'
+        )
+
+    def record(self) -> None:
+        cursor = self._state.cursor = self._loop.cursor
+        self._progress.epochs = cursor.epoch
+        self._progress.steps = self._earlier_steps + cursor.steps
+
+    def point(self) -> Array:
+        if self._state.total is None or not (count := self._loop.cursor.averaged):
+            return self._progress.x
+        mean: Array = (self._state.total / count).astype(self._objective._dtype)
+        return np.clip(mean, *self._options.bounds) if self._options.bounds else mean
+
+    def conclude(self, verdict: Verdict) -> tuple[float, Verdict]:
+        loss = self._objective._value(self.point())
+        if diverged(self._loop.cursor.start, loss):
+            self._loop.roll_back()
+            raise self._divergence()
+        if self._tolerance and not verdict.converged:
+            verdict = self._tolerance.conclude(self.point(), verdict)
+        return loss, verdict
+
+
+def _check_fit(rule: FirstOrderRule, objective: BaseObjective, settings: Settings) -> None:
+    if settings.batching.splits and objective.n_samples is None:
+        raise ValueError(
+            "batch_size and n_batches need rows: use gd.Objective(fun, n_samples=...), "
+            "whose function is fun(x, rows)"
+        )
+    if rule.lazy and not objective._sparse_steps:
+        raise ValueError("lazy=True needs a Linear on sparse X; here every column is touched")
+    if "momentum" not in rule._scheduled:
+        _check_momentum(rule._value("momentum", 0), objective)
+
+
+def _check_momentum(momentum: float, objective: BaseObjective) -> None:
+    if objective._penalty.l1 and objective._dtype.type(momentum) == 1:
+        raise ValueError("l1 needs a momentum below 1, as its step is lr * l1 / (1 - momentum)")

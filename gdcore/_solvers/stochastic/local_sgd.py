@@ -1,0 +1,195 @@
+"""Local SGD: a first-order rule runs on each Dask block, and the blocks' states are averaged."""
+
+import functools
+import math
+import operator
+from dataclasses import replace
+from typing import NamedTuple, TypeVar, cast
+
+import numpy as np
+
+from gdcore._batches import Batching, Partition
+from gdcore._binding.loop import Loop, diverged
+from gdcore._binding.records import Cursor, Outcome
+from gdcore._data.state import state_array
+from gdcore._objectives.linear.objective import Block, DistributedLinear
+from gdcore._rules.base import Constants
+from gdcore._solvers.protocol import Clock
+from gdcore._solvers.settings import Settings
+from gdcore._solvers.stochastic.first_order import FirstOrder, LoopOptions
+from gdcore._types import Array
+
+PerStep = TypeVar("PerStep", bound=float | Array | None)
+
+_SEED_STRIDE = 0x9E3779B97F4A7C15  # keeps block 1 of seed 0 from being block 0 of seed 1
+
+
+class LocalSGD(FirstOrder):
+    """An epoch has as many steps as the largest block has batches, and every block takes them all.
+
+    Smaller blocks take smaller batches. If they took fewer steps instead, the average would
+    count the large blocks twice over, and settle at the wrong optimum.
+    """
+
+    _objective: DistributedLinear
+    _loop_sees_gradient = False  # each sees only its block's
+
+    def _divide(self, settings: Settings) -> Partition:
+        if self._objective._interval is None:
+            raise ValueError(
+                "minibatches cannot be drawn across Dask's blocks. Leave out batch_size and "
+                "n_batches for the one-machine answer, or use gdcore.distributed.local_sgd, "
+                "which runs the rule on each block and averages"
+            )
+        if settings.batching.drop_last or settings.reduction == "sum":
+            raise ValueError(
+                "local_sgd fits each block's batches to its size, so it takes neither drop_last "
+                'nor reduction="sum"'
+            )
+        return settings.batching.partition(self._objective._largest_block, settings.seed)
+
+    def _open_loop(self) -> Loop:
+        rule = self._rule._constants()
+        return _AveragingLoop(self._objective, rule, self._partition, self._arrays, self._options)
+
+
+class _Round(NamedTuple):
+    """The steps between two averages."""
+
+    rule: Constants
+    partition: Partition  # of the largest block
+    options: LoopOptions
+    arrays: list[Array | None]
+    cursor: Cursor
+    steps: int
+    rates: float | Array
+    momenta: Array | None
+
+
+class _AveragingLoop(Loop):
+    """Stands in for the compiled loop, which it has the workers run."""
+
+    def __init__(
+        self,
+        objective: DistributedLinear,
+        rule: Constants,
+        partition: Partition,
+        arrays: list[Array | None],
+        options: LoopOptions,
+    ) -> None:
+        super().__init__(objective._native(), rule, Partition(1, 1, 1), arrays, **options._asdict())
+        self._objective, self._batches = objective, partition.batches
+        self._state = [array for array in arrays if array is not None]
+        self._shared = rule, partition, options, arrays
+        self._kept: list[tuple[Array, Cursor]] = []  # at the last two epochs' starts
+
+    def advance(
+        self, rates: float | Array, momenta: Array | None, losses: Array, times: Array, clock: Clock
+    ) -> Outcome:
+        first = self.cursor.steps
+        for done in range(len(losses)):
+            self._keep()
+            while (cursor := self.cursor).batch < self._batches:
+                if clock.now() > clock.deadline:
+                    return Outcome.STOPPED
+                taken = cursor.steps - first
+                steps = min(self._objective._interval or 1, self._batches - cursor.batch)
+                if not self._run_round(
+                    steps, _cut(rates, taken, steps), _cut(momenta, taken, steps)
+                ):
+                    return self._diverge()
+            loss = cursor.loss_sum / cursor.seen + cursor.penalty
+            if diverged(cursor.start, loss):
+                return self._diverge()
+            self.cursor = replace(cursor, epoch=cursor.epoch + 1, batch=0, seen=0, loss_sum=0.0)
+            losses[done], times[done] = loss, clock.now()
+            if times[done] > clock.pause:
+                break
+        return Outcome.FINISHED
+
+    def _run_round(self, steps: int, rates: float | Array, momenta: Array | None) -> bool:
+        """Takes so many steps on every block. If all went well, moves to their average."""
+        cursor = self.cursor
+        work = _Round(*self._shared, cursor, steps, rates, momenta)
+        size = sum(array.size for array in self._state)
+        mean = self._objective._reduce_blocks(
+            functools.partial(_take_steps, work), operator.add, size
+        )
+        if not np.isfinite(mean).all():
+            return False
+        if not cursor.batch:
+            cursor = replace(
+                cursor,
+                penalty=self._objective._penalty.value(self._state[0][: self._objective._n_coefs]),
+            )
+        cursor = replace(
+            _after(cursor, steps, work.arrays),
+            batch=cursor.batch + steps,
+            seen=cursor.seen + steps,  # the losses are summed by step here, not by row
+            loss_sum=cursor.loss_sum + mean[0],
+        )
+        self._set(mean[1:], cursor)
+        if bounds := work.options.bounds:  # the shares sum to 1 only to rounding
+            np.clip(self._state[0], *bounds, out=self._state[0])
+        return True
+
+    def _set(self, state: Array, cursor: Cursor) -> None:
+        for array, values in zip(self._state, np.split(state, len(self._state)), strict=True):
+            array[:] = values
+        self.cursor = cursor
+
+    def _keep(self) -> None:
+        if not (self._kept and self.cursor.batch):
+            self._kept = [*self._kept[-1:], (np.concatenate(self._state), self.cursor)]
+
+    def _diverge(self) -> Outcome:
+        self.roll_back()
+        return Outcome.DIVERGED
+
+    def roll_back(self) -> None:
+        """To the start of the last epoch that went well, or else of the first."""
+        if self._kept:
+            epoch = self.cursor.epoch
+            self._set(*self._kept[0 if self._kept[-1][1].epoch == epoch else -1])
+            self._kept = []
+
+
+def _cut(values: PerStep, first: int, steps: int) -> PerStep:
+    """Rates or momenta for some steps and the one after, which a rule may look ahead to."""
+    if isinstance(values, np.ndarray):
+        return cast(PerStep, values[first : first + steps + 1])
+    return values
+
+
+def _after(cursor: Cursor, steps: int, arrays: list[Array | None]) -> Cursor:
+    averaged = cursor.averaged if arrays[-1] is None else cursor.averaged + steps
+    return replace(cursor, steps=cursor.steps + steps, averaged=averaged)
+
+
+def _take_steps(work: _Round, block: Block) -> Array:
+    """On a worker: the block's share of the steps' summed losses, and of the state after them."""
+    linear, whole, cursor = block.linear, work.partition, work.cursor
+    # A block with fewer rows than an epoch has steps goes through them more than once.
+    own = Batching(None, min(whole.batches, linear.n_samples), whole.shuffle).partition(
+        linear.n_samples, (whole.seed + block.number * _SEED_STRIDE) % 2**64
+    )
+    arrays = [
+        None if array is None else state_array(array.size, array.dtype, slot, array)
+        for slot, array in enumerate(work.arrays)
+    ]
+    first, taken, loss_sum = cursor.epoch * whole.batches + cursor.batch, 0, 0.0
+    loss, time = np.empty(1), np.empty(1)
+    while taken < work.steps:
+        epoch, batch = divmod(first + taken, own.batches)
+        steps = min(work.steps - taken, own.batches - batch)
+        # The loop takes these steps for all that is left of an epoch.
+        partition = replace(own, batches=batch + steps)
+        loop = Loop(linear._native(), work.rule, partition, arrays, **work.options._asdict())
+        place = Cursor(epoch, batch, cursor.steps, cursor.averaged, start=cursor.start)
+        loop.cursor = _after(place, taken, arrays)
+        rates, momenta = _cut(work.rates, taken, steps), _cut(work.momenta, taken, steps)
+        failed = loop.advance(rates, momenta, loss, time, Clock(0.0, None)) is not Outcome.FINISHED
+        loss_sum += math.nan if failed else steps * (loss[0] - loop.cursor.penalty)
+        taken += steps
+    state = np.concatenate([[loss_sum], *(array for array in arrays if array is not None)])
+    return np.asarray(block.share * state)

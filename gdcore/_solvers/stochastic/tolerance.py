@@ -1,0 +1,143 @@
+"""What `tol` means for a first-order rule. Both tests look at the whole objective."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from gdcore._batches import Partition
+from gdcore._binding.loop import Loop
+from gdcore._rules import FirstOrderRule
+from gdcore._solvers.protocol import RunContext, Verdict
+from gdcore._solvers.stochastic.stalls import ColumnScales, can_gain
+from gdcore._solvers.stochastic.state import FirstOrderState
+from gdcore._types import Array
+
+_WINDOW = 5  # epochs
+_EXACT_FIT = 1e-6  # residuals that are at most this share of their first size
+
+
+class Tolerance:
+    """Converged is a gradient that has fallen to `tol` times its size at the start.
+
+    Noise or a kink keeps the gradient from vanishing. There, it is also a loss that varied over
+    the last few epochs by at most `tol` times the lesser of its size and its fall so far. The
+    fall is what keeps a run that merely crawls from passing.
+
+    Badly scaled columns can fool both tests, and a rate that decays the second. In those cases a
+    trial step must confirm that little is left to gain.
+    """
+
+    def __init__(
+        self,
+        rule: FirstOrderRule,
+        context: RunContext,
+        state: FirstOrderState,
+        loop: Loop,
+        partition: Partition,
+    ) -> None:
+        self._rule, self._context, self._state, self._loop = rule, context, state, loop
+        self._objective, self._tol = context.objective, context.settings.tol or 0.0
+        self._bounds = context.settings.limits(self._objective)
+        self._may_settle = not (partition.whole and self._objective._smooth)
+        self.precedes_steps = not (self._may_settle or context.settings.average)
+        self.is_compiled = self._stalled = False
+        self._reference_loss, first_gradient = self._reference()
+        self._threshold = self._tol * first_gradient
+        self._stationary = Verdict(
+            True, f"the gradient fell to tol={self._tol:g} of its first size"
+        )
+
+    def _reference(self) -> tuple[float, float]:
+        """The loss and the size of the gradient at the start."""
+        objective, state = self._objective, self._state
+        # A model's usual start, so that neither a warm nor a wild x0 changes the test.
+        if (start := objective._default_start(self._context.settings.seed)) is not None:
+            start = np.clip(start, *self._bounds) if self._bounds else start
+            loss, gradient = objective._evaluate(start)
+            return loss, self._loop.stationarity(start, gradient)
+        if state.first_gradient is None:
+            start = self._context.progress.x
+            state.first_gradient = self._loop.stationarity(start, objective._evaluate(start)[1])
+        return state.first_loss, state.first_gradient
+
+    def compile(self) -> None:
+        """Leave the test to the loop, if each step's own gradient is the one to test."""
+        self.is_compiled = self.precedes_steps
+        if self.is_compiled and math.isfinite(self._threshold):
+            self._loop.stop_at_stationarity(self._threshold)
+
+    def review_compiled_stop(self, x: Array) -> Verdict | None:
+        if not self._is_badly_scaled:
+            return self._stationary
+        # Unless it is confirmed, the loop would stop at the same point again.
+        self.is_compiled = False
+        self._loop.stop_at_stationarity(0.0)
+        return self.test(x)
+
+    def test(self, x: Array) -> Verdict | None:
+        loss, gradient = self._objective._evaluate(x)
+        stationary = self._loop.stationarity(x, gradient) <= self._threshold < math.inf
+        settled = self._may_settle and self._has_settled(loss)
+        self._stalled = False
+        if not (stationary or settled):
+            return None
+        if self._is_badly_scaled or (not stationary and self._rate_varies()):
+            worthwhile = self._worthwhile_gain(loss, stationary)
+            self._stalled = can_gain(
+                self._objective, x, loss, gradient, worthwhile, self._bounds, self._scales
+            )
+        if self._stalled:
+            return None
+        if stationary:
+            return self._stationary
+        return Verdict(True, f"the loss settled within tol={self._tol:g} for {_WINDOW} epochs")
+
+    def conclude(self, x: Array, verdict: Verdict) -> Verdict:
+        """The last look at a run that has not converged, which names any cause that is known."""
+        if self.precedes_steps and (converged := self.test(x)):
+            return converged
+        if self._scales and self._is_badly_scaled:
+            cause = self._scales.complaint()
+        elif self._stalled:
+            cause = "the rate has decayed before the loss reached its minimum; let it fall slower"
+        else:
+            return verdict
+        return Verdict(False, f"{verdict.message}; {cause}")
+
+    def _has_settled(self, loss: float) -> bool:
+        recent = self._state.recent_losses = [*self._state.recent_losses, loss][-_WINDOW:]
+        fall = self._state.first_loss - loss
+        if len(recent) < _WINDOW or not fall > 0:
+            return False
+        return bool(np.ptp(recent) <= self._tol * min(fall, abs(loss)))
+
+    def _rate_varies(self) -> bool:
+        """By a schedule, by "auto", at a plateau, or from one call to the next."""
+        if not isinstance(self._rule.lr, float):
+            return True
+        rates = self._context.history.columns["lr"]
+        return bool(rates[0] != rates[self._loop.cursor.epoch - 1])
+
+    def _worthwhile_gain(self, loss: float, stationary: bool) -> float:
+        """The least gain that shows a run not to have converged.
+
+        It is far above `tol`, since a loss settles long before noise lets it reach the minimum.
+        """
+        fall = max(self._reference_loss - loss, 0.0)
+        # A loss that tends to zero can always lose a share of itself, so the fall sets a floor.
+        if stationary and self._rule._traits.is_normalized:  # such a rule moves every column
+            floor = self._tol
+        else:
+            rounding = 10 * float(np.finfo(self._objective._dtype).eps)
+            floor = max(min(self._tol, _EXACT_FIT), rounding) ** 2
+        share = max(self._tol, float(np.finfo(self._objective._dtype).eps)) ** 0.5
+        return max(share * min(fall or math.inf, abs(loss)), floor * fall)
+
+    @cached_property
+    def _scales(self) -> ColumnScales | None:
+        return ColumnScales.of(self._objective)
+
+    @property
+    def _is_badly_scaled(self) -> bool:
+        return self._scales is not None and self._scales.differ_widely
