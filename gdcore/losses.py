@@ -14,7 +14,6 @@ import numpy as np
 from gdcore import _checks
 from gdcore._binding.problems import describe_loss
 from gdcore._storage import storable
-from gdcore._storage.layouts import BY_NAME, Layout
 from gdcore._types import Array
 
 __all__ = ["Huber", "Quantile", "Tweedie"]
@@ -257,6 +256,3 @@ class Tweedie(_Loss):
 
     def _variance(self, mean: Array) -> Array:
         return np.asarray(mean**self.power)
-
-
-BY_NAME["named_loss"] = Layout("named_loss", _resolve, {"name": "loss"})

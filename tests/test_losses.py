@@ -64,6 +64,7 @@ def test_the_best_intercept_has_no_slope(loss):
 @pytest.mark.parametrize("loss", LOSSES, ids=repr)
 def test_a_loss_survives_a_file(loss, tmp_path):
     problem = gd.Linear(np.eye(2), [1, 1], loss)
+    loss = problem._loss
     gd.minimize(problem, optimizer=gd.SGD(), epochs=1).save(tmp_path / "fit")
     loaded = gd.load(tmp_path / "fit").model._schema.loss
     assert (type(loaded), dataclasses.astuple(loaded)) == (type(loss), dataclasses.astuple(loss))

@@ -39,8 +39,8 @@ def covariance(
         without those the total.
     x : array
     dispersion : float, optional
-        By default Pearson's estimate for "squared" and `Tweedie`, and 1 for "logistic", "softmax",
-        "poisson" and functions. Other losses are not likelihoods, and need one.
+        By default Pearson's estimate for "squared" and `Tweedie`, and 1 for functions and for
+        the other likelihoods. A loss that is no likelihood needs one.
     threads : int, optional
 
     Returns
@@ -95,9 +95,11 @@ def _inverse(hessian: Array) -> Array:
 
 def _dispersion(objective: BaseObjective, x: Array, total_weight: float) -> float:
     loss = objective._loss
-    if loss is None or loss._name in ("logistic", "softmax", "poisson"):
+    if loss is None:
         return 1.0
-    if not isinstance(objective, BlockwiseLinear) or loss._name not in ("squared", "tweedie"):
+    if loss._dispersion is not None:
+        return loss._dispersion
+    if not isinstance(objective, BlockwiseLinear) or not loss._is_likelihood:
         raise ValueError(
             f"the dispersion cannot be estimated for {objective!r}; pass it as dispersion="
         )
@@ -112,12 +114,12 @@ def _dispersion(objective: BaseObjective, x: Array, total_weight: float) -> floa
 
 def _pearson(x: Array, block: Block) -> float:
     """The block's share of the mean squared Pearson residual."""
-    linear, targets = block.linear, block.linear._targets
+    linear, targets = block.linear, block.linear._targets.astype(np.float64)
     scores = linear._model(x)._scores(linear._X).reshape(-1).astype(np.float64)
     scores += 0 if targets.offset is None else targets.offset
     weights = np.ones(len(scores)) if targets.weights is None else targets.weights
     scores, y, weights = (column[weights > 0] for column in (scores, targets.y, weights))
-    mean = np.exp(scores) if targets.loss._log_link else scores
+    mean = targets.loss._predict(scores)
     return block.share * float(
-        np.average((y - mean) ** 2 / mean**targets.loss._parameter, weights=weights)
+        np.average((y - mean) ** 2 / targets.loss._variance(mean), weights=weights)
     )

@@ -74,7 +74,6 @@ _NAMES = {
     "Tweedie": "tweedie_loss",
     "Units": "stream_units",
     "Warmup": "warmup_schedule",
-    "_Named": "named_loss",
 }
 
 
@@ -177,6 +176,7 @@ _STEPS: dict[str, Callable[[Fields], object]] = {
     "Progress": _progress,
     "Result": _result,
     "Targets": Record,
+    "_Named": lambda old: build(f"{old['name']}_loss"),
 }
 
 

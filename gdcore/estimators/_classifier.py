@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Self, cast
 
 import numpy as np
-from scipy.special import log_expit, log_softmax
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils.metaestimators import available_if
@@ -24,12 +23,11 @@ from gdcore.estimators._examples import Examples, scored
 from gdcore.estimators._labels import encode, find_classes, row_weights
 from gdcore.estimators._tasks import Tasks
 
-_PROBABILISTIC = ("logistic", "softmax")
-_MARGINS = ("hinge", "squared_hinge")
+_LOSSES = {name: loss for name, loss in losses._NAMED.items() if loss._classifies}
 
 
 def _has_probabilities(estimator: "GDClassifier") -> bool:
-    if estimator.loss not in _PROBABILISTIC:
+    if not any(estimator.loss == name for name in _LOSSES if _LOSSES[name]._gives_probabilities):
         raise AttributeError(f'loss={estimator.loss!r} gives no probabilities; use "logistic"')
     return True
 
@@ -222,7 +220,9 @@ class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_log_proba(self, X: Data, *, offset: Data = None) -> Array:
         """Their logarithms, which stay finite where a probability rounds to 0."""
-        return map_rows(_log_probabilities, self.decision_function(X, offset=offset))
+        scores = self.decision_function(X, offset=offset)
+        loss = self._results[0].model._schema.loss
+        return map_rows(functools.partial(loss._probabilities, log=True), scores)
 
     def score(self, X: Data, y: Data, sample_weight: Data = None, *, offset: Data = None) -> float:
         """The accuracy of the predictions."""
@@ -230,15 +230,15 @@ class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
 
     def _tasks(self, examples: Examples, classes: Array | None) -> Tasks:
         assert classes is not None
-        loss = _checks.choice("loss", self.loss, _PROBABILISTIC + _MARGINS)
+        loss = _LOSSES[_checks.choice("loss", self.loss, _LOSSES)]
         codes, count = encode(examples.y, classes), len(classes)
         weights = row_weights(self.class_weight, classes, codes, examples.sample_weight)
         coded = examples._replace(y=codes, sample_weight=weights)
         if count == 2:
-            return Tasks(self._objective(coded, loss if loss in _MARGINS else "logistic"))
+            return Tasks(self._objective(coded, "logistic" if loss._multiclass else loss))
         # Softmax reads the labels, and an offset for each class, as one-versus-rest needs them too.
         objective = self._objective(coded, "softmax", count)
-        if loss in _PROBABILISTIC:
+        if loss._gives_probabilities:
             return Tasks(objective)
         return Tasks(objective, [functools.partial(_against_rest, k, loss) for k in range(count)])
 
@@ -272,9 +272,3 @@ def _scores(models: list[Model], X: Data, offset: Data) -> Array:
 def _labels(classes: Array, scores: Array) -> Array:
     labels: Array = classes[scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0).astype(int)]
     return labels
-
-
-def _log_probabilities(scores: Array) -> Array:
-    if scores.ndim == 1:
-        return np.asarray(log_expit(np.column_stack([-scores, scores])))
-    return np.asarray(log_softmax(scores, axis=1))

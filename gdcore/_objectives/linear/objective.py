@@ -123,8 +123,7 @@ class Linear(Supervised):
 
     @property
     def _convex(self) -> bool:  # type: ignore[override]
-        loss = self._loss
-        return loss._name != "tweedie" or 1 <= loss._parameter <= 2
+        return self._loss._convex
 
     @property
     def _data_shape(self) -> DataShape:

@@ -6,7 +6,6 @@ from typing import Self
 
 import numpy as np
 
-from gdcore import losses
 from gdcore._binding.network import NetworkProblem
 from gdcore._binding.surveys import Surveyor
 from gdcore._data.targets import Targets
@@ -15,9 +14,6 @@ from gdcore._objectives.network import Network
 from gdcore._penalty import Penalty
 from gdcore._storage import storable
 from gdcore._types import Array
-
-# A regression's loss grows as this power of the targets' unit.
-_POWERS = {"squared": 2, "huber": 2, "absolute": 1, "quantile": 1}
 
 
 @storable("standardization", "shift scale centre unit")
@@ -68,7 +64,7 @@ def _score_units(targets: Targets, shares: Array) -> tuple[float, float]:
     offset = np.zeros_like(y) if targets.offset is None else targets.offset[counted]
     if targets.loss._log_link:
         mean = (y * shares).sum()
-        return float(np.log(mean if mean > 0 else 1) - (offset * shares).sum()), 1.0
+        return targets.loss._best_intercept(mean) - float((offset * shares).sum()), 1.0
     centre = ((y - offset) * shares).sum()
     rest = y - offset - centre
     largest = np.abs(rest).max()
@@ -87,7 +83,7 @@ class Standardized(BaseObjective):
         self.n_samples, self._shape = network.n_samples, network._shape
         self._dtype, self._threads = network._dtype, network._threads
         self._targets = _rescaled(network._targets, units)
-        self.loss_unit = units.unit ** _POWERS.get(network._targets.loss._name, 0)
+        self.loss_unit = units.unit**network._targets.loss._unit_power
         if network._penalty.l2:
             outer_units = np.ones(self._size)
             self._to_outer(network._layers(outer_units)[0])
@@ -155,8 +151,6 @@ def _rescaled(targets: Targets, units: Standardization) -> Targets:
         offset += targets.offset
     if loss._log_link:
         return dataclasses.replace(targets, offset=offset.astype(dtype))
-    if isinstance(loss, losses.Huber):
-        loss = losses.Huber(loss.delta / units.unit)
     with np.errstate(over="ignore"):  # in rows without weight
         y = ((targets.y - offset) / units.unit).astype(dtype)
-    return dataclasses.replace(targets, loss=loss, y=y, offset=None)
+    return dataclasses.replace(targets, loss=loss._in_units_of(units.unit), y=y, offset=None)
