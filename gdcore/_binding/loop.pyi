@@ -1,10 +1,10 @@
 from collections.abc import Sequence
-from typing import Any
 
 from gdcore._batches import Partition
 from gdcore._binding.problems import NativeProblem
 from gdcore._binding.records import Cursor, Outcome
 from gdcore._solvers.protocol import Clock
+from gdcore._rules.base import Constants
 from gdcore._types import Array
 
 def diverged(start: float, value: float) -> bool: ...
@@ -15,7 +15,7 @@ class Loop:
     def __init__(
         self,
         native: NativeProblem,
-        rule: dict[str, Any],
+        rule: Constants,
         partition: Partition,
         arrays: Sequence[Array | None],
         *,
