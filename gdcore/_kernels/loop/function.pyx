@@ -1,8 +1,7 @@
 # The user's function as a `Problem`.
 
 cdef void open_function(Job* job, Run* run) noexcept nogil:
-    if not run:  # a callback always writes a gradient, even when only the value is wanted
-        job.workspace = reserve(job, job.problem.size * sizeof(real))
+    """A function needs no workspace."""
 
 
 cdef Status evaluate_function(
@@ -10,8 +9,10 @@ cdef Status evaluate_function(
 ) noexcept nogil:
     cdef const Function* function = <const Function*>job.problem
     cdef const int64_t* rows = batch.rows if batch.rows else function.every_row
-    if not gradient:
-        gradient = job.workspace
+    if not gradient:  # a callback always writes one, even when only the value is wanted
+        gradient = reserve(job, job.problem.size * sizeof(real))
+        if not gradient:
+            return NO_MEMORY
     memset(gradient, 0, job.problem.size * sizeof(real))
     value[0] = 0
     job.failure = function.callback(

@@ -27,7 +27,10 @@ include "direction.pyx"
 include "line_search.pyx"
 include "iteration.pyx"
 
+include "function/solver.pyx"
+
 
 cdef void fill "gdk_fill"(SolverKernels* table) noexcept nogil:
     table.advance = advance_solver
     table.close = close_solver
+    table.open_function = open_function_solver

@@ -63,6 +63,16 @@ cdef double next_length(
     return low.length + share * (high.length - low.length)
 
 
+cdef inline bint is_exhausted(const LineSearch* search, Trial low, Trial high) noexcept nogil:
+    """Whether more trials between these two are not worth their cost."""
+    if low.length >= min(search.longest, high.length * (1 - 1e-6)):
+        return True
+    if isfinite(search.noise) and not isfinite(high.value):  # a wall; the next step may lead away
+        return low.length >= high.length / 2
+    cdef double most_gain = (high.length - low.length) * fabs(search.origin.slope)
+    return most_gain <= search.noise < high.value - low.value
+
+
 cdef Trial search_line(Solver* solver, const LineSearch* search, Trial trial) noexcept nogil:
     """From a first trial. Failing an acceptable one, returns the longest that led downhill."""
     cdef Trial low = search.origin, high = Trial(INFINITY, INFINITY, INFINITY)
@@ -82,7 +92,7 @@ cdef Trial search_line(Solver* solver, const LineSearch* search, Trial trial) no
             high = trial
         else:
             low = trial
-        if low.length >= min(search.longest, high.length * (1 - 1e-6)) or solver.status != OK:
+        if is_exhausted(search, low, high) or solver.status != OK:
             break
         trial = search.attempt(solver, next_length(search, low, high, repeats))
     return low

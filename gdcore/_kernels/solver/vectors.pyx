@@ -1,25 +1,28 @@
 # Operations on whole vectors. Sums are taken in a fixed order.
 
+cdef inline double sum_vectors(const vector* sums) noexcept nogil:
+    cdef vector one = splat(1)
+    cdef vector left = multiply_add(sums[0], one, sums[1])
+    return sum_lanes(multiply_add(left, one, multiply_add(sums[2], one, sums[3])))
+
+
 cdef double dot(const double* a, const double* b, int64_t size) noexcept nogil:
+    cdef const real* left = <const real*>a
+    cdef const real* right = <const real*>b
     cdef vector sums[4]
-    cdef double total = 0
-    cdef int64_t i, start = 0
-    if size >= 4 * LANES:
+    cdef int64_t i, at = 0
+    cdef int count
+    for i in range(4):
+        sums[i] = splat(0)
+    while at + 4 * LANES <= size:
         for i in range(4):
-            sums[i] = splat(0)
-        while start + 4 * LANES <= size:
-            for i in range(4):
-                sums[i] = multiply_add(
-                    load(<const real*>a + start + i * LANES),
-                    load(<const real*>b + start + i * LANES),
-                    sums[i],
-                )
-            start += 4 * LANES
-        for i in range(4):
-            total += sum_lanes(sums[i])
-    for i in range(start, size):
-        total += a[i] * b[i]
-    return total
+            sums[i] = multiply_add(load(left + at), load(right + at), sums[i])
+            at += LANES
+    while at < size:
+        count = min(<int64_t>LANES, size - at)
+        sums[0] = multiply_add(load_part(left + at, count), load_part(right + at, count), sums[0])
+        at += count
+    return sum_vectors(&sums[0])
 
 
 cdef inline void add_multiple(

@@ -1,0 +1,160 @@
+# Measures the Hessian by one short move for each parameter, and makes those moves the history.
+#
+# Each move is conjugate to the ones before it, so the model of L-BFGS becomes Newton's. The
+# curvature along a narrow valley is then measured directly. In a Hessian taken axis by axis it
+# would be a small difference of large entries, and lost in their errors.
+
+cdef enum:
+    MOST_RESIZES = 6  # of one probe
+    RESIZE = 1000     # the factor of each
+
+cdef struct Probe:
+    double* move
+    double* change  # of the gradient
+    double curvature  # move · change
+    double floor      # a curvature that rounding alone could give
+
+
+cdef inline Probe probe_at(const FunctionSolver* f, int64_t number) noexcept nogil:
+    cdef int64_t start = number * f.solver.size
+    return Probe(f.probe_moves + start, f.probe_changes + start, f.probe_curvatures[number], 0)
+
+
+cdef void aim_probe(FunctionSolver* f, int64_t j, int64_t earlier) noexcept nogil:
+    """Sets `step` to parameter j's axis, made conjugate to the earlier probes."""
+    cdef Solver* solver = &f.solver
+    cdef Probe other
+    cdef int64_t i, size = solver.size
+    clear(solver.step, size)
+    solver.step[j] = 1
+    for i in range(earlier):
+        other = probe_at(f, i)
+        add_multiple(
+            solver.step, -dot(other.change, solver.step, size) / other.curvature, other.move, size
+        )
+
+
+cdef bint place_within_bounds(Solver* solver, double length) noexcept nogil:
+    cdef int64_t i
+    for i in range(solver.size):
+        solver.there.x[i] = solver.here.x[i] + length * solver.step[i]
+        if not is_within_bounds(solver, i, solver.there.x[i]):
+            return False
+    return True
+
+
+cdef void place_probe(Solver* solver, int64_t j, double length) noexcept nogil:
+    """To either side of `here`. If bounds bar both, parameter j moves alone."""
+    if place_within_bounds(solver, length) or place_within_bounds(solver, -length):
+        return
+    if solver.low:
+        copy(solver.there.x, solver.here.x, solver.size)
+        length = copysign(length, (solver.low[j] + solver.high[j]) / 2 - solver.here.x[j])
+        solver.there.x[j] = clamp(solver.here.x[j] + length, solver.low[j], solver.high[j])
+
+
+cdef double read_probe(FunctionSolver* f, Probe* probe, double energy) noexcept nogil:
+    """Evaluates `there`. Returns the factor by which the probe should be resized, or 1."""
+    cdef Solver* solver = &f.solver
+    cdef int64_t size = solver.size
+    evaluate_at(f, &solver.there)
+    if not is_finite_point(&solver.there, size):
+        return -1.0 / RESIZE
+    subtract(probe.move, solver.there.x, solver.here.x, size)
+    subtract(probe.change, solver.there.gradient, solver.here.gradient, size)
+    probe.curvature = dot(probe.move, probe.change, size)
+    cdef double slope = dot(probe.move, solver.here.gradient, size)
+    probe.floor = 100 * f.epsilon * (100 * f.epsilon * energy + fabs(slope))
+    if fabs(probe.curvature) <= probe.floor:
+        return RESIZE
+    cdef double off_parabola = solver.there.value - solver.here.value - slope - probe.curvature / 2
+    cdef double allowed = fabs(probe.curvature) / 20 + sqrt(f.epsilon) * fabs(solver.here.value)
+    return 1.0 / RESIZE if fabs(off_parabola) > allowed else 1
+
+
+cdef Probe take_probe(FunctionSolver* f, int64_t j, int64_t number, double energy) noexcept nogil:
+    """Its curvature is 0 if it has found none. `energy` is the size of the function's terms."""
+    cdef Solver* solver = &f.solver
+    cdef Probe probe = probe_at(f, number)
+    # A parameter near zero says nothing of its own scale.
+    cdef double size = max(fabs(solver.here.x[j]), sqrt(f.diagonal[j]) * sqrt(energy)) or 1
+    cdef double length = pow(f.epsilon, 0.4) * size, factor, last_factor = 1
+    probe.curvature = probe.floor = 0
+    aim_probe(f, j, number)
+    for _ in range(MOST_RESIZES):
+        place_probe(solver, j, length)
+        factor = read_probe(f, &probe, energy)
+        if factor == 1 or (last_factor != 1 and (factor > 1) != (last_factor > 1)):
+            break
+        length, last_factor = length * factor, factor
+    if fabs(probe.curvature) < probe.floor and probe.move[j]:
+        probe.change[j] += (probe.floor - probe.curvature) / probe.move[j]
+        probe.curvature = probe.floor
+    return probe
+
+
+cdef int64_t next_to_probe(const FunctionSolver* f, double* waiting) noexcept nogil:
+    """The largest parameter in the diagonal's units, which sets the scale for the rest; or -1."""
+    cdef double size, largest = -1
+    cdef int64_t j, chosen = -1
+    for j in range(f.solver.size):
+        size = fabs(f.solver.here.x[j]) / sqrt(f.diagonal[j])
+        if waiting[j] and size > largest:
+            chosen, largest = j, size
+    if chosen >= 0:
+        waiting[chosen] = 0
+    return chosen
+
+
+cdef void adopt_probes(FunctionSolver* f, int64_t count) noexcept nogil:
+    """Negative curvature counts as positive, so that the model's step leads downhill."""
+    cdef Solver* solver = &f.solver
+    cdef double* hessian_diagonal = solver.scratch
+    cdef Probe probe
+    cdef int64_t i, j, size = solver.size
+    forget_pairs(solver)
+    clear(hessian_diagonal, size)
+    f.progress.saddle = 0
+    for i in range(count):
+        probe = probe_at(f, i)
+        if probe.curvature < 0:
+            scale_by(probe.change, -1, size)
+            f.progress.saddle = f.progress.saddle or i + 1
+        copy(solver.moves + i * size, probe.move, size)
+        copy(solver.changes + i * size, probe.change, size)
+        for j in range(size):
+            hessian_diagonal[j] += probe.change[j] / fabs(probe.curvature) * probe.change[j]
+    for j in range(size):
+        if DBL_MIN < hessian_diagonal[j] < INFINITY and (not solver.low or solver.face.free[j]):
+            f.diagonal[j] = 1 / hessian_diagonal[j]
+    solver.progress.pairs, f.progress.probed_at = count, solver.progress.steps + 1
+
+
+cdef inline bint is_pressed(const Solver* solver, int64_t j) noexcept nogil:
+    """Whether the bounds keep parameter j where it is, whatever the curvature."""
+    if solver.low == NULL or solver.face.free[j]:
+        return False
+    return solver.here.gradient[j] != 0 or solver.low[j] == solver.high[j]
+
+
+cdef void probe_hessian(FunctionSolver* f) noexcept nogil:
+    """It changes nothing that is saved unless all its evaluations succeed."""
+    cdef Solver* solver = &f.solver
+    cdef double* waiting = solver.scratch
+    cdef double energy = fabs(solver.here.value), reach
+    cdef Probe probe
+    cdef int64_t j, count = 0
+    solver.has_step = False
+    for j in range(solver.size):
+        waiting[j] = not is_pressed(solver, j)
+    j = next_to_probe(f, waiting)
+    while j >= 0 and solver.status == OK:
+        probe = take_probe(f, j, count, energy)
+        if DBL_MIN < fabs(probe.curvature) < INFINITY and probe.move[j]:
+            f.probe_curvatures[count] = probe.curvature
+            count += 1
+            reach = solver.here.x[j] / probe.move[j]
+            energy = max(energy, fabs(probe.curvature) * reach * reach)
+        j = next_to_probe(f, waiting)
+    if solver.status == OK:
+        adopt_probes(f, count)

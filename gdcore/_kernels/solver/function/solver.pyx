@@ -1,0 +1,58 @@
+# The solver for a function that is known only by its values and gradients: a user's, or a network.
+
+from gdcore._kernels.solver.function.interface cimport *
+
+include "evaluation.pyx"
+include "diagonal.pyx"
+include "bounded_model.pyx"
+include "probes.pyx"
+include "stopping.pyx"
+include "steps.pyx"
+include "review.pyx"
+
+
+cdef void begin_run(FunctionSolver* f) noexcept nogil:
+    cdef Solver* solver = &f.solver
+    f.progress.first_value = solver.here.value
+    f.progress.first_norm = norm(solver.here.x, solver.size)
+    if solver.low:
+        find_face(solver)
+    guess_diagonal(f)
+
+
+cdef void prepare_function(Solver* solver) noexcept nogil:
+    cdef FunctionSolver* f = as_function(solver)
+    if f.has_value:
+        return
+    evaluate_at(f, &solver.here)
+    if solver.status != OK:
+        return
+    f.has_value, solver.loss = True, solver.here.value
+    if not is_finite_point(&solver.here, solver.size):
+        conclude(f, BAD_START)
+    elif not f.diagonal[0]:
+        begin_run(f)
+
+
+cdef Status open_function_solver(FunctionSolver* f) noexcept nogil:
+    """A new run has a diagonal of zeros, and an x within the bounds."""
+    cdef Solver* solver = &f.solver
+    cdef Job* owner = &solver.workspace
+    cdef int64_t size = solver.size
+    solver.prepare, solver.review = prepare_function, review_function
+    solver.search, solver.learn = search_function, learn_function
+    solver.preconditioner.solve = apply_diagonal
+    f.epsilon = FLT_EPSILON if f.kernels.itemsize == 4 else DBL_EPSILON
+    if f.kernels.itemsize == 4:
+        f.single_x = <float*>reserve(owner, size * sizeof(float))
+        f.single_gradient = <float*>reserve(owner, size * sizeof(float))
+    if f.may_probe and size <= solver.memory:
+        f.probe_moves = new_vector(owner, size * size)
+        f.probe_changes = new_vector(owner, size * size)
+        f.probe_curvatures = new_vector(owner, size)
+    if f.may_probe and solver.low != NULL:
+        f.quadratic = reserve(owner, sizeof(Quadratic))
+        if f.quadratic:
+            open_quadratic(owner, <Quadratic*>f.quadratic, size)
+        solver.preconditioner.minimize = minimize_bounded_model
+    return open_solver(solver)

@@ -1,0 +1,167 @@
+# The kinds of step. Each returns its length, with the point in `there`, or 0 if it found none.
+
+cdef enum:
+    NEAR_TAIL = 10  # in steps: beyond any minimum that the model has foreseen
+    FAR_TAIL = 1000
+
+
+cdef inline double endless_length() noexcept nogil:
+    return 1e35  # a search stretches this far only if the slope never flattens
+
+
+cdef Trial try_length(Solver* solver, double length) noexcept nogil:
+    cdef FunctionSolver* f = as_function(solver)
+    place_on_line(solver, length)
+    evaluate_at(f, &solver.there)
+    f.placed = length
+    return Trial(length, solver.there.value, dot(solver.there.gradient, solver.step, solver.size))
+
+
+cdef double wolfe_step(FunctionSolver* f) noexcept nogil:
+    cdef Solver* solver = &f.solver
+    cdef LineSearch search = LineSearch(
+        attempt=try_length, origin=Trial(0, solver.here.value, first_slope(solver)),
+        decrease=1e-4, least=-0.9, most=0.9,
+        noise=value_noise(f), longest=min(longest_length(solver), endless_length()),
+    )
+    if not -INFINITY < search.origin.slope < 0:
+        return 0
+    cdef Trial trial = search_line(solver, &search, try_length(solver, 1))
+    if trial.length == endless_length():
+        f.found = ENDLESS_FALL
+        return 0
+    # A step that is lost in the noise counts only if its slope or a bound vouches for it.
+    cdef bint is_visible = trial.value < solver.here.value - search.noise
+    if not (is_visible or is_acceptable(&search, trial) or trial.length == search.longest):
+        return 0
+    if trial.length != f.placed:
+        trial = try_length(solver, trial.length)
+    return trial.length if is_finite_point(&solver.there, solver.size) else 0
+
+
+cdef void fit_step_to_bounds(Solver* solver) noexcept nogil:
+    """For a `step` that is not the model's. Sets `end`."""
+    cdef int64_t j
+    for j in range(solver.size):
+        solver.end[j] = solver.here.x[j] + solver.step[j]
+        if solver.low:
+            solver.end[j] = clamp(solver.end[j], solver.low[j], solver.high[j])
+    subtract(solver.step, solver.end, solver.here.x, solver.size)
+    solver.has_step = False
+
+
+cdef double gradient_step(FunctionSolver* f, const double* diagonal) noexcept nogil:
+    """It is taken only if it shows that the model has missed something."""
+    cdef Solver* solver = &f.solver
+    copy(solver.step, least_subgradient(solver), solver.size)
+    multiply_each(solver.step, diagonal, solver.size)
+    scale_by(solver.step, -1, solver.size)
+    fit_step_to_bounds(solver)
+    cdef double length = wolfe_step(f), gain = solver.here.value - solver.there.value
+    if not length or gain <= value_noise(f) or is_negligible(f, length, gain):
+        return 0
+    return length
+
+
+cdef double leave_saddle(FunctionSolver* f) noexcept nogil:
+    """If the value will not fall, the negative curvature was rounding."""
+    cdef Solver* solver = &f.solver
+    cdef int64_t size = solver.size, start = (f.progress.saddle - 1) * size
+    cdef const double* move = solver.moves + start
+    cdef double curvature = dot(move, solver.changes + start, size), length = 1
+    cdef double wanted = fabs(solver.here.value) or total_fall(f) or 1
+    cdef double least = max(value_noise(f), tolerance(f) * wanted)
+    cdef double slope = dot(move, solver.here.gradient, size)
+    copy(solver.step, move, size)
+    scale_by(solver.step, (-1 if slope > 0 else 1) * sqrt(wanted) / sqrt(curvature), size)
+    fit_step_to_bounds(solver)
+    while wanted * length * length > least and length > f.epsilon and solver.status == OK:
+        if try_length(solver, length).value < solver.here.value - least:
+            return length if is_finite_point(&solver.there, size) else 0
+        length /= 10
+    return 0
+
+
+cdef double shrink_to_origin(FunctionSolver* f) noexcept nogil:
+    """Stops just short of it, since a maximum there would hold the run for good."""
+    cdef Solver* solver = &f.solver
+    cdef int64_t j
+    for j in range(solver.size):
+        solver.there.x[j] = f.epsilon * solver.here.x[j]
+        if solver.low:
+            solver.there.x[j] = clamp(solver.there.x[j], solver.low[j], solver.high[j])
+    evaluate_at(f, &solver.there)
+    cdef bint has_shrunk = 0 <= solver.there.value <= f.epsilon * solver.here.value
+    return has_shrunk and is_finite_point(&solver.there, solver.size)
+
+
+cdef Trial look_along(FunctionSolver* f, const double* direction, double length) noexcept nogil:
+    cdef Solver* solver = &f.solver
+    copy(solver.there.x, solver.here.x, solver.size)
+    add_multiple(solver.there.x, length, direction, solver.size)
+    evaluate_at(f, &solver.there)
+    return Trial(length, solver.there.value, dot(solver.there.gradient, direction, solver.size))
+
+
+cdef bint is_on_endless_tail(FunctionSolver* f) noexcept nogil:
+    """Whether parameters keep growing while the value levels off. Past a minimum it would soar."""
+    cdef Solver* solver = &f.solver
+    cdef double* growth = solver.scratch
+    cdef double x, step, least_size = sqrt(f.epsilon) * norm(solver.here.x, solver.size)
+    cdef int64_t j
+    for j in range(solver.size):
+        x, step = solver.here.x[j], solver.step[j]
+        growth[j] = 0
+        if fabs(x) > least_size and step / x > 1e-3:
+            growth[j] = step if is_within_bounds(solver, j, x + 2 * FAR_TAIL * step) else 0
+    cdef double slope = dot(growth, solver.here.gradient, solver.size)
+    # On a floor, such as a squared hinge has, the slope is 0 by here.
+    if not (slope < 0 and slope < look_along(f, growth, NEAR_TAIL).slope < 0):
+        return False
+    cdef Trial far = look_along(f, growth, FAR_TAIL)
+    return far.value <= solver.here.value + value_noise(f) and slope / 100 <= far.slope <= 0
+
+
+cdef double last_step(FunctionSolver* f) noexcept nogil:
+    """It is already paid for, adds digits, and puts parameters exactly on their bounds."""
+    cdef Solver* solver = &f.solver
+    cdef Trial trial = try_length(solver, 1)
+    return isfinite(trial.slope) and -INFINITY < trial.value <= solver.here.value + value_noise(f)
+
+
+cdef double search_function(Solver* solver) noexcept nogil:
+    cdef FunctionSolver* f = as_function(solver)
+    cdef int plan = f.progress.plan
+    f.found = f.progress.finding
+    if plan == LEAVE_SADDLE:
+        return leave_saddle(f)
+    if plan == SHRINK_TO_ORIGIN:
+        return shrink_to_origin(f)
+    if plan == TRY_BOLD_UNITS:
+        bold_diagonal(solver, solver.scratch)
+        return gradient_step(f, solver.scratch)
+    if plan == TRY_RELATIVE_UNITS:
+        relative_diagonal(solver, solver.scratch)
+        return gradient_step(f, solver.scratch)
+    # A value that tends to zero never gives a small gain, and so is looked at before it underflows.
+    if plan == FINISH or fabs(solver.here.value) < DBL_EPSILON * f.epsilon * total_fall(f):
+        if is_on_endless_tail(f):
+            f.found = ENDLESS_TAIL
+            return 0
+    return last_step(f) if plan == FINISH else wolfe_step(f)
+
+
+cdef void learn_function(Solver* solver) noexcept nogil:
+    cdef FunctionSolver* f = as_function(solver)
+    cdef int plan = f.progress.plan
+    f.progress.finding = f.found
+    f.progress.tried_origin |= plan == SHRINK_TO_ORIGIN
+    if not solver.progress.length:
+        return
+    solver.loss = solver.there.value
+    if plan == TRY_BOLD_UNITS or plan == TRY_RELATIVE_UNITS:
+        copy(f.diagonal, solver.scratch, solver.size)
+        update_diagonal(f)
+        forget_pairs(solver)
+    else:
+        update_diagonal(f)

@@ -1,0 +1,66 @@
+# Whether a step is worth taking. Neither a factor on the function nor a change of a parameter's
+# units alters the answer.
+
+cdef inline double default_tol(const FunctionSolver* f) noexcept nogil:
+    return 1e-6 if f.single_x else 1e-12
+
+
+cdef inline double tolerance(const FunctionSolver* f) noexcept nogil:
+    return default_tol(f) if f.solver.tol < 0 else f.solver.tol
+
+
+cdef inline double total_fall(const FunctionSolver* f) noexcept nogil:
+    return max(f.progress.first_value - f.solver.here.value, 0.0)
+
+
+cdef inline bint has_vanished(const FunctionSolver* f) noexcept nogil:
+    """Whether the value is zero, to the precision of the first one."""
+    return fabs(f.solver.here.value) <= DBL_EPSILON * total_fall(f)
+
+
+cdef inline bint is_small_gain(const FunctionSolver* f, double gain) noexcept nogil:
+    # The value alone would be fooled by a large constant term, and the fall by a poor start.
+    return gain <= tolerance(f) * min(fabs(f.solver.here.value), total_fall(f))
+
+
+cdef bint is_small_step(const FunctionSolver* f, double length, double share) noexcept nogil:
+    """Whether no parameter moves by more than a share of itself, or than the others' rounding.
+
+    It is the test for a value that ends at zero, beside which no gain is small.
+    """
+    cdef const Solver* solver = &f.solver
+    cdef const double* x = solver.here.x
+    cdef double x_norm = norm(x, solver.size), step_norm = length * norm(solver.step, solver.size)
+    cdef double rounding = 0
+    cdef int64_t j
+    if max(x_norm, step_norm) <= f.epsilon * f.progress.first_norm:
+        return True  # the minimum is at the origin, beside which no step is small
+    if not step_norm <= max(share, 1e-3) * x_norm:
+        return False
+    for j in range(solver.size):
+        rounding = max(rounding, 8 * f.epsilon * fabs(x[j]) / sqrt(f.diagonal[j]))
+    for j in range(solver.size):
+        if fabs(length * solver.step[j]) > share * fabs(x[j]) + rounding * sqrt(f.diagonal[j]):
+            return False
+    return True
+
+
+cdef bint is_negligible(const FunctionSolver* f, double length, double gain) noexcept nogil:
+    """Of so much of `step`, which lowers the value by `gain`."""
+    cdef double share = pow(tolerance(f), 0.75)
+    if f.solver.tol < 0 and has_vanished(f):
+        # At a singular minimum each further digit of x costs many steps, and gains nothing.
+        share = sqrt(default_tol(f))
+    return is_small_gain(f, gain) or is_small_step(f, length, share)
+
+
+cdef Finding judge_last_step(const FunctionSolver* f) noexcept nogil:
+    """Once nothing leads further. Many functions are less exact than their type."""
+    cdef double gain = promised_gain(&f.solver), loose = max(tolerance(f), sqrt(default_tol(f)))
+    if not isfinite(gain):
+        return NO_DESCENT
+    if is_negligible(f, 1, gain):
+        return AT_MINIMUM
+    if gain <= loose * fabs(f.solver.here.value) or is_small_step(f, 1, loose):
+        return AT_PRECISION
+    return NO_DESCENT
