@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-import glum
 import numpy as np
 import snapml
 from matplotlib.figure import Figure
@@ -15,7 +14,7 @@ from sklearn.linear_model import LogisticRegression, PoissonRegressor
 
 import gdcore as gd
 from benchmarks import tables
-from benchmarks.contest import GAP, HEADER, Contest, Peer
+from benchmarks.contest import GAP, HEADER, Contest, Peer, glum_peer
 from benchmarks.harness import Options, print_table
 from gdcore._binding import core
 
@@ -44,17 +43,12 @@ def peers(X: Any, loss: str) -> dict[str, Peer]:
     else:
         for name in [*solvers, "newton-cg", "sag"]:
             found[name] = partial(LogisticRegression, solver=name, random_state=0)
-    if narrow and loss != "softmax":
-        found["glum"] = partial(glum_model, "binomial" if loss == "logistic" else loss, alpha)
+    if loss != "softmax":
+        for name in ["irls-ls", "lbfgs"] if narrow else ["lbfgs"]:
+            found[f"glum, {name}"] = glum_peer(loss, X.shape[0], name)
     if loss == "logistic":
         found |= penalizing_the_intercept()
     return found
-
-
-def glum_model(family: str, alpha: float, tol: float, max_iter: int) -> Any:
-    return glum.GeneralizedLinearRegressor(
-        family=family, alpha=alpha, l1_ratio=0, gradient_tol=tol, max_iter=max_iter
-    )
 
 
 def penalizing_the_intercept() -> dict[str, Peer]:

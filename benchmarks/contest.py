@@ -137,7 +137,7 @@ class Contest:
             return Trial(name, tol, cap, iterations, seconds, self.gap(parameters(model)))
 
         trial = timed()
-        if trial.seconds < SHORT or name not in self.curves:  # a first fit also loads code
+        if trial.seconds < (SHORT if name in self.curves else 10 * SHORT):  # the first loads code
             trial = replace(trial, seconds=min(trial.seconds, timed().seconds))
         self.curves.setdefault(name, []).append((trial.seconds, trial.gap))
         return trial
@@ -145,6 +145,16 @@ class Contest:
     def _fit(self, name: str, tol: float, cap: int) -> Any:
         with warnings.catch_warnings(action="ignore"):  # the search stops most fits early
             return self.peers[name](tol=tol, max_iter=cap).fit(self.X, self.y)
+
+
+def glum_peer(loss: str, rows: int, solver: str) -> Peer:
+    import glum  # the tests, which use this module, do not need it
+
+    family = "binomial" if loss == "logistic" else loss
+    model = partial(glum.GeneralizedLinearRegressor, family=family, solver=solver)
+    return lambda tol, max_iter: model(
+        alpha=1 / rows, l1_ratio=0, gradient_tol=tol, max_iter=max_iter
+    )
 
 
 def parameters(model: Any) -> np.ndarray:
