@@ -1,23 +1,27 @@
 """Tells a first-order run that stands still from one that has converged."""
 
 import operator
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 
 from gdcore._binding.surveys import Surveyor
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.linear.objective import Block
-from gdcore._objectives.protocols import BlockwiseLinear
+from gdcore._objectives.protocols import BlockwiseLinear, Layered
+from gdcore._objectives.supervised import Supervised
 from gdcore._types import Array
 
 # Scales this far apart give a condition number of 10,000, and as many steps of plain descent.
 _WIDE_RATIO = 100
+# A network starts with weights for inputs near 1. Inputs this large saturate or kill its units, and
+# then no trial step can show how poor the fit is.
+_SATURATING = 1000
 _CONSTANT = 1e-14  # a variance this small beside the mean square is rounding
 
 
 class ColumnScales(NamedTuple):
-    """A linear model's columns. In a sparse one only the entries count, however rare they are."""
+    """The columns of a model's X. In a sparse one only the entries count, however rare they are."""
 
     centre: Array
     spread: Array  # about the centre; 0 for a column that adds nothing to the intercept
@@ -25,15 +29,18 @@ class ColumnScales(NamedTuple):
 
     @classmethod
     def of(cls, objective: BaseObjective) -> Self | None:
-        if not isinstance(objective, BlockwiseLinear):
+        if isinstance(objective, BlockwiseLinear):
+            intercept, size = objective._intercept, 3 * objective._data_shape.columns
+            mean, square, filled = objective._reduce_blocks(_share_of_moments, operator.add, size)
+        elif isinstance(objective, Layered):
+            intercept, (mean, square, filled) = True, _moments(cast(Supervised, objective))
+        else:
             return None
-        size = 3 * objective._data_shape.columns
-        mean, square, filled = objective._reduce_blocks(_share_of_moments, operator.add, size)
-        centre = np.where(objective._intercept & np.isclose(filled, 1), mean, 0.0)
+        centre = np.where(intercept & np.isclose(filled, 1), mean, 0.0)
         with np.errstate(all="ignore"):
             variance = (square - centre**2) / filled
             spread = np.sqrt(np.where(variance > _CONSTANT * square, variance, 0.0))
-        return cls(centre, spread, objective._intercept)
+        return cls(centre, spread, intercept)
 
     def _extremes(self) -> tuple[int, int, float]:
         """The largest column, the narrowest, and their ratio. The intercept's comes last."""
@@ -45,6 +52,10 @@ class ColumnScales(NamedTuple):
     @property
     def differ_widely(self) -> bool:
         return self._extremes()[2] > _WIDE_RATIO
+
+    def saturate(self, objective: BaseObjective) -> bool:
+        largest = np.hypot(self.centre, self.spread).max(initial=0)
+        return bool(largest > _SATURATING) and isinstance(objective, Layered)
 
     def complaint(self) -> str:
         columns = [
@@ -58,30 +69,47 @@ class ColumnScales(NamedTuple):
             'Standardize them, or use optimizer="auto"'
         )
 
-    def precondition(self, gradient: Array, l2: Array) -> Array:
-        """The gradient for standardized columns, as a step in the user's own parameters."""
-        coefs, intercepts = gradient[: l2.size], gradient[l2.size :]
-        coefs = coefs.reshape(-1, len(self.spread))
+    def precondition(self, objective: BaseObjective, gradient: Array, l2: Array) -> Array:
+        """The gradient for standardized columns, as a step in the user's own parameters.
+
+        Of a network it moves only the first layer, as the others' scales are unknown.
+        """
+        step = np.zeros_like(gradient)
+        by_coef, by_intercept = self._first_layer(objective, gradient)
+        coefs, intercepts = self._first_layer(objective, step)
         if self.intercept:
-            coefs = coefs - np.outer(intercepts, self.centre)
-        curvature = self.spread**2 + l2.reshape(coefs.shape)
-        coefs = np.divide(coefs, curvature, out=np.zeros_like(coefs), where=curvature > 0)
-        return np.append(coefs, intercepts - coefs @ self.centre if self.intercept else [])
+            by_coef = by_coef - np.outer(by_intercept, self.centre)
+        curvature = self.spread**2 + l2[: coefs.size].reshape(coefs.shape)
+        np.divide(by_coef, curvature, out=coefs, where=curvature > 0)
+        if self.intercept:
+            intercepts[:] = by_intercept - (coefs * self.centre).sum(axis=1)
+        return step
+
+    def _first_layer(self, objective: BaseObjective, x: Array) -> tuple[Array, Array]:
+        """Views of the weights on the columns, a row for each output, and of their intercepts."""
+        if isinstance(objective, Layered):
+            coefs, intercepts = objective._layers(x)
+            return coefs[0], intercepts[0]
+        outputs = x.size // (len(self.spread) + self.intercept)
+        return x[: objective._n_coefs].reshape(outputs, len(self.spread)), x[objective._n_coefs :]
 
 
 def _share_of_moments(block: Block) -> Array:
+    return block.share * _moments(block.linear)
+
+
+def _moments(objective: Supervised) -> Array:
     """Each column's mean, its mean square, and the share of the rows that store an entry in it."""
-    linear = block.linear
-    targets, rows = linear._targets.astype(np.float64), linear.n_samples
+    X, (rows, width) = objective._X, objective._X.shape
+    targets = objective._targets.astype(np.float64)
     shares = np.full(rows, 1 / rows) if targets.weights is None else targets.weights / rows
     counted = np.flatnonzero(shares)
-    surveyor = Surveyor(linear._X, targets, linear._threads)
-    moments = surveyor.moments(np.zeros(linear._width + 1), counted, shares[None, counted])
-    filled = np.ones(linear._width)
-    if linear._sparse:
-        by_entry = np.repeat(shares, np.diff(linear._X.indptr))
-        filled = np.bincount(linear._X.indices, by_entry, linear._width)
-    return np.asarray(block.share * np.vstack([moments[:, 0, :-1], filled]))
+    surveyor = Surveyor(X, targets, objective._threads)
+    moments = surveyor.moments(np.zeros(width + 1), counted, shares[None, counted])
+    filled = np.ones(width)
+    if objective._sparse:
+        filled = np.bincount(X.indices, np.repeat(shares, np.diff(X.indptr)), width)
+    return np.vstack([moments[:, 0, :-1], filled])
 
 
 def can_gain(
@@ -105,6 +133,6 @@ def can_gain(
     low, high = bounds or (-np.inf, np.inf)
     gradient[np.where(gradient > 0, x <= low, x >= high)] = 0
     with np.errstate(all="ignore"):
-        step = scales.precondition(gradient, l2) if scales else gradient
+        step = scales.precondition(objective, gradient, l2) if scales else gradient
         trial = np.clip(x - 2 * gain / (gradient * step).sum() * step, low, high).astype(x.dtype)
     return bool(np.isfinite(trial).all()) and objective._value(trial) < loss - gain

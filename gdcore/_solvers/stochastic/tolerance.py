@@ -80,7 +80,7 @@ class Tolerance:
         stationary = self._loop.stationarity(x, gradient) <= self._threshold < math.inf
         settled = self._may_settle and self._has_settled(loss)
         self._stalled = False
-        if not (stationary or settled):
+        if not (stationary or settled) or (self._scales and self._scales.saturate(self._objective)):
             return None
         if self._is_badly_scaled or (not stationary and self._rate_varies()):
             worthwhile = self._worthwhile_gain(loss, stationary)
@@ -100,7 +100,7 @@ class Tolerance:
         if self._scales and self._is_badly_scaled:
             cause = self._scales.complaint()
         elif self._stalled:
-            cause = "the rate has decayed before the loss reached its minimum; let it fall slower"
+            cause = "the rate has decayed while the loss can still fall; lower it more slowly"
         else:
             return verdict
         return Verdict(False, f"{verdict.message}; {cause}")
@@ -126,7 +126,9 @@ class Tolerance:
         """
         fall = max(self._reference_loss - loss, 0.0)
         # A loss that tends to zero can always lose a share of itself, so the fall sets a floor.
-        if stationary and self._rule._traits.is_normalized:  # such a rule moves every column
+        # It may be higher for a rule that moves every column alike, but not in a network, whose
+        # first loss can be huge.
+        if stationary and self._rule._traits.is_normalized and self._objective._convex:
             floor = self._tol
         else:
             rounding = 10 * float(np.finfo(self._objective._dtype).eps)

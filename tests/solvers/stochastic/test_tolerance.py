@@ -100,3 +100,18 @@ def test_a_lazy_full_batch_stops_as_a_plain_one(rule, warm, line):
     )
     assert (lazy.converged, lazy.steps) == (True, plain.steps)
     assert_allclose(lazy.x, plain.x)
+
+
+@pytest.mark.parametrize("rule", [gd.SGD("auto"), gd.Adam(0.01)])
+@pytest.mark.parametrize("batch_size", [None, 32])
+def test_a_networks_huge_first_gradient_does_not_end_the_run(rule, batch_size, line):
+    X, y = line
+    network = gd.Network(X * [2e4, 1] + [5e4, 0], y, hidden=8)
+    with pytest.warns(gd.ConvergenceWarning, match="badly scaled.*column 0"):
+        gd.minimize(network, optimizer=rule, batch_size=batch_size, epochs=100, tol=1e-3)
+
+
+def test_an_intercept_alone_can_stand_still_too():
+    problem, rule = gd.Linear(np.zeros((5, 0)), np.arange(5.0)), gd.SGD(Exponential(0.01, 0.5))
+    with pytest.warns(gd.ConvergenceWarning, match="the rate has decayed"):
+        gd.minimize(problem, optimizer=rule, batch_size=2, epochs=30, tol=1e-3)
