@@ -47,11 +47,13 @@ def resumed_state(
     same = _has_same_objective(result, state, objective)
     if progress.solver_state and not same:
         progress.solver_state = progress.solver_state.for_another_objective()
+    is_partial_fit = objective._unit_weight is not None  # whose chunks sample one objective
+    same_training_loss = state.plateau.x is None and (same or is_partial_fit)
     if validation:
         _score_again(state, validation, "validation_loss" in history.columns)
-    elif state.plateau.lowest is not None and (state.plateau.x is not None or not same):
-        # A stream's chunks may last one epoch each, so the count goes on, from this one's own
-        # loss. A full batch's first loss is that very value, and could only count as no gain.
+    elif state.plateau.lowest is not None and not same_training_loss:
+        # Each chunk of a stream may get one epoch, so the count goes on, against this objective's
+        # loss at x. A full batch reports that same loss first, which would count as no gain.
         lowest = objective._value(progress.x) if settings.batching.splits else None
         state.plateau = Plateau(lowest, state.plateau.length)
     return state
@@ -102,10 +104,11 @@ def _has_same_objective(result: Result, state: RunState, objective: BaseObjectiv
 
 def _score_again(state: RunState, validation: BaseObjective, was_validated: bool) -> None:
     """The validation data may have changed."""
-    if state.best.x is None:
-        state.best.epoch = state.progress.epochs
-    else:
-        state.best.loss = validation._value(state.best.x, penalized=False)
+    best = state.best
+    if best.x is None:
+        best.epoch = state.progress.epochs
+    elif (loss := validation._value(best.x, penalized=False)) != best.loss:
+        best.loss, best.watched_since = loss, state.progress.epochs
     if state.plateau.x is not None:
         state.plateau.lowest = validation._value(state.plateau.x, penalized=False)
     elif not was_validated:

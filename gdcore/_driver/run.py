@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Never
 
 import numpy as np
 
@@ -21,7 +21,10 @@ from gdcore._solvers.select import choose
 from gdcore._storage import files
 from gdcore._types import Array
 
-_BAR_INTERVAL = 0.1
+if TYPE_CHECKING:
+    from tqdm import tqdm
+
+_BAR_INTERVAL = 0.1  # seconds
 # Checkpoints skip epochs once they have taken more than this many seconds plus this share of a run.
 _FREE_SAVING, _SAVING_SHARE = 1.0, 0.1
 
@@ -95,7 +98,7 @@ class Run:
         return result
 
     def _advance(self) -> tuple[Verdict, bool]:
-        """Run until something stops it. Also tells whether that was against the user's wish."""
+        """Run until something stops it. The flag is false if a callback or patience did."""
         progress, clock, controls = self._state.progress, self._clock, self._controls
         with _bar(controls.epochs) if controls.progress else nullcontext() as bar:
             while progress.epochs < self._last_epoch:
@@ -146,7 +149,7 @@ class Run:
                 self._save_unless_diverged(result)
             if controls.callback is not None and self._callback_stops(controls.callback, result):
                 return "stopped by the callback"
-        if settings.patience and epoch - state.best.epoch >= settings.patience:
+        if settings.patience and state.best.epochs_without_gain(epoch) >= settings.patience:
             return f"the validation loss did not improve for patience={settings.patience} epochs"
         return None
 
@@ -238,7 +241,7 @@ def _is_true(answer: object) -> bool:
     return isinstance(answer, bool | np.bool_) and bool(answer)
 
 
-def _bar(epochs: int) -> Any:
+def _bar(epochs: int) -> "tqdm[Never]":
     from tqdm.auto import tqdm
 
     return tqdm(total=epochs, unit="epoch")

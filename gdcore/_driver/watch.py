@@ -9,7 +9,7 @@ from gdcore._types import Array
 _NOTICEABLE = 1e-4  # a smaller relative gain does not end a plateau
 
 
-@storable("best_epoch", "x loss epoch")
+@storable("best_epoch", "x loss epoch watched_since")
 @dataclass
 class Best:
     """The epoch with the lowest validation loss."""
@@ -17,10 +17,14 @@ class Best:
     x: Array | None = None
     loss: float = math.inf
     epoch: int = 0
+    watched_since: int = 0  # the epoch at which this validation data was first given
 
     def offer(self, x: Array, loss: float, epoch: int) -> None:
         if loss < self.loss:
             self.x, self.loss, self.epoch = x.copy(), loss, epoch
+
+    def epochs_without_gain(self, epoch: int) -> int:
+        return epoch - max(self.epoch, self.watched_since)
 
 
 @storable("plateau", "lowest length x")

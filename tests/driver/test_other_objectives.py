@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gdcore as gd
+from gdcore.estimators import GDRegressor
 
 pytestmark = pytest.mark.filterwarnings('ignore:"auto" finds the optimum')
 
@@ -140,3 +141,24 @@ def test_a_chain_of_resumes_does_not_copy_the_history():
     tracemalloc.stop()
     assert peak < epochs  # a column has 8 bytes for each
     assert result.history["epoch"][-1] == epochs + 6
+
+
+def test_patience_starts_again_on_other_validation_data():
+    def distance_to(centre):
+        return lambda x: (abs(x[0] - centre), x)
+
+    def slope(x):
+        return 1.0, -np.ones(1)
+
+    options = {"optimizer": gd.SGD(1), "patience": 3, "epochs": 99}
+    first = gd.minimize(slope, [0.0], validation=distance_to(1), **options)
+    assert first.epochs == 4
+    assert gd.resume(first, slope, validation=distance_to(1), epochs=99).epochs == 5
+    assert gd.resume(first, slope, validation=distance_to(0), epochs=99).epochs == 7
+
+
+def test_partial_fit_sees_plateaus_across_full_batches(rng):
+    model = GDRegressor(optimizer=gd.SGD(0.3), plateau=(0.5, 2))
+    for _ in range(20):
+        model.partial_fit(rng.normal(size=(50, 2)), rng.normal(size=50))
+    assert model.result_.history["lr"][-1] < 0.1
