@@ -2,10 +2,10 @@
 
 import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -16,14 +16,20 @@ from gdcore._errors import DivergenceError, warn
 from gdcore._objectives.function import Objective
 from gdcore._rules import FirstOrderRule
 from gdcore._solvers.settings import Method, Settings
-from gdcore._types import Array
+from gdcore._types import Array, Data
+
+if TYPE_CHECKING:
+    from scipy.optimize import Bounds, OptimizeResult
+
+_Function: TypeAlias = Callable[..., Data]  # of x and the user's `args`
+_Bounds: TypeAlias = "Bounds | Sequence[tuple[float | None, float | None]] | None"
 
 # SciPy's callers expect a run to end by itself, which a first-order rule otherwise does not.
 _FIRST_ORDER_DEFAULTS = {"epochs": 10_000, "tol": 1e-6}
 _KEYWORDS = inspect.signature(minimize).parameters.keys() - {"objective", "optimizer"}
 
 
-def scipy_method(optimizer: Method = "auto") -> Callable[..., Any]:
+def scipy_method(optimizer: Method = "auto") -> Callable[..., "OptimizeResult"]:
     """Wrap an optimizer as a ``method`` for `scipy.optimize.minimize`.
 
     SciPy's ``args``, ``jac``, ``hess``, ``bounds``, ``tol`` and ``callback`` are honoured, and
@@ -61,31 +67,32 @@ class _Method:
 
     def __call__(
         self,
-        fun: Callable[..., Any],
+        fun: _Function,
         x0: Array,
         *,
-        args: tuple[Any, ...] = (),
-        jac: Callable[..., Any] | None = None,
-        hess: Any = None,
-        hessp: Any = None,
-        bounds: Any = None,
-        constraints: Any = (),
-        callback: Callable[..., Any] | None = None,
+        args: tuple[object, ...] = (),
+        jac: _Function | None = None,
+        hess: object = None,
+        hessp: object = None,
+        bounds: _Bounds = None,
+        constraints: object = (),
+        callback: _Function | None = None,
         maxfun: float | None = None,
-        **options: Any,
-    ) -> Any:
+        **options: object,
+    ) -> "OptimizeResult":
         if constraints:
             raise ValueError("constraints are not supported, only bounds")
         if hessp is not None and hess is None:
             raise ValueError("hessp is not supported: give hess, or neither")
         box = _standard_bounds(bounds, x0.size)
         most_calls = math.inf if maxfun is None else _count("maxfun", maxfun)
-        calls = _Calls(fun, jac, hess, args, box, callback, most_calls)
+        calls = _Calls(fun, jac, args, box, callback, most_calls)
         settings = _keywords(options)
         if isinstance(self.optimizer, FirstOrderRule):
             settings = _FIRST_ORDER_DEFAULTS | settings
-        # A hess that is not callable asks for an estimate, which the methods make unasked.
-        objective = Objective(calls.evaluate, hessian=calls.hessian if callable(hess) else None)
+        # A hess that is not callable asks for an estimate, which is what the solvers make anyway.
+        hessian = partial(calls.hessian, hess) if callable(hess) else None
+        objective = Objective(calls.evaluate, hessian=hessian)
         try:
             result = minimize(
                 objective,
@@ -133,15 +140,13 @@ def _count(name: str, value: float) -> int:
     return min(int(_checks.number(name, value)), _checks.LARGEST_COUNT)
 
 
-def _scipy_result(**fields: Any) -> Any:
+def _scipy_result(**fields: object) -> "OptimizeResult":
     from scipy.optimize import OptimizeResult
 
-    result: Any = OptimizeResult()
-    result.update(fields)
-    return result
+    return OptimizeResult(**fields)
 
 
-def _standard_bounds(bounds: Any, size: int) -> tuple[Array, Array] | None:
+def _standard_bounds(bounds: _Bounds, size: int) -> tuple[Array, Array] | None:
     """From SciPy's `Bounds`, or its (low, high) pair for each parameter. None if none is finite."""
     from scipy.optimize import Bounds
 
@@ -164,18 +169,19 @@ class _Calls:
 
     def __init__(
         self,
-        fun: Callable[..., Any],
-        jac: Callable[..., Any] | None,
-        hess: Any,
-        args: tuple[Any, ...],
+        fun: _Function,
+        jac: _Function | None,
+        args: tuple[object, ...],
         box: tuple[Array, Array] | None,
-        callback: Any,
+        callback: _Function | None,
         most_calls: float,
     ) -> None:
-        self._fun, self._jac, self._hess, self._args = fun, jac, hess, args
+        self._fun, self._jac, self._args = fun, jac, args
         self._box, self._callback, self._most_calls = box, callback, most_calls
         self.counts = {"nfev": 0, "njev": 0, "nhev": 0}
         self.halted = False
+        names = set(inspect.signature(callback).parameters) if callback else set()
+        self._wants_result = names == {"intermediate_result"}
 
     def evaluate(self, x: Array) -> tuple[float, Array]:
         value = self._value(x)
@@ -184,9 +190,9 @@ class _Calls:
             return value, self._difference_gradient(x)
         return value, np.atleast_1d(self._jac(x.copy(), *self._args))
 
-    def hessian(self, x: Array) -> Any:
+    def hessian(self, hess: _Function, x: Array) -> Data:
         self.counts["nhev"] += 1
-        return self._hess(x, *self._args)
+        return hess(x, *self._args)
 
     @property
     def exhausted(self) -> bool:
@@ -204,10 +210,6 @@ class _Calls:
         except StopIteration:
             self.halted = True
         return self.halted or self.exhausted
-
-    @cached_property
-    def _wants_result(self) -> bool:
-        return set(inspect.signature(self._callback).parameters) == {"intermediate_result"}
 
     def _value(self, x: Array) -> float:
         self.counts["nfev"] += 1

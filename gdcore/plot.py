@@ -15,8 +15,10 @@ from gdcore._diagnostics.gradient_stats import gradient_stats
 from gdcore._driver.minimize import minimize
 from gdcore._driver.result import Result
 from gdcore._errors import DivergenceError
-from gdcore._objectives.function import as_objective
-from gdcore._types import Array
+from gdcore._objectives.base import BaseObjective
+from gdcore._objectives.function import ObjectiveLike, as_objective
+from gdcore._solvers.settings import Method
+from gdcore._types import Array, Data
 
 try:
     from matplotlib import pyplot
@@ -90,9 +92,9 @@ def losses(
 
 
 def paths(
-    objective: Any,
-    runs: Mapping[str, Any],
-    x0: Any = None,
+    objective: ObjectiveLike,
+    runs: Mapping[str, Method | Data],
+    x0: Data = None,
     *,
     limits: tuple[tuple[float, float], tuple[float, float]] | None = None,
     ax: Axes | None = None,
@@ -150,8 +152,8 @@ def paths(
 
 
 def batch_variance(
-    objective: Any,
-    x: Any,
+    objective: BaseObjective,
+    x: Data,
     batch_sizes: Iterable[int] | None = None,
     *,
     draws: int = 100,
@@ -227,7 +229,9 @@ def _legend(ax: Axes) -> None:
             text.set_text(handle.get_label())
 
 
-def _labelled(results: Any) -> list[tuple[str, Result]]:
+def _labelled(
+    results: Result | Mapping[str, Result] | Iterable[Result],
+) -> list[tuple[str, Result]]:
     if isinstance(results, Mapping):
         pairs = [(str(label), result) for label, result in results.items()]
     else:
@@ -247,7 +251,7 @@ def _optimizer_name(result: Result) -> str:
 
 
 def _trail(
-    label: str, run: Any, objective: Any, x0: Any, options: dict[str, Any]
+    label: str, run: Data, objective: ObjectiveLike, x0: Data, options: dict[str, Any]
 ) -> tuple[str, Array]:
     """The label, which is changed only if the run diverged, and the points of one run."""
     if np.ndim(run):
@@ -255,7 +259,7 @@ def _trail(
         if points.shape[1:] != (2,):
             raise ValueError(f"runs[{label!r}] must have shape (n, 2), not {points.shape}")
         return label, points
-    start: Any = as_objective(objective)._prepared(x0)._default_start(0) if x0 is None else x0
+    start: Data = as_objective(objective)._prepared(x0)._default_start(0) if x0 is None else x0
     visited = [np.ravel(start)]
     try:
         minimize(

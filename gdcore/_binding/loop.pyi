@@ -3,8 +3,8 @@ from collections.abc import Sequence
 from gdcore._batches import Partition
 from gdcore._binding.problems import NativeProblem
 from gdcore._binding.records import Cursor, Outcome
-from gdcore._solvers.protocol import Clock
 from gdcore._rules.base import Constants
+from gdcore._solvers.protocol import Clock
 from gdcore._types import Array
 
 def diverged(start: float, value: float) -> bool: ...

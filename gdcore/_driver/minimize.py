@@ -1,7 +1,7 @@
 """`minimize` and `resume`, which check their arguments and start a `Run`."""
 
 from collections.abc import Callable
-from typing import Literal, TypeAlias, cast
+from typing import Literal, cast
 
 from gdcore import _threads
 from gdcore._batches import Shuffle
@@ -10,7 +10,7 @@ from gdcore._driver.carry_over import first_state, resumed_state
 from gdcore._driver.result import Result, RunState
 from gdcore._driver.run import Controls, Run
 from gdcore._objectives.base import BaseObjective
-from gdcore._objectives.function import as_objective
+from gdcore._objectives.function import ObjectiveLike, as_objective
 from gdcore._objectives.model import Model
 from gdcore._objectives.network import Network
 from gdcore._objectives.protocols import Layered
@@ -20,8 +20,6 @@ from gdcore._solvers.settings import Method, Settings
 from gdcore._solvers.stochastic.network.training import default_epochs
 from gdcore._storage.files import FilePath
 from gdcore._types import Array, Data
-
-ObjectiveLike: TypeAlias = BaseObjective | Callable[..., object]
 
 _DEFAULT_CAP = 1000
 

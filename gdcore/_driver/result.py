@@ -69,7 +69,7 @@ class Result:
     message: str
     epochs: int
     steps: int
-    model: Any
+    model: Any  # the objective decides its class, so users' type checkers cannot know it
     _history: History | dict[str, Array]  # shared with later results until it is asked for
     _loss: float | Callable[[], float]  # in mid-run, the pass over the data waits until asked for
     _state: RunState
@@ -109,7 +109,7 @@ class Result:
         shapes = {column.shape for column in self.history.values()}
         require(shapes == {(self.epochs,)}, "the history and the epochs")
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_loss": self.loss, "_history": self.history}
 
     def __repr__(self) -> str:

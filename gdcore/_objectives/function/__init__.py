@@ -1,5 +1,5 @@
 """The user's own function, in Python or in C."""
 
-from gdcore._objectives.function.objective import Objective, as_objective
+from gdcore._objectives.function.objective import Objective, ObjectiveLike, as_objective
 
-__all__ = ["Objective", "as_objective"]
+__all__ = ["Objective", "ObjectiveLike", "as_objective"]

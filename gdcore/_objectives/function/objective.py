@@ -1,7 +1,7 @@
 """`Objective`: the user's own function."""
 
 from collections.abc import Callable
-from typing import Self, cast
+from typing import Self, TypeAlias, cast
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from gdcore._data.arrays import as_floats
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.function import c_function
 from gdcore._types import Array, Data
+
+ObjectiveLike: TypeAlias = BaseObjective | Callable[..., object]
 
 
 class Objective(BaseObjective):

@@ -9,8 +9,9 @@ from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.differences import Point, probe
 from gdcore._types import Array
 
-_DECREASE = 1e-4
-_FLATTENING = 0.9
+# The Wolfe conditions' usual constants for Newton-like steps, which seldom need shortening.
+_ARMIJO = 1e-4
+_CURVATURE = 0.9
 _MAX_TRIALS = 60
 
 
@@ -53,12 +54,12 @@ def search(
         point = trial.point
         if high is not None and np.array_equal(point.x, low.point.x):
             break
-        # Near a minimum the values drown in rounding long before the slopes do, so the values
-        # may only veto a step by more than their noise.
-        ceiling = min(start.loss + _DECREASE * length * origin.slope, low.point.loss) + noise
+        # Near a minimum, rounding hides changes of the value long before those of the slope. So
+        # a value rejects a step only if it is too high by more than its rounding error.
+        ceiling = min(start.loss + _ARMIJO * length * origin.slope, low.point.loss) + noise
         if not (point.finite and point.loss <= ceiling):
             high = trial
-        elif abs(trial.slope) <= _FLATTENING * abs(origin.slope):
+        elif abs(trial.slope) <= _CURVATURE * abs(origin.slope):
             return trial
         elif trial.slope > 0:
             high = trial

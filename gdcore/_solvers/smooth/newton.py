@@ -139,13 +139,13 @@ class _Iteration:
         at_rounding = self.state.predicted_gain <= gain <= noise
         self.state.predicted_gain = gain
         stationary = at_rounding or self.test.is_met(point, step, gain, model.scale)
-        stationary = stationary and not model.plunging
+        stationary = stationary and not model.unbounded
         if stationary and model.negative_direction is not None:
             if not self.rule.line_search:
                 return Verdict(False, _SADDLE)
             if escape := self._leave_saddle(point, model.negative_direction):
                 return escape
-        if gain > noise and self._on_endless_tail(point, step, stationary):
+        if gain > noise and self._has_no_minimum(point, step, stationary):
             return Verdict(False, _NO_MINIMUM)
         if not stationary:
             return None
@@ -153,7 +153,7 @@ class _Iteration:
             return flat
         verdict = _SINGULAR if model.singular and self.convex else CONVERGED
         if self.rule.damping == "auto":
-            # The step is already paid for, and doubles the number of correct digits.
+            # The step is already computed, and doubles the number of correct digits.
             last = move(self.objective, point, step, 1.0)
             moved = not np.array_equal(last.point.x, point.x)
             if moved and last.point.finite and last.point.loss <= point.loss + noise:
@@ -161,19 +161,19 @@ class _Iteration:
                 return last
         return verdict
 
-    def _on_endless_tail(self, point: Point, step: Array, stationary: bool) -> bool:
+    def _has_no_minimum(self, point: Point, step: Array, stationary: bool) -> bool:
         """Whether the loss has levelled off towards a limit that no finite point reaches."""
         gain = predicted_gain(point, step)
-        # A loss that tends to zero never looks stationary, so its progress is the measure. Only
+        # A loss that tends to zero never looks stationary, so its fall is the measure. Only
         # a convex one that has all but stopped falling is sure not to pick up again.
         negligible = self.test.tol if self.convex else self.test.eps**2
-        if not (stationary or gain <= negligible * self.test.progress(point)):
+        if not (stationary or gain <= negligible * self.test.fall(point)):
             return False
-        # Past a minimum the loss would soar. Along a tail it sheds what little is left.
+        # Far past a minimum the loss would be huge. Near an asymptote it is a little lower.
         far = probe(self.objective, point.x + 1000 * step).loss
         if not gain <= point.loss - far <= 10 * gain:
             return False
-        # On a floor, such as squared hinge has, the one step leaves nothing to shed.
+        # A loss that is flat beyond its minimum, as squared hinge is, has no more to lose.
         if probe(self.objective, point.x + step).loss - far < gain / 10:
             return False
         return stationary or probe(self.objective, point.x + 2000 * step).loss <= far
@@ -209,7 +209,7 @@ class _Iteration:
         """
         damping = self.state.damping
         if damping is None:
-            # A bold first step can land in a poor basin, unless there is only one.
+            # An undamped first step can lead to a poor local minimum, unless there is only one.
             damping = 0.0 if self.convex or self._is_quadratic(point, full) else 1.0
         step = model.step(damping * self.peak)
         trial = self._descend(point, step)

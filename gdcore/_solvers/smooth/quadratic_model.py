@@ -23,8 +23,8 @@ class QuadraticModel:
         that the parameters' units play no part.
     negative_direction : ndarray or None
         The direction that curves down the most, if one clearly does.
-    plunging : bool
-        Whether a negative loss falls on along a direction with no curvature.
+    unbounded : bool
+        Whether the loss is negative and keeps falling along a direction with no curvature.
     singular : bool
         Whether some direction has neither curvature nor slope.
     """
@@ -38,9 +38,9 @@ class QuadraticModel:
         damping, it is in the `variables`; the point and the steps are the user's.
         """
         point, self._restore = variables.convert(point), variables.restore
-        self.scale = equilibrate(hessian, _stand_in_curvature(point, hessian, peak))
+        self.scale = equilibrate(hessian, _fallback_curvature(point, hessian, peak))
         self.negative_direction: Array | None = None
-        self.plunging = self.singular = False
+        self.unbounded = self.singular = False
         self._matrix = hessian
         self._gradient = point.gradient / self.scale
         self._precision = precision
@@ -77,15 +77,15 @@ class QuadraticModel:
         size = np.abs(point.x * self.scale).sum() + abs(point.loss) ** 0.5
         slopes = np.abs(self._gradient @ vectors)
         # On an endless straight descent x grows until the slope, too, looks like rounding.
-        plunging = flat & (point.loss < 0) & (slopes * size > 1e-3 * abs(point.loss))
-        self.plunging = bool(plunging.any())
+        unbounded = flat & (point.loss < 0) & (slopes * size > 1e-3 * abs(point.loss))
+        self.unbounded = bool(unbounded.any())
         # Where slope and curvature are both mere error, as with a repeated column, their ratio
-        # would send the parameters adrift. A stiff curvature holds them still.
+        # would move the parameters at random. A large curvature holds them still.
         eps = float(np.finfo(point.x.dtype).eps)
         slope_error = eps * size + max(eps, self._precision) * slopes.sum()
-        idle = flat & ~plunging & (slopes <= 4 * largest * slope_error)
-        self.singular = bool(idle.any())
-        vectors *= np.sqrt(np.where(idle, 1.0, np.maximum(values, 4 * _EPS * largest)))
+        undetermined = flat & ~unbounded & (slopes <= 4 * largest * slope_error)
+        self.singular = bool(undetermined.any())
+        vectors *= np.sqrt(np.where(undetermined, 1.0, np.maximum(values, 4 * _EPS * largest)))
         np.matmul(vectors, vectors.T, out=self._matrix)
 
     def _cholesky(self, shift: float | Array) -> Array | None:
@@ -97,10 +97,10 @@ class QuadraticModel:
         return None if failed else factor
 
 
-def _stand_in_curvature(point: Point, hessian: Array, peak: Array) -> Array:
+def _fallback_curvature(point: Point, hessian: Array, peak: Array) -> Array:
     """A curvature in each parameter's own units, for those that have none here.
 
-    Failing one from earlier, it is that which would spend the whole loss on the parameter's slope.
+    It is the `peak` if there is one, and else slope² / loss, which has the right units.
     """
     diagonal = np.abs(np.diagonal(hessian))
     least = diagonal[diagonal > 0].min() if diagonal.any() else 0.0

@@ -50,7 +50,7 @@ class StoppingTest:
         self._loose_tol = max(self.tol, _DEFAULT_TOL[dtype.name] ** 0.5)
         self._start = start
 
-    def progress(self, point: Point) -> float:
+    def fall(self, point: Point) -> float:
         """How far the loss has fallen since the run began."""
         return self._start.loss - point.loss
 
@@ -82,8 +82,8 @@ class StoppingTest:
         )
 
     def _small_gain(self, point: Point, gain: float, tol: float) -> bool:
-        # The loss alone would be fooled by a large constant term, the progress by a poor start.
-        return gain <= tol * min(abs(point.loss), max(self.progress(point), 0.0))
+        # The loss alone would be fooled by a large constant term, the fall by a poor start.
+        return gain <= tol * min(abs(point.loss), max(self.fall(point), 0.0))
 
     def _small_step(self, point: Point, step: Array, scale: Array, tol: float) -> bool:
         """The test for a loss that ends at zero, beside which no gain is small."""

@@ -79,24 +79,23 @@ class _AveragingLoop(Loop):
     ) -> None:
         super().__init__(objective._native(), rule, Partition(1, 1, 1), arrays, **options._asdict())
         self._objective, self._batches = objective, partition.batches
-        self._state = [array for array in arrays if array is not None]
+        self._arrays = [array for array in arrays if array is not None]
         self._shared = rule, partition, options, arrays
-        self._kept: list[tuple[Array, Cursor]] = []  # at the last two epochs' starts
+        self._snapshots: list[tuple[Array, Cursor]] = []  # at the last two epochs' starts
 
     def advance(
         self, rates: float | Array, momenta: Array | None, losses: Array, times: Array, clock: Clock
     ) -> Outcome:
         first = self.cursor.steps
         for done in range(len(losses)):
-            self._keep()
+            self._take_snapshot()
             while (cursor := self.cursor).batch < self._batches:
                 if clock.now() > clock.deadline:
                     return Outcome.STOPPED
                 taken = cursor.steps - first
                 steps = min(self._objective._interval or 1, self._batches - cursor.batch)
-                if not self._run_round(
-                    steps, _cut(rates, taken, steps), _cut(momenta, taken, steps)
-                ):
+                per_step = _slice(rates, taken, steps), _slice(momenta, taken, steps)
+                if not self._run_round(_Round(*self._shared, cursor, steps, *per_step)):
                     return self._diverge()
             loss = cursor.loss_sum / cursor.seen + cursor.penalty
             if diverged(cursor.start, loss):
@@ -107,21 +106,16 @@ class _AveragingLoop(Loop):
                 break
         return Outcome.FINISHED
 
-    def _run_round(self, steps: int, rates: float | Array, momenta: Array | None) -> bool:
-        """Takes so many steps on every block. If all went well, moves to their average."""
-        cursor = self.cursor
-        work = _Round(*self._shared, cursor, steps, rates, momenta)
-        size = sum(array.size for array in self._state)
-        mean = self._objective._reduce_blocks(
-            functools.partial(_take_steps, work), operator.add, size
-        )
+    def _run_round(self, work: _Round) -> bool:
+        """Takes the steps on every block. If all went well, moves to their average."""
+        objective, cursor, steps = self._objective, work.cursor, work.steps
+        size = sum(array.size for array in self._arrays)
+        mean = objective._reduce_blocks(functools.partial(_take_steps, work), operator.add, size)
         if not np.isfinite(mean).all():
             return False
         if not cursor.batch:
-            cursor = replace(
-                cursor,
-                penalty=self._objective._penalty.value(self._state[0][: self._objective._n_coefs]),
-            )
+            coefs = self._arrays[0][: objective._n_coefs]
+            cursor = replace(cursor, penalty=objective._penalty.value(coefs))
         cursor = replace(
             _after(cursor, steps, work.arrays),
             batch=cursor.batch + steps,
@@ -130,17 +124,17 @@ class _AveragingLoop(Loop):
         )
         self._set(mean[1:], cursor)
         if bounds := work.options.bounds:  # the shares sum to 1 only to rounding
-            np.clip(self._state[0], *bounds, out=self._state[0])
+            np.clip(self._arrays[0], *bounds, out=self._arrays[0])
         return True
 
     def _set(self, state: Array, cursor: Cursor) -> None:
-        for array, values in zip(self._state, np.split(state, len(self._state)), strict=True):
+        for array, values in zip(self._arrays, np.split(state, len(self._arrays)), strict=True):
             array[:] = values
         self.cursor = cursor
 
-    def _keep(self) -> None:
-        if not (self._kept and self.cursor.batch):
-            self._kept = [*self._kept[-1:], (np.concatenate(self._state), self.cursor)]
+    def _take_snapshot(self) -> None:
+        if not (self._snapshots and self.cursor.batch):
+            self._snapshots = [*self._snapshots[-1:], (np.concatenate(self._arrays), self.cursor)]
 
     def _diverge(self) -> Outcome:
         self.roll_back()
@@ -148,13 +142,13 @@ class _AveragingLoop(Loop):
 
     def roll_back(self) -> None:
         """To the start of the last epoch that went well, or else of the first."""
-        if self._kept:
+        if self._snapshots:
             epoch = self.cursor.epoch
-            self._set(*self._kept[0 if self._kept[-1][1].epoch == epoch else -1])
-            self._kept = []
+            self._set(*self._snapshots[0 if self._snapshots[-1][1].epoch == epoch else -1])
+            self._snapshots = []
 
 
-def _cut(values: PerStep, first: int, steps: int) -> PerStep:
+def _slice(values: PerStep, first: int, steps: int) -> PerStep:
     """Rates or momenta for some steps and the one after, which a rule may look ahead to."""
     if isinstance(values, np.ndarray):
         return cast(PerStep, values[first : first + steps + 1])
@@ -182,12 +176,12 @@ def _take_steps(work: _Round, block: Block) -> Array:
     while taken < work.steps:
         epoch, batch = divmod(first + taken, own.batches)
         steps = min(work.steps - taken, own.batches - batch)
-        # The loop takes these steps for all that is left of an epoch.
+        # With the epoch cut short after these steps, the loop takes no others.
         partition = replace(own, batches=batch + steps)
         loop = Loop(linear._native(), work.rule, partition, arrays, **work.options._asdict())
         place = Cursor(epoch, batch, cursor.steps, cursor.averaged, start=cursor.start)
         loop.cursor = _after(place, taken, arrays)
-        rates, momenta = _cut(work.rates, taken, steps), _cut(work.momenta, taken, steps)
+        rates, momenta = _slice(work.rates, taken, steps), _slice(work.momenta, taken, steps)
         failed = loop.advance(rates, momenta, loss, time, Clock(0.0, None)) is not Outcome.FINISHED
         loss_sum += math.nan if failed else steps * (loss[0] - loop.cursor.penalty)
         taken += steps

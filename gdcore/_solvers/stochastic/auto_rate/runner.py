@@ -11,7 +11,7 @@ from gdcore._binding.records import Outcome
 from gdcore._errors import DivergenceError
 from gdcore._rules import FirstOrderRule
 from gdcore._solvers.protocol import Clock, RunContext, Verdict
-from gdcore._solvers.stochastic.auto_rate import probe, steering
+from gdcore._solvers.stochastic.auto_rate import rate_search, steering
 from gdcore._solvers.stochastic.first_order import FirstOrder
 from gdcore._solvers.stochastic.state import AutoRateState
 from gdcore._types import Array
@@ -74,8 +74,10 @@ class AutoRate(FirstOrder):
         gain, step = rate.loss - loss, self._progress.x - rate.arrays[0]
         if self._partition.whole:
             with np.errstate(over="ignore", invalid="ignore"):
-                turned = bool((step * rate.last_step).sum() < 0)
-            factor = steering.full_batch_factor(gain > 0, turned, self._rule._traits.has_momentum)
+                oscillates = bool((step * rate.last_step).sum() < 0)
+            factor = steering.full_batch_factor(
+                gain > 0, oscillates, self._rule._traits.has_momentum
+            )
             if gain <= 0:
                 self._restart_momentum()
         else:
@@ -118,12 +120,12 @@ class AutoRate(FirstOrder):
         if not math.isfinite(loss):
             raise DivergenceError("the loss is not finite at the start; choose another x0")
         gradient = self._objective._evaluate(x)[1]
-        guess = probe.first_guess(loss, gradient, self._rule._traits.is_normalized)
+        guess = rate_search.first_guess(loss, gradient, self._rule._traits.is_normalized)
         batches = self._partition.batches
         few = min(batches, max(_TRIAL_BATCHES, batches // 8))
-        peak, gains = probe.best_rate(partial(self._trial, few), guess, loss)
+        peak, gains = rate_search.best_rate(partial(self._trial, few), guess, loss)
         if not gains and few < batches:  # where the signal is weak, a few rows can all mislead
-            peak, _ = probe.best_rate(partial(self._trial, batches), guess, loss)
+            peak, _ = rate_search.best_rate(partial(self._trial, batches), guess, loss)
         arrays = [array.copy() for array in self._live]
         return AutoRateState(peak, batches, loss, loss, arrays, self._loop.cursor, np.zeros_like(x))
 

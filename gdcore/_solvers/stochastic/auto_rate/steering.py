@@ -7,7 +7,7 @@ import numpy as np
 from gdcore._types import Array
 
 _FEWEST_TO_TAPER = 8  # batches
-_NOISE_SHARE = 0.4
+_NOISE_SHARE = 0.4  # the loss that noise may add, as a share of what is left to gain
 
 
 def taper(steps: int) -> Array:
@@ -17,15 +17,15 @@ def taper(steps: int) -> Array:
     return np.arange(steps, 0, -1) / steps
 
 
-def full_batch_factor(fell: bool, turned: bool, has_momentum: bool) -> float:
+def full_batch_factor(fell: bool, oscillates: bool, has_momentum: bool) -> float:
     """Grows the rate until the loss rises.
 
-    Momentum can raise the loss by merely running on, so there the rate is blamed only if the
-    step `turned` against the one before.
+    Momentum can raise the loss by overshooting at any rate, so there the rate is lowered only if
+    the run `oscillates`: its step points against the one before.
     """
     if fell:
         return 1.02 if has_momentum else 1.2
-    return 0.7 if turned or not has_momentum else 1.0
+    return 0.7 if oscillates or not has_momentum else 1.0
 
 
 def minibatch_factor(epochs: int, gain: float, mean_excess: float) -> float:

@@ -17,8 +17,8 @@ from gdcore._solvers.stochastic.network.standardized import Standardization, Sta
 from gdcore._storage import storable
 from gdcore._types import Array
 
-_RATE, _DECAY, _WARM_SHARE = 1e-2, 0.1, 0.05
-_BATCH, _EPOCHS = 128, 40
+_PEAK_RATE, _WEIGHT_DECAY, _WARMUP_SHARE = 1e-2, 0.1, 0.05
+_BATCH_SIZE, _EPOCHS = 128, 40
 _LEAST_STEPS, _MOST_STEPS = 1000, 200_000  # where `_EPOCHS` would give fewer, or more
 
 
@@ -36,7 +36,7 @@ class TrainingState(SolverState):
 
 def _batches(network: Network) -> int:
     """Their sizes are even, as a short last batch would take a full step on a few rows."""
-    return math.ceil(network.n_samples / _BATCH)
+    return math.ceil(network.n_samples / _BATCH_SIZE)
 
 
 def default_epochs(network: Network, progress: Progress) -> int:
@@ -65,9 +65,11 @@ class Training:
             state.inner.solver_state = None
 
         steps = (state.last_epoch - state.first_epoch) * _batches(network)
-        warm = int(_WARM_SHARE * steps)
-        rate = schedules.Warmup(schedules.Cosine(_RATE, steps=max(steps - warm, 1)), steps=warm)
-        rule = AdamW(rate, weight_decay=_DECAY)
+        warm = int(_WARMUP_SHARE * steps)
+        rate = schedules.Warmup(
+            schedules.Cosine(_PEAK_RATE, steps=max(steps - warm, 1)), steps=warm
+        )
+        rule = AdamW(rate, weight_decay=_WEIGHT_DECAY)
         batching = Batching(n_batches=_batches(network), shuffle=settings.batching.shuffle)
         settings = replace(settings, optimizer=rule, batching=batching)
         self._objective, self._inner_history = Standardized(network, state.units), History()

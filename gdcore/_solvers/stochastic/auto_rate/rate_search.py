@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 from gdcore._types import Array
 
-_ROUNDING = 1e-7
-_WIDEST = 1000  # exponent, within what a float holds
-_DEEPEST = 120  # halvings of the guess, after which the start is taken for a minimum
+_ROUNDING = 1e-7  # a relative gain that float32 could make by chance
+_LARGEST_EXPONENT = 1000  # about what a float holds
+_MOST_HALVINGS = 120  # of the guess, after which the start is taken for a minimum
 
 
 def first_guess(loss: float, gradient: Array, normalized: bool) -> float:
@@ -30,11 +30,11 @@ def best_rate(trial: Callable[[float], float], guess: float, loss: float) -> tup
 
     @functools.cache
     def outcome(exponent: int) -> float:
-        value = trial(2.0**exponent) if abs(exponent) < _WIDEST else math.inf
+        value = trial(2.0**exponent) if abs(exponent) < _LARGEST_EXPONENT else math.inf
         return value if math.isfinite(value) else math.inf
 
-    top = min(round(math.log2(guess)), _WIDEST) - 2
-    for exponent in range(top, top - _DEEPEST, -3):
+    top = min(round(math.log2(guess)), _LARGEST_EXPONENT) - 2
+    for exponent in range(top, top - _MOST_HALVINGS, -3):
         if outcome(exponent) <= loss:
             break
     for stride in (-2, 2, -1, 1):
