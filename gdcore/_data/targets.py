@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 
 from gdcore import _checks
 from gdcore._data.arrays import as_array, as_finite, as_floats
+from gdcore._storage import storable
 from gdcore._types import Array, Data, DType
 from gdcore.losses import _Link, _Loss, _Support
 
@@ -17,6 +18,7 @@ _SAMPLE = 4096  # rows enough to judge a spread by
 _TOLERATED_ROUNDING = 0.01  # as a share of the spread of y
 
 
+@storable("targets", "loss outputs y labels weights mean_weight offset unrounded")
 @dataclass(frozen=True, eq=False)
 class Targets:
     loss: _Loss

@@ -11,7 +11,6 @@ from gdcore._binding.problems import NativeProblem
 from gdcore._data.arrays import as_array, as_floats
 from gdcore._objectives.model import Model
 from gdcore._penalty import Penalty
-from gdcore._storage import document, version1
 from gdcore._types import Array, Data, DType
 from gdcore.losses import _Loss
 
@@ -33,15 +32,6 @@ class BaseObjective:
     _penalty = Penalty()
     _mean_weight = 1.0
     _unit_weight: float | None = None  # the weight that counts as 1 in a run, if not the mean
-
-    def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"version": document.VERSION}
-
-    def __setstate__(self, state: dict[str, object]) -> None:
-        if state.pop("version", 1) == 1:
-            version1.revive(self, state)
-        else:
-            vars(self).update(state)
 
     @property
     def _size(self) -> int:

@@ -18,6 +18,9 @@ from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.model import Model, Schema
 from gdcore._types import Data, Matrix
 
+# The attributes that a pickle holds, by their stored names.
+STORED = {name: f"_{name}" for name in ("X", "targets", "columns", "table", "penalty")}
+
 
 class Supervised(BaseObjective):
     n_samples: int
@@ -43,6 +46,9 @@ class Supervised(BaseObjective):
         self.n_samples, self._width = X.shape
         self._sparse = not isinstance(X, np.ndarray)
         self._mean_weight = targets.mean_weight
+
+    def _derive(self) -> None:
+        self._hold(self._X, self._targets)
 
     def _recoded(self, columns: Columns | None) -> Self:
         """A copy whose table, if it has one, is coded by `columns`."""

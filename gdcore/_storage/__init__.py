@@ -6,6 +6,7 @@ To change what a released name means, raise `document.VERSION` and add a module 
 
 import copy
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import SupportsIndex, TypeVar
 
@@ -16,23 +17,28 @@ T = TypeVar("T")
 
 
 def storable(name: str, fields: str = "", /, **renamed: str) -> Callable[[type[T]], type[T]]:
-    """Lets files and pickles hold a dataclass, under a `name` that never changes.
+    """Lets files and pickles hold a class, under a `name` that never changes.
 
     `fields` lists the stored names that are also the attributes' names. Each keyword is a stored
     name, with the attribute that now goes by another. A public class may list none, since the
     names of its arguments are fixed already.
+
+    A dataclass is restored by its constructor. Any other class has its attributes set, and then
+    derives the others in a method ``_derive()``.
 
     A file's values are checked against the annotations, where an ``int`` cannot be negative. For
     more, give the class a method ``_validate()`` that raises `ValueError`.
     """
 
     def register(cls: type[T]) -> type[T]:
-        assert dataclasses.is_dataclass(cls)
-        declared = [field.name for field in dataclasses.fields(cls) if field.init]
-        attributes = {key: key for key in fields.split()} | renamed or {k: k for k in declared}
-        if sorted(attributes.values()) != sorted(declared):
-            raise TypeError(f"storable({name!r}) must name exactly the fields {declared}")
-        BY_NAME[name] = BY_TYPE[cls] = Layout(name, cls, attributes)
+        attributes = {key: key for key in fields.split()} | renamed
+        make: Callable[..., object] = functools.partial(_from_attributes, cls)
+        if dataclasses.is_dataclass(cls):
+            declared = [field.name for field in dataclasses.fields(cls) if field.init]
+            attributes, make = attributes or {key: key for key in declared}, cls
+            if sorted(attributes.values()) != sorted(declared):
+                raise TypeError(f"storable({name!r}) must name exactly the fields {declared}")
+        BY_NAME[name] = BY_TYPE[cls] = Layout(name, make, attributes)
         for method, function in _METHODS.items():
             setattr(cls, method, function)
         return cls
@@ -48,8 +54,15 @@ def restore(version: int, content: object, extras: dict[str, object]) -> object:
     return value
 
 
+def _from_attributes(cls: type[T], **attributes: object) -> T:
+    value = object.__new__(cls)
+    vars(value).update(attributes)
+    value._derive()  # type: ignore[attr-defined]
+    return value
+
+
 def _reduce(self: object, protocol: SupportsIndex) -> object:
-    if type(self) not in BY_TYPE:  # a user's subclass
+    if type(self) not in BY_TYPE:  # a subclass, such as a user's
         return object.__reduce_ex__(self, protocol)
     # Arrays and users' functions are left to the pickler, as are attributes that a user has added.
     content = document.encode(self, lambda value: {"object": value})

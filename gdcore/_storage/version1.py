@@ -71,17 +71,15 @@ _NAMES = {
     "Standardization": "standardization",
     "Step": "step_schedule",
     "Stream": "stream",
+    "Targets": "targets",
     "Tweedie": "tweedie_loss",
     "Units": "stream_units",
     "Warmup": "warmup_schedule",
 }
 
 
-class Record:
-    """An old object's fields, kept as they were for the step of the object that holds it."""
-
-    def __init__(self, fields: Fields) -> None:
-        vars(self).update(fields)
+class StandIn:
+    """Takes the place of a class that an old pickle names, until `revive` has its fields."""
 
     def __setstate__(self, state: Fields) -> None:
         revive(self, state)
@@ -136,46 +134,22 @@ def _solver_state(memory: Fields, epochs: int) -> object:
     return None  # the solvers of "auto" start again from x
 
 
-def _supervised(old: Fields) -> Fields:
-    """The arguments that `Linear` and `Network` share."""
-    targets = old["_targets"]
-    y, weights = targets.y, targets.weights
-    if targets.labels and (targets.labels[0] is False or targets.labels[0] == -1):
-        y = np.array(targets.labels)[y.astype(int)]
-    return {
-        "X": old["_X"] if old["_table"] is None else old["_table"],
-        "y": y,
-        "loss": targets.loss,
-        "l2": old["_l2"],
-        "sample_weight": None if weights is None else np.float64(targets.mean_weight) * weights,
-        "offset": targets.offset,
-        "n_classes": targets.outputs if targets.outputs > 1 else None,
-    }
-
-
-def _linear(old: Fields) -> object:
-    options = {"l1": old["_l1"], "intercept": old["_intercept"]}
-    return sys.modules["gdcore"].Linear(**_supervised(old), **options)
-
-
-def _network(old: Fields) -> object:
-    options = {name: old[f"_{name}"] for name in ("hidden", "activation", "dropout")}
-    return sys.modules["gdcore"].Network(**_supervised(old), **options)
+def _supervised(name: str, old: Fields, *own: str) -> object:
+    fields = {key: old[f"_{key}"] for key in ("X", "targets", "columns", "table", *own)}
+    return build(name, **fields, penalty=build("penalty", l2=old["_l2"], l1=old.get("_l1", 0.0)))
 
 
 def _function(old: Fields) -> object:
-    options = {"n_samples": old["n_samples"], "hessian": old["_hessian"]}
-    return sys.modules["gdcore"].Objective(old["_fun"], **options)
+    return build("function", fun=old["_fun"], hessian=old["_hessian"], n_samples=old["n_samples"])
 
 
 _STEPS: dict[str, Callable[[Fields], object]] = {
-    "Linear": _linear,
-    "Network": _network,
+    "Linear": lambda old: _supervised("linear", old, "intercept"),
+    "Network": lambda old: _supervised("network", old, "hidden", "activation", "dropout"),
     "Objective": _function,
     "Pace": _auto_rate,
     "Progress": _progress,
     "Result": _result,
-    "Targets": Record,
     "_Named": lambda old: build(f"{old['name']}_loss"),
 }
 
@@ -200,7 +174,7 @@ def provide_classes(package: str) -> None:
         if path.startswith("gdcore.estimators") == (package == "gdcore.estimators"):
             namespace = vars(_module(path))
             for name in set(names.split()) - namespace.keys():
-                namespace[name] = type(name, (Record,), {})
+                namespace[name] = type(name, (StandIn,), {})
 
 
 def _module(path: str) -> ModuleType:

@@ -1,5 +1,6 @@
 """`Objective`: the user's own function."""
 
+import functools
 from collections.abc import Callable
 from typing import Self, TypeAlias, cast
 
@@ -10,11 +11,13 @@ from gdcore._binding.problems import CProblem, FunctionProblem, PythonProblem
 from gdcore._data.arrays import as_floats
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.function import c_function
+from gdcore._storage import storable
 from gdcore._types import Array, Data
 
 ObjectiveLike: TypeAlias = BaseObjective | Callable[..., object]
 
 
+@storable("function", "n_samples", fun="_fun", hessian="_hessian")
 class Objective(BaseObjective):
     """A function to minimize, written in Python or in C.
 
@@ -58,24 +61,26 @@ class Objective(BaseObjective):
         n_samples: int | None = None,
         hessian: Callable[[Array], Data] | None = None,
     ) -> None:
-        self._compiled = c_function.locate(fun)
+        self._fun = cast(Callable[..., object], fun)  # called only if it is not compiled
         if not (self._compiled or callable(fun)):
             raise TypeError(f"the objective must be a function or a model such as Linear: {fun!r}")
         if not (hessian is None or callable(hessian)):
             raise TypeError(f"hessian must be a function of x, not {hessian!r}")
-        self._fun = cast(Callable[..., object], fun)  # called only if it is not compiled
         self._hessian = hessian
         self.n_samples = None if n_samples is None else _checks.integer("n_samples", n_samples, 1)
-        _limits.require_memory(16 * (self.n_samples or 0), f"n_samples={n_samples}")
+        self._derive()
+
+    def _derive(self) -> None:
+        _limits.require_memory(16 * (self.n_samples or 0), f"n_samples={self.n_samples}")
         self._every_row = np.arange(self.n_samples, dtype=np.int64) if self.n_samples else None
 
     def __getstate__(self) -> dict[str, object]:
         # An address means nothing in another process.
-        return super().__getstate__() | {"_compiled": None}
+        return {name: value for name, value in vars(self).items() if name != "_compiled"}
 
-    def __setstate__(self, state: dict[str, object]) -> None:
-        super().__setstate__(state)
-        self._compiled = c_function.locate(self._fun)
+    @functools.cached_property
+    def _compiled(self) -> tuple[int, int] | None:
+        return c_function.locate(self._fun)
 
     def _prepared(self, x: Data, threads: int = 0) -> Self:
         if x is None:

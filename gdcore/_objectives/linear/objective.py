@@ -19,8 +19,9 @@ from gdcore._data.tables import Columns
 from gdcore._data.targets import Targets
 from gdcore._objectives.function import Objective
 from gdcore._objectives.linear.model import LinearModel
-from gdcore._objectives.supervised import Supervised
+from gdcore._objectives.supervised import STORED, Supervised
 from gdcore._penalty import Penalty
+from gdcore._storage import storable
 from gdcore._types import Array, Data
 
 T = TypeVar("T")
@@ -44,6 +45,7 @@ class Block(NamedTuple):
     cache: dict[str, object]  # for one prepared objective; it may be emptied between any two calls
 
 
+@storable("linear", **STORED, intercept="_intercept")
 class Linear(Supervised):
     """A linear model's mean loss, plus ``l2 / 2 * ‖coef‖² + l1 * ‖coef‖₁``.
 
@@ -225,7 +227,7 @@ class DistributedLinear(Linear):
     def _reduce_blocks(
         self, function: Callable[[Block], T], merge: Callable[[T, T], T], size: int
     ) -> T:
-        whole = Linear.__new__(Linear)  # the settings alone, which go to each worker
+        whole = object.__new__(_WorkerLinear)
         vars(whole).update(vars(self), _dataset=None, _columns=None, _cache=None)
         whole._threads = self._threads or 1  # Dask's own threads already share out the cores
         job = functools.partial(_on_worker, function, whole)
@@ -249,6 +251,10 @@ class DistributedLinear(Linear):
         mean, rows = self._mean_loss(x)[1], self.n_samples
         scatter = self._reduce_blocks(functools.partial(_scatter, x, mean, rows), operator.add, 1)
         return float(scatter + (1 - self._data_shape.rows / rows) * (mean @ mean))
+
+
+class _WorkerLinear(Linear):
+    """A `DistributedLinear`'s settings alone, which go to each worker to be given its rows."""
 
 
 def _on_worker(function: Callable[[Block], T], whole: Linear, rows: LocalRows) -> T:

@@ -11,11 +11,13 @@ from gdcore import _checks, _limits, losses
 from gdcore._binding.network import NetworkProblem
 from gdcore._objectives.model import Model
 from gdcore._objectives.network.model import ACTIVATIONS, NetworkModel
-from gdcore._objectives.supervised import Supervised
+from gdcore._objectives.supervised import STORED, Supervised
 from gdcore._penalty import Penalty
+from gdcore._storage import storable
 from gdcore._types import Array
 
 
+@storable("network", **STORED, hidden="_hidden", activation="_activation", dropout="_dropout")
 class Network(Supervised):
     """A multilayer perceptron's mean loss, plus ``l2 / 2 * ‖coefs‖²``.
 
