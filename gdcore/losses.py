@@ -16,7 +16,7 @@ from gdcore._binding.problems import describe_loss
 from gdcore._storage import storable
 from gdcore._types import Array
 
-__all__ = ["Huber", "Quantile", "Tweedie"]
+__all__ = ["Huber", "NegativeBinomial", "Quantile", "Tweedie"]
 
 # What y may be, and how its mean gives the score. Both are in the order of the kernels' enums.
 _Support = enum.Enum("_Support", "REAL NONNEGATIVE POSITIVE PROBABILITY BINARY CLASS", start=0)
@@ -256,3 +256,29 @@ class Tweedie(_Loss):
 
     def _variance(self, mean: Array) -> Array:
         return np.asarray(mean**self.power)
+
+
+@storable("negative_binomial_loss")
+@dataclass(frozen=True)
+class NegativeBinomial(_Loss):
+    """``(y + 1 / alpha) log(1 + alpha μ) - y z``, for counts with the mean ``μ = exp(z)``.
+
+    Their variance is ``μ + alpha μ²``, as in statsmodels. `alpha` is fixed, not estimated; as it
+    tends to 0, this becomes the Poisson loss.
+
+    Examples
+    --------
+    >>> gd.Linear([[0.0]], [4.0], gd.losses.NegativeBinomial(0.5)).value_and_grad([0, 0])[1][1:]
+    array([-2.])
+    """
+
+    alpha: float = 1.0
+
+    _name = "negative_binomial"
+    _is_likelihood, _dispersion = True, 1.0
+
+    def __post_init__(self) -> None:
+        _checks.settle(self, alpha=_checks.positive("alpha", self.alpha))
+
+    def _variance(self, mean: Array) -> Array:
+        return np.asarray(mean * (1 + self.alpha * mean))

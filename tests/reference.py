@@ -125,6 +125,10 @@ LOSSES = {
     ),
     gd.losses.Tweedie(1): lambda z, y: (np.exp(z) - y * z, np.exp(z) - y),
     gd.losses.Tweedie(2): lambda z, y: (z + y * np.exp(-z), 1 - y * np.exp(-z)),
+    gd.losses.NegativeBinomial(0.4): lambda z, y: (
+        (y + 2.5) * np.logaddexp(0, z + np.log(0.4)) - y * z,
+        (y + 2.5) * expit(z + np.log(0.4)) - y,
+    ),
 }
 
 

@@ -2,6 +2,7 @@
 
 cdef enum:
     SQUARED, LOGISTIC, SOFTMAX, POISSON, HINGE, SQUARED_HINGE, ABSOLUTE, HUBER, QUANTILE, TWEEDIE
+    NEGATIVE_BINOMIAL
     LOSS_KINDS  # their number
 
 cdef enum:
@@ -69,6 +70,28 @@ cdef inline Point tweedie_loss(real z, real y, real power) noexcept nogil:
         (fitted / a if a else z) - (observed / b if b else y * z),
         fitted - observed,
         a * fitted - b * observed,
+    )
+
+
+cdef inline Point negative_binomial_loss(real z, real y, real alpha) noexcept nogil:
+    """(y + 1/α) log(1 + αμ) - yz for the mean μ = exp(z), written in αμ or its inverse, whichever
+    is at most 1. So it tends to Poisson's loss as α vanishes, and is finite where μ overflows."""
+    # A branch on α alone would keep gcc from vectorizing the loop over the rows.
+    alpha += <real>(1e-307 if sizeof(real) == 8 else 1e-37)  # 1/α must be finite
+    cdef real size = <real>1 / alpha
+    cdef real log_alpha = logarithm(<real>1 + alpha) - logarithm(<real>1 + size)
+    cdef real mean = exponential(z)
+    cdef real odds = alpha * mean
+    cdef real small = lesser(<real>1 / odds, odds)
+    cdef real share = <real>1 / (<real>1 + small), log_term = log_one_plus(small)
+    cdef real log_ratio = log_term / small if small > <real>1e-20 else <real>1
+    cdef real scaled = (<real>1 + alpha * y) * mean
+    cdef real low_value = scaled * log_ratio - y * z
+    cdef real high_value = size * z + (y + size) * (log_alpha + log_term)
+    return Point(
+        high_value if odds > 1 else low_value,
+        (size - y * small if odds > 1 else mean - y) * share,
+        ((y + size) * small if odds > 1 else scaled) * share * share,
     )
 
 
@@ -148,6 +171,8 @@ cdef void apply_loss(const Loss* loss, const Scores* scores) noexcept nogil:
         each_row(quantile_loss, parameter, scores)
     elif loss.kind == TWEEDIE:
         each_row(tweedie_loss, parameter, scores)
+    elif loss.kind == NEGATIVE_BINOMIAL:
+        each_row(negative_binomial_loss, parameter, scores)
 
 
 cdef inline LossInfo without_parameter(const char* name, Link link, Support support) noexcept nogil:
@@ -172,6 +197,9 @@ cdef LossInfo describe_loss(const Loss* loss) noexcept nogil:
     table[<int>QUANTILE] = LossInfo("quantile", IDENTITY_LINK, REAL_Y, "q", INSIDE_ONE, 0.5)
     table[<int>TWEEDIE] = LossInfo(
         "tweedie", LOG_LINK, tweedie_support(loss.parameter), "power", TWEEDIE_POWER, 1.5
+    )
+    table[<int>NEGATIVE_BINOMIAL] = LossInfo(
+        "negative_binomial", LOG_LINK, NONNEGATIVE_Y, "alpha", POSITIVE, 1
     )
     return table[loss.kind]
 
