@@ -31,6 +31,7 @@ class Summary(NamedTuple):
     all_ones: bool  # y is all ones, which suits either way of naming two classes
     mean_weight: float
     fingerprint: int
+    rounding_warning: str | None
 
 
 class LocalRows(NamedTuple):
@@ -115,6 +116,7 @@ class HeldBlock:
             all_ones=bool(targets.y.min() == 1),
             mean_weight=0.0 if self.weightless else targets.mean_weight,
             fingerprint=fingerprint(X, targets),
+            rounding_warning=targets.rounding_warning(),
         )
 
     def run(self, function: Callable[[LocalRows], T], caller: bytes) -> T:

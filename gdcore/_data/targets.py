@@ -1,6 +1,5 @@
 """What belongs to each row besides its features: target, weight and offset."""
 
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -42,10 +41,10 @@ class Targets:
                     unrounded[name] = array
         return replace(self, unrounded=unrounded, **arrays)
 
-    def warn_if_rounded(self) -> None:
+    def rounding_warning(self) -> str | None:
         """For the methods that compute in float32, if that cannot tell the targets apart."""
         if not self.unrounded or self.loss._link is not _Link.IDENTITY:
-            return
+            return None
         rows = np.arange(len(self.y)) if self.weights is None else np.flatnonzero(self.weights)
         rows = rows[:: len(rows) // _SAMPLE + 1]
         y = self.unrounded.get("y", self.y)[rows].astype(np.float64)
@@ -58,13 +57,12 @@ class Targets:
         error = np.abs(rounded - exact)
         error = np.median(error) or error.mean()
         if 1e-12 * np.median(np.abs(y)) < spread < error / _TOLERATED_ROUNDING:
-            warnings.warn(
+            return (
                 f"X is float32, so this method rounds y and offset to float32, by about "
                 f"{error:.2g} where they vary by only {spread:.2g}. Subtract their common level "
-                "from them, or make X float64",
-                RuntimeWarning,
-                stacklevel=2,
+                "from them, or make X float64"
             )
+        return None
 
 
 def read_targets(

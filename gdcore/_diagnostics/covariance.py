@@ -2,7 +2,6 @@
 
 import operator
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -18,13 +17,13 @@ from gdcore._objectives.second_order import (
     require_smooth,
 )
 from gdcore._threads import one_blas_thread
-from gdcore._types import Array
+from gdcore._types import Array, Data
 
 _RESAMPLE = "refit on resampled rows instead"
 
 
 def covariance(
-    objective: Any, x: Any, *, dispersion: float | None = None, threads: int | None = None
+    objective: object, x: Data, *, dispersion: float | None = None, threads: int | None = None
 ) -> Array:
     """The covariance of the estimates x, a minimum of the objective: ``dispersion * H⁻¹ / Σw``.
 

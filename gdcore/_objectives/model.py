@@ -1,7 +1,6 @@
 """What all fitted models share. They hold no training data."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from gdcore._data.tables import Columns
 from gdcore._data.targets import read_offset
 from gdcore._storage import storable
 from gdcore._storage.validation import require
-from gdcore._types import Array, Matrix
+from gdcore._types import Array, Data, Matrix
 from gdcore.losses import _Loss
 
 
@@ -25,7 +24,7 @@ class Schema:
     columns: Columns | None
     loss: _Loss
     outputs: int
-    labels: tuple[Any, Any] | None
+    labels: tuple[int, int] | None
     has_offset: bool
 
     def _validate(self) -> None:
@@ -48,7 +47,7 @@ class Model:
         """For a model of a DataFrame, the name of each coded column, as in ``"colour=red"``."""
         return self._schema.columns.coded_names if self._schema.columns else None
 
-    def decision_function(self, X: Any, offset: Any = None) -> Array:
+    def decision_function(self, X: Data, offset: Data = None) -> Array:
         """The scores: one for each row, or for softmax one for each row and class.
 
         A model that was fitted with an `offset` needs one here. Like `predict` and
@@ -68,14 +67,14 @@ class Model:
             scores += read_offset(offset, rows, schema.outputs, scores.dtype)
         return scores
 
-    def predict(self, X: Any, offset: Any = None) -> Array:
+    def predict(self, X: Data, offset: Data = None) -> Array:
         """The mean for a regression, and the label for classes."""
         if is_dask(X):
             return map_rows(self.predict, X, offset=offset)
         predicted = self._schema.loss._predict(self.decision_function(X, offset))
         return np.array(self._schema.labels)[predicted] if self._schema.labels else predicted
 
-    def predict_proba(self, X: Any, offset: Any = None) -> Array:
+    def predict_proba(self, X: Data, offset: Data = None) -> Array:
         """The probabilities of a logistic or softmax model, with a column for each class."""
         if not self._schema.loss._gives_probabilities:
             raise ValueError(f"the loss {self._schema.loss!r} gives no probabilities")

@@ -6,6 +6,7 @@ Solvers and diagnostics test for these protocols, and never for an objective's c
 from collections.abc import Callable
 from typing import Protocol, TypeVar, runtime_checkable
 
+from gdcore._binding.problems import NativeProblem
 from gdcore._data.targets import Targets
 from gdcore._objectives.linear.objective import Block, DataShape
 from gdcore._penalty import Penalty
@@ -22,6 +23,9 @@ class BlockwiseLinear(Protocol):
     _intercept: bool
     _penalty: Penalty
     _targets: Targets  # for the loss and the number of outputs: its arrays may have no rows
+
+    @property
+    def _n_coefs(self) -> int: ...
 
     @property
     def _data_shape(self) -> DataShape: ...
@@ -45,6 +49,9 @@ class Distributed(BlockwiseLinear, Protocol):
     @property
     def _largest_block(self) -> int:
         """Its number of rows."""
+
+    def _native(self) -> NativeProblem:
+        """Each of its evaluations is one round on the workers."""
 
 
 @runtime_checkable

@@ -14,6 +14,7 @@ from gdcore._data.features import read_features
 from gdcore._data.fingerprint import fingerprint
 from gdcore._data.tables import Columns
 from gdcore._data.targets import Targets, read_targets
+from gdcore._errors import warn
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.model import Model, Schema
 from gdcore._types import Data, Matrix
@@ -77,7 +78,11 @@ class Supervised(BaseObjective):
         return self._loss._smooth
 
     def _warn_if_rounded(self) -> None:
-        self._targets.warn_if_rounded()
+        if message := self._rounding_warning():
+            warn(message, RuntimeWarning)
+
+    def _rounding_warning(self) -> str | None:
+        return self._targets.rounding_warning()
 
     @property
     def _schema(self) -> Schema:

@@ -31,7 +31,7 @@ def choose(context: RunContext) -> Runner:
     objective._warn_if_rounded()
     if isinstance(optimizer, FirstOrderRule):
         if isinstance(objective, Distributed) and settings.batching.splits:
-            return LocalSGD(optimizer, context)
+            return LocalSGD(optimizer, objective, context)
         return (AutoRate if optimizer.lr == "auto" else FirstOrder)(optimizer, context)
     if isinstance(optimizer, Newton):
         return _newton(optimizer, context)

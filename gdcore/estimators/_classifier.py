@@ -221,7 +221,7 @@ class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
     def predict_log_proba(self, X: Data, *, offset: Data = None) -> Array:
         """Their logarithms, which stay finite where a probability rounds to 0."""
         scores = self.decision_function(X, offset=offset)
-        loss = self._results[0].model._schema.loss
+        loss = self._models[0]._schema.loss
         return map_rows(functools.partial(loss._probabilities, log=True), scores)
 
     def score(self, X: Data, y: Data, sample_weight: Data = None, *, offset: Data = None) -> float:
@@ -230,7 +230,7 @@ class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
 
     def _tasks(self, examples: Examples, classes: Array | None) -> Tasks:
         assert classes is not None
-        loss = _LOSSES[_checks.choice("loss", self.loss, _LOSSES)]
+        loss = _LOSSES[str(_checks.choice("loss", self.loss, _LOSSES))]
         codes, count = encode(examples.y, classes), len(classes)
         weights = row_weights(self.class_weight, classes, codes, examples.sample_weight)
         coded = examples._replace(y=codes, sample_weight=weights)
@@ -243,14 +243,14 @@ class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
         return Tasks(objective, [functools.partial(_against_rest, k, loss) for k in range(count)])
 
 
-def _against_rest(code: int, loss: str | losses._Loss, targets: Targets) -> Targets:
+def _against_rest(code: int, loss: losses._Loss, targets: Targets) -> Targets:
     exact = targets.astype(np.float64)
     offset = exact.offset
     if offset is not None:
         offset = offset.reshape(-1, exact.outputs)[:, code].copy()
     return dataclasses.replace(
         exact,
-        loss=losses._resolve(loss),
+        loss=loss,
         outputs=1,
         y=(exact.y == code).astype(np.float64),
         labels=(False, True),

@@ -207,3 +207,10 @@ def test_predictions_for_a_table(table):
 def test_importing_gdcore_does_not_import_dask():
     code = "import sys, gdcore; gdcore.Linear([[1]], [1]); sys.exit('dask' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_targets_that_float32_cannot_tell_apart_get_a_warning(rng):
+    X = rng.random((ROWS, 1), np.float32)
+    objective = gd.Linear(spread(X), spread(1.7e9 + 10 * X[:, 0].astype(float)))
+    with pytest.warns(RuntimeWarning, match="rounds y and offset to float32"):
+        briefly(objective)

@@ -3,7 +3,6 @@
 import ctypes
 import re
 import sys
-from typing import Any
 
 from gdcore._binding.problems import open_capsule
 
@@ -21,7 +20,7 @@ if ctypes.sizeof(ctypes.c_ssize_t) == 8:
     _INT64 |= {"npy_intp", "intptr_t", "Py_ssize_t", "ssize_t"}
 
 
-def locate(fun: Any) -> tuple[int, int] | None:
+def locate(fun: object) -> tuple[int, int] | None:
     """The addresses of the function and of its data, or None for a Python function."""
     scipy = sys.modules.get("scipy")
     if scipy and isinstance(fun, scipy.LowLevelCallable):
@@ -43,12 +42,12 @@ def locate(fun: Any) -> tuple[int, int] | None:
     return pointer, 0
 
 
-def _c_name(ctype: Any) -> str:
+def _c_name(ctype: object) -> str:
     if ctype is ctypes.c_void_p:
         return "void *"
-    if isinstance(getattr(ctype, "_type_", None), type):
-        return _c_name(ctype._type_) + " *"
-    return "void" if ctype is None else str(ctype.__name__).removeprefix("c_")
+    if isinstance(pointee := getattr(ctype, "_type_", None), type):
+        return _c_name(pointee) + " *"
+    return "void" if ctype is None else getattr(ctype, "__name__", "").removeprefix("c_")
 
 
 def _check(result: str, arguments: list[str]) -> None:

@@ -6,7 +6,7 @@ import functools
 import operator
 import os
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self, TypeVar, cast
+from typing import NamedTuple, Self, TypeVar, cast
 
 import numpy as np
 
@@ -88,15 +88,15 @@ class Linear(Supervised):
 
     def __init__(
         self,
-        X: Any,
-        y: Any,
+        X: Data,
+        y: Data,
         loss: str | losses._Loss = "squared",
         *,
         l2: float = 0,
         l1: float = 0,
         intercept: bool = True,
-        sample_weight: Any = None,
-        offset: Any = None,
+        sample_weight: Data = None,
+        offset: Data = None,
         n_classes: int | None = None,
     ) -> None:
         self._penalty = Penalty(_checks.number("l2", l2), _checks.number("l1", l1))
@@ -219,6 +219,9 @@ class DistributedLinear(Linear):
 
     def _fingerprint(self) -> int:
         return self._dataset.fingerprint()
+
+    def _rounding_warning(self) -> str | None:
+        return max(self._dataset.summaries, key=lambda each: each.rows).rounding_warning
 
     def _batch_rows(self, rows: Data) -> None:
         if rows is not None:

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterable
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from gdcore._objectives.network.model import ACTIVATIONS, NetworkModel
 from gdcore._objectives.supervised import STORED, Supervised
 from gdcore._penalty import Penalty
 from gdcore._storage import storable
-from gdcore._types import Array
+from gdcore._types import Array, Data
 
 
 @storable("network", **STORED, hidden="_hidden", activation="_activation", dropout="_dropout")
@@ -49,16 +49,16 @@ class Network(Supervised):
 
     def __init__(
         self,
-        X: Any,
-        y: Any,
+        X: Data,
+        y: Data,
         loss: str | losses._Loss = "squared",
         *,
         hidden: int | Iterable[int] = (100,),
         activation: Literal["relu", "tanh", "logistic"] = "relu",
         dropout: float = 0,
         l2: float = 0,
-        sample_weight: Any = None,
-        offset: Any = None,
+        sample_weight: Data = None,
+        offset: Data = None,
         n_classes: int | None = None,
     ) -> None:
         self._hidden = _checked_hidden(hidden)
@@ -147,6 +147,6 @@ class Network(Supervised):
         return super()._matching(model)
 
 
-def _checked_hidden(hidden: Any) -> tuple[int, ...]:
+def _checked_hidden(hidden: Data) -> tuple[int, ...]:
     several = np.iterable(hidden) and not isinstance(hidden, str)
     return tuple(_checks.integer("hidden", units, 1) for units in (hidden if several else [hidden]))

@@ -1,4 +1,4 @@
-"""Local SGD: a first-order rule runs on each Dask block, and the blocks' states are averaged."""
+"""Local SGD: a first-order rule runs on each block of rows, and the blocks' states are averaged."""
 
 import functools
 import math
@@ -12,9 +12,11 @@ from gdcore._batches import Batching, Partition
 from gdcore._binding.loop import Loop, diverged
 from gdcore._binding.records import Cursor, Outcome
 from gdcore._data.state import state_array
-from gdcore._objectives.linear.objective import Block, DistributedLinear
+from gdcore._objectives.linear.objective import Block
+from gdcore._objectives.protocols import Distributed
+from gdcore._rules import FirstOrderRule
 from gdcore._rules.base import Constants
-from gdcore._solvers.protocol import Clock
+from gdcore._solvers.protocol import Clock, RunContext
 from gdcore._solvers.settings import Settings
 from gdcore._solvers.stochastic.first_order import FirstOrder, LoopOptions
 from gdcore._types import Array
@@ -31,11 +33,14 @@ class LocalSGD(FirstOrder):
     count the large blocks twice over, and settle at the wrong optimum.
     """
 
-    _objective: DistributedLinear
     _loop_sees_gradient = False  # each sees only its block's
 
+    def __init__(self, rule: FirstOrderRule, objective: Distributed, context: RunContext) -> None:
+        self._distributed = objective
+        super().__init__(rule, context)
+
     def _divide(self, settings: Settings) -> Partition:
-        if self._objective._interval is None:
+        if self._distributed._interval is None:
             raise ValueError(
                 "minibatches cannot be drawn across Dask's blocks. Leave out batch_size and "
                 "n_batches for the one-machine answer, or use gdcore.distributed.local_sgd, "
@@ -46,11 +51,11 @@ class LocalSGD(FirstOrder):
                 "local_sgd fits each block's batches to its size, so it takes neither drop_last "
                 'nor reduction="sum"'
             )
-        return settings.batching.partition(self._objective._largest_block, settings.seed)
+        return settings.batching.partition(self._distributed._largest_block, settings.seed)
 
     def _open_loop(self) -> Loop:
         rule = self._rule._constants()
-        return _AveragingLoop(self._objective, rule, self._partition, self._arrays, self._options)
+        return _AveragingLoop(self._distributed, rule, self._partition, self._arrays, self._options)
 
 
 class _Round(NamedTuple):
@@ -71,7 +76,7 @@ class _AveragingLoop(Loop):
 
     def __init__(
         self,
-        objective: DistributedLinear,
+        objective: Distributed,
         rule: Constants,
         partition: Partition,
         arrays: list[Array | None],
