@@ -36,7 +36,8 @@ cdef class Surveyor:
         self.owners = X, targets
         self.threads = threads
         fill_matrix(&self.base.matrix, X)
-        fill_targets(&self.base.targets, targets, np.float64, max(len(targets.y), X.shape[0]))
+        if targets is not None:  # only the surveys of the loss need them
+            fill_targets(&self.base.targets, targets, np.float64, max(len(targets.y), X.shape[0]))
         self.base.single = X.dtype.itemsize == 4
         self.base.count = X.shape[0]
         self.base.longest = np.diff(X.indptr).max() if self.base.matrix.starts else X.shape[1]

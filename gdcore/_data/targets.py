@@ -30,6 +30,12 @@ class Targets:
     # By name, the float64 values of those arrays above that were rounded to float32.
     unrounded: dict[str, Array] | None = None
 
+    @property
+    def shares(self) -> Array:
+        """The rows' weights as fractions of their sum, in float64."""
+        weights = np.ones(len(self.y)) if self.weights is None else self.weights
+        return weights.astype(np.float64, copy=False) / len(self.y)
+
     def astype(self, dtype: DTypeLike) -> Self:
         """The same in another precision. float64 has the values that the user gave."""
         arrays: dict[str, Any] = {}

@@ -53,7 +53,6 @@ _NAMES = {
     "InverseTime": "inverse_time_schedule",
     "LinearModel": "linear_model",
     "LostCallable": "lost_function",
-    "Moments": "column_moments",
     "Momentum": "momentum",
     "Nesterov": "nesterov",
     "NetworkModel": "network_model",
@@ -73,7 +72,6 @@ _NAMES = {
     "Stream": "stream",
     "Targets": "targets",
     "Tweedie": "tweedie_loss",
-    "Units": "stream_units",
     "Warmup": "warmup_schedule",
 }
 
@@ -143,13 +141,32 @@ def _function(old: Fields) -> object:
     return build("function", fun=old["_fun"], hessian=old["_hessian"], n_samples=old["n_samples"])
 
 
+def _moments(old: Fields) -> object:
+    """They were those of each column's non-zero entries. `_units` takes over `filled`."""
+    moments = build("column_moments")
+    if total := old["total"]:
+        share = np.where(old["filled"] >= (1 - 1e-12) * total, 1, old["filled"] / total)
+        variance = old["squares"] / total + share * (1 - share) * old["mean"] ** 2
+        moments = build("column_moments", weight=total, mean=share * old["mean"], variance=variance)
+    vars(moments)["filled"] = np.atleast_1d(old["filled"])
+    return moments
+
+
+def _units(old: Fields) -> object:
+    arrays = {name: np.atleast_1d(old[name]) for name in ("centre", "scale")}
+    filled, _ = (vars(old[name]).pop("filled", np.zeros(1)) for name in ("columns", "target"))
+    return build("stream_units", **old | arrays, filled=filled)
+
+
 _STEPS: dict[str, Callable[[Fields], object]] = {
     "Linear": lambda old: _supervised("linear", old, "intercept"),
+    "Moments": _moments,
     "Network": lambda old: _supervised("network", old, "hidden", "activation", "dropout"),
     "Objective": _function,
     "Pace": _auto_rate,
     "Progress": _progress,
     "Result": _result,
+    "Units": _units,
     "_Named": lambda old: build(f"{old['name']}_loss"),
 }
 

@@ -94,7 +94,7 @@ class Stream:
         coef, intercept = self._carried(problem, former, units)
         step = _CLASS_STEP if problem._targets.loss._classifies else _REGRESSION_STEP
         # Adagrad's sums lack the rows of an earlier fit, which would have slowed it so much.
-        share = units.columns.total / (units.columns.total + self.fitted_weight)
+        share = units.columns.weight / (units.columns.weight + self.fitted_weight)
         rate = step * units.spread * math.sqrt(share / units.row_square)
         rule = Adagrad(rate, lazy=problem._sparse)
         options = options | {"optimizer": rule, "batch_size": options["batch_size"] or 1}
@@ -127,7 +127,7 @@ class Stream:
         if not former:
             return minimize(standard, start, **options)
         former = _moved(former, standard, start)
-        if not self.units.columns.total:  # another method's state is in other units
+        if not self.units.columns.weight:  # another method's state is in other units
             former._state.progress.solver_state = None
         return resume(former, standard, **options)
 

@@ -3,10 +3,11 @@
 import copy
 import math
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
+from gdcore._data.moments import Moments, share_filled
 from gdcore._data.targets import Targets
 from gdcore._objectives.supervised import Supervised
 from gdcore._storage import storable
@@ -15,91 +16,53 @@ from gdcore._types import Array, Matrix
 _ROUNDING = 1e-12  # a spread this small beside the mean is no spread
 
 
-@storable("column_moments", "total filled mean squares")
-@dataclass(frozen=True)
-class Moments:
-    """Weighted sums over each column's non-zero entries, so that a sparse X stays sparse."""
-
-    total: float = 0.0  # the weight of the rows
-    filled: Any = 0.0  # and of the non-zero entries
-    mean: Any = 0.0
-    squares: Any = 0.0  # of their deviations from that mean
-
-    def updated(self, X: Matrix, weights: Array) -> Self:
-        """With more rows, by the formula of Chan, Golub and LeVeque."""
-        dense = isinstance(X, np.ndarray)
-        values, columns = (X, slice(None)) if dense else (X.data, X.indices)
-        each = _for_entries(X, weights) * (values != 0)
-
-        def sums(terms: Array) -> Any:
-            return terms.sum(axis=0) if dense else np.bincount(X.indices, terms, X.shape[1])
-
-        added = sums(each)
-        mean = ratio(sums(each * values), added)
-        squares = sums(each * (values - mean[columns]) ** 2)
-        filled = self.filled + added
-        change, share = mean - self.mean, ratio(added, filled)
-        return type(self)(
-            self.total + weights.sum(),
-            filled,
-            self.mean + share * change,
-            self.squares + squares + self.filled * share * change**2,
-        )
-
-    @property
-    def full(self) -> Any:
-        return self.filled >= (1 - _ROUNDING) * self.total
-
-    @property
-    def overall_mean(self) -> Any:
-        return self.mean * np.where(self.full, 1, self.filled / self.total)
-
-    def squares_about(self, centre: Array) -> Any:
-        """Each column's sum of squared deviations from a centre, its zeros included."""
-        zeros = np.where(self.full, 0, self.total - self.filled)
-        return self.squares + self.filled * (self.mean - centre) ** 2 + zeros * centre**2
-
-
-@storable("stream_units", "columns target centre scale level spread")
+@storable("stream_units", "columns filled target centre scale level spread")
 @dataclass(frozen=True)
 class Units:
     columns: Moments = field(default_factory=Moments)
+    filled: Array = field(default_factory=lambda: np.zeros(1))  # the weight of non-zero entries
     target: Moments = field(default_factory=Moments)
-    centre: Any = 0.0
+    centre: Array = field(default_factory=lambda: np.zeros(1))
     # That of the non-zero entries, so a rare indicator keeps its size. It is 0 until one varies.
-    scale: Any = 0.0
+    scale: Array = field(default_factory=lambda: np.zeros(1))
     level: float = 0.0  # a typical score
     spread: float = 1.0  # and how far the scores lie from it
 
     def updated(self, problem: Supervised) -> Self:
         """With the rows of one more chunk."""
-        weights, centred = _weights(problem), getattr(problem, "_intercept", True)
-        with np.errstate(over="ignore", invalid="ignore"):
-            columns = self.columns.updated(_counted(problem), weights)
-            centre = columns.overall_mean * centred * (columns.full | (not problem._sparse))
-            scale = np.sqrt(ratio(columns.squares_about(centre), columns.filled))
-            target, level, spread = self._of_scores(problem._targets, weights, centred)
-        if not (np.isfinite(scale).all() and math.isfinite(spread)):
-            column = f"column {np.isfinite(scale).argmin()} of X" if math.isfinite(spread) else "y"
-            raise ValueError(f"the squares of {column} overflow float64: rescale it")
+        X, shares = problem._X, problem._targets.shares
+        weight, centred = len(shares) * problem._mean_weight, getattr(problem, "_intercept", True)
+        columns = (self.columns + Moments.of(X, shares, weight, threads=1)).require_finite()
+        filled = self.filled + weight * share_filled(X, shares)
+        # Centring would fill in a sparse column.
+        full = filled >= (1 - _ROUNDING) * columns.weight if problem._sparse else True
+        centre = columns.mean * centred * full
+        scale = np.sqrt(columns.square_about(centre) * ratio(columns.weight, filled))
         scale *= scale > _ROUNDING * np.abs(centre)
-        return type(self)(columns, target, centre, scale, level, spread)
+        target, level, spread = self._of_scores(problem._targets, shares * weight, centred)
+        return type(self)(columns, filled, target, centre, scale, level, spread)
 
     def _of_scores(
         self, targets: Targets, weights: Array, centred: bool
     ) -> tuple[Moments, float, float]:
-        if targets.loss._classifies:
+        loss, counted = targets.loss, weights > 0
+        if loss._classifies:
             return self.target, 0.0, 1.0
-        counted = weights > 0
         y, weights = targets.y[counted].astype(np.float64), weights[counted]
-        offset = 0.0 if targets.offset is None else targets.offset[counted]
-        log_link = targets.loss._log_link
-        rest = y * np.exp(-offset) if log_link else y - offset
-        target = self.target.updated(rest[:, None], weights * (np.exp(offset) if log_link else 1))
-        level = float(target.overall_mean[0]) * centred
-        if log_link:
-            return target, targets.loss._best_intercept(level), 1.0
-        return target, level, math.sqrt(target.squares_about(np.array(level))[0] / target.total)
+        if targets.offset is not None and loss._log_link:  # the mean rate for a unit of exposure
+            with np.errstate(over="ignore", invalid="ignore"):
+                offset = targets.offset[counted].astype(np.float64)
+                y, weights = y * np.exp(-offset), weights * np.exp(offset)
+        elif targets.offset is not None:
+            y -= targets.offset[counted]
+        total = float(weights.sum())
+        with np.errstate(all="ignore"):
+            added = Moments.of(y[:, None], weights / total, total, threads=1)
+        target = self.target + added if total else self.target
+        level = float(target.mean[0]) * centred
+        if loss._log_link:
+            return target, loss._best_intercept(level), 1.0
+        return target, level, math.sqrt(target.require_finite("y").square_about(level)[0])
 
     @property
     def factor(self) -> Array:
@@ -108,7 +71,7 @@ class Units:
     @property
     def row_square(self) -> float:
         """The mean squared length of a standardized row, with the intercept's 1."""
-        return float(1 + self.columns.filled[self.scale > 0].sum() / self.columns.total)
+        return float(1 + self.filled[self.scale > 0].sum() / self.columns.weight)
 
     def standardized(self, problem: Supervised) -> Matrix:
         """A copy of the chunk's X. Only full columns of a sparse one have a centre."""
@@ -118,14 +81,9 @@ class Units:
         return _with_values(X, (X.data - self.centre[X.indices]) * factor[X.indices])
 
 
-def ratio(above: Any, below: Array) -> Array:
+def ratio(above: Array | float, below: Array) -> Array:
     """Zero where there is nothing to divide by."""
     return np.asarray(np.divide(above, below, np.zeros(below.shape), where=below > 0))
-
-
-def _weights(problem: Supervised) -> Array:
-    weights, relative = np.full(problem.n_samples, problem._mean_weight), problem._targets.weights
-    return weights if relative is None else weights * relative
 
 
 def _counted(problem: Supervised) -> Matrix:

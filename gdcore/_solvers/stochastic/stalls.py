@@ -1,11 +1,10 @@
 """Tells a first-order run that stands still from one that has converged."""
 
-import operator
 from typing import NamedTuple, Self, cast
 
 import numpy as np
 
-from gdcore._binding.surveys import Surveyor
+from gdcore._data.moments import Moments, share_filled
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.linear.objective import Block
 from gdcore._objectives.protocols import BlockwiseLinear, Layered
@@ -17,7 +16,7 @@ _WIDE_RATIO = 100
 # A network starts with weights for inputs near 1. Inputs this large saturate or kill its units, and
 # then no trial step can show how poor the fit is.
 _SATURATING = 1000
-_CONSTANT = 1e-14  # a variance this small beside the mean square is rounding
+_CONSTANT = 1e-24  # a variance this small beside the mean square is rounding
 
 
 class ColumnScales(NamedTuple):
@@ -31,15 +30,15 @@ class ColumnScales(NamedTuple):
     def of(cls, objective: BaseObjective) -> Self | None:
         if isinstance(objective, BlockwiseLinear):
             intercept, size = objective._intercept, 3 * objective._data_shape.columns
-            mean, square, filled = objective._reduce_blocks(_share_of_moments, operator.add, size)
+            moments, filled = objective._reduce_blocks(_moments_of_block, _merged, size)
         elif isinstance(objective, Layered):
-            intercept, (mean, square, filled) = True, _moments(cast(Supervised, objective))
+            intercept, (moments, filled) = True, _moments(cast(Supervised, objective))
         else:
             return None
-        centre = np.where(intercept & np.isclose(filled, 1), mean, 0.0)
+        centre = np.where(intercept & np.isclose(filled, 1), moments.mean, 0.0)
         with np.errstate(all="ignore"):
-            variance = (square - centre**2) / filled
-            spread = np.sqrt(np.where(variance > _CONSTANT * square, variance, 0.0))
+            variance = moments.square_about(centre) / filled
+            spread = np.sqrt(np.where(variance > _CONSTANT * centre**2, variance, 0.0))
         return cls(centre, spread, intercept)
 
     def _extremes(self) -> tuple[int, int, float]:
@@ -94,22 +93,19 @@ class ColumnScales(NamedTuple):
         return x[: objective._n_coefs].reshape(outputs, len(self.spread)), x[objective._n_coefs :]
 
 
-def _share_of_moments(block: Block) -> Array:
-    return block.share * _moments(block.linear)
+def _moments(objective: Supervised, share: float = 1.0) -> tuple[Moments, Array]:
+    """With the share of all the rows that count in each column. These rows are `share` of all."""
+    X, shares = objective._X, objective._targets.shares
+    filled = share_filled(X, shares) if objective._sparse else np.ones(X.shape[1])
+    return Moments.of(X, shares, share, objective._threads), share * filled
 
 
-def _moments(objective: Supervised) -> Array:
-    """Each column's mean, its mean square, and the share of the rows that store an entry in it."""
-    X, (rows, width) = objective._X, objective._X.shape
-    targets = objective._targets.astype(np.float64)
-    shares = np.full(rows, 1 / rows) if targets.weights is None else targets.weights / rows
-    counted = np.flatnonzero(shares)
-    surveyor = Surveyor(X, targets, objective._threads)
-    moments = surveyor.moments(np.zeros(width + 1), counted, shares[None, counted])
-    filled = np.ones(width)
-    if objective._sparse:
-        filled = np.bincount(X.indices, np.repeat(shares, np.diff(X.indptr)), width)
-    return np.vstack([moments[:, 0, :-1], filled])
+def _moments_of_block(block: Block) -> tuple[Moments, Array]:
+    return _moments(block.linear, block.share)
+
+
+def _merged(first: tuple[Moments, Array], second: tuple[Moments, Array]) -> tuple[Moments, Array]:
+    return first[0] + second[0], first[1] + second[1]
 
 
 def can_gain(

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from gdcore._binding.network import NetworkProblem
-from gdcore._binding.surveys import Surveyor
+from gdcore._data.moments import Moments
 from gdcore._data.targets import Targets
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.network import Network
@@ -30,30 +30,13 @@ class Standardization:
     def of(cls, network: Network) -> Self:
         # The kernels will see the targets as rounded to the network's dtype.
         targets = dataclasses.replace(network._targets, unrounded=None).astype(np.float64)
-        shares = np.ones(network.n_samples) if targets.weights is None else targets.weights
-        shares = shares / network.n_samples
-        return cls(*_column_units(network, targets, shares), *_score_units(targets, shares))
-
-
-def _column_units(network: Network, targets: Targets, shares: Array) -> tuple[Array, Array]:
-    surveyor, rows = Surveyor(network._X, targets, network._threads), np.flatnonzero(shares)
-
-    def moments(shift: Array) -> Array:
-        return surveyor.moments(np.append(shift, 0), rows, shares[None, rows])[:, 0, :-1]
-
-    mean, square = moments(np.zeros(network._width))
-    if not np.isfinite(square).all():
-        column = np.isfinite(square).argmin()
-        raise ValueError(f"the squares of column {column} of X overflow float64: rescale it")
-    variance = square - mean**2
-    # The subtraction has cancelled in these columns, which are full even in a sparse X.
-    if (far := variance < 1e-6 * square).any():
-        rest, shifted = moments(mean * far)
-        mean[far], variance[far] = (mean + rest)[far], (shifted - rest**2)[far]
-    limits = np.finfo(network._dtype)
-    varies = variance > np.maximum(float(limits.eps) ** 2 * square, float(limits.tiny) ** 2)
-    scale = np.divide(1, np.sqrt(np.abs(variance)), out=np.zeros_like(variance), where=varies)
-    return mean.astype(network._dtype), scale.astype(network._dtype)
+        columns = Moments.of(network._X, targets.shares, threads=network._threads).require_finite()
+        limits, variance = np.finfo(network._dtype), columns.variance
+        rounding = float(limits.eps) ** 2 * columns.square_about(0)
+        varies = variance > np.maximum(rounding, float(limits.tiny) ** 2)
+        scale = np.divide(1, np.sqrt(variance), out=np.zeros_like(variance), where=varies)
+        shift, scale = columns.mean.astype(network._dtype), scale.astype(network._dtype)
+        return cls(shift, scale, *_score_units(targets, targets.shares))
 
 
 def _score_units(targets: Targets, shares: Array) -> tuple[float, float]:
