@@ -3,9 +3,11 @@
 import math
 import numbers
 from collections.abc import Collection
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
+
+from gdcore._types import Data
 
 T = TypeVar("T")
 
@@ -13,7 +15,7 @@ LARGEST_COUNT = 2**62
 
 
 def number(
-    name: str, value: Any, low: float = 0, high: float = math.inf, ends: str = "[)"
+    name: str, value: object, low: float = 0, high: float = math.inf, ends: str = "[)"
 ) -> float:
     """A finite number in an interval; `ends` are its brackets."""
     value = _unwrapped(value)
@@ -27,11 +29,11 @@ def number(
     return float(value)
 
 
-def positive(name: str, value: Any) -> float:
+def positive(name: str, value: object) -> float:
     return number(name, value, ends="()")
 
 
-def integer(name: str, value: Any, low: int = 0, high: int = LARGEST_COUNT) -> int:
+def integer(name: str, value: object, low: int = 0, high: int = LARGEST_COUNT) -> int:
     value = _unwrapped(value)
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise TypeError(f"{name} must be an integer, not {value!r}")
@@ -42,7 +44,7 @@ def integer(name: str, value: Any, low: int = 0, high: int = LARGEST_COUNT) -> i
     return int(value)
 
 
-def flag(name: str, value: Any) -> bool:
+def flag(name: str, value: object) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise TypeError(f"{name} must be True or False, not {value!r}")
     return bool(value)
@@ -55,7 +57,7 @@ def choice(name: str, value: T, choices: Collection[T]) -> T:
     return value
 
 
-def pair(name: str, value: Any, meaning: str) -> tuple[Any, Any]:
+def pair(name: str, value: Data, meaning: str) -> tuple[Data, Data]:
     try:
         first, second = value
     except (TypeError, ValueError):
@@ -63,12 +65,12 @@ def pair(name: str, value: Any, meaning: str) -> tuple[Any, Any]:
     return first, second
 
 
-def settle(frozen: object, **values: Any) -> None:
+def settle(frozen: object, **values: object) -> None:
     """Store checked values in a frozen dataclass."""
     for name, value in values.items():
         object.__setattr__(frozen, name, value)
 
 
-def _unwrapped(value: Any) -> Any:
+def _unwrapped(value: Data) -> Data:
     """A NumPy scalar, or an array or tensor without axes, as a Python scalar."""
     return value.item() if getattr(value, "shape", None) == () else value

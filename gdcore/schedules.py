@@ -13,19 +13,19 @@ import numpy as np
 
 from gdcore import _checks
 from gdcore._storage import storable
-from gdcore._types import Array, Rate
+from gdcore._types import Array, Data, Rate
 
 __all__ = ["Cosine", "Exponential", "InverseTime", "Piecewise", "Ramp", "Step", "Warmup"]
 
 
 class _Schedule:
-    def __call__(self, step: Any) -> Any:
+    def __call__(self, step: Data) -> Data:
         """The value at a step, or the values at an array of steps."""
         with np.errstate(over="ignore", under="ignore"):
             values = self._at(np.asarray(step, np.float64))
         return values if np.ndim(values) else float(values)
 
-    def _at(self, k: Array) -> Any:
+    def _at(self, k: Array) -> Array:
         raise NotImplementedError
 
     def _spanning(self, steps: int) -> Self:
@@ -46,7 +46,7 @@ def _values(rate: Rate, steps: Array) -> Array:
         raise TypeError(f"a schedule must return a number: {error}") from None
 
 
-def _spanning(rate: Any, steps: int) -> Any:
+def _spanning(rate: Rate, steps: int) -> Any:
     return rate._spanning(steps) if isinstance(rate, _Schedule) else rate
 
 
@@ -73,8 +73,8 @@ class Step(_Schedule):
             factor=_checks.number("factor", self.factor),
         )
 
-    def _at(self, k: Array) -> Any:
-        return self.start * self.factor ** (k // self.every)
+    def _at(self, k: Array) -> Array:
+        return np.asarray(self.start * self.factor ** (k // self.every))
 
 
 @storable("exponential_schedule")
@@ -98,7 +98,7 @@ class Exponential(_Schedule):
             factor=_checks.number("factor", self.factor),
         )
 
-    def _at(self, k: Array) -> Any:
+    def _at(self, k: Array) -> Array:
         return self.start * self.factor**k
 
 
@@ -125,7 +125,7 @@ class InverseTime(_Schedule):
             power=_checks.number("power", self.power),
         )
 
-    def _at(self, k: Array) -> Any:
+    def _at(self, k: Array) -> Array:
         return self.start / (1 + self.decay * k) ** self.power
 
 
@@ -146,7 +146,7 @@ class _Transition(_Schedule):
     def _spanning(self, steps: int) -> Self:
         return dataclasses.replace(self, steps=steps) if self.steps is None else self
 
-    def _fraction(self, k: Array, *, repeat: bool = False) -> Any:
+    def _fraction(self, k: Array, *, repeat: bool = False) -> Array:
         if self.steps is None:
             raise ValueError(
                 f"{type(self).__name__} needs steps=; only minimize knows the length of a run"
@@ -167,7 +167,7 @@ class Ramp(_Transition):
     array([1.  , 0.75, 0.  , 0.  ])
     """
 
-    def _at(self, k: Array) -> Any:
+    def _at(self, k: Array) -> Array:
         fraction = self._fraction(k)
         return np.where(fraction < 1, self.start + (self.end - self.start) * fraction, self.end)
 
@@ -191,9 +191,9 @@ class Cosine(_Transition):
         super().__post_init__()
         _checks.settle(self, restarts=_checks.flag("restarts", self.restarts))
 
-    def _at(self, k: Array) -> Any:
+    def _at(self, k: Array) -> Array:
         angle = np.pi * self._fraction(k, repeat=self.restarts)
-        return self.end + (self.start - self.end) * (1 + np.cos(angle)) / 2
+        return np.asarray(self.end + (self.start - self.end) * (1 + np.cos(angle)) / 2)
 
 
 @storable("warmup_schedule")
@@ -220,9 +220,9 @@ class Warmup(_Schedule):
     def _spanning(self, steps: int) -> Self:
         return dataclasses.replace(self, then=_spanning(self.then, max(steps - self.steps, 1)))
 
-    def _at(self, k: Array) -> Any:
+    def _at(self, k: Array) -> Array:
         rise = np.minimum((k + 1) / max(self.steps, 1), 1)
-        return rise * _values(self.then, np.maximum(k - self.steps, 0))
+        return np.asarray(rise * _values(self.then, np.maximum(k - self.steps, 0)))
 
 
 @storable("piecewise_schedule")
@@ -249,6 +249,6 @@ class Piecewise(_Schedule):
             raise ValueError("Piecewise needs a value for step 0")
         _checks.settle(self, values=tuple(pairs))
 
-    def _at(self, k: Array) -> Any:
+    def _at(self, k: Array) -> Array:
         starts, values = np.transpose(list(dict(self.values).items()))
-        return values[np.searchsorted(starts, k, side="right") - 1]
+        return np.asarray(values[np.searchsorted(starts, k, side="right") - 1])

@@ -62,6 +62,48 @@ def test_no_import_points_up(imports, depths):
     assert not upward
 
 
+def importers(imports, package):
+    """The modules outside a package that import from it."""
+    return {
+        module
+        for module, used in imports.items()
+        if any(f"{each}.".startswith(f"{package}.") for each in used)
+        and not f"{module}.".startswith(f"{package}.")
+    }
+
+
+def test_only_select_knows_the_families_of_solvers(imports):
+    def within_solvers(family):
+        found = importers(imports, f"gdcore._solvers.{family}")
+        return {module.split(".")[2] for module in found if part(module) == "_solvers"}
+
+    assert within_solvers("stochastic") == within_solvers("linear") == {"select"}
+    assert within_solvers("smooth") - {"linear"} == {"select"}  # the linear solver may build on it
+
+
+def test_only_storage_knows_the_old_format(imports):
+    # The two packages only ask it for the classes that old pickles name.
+    allowed = {"gdcore._storage", "gdcore._storage.document", "gdcore", "gdcore.estimators"}
+    assert importers(imports, "gdcore._storage.version1") == allowed
+
+
+@pytest.mark.parametrize(
+    ("library", "owner"),
+    [("dask|distributed", "_dask"), ("sklearn", "estimators"), ("matplotlib", "plot")],
+)
+def test_each_extra_is_imported_by_one_part(imports, library, owner):
+    statement = re.compile(rf"^\s*(from|import) ({library})\b", re.MULTILINE)
+    users = {part(name_of(path)) for path in SOURCES if statement.search(path.read_text("utf-8"))}
+    assert users == {owner}
+
+
+def test_the_tests_folders_mirror_the_packages(imports):
+    packages = {module.replace("._", ".") for module in imports}
+    folders = {name_of(path.parent) for path in (ROOT / "tests").glob("*/**/test_*.py")}
+    unmatched = {each for each in folders if each.replace("tests", "gdcore", 1) not in packages}
+    assert unmatched == {"tests.c", "tests.peers", "tests.saved"}
+
+
 def test_no_imports_form_a_cycle(imports):
     order = list(graphlib.TopologicalSorter(imports).static_order())
     assert order.index("gdcore._binding.loop") < order.index("gdcore._solvers.select")

@@ -4,22 +4,21 @@ SciPy's own routines trust a matrix's indices, so they are checked here before a
 """
 
 import sys
-from typing import Any
 
 import numpy as np
 
 from gdcore._binding import core
 from gdcore._binding.problems import is_canonical
 from gdcore._data.arrays import as_floats, not_finite
-from gdcore._types import Matrix
+from gdcore._types import Array, Data, Matrix
 
 
-def is_sparse(X: Any) -> bool:
+def is_sparse(X: object) -> bool:
     sparse = sys.modules.get("scipy.sparse")
     return sparse is not None and bool(sparse.issparse(X))
 
 
-def as_csr(X: Any) -> Matrix:
+def as_csr(X: Data) -> Matrix:
     """The matrix shares the arrays of X, if that is already canonical CSR of floats."""
     from scipy.sparse import csr_array
 
@@ -53,7 +52,7 @@ def as_csr(X: Any) -> Matrix:
     return matrix
 
 
-def _check_compressed(X: Any) -> None:
+def _check_compressed(X: Data) -> None:
     rows, columns = np.floor_divide(X.shape, getattr(X, "blocksize", 1))
     lines, inner, length = (
         (columns, "row", rows) if X.format == "csc" else (rows, "column", columns)
@@ -71,7 +70,7 @@ def _check_compressed(X: Any) -> None:
         _check_range(inner, X.indices[: starts[-1]], length)
 
 
-def _check_range(axis: str, indices: Any, length: int) -> None:
+def _check_range(axis: str, indices: Array, length: int) -> None:
     if indices.size and not 0 <= indices.min() <= indices.max() < length:
         wrong = indices[(indices < 0) | (indices >= length)][0]
         raise ValueError(f"X has the {axis} index {wrong}, outside its {length} {axis}s")

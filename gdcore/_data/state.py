@@ -1,8 +1,7 @@
 """Arrays for a rule's state, placed where the processor handles them best."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gdcore._types import Array
 
@@ -10,7 +9,7 @@ _CACHE_LINE, _PAGE = 64, 4096
 _STAGGER = 17 * _CACHE_LINE
 
 
-def state_array(size: int, dtype: Any, slot: int, values: Array | None = None) -> Array:
+def state_array(size: int, dtype: DTypeLike, slot: int, values: Array | None = None) -> Array:
     """Zeros, or a copy of `values`, that begin on a cache line.
 
     Large arrays all begin at the same place in a page, and a loop over several of them can then

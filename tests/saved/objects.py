@@ -37,6 +37,8 @@ RULES = {
 SETTINGS = {
     **SCHEDULES,
     **RULES,
+    "lion": gd.Lion(0.01, betas=(0.8, 0.9)),
+    "negative-binomial": losses.NegativeBinomial(0.5),
     "lazy": gd.SGD("auto", lazy=True),
     "newton": gd.Newton(0.5, damping=0.1, line_search=False),
     "huber": losses.Huber(0.5),
@@ -48,6 +50,8 @@ OBJECTIVES = {name: RUNS[name][0] for name in ("adam", "adamw", "adagrad", "rmsp
         SPARSE, np.sign(SCORE), "squared_hinge", intercept=False, sample_weight=WEIGHTS
     ),
     "booleans": gd.Linear(X.astype(np.float32), SCORE > 0, "logistic", l2=0.1),
+    "counts": gd.Linear(X, np.exp(SCORE), "poisson"),
+    "median": gd.Linear(X, SCORE, "absolute"),
     "spare-class": gd.Network(TABLE, SCORE > 0, "softmax", hidden=(3, 2), l2=0.1, n_classes=3),
     "function": gd.Objective(rosenbrock),
 }

@@ -1,9 +1,14 @@
 """Files of every format version still open whole, and go on."""
 
+import pickle
+import subprocess
+import sys
+
 import pytest
 from numpy.testing import assert_allclose
 
 import gdcore as gd
+from gdcore._storage import document, layouts
 from tests.saved.runs import FOLDER, RUNS, SAVED_AT, TABLE, X
 
 FILES = sorted(FOLDER.glob("version-*/*.npz"))
@@ -48,3 +53,27 @@ def test_a_solver_goes_on_to_the_same_end(path):
     resumed = gd.resume(saved, objective, epochs=epochs)
     whole = gd.minimize(objective, epochs=epochs, **options)
     assert resumed.loss < whole.loss + 0.1 * (saved.loss - whole.loss)
+
+
+def test_every_file_loads_in_a_process_that_has_run_no_solver():
+    program = "import sys, gdcore; print(sum(gdcore.load(path).epochs for path in sys.argv[1:]))"
+    output = subprocess.check_output([sys.executable, "-c", program, *FILES])
+    assert int(output) == SAVED_AT * len(FILES)
+
+
+def test_the_fixtures_of_this_version_hold_every_private_type(monkeypatch):
+    seen, folder = set(), FOLDER / f"version-{document.VERSION}"
+
+    def build(name, /, **fields):
+        seen.add(name)
+        return layouts.build(name, **fields)
+
+    monkeypatch.setattr(document, "build", build)
+    for path in folder.glob("*.npz"):
+        gd.load(path)
+    for path in folder.glob("pickles/*.pickle"):
+        pickle.loads(path.read_bytes())
+    # The fields of a public class are its arguments, which test_interface.py holds still.
+    public = {*gd.__all__, *gd.losses.__all__, *gd.schedules.__all__}
+    private = {each.name for kind, each in layouts.BY_TYPE.items() if kind.__name__ not in public}
+    assert not private - seen

@@ -1,6 +1,7 @@
 """Writes the fixtures of the current format version: ``python -m tests.saved.write``.
 
-Run it with the build that is to be released. A released version's files are never written again.
+Until that version is released, remove its folder and run this again whenever what is stored
+changes. A released version's files are never written again.
 """
 
 import json
@@ -71,10 +72,10 @@ def write_json(path, content):
 def main():
     warnings.simplefilter("ignore", gd.ConvergenceWarning)  # the runs are cut short on purpose
     folder, stored = FOLDER / f"version-{VERSION}", objects.everything()
-    (folder / "pickles").mkdir(parents=True)
+    folder.mkdir()
+    (folder / "pickles").mkdir()
     for name, result in stored["results"].items():
-        if not (folder / f"{name}.npz").exists():
-            result.save(folder / f"{name}.npz")
+        result.save(folder / f"{name}.npz")
     for kind, content in stored.items():
         with (folder / "pickles" / f"{kind}.pickle").open("wb") as file:
             PortablePickler(file, protocol=4).dump(content)

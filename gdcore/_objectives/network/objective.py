@@ -148,5 +148,5 @@ class Network(Supervised):
 
 
 def _checked_hidden(hidden: Data) -> tuple[int, ...]:
-    several = np.iterable(hidden) and not isinstance(hidden, str)
-    return tuple(_checks.integer("hidden", units, 1) for units in (hidden if several else [hidden]))
+    layers = hidden if np.iterable(hidden) and not isinstance(hidden, str) else [hidden]
+    return tuple(_checks.integer("hidden", units, 1) for units in layers)

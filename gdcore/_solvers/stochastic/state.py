@@ -57,6 +57,7 @@ class FirstOrderState(SolverState):
         check_vectors(size, self.total, *self.slots.values())
         if self.auto_rate:
             check_vectors(size, self.auto_rate.last_step, *self.auto_rate.arrays)
+            require(self.auto_rate.cursor.epoch <= self.cursor.epoch, "the rate's epochs")
         batches = self.partition.batches if self.partition else 0
         require(self.cursor.batch <= batches, "the batch and the partition")
         require(self.total is not None or not self.cursor.averaged, "the average and its total")

@@ -15,6 +15,7 @@ from gdcore._solvers.state import Progress, SolverState, check_vectors
 from gdcore._solvers.stochastic.first_order import FirstOrder
 from gdcore._solvers.stochastic.network.standardized import Standardization, Standardized
 from gdcore._storage import storable
+from gdcore._storage.validation import require
 from gdcore._types import Array
 
 _PEAK_RATE, _WEIGHT_DECAY, _WARMUP_SHARE = 1e-2, 0.1, 0.05
@@ -32,6 +33,8 @@ class TrainingState(SolverState):
 
     def check_size(self, size: int) -> None:
         check_vectors(size, self.inner.x)
+        require(max(self.first_epoch, self.inner.epochs) <= self.last_epoch, "the cycle's epochs")
+        require(self.units.shift.shape == self.units.scale.shape, "the columns' shifts and scales")
 
 
 def _batches(network: Network) -> int:
