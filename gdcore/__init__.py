@@ -32,6 +32,7 @@ from gdcore._objectives.network import Network
 from gdcore._optimizer.optimizer import Optimizer
 from gdcore._optimizer.parameter import Rows
 from gdcore._rules.adaptive import Adagrad, Adam, AdamW, RMSprop
+from gdcore._rules.lbfgs import LBFGS
 from gdcore._rules.lion import Lion
 from gdcore._rules.momentum import SGD, Momentum, Nesterov
 from gdcore._rules.newton import Newton
@@ -40,6 +41,7 @@ from gdcore._storage import version1 as _version1
 from gdcore._version import __version__
 
 __all__ = [
+    "LBFGS",
     "SGD",
     "Adagrad",
     "Adam",

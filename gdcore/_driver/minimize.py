@@ -22,6 +22,8 @@ from gdcore._storage.files import FilePath
 from gdcore._types import Array, Data
 
 _DEFAULT_CAP = 1000
+# A function may be a long, curved valley, in which the steps needed grow with the parameters.
+_FUNCTION_CAP, _CAP_PER_PARAMETER = 10_000, 20
 
 
 def minimize(
@@ -75,8 +77,9 @@ def minimize(
     seed : int or None
         The same seed gives the same bits at any thread count. None draws one.
     epochs : int, optional
-        A first-order rule needs it. For `Newton` and "auto" it caps the outer iterations, at
-        1,000 by default. For a `Network`, "auto" fits its schedule to it.
+        A first-order rule needs it. For the other methods it caps the steps: by default at 1,000,
+        or for a function at 10,000 plus 20 for each parameter. For a `Network`, "auto" fits its
+        schedule to it.
     tol : float, optional
         Stop when converged to this relative tolerance, and warn if that never happens.
     validation : objective, optional
@@ -204,6 +207,8 @@ def _epochs(epochs: int | None, problem: BaseObjective, state: RunState) -> int:
         raise ValueError(f"{type(optimizer).__name__} needs epochs=, the number of passes")
     if optimizer == "auto" and isinstance(problem, Layered):
         return default_epochs(cast(Network, problem), state.progress)
+    if problem._calls_user:
+        return _FUNCTION_CAP + _CAP_PER_PARAMETER * problem._size
     return _DEFAULT_CAP
 
 

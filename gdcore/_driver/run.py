@@ -63,6 +63,7 @@ class Run:
         self._clock = Clock(state.seconds, controls.max_seconds)
         self._first_epoch = state.progress.epochs
         self._last_epoch = state.progress.epochs + controls.epochs
+        self._capped = Verdict(False, f"reached epochs={controls.epochs}")
         self._seconds_saving = 0.0
         context = RunContext(objective, state.settings, state.progress, history, controls.epochs)
         self._runner = choose(context)
@@ -94,7 +95,9 @@ class Run:
             self._save_despite(interrupt, result)
             raise
         if unfinished and self._runner.must_converge and not verdict.converged:
-            warn(f"did not converge: {result.message}", ConvergenceWarning)
+            capped = verdict.message == self._capped.message
+            remedy = "; raise epochs=, or go on with gd.resume" if capped else ""
+            warn(f"did not converge: {result.message}{remedy}", ConvergenceWarning)
         return result
 
     def _advance(self) -> tuple[Verdict, bool]:
@@ -119,7 +122,7 @@ class Run:
                     return verdict, True
                 if clock.now() > clock.deadline and progress.epochs < self._last_epoch:
                     return Verdict(False, f"reached max_seconds={controls.max_seconds:g}"), True
-        return Verdict(False, f"reached epochs={controls.epochs}"), True
+        return self._capped, True
 
     def _latest(self, name: str) -> Array:
         return self._history.rows(name, self._state.progress.epochs - 1, 1)

@@ -2,6 +2,8 @@
 
 from gdcore._rules.adaptive import Adagrad, Adam, AdamW
 from gdcore._rules.base import FirstOrderRule
+from gdcore._rules.lbfgs import LBFGS
 from gdcore._rules.newton import Newton
 
-__all__ = ["Adagrad", "Adam", "AdamW", "FirstOrderRule", "Newton"]  # those that the solvers name
+# Those that the solvers name.
+__all__ = ["LBFGS", "Adagrad", "Adam", "AdamW", "FirstOrderRule", "Newton"]

@@ -25,13 +25,3 @@ class LinearSolverState(_DictState):
     def recognizes(self, objective: BaseObjective, x: Array, loss: float) -> bool:
         """The solver rounds the loss in its own way, and so makes the comparison itself."""
         return True
-
-
-@storable("lbfgs_state", "memory")
-class LBFGSState(_DictState):
-    pass
-
-
-@storable("bounded_lbfgs_state", "memory")
-class BoundedLBFGSState(_DictState):
-    pass

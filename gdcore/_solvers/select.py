@@ -5,16 +5,15 @@ The larger solvers are imported on first use, which keeps ``import gdcore`` quic
 
 from typing import cast
 
-from gdcore import _limits
-from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.network import Network
 from gdcore._objectives.protocols import BlockwiseLinear, Distributed, Layered
 from gdcore._objectives.second_order import require_room_for_hessian, require_smooth
-from gdcore._rules import FirstOrderRule, Newton
-from gdcore._solvers.dict_states import BoundedLBFGSState, LBFGSState, LinearSolverState
+from gdcore._rules import LBFGS, FirstOrderRule, Newton
+from gdcore._solvers.dict_states import LinearSolverState
 from gdcore._solvers.iterative import Iterative
 from gdcore._solvers.protocol import RunContext, Runner
 from gdcore._solvers.smooth import newton
+from gdcore._solvers.smooth.function import FunctionLBFGS
 from gdcore._solvers.stochastic.auto_rate.runner import AutoRate
 from gdcore._solvers.stochastic.first_order import FirstOrder
 from gdcore._solvers.stochastic.local_sgd import LocalSGD
@@ -35,11 +34,13 @@ def choose(context: RunContext) -> Runner:
         return (AutoRate if optimizer.lr == "auto" else FirstOrder)(optimizer, context)
     if isinstance(optimizer, Newton):
         return _newton(optimizer, context)
+    if isinstance(optimizer, LBFGS):
+        return _lbfgs(context, "LBFGS", optimizer.memory)
     if isinstance(objective, Layered):
         return Training(cast(Network, objective), context)
     if objective._hessian and unbounded:
         return _newton(Newton(), context)
-    return _quasi_newton(context)
+    return _lbfgs(context, '"auto" with bounds', None)
 
 
 def _linear(linear: BlockwiseLinear, context: RunContext) -> Runner:
@@ -49,23 +50,9 @@ def _linear(linear: BlockwiseLinear, context: RunContext) -> Runner:
     return Iterative(context, LinearSolverState, lambda x, s: auto.solve(linear, x, tol, s.memory))
 
 
-def _quasi_newton(context: RunContext) -> Runner:
-    from gdcore._solvers.smooth import bounded, quasi_newton
-
-    objective, tol = context.objective, context.settings.tol
-    if limits := context.settings.limits(objective):
-        require_smooth(objective, '"auto" with bounds', f"use {_FIRST_ORDER}")
-        _require_room_for_vectors(objective, bounded.VECTORS)
-        return Iterative(
-            context,
-            BoundedLBFGSState,
-            lambda x, state: bounded.solve(objective, x, tol, state.memory, limits),
-        )
-    require_smooth(objective, '"auto" on this kind of objective', f"use {_FIRST_ORDER}")
-    _require_room_for_vectors(objective, quasi_newton.VECTORS)
-    return Iterative(
-        context, LBFGSState, lambda x, state: quasi_newton.solve(objective, x, tol, state.memory)
-    )
+def _lbfgs(context: RunContext, name: str, memory: int | None) -> Runner:
+    require_smooth(context.objective, name, f"use {_FIRST_ORDER}")
+    return FunctionLBFGS(context, memory)
 
 
 def _newton(rule: Newton, context: RunContext) -> Runner:
@@ -78,12 +65,4 @@ def _newton(rule: Newton, context: RunContext) -> Runner:
     rule = newton.with_horizon(rule, context.progress, context.epochs)
     return Iterative(
         context, newton.NewtonState, lambda x, state: newton.solve(objective, x, tol, state, rule)
-    )
-
-
-def _require_room_for_vectors(objective: BaseObjective, count: int) -> None:
-    _limits.require_memory(
-        8 * count * objective._size,
-        f"a quasi-Newton method on {objective._size:,} parameters",
-        f"use {_FIRST_ORDER}",
     )

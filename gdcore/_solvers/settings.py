@@ -11,11 +11,11 @@ from gdcore._batches import Batching, checked_seed
 from gdcore._data.arrays import as_floats
 from gdcore._errors import warn
 from gdcore._objectives.base import BaseObjective
-from gdcore._rules import FirstOrderRule, Newton
+from gdcore._rules import LBFGS, FirstOrderRule, Newton
 from gdcore._storage import storable
 from gdcore._types import Array
 
-Method: TypeAlias = FirstOrderRule | Newton | Literal["auto"]
+Method: TypeAlias = FirstOrderRule | Newton | LBFGS | Literal["auto"]
 
 _BATCHING = [field.name for field in dataclasses.fields(Batching)]
 _FIRST_ORDER_ONLY = ("batch_size", "n_batches", "average", "reduction", "plateau")
@@ -36,7 +36,7 @@ class Settings:
 
     def __post_init__(self) -> None:
         optimizer = self.optimizer
-        if not (isinstance(optimizer, FirstOrderRule | Newton) or optimizer == "auto"):
+        if not (isinstance(optimizer, FirstOrderRule | Newton | LBFGS) or optimizer == "auto"):
             raise (ValueError if isinstance(optimizer, str) else TypeError)(
                 f'optimizer must be "auto" or a rule such as gd.Adam(), not {optimizer!r}'
             )

@@ -67,10 +67,12 @@ cdef inline bint is_exhausted(const LineSearch* search, Trial low, Trial high) n
     """Whether more trials between these two are not worth their cost."""
     if low.length >= min(search.longest, high.length * (1 - 1e-6)):
         return True
-    if isfinite(search.noise) and not isfinite(high.value):  # a wall; the next step may lead away
+    if search.noise == INFINITY:
+        return False
+    if not isfinite(high.value):  # a wall, from which the next step may lead away
         return low.length >= high.length / 2
-    cdef double most_gain = (high.length - low.length) * fabs(search.origin.slope)
-    return most_gain <= search.noise < high.value - low.value
+    # Where the value has risen though the slope still falls, that is a bump or noise.
+    return high.slope < 0 and low.length >= high.length / 16
 
 
 cdef Trial search_line(Solver* solver, const LineSearch* search, Trial trial) noexcept nogil:

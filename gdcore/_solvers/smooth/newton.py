@@ -20,18 +20,22 @@ from gdcore._rules import Newton
 from gdcore._solvers.protocol import Iterate, Solver, Verdict
 from gdcore._solvers.smooth.line_search import Trial, move, rounding_error, search
 from gdcore._solvers.smooth.quadratic_model import QuadraticModel
-from gdcore._solvers.smooth.stopping import CONVERGED, Start, StoppingTest, predicted_gain, signed
+from gdcore._solvers.smooth.stopping import (
+    CONVERGED,
+    NO_MINIMUM,
+    Start,
+    StoppingTest,
+    predicted_gain,
+    signed,
+)
 from gdcore._solvers.state import Progress, SolverState, check_vectors
 from gdcore._storage import storable
 from gdcore._types import Array
 
+_NAME = "Newton's method"
 _SADDLE = "stopped at a saddle point or a maximum; with line_search=True it goes on"
 _SINGULAR = Verdict(
     True, "converged; the Hessian is singular to rounding, so some parameters are not determined"
-)
-_NO_MINIMUM = (
-    "found no finite minimum: the loss levels off while the parameters keep growing, as when "
-    "classes are separable; a penalty such as l2 gives it one"
 )
 
 
@@ -66,7 +70,6 @@ def solve(
     tol: float | None,
     state: NewtonState,
     rule: Newton,
-    name: str = "Newton's method",
 ) -> Solver:
     """Take Newton steps from `x` until the undamped step is negligible."""
     point = probe(objective, x)
@@ -78,10 +81,10 @@ def solve(
         with np.errstate(all="ignore"):
             outcome = newton.advance(point)
         if isinstance(outcome, Verdict):
-            return signed(name, outcome)
+            return signed(_NAME, outcome)
         point = outcome.point
         state.steps += 1
-        verdict = signed(name, newton.finished) if newton.finished else None
+        verdict = signed(_NAME, newton.finished) if newton.finished else None
         yield Iterate(point.x, point.loss, outcome.length, verdict)
 
 
@@ -146,7 +149,7 @@ class _Iteration:
             if escape := self._leave_saddle(point, model.negative_direction):
                 return escape
         if gain > noise and self._has_no_minimum(point, step, stationary):
-            return Verdict(False, _NO_MINIMUM)
+            return NO_MINIMUM
         if not stationary:
             return None
         if flat := self._flat_region(point, model):

@@ -1,6 +1,6 @@
-"""The stopping tests of the Newton and quasi-Newton methods.
+"""The stopping tests of Newton's method, and the verdicts that it shares with L-BFGS.
 
-Neither a factor on the objective nor a change of a parameter's units alters them.
+Neither a factor on the objective nor a change of a parameter's units alters the tests.
 """
 
 from dataclasses import dataclass
@@ -16,9 +16,19 @@ from gdcore._storage import storable
 from gdcore._types import Array, DType
 
 _DEFAULT_TOL = {"float64": 1e-12, "float32": 1e-6}
-# Without a Hessian the test rests on a guess, so it must hold this many times running.
-CALM_STEPS = 3
+
 CONVERGED = Verdict(True, "converged")
+AT_PRECISION = Verdict(True, "converged as far as the objective's precision allows")
+NO_DESCENT = Verdict(
+    False,
+    "found no step that lowers the loss, though the gradient is not zero; the objective "
+    "may have a kink or no minimum, or a wrong gradient, which gd.check_gradient can tell",
+)
+NO_MINIMUM = Verdict(
+    False,
+    "found no finite minimum: the loss levels off while the parameters keep growing, as when "
+    "classes are separable; a penalty such as l2 gives it one",
+)
 
 
 def signed(name: str, verdict: Verdict) -> Verdict:
@@ -74,12 +84,8 @@ class StoppingTest:
             or gain <= self._loose_tol * abs(point.loss)
             or self._small_step(point, step, scale, self._loose_tol)
         ):
-            return Verdict(True, "converged as far as the objective's precision allows")
-        return Verdict(
-            False,
-            "found no step that lowers the loss, though the gradient is not zero; the objective "
-            "may have a kink or no minimum, or a wrong gradient, which gd.check_gradient can tell",
-        )
+            return AT_PRECISION
+        return NO_DESCENT
 
     def _small_gain(self, point: Point, gain: float, tol: float) -> bool:
         # The loss alone would be fooled by a large constant term, the fall by a poor start.

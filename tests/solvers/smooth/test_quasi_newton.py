@@ -10,7 +10,7 @@ from tests.functions import Quadratic, double_well, ramp, rosenbrock, transforme
 
 def test_auto_says_what_it_ran():
     assert gd.minimize(rosenbrock, np.zeros(60)).message == "L-BFGS converged"
-    assert "finished by Newton" in gd.minimize(rosenbrock, np.zeros(2)).message
+    assert gd.minimize(rosenbrock, np.zeros(2)).message == "L-BFGS converged"
     with_hessian = gd.Objective(rosenbrock, hessian=rosen_hess)
     assert gd.minimize(with_hessian, np.zeros(2)).message == "Newton's method converged"
 

@@ -5,21 +5,22 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gdcore as gd
-from gdcore._solvers.smooth import quasi_newton
+from gdcore._solvers.smooth import function
 from tests.functions import Quadratic, barrier, ramp, rosenbrock, transformed, wrong_sign
 
 OPTIONS = {
     "Newton": {"optimizer": gd.Newton()},
-    "L-BFGS, then Newton": {},
+    "L-BFGS, with probes": {},
     "L-BFGS": {},
     "L-BFGS-B": {"bounds": (-1e30, None)},
+    "L-BFGS-B, with probes": {"bounds": (-1e30, None)},
 }
 
 
 @pytest.fixture(params=OPTIONS)
 def solve(request, monkeypatch):
-    if request.param == "L-BFGS":
-        monkeypatch.setattr(quasi_newton, "_FEW_PARAMETERS", 0)
+    if request.param in ("L-BFGS", "L-BFGS-B"):  # as for many parameters
+        monkeypatch.setattr(function, "FEW_PARAMETERS", 0)
     return lambda fun, x0, **options: gd.minimize(fun, x0, **OPTIONS[request.param], **options)
 
 

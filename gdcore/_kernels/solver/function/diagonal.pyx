@@ -1,16 +1,15 @@
 # The preconditioner: a diagonal estimate of the inverse Hessian, which learns each parameter's
 # units from the steps.
 
-cdef inline double first_share() noexcept nogil:
-    return 0.1  # of a parameter's size, by which the first trial may change it
-
-
 cdef void apply_diagonal(Solver* solver, double* vector) noexcept nogil:
     multiply_each(vector, as_function(solver).diagonal, solver.size)
 
 
 cdef void guess_diagonal(FunctionSolver* f) noexcept nogil:
-    """Equal entries. Parameters far smaller than the largest say nothing of their own scale."""
+    """Equal entries, for a first trial that changes no parameter by more than half of itself.
+
+    Those far smaller than the largest are exempt, as they say nothing of their own scale.
+    """
     cdef const Solver* solver = &f.solver
     cdef const double* slope = least_subgradient(solver)
     cdef double least_size = 1e-3 * largest_magnitude(solver.here.x, solver.size) or 1
@@ -19,7 +18,7 @@ cdef void guess_diagonal(FunctionSolver* f) noexcept nogil:
     for j in range(solver.size):
         steepest = max(steepest, fabs(slope[j]) / max(fabs(solver.here.x[j]), least_size))
     for j in range(solver.size):
-        f.diagonal[j] = first_share() / steepest if steepest > DBL_MIN else 1
+        f.diagonal[j] = 0.5 / steepest if steepest > DBL_MIN else 1
 
 
 cdef void update_diagonal(FunctionSolver* f) noexcept nogil:
@@ -34,6 +33,8 @@ cdef void update_diagonal(FunctionSolver* f) noexcept nogil:
     cdef double* scaled_change = solver.end
     cdef double curvature = dot(move, change, size)
     if not 0 < curvature < INFINITY:
+        # Along a concave line, only the search has shown how long a step may be.
+        scale_by(diagonal, clamp(2 * solver.progress.length, 1, 1e3), size)
         return
     for j in range(size):
         scaled_move[j] = move[j] / diagonal[j]

@@ -41,6 +41,15 @@ cdef inline double norm(const double* values, int64_t size) noexcept nogil:
     return sqrt(dot(values, values, size))
 
 
+cdef inline double total_fall(const FunctionSolver* f) noexcept nogil:
+    return max(f.progress.first_value - f.solver.here.value, 0.0)
+
+
+cdef inline bint is_at_origin(const FunctionSolver* f) noexcept nogil:
+    """To the precision of the first x."""
+    return norm(f.solver.here.x, f.solver.size) <= f.epsilon * f.progress.first_norm
+
+
 cdef double largest_magnitude(const double* values, int64_t size) noexcept nogil:
     cdef double largest = 0
     cdef int64_t j

@@ -54,7 +54,11 @@ cdef void place_probe(Solver* solver, int64_t j, double length) noexcept nogil:
 
 
 cdef double read_probe(FunctionSolver* f, Probe* probe, double energy) noexcept nogil:
-    """Evaluates `there`. Returns the factor by which the probe should be resized, or 1."""
+    """Evaluates `there`. Returns the factor by which the probe should be resized, or 1.
+
+    It grows if the gradient's change is lost in rounding, and shrinks if the function is not
+    quadratic so far out. Outside the function's domain it also turns round.
+    """
     cdef Solver* solver = &f.solver
     cdef int64_t size = solver.size
     evaluate_at(f, &solver.there)
@@ -68,7 +72,8 @@ cdef double read_probe(FunctionSolver* f, Probe* probe, double energy) noexcept 
     if fabs(probe.curvature) <= probe.floor:
         return RESIZE
     cdef double off_parabola = solver.there.value - solver.here.value - slope - probe.curvature / 2
-    cdef double allowed = fabs(probe.curvature) / 20 + sqrt(f.epsilon) * fabs(solver.here.value)
+    cdef double noise = sqrt(f.epsilon) * fabs(solver.here.value) + 100 * f.epsilon * energy
+    cdef double allowed = fabs(probe.curvature) / 20 + noise
     return 1.0 / RESIZE if fabs(off_parabola) > allowed else 1
 
 
@@ -78,6 +83,7 @@ cdef Probe take_probe(FunctionSolver* f, int64_t j, int64_t number, double energ
     cdef Probe probe = probe_at(f, number)
     # A parameter near zero says nothing of its own scale.
     cdef double size = max(fabs(solver.here.x[j]), sqrt(f.diagonal[j]) * sqrt(energy)) or 1
+    # A little more than the usual square root, since most gradients lose some digits.
     cdef double length = pow(f.epsilon, 0.4) * size, factor, last_factor = 1
     probe.curvature = probe.floor = 0
     aim_probe(f, j, number)
@@ -141,7 +147,8 @@ cdef void probe_hessian(FunctionSolver* f) noexcept nogil:
     """It changes nothing that is saved unless all its evaluations succeed."""
     cdef Solver* solver = &f.solver
     cdef double* waiting = solver.scratch
-    cdef double energy = fabs(solver.here.value), reach
+    # At the origin, neither x nor a value of zero gives a scale.
+    cdef double energy = max(fabs(solver.here.value), total_fall(f) * is_at_origin(f)), reach
     cdef Probe probe
     cdef int64_t j, count = 0
     solver.has_step = False

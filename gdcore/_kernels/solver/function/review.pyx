@@ -5,7 +5,9 @@
 
 cdef enum:
     CALM_STEPS = 3  # in a row, before the checks for many parameters
-    STEPS_BETWEEN_PROBES = 10  # for each parameter; they end a crawl along a narrow valley
+    # Probes also end a crawl along a narrow valley, so they recur, at a third of the steps' cost.
+    STEPS_BETWEEN_PROBES = 10
+    STEPS_PER_PROBE = 3
 
 
 cdef void conclude(FunctionSolver* f, int finding) noexcept nogil:
@@ -29,9 +31,12 @@ cdef void plan_to_descend(FunctionSolver* f) noexcept nogil:
     """x may be heading for a minimum at the origin, to which it would never be relatively near."""
     cdef const Solver* solver = &f.solver
     f.progress.plan = DESCEND
-    if has_vanished(f) and not f.progress.tried_origin:
-        if norm(solver.here.x, solver.size) <= 1e-3 * f.progress.first_norm:
-            f.progress.plan = SHRINK_TO_ORIGIN
+    if f.progress.tried_origin or not 0 < solver.here.value <= 1e-12 * total_fall(f):
+        return
+    cdef double x_norm = norm(solver.here.x, solver.size)
+    cdef double approach = -dot(solver.step, solver.here.x, solver.size) / x_norm
+    if x_norm <= f.progress.first_norm / 100 and approach >= x_norm / 100:
+        f.progress.plan = SHRINK_TO_ORIGIN
 
 
 cdef bint model_is_done(const FunctionSolver* f, double earlier_gain) noexcept nogil:
@@ -40,13 +45,24 @@ cdef bint model_is_done(const FunctionSolver* f, double earlier_gain) noexcept n
     return is_negligible(f, 1, gain) or 0 < earlier_gain <= gain <= value_noise(f)
 
 
+cdef inline bint newton_was_exact(const FunctionSolver* f) noexcept nogil:
+    """Whether the last step went as the probes foretold, so that they still hold."""
+    cdef const Progress* last = &f.solver.progress
+    if f.progress.plan != NEWTON or f.progress.saddle or last.length != 1:
+        return False
+    return fabs(last.gained - last.promised) <= last.promised / 10 + value_noise(f)
+
+
 cdef void review_by_probes(FunctionSolver* f, bint is_stuck) noexcept nogil:
     cdef Solver* solver = &f.solver
     cdef int64_t since = solver.progress.steps + 1 - f.progress.probed_at
-    cdef bint is_due = since >= STEPS_BETWEEN_PROBES * solver.size + 20
+    cdef bint is_due = since >= STEPS_BETWEEN_PROBES + STEPS_PER_PROBE * solver.size
     if since:  # or else an interrupt came just after the probes
         if not (is_stuck or is_due or model_is_done(f, solver.progress.promised)):
             plan_to_descend(f)
+            return
+        if newton_was_exact(f) and model_is_done(f, 0):
+            plan_to_finish(f)
             return
         probe_hessian(f)
         find_step(solver)

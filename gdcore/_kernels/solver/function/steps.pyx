@@ -163,5 +163,5 @@ cdef void learn_function(Solver* solver) noexcept nogil:
         copy(f.diagonal, solver.scratch, solver.size)
         update_diagonal(f)
         forget_pairs(solver)
-    else:
+    elif plan != SHRINK_TO_ORIGIN:
         update_diagonal(f)

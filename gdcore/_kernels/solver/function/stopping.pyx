@@ -9,10 +9,6 @@ cdef inline double tolerance(const FunctionSolver* f) noexcept nogil:
     return default_tol(f) if f.solver.tol < 0 else f.solver.tol
 
 
-cdef inline double total_fall(const FunctionSolver* f) noexcept nogil:
-    return max(f.progress.first_value - f.solver.here.value, 0.0)
-
-
 cdef inline bint has_vanished(const FunctionSolver* f) noexcept nogil:
     """Whether the value is zero, to the precision of the first one."""
     return fabs(f.solver.here.value) <= DBL_EPSILON * total_fall(f)
@@ -23,6 +19,16 @@ cdef inline bint is_small_gain(const FunctionSolver* f, double gain) noexcept no
     return gain <= tolerance(f) * min(fabs(f.solver.here.value), total_fall(f))
 
 
+cdef double largest_term(const FunctionSolver* f) noexcept nogil:
+    """The most that the value would change if one parameter doubled, by the diagonal."""
+    cdef const double* x = f.solver.here.x
+    cdef double largest = 0
+    cdef int64_t j
+    for j in range(f.solver.size):
+        largest = max(largest, x[j] / f.diagonal[j] * x[j])
+    return largest
+
+
 cdef bint is_small_step(const FunctionSolver* f, double length, double share) noexcept nogil:
     """Whether no parameter moves by more than a share of itself, or than the others' rounding.
 
@@ -30,15 +36,10 @@ cdef bint is_small_step(const FunctionSolver* f, double length, double share) no
     """
     cdef const Solver* solver = &f.solver
     cdef const double* x = solver.here.x
-    cdef double x_norm = norm(x, solver.size), step_norm = length * norm(solver.step, solver.size)
-    cdef double rounding = 0
     cdef int64_t j
-    if max(x_norm, step_norm) <= f.epsilon * f.progress.first_norm:
-        return True  # the minimum is at the origin, beside which no step is small
-    if not step_norm <= max(share, 1e-3) * x_norm:
+    if not length * norm(solver.step, solver.size) <= max(share, 1e-3) * norm(x, solver.size):
         return False
-    for j in range(solver.size):
-        rounding = max(rounding, 8 * f.epsilon * fabs(x[j]) / sqrt(f.diagonal[j]))
+    cdef double rounding = 8 * f.epsilon * sqrt(largest_term(f))
     for j in range(solver.size):
         if fabs(length * solver.step[j]) > share * fabs(x[j]) + rounding * sqrt(f.diagonal[j]):
             return False
@@ -48,10 +49,16 @@ cdef bint is_small_step(const FunctionSolver* f, double length, double share) no
 cdef bint is_negligible(const FunctionSolver* f, double length, double gain) noexcept nogil:
     """Of so much of `step`, which lowers the value by `gain`."""
     cdef double share = pow(tolerance(f), 0.75)
+    if is_small_gain(f, gain):
+        return True
+    if gain <= f.epsilon * f.epsilon * total_fall(f) and is_at_origin(f):
+        return True  # beside the origin no step is small
     if f.solver.tol < 0 and has_vanished(f):
         # At a singular minimum each further digit of x costs many steps, and gains nothing.
         share = sqrt(default_tol(f))
-    return is_small_gain(f, gain) or is_small_step(f, length, share)
+        if gain <= default_tol(f) ** 2 * min(largest_term(f), total_fall(f)):
+            return True
+    return is_small_step(f, length, share)
 
 
 cdef Finding judge_last_step(const FunctionSolver* f) noexcept nogil:
@@ -62,5 +69,7 @@ cdef Finding judge_last_step(const FunctionSolver* f) noexcept nogil:
     if is_negligible(f, 1, gain):
         return AT_MINIMUM
     if gain <= loose * fabs(f.solver.here.value) or is_small_step(f, 1, loose):
+        return AT_PRECISION
+    if has_vanished(f) and gain <= f.epsilon * largest_term(f):  # its terms may have cancelled
         return AT_PRECISION
     return NO_DESCENT
