@@ -69,6 +69,7 @@ def place(flat_index: int, shape: tuple[int, ...]) -> str:
 
 
 def _from_column(given: Data) -> Array:
+    """A column of a table, or else whatever NumPy makes of it."""
     import narwhals.stable.v2 as nw
 
     column = nw.from_native(given, series_only=True, pass_through=True)

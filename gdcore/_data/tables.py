@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -30,7 +30,7 @@ def is_table(X: object) -> bool:
         return False
     from narwhals.dependencies import is_into_dataframe
 
-    return is_into_dataframe(X) or hasattr(type(X), "__arrow_c_stream__")
+    return hasattr(type(X), "__arrow_c_stream__") or is_into_dataframe(X)
 
 
 def as_frame(table: Data) -> DataFrame[Any]:
@@ -41,10 +41,10 @@ def as_frame(table: Data) -> DataFrame[Any]:
     for name, count in Counter(map(_label, names)).items():
         if count > 1:
             raise ValueError(f"X has two columns named {name!r}")
-    if not nw.dependencies.is_into_dataframe(table):  # such as a record batch
-        return nw.from_arrow(table, backend="pyarrow")
-    frame: DataFrame[Any] = nw.from_native(table, eager_only=True)
-    return frame
+    frame = nw.from_native(table, eager_only=True, pass_through=True)
+    if isinstance(frame, nw.DataFrame):
+        return frame
+    return nw.from_arrow(table, backend="pyarrow")  # such as a record batch
 
 
 @storable("columns", "names levels")
@@ -101,12 +101,15 @@ def sorted_levels(levels: Iterable[Label]) -> tuple[Label, ...]:
 
 
 def _label(given: Hashable) -> Label:
+    if type(given) is str:
+        return given
     plain = given.item() if isinstance(given, np.number | np.bool_) else given
     return plain if isinstance(plain, int | float) else str(plain)
 
 
 def _by_name(table: Data) -> dict[Label, Column]:
-    return {_label(column.name): column for column in as_frame(table).iter_columns()}
+    frame = as_frame(table)
+    return dict(zip(map(_label, frame.columns), frame.iter_columns(), strict=True))
 
 
 def _levels(column: Column) -> tuple[Label, ...] | None:
@@ -124,8 +127,7 @@ def _levels(column: Column) -> tuple[Label, ...] | None:
     return sorted_levels(map(_label, column.drop_nulls().unique().to_list()))
 
 
-@dataclass(frozen=True)
-class _Source:
+class _Source(NamedTuple):
     """A column of the table, and where it goes in the matrix."""
 
     title: str
@@ -149,7 +151,10 @@ class _Source:
 
     def numbers(self, dtype: DType) -> Array:
         try:
-            return as_finite(self.title, self.column, dtype)
+            native = self.column.to_native()
+            # pandas' own arrays are read as they are, which is much quicker for a few rows.
+            plain = isinstance(getattr(native, "dtype", None), np.dtype)
+            return as_finite(self.title, native.to_numpy() if plain else self.column, dtype)
         except TypeError as error:
             raise TypeError(
                 f'{error}. Make it numeric, or a category, as by .astype("category") in pandas'
@@ -160,17 +165,16 @@ class _Source:
         import narwhals.stable.v2 as nw
 
         column = self.column
-        if column.null_count():
-            row = np.argmax(column.is_null().to_numpy())
-            raise ValueError(f"{self.title} has a missing value at row {row}")
-        if not len(column):
-            return np.empty(0, np.int64)
         if column.implementation.is_pandas_like():  # where replace_strict is a slow join
             codes, present = column.to_native().factorize()
+        elif column.null_count() or not len(column):
+            codes, present = np.where(column.is_null().to_numpy(), -1, 0), []
         else:
             present = column.unique(maintain_order=True).to_list()
             numbered = column.replace_strict(present, range(len(present)), return_dtype=nw.Int64)
             codes = numbered.to_numpy()
+        if (codes < 0).any():
+            raise ValueError(f"{self.title} has a missing value at row {codes.argmin()}")
         position = {level: i for i, level in enumerate(levels)}
         try:
             positions = np.array([position[_label(level)] for level in present], np.int64)

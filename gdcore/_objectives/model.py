@@ -44,7 +44,7 @@ class Model:
 
     @property
     def feature_names(self) -> list[str] | None:
-        """For a model of a DataFrame, the name of each coded column, as in ``"colour=red"``."""
+        """For a model of a table, the name of each coded column, as in ``"colour=red"``."""
         return self._schema.columns.coded_names if self._schema.columns else None
 
     def decision_function(self, X: Data, offset: Data = None) -> Array:

@@ -154,7 +154,7 @@ def _moments(old: Fields) -> object:
 
 def _units(old: Fields) -> object:
     arrays = {name: np.atleast_1d(old[name]) for name in ("centre", "scale")}
-    filled, _ = (vars(old[name]).pop("filled", np.zeros(1)) for name in ("columns", "target"))
+    filled, _ = (old[name].__dict__.pop("filled", np.zeros(1)) for name in ("columns", "target"))
     return build("stream_units", **old | arrays, filled=filled)
 
 

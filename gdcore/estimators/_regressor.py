@@ -22,7 +22,7 @@ class GDRegressor(RegressorMixin, GDEstimator):  # type: ignore[misc]
     Parameters
     ----------
     loss : str or object from `gdcore.losses`
-        "squared", "absolute", "poisson", or a `Huber`, `Quantile` or `Tweedie`.
+        "squared", "absolute", "poisson", or any loss from `gdcore.losses`.
     l2 : float
         As for `GDClassifier`, but 0 by default.
     **others

@@ -112,6 +112,11 @@ def test_integer_names_are_names_and_not_positions():
     assert_allclose(model.predict(pd.DataFrame({0: B, 1: A})), Y, atol=1e-6)
 
 
+def test_names_in_several_levels_are_written_plainly():
+    table = pd.DataFrame({("a", 1): A, ("a", 2): B})
+    assert fit(table, Y).model.feature_names == ["('a', 1)", "('a', 2)"]
+
+
 @pytest.mark.parametrize("dtype", ["float32[pyarrow]", "Float32", pd.SparseDtype("float32", 0)])
 def test_float32_stays_in_any_storage(dtype, make):
     column = A.astype(np.float32)
