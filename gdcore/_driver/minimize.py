@@ -1,7 +1,7 @@
 """`minimize` and `resume`, which check their arguments and start a `Run`."""
 
 from collections.abc import Callable
-from typing import Literal, cast
+from typing import Literal
 
 from gdcore import _threads
 from gdcore._batches import Shuffle
@@ -12,7 +12,6 @@ from gdcore._driver.run import Controls, Run
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.function import ObjectiveLike, as_objective
 from gdcore._objectives.model import Model
-from gdcore._objectives.network import Network
 from gdcore._objectives.protocols import Layered
 from gdcore._rules import FirstOrderRule
 from gdcore._solvers.history import History
@@ -206,7 +205,7 @@ def _epochs(epochs: int | None, problem: BaseObjective, state: RunState) -> int:
     if isinstance(optimizer, FirstOrderRule):
         raise ValueError(f"{type(optimizer).__name__} needs epochs=, the number of passes")
     if optimizer == "auto" and isinstance(problem, Layered):
-        return default_epochs(cast(Network, problem), state.progress)
+        return default_epochs(problem, state.progress)
     if problem._calls_user:
         return _FUNCTION_CAP + _CAP_PER_PARAMETER * problem._size
     return _DEFAULT_CAP

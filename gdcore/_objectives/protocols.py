@@ -9,8 +9,10 @@ from typing import Protocol, TypeVar, runtime_checkable
 from gdcore._binding.problems import NativeProblem
 from gdcore._data.targets import Targets
 from gdcore._objectives.linear.objective import Block, DataShape
+from gdcore._objectives.network.architecture import Architecture
+from gdcore._objectives.network.standardized import Standardization, Standardized
 from gdcore._penalty import Penalty
-from gdcore._types import Array, DType
+from gdcore._types import DType
 
 T = TypeVar("T")
 
@@ -58,5 +60,10 @@ class Distributed(BlockwiseLinear, Protocol):
 class Layered(Protocol):
     """A network, which "auto" trains with minibatches since it has no single optimum."""
 
-    def _layers(self, x: Array) -> tuple[list[Array], list[Array]]:
-        """Views of each layer's weights, and of its intercepts."""
+    n_samples: int
+
+    @property
+    def _architecture(self) -> Architecture: ...
+
+    def _standardized(self, units: Standardization | None = None) -> Standardized:
+        """The same objective in these units or, by default, in those of its own data."""

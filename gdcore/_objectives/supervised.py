@@ -17,7 +17,7 @@ from gdcore._data.targets import Targets, read_targets
 from gdcore._errors import warn
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.model import Model, Schema
-from gdcore._types import Data, Matrix
+from gdcore._types import Array, Data, Matrix
 
 # The attributes that a pickle holds, by their stored names.
 STORED = {name: f"_{name}" for name in ("X", "targets", "columns", "table", "penalty")}
@@ -25,6 +25,7 @@ STORED = {name: f"_{name}" for name in ("X", "targets", "columns", "table", "pen
 
 class Supervised(BaseObjective):
     n_samples: int
+    _intercept = True
 
     def _read(self, X: Data, loss: losses._Loss, **given: Data) -> None:
         """`given` holds y, sample_weight, offset and n_classes."""
@@ -76,6 +77,9 @@ class Supervised(BaseObjective):
     @property
     def _smooth(self) -> bool:  # type: ignore[override]
         return self._loss._smooth
+
+    def _default_start(self, seed: int) -> Array:
+        return np.zeros(self._size, self._dtype)
 
     def _warn_if_rounded(self) -> None:
         if message := self._rounding_warning():

@@ -3,9 +3,6 @@
 The larger solvers are imported on first use, which keeps ``import gdcore`` quick.
 """
 
-from typing import cast
-
-from gdcore._objectives.network import Network
 from gdcore._objectives.protocols import BlockwiseLinear, Distributed, Layered
 from gdcore._objectives.second_order import require_room_for_hessian, require_smooth
 from gdcore._rules import LBFGS, FirstOrderRule, Newton
@@ -37,7 +34,7 @@ def choose(context: RunContext) -> Runner:
     if isinstance(optimizer, LBFGS):
         return _lbfgs(context, "LBFGS", optimizer.memory)
     if isinstance(objective, Layered):
-        return Training(cast(Network, objective), context)
+        return Training(objective, context)
     if objective._hessian and unbounded:
         return _newton(Newton(), context)
     return _lbfgs(context, '"auto" with bounds', None)

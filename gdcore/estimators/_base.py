@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 from sklearn.utils import Tags, check_random_state
@@ -26,7 +26,7 @@ from gdcore._types import Array, Data
 from gdcore.estimators._examples import Examples, checked_features, checked_targets
 from gdcore.estimators._settings import NestedSettings
 from gdcore.estimators._stream import Stream
-from gdcore.estimators._tasks import Tasks, time_shares
+from gdcore.estimators._tasks import RunOptions, Tasks, time_shares
 
 # For a first-order rule without `epochs`, as in SGDClassifier.
 _EPOCHS, _TOL = 1000, 1e-3
@@ -154,8 +154,7 @@ class GDEstimator(NestedSettings):
     def _fit(
         self, examples: Examples, held_out: Examples | None, classes: Array | None = None
     ) -> Self:
-        options = self._options("epochs", "tol")
-        options["seed"] = self._seed()
+        options = self._options() | {"epochs": self.epochs, "tol": self.tol, "seed": self._seed()}
         tasks = self._tasks(examples, classes)  # also names a bad row before any split
         if _checks.flag("early_stopping", self.early_stopping):
             options["patience"] = self.patience
@@ -199,8 +198,7 @@ class GDEstimator(NestedSettings):
             raise ValueError("partial_fit takes chunks in this process; for Dask's, use fit")
         fitted = self.__sklearn_is_fitted__()
         tasks, earlier = self._continuing(self._tasks(examples, classes), fitted)
-        options = self._options()
-        options.update(epochs=1, tol=None, patience=None)
+        options = self._options() | {"epochs": 1, "tol": None, "patience": None}
         results, streams = [], []
         for task, (objective, previous) in enumerate(zip(tasks, earlier, strict=True)):
             objective._unit_weight = 1.0
@@ -231,9 +229,16 @@ class GDEstimator(NestedSettings):
         self._results, self._streams = results, streams
         return self
 
-    def _options(self, *names: str) -> dict[str, Any]:
-        names += "optimizer", "batch_size", "shuffle", "average", "plateau", "progress"
-        return {name: getattr(self, name) for name in names} | {"threads": self._threads()}
+    def _options(self) -> RunOptions:
+        return RunOptions(
+            optimizer=self.optimizer,
+            batch_size=self.batch_size,
+            shuffle=self.shuffle,
+            average=self.average,
+            plateau=self.plateau,
+            progress=self.progress,
+            threads=self._threads(),
+        )
 
     def _threads(self) -> int | None:
         if self.n_jobs is None:

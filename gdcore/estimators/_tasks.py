@@ -2,15 +2,33 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, TypedDict
 
 from gdcore import _checks
+from gdcore._batches import Shuffle
 from gdcore._binding import core
 from gdcore._data.tables import Columns
 from gdcore._data.targets import Targets
 from gdcore._objectives.supervised import Supervised
+from gdcore._solvers.settings import Method
 
 _LEAST_SECONDS = 1e-9  # once the time is up, each run that is left stops as soon as it can
+
+
+class RunOptions(TypedDict, total=False):
+    """The keywords that an estimator passes to `minimize` and `resume`."""
+
+    optimizer: Method
+    batch_size: int | None
+    shuffle: Shuffle
+    average: bool
+    plateau: tuple[float, int] | None
+    progress: bool
+    threads: int | None
+    seed: int
+    epochs: int | None
+    tol: float | None
+    patience: int | None
 
 
 @dataclass(frozen=True)

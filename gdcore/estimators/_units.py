@@ -31,7 +31,7 @@ class Units:
     def updated(self, problem: Supervised) -> Self:
         """With the rows of one more chunk."""
         X, shares = problem._X, problem._targets.shares
-        weight, centred = len(shares) * problem._mean_weight, getattr(problem, "_intercept", True)
+        weight, centred = len(shares) * problem._mean_weight, problem._intercept
         columns = (self.columns + Moments.of(X, shares, weight, threads=1)).require_finite()
         filled = self.filled + weight * share_filled(X, shares)
         # Centring would fill in a sparse column.

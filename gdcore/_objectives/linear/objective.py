@@ -155,9 +155,6 @@ class Linear(Supervised):
     def _gradient_variance(self, x: Array) -> float:
         return self._native().variance(x, self._threads)
 
-    def _default_start(self, seed: int) -> Array:
-        return np.zeros(self._size, self._dtype)
-
     def _model(self, x: Array) -> LinearModel:
         outputs = self._targets.outputs
         boundary = outputs * self._width

@@ -10,7 +10,9 @@ import numpy as np
 from gdcore import _checks, _limits, losses
 from gdcore._binding.network import NetworkProblem
 from gdcore._objectives.model import Model
+from gdcore._objectives.network.architecture import Architecture
 from gdcore._objectives.network.model import ACTIVATIONS, NetworkModel
+from gdcore._objectives.network.standardized import Standardization, Standardized
 from gdcore._objectives.supervised import STORED, Supervised
 from gdcore._penalty import Penalty
 from gdcore._storage import storable
@@ -109,17 +111,15 @@ class Network(Supervised):
     def _n_coefs(self) -> int:
         return self._size - sum(self._sizes[1:])
 
-    def _layers(self, x: Array) -> tuple[list[Array], list[Array]]:
-        """Views of the weights and of the intercepts in x."""
-        shapes = [(units, inputs) for inputs, units in itertools.pairwise(self._sizes)]
-        parts = np.split(x, np.cumsum([*map(math.prod, shapes), *self._sizes[1:-1]]))
-        coefs = [part.reshape(shape) for part, shape in zip(parts, shapes, strict=False)]
-        return coefs, parts[len(shapes) :]
+    @property
+    def _architecture(self) -> Architecture:
+        return Architecture(self._sizes, self._activation, self._dropout)
 
     def _native(self) -> NetworkProblem:
-        return NetworkProblem(
-            self._X, self._targets, self._sizes, self._activation, self._dropout, self._penalty
-        )
+        return NetworkProblem(self._X, self._targets, *self._architecture, self._penalty)
+
+    def _standardized(self, units: Standardization | None = None) -> Standardized:
+        return Standardized(self, self._architecture, units or Standardization.of(self))
 
     def _gradient_variance(self, x: Array) -> float:
         return self._native().variance(x, self._threads)
@@ -128,13 +128,13 @@ class Network(Supervised):
         x = np.zeros(self._size, self._dtype)
         # Unlike a Generator's distributions, these bits are the same in every release of NumPy.
         source = np.random.PCG64(seed)
-        for coef in self._layers(x)[0]:
+        for coef in self._architecture.layers(x)[0]:
             bound = math.sqrt(6 / sum(coef.shape))
             coef[:] = np.asarray(source.random_raw(coef.shape)).view(np.int64) * (bound / 2**63)
         return x
 
     def _model(self, x: Array) -> NetworkModel:
-        return NetworkModel(self._schema, *self._layers(x.copy()), self._activation)
+        return NetworkModel(self._schema, *self._architecture.layers(x.copy()), self._activation)
 
     def _matching(self, model: Model | None) -> Self:
         if isinstance(model, NetworkModel):

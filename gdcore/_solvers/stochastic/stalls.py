@@ -87,7 +87,7 @@ class ColumnScales(NamedTuple):
     def _first_layer(self, objective: BaseObjective, x: Array) -> tuple[Array, Array]:
         """Views of the weights on the columns, a row for each output, and of their intercepts."""
         if isinstance(objective, Layered):
-            coefs, intercepts = objective._layers(x)
+            coefs, intercepts = objective._architecture.layers(x)
             return coefs[0], intercepts[0]
         outputs = x.size // (len(self.spread) + self.intercept)
         return x[: objective._n_coefs].reshape(outputs, len(self.spread)), x[objective._n_coefs :]

@@ -5,7 +5,6 @@ from scipy import sparse
 from sklearn.datasets import load_breast_cancer, load_digits
 
 import gdcore as gd
-from gdcore._solvers.stochastic.network.standardized import Standardization, Standardized
 from tests import reference
 
 
@@ -32,7 +31,7 @@ def test_standardizing_is_a_change_of_variables(rng, loss, hidden, density):
         sample_weight=rng.random(90),
         offset=rng.normal(size=(90, 3) if loss == "softmax" else 90),
     )
-    inner = Standardized(network, Standardization.of(network))
+    inner = network._standardized()
     point, direction = rng.normal(scale=0.1, size=(2, network._size))
     value, gradient = inner._evaluate(point)
     x = inner.fold(point)

@@ -7,13 +7,13 @@ import numpy as np
 
 from gdcore import schedules
 from gdcore._batches import Batching
-from gdcore._objectives.network import Network
+from gdcore._objectives.network.standardized import Standardization
+from gdcore._objectives.protocols import Layered
 from gdcore._rules import AdamW
 from gdcore._solvers.history import History
 from gdcore._solvers.protocol import Clock, RunContext, Verdict
 from gdcore._solvers.state import Progress, SolverState, check_vectors
 from gdcore._solvers.stochastic.first_order import FirstOrder
-from gdcore._solvers.stochastic.network.standardized import Standardization, Standardized
 from gdcore._storage import storable
 from gdcore._storage.validation import require
 from gdcore._types import Array
@@ -37,12 +37,12 @@ class TrainingState(SolverState):
         require(self.units.shift.shape == self.units.scale.shape, "the columns' shifts and scales")
 
 
-def _batches(network: Network) -> int:
+def _batches(network: Layered) -> int:
     """Their sizes are even, as a short last batch would take a full step on a few rows."""
     return math.ceil(network.n_samples / _BATCH_SIZE)
 
 
-def default_epochs(network: Network, progress: Progress) -> int:
+def default_epochs(network: Layered, progress: Progress) -> int:
     """What is left of a cycle that was cut short, or else a whole one."""
     state = progress.state_of(TrainingState)
     if state and state.last_epoch > progress.epochs:
@@ -54,13 +54,13 @@ def default_epochs(network: Network, progress: Progress) -> int:
 class Training:
     """Drives a first-order run of its own, and shows it to the driver in the user's units."""
 
-    def __init__(self, network: Network, context: RunContext) -> None:
+    def __init__(self, network: Layered, context: RunContext) -> None:
         settings, progress = context.settings, context.progress
         if settings.bounds is not None:
             raise ValueError(
                 '"auto" takes no bounds for a Network; use a first-order rule such as gd.Adam()'
             )
-        self._network, self._progress, self._history = network, progress, context.history
+        self._network, self._progress, self._history = context.objective, progress, context.history
         state = progress.state_of(TrainingState) or _first_state(network, progress, settings.seed)
         progress.solver_state, self._inner = state, state.inner
         if progress.epochs + context.epochs > state.last_epoch:  # a new cycle
@@ -75,7 +75,7 @@ class Training:
         rule = AdamW(rate, weight_decay=_WEIGHT_DECAY)
         batching = Batching(n_batches=_batches(network), shuffle=settings.batching.shuffle)
         settings = replace(settings, optimizer=rule, batching=batching)
-        self._objective, self._inner_history = Standardized(network, state.units), History()
+        self._objective, self._inner_history = network._standardized(state.units), History()
         self._runner = FirstOrder(
             rule,
             RunContext(self._objective, settings, state.inner, self._inner_history, context.epochs),
@@ -104,10 +104,10 @@ class Training:
         return self._network._value(self.point()), verdict
 
 
-def _first_state(network: Network, progress: Progress, seed: int) -> TrainingState:
-    units, start = Standardization.of(network), progress.x
+def _first_state(network: Layered, progress: Progress, seed: int) -> TrainingState:
+    standardized, start = network._standardized(), progress.x
     # The usual start is meant for standardized inputs; any other is the user's own.
-    if not np.array_equal(start, network._default_start(seed)):
-        start = Standardized(network, units).unfold(start)
+    if not np.array_equal(start, standardized._default_start(seed)):
+        start = standardized.unfold(start)
     inner = Progress(start, 1.0, progress.epochs, progress.steps)
-    return TrainingState(units, inner, progress.epochs, progress.epochs)
+    return TrainingState(standardized.units, inner, progress.epochs, progress.epochs)

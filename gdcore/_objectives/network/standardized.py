@@ -10,7 +10,8 @@ from gdcore._binding.network import NetworkProblem
 from gdcore._data.moments import Moments
 from gdcore._data.targets import Targets
 from gdcore._objectives.base import BaseObjective
-from gdcore._objectives.network import Network
+from gdcore._objectives.network.architecture import Architecture
+from gdcore._objectives.supervised import Supervised
 from gdcore._penalty import Penalty
 from gdcore._storage import storable
 from gdcore._types import Array
@@ -27,7 +28,7 @@ class Standardization:
     unit: float
 
     @classmethod
-    def of(cls, network: Network) -> Self:
+    def of(cls, network: Supervised) -> Self:
         # The kernels will see the targets as rounded to the network's dtype.
         targets = dataclasses.replace(network._targets, unrounded=None).astype(np.float64)
         columns = Moments.of(network._X, targets.shares, threads=network._threads).require_finite()
@@ -61,15 +62,17 @@ class Standardized(BaseObjective):
 
     _smooth = False  # so that `tol` is also met by a loss that has settled
 
-    def __init__(self, network: Network, units: Standardization) -> None:
-        self._network, self._units = network, units
+    def __init__(
+        self, network: Supervised, architecture: Architecture, units: Standardization
+    ) -> None:
+        self._network, self._architecture, self.units = network, architecture, units
         self.n_samples, self._shape = network.n_samples, network._shape
         self._dtype, self._threads = network._dtype, network._threads
         self._targets = _rescaled(network._targets, units)
         self.loss_unit = units.unit**network._targets.loss._unit_power
         if network._penalty.l2:
             outer_units = np.ones(self._size)
-            self._to_outer(network._layers(outer_units)[0])
+            self._to_outer(architecture.layers(outer_units)[0])
             l2 = network._penalty.strengths(network._n_coefs)[0]
             l2 = l2 / self.loss_unit * outer_units[: len(l2)] ** 2
             self._penalty = Penalty(l2=1.0, l2_factors=np.minimum(l2, 1e12))  # Adam will square it
@@ -79,30 +82,30 @@ class Standardized(BaseObjective):
         return self._network._n_coefs
 
     def _to_outer(self, coefs: list[Array]) -> None:
-        coefs[0] *= self._units.scale
-        coefs[-1] *= self._units.unit
+        coefs[0] *= self.units.scale
+        coefs[-1] *= self.units.unit
 
     def fold(self, inner: Array) -> Array:
         """The network's own x. Each intercept makes up for the rounding of its weights."""
         x = inner.astype(np.float64)
-        coefs, intercepts = self._network._layers(x)
+        coefs, intercepts = self._architecture.layers(x)
         self._to_outer(coefs)
-        intercepts[-1][:] = intercepts[-1] * self._units.unit + self._units.centre
+        intercepts[-1][:] = intercepts[-1] * self.units.unit + self.units.centre
         intercepts[0] -= self._at_shift(coefs[0].astype(self._dtype))
         return x.astype(self._dtype)
 
     def unfold(self, x: Array) -> Array:
-        inner, units = x.astype(np.float64), self._units
-        coefs, intercepts = self._network._layers(inner)
+        inner, units = x.astype(np.float64), self.units
+        coefs, intercepts = self._architecture.layers(inner)
         intercepts[0] += self._at_shift(coefs[0])
-        intercepts[-1][:] = (intercepts[-1] - self._units.centre) / units.unit
+        intercepts[-1][:] = (intercepts[-1] - self.units.centre) / units.unit
         coefs[0] /= np.where(units.scale, units.scale, np.inf)
         coefs[-1] /= units.unit
         return inner.astype(self._dtype)
 
     def _at_shift(self, coef: Array) -> Array:
         """Not by BLAS, whose bits may depend on its threads."""
-        return np.asarray(np.einsum("uj,j->u", coef, self._units.shift, dtype=np.float64))
+        return np.asarray(np.einsum("uj,j->u", coef, self.units.shift, dtype=np.float64))
 
     def _fingerprint(self) -> int:
         return self._network._fingerprint()
@@ -111,13 +114,11 @@ class Standardized(BaseObjective):
         return self._network._default_start(seed)
 
     def _native(self) -> NetworkProblem:
-        network, units = self._network, self._units
+        network, units = self._network, self.units
         return NetworkProblem(
             network._X,
             self._targets,
-            network._sizes,
-            network._activation,
-            network._dropout,
+            *self._architecture,
             self._penalty,
             shift=units.shift,
             scale=units.scale,
