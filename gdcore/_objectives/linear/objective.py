@@ -54,10 +54,10 @@ class Linear(Supervised):
 
     Parameters
     ----------
-    X : array, sparse matrix or DataFrame of shape (n, d)
+    X : array, sparse matrix, or pandas, polars or Arrow table, of shape (n, d)
         float32 is computed in float32, and all else in float64. A C-ordered float array and a
         canonical CSR matrix are not copied, so leave them unchanged while the objective is in
-        use. A DataFrame's ``category`` columns are one-hot coded. A Dask array or DataFrame stays
+        use. A table's categories are one-hot coded. A Dask array or DataFrame stays
         on its workers, and the other arrays may then be Dask's too.
     y : array of shape (n,)
         Two classes are 0 and 1, -1 and 1, or booleans; "logistic" also takes probabilities.
