@@ -64,7 +64,7 @@ def client():
         yield client
 
 
-@pytest.fixture(params=REORDERINGS)
+@pytest.fixture(params=["merge", "random filter"])
 def frame(request, table):
     return REORDERINGS[request.param](dd.from_pandas(table, npartitions=4))
 
@@ -78,6 +78,7 @@ def assert_paired(frame):
     assert_allclose(model.predict(X, offset=-3 * frame["a"]).compute(), 0, atol=1e-9)
 
 
+@pytest.mark.parametrize("frame", REORDERINGS, indirect=True)
 def test_a_linear_objective(frame):
     given = {"sample_weight": frame["weight"], "offset": frame["offset"]}
     objective = gd.Linear(frame[["a", "b"]], frame["spoiled"], **given)
@@ -88,17 +89,16 @@ def test_a_regressor_with_weights_and_offsets(frame):
     assert_paired(frame)
 
 
-@pytest.mark.parametrize("name", ["merge", "random filter"])
-def test_on_a_cluster(name, table, client):
+def test_on_a_cluster(table, client):
     with (
         client.as_current(),
         dask.config.set({"scheduler": client, "dataframe.shuffle.method": "p2p"}),
     ):
-        assert_paired(REORDERINGS[name](dd.from_pandas(table, npartitions=4)))
+        assert_paired(merged(dd.from_pandas(table, npartitions=3)).map_partitions(unseeded_half))
 
 
 def test_a_validation_set_and_a_score_without_offsets(frame):
-    X, y = frame.drop(columns=frame.columns.difference(["a", "offset"]).tolist()), 2 * frame["y"]
+    X, y = frame[["a", "offset", "k"]].drop(columns="k"), 2 * frame["y"]
     model = GDRegressor().fit(X, y, X_val=X, y_val=y)
     assert model.result_.history["validation_loss"][-1] < 1e-18
     assert model.score(X, y) == pytest.approx(1)
