@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gdcore._storage.layouts import build
+from gdcore._storage.layouts import BY_NAME, build
 
 Fields: TypeAlias = dict[str, Any]
 
@@ -191,7 +191,13 @@ def provide_classes(package: str) -> None:
         if path.startswith("gdcore.estimators") == (package == "gdcore.estimators"):
             namespace = vars(_module(path))
             for name in set(names.split()) - namespace.keys():
-                namespace[name] = type(name, (StandIn,), {})
+                namespace[name] = _stand_in(name)
+
+
+def _stand_in(name: str) -> object:
+    if name == "LostCallable":  # it has no fields, so pickle would never have it revived
+        return BY_NAME[_NAMES[name]].make
+    return type(name, (StandIn,), {})
 
 
 def _module(path: str) -> ModuleType:

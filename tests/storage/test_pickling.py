@@ -108,6 +108,12 @@ def test_an_old_pickle_opens_before_gdcore_is_imported(kind):
     assert int(output) == len(pickle.loads(path.read_bytes()))
 
 
+def test_an_old_pickle_of_a_loaded_run_still_asks_for_the_lost_schedule():
+    lost = pickle.loads(b"cgdcore._storage\nLostCallable\n)\x81.")  # as 0.1.0 wrote it
+    with pytest.raises(ValueError, match="pass the rule again"):
+        gd.minimize(PROBLEM, optimizer=gd.SGD(lost), epochs=1)
+
+
 def test_every_stored_type_has_annotations_to_check_a_file_against():
     for kind, layout in layouts.BY_TYPE.items():
         if dataclasses.is_dataclass(kind):  # the others are only ever pickled
