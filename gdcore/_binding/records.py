@@ -8,7 +8,7 @@ from dataclasses import dataclass
 class Outcome(enum.Enum):
     """Why the loop returned."""
 
-    FINISHED = enum.auto()  # its epochs, or a pause between two
+    FINISHED = enum.auto()  # it ran all its epochs, or paused between two
     STOPPED = enum.auto()  # by the deadline, perhaps within an epoch
     DIVERGED = enum.auto()  # and rolled back
     CONVERGED = enum.auto()

@@ -12,7 +12,7 @@ from gdcore._types import Array, Data, DType
 
 
 def as_array(name: str, given: Data) -> Array:
-    """A view where one is possible."""
+    """The given data as a NumPy array, without a copy where that is possible."""
     if type(given) is np.ndarray:
         return given
     if isinstance(given, np.ndarray) and hasattr(given, "mask") and np.ma.is_masked(given):

@@ -113,7 +113,7 @@ def _by_name(table: Data) -> dict[Label, Column]:
 
 
 def _levels(column: Column) -> tuple[Label, ...] | None:
-    """In their declared order, or sorted where their order is an accident of the rows'."""
+    """A column's categories: in their declared order, or sorted if they declare none."""
     import narwhals.stable.v2 as nw
 
     if column.dtype not in (nw.Categorical, nw.Enum):

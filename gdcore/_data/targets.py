@@ -106,7 +106,7 @@ def read_targets(
 
 
 def read_offset(offset: Data, rows: int, outputs: int, dtype: DTypeLike) -> Array | None:
-    """In float64, unless it was given in `dtype`."""
+    """The checked offsets: in float64, unless they were given in `dtype`."""
     if offset is None:
         return None
     if outputs == 1:

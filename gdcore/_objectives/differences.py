@@ -15,7 +15,7 @@ _ACCEPTABLE_ERROR = 1e-3
 
 
 class Point(NamedTuple):
-    """A place with the objective's value and gradient there, the gradient in float64."""
+    """An x with the objective's value and gradient there, the gradient in float64."""
 
     x: Array
     loss: float
@@ -87,7 +87,7 @@ def _relative_error(
     if rise == 0:
         return np.inf
     bend = abs(high - 2 * middle + low) / abs(high - low)
-    # A gradient that saturates on both sides has no bend, but the values give it away.
+    # A gradient that saturates on both sides looks linear, so compare the values too.
     mismatch = abs(above.loss - 2 * center.loss + below.loss - rise)
     mismatch = max(mismatch - eps**0.5 * abs(center.loss), 0.0) / abs(rise)
     rounding = eps * math.sqrt(abs(center.loss / rise))

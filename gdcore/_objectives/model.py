@@ -18,7 +18,7 @@ from gdcore.losses import _Loss
 @storable("schema", "width columns loss outputs labels has_offset")
 @dataclass(frozen=True)
 class Schema:
-    """What a model takes and what it gives, whatever lies between."""
+    """A model's input columns and outputs, apart from its weights."""
 
     width: int
     columns: Columns | None

@@ -50,7 +50,7 @@ class Distributed(BlockwiseLinear, Protocol):
 
     @property
     def _largest_block(self) -> int:
-        """Its number of rows."""
+        """The number of rows in the largest block."""
 
     def _native(self) -> NativeProblem:
         """Each of its evaluations is one round on the workers."""

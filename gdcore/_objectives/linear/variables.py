@@ -30,7 +30,7 @@ class Variables(NamedTuple):
     held: Array = np.empty(0, np.intp)  # one parameter of each set
 
     def convert(self, point: Point) -> Point:
-        """From the user's variables."""
+        """Converts from the user's variables to these."""
         x, gradient = point.x.copy(), point.gradient.copy()
         if self.centre is not None:
             coef, intercepts = _split(x, len(self.centre))

@@ -104,7 +104,7 @@ class Standardized(BaseObjective):
         return inner.astype(self._dtype)
 
     def _at_shift(self, coef: Array) -> Array:
-        """Not by BLAS, whose bits may depend on its threads."""
+        """The product is summed by NumPy, since the bits of BLAS may depend on its threads."""
         return np.asarray(np.einsum("uj,j->u", coef, self.units.shift, dtype=np.float64))
 
     def _fingerprint(self) -> int:
