@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gdcore as gd
+from gdcore.estimators import GDRegressor
 
 X = np.float32([[0], [1]])
 FAR = 1.7e9 + np.array([0.0, 10.0])
@@ -29,6 +30,12 @@ def test_float64_solvers_get_the_weights_as_given():
 def test_a_method_in_float32_warns_that_the_spread_is_lost(optimizer, y, offset):
     with pytest.warns(RuntimeWarning, match="rounds y and offset to float32"):
         gd.minimize(gd.Linear(X, y, offset=offset), optimizer=optimizer, epochs=2)
+
+
+@pytest.mark.parametrize("hidden", [(), (3,)])
+def test_a_stream_warns_too(hidden):
+    with pytest.warns(RuntimeWarning, match="rounds y and offset to float32"):
+        GDRegressor(hidden=hidden).partial_fit(X, FAR)
 
 
 def test_harmless_rounding_is_silent_and_is_that_of_float32_targets(rng):

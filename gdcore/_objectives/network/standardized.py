@@ -110,6 +110,9 @@ class Standardized(BaseObjective):
     def _fingerprint(self) -> int:
         return self._network._fingerprint()
 
+    def _warn_if_rounded(self) -> None:
+        self._network._warn_if_rounded()
+
     def _default_start(self, seed: int) -> Array:
         return self._network._default_start(seed)
 
