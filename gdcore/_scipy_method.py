@@ -15,6 +15,7 @@ from gdcore._driver.result import Result
 from gdcore._errors import DivergenceError, warn
 from gdcore._objectives.function import Objective
 from gdcore._rules import FirstOrderRule
+from gdcore._solvers.bounds import from_scipy
 from gdcore._solvers.settings import Method, Settings
 from gdcore._types import Array, Data
 
@@ -110,7 +111,7 @@ class _Method:
         return _scipy_result(
             x=result.x,
             fun=result.loss,
-            jac=calls.evaluate(result.x)[1],
+            jac=result.gradient,
             success=status == 0,
             status=status,
             message=message,
@@ -148,20 +149,10 @@ def _scipy_result(**fields: object) -> "OptimizeResult":
 
 def _standard_bounds(bounds: _Bounds, size: int) -> tuple[Array, Array] | None:
     """From SciPy's `Bounds`, or its (low, high) pair for each parameter. None if none is finite."""
-    from scipy.optimize import Bounds
-
     if bounds is None:
         return None
-    if isinstance(bounds, Bounds):
-        low, high = bounds.lb, bounds.ub
-    else:
-        low = np.array([-np.inf if bound is None else bound for bound, _ in bounds], float)
-        high = np.array([np.inf if bound is None else bound for _, bound in bounds], float)
-    if low.shape not in ((1,), (size,)):
-        raise ValueError(f"bounds has {low.size} entries, but x0 has {size}")
-    if np.all(low == -np.inf) and np.all(high == np.inf):
-        return None
-    return np.broadcast_to(low, size), np.broadcast_to(high, size)
+    low, high = from_scipy(bounds, size)
+    return None if np.all(low == -np.inf) and np.all(high == np.inf) else (low, high)
 
 
 class _Calls:

@@ -17,7 +17,8 @@ from gdcore._driver.result import Result
 from gdcore._errors import DivergenceError
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.function import ObjectiveLike, as_objective
-from gdcore._solvers.settings import Method
+from gdcore._solvers.bounds import standard_bounds
+from gdcore._solvers.settings import Method, Settings
 from gdcore._types import Array, Data
 
 try:
@@ -259,17 +260,19 @@ def _trail(
         if points.shape[1:] != (2,):
             raise ValueError(f"runs[{label!r}] must have shape (n, 2), not {points.shape}")
         return label, points
-    start: Data = as_objective(objective)._prepared(x0)._default_start(0) if x0 is None else x0
-    visited = [np.ravel(start)]
+    problem = as_objective(objective)._prepared(x0)
+    visited = [problem._default_start(0) if x0 is None else problem._flat("x0", x0)]
+
+    def visit(result: Result) -> None:
+        visited.append(problem._flat("x", result.x))
+
     try:
-        minimize(
-            objective, x0, optimizer=run, callback=lambda r: visited.append(r.x.ravel()), **options
-        )
+        minimize(objective, x0, optimizer=run, callback=visit, **options)
     except DivergenceError:
         label = f"{label} (diverged)"
     points = np.array(visited, float)
-    if options.get("bounds") is not None:  # which move a start that lies outside them
-        points[0] = np.clip(points[0], *options["bounds"])
+    if limits := Settings(bounds=standard_bounds(options.get("bounds"), problem)).limits(problem):
+        points[0] = np.clip(points[0], *limits)  # as the run has moved its start
     return label, points
 
 

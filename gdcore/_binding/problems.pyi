@@ -18,7 +18,12 @@ class FunctionProblem(NativeProblem):
 
 class CProblem(FunctionProblem):
     def __init__(
-        self, callback: int, data: int, template: Array, every_row: Array | None
+        self,
+        callback: int,
+        data: int,
+        template: Array,
+        every_row: Array | None,
+        counter: Array | None = None,
     ) -> None: ...
 
 class PythonProblem(FunctionProblem):
@@ -28,6 +33,7 @@ class PythonProblem(FunctionProblem):
         tidy: Callable[[object, Array], tuple[float, Array]],
         template: Array,
         every_row: Array | None,
+        counter: Array | None = None,
     ) -> None: ...
 
 def describe_loss(given: object) -> tuple[int, int]: ...

@@ -203,9 +203,16 @@ cdef class LinearProblem(NativeProblem):
 
 
 cdef class FunctionProblem(NativeProblem):
-    cdef Function function
+    """It adds each call of the function to `counter`, an int64 array of one element."""
 
-    cdef int bind(self, template, every_row, Callback callback, void* data) except -1:
+    cdef Function function
+    cdef object counter
+    cdef int64_t* calls
+
+    cdef int bind(self, template, every_row, counter, Callback callback, void* data) except -1:
+        if counter is None:
+            counter = np.zeros(1, np.int64)
+        self.counter, self.calls = counter, <int64_t*>writable("counter", counter, np.int64, 1)
         self.open(&self.function.problem, template)
         self.problem.rows = 1 if every_row is None else len(every_row)
         self.problem.size = template.size
@@ -228,8 +235,23 @@ cdef class FunctionProblem(NativeProblem):
 
 
 cdef class CProblem(FunctionProblem):
-    def __init__(self, uintptr_t callback, uintptr_t data, template, every_row):
-        self.bind(template, every_row, <Callback>callback, <void*>data)
+    cdef Callback callback
+    cdef void* data
+
+    def __init__(self, uintptr_t callback, uintptr_t data, template, every_row, counter=None):
+        self.callback, self.data = <Callback>callback, <void*>data
+        self.bind(template, every_row, counter, call_compiled, <void*>self)
+
+
+cdef int call_compiled(
+    const void* x, int64_t size, const int64_t* rows, int64_t count,
+    double* value, void* gradient, void* problem,
+) noexcept nogil:
+    cdef int64_t* calls = (<CProblem>problem).calls
+    calls[0] += 1
+    return (<CProblem>problem).callback(
+        x, size, rows, count, value, gradient, (<CProblem>problem).data
+    )
 
 
 cdef class PythonProblem(FunctionProblem):
@@ -241,9 +263,9 @@ cdef class PythonProblem(FunctionProblem):
     cdef object fun, tidy, template, new_array
     cdef Call call
 
-    def __init__(self, fun, tidy, template, every_row):
+    def __init__(self, fun, tidy, template, every_row, counter=None):
         self.fun, self.tidy, self.template, self.new_array = fun, tidy, template, template.copy
-        self.bind(template, every_row, call_python, <void*>self)
+        self.bind(template, every_row, counter, call_python, <void*>self)
 
     cdef int attach(self, Call call) except -1:
         self.call = call
@@ -290,6 +312,7 @@ cdef int call_python(
     double* value, void* gradient, void* data,
 ) noexcept with gil:
     cdef PythonProblem problem = <PythonProblem>data
+    problem.calls[0] += 1
     try:
         problem.ask(x, rows, count, value, gradient)
     except BaseException as error:

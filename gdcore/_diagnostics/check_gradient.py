@@ -9,7 +9,7 @@ from gdcore import _checks
 from gdcore._diagnostics.arguments import evaluate_at
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.differences import Point, probe, straddle, trial_steps
-from gdcore._types import Array, Data
+from gdcore._types import Data
 
 _DEFAULT_TOL = {"float64": 1e-5, "float32": 2e-2}
 
@@ -24,7 +24,7 @@ class GradientCheck:
     error : float
         The largest relative disagreement of an entry, beyond the estimate's own error.
     worst : tuple of int
-        That entry's index in x.
+        That entry's index in x, or among all the numbers of a nested x.
     gradient, estimate : arrays like x
         The objective's gradient, and the one from differences, with NaN where none was taken.
     """
@@ -32,8 +32,8 @@ class GradientCheck:
     passed: bool
     error: float
     worst: tuple[int, ...]
-    gradient: Array = field(repr=False)
-    estimate: Array = field(repr=False)
+    gradient: Data = field(repr=False)
+    estimate: Data = field(repr=False)
 
     def __bool__(self) -> bool:
         return self.passed
@@ -95,8 +95,8 @@ def check_gradient(
         bool(errors[worst] <= tol),
         float(errors[worst]),
         tuple(int(i) for i in np.unravel_index(worst, problem._shape)),
-        point.gradient.reshape(problem._shape),
-        estimate.reshape(problem._shape),
+        problem._shaped(point.gradient),
+        problem._shaped(estimate),
     )
 
 

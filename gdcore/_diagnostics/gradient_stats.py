@@ -80,5 +80,5 @@ def gradient_stats(objective: object, x: Data, *, threads: int | None = None) ->
         raise ValueError("gradient_stats needs an objective over rows: give Objective n_samples=")
     problem, point = evaluate_at(objective, x, threads)
     variance = problem._gradient_variance(point.x)
-    gradient = point.gradient.astype(problem._dtype).reshape(problem._shape)
+    gradient = problem._shaped(point.gradient.astype(problem._dtype))
     return GradientStats(gradient, variance, rows)

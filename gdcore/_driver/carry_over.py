@@ -8,6 +8,7 @@ import zlib
 
 import numpy as np
 
+from gdcore._data.arrays import as_floats
 from gdcore._driver.result import Result, RunState
 from gdcore._driver.watch import Best, Plateau
 from gdcore._errors import warn
@@ -36,7 +37,7 @@ def resumed_state(
     """A copy of the result's state, fit to go on with."""
     former, state = result._state, copy.deepcopy(result._state)
     progress = state.progress
-    progress.x = objective._flat("the saved x", progress.x.reshape(objective._shape))
+    progress.x = as_floats("the saved x", progress.x, objective._dtype)
     _change_settings(state, settings)
     _tie_to(objective, state)
     if state.fingerprint != former.fingerprint and settings.optimizer == "auto":
@@ -82,6 +83,7 @@ def _tie_to(objective: BaseObjective, state: RunState) -> None:
     for array in (penalty.l2_factors, penalty.l1_factors, *(penalty.bounds or ())):
         checksum = zlib.crc32(b"-" if array is None else array.tobytes(), checksum)
     state.fingerprint, state.penalty_checksum = objective._fingerprint(), checksum
+    state.structure = objective._structure
     if limits := state.settings.limits(objective):
         state.progress.x = np.clip(state.progress.x, *limits)
         best = state.best.x
@@ -99,7 +101,8 @@ def _has_same_objective(result: Result, state: RunState, objective: BaseObjectiv
     ):
         return False
     old, new = (each.settings.limits(objective) or () for each in (former, state))
-    return np.array_equal(old, new) and solver_state.recognizes(objective, result.x, result.loss)
+    x = objective._flat("the saved x", result.x)
+    return np.array_equal(old, new) and solver_state.recognizes(objective, x, result.loss)
 
 
 def _score_again(state: RunState, validation: BaseObjective, was_validated: bool) -> None:

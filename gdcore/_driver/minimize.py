@@ -14,6 +14,7 @@ from gdcore._objectives.function import ObjectiveLike, as_objective
 from gdcore._objectives.model import Model
 from gdcore._objectives.protocols import Layered
 from gdcore._rules import FirstOrderRule
+from gdcore._solvers.bounds import standard_bounds
 from gdcore._solvers.history import History
 from gdcore._solvers.settings import Method, Settings
 from gdcore._solvers.stochastic.network.training import default_epochs
@@ -30,7 +31,7 @@ def minimize(
     x0: Data = None,
     *,
     optimizer: Method = "auto",
-    bounds: tuple[Data, Data] | None = None,
+    bounds: Data = None,
     average: bool = False,
     batch_size: int | None = None,
     n_batches: int | None = None,
@@ -55,12 +56,14 @@ def minimize(
     ----------
     objective : Linear, Network, Objective or callable
         A bare callable is ``fun(x) -> (value, gradient)``.
-    x0 : array, optional
-        The start, in any shape. A function needs one.
+    x0 : array, or nested arrays, optional
+        The start, in any shape. A function needs one, which may also be dicts, lists and tuples
+        of NumPy, JAX or torch arrays.
     optimizer : rule or "auto"
         "auto" needs no rate and no scaling, and stops at the optimum.
     bounds : (low, high), optional
-        Scalars, arrays like x, or None for no limit. Equal bounds freeze a parameter.
+        Each is a scalar, is like x, or is None for no limit. Equal bounds freeze a parameter.
+        SciPy's ``Bounds`` and its list of pairs also serve.
     average : bool
         Answer with the mean of the iterates after each step.
     batch_size : int, optional
@@ -118,9 +121,10 @@ def minimize(
     >>> result.x.round(6), result.converged
     (array([3., 3.]), True)
     """
+    problem = as_objective(objective)._prepared(x0, _threads.requested(threads))
     settings = Settings.of(
         optimizer=optimizer,
-        bounds=bounds,
+        bounds=standard_bounds(bounds, problem),
         average=average,
         batch_size=batch_size,
         n_batches=n_batches,
@@ -132,7 +136,6 @@ def minimize(
         patience=patience,
         plateau=plateau,
     )
-    problem = as_objective(objective)._prepared(x0, _threads.requested(threads))
     x = problem._default_start(settings.seed) if x0 is None else None
     if x is None:
         x = as_finite("x0", problem._flat("x0", x0)).copy()
@@ -189,6 +192,8 @@ def resume(
     if unknown := settings.keys() - result._state.settings.options().keys():
         raise TypeError(f"resume() got an unexpected keyword argument {min(unknown)!r}")
     problem = _aligned(objective, result.x, result.model, _threads.requested(threads), "objective")
+    if "bounds" in settings:
+        settings["bounds"] = standard_bounds(settings["bounds"], problem)
     changed = result._state.settings.changed(**settings)
     scorer = _validation(validation, problem, changed, problem._flat("the saved x", result.x))
     history = result._continued_history()
@@ -212,12 +217,13 @@ def _epochs(epochs: int | None, problem: BaseObjective, state: RunState) -> int:
 
 
 def _aligned(
-    objective: ObjectiveLike, x: Array, model: Model | None, threads: int, name: str
+    objective: ObjectiveLike, x: Data, model: Model | None, threads: int, name: str
 ) -> BaseObjective:
     """An objective that can take another's x."""
     problem = as_objective(objective)._matching(model)._prepared(x, threads)
-    if problem._shape != x.shape:
-        raise ValueError(f"{name} takes x of shape {problem._shape}, but the run's is {x.shape}")
+    shape = getattr(x, "shape", "nested")
+    if not problem._structure and problem._shape != shape:
+        raise ValueError(f"{name} takes x of shape {problem._shape}, but the run's is {shape}")
     return problem
 
 
@@ -230,5 +236,5 @@ def _validation(
         return None
     if isinstance(validation, tuple | list):
         raise TypeError("validation must be an objective, such as gd.Linear(X, y, loss)")
-    shaped = x.reshape(problem._shape)
+    shaped = problem._shaped(x)
     return _aligned(validation, shaped, problem._model(x), problem._threads, "validation")

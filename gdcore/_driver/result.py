@@ -2,20 +2,24 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gdcore._data.nested import Branch
 from gdcore._driver.watch import Best, Plateau
 from gdcore._solvers.history import History
 from gdcore._solvers.settings import Settings
 from gdcore._solvers.state import Progress, check_vectors
 from gdcore._storage import files, storable
 from gdcore._storage.validation import require
-from gdcore._types import Array
+from gdcore._types import Array, Data
 
 
-@storable("run_state", "settings progress best plateau seconds fingerprint penalty_checksum")
+@storable(
+    "run_state",
+    "settings progress best plateau seconds fingerprint penalty_checksum evaluations structure",
+)
 @dataclass
 class RunState:
     settings: Settings
@@ -25,12 +29,27 @@ class RunState:
     seconds: float = 0.0
     fingerprint: int | None = None  # of the data
     penalty_checksum: int | None = None
+    evaluations: int = 0
+    structure: Branch | None = None  # of a nested x
 
     def _validate(self) -> None:
         x, best = self.progress.x, self.best.x
         require(x.ndim == 1 and x.dtype in (np.float32, np.float64), "the iterate and its type")
         check_vectors(x.size, self.plateau.x)
         require(best is None or best.shape == x.shape, "the best weights and the iterate")
+        require(not self.structure or self.structure.size == x.size, "x's parts and the iterate")
+
+
+class _LikeX0:
+    """`Result.x`. A nested one is kept flat, so that files and pickles hold NumPy arrays alone."""
+
+    def __get__(self, result: "Result | None", owner: type) -> Data:
+        if result is None:
+            raise AttributeError("x")  # which tells `dataclass` that the field has no default
+        return result._nested(vars(result)["x"])
+
+    def __set__(self, result: "Result", x: Data) -> None:
+        vars(result)["x"] = x
 
 
 @storable(
@@ -38,6 +57,7 @@ class RunState:
     "x converged message epochs steps model",
     history="_history",
     loss="_loss",
+    gradient="_gradient",
     state="_state",
 )
 @dataclass(eq=False, repr=False)
@@ -46,10 +66,16 @@ class Result:
 
     Attributes
     ----------
-    x : array
-        The answer: the last iterate, their average, or the best epoch's.
+    x : array, or nested arrays
+        The answer, in the form of ``x0``: the last iterate, their average, or the best epoch's.
     loss : float
         The objective at `x`, with its penalties.
+    gradient : like x
+        The whole objective's gradient at `x`, with L2's part but not L1's. It is None after
+        ``partial_fit``, and in a result that gdcore 0.1.0 saved.
+    evaluations : int
+        Calls of a function, or a model's passes over a batch or all the rows, through every
+        `resume`. Those of a validation objective are not counted.
     converged : bool
         Whether a stopping test on the whole objective was met.
     message : str
@@ -64,7 +90,7 @@ class Result:
         losses, each taken before its update, plus the penalty at the epoch's start.
     """
 
-    x: Array
+    x: Data
     converged: bool
     message: str
     epochs: int
@@ -73,12 +99,33 @@ class Result:
     _history: History | dict[str, Array]  # shared with later results until it is asked for
     _loss: float | Callable[[], float]  # in mid-run, the pass over the data waits until asked for
     _state: RunState
+    _gradient: Array | Callable[[], Array] | None = None  # likewise
+
+    if not TYPE_CHECKING:
+        x = _LikeX0()
 
     @property
     def loss(self) -> float:
         if callable(self._loss):
             self._loss = self._loss()
         return self._loss
+
+    @property
+    def gradient(self) -> Data:
+        return self._nested(self._evaluated_gradient())
+
+    @property
+    def evaluations(self) -> int:
+        return self._state.evaluations
+
+    def _evaluated_gradient(self) -> Array | None:
+        if callable(self._gradient):
+            self._gradient = self._gradient()
+        return self._gradient
+
+    def _nested(self, value: Data) -> Data:
+        structure = self._state.structure
+        return structure.rebuild(value) if structure and isinstance(value, np.ndarray) else value
 
     @property
     def history(self) -> dict[str, Array]:
@@ -102,15 +149,17 @@ class Result:
         files.write(files.destination("path", path), self)
 
     def _validate(self) -> None:
-        progress = self._state.progress
-        require(self.x.size == progress.x.size, "x and the run's iterate")
+        progress, x, gradient = self._state.progress, vars(self)["x"], self._evaluated_gradient()
+        require(isinstance(x, np.ndarray) and x.size == progress.x.size, "x and the run's iterate")
+        require(gradient is None or gradient.shape == x.shape, "x and its gradient")
         require((self.epochs, self.steps) == (progress.epochs, progress.steps), "the counts")
         require(self.history.keys() >= {"epoch", "loss", "lr", "seconds"}, "the history's names")
         shapes = {column.shape for column in self.history.values()}
         require(shapes == {(self.epochs,)}, "the history and the epochs")
 
     def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"_loss": self.loss, "_history": self.history}
+        evaluated = {"_loss": self.loss, "_gradient": self._evaluated_gradient()}
+        return vars(self) | evaluated | {"_history": self.history}
 
     def __repr__(self) -> str:
         return (

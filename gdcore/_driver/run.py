@@ -1,7 +1,6 @@
 """The loop around a method: validation, plateaus, checkpoints, callbacks and the way out."""
 
 import copy
-import functools
 import math
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -65,6 +64,7 @@ class Run:
         self._last_epoch = state.progress.epochs + controls.epochs
         self._capped = Verdict(False, f"reached epochs={controls.epochs}")
         self._seconds_saving = 0.0
+        self._earlier_evaluations = state.evaluations
         context = RunContext(objective, state.settings, state.progress, history, controls.epochs)
         self._runner = choose(context)
         self._watched = any(
@@ -192,16 +192,20 @@ class Run:
         self._runner.record()
         x = self._runner.point()
         if (best := self._earlier_best()) is not None:
-            x, loss = best, self._objective._value(best)
-        return self._result(x, loss, verdict, self._state, self._history)
+            x, (loss, gradient) = best, self._objective._evaluate(best)
+        else:
+            gradient = (self._runner.known() or self._objective._evaluate(x))[1]
+        gradient = gradient.reshape(self._objective._shape)
+        return self._result(x, loss, gradient, verdict, self._state, self._history)
 
     def _snapshot(self, message: str, rows: Callable[[int], dict[str, Array]]) -> Result:
-        """The run as it stands. Its loss costs a pass, and so waits until it is asked for."""
+        """The run as it stands. A loss that costs a pass waits until it is asked for."""
         self._runner.record()
         best, state = self._earlier_best(), copy.deepcopy(self._state)
         x = self._runner.point() if best is None else best
-        loss = functools.partial(_late_loss, self._objective, x.copy())
-        return self._result(x, loss, Verdict(False, message), state, rows(state.progress.epochs))
+        late = _LateEvaluation(self._objective, x, self._runner.known() if best is None else None)
+        verdict, history = Verdict(False, message), rows(state.progress.epochs)
+        return self._result(x, late.loss, late.gradient, verdict, state, history)
 
     def _earlier_best(self) -> Array | None:
         best = self._state.best.x
@@ -211,6 +215,7 @@ class Run:
         self,
         x: Array,
         loss: float | Callable[[], float],
+        gradient: Array | Callable[[], Array],
         verdict: Verdict,
         state: RunState,
         history: History | dict[str, Array],
@@ -220,6 +225,7 @@ class Run:
                 False, f"{verdict.message}; x is from epoch {state.best.epoch}, the best"
             )
         x, state.seconds = x.copy(), self._clock.now()
+        state.evaluations = self._earlier_evaluations + self._objective._evaluations
         return Result(
             x=x.reshape(self._objective._shape),
             converged=verdict.converged,
@@ -230,13 +236,29 @@ class Run:
             _history=history,
             _loss=loss,
             _state=state,
+            _gradient=gradient,
         )
 
 
-def _late_loss(objective: BaseObjective, x: Array) -> float:
-    """For a snapshot, whose loss the user may ask for at any time."""
-    objective._verify_data()
-    return objective._value(x)
+class _LateEvaluation:
+    """For a snapshot, whose loss and gradient the user may ask for at any time."""
+
+    def __init__(
+        self, objective: BaseObjective, x: Array, known: tuple[float, Array] | None
+    ) -> None:
+        self._objective, self._x, self._known = objective, x.copy(), known
+
+    def loss(self) -> float:
+        return self._evaluated()[0]
+
+    def gradient(self) -> Array:
+        return self._evaluated()[1].reshape(self._objective._shape)
+
+    def _evaluated(self) -> tuple[float, Array]:
+        if not self._known:
+            self._objective._verify_data()
+            self._known = self._objective._evaluate(self._x)
+        return self._known
 
 
 def _is_true(answer: object) -> bool:

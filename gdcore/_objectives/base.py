@@ -9,6 +9,7 @@ import numpy as np
 
 from gdcore._binding.problems import NativeProblem
 from gdcore._data.arrays import as_array, as_floats
+from gdcore._data.nested import Branch
 from gdcore._objectives.model import Model
 from gdcore._penalty import Penalty
 from gdcore._types import Array, Data, DType
@@ -21,7 +22,9 @@ class BaseObjective:
     n_samples: int | None
 
     _shape: tuple[int, ...]  # of x, as the user sees it
+    _structure: Branch | None = None  # of a nested x, whose `_shape` is flat
     _dtype: DType
+    _counted = 0  # evaluations, by this prepared copy
     _threads = 0  # the most to use, or 0 for the default
     _smooth = True  # apart from L1, and as far as is known
     _kink = "its loss"  # for messages: what makes it not smooth
@@ -58,6 +61,15 @@ class BaseObjective:
         Call it whenever the user's code has run. `indices` costs a pass over a sparse X's indices.
         """
 
+    @property
+    def _evaluations(self) -> int:
+        """Of a batch or of all the rows, since it was prepared."""
+        return self._counted
+
+    def _count(self, evaluations: int) -> None:
+        """Solvers report those that they make in compiled code."""
+        self._counted += evaluations
+
     def _native(self) -> NativeProblem:
         """The compiled problem that the kernels evaluate."""
         raise NotImplementedError
@@ -65,7 +77,7 @@ class BaseObjective:
     def _prepared(self, x: Data, threads: int = 0) -> Self:
         """A copy for one caller, with `_shape`, `_dtype` and `_threads` set; x may be None."""
         prepared = copy.copy(self)
-        prepared._threads = threads
+        prepared._threads, prepared._counted = threads, 0
         return prepared
 
     def _default_start(self, seed: int) -> Array | None:
@@ -99,6 +111,8 @@ class BaseObjective:
 
     def _flat(self, name: str, x: Data) -> Array:
         """A user's x, checked. It may be their own array."""
+        if self._structure:
+            return self._structure.flatten(name, x, self._dtype)
         array = as_floats(name, x, self._dtype)
         if array.shape != self._shape:
             raise ValueError(
@@ -106,18 +120,24 @@ class BaseObjective:
             )
         return array.reshape(-1)
 
+    def _shaped(self, flat: Array) -> Data:
+        """The reverse of `_flat`, for x or for a gradient."""
+        return self._structure.rebuild(flat) if self._structure else flat.reshape(self._shape)
+
     def _evaluate(self, x: Array, rows: Array | None = None) -> tuple[float, Array]:
+        self._count(1)
         gradient = np.empty(self._size, self._dtype)
         x = np.require(x, self._dtype, ("C", "A")).reshape(self._size)
         value, penalty = self._native().evaluate(x, rows, gradient, self._threads)
         return value + penalty, gradient
 
     def _value(self, x: Array, *, penalized: bool = True) -> float:
+        self._count(1)
         x = np.require(x, self._dtype, ("C", "A")).reshape(self._size)
         value, penalty = self._native().evaluate(x, None, None, self._threads)
         return value + penalty if penalized else value
 
-    def value_and_grad(self, x: Data, rows: Data = None) -> tuple[float, Array]:
+    def value_and_grad(self, x: Data, rows: Data = None) -> tuple[float, Data]:
         """The objective and its gradient at x, over all the rows or only some.
 
         The value has both penalties. The gradient has L2's but not L1's, which has none at zero.
@@ -136,7 +156,7 @@ class BaseObjective:
         self._verify_data(indices=rows is None)  # the binding checks those of a batch
         prepared = self._prepared(x)
         value, gradient = prepared._evaluate(prepared._flat("x", x), self._batch_rows(rows))
-        return value, gradient.reshape(prepared._shape)
+        return value, prepared._shaped(gradient)
 
     def _batch_rows(self, rows: Data) -> Array | None:
         if rows is None:

@@ -1,5 +1,7 @@
 """The Hessian of any objective, from the best source that it has."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from gdcore import _limits
@@ -38,7 +40,9 @@ def hessian_at(objective: BaseObjective, point: Point) -> Array:
     if not objective._hessian:
         return difference_hessian(objective, point)
     size, shape = objective._size, objective._shape
-    given = objective._hessian(point.x.reshape(shape).copy())
+    given = objective._hessian(objective._shaped(point.x.copy()))
+    if objective._structure and isinstance(given, Mapping | list | tuple):
+        given = objective._structure.join_blocks("the Hessian", given)
     given = given.toarray() if hasattr(given, "toarray") else given
     matrix = as_floats("the Hessian", given, np.float64)
     if matrix.shape not in ((size, size), shape * 2) and not matrix.size == size == 1:

@@ -75,6 +75,9 @@ class Iterative:
     def point(self) -> Array:
         return self._reached.x
 
+    def known(self) -> None:
+        return None
+
     def conclude(self, verdict: Verdict) -> tuple[float, Verdict]:
         return float(self._loss), verdict
 

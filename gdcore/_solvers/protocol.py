@@ -65,5 +65,8 @@ class Runner(Protocol):
     def point(self) -> Array:
         """The answer so far, which the caller must not change."""
 
+    def known(self) -> tuple[float, Array] | None:
+        """The loss at `point` and a new array of its gradient, if they cost no evaluation."""
+
     def conclude(self, verdict: Verdict) -> tuple[float, Verdict]:
         """The loss at `point`, and the verdict, which a last look may amend."""

@@ -9,9 +9,9 @@ import numpy as np
 from gdcore import _checks
 from gdcore._batches import Batching, checked_seed
 from gdcore._data.arrays import as_floats
-from gdcore._errors import warn
 from gdcore._objectives.base import BaseObjective
 from gdcore._rules import LBFGS, FirstOrderRule, Newton
+from gdcore._solvers.bounds import checked_bounds
 from gdcore._storage import storable
 from gdcore._types import Array
 
@@ -42,7 +42,7 @@ class Settings:
             )
         _checks.settle(
             self,
-            bounds=None if self.bounds is None else _checked_bounds(self.bounds),
+            bounds=None if self.bounds is None else checked_bounds(self.bounds),
             average=_checks.flag("average", self.average),
             reduction=_checks.choice("reduction", self.reduction, ("mean", "sum")),
             seed=checked_seed(self.seed),
@@ -106,40 +106,6 @@ class Settings:
         objective._penalty.narrow(low[: objective._n_coefs], high[: objective._n_coefs])
         dtype = objective._dtype
         return as_floats("bounds", low, dtype), as_floats("bounds", high, dtype)
-
-
-def _checked_bounds(bounds: object) -> tuple[Array, Array]:
-    low, high = _checks.pair("bounds", bounds, "(low, high)")
-    low = as_floats("bounds", -np.inf if low is None else low, np.float64).copy()
-    high = as_floats("bounds", np.inf if high is None else high, np.float64).copy()
-    try:
-        ordered = (low <= high) & (low < np.inf) & (high > -np.inf)
-    except ValueError:
-        raise ValueError(f"bounds have the shapes {low.shape} and {high.shape}") from None
-    if not ordered.all():
-        raise ValueError("bounds must be (low, high) with low ≤ high and no NaN; inf is no bound")
-    if _reads_as_two_pairs(bounds, low, high):
-        reading = (
-            f"bounds is ambiguous. It is read as (low, high), with low={low.tolist()} and "
-            f"high={high.tolist()}, and not as SciPy's pair for each parameter"
-        )
-        remedy = "Pass a tuple of two arrays: (np.array(lows), np.array(highs))"
-        if np.array_equal(low, high):
-            raise ValueError(f"{reading}, so every parameter would be frozen. {remedy}")
-        warn(f"{reading}. {remedy}")
-    return low, high
-
-
-def _reads_as_two_pairs(bounds: object, low: Array, high: Array) -> bool:
-    """Whether the bounds look like SciPy's for two parameters, and would mean something else."""
-    if not (low.shape == high.shape == (2,) and low[0] <= low[1] and high[0] <= high[1]):
-        return False
-    if low[1] == high[0]:  # both readings agree
-        return False
-    if not isinstance(bounds, tuple) or isinstance(bounds[0], tuple):
-        return True
-    # A tuple of two lists is the documented form, but nobody writes one to freeze everything.
-    return isinstance(bounds[0], list) and np.array_equal(low, high)
 
 
 def _checked_plateau(plateau: object) -> tuple[float, int]:

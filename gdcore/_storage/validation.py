@@ -17,7 +17,7 @@ def validate(value: object) -> None:
             validate(item)
     elif type(value) in BY_TYPE:
         for key, name in BY_TYPE[type(value)].attributes.items():
-            item, annotation = getattr(value, name), _annotations(type(value))[name]
+            item, annotation = vars(value)[name], _annotations(type(value))[name]
             is_count = annotation in (int, int | None) and isinstance(item, int)
             if not _conforms(item, annotation) or (is_count and not 0 <= item < 2**64):
                 raise ValueError(f"{key} cannot be {item!r:.80}")

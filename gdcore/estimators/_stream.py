@@ -185,4 +185,4 @@ def _standing_at(result: Result, objective: BaseObjective, x: Array) -> Result:
     """The same run, standing at x."""
     state = copy.copy(result._state)
     state.progress = replace(state.progress, x=x)
-    return replace(result, x=x, model=objective._model(x), _state=state)
+    return replace(result, x=x, model=objective._model(x), _state=state, _gradient=None)

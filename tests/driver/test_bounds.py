@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.optimize import Bounds
 
 import gdcore as gd
 
@@ -37,3 +38,29 @@ def test_other_pairs_are_read_as_low_and_high_with_one_warning(form):
 )
 def test_bounds_with_one_meaning_pass_in_silence(bounds):
     assert_allclose(gd.minimize(bowl, [0.0, 0.0], bounds=bounds).x, bounds[1])
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("bounds", "expected"),
+    [
+        (Bounds([-2, -1], [2, 30]), [2, 10]),
+        (Bounds(11, np.inf), [[11, 11], [11, 11]]),
+        (Bounds(0, 1), 1),
+        ([(0, 1)], [1]),
+        ([(0, 1), (None, None), (11, None)], [1, 10, 11]),
+        (np.array([(0, 1), (0, 2), (0, 3), (0, 4)]), [[1, 2], [3, 4]]),
+        ([(11, None), (None, 3)], [11, 3]),  # (low, high) never has None inside
+        ([(0, 5), (1, 2)], [5, 2]),  # and would have low above high
+    ],
+)
+def test_the_forms_of_scipy(bounds, expected):
+    start = np.zeros(np.shape(expected))
+    assert_allclose(gd.minimize(bowl, start, bounds=bounds).x, expected)
+    assert_allclose(gd.resume(gd.minimize(bowl, start), bowl, bounds=bounds).x, expected)
+
+
+@pytest.mark.parametrize("bounds", [Bounds([0, 0], [1, 1]), [(0, 1)] * 4, [(1, 0)] * 3])
+def test_the_forms_of_scipy_are_checked(bounds):
+    with pytest.raises((TypeError, ValueError), match="bounds"):
+        gd.minimize(bowl, np.zeros(3), bounds=bounds)

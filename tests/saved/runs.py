@@ -24,6 +24,11 @@ def own_schedule(step):
     return 0.1 / (1 + step)
 
 
+def nested_rosenbrock(x):
+    value, gradient = rosenbrock(np.append(x["head"], x["tail"]))
+    return value, {"head": gradient[0], "tail": [gradient[1:]]}
+
+
 def classes(**options):
     return gd.Linear(X, SCORE > 0, "logistic", **options)
 
@@ -69,5 +74,6 @@ RUNS = {
     "auto-network": (gd.Network(X, SCORE, hidden=(4,)), {}),
     "auto-function": (rosenbrock, START),
     "auto-bounded": (rosenbrock, {"bounds": (-2, 0.5), **START}),
+    "auto-nested": (nested_rosenbrock, {"x0": {"head": -1.2, "tail": [np.ones(2)]}}),
     "newton": (rosenbrock, {"optimizer": gd.Newton(), **START}),
 }

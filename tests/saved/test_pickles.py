@@ -63,7 +63,9 @@ def test_a_pickled_result_is_the_same_as_its_file(folder):
         more = {"epochs": 1000 if name.startswith(("auto", "newton")) else 3}
         more["validation"] = options.get("validation")
         expected = gd.resume(saved, objective, **more, **again)
-        assert_allclose(gd.resume(result, objective, **more).x, expected.x, 1e-6, err_msg=name)
+        resumed = gd.resume(result, objective, **more)
+        x, expected_x = (vars(each)["x"] for each in (resumed, expected))  # flat, if it is nested
+        assert_allclose(x, expected_x, 1e-6, err_msg=name)
 
 
 def test_estimators_predict_the_same(folder, answers):

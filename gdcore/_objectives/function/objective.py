@@ -9,6 +9,7 @@ import numpy as np
 from gdcore import _checks, _limits
 from gdcore._binding.problems import CProblem, FunctionProblem, PythonProblem
 from gdcore._data.arrays import as_floats
+from gdcore._data.nested import structure_of
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.function import c_function
 from gdcore._storage import storable
@@ -26,7 +27,7 @@ class Objective(BaseObjective):
     fun : callable
         ``fun(x)`` returns ``(value, gradient)``. With `n_samples`, ``fun(x, rows)`` returns their
         means over the int64 array `rows`. x is a copy, in the shape of ``x0``; it is float32 if
-        ``x0`` is, and else float64.
+        ``x0`` is, and else float64. For a nested ``x0``, x and the gradient are nested alike.
 
         A ``scipy.LowLevelCallable``, a ctypes function or a numba ``cfunc`` runs without the GIL,
         always in float64. It returns 0, or anything else to stop the run with an error::
@@ -53,6 +54,7 @@ class Objective(BaseObjective):
     """
 
     _calls_user = True
+    _calls: Array  # one int64, which the binding adds to
 
     def __init__(
         self,
@@ -85,18 +87,35 @@ class Objective(BaseObjective):
     def _prepared(self, x: Data, threads: int = 0) -> Self:
         if x is None:
             raise ValueError("a function needs a start: pass x0")
-        start = as_floats("x0", x, np.float64 if self._compiled else None)
-        if not start.size:
-            raise ValueError("x0 is empty")
         prepared = super()._prepared(x, threads)
-        prepared._shape, prepared._dtype = start.shape, start.dtype
+        prepared._calls = np.zeros(1, np.int64)
+        prepared._structure = structure = structure_of("x0", x)
+        if structure:
+            is_float32 = all(leaf.is_float32 for leaf in structure.leaves) and not self._compiled
+            prepared._shape = (structure.size,)
+            prepared._dtype = np.dtype(np.float32 if is_float32 else np.float64)
+        else:
+            start = as_floats("x0", x, np.float64 if self._compiled else None)
+            prepared._shape, prepared._dtype = start.shape, start.dtype
+        if not prepared._size:
+            raise ValueError("x0 is empty")
         return prepared
+
+    @property
+    def _evaluations(self) -> int:
+        """The binding counts the very calls, whatever solvers report."""
+        return int(self._calls[0])
 
     def _native(self) -> FunctionProblem:
         template = np.zeros(self._shape, self._dtype)
         if self._compiled:
-            return CProblem(*self._compiled, template, self._every_row)
-        return PythonProblem(self._fun, _checked_answer, template, self._every_row)
+            return CProblem(*self._compiled, template, self._every_row, self._calls)
+        fun = self._call_nested if self._structure else self._fun
+        return PythonProblem(fun, _checked_answer, template, self._every_row, self._calls)
+
+    def _call_nested(self, x: Array, *rows: Array) -> tuple[Data, Array]:
+        value, gradient = _value_and_gradient(self._fun(self._shaped(x), *rows))
+        return value, self._flat("the objective's gradient", gradient)
 
 
 def as_objective(objective: object) -> BaseObjective:
@@ -106,7 +125,7 @@ def as_objective(objective: object) -> BaseObjective:
     return objective
 
 
-def _checked_answer(answer: object, like: Array) -> tuple[float, Array]:
+def _value_and_gradient(answer: object) -> tuple[Data, Data]:
     if not (isinstance(answer, tuple | list) and len(answer) == 2) or answer[0] is None:
         raise TypeError(
             f"the objective must return (value, gradient), not {answer!r:.80}; "
@@ -114,10 +133,15 @@ def _checked_answer(answer: object, like: Array) -> tuple[float, Array]:
         )
     if answer[1] is None:
         raise TypeError("the objective returned None for its gradient")
-    value = as_floats("the objective's value", answer[0])
+    return answer[0], answer[1]
+
+
+def _checked_answer(answer: object, like: Array) -> tuple[float, Array]:
+    value, gradient = _value_and_gradient(answer)
+    value = as_floats("the objective's value", value)
     if value.size != 1:
         raise ValueError(f"the objective's value must be one number, but has shape {value.shape}")
-    gradient = as_floats("the objective's gradient", answer[1], like.dtype)
+    gradient = as_floats("the objective's gradient", gradient, like.dtype)
     if gradient.shape != like.shape and not gradient.size == like.size == 1:
         raise ValueError(
             f"the objective's gradient has shape {gradient.shape}, but x has {like.shape}"

@@ -94,6 +94,11 @@ class FunctionLBFGS(LBFGSRunner[NativeFunctionSolver]):
         with np.errstate(all="ignore"):  # a trial may well overflow, or lie outside the domain
             return super().advance(epochs, clock)
 
+    def known(self) -> tuple[float, Array] | None:
+        if (gradient := self._native.gradient) is None:
+            return None
+        return self._native.loss, gradient.astype(self._objective._dtype, copy=False)
+
     def _state(self, iteration: Iteration) -> FunctionState:
         progress = FunctionProgress(**self._native.function_progress)
         return FunctionState(iteration, progress, self._native.diagonal, self._tol)

@@ -73,6 +73,7 @@ class LBFGSRunner(ABC, Generic[Native]):
         self._progress, self._history = context.progress, context.history
         if saved:
             saved.restore(native)
+        self._reported = saved.evaluations if saved else 0
         # The run's counts include those of any solver that ran before this one.
         self._earlier_epochs = self._progress.epochs - native.steps
         self._earlier_steps = self._progress.steps - native.steps
@@ -96,16 +97,21 @@ class LBFGSRunner(ABC, Generic[Native]):
         return None if outcome is Outcome.RUNNING else self._verdict(outcome)
 
     def record(self) -> None:
-        steps = self._native.steps
+        iteration = Iteration.of(self._native)
+        self._objective._count(iteration.evaluations - self._reported)
+        steps, self._reported = iteration.steps, iteration.evaluations
         vars(self._progress).update(  # in one call, which an interrupt cannot divide
             x=self.point(),
             epochs=self._earlier_epochs + steps,
             steps=self._earlier_steps + steps,
-            solver_state=self._state(Iteration.of(self._native)),
+            solver_state=self._state(iteration),
         )
 
     def point(self) -> Array:
         return self._native.x.astype(self._objective._dtype, copy=False)
+
+    def known(self) -> tuple[float, Array] | None:
+        return None
 
     def conclude(self, verdict: Verdict) -> tuple[float, Verdict]:
         loss = self._native.loss

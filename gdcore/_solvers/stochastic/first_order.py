@@ -58,6 +58,7 @@ class FirstOrder:
         )
         self._loop = self._open_loop()
         self._loop.cursor = self._with_first_loss(cursor)
+        self._concluded: tuple[float, Array] | None = None
         self._tolerance = None
         if settings.tol is not None:
             self._tolerance = Tolerance(rule, context, self._state, self._loop, self._partition)
@@ -178,7 +179,9 @@ class FirstOrder:
     def record(self) -> None:
         cursor = self._state.cursor = self._loop.cursor
         self._progress.epochs = cursor.epoch
-        self._progress.steps = self._earlier_steps + cursor.steps
+        steps = self._earlier_steps + cursor.steps
+        self._objective._count(max(steps - self._progress.steps, 0))
+        self._progress.steps = steps
 
     def point(self) -> Array:
         if self._state.total is None or not (count := self._loop.cursor.averaged):
@@ -186,11 +189,15 @@ class FirstOrder:
         mean: Array = (self._state.total / count).astype(self._objective._dtype)
         return np.clip(mean, *self._options.bounds) if self._options.bounds else mean
 
+    def known(self) -> tuple[float, Array] | None:
+        return self._concluded
+
     def conclude(self, verdict: Verdict) -> tuple[float, Verdict]:
-        loss = self._objective._value(self.point())
+        loss, gradient = self._objective._evaluate(self.point())
         if diverged(self._loop.cursor.start, loss):
             self._loop.roll_back()
             raise self._divergence()
+        self._concluded = loss, gradient
         if self._tolerance and not verdict.converged:
             verdict = self._tolerance.conclude(self.point(), verdict)
         return loss, verdict

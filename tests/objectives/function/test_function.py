@@ -235,8 +235,8 @@ def test_a_bad_answer_is_refused(method, answer, kind, cause):
         ([], ValueError, "x0 is empty"),
         ([0, np.nan], ValueError, "x0 has a NaN"),
         ([1j], TypeError, "x0 must hold real numbers"),
-        ([np.zeros(2), np.zeros(3)], TypeError, "x0 cannot be read as an array"),
-        ({"w": np.zeros(2)}, TypeError, "x0 must hold numbers"),
+        ([[0, 0], [0, 0, 0]], TypeError, "x0 cannot be read as an array"),
+        ({0.0, 1.0}, TypeError, "x0 must hold numbers"),
     ],
 )
 def test_a_bad_start_is_refused(x0, kind, cause):

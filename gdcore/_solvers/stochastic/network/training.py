@@ -80,6 +80,7 @@ class Training:
             rule,
             RunContext(self._objective, settings, state.inner, self._inner_history, context.epochs),
         )
+        self._concluded: tuple[float, Array] | None = None
         self.must_converge = self._runner.must_converge
 
     def advance(self, epochs: int, clock: Clock) -> Verdict | None:
@@ -93,15 +94,20 @@ class Training:
             self._history.rows(name, *span)[:] = self._inner_history.rows(name, *span)
         self._history.rows("loss", *span)[:] *= self._objective.loss_unit
         progress.x = self._objective.fold(inner.x)
+        self._network._count(max(inner.steps - progress.steps, 0))
         progress.epochs, progress.steps = inner.epochs, inner.steps
 
     def point(self) -> Array:
         return self._progress.x
 
+    def known(self) -> tuple[float, Array] | None:
+        return self._concluded
+
     def conclude(self, verdict: Verdict) -> tuple[float, Verdict]:
         _, verdict = self._runner.conclude(verdict)
         self.record()
-        return self._network._value(self.point()), verdict
+        self._concluded = self._network._evaluate(self.point())
+        return self._concluded[0], verdict
 
 
 def _first_state(network: Layered, progress: Progress, seed: int) -> TrainingState:
