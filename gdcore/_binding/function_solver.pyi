@@ -6,6 +6,7 @@ from gdcore._binding.solver import NativeSolver
 from gdcore._types import Array
 
 FEW_PARAMETERS: int
+LAST_PLAN: int
 
 class Finding(IntEnum):
     UNDECIDED = ...

@@ -14,6 +14,8 @@ import numpy as np
 
 FEW_PARAMETERS = interface.FEW_PARAMETERS
 
+LAST_PLAN = interface.FINISH
+
 Finding = IntEnum(
     "Finding",
     {

@@ -37,6 +37,8 @@ class RunState:
         require(x.ndim == 1 and x.dtype in (np.float32, np.float64), "the iterate and its type")
         check_vectors(x.size, self.plateau.x)
         require(best is None or best.shape == x.shape, "the best weights and the iterate")
+        for bound in self.settings.bounds or ():  # each is broadcast to x
+            require(bound.size and x.size % bound.size == 0, "the bounds and the iterate")
         require(not self.structure or self.structure.size == x.size, "x's parts and the iterate")
 
 

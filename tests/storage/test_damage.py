@@ -11,7 +11,7 @@ from tests.saved.runs import FOLDER, RUNS, SAVED_AT
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
-NAMES = ["adam", "momentum", "auto-rate", "auto-network", "newton"]
+NAMES = ["adam", "momentum", "auto-rate", "auto-network", "auto-function", "auto-bounded", "newton"]
 
 
 def unpacked(path):

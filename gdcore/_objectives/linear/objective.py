@@ -242,7 +242,7 @@ class DistributedLinear(Linear):
         """The workers' blocks are out of the user's reach."""
 
     def _mean_loss(self, x: Array) -> tuple[float, Array]:
-        """And its gradient, both without the penalties."""
+        """The mean loss and its gradient, both without the penalties."""
         both = self._reduce_blocks(functools.partial(_share_of_loss, x), operator.add, self._size)
         return float(both[0]), both[1:]
 
@@ -265,7 +265,7 @@ def _on_worker(function: Callable[[Block], T], whole: Linear, rows: LocalRows) -
 
 
 def _share_of_loss(x: Array, block: Block) -> Array:
-    """The value, and then the gradient."""
+    """The block's part of the mean loss and then of its gradient, in one array."""
     block.linear._penalty = Penalty()
     value, gradient = block.linear._evaluate(x)
     return np.asarray(np.concatenate([[value], gradient]) * block.share)

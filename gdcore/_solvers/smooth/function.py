@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gdcore import _limits
+from gdcore import _checks, _limits
 from gdcore._binding.function_solver import (
     FEW_PARAMETERS,
+    LAST_PLAN,
     Finding,
     NativeFunctionSolver,
     default_memory,
@@ -51,6 +52,7 @@ class FunctionProgress:
 
     def _validate(self) -> None:
         Finding(self.finding)
+        _checks.integer("plan", self.plan, 0, LAST_PLAN)
 
 
 @storable("function_lbfgs_state", "iteration progress diagonal tol")
