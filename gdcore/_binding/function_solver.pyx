@@ -23,6 +23,7 @@ Finding = IntEnum(
         "AT_MINIMUM": interface.AT_MINIMUM,
         "AT_PRECISION": interface.AT_PRECISION,
         "NO_DESCENT": interface.NO_DESCENT,
+        "AT_WALL": interface.AT_WALL,
         "ENDLESS_FALL": interface.ENDLESS_FALL,
         "ENDLESS_TAIL": interface.ENDLESS_TAIL,
         "BAD_START": interface.BAD_START,

@@ -51,7 +51,7 @@ cdef double next_length(
     cdef double share
     if high.length == INFINITY:
         share = interpolate(search, search.origin, low)
-        share = clamp(share, 1.1, 4 << min(repeats, 8)) if share > 1 else 4
+        share = clamp(share if share > 1 else INFINITY, 1.1, 4 << min(repeats, 8))
         return min(low.length * share, search.longest)
     # A Newton step from a flat place can be too long by any power of ten.
     if low.length == 0 and repeats > 1:

@@ -27,6 +27,11 @@ _VERDICTS = {
     Finding.AT_MINIMUM: CONVERGED,
     Finding.AT_PRECISION: AT_PRECISION,
     Finding.NO_DESCENT: NO_DESCENT,
+    Finding.AT_WALL: Verdict(
+        False,
+        "stopped at the edge of a region where the objective is not finite, though the gradient "
+        "is not zero; give that edge as bounds, or try another start",
+    ),
     Finding.ENDLESS_FALL: Verdict(False, "found a line along which the loss falls without limit"),
     Finding.ENDLESS_TAIL: NO_MINIMUM,
 }
@@ -34,7 +39,8 @@ _VERDICTS = {
 
 @storable(
     "function_progress",
-    "plan finding first_value first_norm calm_steps probed_at probed_gain saddle tried_origin",
+    "plan finding first_value first_norm calm_steps probed_at probed_gain saddle tried_origin "
+    "met_wall",
 )
 @dataclass(frozen=True)
 class FunctionProgress:
@@ -49,6 +55,7 @@ class FunctionProgress:
     probed_gain: float
     saddle: int
     tried_origin: bool
+    met_wall: bool = False
 
     def _validate(self) -> None:
         Finding(self.finding)

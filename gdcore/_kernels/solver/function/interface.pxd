@@ -22,6 +22,7 @@ cdef enum Finding:  # why a run ends
     AT_MINIMUM
     AT_PRECISION   # as near to a minimum as the function's rounding allows
     NO_DESCENT
+    AT_WALL        # beyond which the function is not finite
     ENDLESS_FALL   # the value has no lower limit
     ENDLESS_TAIL   # it has one, which no finite point reaches
     BAD_START      # the value or the gradient is not finite there
@@ -35,6 +36,7 @@ cdef struct FunctionProgress:  # with the diagonal, what this kind adds to `Prog
     double probed_gain  # what Newton's step promised there
     int64_t saddle      # one more than the number of a probe that met negative curvature, or 0
     bint tried_origin
+    bint met_wall  # in the search along the model's last step
 
 cdef struct FunctionSolver:  # the caller zeroes it, and fills it as far as `progress`
     Solver solver
@@ -48,6 +50,7 @@ cdef struct FunctionSolver:  # the caller zeroes it, and fills it as far as `pro
     bint has_value  # `here` has been evaluated
     double placed   # the length of the trial that is in `there`
     int found       # the finding of a search, until its step is whole
+    bint found_wall  # likewise
     float* single_x  # both null for a float64 problem
     float* single_gradient
     double* probe_moves  # (size, size); null without probes

@@ -20,18 +20,44 @@ cdef inline Probe probe_at(const FunctionSolver* f, int64_t number) noexcept nog
     return Probe(f.probe_moves + start, f.probe_changes + start, f.probe_curvatures[number], 0)
 
 
-cdef void aim_probe(FunctionSolver* f, int64_t j, int64_t earlier) noexcept nogil:
-    """Sets `step` to parameter j's axis, made conjugate to the earlier probes."""
+cdef inline double* waiting(const FunctionSolver* f) noexcept nogil:
+    """1 for each parameter that has yet to be probed."""
+    return f.solver.scratch
+
+
+cdef inline double natural_size(const FunctionSolver* f, int64_t j, double energy) noexcept nogil:
+    """A parameter near zero says nothing of its own scale."""
+    return max(fabs(f.solver.here.x[j]), sqrt(f.diagonal[j]) * sqrt(energy)) or 1
+
+
+cdef void make_conjugate(FunctionSolver* f, int64_t earlier) noexcept nogil:
+    """Makes `step` conjugate to the earlier probes."""
     cdef Solver* solver = &f.solver
     cdef Probe other
     cdef int64_t i, size = solver.size
-    clear(solver.step, size)
-    solver.step[j] = 1
     for i in range(earlier):
         other = probe_at(f, i)
         add_multiple(
             solver.step, -dot(other.change, solver.step, size) / other.curvature, other.move, size
         )
+
+
+cdef bint tilt_probe(
+    FunctionSolver* f, const Probe* probe, double length, double energy
+) noexcept nogil:
+    """Leans `step` towards a parameter whose slope the probe changed far more than its own.
+
+    Such a probe runs between the sides of a saddle, and no later one could be conjugate to it.
+    """
+    cdef double effect, largest = 1e4 * max(fabs(probe.curvature), probe.floor)
+    cdef int64_t k, chosen = -1
+    for k in range(f.solver.size):
+        effect = waiting(f)[k] * fabs(probe.change[k] * length) * natural_size(f, k, energy)
+        if effect > largest:
+            chosen, largest = k, effect
+    if chosen >= 0:
+        f.solver.step[chosen] += natural_size(f, chosen, energy) / 10
+    return chosen >= 0
 
 
 cdef bint place_within_bounds(Solver* solver, double length) noexcept nogil:
@@ -49,6 +75,7 @@ cdef void place_probe(Solver* solver, int64_t j, double length) noexcept nogil:
         return
     if solver.low:
         copy(solver.there.x, solver.here.x, solver.size)
+        length *= solver.step[j]
         length = copysign(length, (solver.low[j] + solver.high[j]) / 2 - solver.here.x[j])
         solver.there.x[j] = clamp(solver.here.x[j] + length, solver.low[j], solver.high[j])
 
@@ -81,15 +108,17 @@ cdef Probe take_probe(FunctionSolver* f, int64_t j, int64_t number, double energ
     """Its curvature is 0 if it has found none. `energy` is the size of the function's terms."""
     cdef Solver* solver = &f.solver
     cdef Probe probe = probe_at(f, number)
-    # A parameter near zero says nothing of its own scale.
-    cdef double size = max(fabs(solver.here.x[j]), sqrt(f.diagonal[j]) * sqrt(energy)) or 1
     # A little more than the usual square root, since most gradients lose some digits.
-    cdef double length = pow(f.epsilon, 0.4) * size, factor, last_factor = 1
+    cdef double length = pow(f.epsilon, 0.4), factor, last_factor = 1
     probe.curvature = probe.floor = 0
-    aim_probe(f, j, number)
+    clear(solver.step, solver.size)
+    solver.step[j] = natural_size(f, j, energy)
     for _ in range(MOST_RESIZES):
+        make_conjugate(f, number)
         place_probe(solver, j, length)
         factor = read_probe(f, &probe, energy)
+        if factor > 0 and tilt_probe(f, &probe, length, energy):
+            continue
         if factor == 1 or (last_factor != 1 and (factor > 1) != (last_factor > 1)):
             break
         length, last_factor = length * factor, factor
@@ -99,16 +128,16 @@ cdef Probe take_probe(FunctionSolver* f, int64_t j, int64_t number, double energ
     return probe
 
 
-cdef int64_t next_to_probe(const FunctionSolver* f, double* waiting) noexcept nogil:
+cdef int64_t next_to_probe(const FunctionSolver* f) noexcept nogil:
     """The largest parameter in the diagonal's units, which sets the scale for the rest; or -1."""
     cdef double size, largest = -1
     cdef int64_t j, chosen = -1
     for j in range(f.solver.size):
         size = fabs(f.solver.here.x[j]) / sqrt(f.diagonal[j])
-        if waiting[j] and size > largest:
+        if waiting(f)[j] and size > largest:
             chosen, largest = j, size
     if chosen >= 0:
-        waiting[chosen] = 0
+        waiting(f)[chosen] = 0
     return chosen
 
 
@@ -146,15 +175,14 @@ cdef inline bint is_pressed(const Solver* solver, int64_t j) noexcept nogil:
 cdef void probe_hessian(FunctionSolver* f) noexcept nogil:
     """It changes nothing that is saved unless all its evaluations succeed."""
     cdef Solver* solver = &f.solver
-    cdef double* waiting = solver.scratch
     # At the origin, neither x nor a value of zero gives a scale.
     cdef double energy = max(fabs(solver.here.value), total_fall(f) * is_at_origin(f)), reach
     cdef Probe probe
     cdef int64_t j, count = 0
     solver.has_step = False
     for j in range(solver.size):
-        waiting[j] = not is_pressed(solver, j)
-    j = next_to_probe(f, waiting)
+        waiting(f)[j] = not is_pressed(solver, j)
+    j = next_to_probe(f)
     while j >= 0 and solver.status == OK:
         probe = take_probe(f, j, count, energy)
         if DBL_MIN < fabs(probe.curvature) < INFINITY and probe.move[j]:
@@ -162,6 +190,6 @@ cdef void probe_hessian(FunctionSolver* f) noexcept nogil:
             count += 1
             reach = solver.here.x[j] / probe.move[j]
             energy = max(energy, fabs(probe.curvature) * reach * reach)
-        j = next_to_probe(f, waiting)
+        j = next_to_probe(f)
     if solver.status == OK:
         adopt_probes(f, count)

@@ -10,9 +10,13 @@ cdef enum:
     STEPS_PER_PROBE = 3
 
 
+cdef inline bint is_minimum(int finding) noexcept nogil:
+    return finding == AT_MINIMUM or finding == AT_PRECISION
+
+
 cdef void conclude(FunctionSolver* f, int finding) noexcept nogil:
     f.progress.finding = finding
-    if finding == AT_MINIMUM or finding == AT_PRECISION:
+    if is_minimum(finding):
         f.solver.progress.outcome = OPTIMAL
     elif finding == ENDLESS_FALL or finding == ENDLESS_TAIL:
         f.solver.progress.outcome = UNBOUNDED
@@ -23,7 +27,7 @@ cdef void conclude(FunctionSolver* f, int finding) noexcept nogil:
 cdef void plan_to_finish(FunctionSolver* f) noexcept nogil:
     cdef Solver* solver = &f.solver
     f.progress.plan, f.progress.finding = FINISH, judge_last_step(f)
-    if f.progress.finding == NO_DESCENT or same_bits(solver.end, solver.here.x, solver.size):
+    if not is_minimum(f.progress.finding) or same_bits(solver.end, solver.here.x, solver.size):
         conclude(f, f.progress.finding)
 
 
@@ -103,7 +107,7 @@ cdef void review_function(Solver* solver) noexcept nogil:
         (review_by_probes if f.probe_moves else review_by_steps)(f, is_stuck)
     elif plan == SHRINK_TO_ORIGIN:
         f.progress.plan = DESCEND
-    elif plan == NEWTON and judge_last_step(f) == NO_DESCENT:
+    elif plan == NEWTON and not is_minimum(judge_last_step(f)):
         f.progress.plan = TRY_BOLD_UNITS
     elif plan == TRY_BOLD_UNITS:
         f.progress.plan = TRY_RELATIVE_UNITS

@@ -5,8 +5,13 @@ cdef enum:
     FAR_TAIL = 1000
 
 
-cdef inline double endless_length() noexcept nogil:
-    return 1e35  # a search stretches this far only if the slope never flattens
+cdef bint is_endless(const Solver* solver, const LineSearch* search, Trial trial) noexcept nogil:
+    """Whether a search has stretched beyond any likely scale, and the slope has not flattened."""
+    return (
+        1e30 <= trial.length < search.longest
+        and trial.length * largest_magnitude(solver.step, solver.size) >= 1e30
+        and share_left(search, trial) > search.most
+    )
 
 
 cdef Trial try_length(Solver* solver, double length) noexcept nogil:
@@ -14,6 +19,7 @@ cdef Trial try_length(Solver* solver, double length) noexcept nogil:
     place_on_line(solver, length)
     evaluate_at(f, &solver.there)
     f.placed = length
+    f.found_wall |= not isfinite(solver.there.value)
     return Trial(length, solver.there.value, dot(solver.there.gradient, solver.step, solver.size))
 
 
@@ -22,12 +28,12 @@ cdef double wolfe_step(FunctionSolver* f) noexcept nogil:
     cdef LineSearch search = LineSearch(
         attempt=try_length, origin=Trial(0, solver.here.value, first_slope(solver)),
         decrease=1e-4, least=-0.9, most=0.9,
-        noise=value_noise(f), longest=min(longest_length(solver), endless_length()),
+        noise=value_noise(f), longest=longest_length(solver),
     )
     if not -INFINITY < search.origin.slope < 0:
         return 0
     cdef Trial trial = search_line(solver, &search, try_length(solver, 1))
-    if trial.length == endless_length():
+    if is_endless(solver, &search, trial):
         f.found = ENDLESS_FALL
         return 0
     # A step that is lost in the noise counts only if its slope or a bound vouches for it.
@@ -132,7 +138,7 @@ cdef double last_step(FunctionSolver* f) noexcept nogil:
 cdef double search_function(Solver* solver) noexcept nogil:
     cdef FunctionSolver* f = as_function(solver)
     cdef int plan = f.progress.plan
-    f.found = f.progress.finding
+    f.found, f.found_wall = f.progress.finding, False
     if plan == LEAVE_SADDLE:
         return leave_saddle(f)
     if plan == SHRINK_TO_ORIGIN:
@@ -156,6 +162,8 @@ cdef void learn_function(Solver* solver) noexcept nogil:
     cdef int plan = f.progress.plan
     f.progress.finding = f.found
     f.progress.tried_origin |= plan == SHRINK_TO_ORIGIN
+    if plan == DESCEND or plan == NEWTON:
+        f.progress.met_wall = f.found_wall
     if not solver.progress.length:
         return
     solver.loss = solver.there.value

@@ -53,8 +53,9 @@ cdef bint is_negligible(const FunctionSolver* f, double length, double gain) noe
         return True
     if gain <= f.epsilon * f.epsilon * total_fall(f) and is_at_origin(f):
         return True  # beside the origin no step is small
-    if f.solver.tol < 0 and has_vanished(f):
-        # At a singular minimum each further digit of x costs many steps, and gains nothing.
+    # At a singular minimum of zero, each step gains a fixed share of the value, and each further
+    # digit of x costs many. Far up a valley, the value may seem to have vanished, but steps crawl.
+    if f.solver.tol < 0 and has_vanished(f) and gain >= fabs(f.solver.here.value) / 100:
         share = sqrt(default_tol(f))
         if gain <= default_tol(f) ** 2 * min(largest_term(f), total_fall(f)):
             return True
@@ -64,12 +65,15 @@ cdef bint is_negligible(const FunctionSolver* f, double length, double gain) noe
 cdef Finding judge_last_step(const FunctionSolver* f) noexcept nogil:
     """Once nothing leads further. Many functions are less exact than their type."""
     cdef double gain = promised_gain(&f.solver), loose = max(tolerance(f), sqrt(default_tol(f)))
+    cdef double size = fabs(f.solver.here.value)
     if not isfinite(gain):
         return NO_DESCENT
     if is_negligible(f, 1, gain):
         return AT_MINIMUM
-    if gain <= loose * fabs(f.solver.here.value) or is_small_step(f, 1, loose):
+    if f.progress.met_wall:
+        return AT_WALL
+    if gain <= loose * size or is_small_step(f, 1, loose):
         return AT_PRECISION
-    if has_vanished(f) and gain <= f.epsilon * largest_term(f):  # its terms may have cancelled
-        return AT_PRECISION
+    if has_vanished(f) and max(gain, size) <= 16 * f.epsilon * largest_term(f):
+        return AT_PRECISION  # the terms of the value may have cancelled
     return NO_DESCENT
