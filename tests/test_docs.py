@@ -33,10 +33,9 @@ def scratch(tmp_path, monkeypatch):
 def test_a_pages_snippets_run_in_order(page, scratch):
     text, names = page.read_text("utf-8"), {"__name__": "__main__"}
     for snippet in SNIPPET.finditer(text):
-        if "import numba" in snippet[1]:  # it lags new Pythons, so the test extra lacks it
-            pytest.importorskip("numba")
-        if "import torch" in snippet[1]:
-            pytest.importorskip("torch")
+        for library in ("numba", "torch", "jax"):  # the test extra lacks them
+            if f"import {library}" in snippet[1]:
+                pytest.importorskip(library)
         lines_before = "\n" * text.count("\n", 0, snippet.start(1))
         exec(compile(lines_before + snippet[1], page, "exec"), names)
     assert names["gd"] is gd
