@@ -132,6 +132,30 @@ def test_a_flat_floor_is_a_minimum():
     assert (result.converged, result.loss) == (True, pytest.approx(0))
 
 
+@pytest.mark.parametrize("size", [2, 12, 70])
+@pytest.mark.parametrize("rows_per_column", [0.5, 3])
+@pytest.mark.parametrize("noise", [0, 1])
+@pytest.mark.parametrize(("outside", "inside"), ["dd", "ff", "df"])
+def test_least_squares_converges_in_any_precision_and_again_from_its_answer(
+    rng, size, rows_per_column, noise, outside, inside
+):
+    A = rng.normal(1, 1, (int(rows_per_column * size), size)).astype(inside)
+    sparse_x = rng.normal(size=size) * (np.arange(size) % 2)
+    b = (A @ sparse_x + noise * rng.normal(size=len(A))).astype(inside)
+    best = A @ np.linalg.lstsq(A.astype(float), b, rcond=None)[0]
+
+    def fun(x):
+        residuals = A @ x.astype(inside) - b
+        return residuals @ residuals / 2, residuals @ A
+
+    x = rng.normal(size=size).astype(outside)
+    for _ in range(2):
+        result = gd.minimize(fun, x)
+        x = result.x
+        assert result.converged
+        assert_allclose(A @ x, best, atol=1e-4 if inside == "d" else 3e-2)
+
+
 @pytest.mark.parametrize("size", [3, 12, 40, 70])
 @pytest.mark.parametrize("bounds", [(0, np.inf), (-0.5, 0.5)])
 @pytest.mark.parametrize("spread", [0, 5])

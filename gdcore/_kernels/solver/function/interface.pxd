@@ -51,6 +51,7 @@ cdef struct FunctionSolver:  # the caller zeroes it, and fills it as far as `pro
     double placed   # the length of the trial that is in `there`
     int found       # the finding of a search, until its step is whole
     bint found_wall  # likewise
+    double found_length  # likewise: where its first trial puts the minimum, by the slopes
     float* single_x  # both null for a float64 problem
     float* single_gradient
     double* probe_moves  # (size, size); null without probes

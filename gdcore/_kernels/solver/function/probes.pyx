@@ -99,7 +99,7 @@ cdef double read_probe(FunctionSolver* f, Probe* probe, double energy) noexcept 
     if fabs(probe.curvature) <= probe.floor:
         return RESIZE
     cdef double off_parabola = solver.there.value - solver.here.value - slope - probe.curvature / 2
-    cdef double noise = sqrt(f.epsilon) * fabs(solver.here.value) + 100 * f.epsilon * energy
+    cdef double noise = sqrt(FLT_EPSILON) * fabs(solver.here.value) + 100 * f.epsilon * energy
     cdef double allowed = fabs(probe.curvature) / 20 + noise
     return 1.0 / RESIZE if fabs(off_parabola) > allowed else 1
 
@@ -119,7 +119,7 @@ cdef Probe take_probe(FunctionSolver* f, int64_t j, int64_t number, double energ
         factor = read_probe(f, &probe, energy)
         if factor > 0 and tilt_probe(f, &probe, length, energy):
             continue
-        if factor == 1 or (last_factor != 1 and (factor > 1) != (last_factor > 1)):
+        if factor == 1 or (last_factor > 1 > factor):  # too long is better than too short
             break
         length, last_factor = length * factor, factor
     if fabs(probe.curvature) < probe.floor and probe.move[j]:

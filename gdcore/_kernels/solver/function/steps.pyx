@@ -32,7 +32,10 @@ cdef double wolfe_step(FunctionSolver* f) noexcept nogil:
     )
     if not -INFINITY < search.origin.slope < 0:
         return 0
-    cdef Trial trial = search_line(solver, &search, try_length(solver, 1))
+    cdef Trial trial = try_length(solver, 1)
+    if 0 < trial.slope < INFINITY:
+        f.found_length = 1 / (1 - share_left(&search, trial))
+    trial = search_line(solver, &search, trial)
     if is_endless(solver, &search, trial):
         f.found = ENDLESS_FALL
         return 0
@@ -138,7 +141,7 @@ cdef double last_step(FunctionSolver* f) noexcept nogil:
 cdef double search_function(Solver* solver) noexcept nogil:
     cdef FunctionSolver* f = as_function(solver)
     cdef int plan = f.progress.plan
-    f.found, f.found_wall = f.progress.finding, False
+    f.found, f.found_wall, f.found_length = f.progress.finding, False, 1
     if plan == LEAVE_SADDLE:
         return leave_saddle(f)
     if plan == SHRINK_TO_ORIGIN:
@@ -165,6 +168,9 @@ cdef void learn_function(Solver* solver) noexcept nogil:
     if plan == DESCEND or plan == NEWTON:
         f.progress.met_wall = f.found_wall
     if not solver.progress.length:
+        if plan == DESCEND and not solver.progress.pairs:
+            # The start may be the minimum, and the first guess at the diagonal would deny it.
+            scale_by(f.diagonal, f.found_length, solver.size)
         return
     solver.loss = solver.there.value
     if plan == TRY_BOLD_UNITS or plan == TRY_RELATIVE_UNITS:

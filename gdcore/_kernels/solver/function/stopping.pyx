@@ -62,18 +62,41 @@ cdef bint is_negligible(const FunctionSolver* f, double length, double gain) noe
     return is_small_step(f, length, share)
 
 
+cdef bint is_single_precision(const FunctionSolver* f) noexcept nogil:
+    """Whether the gradient seems to be computed in float32, whatever the type of x."""
+    cdef const double* gradient = f.solver.here.gradient
+    cdef int64_t j
+    for j in range(f.solver.size):
+        if <float>gradient[j] != gradient[j]:
+            return False
+    return True
+
+
+cdef bint is_exact_fit(const FunctionSolver* f) noexcept nogil:
+    """Whether the value and the gradient are both zero, but for the rounding of their terms.
+
+    The minimum may then be a whole valley, along which the model's step means nothing.
+    """
+    cdef const Solver* solver = &f.solver
+    cdef const double* slope = least_subgradient(solver)
+    cdef double share = 1e-9 if is_single_precision(f) else 1e-18, gain = 0
+    cdef int64_t j
+    if has_vanished(f):  # the terms may have cancelled, and not been squared
+        share = max(share, 16 * f.epsilon)
+    for j in range(solver.size):
+        gain = max(gain, slope[j] * f.diagonal[j] * slope[j])
+    return max(gain, fabs(solver.here.value)) < share * largest_term(f)
+
+
 cdef Finding judge_last_step(const FunctionSolver* f) noexcept nogil:
     """Once nothing leads further. Many functions are less exact than their type."""
     cdef double gain = promised_gain(&f.solver), loose = max(tolerance(f), sqrt(default_tol(f)))
-    cdef double size = fabs(f.solver.here.value)
     if not isfinite(gain):
         return NO_DESCENT
     if is_negligible(f, 1, gain):
         return AT_MINIMUM
     if f.progress.met_wall:
         return AT_WALL
-    if gain <= loose * size or is_small_step(f, 1, loose):
+    if gain <= loose * fabs(f.solver.here.value) or is_small_step(f, 1, loose) or is_exact_fit(f):
         return AT_PRECISION
-    if has_vanished(f) and max(gain, size) <= 16 * f.epsilon * largest_term(f):
-        return AT_PRECISION  # the terms of the value may have cancelled
     return NO_DESCENT
