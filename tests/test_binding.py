@@ -10,7 +10,6 @@ from numpy.testing import assert_allclose
 import gdcore as gd
 from gdcore._binding.loop import Loop
 from gdcore._binding.problems import LinearProblem
-from gdcore._binding.surveys import Surveyor
 from gdcore._penalty import Penalty
 
 X = np.arange(20.0).reshape(10, 2)
@@ -89,8 +88,6 @@ def test_rows_of_any_integer_type_pick_the_same_rows(index_type):
     rows, gradient = np.array([7, 1, 4], index_type), np.empty(3)
     LINEAR._native().evaluate(np.zeros(3), rows, gradient, 1)
     assert_allclose(gradient[:2], -rows.astype(float) @ X[rows] / 3)
-    sums = Surveyor(X, LINEAR._targets, 1).moments(np.zeros(3), rows, np.ones((1, 3)))
-    assert_allclose(sums[0, 0, :2], X[rows].sum(axis=0))
 
 
 @pytest.mark.parametrize("rows", [[10], [-1], [1.0], [[1]], np.arange(0)], ids=str)

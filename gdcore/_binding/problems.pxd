@@ -1,9 +1,10 @@
 from gdcore._binding.core cimport Call
-from gdcore._kernels.interface cimport Batch, Kernels, Linear, Matrix, Problem, Targets
+from gdcore._kernels.interface cimport Batch, Kernels, Linear, Loss, Matrix, Problem, Targets
 from libc.stdint cimport int64_t
 
 
 cdef int fill_matrix(Matrix* matrix, object X) except -1
+cdef int fill_loss(Loss* loss, object given) except -1
 cdef int fill_targets(Targets* targets, object given, object dtype, int64_t rows) except -1
 
 

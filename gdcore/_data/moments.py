@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from gdcore._binding.surveys import Surveyor
+from gdcore._binding.passes import RowPasses
 from gdcore._storage import storable
 from gdcore._types import Array, Matrix
 
@@ -25,10 +25,10 @@ class Moments:
     @classmethod
     def of(cls, X: Matrix, shares: Array, weight: float = 1.0, threads: int = 0) -> Self:
         """The rows' `shares` of the `weight` add up to 1. A row with none may hold anything."""
-        surveyor, rows = Surveyor(X, None, threads), np.flatnonzero(shares)
+        passes = RowPasses(X, None, 1.0, threads, np.ascontiguousarray(shares, np.float64))
 
         def about(centre: Array) -> Array:
-            return surveyor.moments(np.append(centre, 0), rows, shares[None, rows])[:, 0, :-1]
+            return passes.moments(np.append(centre, 0))[:, :-1]
 
         mean, square = about(np.zeros(X.shape[1]))
         with np.errstate(over="ignore", invalid="ignore"):

@@ -159,9 +159,17 @@ cdef enum Link:  # how the mean of y gives the score
     IDENTITY_LINK, LOG_LINK, LOGIT_LINK
     MARGIN_LINK  # there is no mean: the score's sign is the class
 
+cdef enum LossShape:
+    QUADRATIC
+    CURVED     # its curvature changes by at most the exponential of a change of the score
+    PIECEWISE  # parabolas and lines, joined without a kink
+    KINKED
+
 cdef struct LossInfo:  # a row of the table of losses
     const char* name
     Link link
+    LossShape shape
+    bint convex
     Support support
     const char* parameter  # its name; null if the loss has none
     Domain domain
@@ -219,43 +227,6 @@ cdef struct Function:
     Callback callback
     void* data
     const int64_t* every_row  # passed for a full batch; null if the function has no rows
-
-
-# Surveys: all their arrays are float64, but for the matrix's values if `single`
-
-cdef enum SurveyKind:
-    GRADIENT, JUDGE, MOMENTS, NORMS, GRAMS
-
-cdef enum:
-    PANEL = 8  # a Gram matrix is padded to a multiple of this
-
-cdef struct Survey:
-    Matrix matrix
-    bint single
-    int64_t longest  # the most values stored in a row
-    Targets targets
-    double width  # to which the loss's kink is rounded; 0 for the loss itself
-    const void* x
-    const void* scores  # a line of scores runs from these to `target`, at a length of 1
-    const void* target
-    double length
-    const void* shift
-    const int64_t* shifted  # the columns whose shift is not zero
-    int64_t shifted_count
-    const int64_t* rows  # null for 0, 1, 2 and so on
-    int64_t count
-    const void* factors  # (sets, count)
-    int64_t sets
-    void* by_row  # what the survey finds for each row
-    void* curvature  # null, or (outputs, rows) and unweighted; for softmax, the probabilities
-
-cdef struct Lasso:  # a quadratic, by its matrix and its gradient at x, plus Σ bound · |x|
-    int64_t size
-    const double* matrix
-    const double* bound
-    double damping
-    double* x
-    double* gradient
 
 
 # Runs
@@ -346,12 +317,6 @@ cdef struct Kernels:
     void (*bind_linear)(Linear* linear) noexcept nogil
     void (*bind_network)(Network* network) noexcept nogil
     void (*bind_function)(Function* function) noexcept nogil
-
-    # Only the float64 table has these.
-    Status (*run_survey)(
-        Job* job, SurveyKind kind, const Survey* survey, double* out
-    ) noexcept nogil
-    double (*descend_coordinates)(const Lasso* lasso, int rounds) noexcept nogil
 
     void (*order_rows)(const Partition* partition, int64_t epoch, int64_t* order) noexcept nogil
     int64_t (*batch_start)(const Partition* partition, int64_t batch) noexcept nogil

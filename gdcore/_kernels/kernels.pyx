@@ -55,14 +55,6 @@ include "network/passes.pyx"
 include "network/problem.pyx"
 include "network/variance.pyx"
 
-include "surveys/losses.pyx"
-include "surveys/gradient.pyx"
-include "surveys/shifted.pyx"
-include "surveys/moments.pyx"
-include "surveys/gram.pyx"
-include "surveys/survey.pyx"
-include "lasso.pyx"
-
 
 cdef void fill "gdk_fill"(Kernels* table) noexcept nogil:
     table.itemsize = sizeof(real)
@@ -84,10 +76,6 @@ cdef void fill "gdk_fill"(Kernels* table) noexcept nogil:
     table.bind_linear = bind_linear
     table.bind_network = bind_network
     table.bind_function = bind_function
-
-    if sizeof(real) == 8:
-        table.run_survey = run_survey
-        table.descend_coordinates = descend_coordinates
 
     table.order_rows = order_rows
     table.batch_start = batch_start

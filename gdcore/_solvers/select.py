@@ -1,13 +1,10 @@
-"""Which solver runs a given optimizer on a given objective.
-
-The larger solvers are imported on first use, which keeps ``import gdcore`` quick.
-"""
+"""Which solver runs a given optimizer on a given objective."""
 
 from gdcore._objectives.protocols import BlockwiseLinear, Distributed, Layered
 from gdcore._objectives.second_order import require_room_for_hessian, require_smooth
 from gdcore._rules import LBFGS, FirstOrderRule, Newton
-from gdcore._solvers.dict_states import LinearSolverState
 from gdcore._solvers.iterative import Iterative
+from gdcore._solvers.linear.runner import LinearLBFGS
 from gdcore._solvers.protocol import RunContext, Runner
 from gdcore._solvers.smooth import newton
 from gdcore._solvers.smooth.function import FunctionLBFGS
@@ -22,8 +19,9 @@ _FIRST_ORDER = "a first-order rule such as gd.Adam()"
 def choose(context: RunContext) -> Runner:
     objective, settings = context.objective, context.settings
     optimizer, unbounded = settings.optimizer, settings.limits(objective) is None
-    if optimizer == "auto" and isinstance(objective, BlockwiseLinear) and unbounded:
-        return _linear(objective, context)  # the only solver that always computes in float64
+    memory = optimizer.memory if isinstance(optimizer, LBFGS) else None
+    if (optimizer == "auto" or memory) and isinstance(objective, BlockwiseLinear):
+        return LinearLBFGS(context, memory)  # the only solver that always computes in float64
     objective._warn_if_rounded()
     if isinstance(optimizer, FirstOrderRule):
         if isinstance(objective, Distributed) and settings.batching.splits:
@@ -31,20 +29,13 @@ def choose(context: RunContext) -> Runner:
         return (AutoRate if optimizer.lr == "auto" else FirstOrder)(optimizer, context)
     if isinstance(optimizer, Newton):
         return _newton(optimizer, context)
-    if isinstance(optimizer, LBFGS):
-        return _lbfgs(context, "LBFGS", optimizer.memory)
+    if memory:
+        return _lbfgs(context, "LBFGS", memory)
     if isinstance(objective, Layered):
         return Training(objective, context)
     if objective._hessian and unbounded:
         return _newton(Newton(), context)
     return _lbfgs(context, '"auto" with bounds', None)
-
-
-def _linear(linear: BlockwiseLinear, context: RunContext) -> Runner:
-    from gdcore._solvers import linear as auto
-
-    tol = context.settings.tol
-    return Iterative(context, LinearSolverState, lambda x, s: auto.solve(linear, x, tol, s.memory))
 
 
 def _lbfgs(context: RunContext, name: str, memory: int | None) -> Runner:

@@ -1,8 +1,5 @@
 # A linear model as a `Problem`.
 
-cdef enum:
-    LOSS_COST = 16  # of one output of one row, in multiplications
-
 cdef struct LinearWorkspace:
     LinearPass rows
     RowSum sums

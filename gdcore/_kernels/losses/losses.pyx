@@ -7,6 +7,7 @@ cdef enum:
 
 cdef enum:
     SOFTMAX_ROWS = 32
+    LOSS_COST = 16  # of one output of one row, in multiplications
 
 cdef struct Point:
     real value, slope, curvature
@@ -175,31 +176,38 @@ cdef void apply_loss(const Loss* loss, const Scores* scores) noexcept nogil:
         each_row(negative_binomial_loss, parameter, scores)
 
 
-cdef inline LossInfo without_parameter(const char* name, Link link, Support support) noexcept nogil:
-    return LossInfo(name, link, support, NULL, READ_ONLY, 0)
+cdef inline LossInfo without_parameter(
+    const char* name, Link link, LossShape shape, Support support
+) noexcept nogil:
+    return LossInfo(name, link, shape, True, support, NULL, READ_ONLY, 0)
 
 
 cdef inline Support tweedie_support(double power) noexcept nogil:
     return REAL_Y if power <= 0 else NONNEGATIVE_Y if power < 2 else POSITIVE_Y
 
 
-cdef LossInfo describe_loss(const Loss* loss) noexcept nogil:
+cdef inline LossInfo describe_loss(const Loss* loss) noexcept nogil:
     """The table of losses, which Python and the C library both read."""
     cdef LossInfo table[LOSS_KINDS]
-    table[<int>SQUARED] = without_parameter("squared", IDENTITY_LINK, REAL_Y)
-    table[<int>LOGISTIC] = without_parameter("logistic", LOGIT_LINK, PROBABILITY_Y)
-    table[<int>SOFTMAX] = without_parameter("softmax", LOGIT_LINK, CLASS_Y)
-    table[<int>POISSON] = without_parameter("poisson", LOG_LINK, NONNEGATIVE_Y)
-    table[<int>HINGE] = without_parameter("hinge", MARGIN_LINK, BINARY_Y)
-    table[<int>SQUARED_HINGE] = without_parameter("squared_hinge", MARGIN_LINK, BINARY_Y)
-    table[<int>ABSOLUTE] = without_parameter("absolute", IDENTITY_LINK, REAL_Y)
-    table[<int>HUBER] = LossInfo("huber", IDENTITY_LINK, REAL_Y, "delta", POSITIVE, 1)
-    table[<int>QUANTILE] = LossInfo("quantile", IDENTITY_LINK, REAL_Y, "q", INSIDE_ONE, 0.5)
+    table[<int>SQUARED] = without_parameter("squared", IDENTITY_LINK, QUADRATIC, REAL_Y)
+    table[<int>LOGISTIC] = without_parameter("logistic", LOGIT_LINK, CURVED, PROBABILITY_Y)
+    table[<int>SOFTMAX] = without_parameter("softmax", LOGIT_LINK, CURVED, CLASS_Y)
+    table[<int>POISSON] = without_parameter("poisson", LOG_LINK, CURVED, NONNEGATIVE_Y)
+    table[<int>HINGE] = without_parameter("hinge", MARGIN_LINK, KINKED, BINARY_Y)
+    table[<int>SQUARED_HINGE] = without_parameter("squared_hinge", MARGIN_LINK, PIECEWISE, BINARY_Y)
+    table[<int>ABSOLUTE] = without_parameter("absolute", IDENTITY_LINK, KINKED, REAL_Y)
+    table[<int>HUBER] = LossInfo(
+        "huber", IDENTITY_LINK, PIECEWISE, True, REAL_Y, "delta", POSITIVE, 1
+    )
+    table[<int>QUANTILE] = LossInfo(
+        "quantile", IDENTITY_LINK, KINKED, True, REAL_Y, "q", INSIDE_ONE, 0.5
+    )
     table[<int>TWEEDIE] = LossInfo(
-        "tweedie", LOG_LINK, tweedie_support(loss.parameter), "power", TWEEDIE_POWER, 1.5
+        "tweedie", LOG_LINK, CURVED, 1 <= loss.parameter <= 2, tweedie_support(loss.parameter),
+        "power", TWEEDIE_POWER, 1.5,
     )
     table[<int>NEGATIVE_BINOMIAL] = LossInfo(
-        "negative_binomial", LOG_LINK, NONNEGATIVE_Y, "alpha", POSITIVE, 1
+        "negative_binomial", LOG_LINK, CURVED, True, NONNEGATIVE_Y, "alpha", POSITIVE, 1
     )
     return table[loss.kind]
 

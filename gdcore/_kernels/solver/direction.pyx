@@ -78,6 +78,7 @@ cdef void active_set_step(Solver* solver) noexcept nogil:
         if length > 0:
             break
     project(solver, length)
+    solver.cut_short = length < 1
 
 
 cdef void projected_step(Solver* solver) noexcept nogil:
@@ -97,6 +98,7 @@ cdef void find_step(Solver* solver) noexcept nogil:
     """Sets `step` and `end`, unless that has been done."""
     if solver.has_step:
         return
+    solver.cut_short = False
     if not solver.face.free:
         two_loop(solver, solver.here.gradient)
         copy(solver.end, solver.here.x, solver.size)

@@ -74,6 +74,7 @@ cdef struct Solver:  # the first member of each kind of solver, which supplies t
     double* weights  # two for each pair
     Face face       # its arrays are null without bounds and L1
     bint has_step   # `step` is that of the present point and preconditioner
+    bint cut_short  # by a limit that it does not allow for, so its length tells nothing
     double loss     # the user's objective at the answer; `here.value` may be smoothed
 
 cdef struct Log:  # the steps of one call

@@ -5,18 +5,27 @@
 from gdcore._kernels.interface cimport *
 from gdcore._kernels.runtime cimport *
 from gdcore._kernels.solver.interface cimport *
+from gdcore._kernels.solver.linear.interface cimport *
+from gdcore._kernels.solver.passes.interface cimport *
 from gdcore._kernels.solver.table cimport *
 from gdcore._kernels.vector cimport *
 from libc.float cimport DBL_EPSILON, DBL_MIN, FLT_EPSILON
-from libc.math cimport INFINITY, NAN, copysign, exp, fabs, isfinite, isnan, ldexp, log, pow, sqrt
+from libc.math cimport INFINITY, NAN, copysign, fabs, floor, isfinite, isnan, ldexp, log, pow, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t, uintptr_t
 from libc.stdlib cimport calloc, free
-from libc.string cimport memcmp, memcpy, memset, strcmp
+from libc.string cimport memcmp, memcpy, memmove, memset, strcmp
 
 include "../core/elementary.pyx"
 include "../core/arrays.pyx"
 include "../core/products.pyx"
 include "../core/job.pyx"
+include "../core/row_sums.pyx"
+include "../core/tiles.pyx"
+include "../core/matrix.pyx"
+include "../core/sparse_products.pyx"
+include "../core/tile_products.pyx"
+include "../losses/losses.pyx"
+include "../losses/smoothing.pyx"
 
 include "status.pyx"
 include "vectors.pyx"
@@ -29,8 +38,39 @@ include "iteration.pyx"
 
 include "function/solver.pyx"
 
+include "passes/rows.pyx"
+include "passes/gradient.pyx"
+include "passes/curvature.pyx"
+include "passes/moments.pyx"
+include "passes/gram.pyx"
+include "passes/hessian.pyx"
+include "passes/recession.pyx"
+include "passes/block.pyx"
+
+include "linear/model.pyx"
+include "linear/columns.pyx"
+include "linear/start.pyx"
+include "linear/plan.pyx"
+include "linear/hessian.pyx"
+include "linear/proximal.pyx"
+include "linear/row_space.pyx"
+include "linear/search.pyx"
+include "linear/recession.pyx"
+include "linear/stopping.pyx"
+include "linear/review.pyx"
+include "linear/solver.pyx"
+
 
 cdef void fill "gdk_fill"(SolverKernels* table) noexcept nogil:
     table.advance = advance_solver
     table.close = close_solver
     table.open_function = open_function_solver
+
+    table.open_rows = open_rows
+    table.close_rows = close_rows
+    table.answer = answer_request
+    table.answer_size = answer_size
+
+    table.open_linear = open_linear_solver
+    table.close_linear = close_linear_solver
+    table.allows_plan = allows_plan

@@ -67,3 +67,11 @@ cdef inline bint same_bits(const double* a, const double* b, int64_t size) noexc
 
 cdef inline double* new_vector(Job* owner, int64_t size) noexcept nogil:
     return <double*>reserve(owner, size * sizeof(double))
+
+
+cdef bint is_zero(const double* values, int64_t size) noexcept nogil:
+    cdef int64_t i
+    for i in range(size):
+        if values[i]:
+            return False
+    return True

@@ -11,6 +11,7 @@ from typing import NamedTuple, Self, TypeVar, cast
 import numpy as np
 
 from gdcore import _checks, _limits, losses
+from gdcore._binding.passes import RowPasses
 from gdcore._binding.problems import LinearProblem, NativeProblem
 from gdcore._dask.block import LocalRows
 from gdcore._dask.collections import is_dask
@@ -22,7 +23,7 @@ from gdcore._objectives.linear.model import LinearModel
 from gdcore._objectives.supervised import STORED, Supervised
 from gdcore._penalty import Penalty
 from gdcore._storage import storable
-from gdcore._types import Array, Data
+from gdcore._types import Array, Data, Matrix
 
 T = TypeVar("T")
 
@@ -43,6 +44,11 @@ class Block(NamedTuple):
     linear: "Linear"  # of these rows alone, in this process, with the penalties of the whole
     share: float  # of the weight of all the rows
     cache: dict[str, object]  # for one prepared objective; it may be emptied between any two calls
+
+    def passes(self, X: Matrix) -> RowPasses:
+        """Over these rows of X, with answers that add up to the whole model's means."""
+        linear, targets = self.linear, self.linear._targets.astype(np.float64)
+        return RowPasses(X, targets, self.share / linear.n_samples, linear._threads)
 
 
 @storable("linear", **STORED, intercept="_intercept")

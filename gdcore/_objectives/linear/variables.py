@@ -12,8 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gdcore._objectives.differences import Point
-from gdcore._objectives.linear import curvature
-from gdcore._objectives.linear.objective import Block
+from gdcore._objectives.linear.curvature import share_of_hessian
 from gdcore._objectives.protocols import BlockwiseLinear
 from gdcore._types import Array
 
@@ -54,13 +53,7 @@ class Variables(NamedTuple):
 
 
 def linear_hessian(linear: BlockwiseLinear, x: Array, centre: Array | None = None) -> Array:
-    return linear._reduce_blocks(partial(_share_of_hessian, x, centre), operator.add, x.size**2)
-
-
-def _share_of_hessian(x: Array, centre: Array | None, block: Block) -> Array:
-    hessian = curvature.hessian(block.linear, x, centre)
-    hessian *= block.share
-    return hessian
+    return linear._reduce_blocks(partial(share_of_hessian, x, centre), operator.add, x.size**2)
 
 
 def conditioned_linear_hessian(linear: BlockwiseLinear, x: Array) -> tuple[Array, Variables]:

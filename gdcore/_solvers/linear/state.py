@@ -1,54 +1,82 @@
-"""What one iteration hands to the next, in a form that can be saved."""
+"""What the linear solver hands on from one call to the next."""
 
 import math
-from dataclasses import dataclass, field, fields
-from typing import Any
+from dataclasses import dataclass, fields
+from typing import Any, Self, cast
 
-import numpy as np
-
-from gdcore._solvers.linear.two_loop import Pair
+from gdcore._binding.linear_solver import EstimateKind
+from gdcore._objectives.base import BaseObjective
+from gdcore._objectives.protocols import BlockwiseLinear
+from gdcore._solvers.linear.rows import Rows
+from gdcore._solvers.smooth.lbfgs import Iteration
+from gdcore._solvers.state import SolverState, check_vectors
+from gdcore._storage import storable
 from gdcore._types import Array
 
+_PLAN = ("kind", "count", "sample")
 
-@dataclass
-class State:
-    theta: Array
-    width: float
-    value: float  # at theta, by which a resumed run knows the objective for the same
+
+@storable(
+    "linear_progress",
+    "started baseline first_loss unit first_unit least_unit score_size width stage_steps "
+    "kind count sample refined centred anchor_width age drift move calm calm_size "
+    "failures",
+)
+@dataclass(frozen=True)
+class LinearProgress:
+    """The struct of this name in ``solver/linear/interface.pxd``, with its plan's members."""
+
+    started: bool
+    baseline: float
     first_loss: float
-    answer: Array  # theta, unless a rounded loss has led it away from a better point
-    loss: float  # at the answer
-
-    # The estimate of the Hessian is not saved, but rebuilt from these.
-    kind: str = "diagonal"  # a plan's, or "qr"
-    sample: int = 0
-    columns: Array = field(default_factory=lambda: np.arange(0))  # empty for all
-    anchor: Array = field(default_factory=lambda: np.empty(0))  # where it was taken, as `raw`
-    anchor_width: float = 0.0
-    anchor_value: float = math.inf
-    age: int = 0
-
-    steps: int = 0
-    length: float = 1.0  # of the last step; 0 if it found no lower point
-    gain: float = math.inf  # the more of what the last step promised and what it gave
-    former_gain: float = math.inf
-    failures: int = 0
-    values: list[float] = field(default_factory=list)  # before each step at this width
-    pairs: list[Pair] = field(default_factory=list)
-
-    def save(self, memory: dict[str, Any]) -> None:
-        """No array is changed after it is made, so none needs a copy."""
-        saved = {**vars(self), "values": np.array(self.values), "pairs": len(self.pairs)}
-        for i, pair in enumerate(self.pairs):
-            saved[f"moved_{i}"], saved[f"change_{i}"], _ = pair
-        memory.clear()
-        memory.update(saved)
+    unit: float
+    first_unit: float
+    least_unit: float
+    score_size: float
+    width: float
+    stage_steps: int
+    kind: int
+    count: int
+    sample: int
+    refined: bool
+    centred: bool
+    anchor_width: float
+    age: int
+    drift: float
+    move: float
+    calm: int
+    calm_size: float
+    failures: int
 
     @classmethod
-    def load(cls, memory: dict[str, Any]) -> "State":
-        state = cls(**{each.name: memory[each.name] for each in fields(cls)})
-        state.values = memory["values"].tolist()
-        state.pairs = [
-            Pair.of(memory[f"moved_{i}"], memory[f"change_{i}"]) for i in range(memory["pairs"])
-        ]
-        return state
+    def of(cls, struct: dict[str, Any]) -> Self:
+        return cls(**struct.pop("plan"), **struct)
+
+    def as_struct(self) -> dict[str, Any]:
+        struct = {field.name: getattr(self, field.name) for field in fields(self)}
+        return struct | {"plan": {name: struct[name] for name in _PLAN}}
+
+    def _validate(self) -> None:
+        EstimateKind(self.kind)
+
+
+@storable("linear_lbfgs_state", "iteration progress anchor data_loss")
+@dataclass(eq=False)
+class LinearState(SolverState):
+    """Its arrays are in the solver's `Layout`."""
+
+    iteration: Iteration
+    progress: LinearProgress
+    anchor: Array
+    data_loss: float  # at the iteration's x, without the penalties
+
+    def recognizes(self, objective: BaseObjective, x: Array, loss: float) -> bool:
+        """This solver's sums are in float64, and so not rounded as the objective's own are."""
+        rows, point = Rows(cast(BlockwiseLinear, objective)), self.iteration.x
+        if rows.layout.coefficients + rows.layout.outputs != point.size:
+            return False
+        return math.isclose(rows.loss_and_move(point, None, 1)[0], self.data_loss, rel_tol=1e-13)
+
+    def check_size(self, size: int) -> None:
+        self.iteration.check_size(self.anchor.size)
+        check_vectors(self.iteration.x.size, self.anchor)

@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 from scipy import sparse
+from scipy.special import softmax
 
 import gdcore as gd
-from gdcore._binding.surveys import Surveyor
-from gdcore._objectives.linear.curvature import hessian, widen
+from gdcore._binding.passes import PassKind, RowPasses
+from gdcore._objectives.linear.variables import linear_hessian as hessian
 from tests import reference
 
 SMOOTH = [loss for loss in reference.LOSSES if gd.losses._resolve(loss)._smooth]
@@ -59,42 +60,51 @@ def test_hessian_keeps_negative_curvature(rng):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize(("columns", "filled"), [(1, 1), (7, 0.5), (8, 1), (24, 0.9), (130, 0.03)])
-def test_surveys_agree_with_numpy(columns, filled, layout, dtype, isa, rng):
+def test_passes_agree_with_numpy(columns, filled, layout, dtype, isa, rng):
     X = (rng.normal(size=(1500, columns)) * (rng.random((1500, columns)) < filled)).astype(dtype)
     y = reference.targets("softmax", 1500, rng)
     linear = gd.Linear(laid_out(X, layout), y, "softmax")
-    surveyor = Surveyor(linear._X, widen(linear._targets), 2)
+    passes = RowPasses(linear._X, linear._targets.astype(np.float64), 1 / 1500, 2)
 
     x = rng.normal(size=3 * (columns + 1))
-    sums, gradient, _ = surveyor.gradient(x, 0.0)
+    sums = passes.answer(kind=PassKind.GRADIENT, x=x)
     value, expected = reference.Linear(X, y, "softmax").value_and_grad(x)
-    assert sums[0] / 1500 == pytest.approx(value, rel=1e-13)
-    np.testing.assert_allclose(gradient / 1500, expected, atol=1e-14)
+    assert sums[0] == pytest.approx(value, rel=1e-13)
+    np.testing.assert_allclose(sums[-x.size :], expected, atol=1e-14)
 
     shift = np.zeros(columns + 1)
     shift[:-1:50] = 0.1
     A = np.c_[X, np.ones(1500)] - shift
-    rows, factors = np.sort(rng.choice(1500, 999, replace=False)), rng.random((2, 999))
-    moments = [factors @ A[rows], factors @ A[rows] ** 2]
-    np.testing.assert_allclose(surveyor.moments(shift, rows, factors), moments, atol=1e-11)
-    grams = [A[rows].T * factor @ A[rows] for factor in factors]
-    np.testing.assert_allclose(surveyor.grams(shift, rows, factors), grams, atol=1e-11)
-    scale = rng.random(columns + 1)
-    np.testing.assert_allclose(surveyor.norms(shift, scale), A**2 @ scale, rtol=1e-13)
+    np.testing.assert_allclose(passes.moments(shift), np.mean([A, A**2], axis=1), atol=1e-14)
+    p = softmax(X @ x[:-3].reshape(3, -1).T + x[-3:], axis=1)
+    own = (p * (1 - p)).T / 1500
+    diagonal = passes.answer(kind=PassKind.DIAGONAL, x=x, shift=shift).reshape(3, 2, -1)
+    np.testing.assert_allclose(diagonal, np.stack([own @ A, own @ A**2], axis=1), atol=1e-14)
+
+    covered = np.arange(0, columns, 2)
+    B = A[:, [*covered, -1]]
+    expected = np.triu([B.T * factors @ B for factors in own])
+    request = {"kind": PassKind.HESSIAN, "x": x, "shift": shift, "columns": covered}
+    np.testing.assert_allclose(passes.answer(**request), expected.ravel(), atol=1e-14)
+    sampled = passes.answer(share=0.5, scale=1 / np.mean(A**2, axis=0), **request)
+    assert 0 < np.abs(sampled - expected.ravel()).max() < 0.15 * expected.max()
 
 
 @pytest.mark.parametrize(
     "loss", ["hinge", "absolute", gd.losses.Quantile(0.8), gd.losses.Huber(0.7)], ids=str
 )
-def test_a_rounded_loss_bounds_the_true_one(loss, isa, rng):
+def test_a_smoothed_loss_bounds_the_true_one(loss, isa, rng):
     """The true loss less the slack is a tangent, and so lies below that loss everywhere."""
     X, y = rng.normal(size=(200, 2)), reference.targets(loss, 200, rng)
     linear, plain = gd.Linear(X, y, loss), reference.Linear(X, y, loss)
-    surveyor, x = Surveyor(X, linear._targets, 1), rng.normal(size=3)
-    (_, true, slack), gradient, _ = surveyor.gradient(x, 0.1)
-    assert true / 200 == pytest.approx(plain.value_and_grad(x)[0])
-    slopes = differences(lambda x: surveyor.gradient(x, 0.1)[0][0], x)
-    np.testing.assert_allclose(gradient, slopes, atol=1e-6)
+    passes, x = RowPasses(X, linear._targets, 1 / 200, 1), rng.normal(size=3)
+
+    def smoothed(x):
+        return passes.answer(kind=PassKind.GRADIENT, x=x, width=0.1)
+
+    (_, true, slack), gradient = smoothed(x)[:3], smoothed(x)[-3:]
+    assert true == pytest.approx(plain.value_and_grad(x)[0])
+    np.testing.assert_allclose(gradient, differences(lambda x: smoothed(x)[0], x), atol=1e-8)
     assert slack > 0
     for step in rng.normal(size=(200, 3)) * 10 ** rng.uniform(-3, 1, (200, 1)):
-        assert (true - slack + gradient @ step) / 200 <= plain.value_and_grad(x + step)[0]
+        assert true - slack + gradient @ step <= plain.value_and_grad(x + step)[0]

@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse
 
 import gdcore as gd
-from gdcore._solvers.linear import plan
+from gdcore._solvers.linear import rows as linear_rows
 from tests import reference
 from tests.solvers.linear.auto_oracle import LOSSES, Case, draw_targets, is_kinked
 
@@ -71,10 +71,9 @@ def test_float32(loss, isa, rng):
 
 
 @every_loss
-def test_many_rows_with_rare_columns(loss, rng, monkeypatch):
-    """The first samples are so small that they must miss something."""
-    monkeypatch.setattr(plan.Plan, "sample", lambda self, wanted: int(np.clip(wanted, 40, 1000)))
-    X, y = table(loss, rng, rows=1000)
+def test_many_rows_with_rare_columns(loss, rng):
+    """A uniform sample of the rows would miss them."""
+    X, y = table(loss, rng, rows=3000, columns=30)
     Case(rescaled(single_rows(X)), y, loss, l2=1e-3).check()
 
 
@@ -106,7 +105,7 @@ def test_thousands_of_rescaled_columns(l2, rng):
 @every_loss
 @pytest.mark.parametrize("penalty", ["l2", "l1"])
 def test_without_room_for_a_hessian(loss, penalty, rng, monkeypatch):
-    monkeypatch.setattr(plan, "MOST_ENTRIES", 0)
+    monkeypatch.setattr(linear_rows, "MOST_ENTRIES", 0)
     X, y = table(loss, rng, rows=150)
     X = timestamps(X)
     assert "standardized" in Case(X, y, loss, **{penalty: 0.01}).check().message
@@ -114,13 +113,13 @@ def test_without_room_for_a_hessian(loss, penalty, rng, monkeypatch):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_a_stage_that_is_solved_to_rounding_leads_to_the_next(seed, monkeypatch):
-    monkeypatch.setattr(plan, "MOST_ENTRIES", 0)
+    monkeypatch.setattr(linear_rows, "MOST_ENTRIES", 0)
     X, y = table("hinge", np.random.default_rng(seed), rows=150)
     Case(timestamps(X), y, "hinge", l2=0.01).check()
 
 
 def test_softmax_with_room_for_a_block_a_class(rng, monkeypatch):
-    monkeypatch.setattr(plan, "MOST_ENTRIES", 3 * 7**2)
+    monkeypatch.setattr(linear_rows, "MOST_ENTRIES", 3 * 7**2)
     X, y = table("softmax", rng)
     assert "each class" in Case(rescaled(X), y, "softmax", l2=1e-3).check().message
 

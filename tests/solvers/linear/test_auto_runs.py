@@ -7,7 +7,7 @@ import pytest
 from scipy import sparse
 
 import gdcore as gd
-from gdcore._solvers.linear import plan
+from gdcore._solvers.linear import rows as linear_rows
 from tests.solvers.linear.auto_oracle import LOSSES, Case, draw_targets
 
 
@@ -25,7 +25,7 @@ def ill_conditioned(rng):
 PATHS = {
     "from about": lambda rng: problem_of("logistic", 20_000, 60, rng, l2=1e-4),
     "Newton": lambda rng: problem_of("softmax", 300, 4, rng),
-    "rounded off": lambda rng: problem_of("absolute", 3000, 20, rng),
+    "smoothed": lambda rng: problem_of("absolute", 3000, 20, rng),
     "proximal": lambda rng: problem_of("logistic", 200, 600, rng, l1=0.01),
     "rows' space": lambda rng: problem_of("poisson", 40, 600, rng, l2=0.1),
     "QR": ill_conditioned,
@@ -118,7 +118,9 @@ def test_a_constant_target_is_predicted(loss, dtype, rows, rng):
 def test_a_class_without_rows_gets_no_probability(rng):
     X = rng.normal(size=(100, 3))
     y = draw_targets("softmax", X, rng)
-    three, four = (gd.minimize(gd.Linear(X, y, "softmax", n_classes=k)) for k in (3, 4))
+    three = gd.minimize(gd.Linear(X, y, "softmax"))
+    with pytest.warns(gd.ConvergenceWarning, match="no finite optimum.*class 3"):
+        four = gd.minimize(gd.Linear(X, y, "softmax", n_classes=4))
     np.testing.assert_allclose(
         four.model.predict_proba(X)[:, :3], three.model.predict_proba(X), atol=1e-4
     )
@@ -162,6 +164,6 @@ def test_x_is_never_copied(dtype, rng):
 
 def test_no_hessian_passes_the_cap(rng):
     X = sparse.random(4000, 3000, 0.002, random_state=rng)
-    assert X.shape[1] ** 2 > plan.MOST_ENTRIES
+    assert X.shape[1] ** 2 > linear_rows.MOST_ENTRIES
     result = gd.minimize(gd.Linear(X, rng.normal(size=4000), l2=1e-3))
     assert "fullest columns" in result.message

@@ -20,7 +20,7 @@ def test_bounded_least_squares_on_raw_columns(rng, bounds, spread, layout):
     units = np.append(10 ** rng.uniform(-spread, spread, 30), 1)
     low, high = (bound / units for bound in bounds)
     result = gd.minimize(gd.Linear(layout(X * units[:-1]), y), bounds=(low, high))
-    assert result.message.startswith("L-BFGS-B converged")
+    assert result.converged
     assert result.loss == pytest.approx(best.cost / len(y), rel=1e-8)
     assert_array_equal(result.x == low, best.active_mask < 0)
 
@@ -65,7 +65,7 @@ def test_no_thread_outlives_a_run_that_is_stopped():
     assert set(threading.enumerate()) <= before
 
 
-@pytest.mark.parametrize("settings", [{"l1": 0.1}, {"loss": "absolute"}])
-def test_a_kink_is_refused(settings):
-    with pytest.raises(ValueError, match=r"kink.*gd\.Adam"):
-        gd.minimize(gd.Linear([[0.0], [1.0]], [0, 1], **settings), bounds=(0, 1))
+@pytest.mark.parametrize(("settings", "slope"), [({"l1": 0.1}, 0.6), ({"loss": "absolute"}, 0.8)])
+def test_a_kink_takes_bounds(settings, slope):
+    result = gd.minimize(gd.Linear([[0.0], [1.0]], [0, 1], **settings), bounds=(0, 0.8))
+    assert result.x[0] == pytest.approx(slope, abs=1e-3)

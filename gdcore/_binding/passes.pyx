@@ -1,0 +1,118 @@
+"""Passes over one block of a linear model's rows, in float64 whatever X holds."""
+
+from gdcore._binding.buffers cimport readable, row_numbers
+from gdcore._binding.core cimport Call, address, solver_kernels
+from gdcore._binding.problems cimport fill_matrix, fill_targets
+from gdcore._kernels.interface cimport Job, Status
+from gdcore._kernels.solver.passes cimport interface
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy
+
+from enum import IntEnum
+
+import numpy as np
+
+PassKind = IntEnum(
+    "PassKind",
+    {"GRADIENT": interface.GRADIENT, "DIAGONAL": interface.DIAGONAL, "HESSIAN": interface.HESSIAN},
+)
+
+
+cdef class RowPasses:
+    """The targets' arrays are float64. Answers are weighted sums over the rows, times `share`.
+
+    A point x always has intercepts. A `shift` is subtracted from each row of X, with a 1 appended:
+    its last entry must be 0.
+    """
+
+    def __init__(self, X, targets, double share, int threads, weights=None):
+        """Without `targets` it gives only moments, under the `weights`."""
+        cdef Rows* rows = &self.rows
+        self.owners, self.threads = (X, targets, weights), threads
+        fill_matrix(&rows.matrix, X)
+        if targets is None:
+            rows.targets.outputs = 1
+            rows.targets.weights = readable("weights", weights, np.float64, rows.matrix.rows)
+        else:
+            fill_targets(&rows.targets, targets, np.float64, rows.matrix.rows)
+        rows.single, rows.share = X.dtype.itemsize == 4, share
+        solver_kernels().open_rows(rows)
+
+    def __dealloc__(self):
+        solver_kernels().close_rows(&self.rows)
+
+    def moments(self, shift):
+        """Of the shifted rows and of their squares."""
+        return self.answer(kind=interface.MOMENTS, shift=shift).reshape(2, -1)
+
+    def loss_and_move(self, x, start, double unit):
+        """The loss at x, and a bound on the largest change of a score from `start`, in the unit."""
+        sums = self.answer(kind=interface.GRADIENT, x=x, start=start, unit=unit)
+        return sums[[interface.TRUE_LOSS, interface.MOVES]]
+
+    def hessian(self, x, shift, bint convex):
+        """Its upper triangle, over each output's coefficients and intercept in turn."""
+        request = dict(kind=interface.HESSIAN, x=x, shift=shift, coupled=True)
+        total = self.answer(part=interface.POSITIVE_PART, **request)
+        if not convex:
+            total -= self.answer(part=interface.NEGATIVE_PART, **request)
+        return total.reshape(x.size, x.size)
+
+    def answer(
+        self, *, int kind, x=None, start=None, double length=0, double width=0, double unit=1,
+        shift=None, int part=0, bint coupled=False, columns=None, double share=1, scale=None,
+        basis=None,
+    ):
+        """The keywords are the members of a ``Request``."""
+        cdef int64_t outputs = self.rows.targets.outputs, entries = self.rows.matrix.width + 1
+        cdef Request request
+        request.kind, request.part, request.coupled = kind, part, coupled
+        request.length, request.width, request.unit, request.share = length, width, unit, share
+        request.x = <const double*>readable("x", x, np.float64, outputs * entries)
+        request.start = <const double*>readable("start", start, np.float64, outputs * entries)
+        request.shift = <const double*>readable("shift", shift, np.float64, entries)
+        request.scale = <const double*>readable("scale", scale, np.float64, entries)
+        if columns is not None:
+            columns = row_numbers(columns, entries - 1)
+        request.columns = <const int64_t*>address(columns)
+        request.count = entries - 1 if columns is None else len(columns)
+        request.basis = <const double*>readable(
+            "basis", basis, np.float64, (request.count + 1) ** 2
+        )
+        request.size = solver_kernels().answer_size(&request, outputs, entries - 1)
+        out = np.empty(request.size)
+        cdef double* sums = <double*>address(out)
+        cdef Call call = Call()
+        cdef Job* job = call.start(NULL, self.threads)
+        cdef Status status
+        with nogil:
+            status = solver_kernels().answer(job, &self.rows, &request, sums)
+        call.finish(status)
+        return out
+
+
+cdef object copied(const void* values, Py_ssize_t size, dtype=np.float64):
+    if not values:
+        return None
+    array = np.empty(size, dtype)
+    memcpy(address(array), values, array.nbytes)
+    return array
+
+
+cdef dict describe(const Request* request, Py_ssize_t outputs, Py_ssize_t width):
+    """A request as the keywords of `answer`, which can be sent to another process."""
+    return dict(
+        kind=request.kind,
+        x=copied(request.x, outputs * (width + 1)),
+        start=copied(request.start, outputs * (width + 1)),
+        length=request.length,
+        width=request.width,
+        unit=request.unit,
+        shift=copied(request.shift, width + 1),
+        part=request.part,
+        coupled=request.coupled,
+        columns=copied(request.columns, request.count, np.int64),
+        share=request.share,
+        scale=copied(request.scale, width + 1),
+        basis=copied(request.basis, (request.count + 1) ** 2),
+    )

@@ -1,0 +1,78 @@
+# The columns' statistics. X is never changed: centring and scaling are the preconditioner's work.
+
+cdef void open_columns(Job* owner, Columns* columns, int64_t length) noexcept nogil:
+    columns.zeros, columns.felt_size = new_vector(owner, length), new_vector(owner, length)
+    columns.mean = new_vector(owner, 2 * length)  # one answer holds both
+    columns.spread = columns.mean + length if columns.mean else NULL
+    columns.inverse_spread, columns.size = new_vector(owner, length), new_vector(owner, length)
+
+
+cdef bint take_moments(LinearSolver* m, const double* shift) noexcept nogil:
+    cdef Request request = new_request(MOMENTS, NULL)
+    request.shift = shift
+    return ask(m, &request, m.columns.mean)
+
+
+cdef inline void move_shift(const Columns* c, int64_t j) noexcept nogil:
+    """To the column's mean."""
+    c.shift[j] += c.mean[j]
+    c.spread[j] -= c.mean[j] * c.mean[j]
+    c.mean[j] = 0
+
+
+cdef void shift_far_columns(LinearSolver* m) noexcept nogil:
+    """To a Hessian's digits, a column of timestamps is a multiple of the intercept's ones."""
+    cdef Columns* c = &m.columns
+    # A shift slows the passes over a sparse X, so there it is kept for columns that need it.
+    cdef double far = 0.98 if m.shape.sparse else 0.5
+    cdef bint cancelled = False
+    cdef int64_t j
+    for j in range(m.shape.width):
+        if square(c.mean[j]) > far * c.spread[j]:
+            move_shift(c, j)
+            c.has_shift = True
+            cancelled |= c.spread[j] < 1e-9 * square(c.size[j])
+    for j in range(m.shape.width if cancelled and take_moments(m, c.shift) else 0):
+        if c.shift[j]:
+            move_shift(c, j)
+        if c.spread[j] > square(4 * DBL_EPSILON * c.size[j]):
+            continue
+        # A constant column adds nothing to an intercept that is free.
+        c.spread[j] = square(c.size[j]) if has_bounded_intercept(m) else 0
+
+
+cdef void survey_columns(LinearSolver* m) noexcept nogil:
+    cdef Columns* c = &m.columns
+    cdef int64_t j, width = m.shape.width
+    clear(c.shift, width)
+    if not take_moments(m, c.zeros):
+        return
+    for j in range(width + 1):
+        c.size[j] = sqrt(c.spread[j])
+        if not isfinite(c.size[j]):
+            m.overflowing, m.solver.status = j, NOT_FINITE
+            return
+        if c.spread[j] < DBL_MIN and c.mean[j] and not is_penalized(m, j):
+            m.underflowing, m.solver.status = j, NOT_FINITE
+            return
+    if m.shape.intercept:
+        shift_far_columns(m)
+    else:
+        c.spread[width] = 0
+    for j in range(width + 1):
+        c.inverse_spread[j] = 1 / c.spread[j] if c.spread[j] >= DBL_MIN else 0
+    details_of(m).surveyed = m.solver.status == OK
+
+
+cdef inline bint is_penalized(const LinearSolver* m, int64_t j) noexcept nogil:
+    return m.l2[j] > 0 or (m.solver.l1 != NULL and m.solver.l1[j] > 0)
+
+
+cdef inline bint is_live(const LinearSolver* m, int64_t column) noexcept nogil:
+    return m.columns.inverse_spread[column] > 0
+
+
+cdef double resolution(const LinearSolver* m, int64_t column) noexcept nogil:
+    """The share of a column's spread that the rounding of its entries could make up."""
+    cdef double eps = FLT_EPSILON if m.shape.single else DBL_EPSILON
+    return square(eps * m.columns.size[column]) * m.columns.inverse_spread[column]

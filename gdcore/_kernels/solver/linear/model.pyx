@@ -1,0 +1,206 @@
+# The objective of a linear model, from the passes over its rows.
+
+cdef struct Sums:  # what a pass found at a point
+    double loss  # the user's objective
+    double data_loss  # and the same without the penalties
+    double slack
+    double magnitude  # of the value's terms
+    double steepness  # the mean size of a row's slope
+    double move
+
+cdef struct Hessian:
+    int64_t size  # of a row's covered part, with its 1
+    int64_t blocks, order  # so many matrices of this size
+    int64_t* columns  # null for all
+    double* matrix
+    double* factor
+    double* basis  # if it is refined
+    double level   # the rows' mean curvature
+    # For each covered parameter
+    double* damping
+    double* flattest  # the least curvature that the data can hold in any direction
+    double* unseen    # 1 if no row gave it any curvature
+    double* packed
+    double* spare
+    # For each coefficient
+    double* centre   # subtracted from its column
+    double* inverse  # of its curvature, or 0 if it is covered
+    double* face  # for which the factor was made
+    Quadratic quadratic
+
+cdef struct RowSpace:
+    Job workspace  # holds the products from one estimate to the next
+    double* products
+    double* inverse  # of L2's damped diagonal
+    double level     # the curvature that the damping was fitted to
+    double* factors
+    double* roots    # of the rows' curvatures
+    double* to_ones  # the solution for a move of the intercept
+    double* by_row
+
+cdef struct Details:
+    Sums here, there
+    double evaluated_width  # of `here`; NaN before its first pass
+    double* sums
+    bint surveyed, estimated
+    Job estimate  # owns the memory of the next two
+    Hessian hessian
+    RowSpace row_space
+
+
+cdef inline LinearSolver* linear_of(Solver* solver) noexcept nogil:
+    return <LinearSolver*>solver
+
+
+cdef inline Details* details_of(const LinearSolver* m) noexcept nogil:
+    return <Details*>m.details
+
+
+cdef inline LossInfo traits(const LinearSolver* m) noexcept nogil:
+    return describe_loss(&m.loss)
+
+
+cdef inline int64_t coefficients(const LinearSolver* m) noexcept nogil:
+    return m.shape.outputs * m.shape.width
+
+
+cdef inline int64_t parameter(const LinearSolver* m, int64_t k, int64_t column) noexcept nogil:
+    """Where output k's entry for a column is in x. The intercept's column is the last."""
+    return k * m.shape.width + column if column < m.shape.width else coefficients(m) + k
+
+
+cdef inline const double* shift_of(const LinearSolver* m) noexcept nogil:
+    return m.columns.shift if m.progress.centred else m.columns.zeros
+
+
+cdef inline Request new_request(PassKind kind, const double* x) noexcept nogil:
+    cdef Request request
+    memset(&request, 0, sizeof(Request))
+    request.kind, request.x, request.share = kind, x, 1
+    return request
+
+
+cdef inline bint has_memory(LinearSolver* m, const Job* owner) noexcept nogil:
+    if owner.out_of_memory:
+        m.solver.status = NO_MEMORY
+    return m.solver.status == OK
+
+
+cdef bint ask(LinearSolver* m, Request* request, double* out) noexcept nogil:
+    request.size = answer_size(request, m.shape.outputs, m.shape.width)
+    if m.solver.status == OK:
+        m.solver.status = m.answer(m.solver.job, m.source, request, out)
+    return m.solver.status == OK
+
+
+cdef double score_size(const LinearSolver* m) noexcept nogil:
+    """A bound on the terms of a usual row's score, which sets that score's rounding error."""
+    cdef const double* x = m.solver.here.x
+    cdef double total = 0
+    cdef int64_t j, k, width = m.shape.width
+    for k in range(m.shape.outputs):
+        total += fabs(x[coefficients(m) + k])
+        for j in range(width):
+            total += fabs(x[k * width + j]) * m.columns.felt_size[j]
+    return total
+
+
+cdef double loss_noise(const LinearSolver* m) noexcept nogil:
+    """The rounding error of the value at `here`."""
+    cdef const Sums* here = &details_of(m).here
+    return 16 * DBL_EPSILON * (here.magnitude + here.steepness * score_size(m))
+
+
+cdef inline void feel_column(LinearSolver* m, int64_t j, double spread) noexcept nogil:
+    """`spread` is the shifted column's mean square under the rows' curvatures."""
+    m.columns.felt_size[j] = min(m.columns.size[j], sqrt(spread) + fabs(m.columns.shift[j]))
+
+
+cdef double penalty_of(const LinearSolver* m, const double* x) noexcept nogil:
+    cdef double* terms = m.solver.scratch
+    cdef int64_t j, size = m.solver.size
+    for j in range(size):
+        terms[j] = 0.5 * m.l2[j] * x[j]
+    for j in range(size if m.solver.l1 else 0):
+        terms[j] += copysign(m.solver.l1[j], x[j])
+    return dot(terms, x, size)
+
+
+cdef Sums evaluate(LinearSolver* m, Iterate* point, const double* start, double width) noexcept nogil:
+    """One pass at `point.x`. The move is that from `start`, which may be null."""
+    cdef double* sums = details_of(m).sums
+    cdef Request request = new_request(GRADIENT, point.x)
+    cdef int64_t j
+    request.start, request.width, request.unit = start, width, m.progress.unit
+    ask(m, &request, sums)
+    for j in range(m.solver.size):
+        point.gradient[j] = fma(m.l2[j], point.x[j], sums[LOSS_SUMS + j])
+    if not m.shape.intercept:
+        clear(point.gradient + coefficients(m), m.shape.outputs)
+    cdef double penalty = penalty_of(m, point.x), move = pow(sums[<int>MOVES], 0.125)
+    point.value = sums[<int>VALUE] + penalty
+    return Sums(
+        sums[<int>TRUE_LOSS] + penalty,
+        sums[<int>TRUE_LOSS],
+        sums[<int>SLACK],
+        sums[<int>MAGNITUDE] + penalty,
+        sums[<int>STEEPNESS],
+        INFINITY if isnan(move) else move,
+    )
+
+
+cdef const double* line_sums(
+    LinearSolver* m, const double* start, const double* end, double length, double width
+) noexcept nogil:
+    """The `LossSum`s between two points, and then the intercepts' gradient. X is not read."""
+    cdef Request request = new_request(LINE, end)
+    request.start, request.length, request.width = start, length, width
+    ask(m, &request, details_of(m).sums)
+    return details_of(m).sums
+
+
+cdef double median_residual(LinearSolver* m, const double* x) noexcept nogil:
+    """Of their sizes, rounded down to a power of 2."""
+    cdef double weights[EXPONENTS]
+    cdef double below = 0
+    cdef Request request = new_request(RESIDUALS, x)
+    cdef int exponent
+    for exponent in range(EXPONENTS if ask(m, &request, weights) else 0):
+        below += weights[exponent]
+        if below > 0.499:
+            return ldexp(1, exponent - 1023)
+    return 0
+
+
+cdef void centre_classes(const LinearSolver* m, double* x) noexcept nogil:
+    """Adding one vector to every class changes no probability, and L2 wants it to be zero."""
+    cdef int64_t j, k, outputs = m.shape.outputs
+    cdef double mean
+    for j in range(m.shape.width + 1 if is_multiclass(&m.loss) else 0):
+        mean = 0
+        for k in range(outputs):
+            mean += x[parameter(m, k, j)] / outputs
+        for k in range(outputs):
+            x[parameter(m, k, j)] -= mean
+
+
+cdef inline bint is_bounded(const Solver* solver, int64_t j) noexcept nogil:
+    return solver.low != NULL and (solver.low[j] > -INFINITY or solver.high[j] < INFINITY)
+
+
+cdef bint has_bounded_intercept(const LinearSolver* m) noexcept nogil:
+    cdef int64_t j
+    for j in range(coefficients(m), m.solver.size):
+        if is_bounded(&m.solver, j):
+            return True
+    return False
+
+
+cdef bint can_centre(const LinearSolver* m) noexcept nogil:
+    """Centring a column moves the intercepts, so none of them may be held."""
+    cdef const Solver* solver = &m.solver
+    cdef int64_t j
+    for j in range(coefficients(m), solver.size if solver.low else 0):
+        if not solver.low[j] < solver.here.x[j] < solver.high[j]:
+            return False
+    return m.shape.intercept

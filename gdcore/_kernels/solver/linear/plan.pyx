@@ -1,0 +1,165 @@
+# Which estimates of the Hessian fit data of this shape, and what each costs.
+#
+# Costs are rough nanoseconds from fixed constants. Nothing is timed, so a fit takes the same path
+# on every run and at every thread count.
+
+cdef enum:
+    MOST_PLANS = 4
+    ROWS_A_PARAMETER = 8  # in the first sample
+    LEAST_SAMPLE = 500
+    SPARE_COLUMNS = 100  # that a working set covers beyond those in use
+
+
+cdef double pass_cost(const DataShape* shape) noexcept nogil:
+    cdef double outputs = shape.outputs
+    cdef double per_entry = 0.6 + 0.6 * outputs if shape.sparse else 0.4 + 0.06 * outputs
+    return shape.latency + per_entry * shape.entries + outputs * (5.0 * shape.rows + 20 * shape.width)
+
+
+cdef inline int64_t matrices_of(const DataShape* shape, Estimate plan) noexcept nogil:
+    return 1 if plan.kind == WHOLE else shape.outputs
+
+
+cdef inline int64_t order_of(const DataShape* shape, Estimate plan) noexcept nogil:
+    if plan.kind == ROW_SPACE:
+        return shape.rows
+    return (plan.count + 1) * (shape.outputs if plan.kind == WHOLE else 1)
+
+
+cdef inline bint fits(const DataShape* shape, Estimate plan) noexcept nogil:
+    return matrices_of(shape, plan) * square(order_of(shape, plan)) <= shape.most_entries
+
+
+cdef inline bint is_diagonal(Estimate plan) noexcept nogil:
+    return plan.kind == BLOCKS and plan.count == 0
+
+
+cdef inline bint is_coupled(const LinearSolver* m) noexcept nogil:
+    """Whether the estimate models every interaction between the parameters that can move."""
+    cdef int kind = m.progress.plan.kind
+    return kind == WHOLE or (kind == ROW_SPACE and m.shape.outputs == 1)
+
+
+cdef inline bint is_exact(const LinearSolver* m) noexcept nogil:
+    return is_coupled(m) and m.progress.plan.sample == m.shape.rows
+
+
+cdef double factoring_cost(const DataShape* shape, Estimate plan) noexcept nogil:
+    cdef double order = order_of(shape, plan)
+    return matrices_of(shape, plan) * square(order) * (0.01 * order + 4)
+
+
+cdef double estimate_cost(const DataShape* shape, Estimate plan) noexcept nogil:
+    cdef double size = plan.count + 1, filled = <double>shape.entries / shape.rows + 1
+    if is_diagonal(plan):
+        return pass_cost(shape)
+    if plan.kind == ROW_SPACE:
+        return factoring_cost(shape, plan) + square(shape.rows) * filled * (0.3 if shape.sparse else 0.03)
+    cdef double per_row = size * (0.025 * size + 1)
+    if shape.sparse:
+        filled *= min(1.0, 10 * size / (shape.width + 1))  # covered columns are the fuller ones
+        per_row = min(per_row, filled * (0.5 * filled + 2))
+    cdef double grams = shape.outputs * ((shape.outputs + 1) / 2.0 if plan.kind == WHOLE else 1)
+    return (
+        shape.latency + 6.0 * shape.rows * shape.outputs + plan.sample * grams * per_row
+        + factoring_cost(shape, plan)
+    )
+
+
+cdef inline double passes_for(const LinearSolver* m, Estimate plan) noexcept nogil:
+    """What the estimate costs, in passes over the rows."""
+    return estimate_cost(&m.shape, plan) / pass_cost(&m.shape)
+
+
+cdef Estimate with_sample(const LinearSolver* m, Estimate plan, double wanted) noexcept nogil:
+    """At least so many rows; all if they cost little more, or if the Hessian never changes."""
+    cdef Estimate whole = Estimate(plan.kind, plan.count, m.shape.rows)
+    cdef double least = max(wanted, ROWS_A_PARAMETER * order_of(&m.shape, plan), LEAST_SAMPLE)
+    cdef double spare = 20 if traits(m).shape == QUADRATIC else 1
+    # Samples are drawn by lengths that hold for one shift only, which a bound would switch off.
+    if least >= m.shape.rows or plan.kind == ROW_SPACE or has_bounded_intercept(m):
+        return whole
+    plan.sample = <int64_t>least
+    return whole if passes_for(m, whole) <= 1.3 * passes_for(m, plan) + spare else plan
+
+
+cdef inline bint is_at_rest(const Solver* solver, const double* x, int64_t j) noexcept nogil:
+    if solver.low and not solver.low[j] < x[j] < solver.high[j]:
+        return True
+    return solver.l1 != NULL and solver.l1[j] > 0 and x[j] == 0
+
+
+cdef inline double pull_from_rest(const Solver* solver, const Iterate* point, int64_t j) noexcept nogil:
+    """How fast the objective falls as the parameter leaves, in the better direction."""
+    cdef double x = point.x[j], l1 = solver.l1[j] if solver.l1 else 0, pull = -INFINITY
+    if not solver.low or x < solver.high[j]:
+        pull = -point.gradient[j] - (l1 if x >= 0 else -l1)
+    if not solver.low or x > solver.low[j]:
+        pull = max(pull, point.gradient[j] + (l1 if x > 0 else -l1))
+    return pull
+
+
+cdef double urgency(const LinearSolver* m, const Iterate* point, int64_t column) noexcept nogil:
+    """Infinite for a column in use. Else how hard it is pulled from rest, which may be negative."""
+    cdef const Solver* solver = &m.solver
+    cdef double pull, most = -INFINITY
+    cdef int64_t j, k
+    for k in range(m.shape.outputs if is_live(m, column) else 0):
+        j = parameter(m, k, column)
+        if not is_at_rest(solver, point.x, j):
+            return INFINITY
+        pull = pull_from_rest(solver, point, j)
+        most = max(most, pull * sqrt(m.columns.inverse_spread[column]))
+    return most
+
+
+cdef int64_t working_count(const LinearSolver* m) noexcept nogil:
+    """The columns in use, and up to as many again of those that are pulled into use."""
+    cdef int64_t j, used = 0, pulled = 0, width = m.shape.width
+    cdef double rank
+    if width <= 2 * SPARE_COLUMNS:
+        return width
+    for j in range(width):
+        rank = urgency(m, &m.solver.here, j)
+        used += rank == INFINITY
+        pulled += 0 < rank < INFINITY
+    return min(width, used + max(<int64_t>SPARE_COLUMNS, min(used, 2 * pulled)))
+
+
+cdef int list_plans(const LinearSolver* m, Estimate* plans) noexcept nogil:
+    """Those that fit, from the best to the diagonal. Returns their number."""
+    cdef const DataShape* shape = &m.shape
+    cdef bint constrained = m.solver.face.free != NULL
+    cdef Estimate whole = Estimate(WHOLE, working_count(m) if constrained else shape.width, 0)
+    cdef Estimate by_rows = Estimate(ROW_SPACE, shape.width, 0), blocks = Estimate(BLOCKS, shape.width, 0)
+    cdef bint wide = shape.width > 3 * max(shape.rows, 50) or not fits(shape, blocks)
+    cdef int count = 0
+    if not constrained and m.rows and wide and fits(shape, by_rows):
+        plans[0], count = by_rows, 1
+    elif fits(shape, whole):
+        plans[0], count = whole, 1
+    if not constrained and not (count and (shape.outputs == 1 or plans[0].kind == ROW_SPACE)):
+        if not fits(shape, blocks):  # then solving with it should cost less than a pass
+            blocks.count = <int64_t>sqrt(
+                min(pass_cost(shape) - shape.latency, shape.most_entries) / shape.outputs
+            ) - 1
+            blocks.count = min(blocks.count, shape.width // 2)
+        plans[count] = blocks
+        count += blocks.count > 0
+    plans[count] = Estimate(BLOCKS, 0, shape.rows)
+    return count + 1
+
+
+cdef bint allows_plan(const LinearSolver* m, const LinearProgress* progress) noexcept nogil:
+    """Whether a saved plan is one that this solver could have made."""
+    cdef Estimate plan = progress.plan
+    cdef bint constrained = m.solver.face.free != NULL
+    if not (0 <= plan.count <= m.shape.width and 0 < plan.sample <= m.shape.rows):
+        return False
+    if progress.refined and not (plan.kind == WHOLE and plan.sample == m.shape.rows):
+        return False
+    if plan.kind == ROW_SPACE:
+        return m.rows != NULL and not constrained and fits(&m.shape, plan)
+    if plan.kind == WHOLE:
+        return fits(&m.shape, plan) and (constrained or plan.count == m.shape.width)
+    return is_diagonal(plan) or (plan.kind == BLOCKS and not constrained and fits(&m.shape, plan))

@@ -1,0 +1,223 @@
+# After each step: stop, narrow the smoothing, or keep the estimate of the Hessian in repair.
+#
+# An estimate is renewed, or replaced by a better kind, once the passes so far have cost as much as
+# that does. So neither kind of work is ever much more than half of the time. Each sample is larger
+# than the last, and a problem that resists them all comes to the exact Hessian.
+
+cdef enum:
+    FIRST_BUDGET = 15  # the passes that a first estimate may cost
+    MOST_FAILURES = 3
+    QUICK_STAGE = 2  # steps
+
+
+cdef void renew(LinearSolver* m, Estimate plan) noexcept nogil:
+    cdef LinearProgress* progress = &m.progress
+    progress.plan, progress.age, progress.drift = plan, 0, 0
+    progress.refined &= plan.kind == WHOLE
+    progress.anchor_width, progress.centred = progress.width, can_centre(m)
+
+
+cdef inline bint is_same_kind(Estimate a, Estimate b) noexcept nogil:
+    return a.kind == b.kind and is_diagonal(a) == is_diagonal(b)
+
+
+cdef bint upgrade(LinearSolver* m, double budget) noexcept nogil:
+    """To the best kind above the present one that costs at most so many passes, if there is one."""
+    cdef Estimate plans[MOST_PLANS]
+    cdef Estimate plan
+    cdef int i
+    for i in range(0 if is_coupled(m) else list_plans(m, plans) - 1):
+        if is_same_kind(plans[i], m.progress.plan):
+            break
+        plan = with_sample(m, plans[i], 0)
+        if passes_for(m, plan) <= budget:
+            renew(m, plan)
+            m.progress.calm, m.progress.calm_size = 0, 0
+            return True
+    return False
+
+
+cdef void refresh(LinearSolver* m, double growth) noexcept nogil:
+    """The same kind, where the parameters now are. A working set may have outgrown it."""
+    cdef Estimate plans[MOST_PLANS]
+    cdef Estimate plan = m.progress.plan
+    if m.solver.face.free and plan.kind == WHOLE:
+        list_plans(m, plans)
+        plan.kind, plan.count = plans[0].kind, plans[0].count
+    renew(m, with_sample(m, plan, growth * plan.sample))
+
+
+cdef bint is_due(const LinearSolver* m) noexcept nogil:
+    cdef const LinearProgress* progress = &m.progress
+    cdef Estimate plan = progress.plan
+    if progress.centred != can_centre(m) or progress.anchor_width != progress.width:
+        return True
+    if plan.kind == WHOLE and plan.count < m.shape.width:
+        return True
+    if traits(m).shape == QUADRATIC or (traits(m).shape == CURVED and progress.drift < 0.2):
+        return is_polishing(m) and traits(m).shape == CURVED and progress.drift > 1e-3
+    if not is_coupled(m):  # the pairs have much to teach, and take a while to do so
+        return progress.age >= max(3 + passes_for(m, plan), 0.5 * progress.stage_steps)
+    if progress.width or plan.kind == ROW_SPACE or m.solver.face.free:
+        return True
+    return passes_for(m, plan) <= max(3.0, 1.5 * progress.age)
+
+
+cdef void keep_up(LinearSolver* m, bint doubted) noexcept nogil:
+    """`doubted` means that the estimate sees nothing left to gain, but cannot be trusted for it."""
+    cdef const Progress* progress = &m.solver.progress
+    cdef bint poor = progress.length < 0.1 and not (m.progress.width and progress.length)
+    cdef bint constant = traits(m).shape == QUADRATIC and is_exact(m)
+    if upgrade(m, 2 * progress.steps):
+        return
+    if is_due(m) or ((poor or doubted) and not constant):
+        refresh(m, 4 if m.progress.failures else 2 if poor else 1.25)
+
+
+cdef void narrow(LinearSolver* m) noexcept nogil:
+    cdef LinearProgress* progress = &m.progress
+    cdef double factor = 0.02 if progress.stage_steps <= QUICK_STAGE else 0.2
+    cdef double slack = details_of(m).here.slack
+    if traits(m).shape == KINKED and slack > target_gap(m):
+        # The slack falls at least in proportion to the width.
+        factor = clamp(0.5 * target_gap(m) / slack, factor, 0.7)
+    progress.width *= factor
+    if progress.width <= narrowest_smoothing(&m.loss):
+        progress.width = 0
+    progress.stage_steps = progress.calm = progress.failures = 0
+    progress.calm_size = 0
+    # The first step with the old Hessian follows the tangent of the path of optima.
+    if not is_coupled(m):
+        refresh(m, 1)
+
+
+cdef void measure_unit(LinearSolver* m) noexcept nogil:
+    cdef LinearProgress* progress = &m.progress
+    cdef double unit = max(median_residual(m, m.solver.here.x), progress.least_unit)
+    if not progress.width:
+        progress.move *= progress.unit / unit
+        progress.drift *= progress.unit / unit
+    progress.unit = unit
+
+
+cdef bint hides_gain(LinearSolver* m, bint ending) noexcept nogil:
+    """Whether Cholesky's damping may be what keeps the steps short."""
+    cdef bint constrained = m.solver.face.free != NULL
+    if m.progress.plan.kind != WHOLE or m.progress.refined:
+        return False
+    if constrained:  # this takes a factorization of its own
+        # A face that is still changing has flat directions which the next steps will leave.
+        if not (is_last_stage(m) if ending else m.progress.stage_steps % 32 == 0):
+            return False
+        find_face(&m.solver)
+        factorize_covered(m)
+    cdef double seen = 0 if ending else 1e3 * fabs(m.solver.progress.promised)
+    cdef double level, goal = stage_goal(m)
+    if m.solver.tol < 0 and not m.progress.width:  # the gain of a move that matters, in one row
+        level = min(details_of(m).hessian.level, 1.0)
+        goal = min(goal, level * square(move_tolerance() * m.progress.unit))
+    return hidden_gain(m) > max(goal, seen)
+
+
+cdef bint is_receding(LinearSolver* m) noexcept nogil:
+    cdef Solver* solver = &m.solver
+    cdef double fall = max(m.progress.first_loss - solver.loss, 1.0)
+    if not (can_recede(m) and m.progress.move > 0.1 and solver.progress.promised < 1e-7 * fall):
+        return False
+    find_step(solver)
+    return recedes(m, solver.step) or recedes(m, solver.here.x)
+
+
+cdef Outcome conclude_stage(LinearSolver* m, bint solved) noexcept nogil:
+    """For a stage that is solved, or can go no further."""
+    cdef bint hidden = hides_gain(m, True)
+    if m.progress.plan.kind == WHOLE and not m.progress.refined and can_recede(m):
+        if has_receded(m):
+            return UNBOUNDED
+    if hidden and can_refine(m):
+        refine(m)
+    elif not is_last_stage(m) and (solved or m.solver.progress.promised <= details_of(m).here.slack):
+        narrow(m)
+    else:
+        return OPTIMAL if not hidden and (solved or is_at_rounding(m)) else STALLED
+    return RUNNING
+
+
+cdef inline bint can_refine(const LinearSolver* m) noexcept nogil:
+    """One basis serves all the outputs, so they cannot each have a face of their own."""
+    return m.shape.outputs == 1 or not m.solver.face.free
+
+
+cdef void refine(LinearSolver* m) noexcept nogil:
+    """A sample may only seem flat, so all the rows are tried first."""
+    m.progress.refined = is_exact(m)
+    m.progress.failures = m.progress.calm = 0
+    refresh(m, INFINITY)
+
+
+cdef Outcome judge(LinearSolver* m) noexcept nogil:
+    cdef LinearProgress* progress = &m.progress
+    cdef int64_t steps = m.solver.progress.steps
+    if traits(m).link == IDENTITY_LINK and (progress.width or progress.move < 1):
+        measure_unit(m)
+    if traits(m).shape == KINKED and m.solver.loss <= target_gap(m):  # they are never below zero
+        return OPTIMAL
+    if is_receding(m):
+        return UNBOUNDED
+    count_calm(m)
+    cdef bint stuck = progress.failures >= MOST_FAILURES, solved = is_calm(m)
+    if (solved or stuck) and upgrade(m, 5 * steps + 2e7 / pass_cost(&m.shape)):
+        progress.failures = 0
+        return RUNNING  # where a Hessian fits, it has the last word
+    cdef bint doubted = solved and is_coupled(m) and not is_trusted(m)
+    if is_coupled(m):
+        solved = solved and not doubted and is_closing_in(m)
+    if solved or stuck:
+        return conclude_stage(m, solved)
+    if can_refine(m) and hides_gain(m, False):
+        refine(m)
+    else:
+        keep_up(m, doubted)
+    return RUNNING
+
+
+cdef void review_linear(Solver* solver) noexcept nogil:
+    cdef LinearSolver* m = linear_of(solver)
+    cdef LinearProgress before = m.progress
+    cdef Outcome outcome = RUNNING
+    if solver.progress.steps:
+        outcome = judge(m)
+    if solver.status != OK or outcome != RUNNING:  # so a finished run can be reviewed again
+        m.progress = before
+        solver.progress.outcome = outcome if solver.status == OK else RUNNING
+    elif m.progress.age == 0 and before.age:
+        anchor_here(m)
+        if is_coupled(m) or not (solver.progress.length and is_same_kind(before.plan, m.progress.plan)):
+            forget_pairs(solver)
+
+
+cdef void anchor_here(LinearSolver* m) noexcept nogil:
+    copy(m.anchor, m.solver.here.x, m.solver.size)
+    details_of(m).estimated = m.solver.has_step = False
+
+
+cdef void learn_linear(Solver* solver) noexcept nogil:
+    cdef LinearSolver* m = linear_of(solver)
+    cdef LinearProgress* progress = &m.progress
+    cdef Details* details = details_of(m)
+    cdef bint fresh = progress.age == 0 or traits(m).shape == QUADRATIC
+    progress.move = details.there.move
+    cdef bint lost = not solver.progress.length or (
+        progress.move <= max(rounding_move(m), 1e-7) and solver.progress.gained <= loss_noise(m)
+    )
+    if not lost:
+        progress.failures = 0
+    elif progress.failures < MOST_FAILURES - 1 or (fresh and progress.plan.sample == m.shape.rows):
+        progress.failures += 1
+    progress.age, progress.stage_steps = progress.age + 1, progress.stage_steps + 1
+    if solver.progress.length:
+        progress.drift += progress.move
+        details.here = details.there
+        solver.loss, m.data_loss = details.here.loss, details.here.data_loss
+    if is_exact(m) and traits(m).shape == QUADRATIC:  # the pairs could teach only rounding errors
+        forget_pairs(solver)

@@ -1,0 +1,185 @@
+# The preconditioner for few rows and many columns, from a matrix of rows by rows.
+#
+# For L2's damped diagonal D and the rows' curvatures C, Woodbury's identity gives the step
+# D⁻¹(g - Xᵀα), where (C⁻¹ + X D⁻¹Xᵀ) α = X D⁻¹g + b. The intercept's step b makes Σα its gradient.
+
+cdef enum:
+    PRODUCT_ROWS = 20  # multiplied by all the others in one reading of X
+
+
+cdef double product_task(
+    void* context, int64_t first, int64_t last, real* out, void* scratch
+) noexcept nogil:
+    """Fills `scores` with X times the request's x or, given `start`, sums Xᵀ times that."""
+    cdef const Pass* p = <const Pass*>context
+    cdef int64_t k, count, rows = p.rows.matrix.rows, outputs = p.outputs
+    cdef real* tile = <real*>scratch
+    cdef RowTile view
+    memset(out, 0, p.request.size * sizeof(real))
+    while first < last:
+        count = min(tile_rows(&p.rows.matrix, outputs), last - first)
+        read_tile(p.rows, first, count, &view, tile + outputs * TILE)
+        if p.start:
+            for k in range(outputs):
+                memcpy(tile + k * TILE, p.start + k * rows + first, count * sizeof(real))
+            tile_gradient(&view.matrix, &view.tile, tile, outputs, out, True)
+        else:
+            score_tile(&view.matrix, &view.tile, <const real*>p.request.x, outputs, tile)
+            for k in range(outputs):
+                memcpy(p.scores + k * rows + first, tile + k * TILE, count * sizeof(real))
+        first += count
+    return 0
+
+
+cdef void run_product(LinearSolver* m, Pass* p, Request* request, int64_t count, double* out) noexcept nogil:
+    p.rows, p.request = m.rows, request
+    if may_go_on(&m.solver):
+        m.solver.status = sum_pass(
+            m.solver.job, product_task, p, count, request.size, p.outputs * reading_cost(m.rows),
+            p.outputs * TILE + widening_room(m.rows, p.outputs), out,
+        )
+
+
+cdef void multiply_rows(
+    LinearSolver* m, const double* coefs, int64_t outputs, int64_t count, double* out
+) noexcept nogil:
+    """The first `count` shifted rows times each set of coefficients, as (outputs, rows)."""
+    cdef Request request = new_request(GRADIENT, coefs)
+    cdef Pass p
+    cdef int64_t i, k, width = m.shape.width
+    cdef double at_shift
+    p.outputs, p.scores, p.start = outputs, <real*>out, NULL
+    run_product(m, &p, &request, count, &at_shift)
+    for k in range(outputs):
+        at_shift = dot(coefs + k * width, m.columns.shift, width)
+        for i in range(count):
+            out[k * m.shape.rows + i] -= at_shift
+
+
+cdef void multiply_row_pairs(LinearSolver* m, RowSpace* space) noexcept nogil:
+    """Fills the lower triangle of X D⁻¹Xᵀ."""
+    cdef Job* owner = &details_of(m).estimate
+    cdef Request request = new_request(MOMENTS, NULL)
+    cdef int64_t i, count, first = 0, rows = m.shape.rows, width = m.shape.width
+    cdef double* coefs = new_vector(owner, PRODUCT_ROWS * width + 1)
+    cdef Pass p
+    request.shift = m.columns.shift
+    owner.out_of_memory |= open_pass(owner, &p, m.rows, &request) != OK
+    cdef Entries entries = open_entries(&p, new_vector(owner, 2 * most_entries(&p)))
+    while first < rows and has_memory(m, owner):
+        count = min(<int64_t>PRODUCT_ROWS, rows - first)
+        for i in range(count):
+            write_row(&p, first + i, &entries, <real*>coefs + i * width)
+            multiply_each(coefs + i * width, space.inverse, width)
+        multiply_rows(m, coefs, count, first + count, space.products + first * rows)
+        first += count
+
+
+cdef double damping_level(const LinearSolver* m, const RowSpace* space) noexcept nogil:
+    """A power of 16 near the mean curvature, or 0 if L2 outweighs the damping for it anyway.
+
+    The identity subtracts numbers as large as columns / damping from each other.
+    """
+    cdef int64_t j, size = m.shape.outputs * m.shape.rows
+    cdef double level = usual_curvature(dot(space.roots, space.roots, size) / m.shape.outputs)
+    level = pow(16, floor(log(level) / log(16))) * max(least_damping(), 1e-13 * m.shape.width)
+    for j in range(m.shape.width):
+        if level * m.columns.spread[j] > m.l2[j]:
+            return level
+    return 0
+
+
+cdef void renew_products(LinearSolver* m, RowSpace* space) noexcept nogil:
+    cdef double level = damping_level(m, space)
+    cdef int64_t j
+    if not space.products:
+        space.inverse = new_vector(&space.workspace, m.shape.width)
+        space.products, space.level = new_vector(&space.workspace, m.shape.rows * m.shape.rows), NAN
+    if level == space.level or not has_memory(m, &space.workspace):
+        return
+    for j in range(m.shape.width):
+        space.inverse[j] = 1 / max(m.l2[j], level * m.columns.spread[j]) if is_live(m, j) else 0
+    multiply_row_pairs(m, space)
+    space.level = level if m.solver.status == OK else NAN
+
+
+cdef void solve_in_rows(const LinearSolver* m, int64_t k, double* vector) noexcept nogil:
+    cdef const RowSpace* space = &details_of(m).row_space
+    cdef int64_t i, rows = m.shape.rows
+    cdef const double* roots = space.roots + k * rows
+    cdef Square factor = Square(space.factors + k * rows * rows, rows, rows)
+    for i in range(rows):  # a row without weight may hold anything
+        vector[i] = vector[i] * roots[i] if roots[i] else 0
+    solve_factored(&factor, vector)
+    multiply_each(vector, roots, rows)
+
+
+cdef void factorize_rows(LinearSolver* m, RowSpace* space, int64_t k) noexcept nogil:
+    cdef int64_t i, j, rows = m.shape.rows
+    cdef const double* roots = space.roots + k * rows
+    cdef Square matrix = Square(space.factors + k * rows * rows, rows, rows)
+    cdef double scale
+    for i in range(rows):
+        for j in range(i, rows):
+            scale = roots[i] * roots[j]
+            row_of(&matrix, i)[j] = scale * space.products[j * rows + i] if scale else 0
+        row_of(&matrix, i)[i] += 1 + 64 * DBL_EPSILON * diagonal_of(&matrix, i)
+        space.by_row[i], space.to_ones[k * rows + i] = 0, 1
+    factorize(&m.solver, &matrix, space.by_row)
+    solve_in_rows(m, k, space.to_ones + k * rows)
+
+
+cdef void solve_with_rows(Solver* solver, double* vector) noexcept nogil:
+    cdef LinearSolver* m = linear_of(solver)
+    cdef const RowSpace* space = &details_of(m).row_space
+    cdef int64_t k, rows = m.shape.rows, width = m.shape.width, outputs = m.shape.outputs
+    cdef double* intercepts = vector + coefficients(m)
+    cdef double* combined = details_of(m).sums
+    cdef double* alpha
+    cdef double lack, stiffness
+    cdef Request request = new_request(GRADIENT, NULL)
+    cdef Pass p
+    for k in range(outputs):
+        add_multiple(vector + k * width, -intercepts[k], m.columns.shift, width)
+        multiply_each(vector + k * width, space.inverse, width)
+    multiply_rows(m, vector, outputs, rows, space.by_row)
+    for k in range(outputs):
+        alpha = space.by_row + k * rows
+        solve_in_rows(m, k, alpha)
+        lack = intercepts[k] - add_up(itself, <real*>alpha, rows, 1)
+        stiffness = add_up(itself, <real*>space.to_ones + k * rows, rows, 1)
+        intercepts[k] = lack / stiffness if m.shape.intercept and stiffness > 0 else 0
+        add_multiple(alpha, intercepts[k], space.to_ones + k * rows, rows)
+    request.size, p.outputs, p.start = coefficients(m), outputs, <const real*>space.by_row
+    run_product(m, &p, &request, rows, combined)
+    for k in range(outputs):
+        lack = add_up(itself, <real*>space.by_row + k * rows, rows, 1)
+        add_multiple(combined + k * width, -lack, m.columns.shift, width)
+        multiply_each(combined + k * width, space.inverse, width)
+        add_multiple(vector + k * width, -1, combined + k * width, width)
+        intercepts[k] -= dot(vector + k * width, m.columns.shift, width)
+    centre_classes(m, vector)
+
+
+cdef void estimate_row_space(LinearSolver* m) noexcept nogil:
+    cdef Job* owner = &details_of(m).estimate
+    cdef RowSpace* space = &details_of(m).row_space
+    cdef int64_t k, row, rows = m.shape.rows, outputs = m.shape.outputs
+    cdef Request request = new_request(DIAGONAL, m.anchor)
+    cdef Job job = m.solver.job[0]
+    cdef Pass p
+    space.factors = new_vector(owner, outputs * rows * rows)
+    space.roots, space.to_ones = new_vector(owner, outputs * rows), new_vector(owner, outputs * rows)
+    space.by_row = new_vector(owner, outputs * rows)
+    request.width, job.reserved = m.progress.anchor_width, NULL
+    if has_memory(m, owner):
+        m.solver.status = open_pass(&job, &p, m.rows, &request)
+        release(&job)
+    for k in range(outputs if m.solver.status == OK else 0):
+        for row in range(rows):
+            space.roots[k * rows + row] = sqrt(m.rows.share * moment_factor(&p, k, row))
+    if m.solver.status == OK:
+        renew_products(m, space)
+    for k in range(outputs if m.solver.status == OK else 0):
+        factorize_rows(m, space, k)
+    m.solver.preconditioner.solve = solve_with_rows

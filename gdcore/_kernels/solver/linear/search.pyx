@@ -1,0 +1,63 @@
+# How far to step. After the whole step's pass, the search needs only the rows' scores.
+
+cdef Trial try_on_scores(Solver* solver, double length) noexcept nogil:
+    """The penalties' values are left out, since this search goes by the slopes."""
+    cdef LinearSolver* m = linear_of(solver)
+    cdef const double* sums = line_sums(m, solver.here.x, solver.end, length, m.progress.width)
+    cdef int64_t j
+    for j in range(solver.size):
+        solver.scratch[j] = m.l2[j] * fma(length, solver.step[j], solver.here.x[j])
+    cdef double penalties = dot(solver.scratch, solver.step, solver.size) + l1_slope(solver, length)
+    return Trial(length, sums[<int>VALUE], sums[<int>SLOPE] + penalties)
+
+
+cdef Trial visit(LinearSolver* m, double length) noexcept nogil:
+    cdef Solver* solver = &m.solver
+    place_on_line(solver, length)
+    details_of(m).there = evaluate(m, &solver.there, solver.here.x, m.progress.width)
+    cdef double slope = dot(solver.there.gradient, solver.step, solver.size)
+    return Trial(length, solver.there.value, slope + l1_slope(solver, length))
+
+
+cdef bint suffices(const LinearSolver* m, const LineSearch* search, Trial whole) noexcept nogil:
+    """Whether to keep the whole step, and spare the pass that another length would take."""
+    if not is_lower(search, whole):
+        return False
+    cdef double share = share_left(search, whole)
+    if -search.origin.slope > search.noise:
+        return search.least <= share <= search.most or (share > 0 and search.longest == 1)
+    # The values have drowned in rounding, as beside an outlier, and cannot expose an overshoot.
+    return -0.05 <= share <= search.most or details_of(m).there.move < 1e-7
+
+
+cdef double search_scores(Solver* solver) noexcept nogil:
+    cdef LinearSolver* m = linear_of(solver)
+    cdef Details* details = details_of(m)
+    cdef Trial origin = Trial(0, solver.here.value, first_slope(solver)), whole = visit(m, 1)
+    cdef LineSearch search = LineSearch(
+        try_on_scores, origin, 0.02, -0.7, 0.7, loss_noise(m), min(longest_length(solver), 1e6)
+    )
+    if solver.cut_short:
+        details.there.move = max(details.there.move, 1.0)
+    cdef double proposed = details.there.move
+    if not origin.slope < 0:
+        return 0
+    if suffices(m, &search, whole):
+        return 1
+    # This aims just short of the minimum, where a convex loss is sure to be lower. Where the loss
+    # levels off for good, that also keeps the weights from running far out.
+    search.least, search.most, search.noise = 0.01, 0.1, INFINITY
+    if not traits(m).convex:
+        search.attempt, search.noise = try_with_penalties, loss_noise(m)
+    cdef double length = search_line(solver, &search, whole).length
+    if length and length != 1:
+        visit(m, length)
+    details.there.move = max(details.there.move, min(proposed, 1.0))
+    return length if solver.there.value <= origin.value + 100 * loss_noise(m) else 0
+
+
+cdef Trial try_with_penalties(Solver* solver, double length) noexcept nogil:
+    cdef Trial trial = try_on_scores(solver, length)
+    place_on_line(solver, length)
+    trial.value += penalty_of(linear_of(solver), solver.there.x)
+    return trial

@@ -1,0 +1,61 @@
+# A linear model as a kind of `Solver`.
+
+cdef void build_estimate(LinearSolver* m) noexcept nogil:
+    cdef Solver* solver = &m.solver
+    cdef Details* details = details_of(m)
+    cdef Estimate plan = m.progress.plan
+    cdef Iterate anchor = solver.here
+    if m.progress.age or m.progress.anchor_width != m.progress.width:  # as in a resumed run
+        anchor = Iterate(m.anchor, solver.there.gradient, 0)
+        evaluate(m, &anchor, NULL, m.progress.anchor_width)
+    release(&details.estimate)
+    copy(m.columns.felt_size, m.columns.size, m.shape.width + 1)
+    solver.preconditioner = Preconditioner(NULL, not is_coupled(m), NULL, NULL, NULL)
+    if plan.kind == ROW_SPACE:
+        estimate_row_space(m)
+    else:
+        estimate_covered(m, &anchor)
+    details.estimated, solver.has_step = solver.status == OK, False
+
+
+cdef void prepare_linear(Solver* solver) noexcept nogil:
+    cdef LinearSolver* m = linear_of(solver)
+    cdef Details* details = details_of(m)
+    if not details.surveyed:
+        survey_columns(m)
+    if not m.progress.started and solver.status == OK:
+        start(m)
+        if solver.status == OK:
+            renew(m, Estimate(BLOCKS, 0, m.shape.rows))
+            upgrade(m, FIRST_BUDGET)
+            anchor_here(m)
+    if details.evaluated_width != m.progress.width and solver.status == OK:
+        details.here = evaluate(m, &solver.here, NULL, m.progress.width)
+        details.evaluated_width = m.progress.width if solver.status == OK else NAN
+        solver.has_step = False
+    if solver.status == OK:
+        solver.loss, m.data_loss = details.here.loss, details.here.data_loss
+    if not details.estimated and solver.status == OK:
+        build_estimate(m)
+
+
+cdef Status open_linear_solver(LinearSolver* m) noexcept nogil:
+    """The caller has filled the members up to `recession` and the shift, and zeroed the others."""
+    cdef Solver* solver = &m.solver
+    cdef Details* details = <Details*>reserve(&solver.workspace, sizeof(Details))
+    if not details:
+        return NO_MEMORY
+    m.details, m.overflowing, m.underflowing = details, -1, -1
+    details.sums = new_vector(&solver.workspace, LOSS_SUMS + 2 * solver.size)
+    details.evaluated_width = m.data_loss = NAN
+    open_columns(&solver.workspace, &m.columns, m.shape.width + 1)
+    solver.prepare, solver.search = prepare_linear, search_scores
+    solver.learn, solver.review = learn_linear, review_linear
+    return open_solver(solver)
+
+
+cdef void close_linear_solver(LinearSolver* m) noexcept nogil:
+    if m.details:
+        release(&details_of(m).estimate)
+        release(&details_of(m).row_space.workspace)
+    close_solver(&m.solver)

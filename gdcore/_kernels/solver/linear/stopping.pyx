@@ -1,0 +1,138 @@
+# When to stop.
+#
+# The default tests promise the answer: each score within 1e-3 of the optimum's or, under a kink,
+# the loss, in the unit of the scores. A given `tol` is the share of the possible gain that is left.
+
+cdef enum:
+    LEAST_CALM = 5  # steps that must change nothing, when the estimate is not of the whole Hessian
+
+
+cdef inline double move_tolerance() noexcept nogil:
+    """Of the last step, which is longer than what it leaves."""
+    return 5e-4
+
+
+cdef inline double trusted_drift() noexcept nogil:
+    """A move changes a row's curvature by at most its exponential."""
+    return 0.7
+
+
+cdef double target_gap(const LinearSolver* m) noexcept nogil:
+    """How far above its minimum the objective may end."""
+    cdef const LinearProgress* progress = &m.progress
+    cdef const Sums* here = &details_of(m).here
+    cdef double fall = progress.baseline - here.loss, tol = m.solver.tol
+    if not m.shape.intercept or m.solver.low:
+        fall = min(fabs(fall), progress.first_loss - here.loss)
+    if traits(m).shape != KINKED:
+        return (1e-7 if tol < 0 else tol) * max(fall, 0.0) + loss_noise(m)
+    fall = max(fall, 1e-4 * progress.baseline)  # a constant can be the optimum
+    if tol >= 0:
+        return max(tol * fall, loss_noise(m), 1e-4 * progress.least_unit)
+    return 1e-4 * clamp(fall, progress.least_unit, progress.unit)
+
+
+cdef double stage_goal(const LinearSolver* m) noexcept nogil:
+    """The gap is the smoothed problem's plus the slack, so a wide stage is solved only roughly."""
+    return max(0.3 * target_gap(m), 0.1 * details_of(m).here.slack)
+
+
+cdef bint is_last_stage(const LinearSolver* m) noexcept nogil:
+    cdef const LinearProgress* progress = &m.progress
+    if not progress.width:
+        return True
+    if traits(m).shape != KINKED or details_of(m).here.slack > target_gap(m):
+        return False
+    # Rows within a width of a quantile's line could lie on either side of it.
+    if m.solver.tol < 0 and traits(m).link == IDENTITY_LINK and is_coupled(m):
+        return progress.width <= 2e-4 * progress.unit
+    return True
+
+
+cdef double allowed_move(const LinearSolver* m) noexcept nogil:
+    if m.progress.width:
+        return 0.3 if is_last_stage(m) and is_coupled(m) else INFINITY
+    if m.solver.tol < 0:
+        return move_tolerance()
+    return 0.1 if can_recede(m) else INFINITY  # a Newton step below 1 shows a finite optimum
+
+
+cdef double rounding_move(const LinearSolver* m) noexcept nogil:
+    """A move that the rounding of the scores' terms may make up."""
+    cdef double reach = m.progress.width or m.progress.unit
+    return 64 * DBL_EPSILON * score_size(m) / reach
+
+
+cdef bint is_trusted(const LinearSolver* m) noexcept nogil:
+    """Whether the Hessian that the last step rested on still describes the objective."""
+    cdef const LinearProgress* progress = &m.progress
+    if progress.anchor_width != progress.width or progress.centred != can_centre(m):
+        return False
+    if traits(m).shape == QUADRATIC or not is_last_stage(m):
+        return True
+    if traits(m).shape == PIECEWISE:  # the least move may carry a row across a bend
+        return is_exact(m) and progress.age == 1
+    return progress.drift <= trusted_drift()
+
+
+cdef double next_gain(LinearSolver* m) noexcept nogil:
+    """This takes no pass, and the next step reuses the work if the estimate stays."""
+    find_step(&m.solver)
+    return fabs(promised_gain(&m.solver))
+
+
+cdef inline bint is_polishing(const LinearSolver* m) noexcept nogil:
+    """A Newton step that takes next to no time is worth the digits that it adds."""
+    return is_exact(m) and estimate_cost(&m.shape, m.progress.plan) < 1e5
+
+
+cdef bint is_closing_in(LinearSolver* m) noexcept nogil:
+    """Whether the steps shrink fast enough for the last to bound all that would follow."""
+    cdef double least, last = fabs(m.solver.progress.promised), gain = next_gain(m)
+    if max(gain, gain_outside(m)) > stage_goal(m) or m.solver.cut_short:
+        return False
+    if m.solver.tol >= 0 or m.progress.width:
+        return True
+    if traits(m).shape == QUADRATIC and is_exact(m):  # each step doubles the digits for one pass
+        least = max(1e-12 * m.progress.unit, DBL_EPSILON * score_size(m))
+        return gain <= square(least) or gain > 0.01 * last
+    if is_polishing(m) and gain > 1e-18 * details_of(m).hessian.level and gain < 0.01 * last:
+        return False
+    if traits(m).shape == PIECEWISE:
+        return m.progress.calm > 1 and gain <= 1e-4 * last or m.progress.move < 1e-10
+    return gain <= 0.3 * last or m.progress.move < 0.01 * move_tolerance()
+
+
+cdef double step_size(const LinearSolver* m) noexcept nogil:
+    """The last step, as a share of what would be of note."""
+    cdef const Progress* progress = &m.solver.progress
+    cdef double moved = m.progress.move / allowed_move(m) if allowed_move(m) < INFINITY else 0
+    if is_coupled(m):
+        return moved
+    return max(moved, 10 * max(progress.promised, progress.gained) / stage_goal(m))
+
+
+cdef void count_calm(LinearSolver* m) noexcept nogil:
+    cdef LinearProgress* progress = &m.progress
+    cdef double size = step_size(m)
+    progress.calm, progress.calm_size = progress.calm + 1, progress.calm_size + size
+    if not progress.calm_size <= 1:
+        progress.calm, progress.calm_size = size <= 1, size if size <= 1 else 0
+
+
+cdef bint is_calm(const LinearSolver* m) noexcept nogil:
+    """Without the whole Hessian, one step says little, so many together must change nothing."""
+    return m.progress.calm >= (1 if is_coupled(m) else max(LEAST_CALM, m.progress.stage_steps // 5))
+
+
+cdef bint is_at_rounding(const LinearSolver* m) noexcept nogil:
+    """For a run that can go no further: whether what it still proposes is too small to matter."""
+    cdef const Sums* here = &details_of(m).here
+    cdef double promised = fabs(m.solver.progress.promised)
+    if m.progress.width:
+        return here.slack + promised <= max(
+            10 * target_gap(m), 16 * rounding_move(m) * m.progress.width
+        )
+    # Large terms that cancel can make the rounding itself too coarse for the promise.
+    cdef double exact_fit = 1e-8 * m.progress.first_unit + 64 * DBL_EPSILON * m.progress.score_size
+    return m.progress.move <= max(allowed_move(m), min(rounding_move(m), exact_fit / m.progress.unit))

@@ -1,0 +1,1 @@
+"""Passes over one block of a linear model's rows."""

@@ -1,0 +1,238 @@
+# Answers requests on one block of rows.
+#
+# An answer depends on its request alone. The block keeps the scores of the last two points, and
+# works them out again if it lacks them.
+
+cdef inline int64_t point_size(const Rows* rows) noexcept nogil:
+    return rows.targets.outputs * (rows.matrix.width + 1)
+
+
+cdef void open_rows(Rows* rows) noexcept nogil:
+    cdef int64_t row
+    rows.longest = 0 if rows.matrix.starts else rows.matrix.width
+    for row in range(rows.matrix.rows if rows.matrix.starts else 0):
+        rows.longest = max(
+            rows.longest, row_start(&rows.matrix, row + 1) - row_start(&rows.matrix, row)
+        )
+
+
+cdef void close_rows(Rows* rows) noexcept nogil:
+    release(&rows.workspace)
+
+
+cdef inline bint has_room(Rows* rows, double** array, int64_t size) noexcept nogil:
+    """Reserves an array on its first use."""
+    if not array[0]:
+        array[0] = new_vector(&rows.workspace, size)
+    return array[0] != NULL
+
+
+cdef Status claim_scores(Pass* p) noexcept nogil:
+    """Gives the request's x the older of the two places for scores."""
+    cdef Rows* rows = p.rows
+    cdef KnownScores* known = &rows.known[1 - rows.newest]
+    known.valid = False
+    if not (
+        has_room(rows, &known.x, point_size(rows))
+        and has_room(rows, &known.scores, p.outputs * rows.matrix.rows)
+    ):
+        return NO_MEMORY
+    rows.newest = 1 - rows.newest
+    copy(known.x, p.request.x, point_size(rows))
+    p.scores = <real*>known.scores
+    return OK
+
+
+cdef Status sum_gradient(Job* job, Pass* p, double* out) noexcept nogil:
+    cdef Rows* rows = p.rows
+    cdef Status status = claim_scores(p)
+    if status == OK:
+        status = sum_pass(
+            job, gradient_task, p, rows.matrix.rows, LOSS_SUMS + point_size(rows),
+            p.outputs * (reading_cost(rows) + LOSS_COST),
+            p.outputs * TILE + widening_room(rows, p.outputs), out,
+        )
+        rows.known[rows.newest].valid = status == OK
+    return status
+
+
+cdef Status score_intercepts(Job* job, Pass* p) noexcept nogil:
+    """The scores of a point without coefficients, which need no reading of the matrix."""
+    cdef const real* intercepts = <const real*>p.request.x + p.outputs * p.rows.matrix.width
+    cdef real* tile = <real*>new_vector(job, p.outputs * TILE)
+    cdef int64_t first = 0
+    if not tile or claim_scores(p) != OK:
+        return NO_MEMORY
+    while first < p.rows.matrix.rows:
+        memset(tile, 0, p.outputs * TILE * sizeof(real))
+        add_intercepts(p, intercepts, first, min(<int64_t>TILE, p.rows.matrix.rows - first), tile)
+        first += TILE
+    p.rows.known[p.rows.newest].valid = True
+    return OK
+
+
+cdef Status find_scores(Job* job, Rows* rows, const double* x, real** scores) noexcept nogil:
+    """They stay the newest, so that the next point does not replace them."""
+    cdef Request request
+    cdef Pass p
+    cdef Status status
+    cdef double* unwanted
+    cdef int i
+    for i in range(2):
+        if rows.known[i].valid and same_bits(rows.known[i].x, x, point_size(rows)):
+            rows.newest, scores[0] = i, <real*>rows.known[i].scores
+            return OK
+    memset(&request, 0, sizeof(Request))
+    memset(&p, 0, sizeof(Pass))
+    request.x, p.rows, p.request, p.outputs = x, rows, &request, rows.targets.outputs
+    if is_zero(x, p.outputs * rows.matrix.width):
+        status = score_intercepts(job, &p)
+    else:
+        unwanted = new_vector(job, LOSS_SUMS + point_size(rows))
+        status = sum_gradient(job, &p, unwanted) if unwanted else NO_MEMORY
+    scores[0] = p.scores
+    return status
+
+
+cdef Status find_curvatures(Job* job, Pass* p) noexcept nogil:
+    cdef Rows* rows = p.rows
+    cdef double unused
+    if not has_room(rows, &rows.curvature, p.outputs * rows.matrix.rows):
+        return NO_MEMORY
+    return sum_pass(
+        job, curvature_task, p, rows.matrix.rows, 0, p.outputs * LOSS_COST,
+        (p.outputs + 1) * TILE, &unused,
+    )
+
+
+cdef Status find_lengths(Job* job, Pass* p) noexcept nogil:
+    """Once for all requests, which must therefore agree in their shift and scale."""
+    cdef Rows* rows = p.rows
+    cdef double unused
+    if rows.lengths:
+        return OK
+    if not has_room(rows, &rows.lengths, rows.matrix.rows):
+        return NO_MEMORY
+    cdef Status status = sum_pass(
+        job, lengths_task, p, rows.matrix.rows, 0, reading_cost(rows), 2 * most_entries(p), &unused
+    )
+    if status != OK:
+        rows.lengths = NULL
+    return status
+
+
+cdef Status estimate_hessian(Job* job, Pass* p, double* out) noexcept nogil:
+    cdef Rows* rows = p.rows
+    cdef const Request* request = p.request
+    cdef int64_t j, drawn, width = rows.matrix.width
+    cdef int64_t* places
+    cdef Status status = find_lengths(job, p) if request.share < 1 else OK
+    if not (
+        has_room(rows, &rows.factors, rows.matrix.rows)
+        and has_room(rows, <double**>&rows.drawn, rows.matrix.rows)
+    ):
+        return NO_MEMORY
+    if status != OK:
+        return status
+    drawn = draw_rows(rows, request.share) if request.share < 1 else take_every_row(rows)
+    if rows.matrix.starts and request.columns:
+        p.places = places = <int64_t*>reserve(job, (width + 1) * sizeof(int64_t))
+        if not places:
+            return NO_MEMORY
+        memset(places, 0xFF, width * sizeof(int64_t))
+        for j in range(request.count):
+            places[request.columns[j]] = j
+        places[width] = request.count
+    return sum_hessian(job, p, drawn, out)
+
+
+cdef Status list_shifted(Job* job, Pass* p) noexcept nogil:
+    cdef int64_t j, count = 0, width = p.rows.matrix.width
+    for j in range(width):
+        count += p.shift[j] != 0
+    cdef int64_t* shifted = <int64_t*>reserve(job, count * sizeof(int64_t))
+    if not shifted:
+        return NO_MEMORY
+    for j in range(width if count else 0):
+        if p.shift[j]:
+            shifted[p.shifted_count] = j
+            p.shifted_count += 1
+    p.shifted = shifted
+    return OK
+
+
+cdef Status open_pass(Job* job, Pass* p, Rows* rows, const Request* request) noexcept nogil:
+    """Finds the scores and the curvatures that the request rests on."""
+    cdef Status status = OK
+    cdef int kind = request.kind
+    memset(p, 0, sizeof(Pass))
+    p.rows, p.request, p.outputs = rows, request, rows.targets.outputs
+    p.shift = <const real*>request.shift
+    if request.shift and rows.matrix.starts:
+        status = list_shifted(job, p)
+    if status == OK and request.start:
+        status = find_scores(job, rows, request.start, <real**>&p.start)
+    if status == OK and kind in (DIAGONAL, LINE, RESIDUALS, HESSIAN):
+        status = find_scores(job, rows, request.x, &p.scores)
+    if status == OK and kind in (DIAGONAL, HESSIAN):
+        status = find_curvatures(job, p)
+    return status
+
+
+cdef Status run_pass(Job* job, Pass* p, double* out) noexcept nogil:
+    cdef const Rows* rows = p.rows
+    cdef int kind = p.request.kind
+    cdef int64_t count = rows.matrix.rows, size = p.request.size
+    if kind == GRADIENT:
+        return sum_gradient(job, p, out)
+    if kind == LINE:
+        return sum_pass(
+            job, line_task, p, count, size, p.outputs * LOSS_COST, 2 * p.outputs * TILE, out
+        )
+    if kind == HESSIAN:
+        return estimate_hessian(job, p, out)
+    if kind == RECESSION:
+        return sum_pass(
+            job, recession_task, p, count, size, 4 * p.outputs * reading_cost(rows),
+            2 * most_entries(p), out,
+        )
+    if kind in (MOMENTS, DIAGONAL):
+        p.sets = p.outputs if kind == DIAGONAL else 1
+        return sum_moments(job, p, out)
+    if kind == RESIDUALS:
+        count_residuals(p, out)
+    else:
+        sum_targets(rows, out)
+    return OK
+
+
+cdef int64_t answer_size(const Request* request, int64_t outputs, int64_t width) noexcept nogil:
+    cdef int64_t covered = (request.count if request.columns else width) + 1
+    if request.kind == HESSIAN:
+        return outputs * (outputs if request.coupled else 1) * covered * covered
+    if request.kind in (MOMENTS, DIAGONAL):
+        return 2 * (width + 1) * (outputs if request.kind == DIAGONAL else 1)
+    if request.kind in (GRADIENT, LINE):
+        return LOSS_SUMS + outputs * (width + 1 if request.kind == GRADIENT else 1)
+    if request.kind == TARGET_MEANS:
+        return 2 * outputs
+    return EXPONENTS if request.kind == RESIDUALS else 2
+
+
+cdef Status answer_request(Job* caller, void* block, const Request* request, double* out) noexcept nogil:
+    cdef Rows* rows = <Rows*>block
+    cdef Job job = caller[0]
+    cdef Pass p
+    job.reserved, job.threads = NULL, resolve_threads(caller.threads)
+    cdef Status status = open_pass(&job, &p, rows, request)
+    if status == OK:
+        status = run_pass(&job, &p, out)
+    release(&job)
+    if status != OK:
+        return status
+    scale_by(out, rows.share, request.size)
+    if request.kind in (GRADIENT, LINE):
+        out[<int>MOVES] /= rows.share  # a sum, not a mean
+        if not request.width:
+            out[<int>TRUE_LOSS] = out[<int>VALUE]
+    return OK

@@ -1,0 +1,95 @@
+# Each row's second derivative by its scores, and a sample of the rows that matter most.
+
+cdef double curvature_task(
+    void* context, int64_t first, int64_t last, real* out, void* scratch
+) noexcept nogil:
+    """Fills the block's `curvature`."""
+    cdef const Pass* p = <const Pass*>context
+    cdef const Loss* loss = &p.rows.targets.loss
+    cdef int64_t i, k, count, rows = p.rows.matrix.rows
+    cdef real* slopes = <real*>scratch
+    cdef real* curvature
+    cdef const real* y
+    cdef real unwanted[TILE]
+    cdef Scores arguments
+    while first < last:
+        count = min(<int64_t>TILE, last - first)
+        y, curvature = <const real*>p.rows.targets.y + first, <real*>p.rows.curvature + first
+        for k in range(p.outputs):
+            memcpy(slopes + k * TILE, p.scores + k * rows + first, count * sizeof(real))
+        arguments = Scores(slopes, y, count, p.outputs, TILE, &unwanted[0], slopes, curvature)
+        if p.request.width:
+            apply_smoothed_loss(loss, p.request.width, &arguments, unwanted, slopes + TILE)
+        else:
+            apply_loss(loss, &arguments)
+        if is_multiclass(loss):
+            for k in range(p.outputs):
+                for i in range(count):
+                    curvature[k * rows + i] = slopes[k * TILE + i] + (y[i] == k)
+        elif p.request.part == NEGATIVE_PART:
+            for i in range(count):
+                curvature[i] = greater(0, -curvature[i])
+        elif p.request.part == POSITIVE_PART:
+            for i in range(count):
+                curvature[i] = greater(0, curvature[i])
+        elif not p.request.width:
+            make_positive(loss, p.scores + first, y, count, curvature)
+        first += count
+    return 0
+
+
+cdef inline real own_curvature(const Rows* rows, bint multiclass, int64_t k, int64_t row) noexcept nogil:
+    """By the score of output k."""
+    cdef real curvature = rows.curvature[k * rows.matrix.rows + row]
+    return curvature * (1 - curvature) if multiclass else curvature
+
+
+cdef void total_curvatures(const Rows* rows, double* totals) noexcept nogil:
+    """Over each row's outputs, times its weight."""
+    cdef bint multiclass = is_multiclass(&rows.targets.loss)
+    cdef int64_t k, row, count = rows.matrix.rows
+    clear(totals, count)
+    for k in range(rows.targets.outputs):
+        for row in range(count):
+            totals[row] += own_curvature(rows, multiclass, k, row)
+    weigh(rows, 0, count, <real*>totals)
+
+
+cdef int64_t take_every_row(Rows* rows) noexcept nogil:
+    """Lists those that have any curvature in `drawn`, with their `factors`."""
+    cdef int64_t row, count = 0
+    total_curvatures(rows, rows.factors)
+    for row in range(rows.matrix.rows):
+        if rows.factors[row]:
+            rows.drawn[count], rows.factors[count] = row, weight_of(rows, row)
+            count += 1
+    return count
+
+
+cdef int64_t draw_rows(Rows* rows, double share) noexcept nogil:
+    """Importance sampling, by curvature times squared length, which favours rare columns."""
+    cdef double* chances = rows.factors
+    cdef int64_t row, count = 0, size = rows.matrix.rows
+    cdef double chance, weight, certain = INFINITY, wanted = share * size
+    total_curvatures(rows, chances)
+    # A row without curvature now may have some after the next step.
+    cdef double floor = 0.02 * add_up(itself, <real*>chances, size, 1) / size
+    for row in range(size):
+        chances[row] = (chances[row] + floor) * rows.lengths[row]
+    for _ in range(3):  # what the certain rows do not need goes to the others
+        for row in range(size):
+            chances[row] = lesser(chances[row], certain)
+        certain = add_up(itself, <real*>chances, size, 1) / wanted
+    for row in range(size):
+        chance = chances[row]
+        rows.drawn[count], chances[count] = row, chance
+        count += golden_fraction(row) * certain < chance
+    for row in range(count):
+        weight = weight_of(rows, rows.drawn[row])
+        rows.factors[row] = weight * greater(1, certain / chances[row])
+    return count
+
+
+cdef inline double golden_fraction(uint64_t index) noexcept nogil:
+    """Multiples of the golden ratio fill [0, 1) evenly, and share no period with any data."""
+    return <double><int64_t>((index + 1) * 0x9E3779B97F4A7C15ULL >> 11) / 9007199254740992.0

@@ -1,0 +1,175 @@
+# The passes that sum the loss: with its gradient, or from the rows' scores alone.
+
+cdef inline void weigh(const Rows* rows, int64_t first, int64_t count, real* values) noexcept nogil:
+    """A row of no weight counts for nothing, even if its loss has overflowed."""
+    cdef const real* weights = <const real*>rows.targets.weights
+    cdef int64_t i
+    if weights:
+        for i in range(count):
+            values[i] = weights[first + i] * values[i] if weights[first + i] else <real>0
+
+
+cdef inline void add_weighted(
+    const Rows* rows, int64_t first, int64_t count, real* values, real* total
+) noexcept nogil:
+    weigh(rows, first, count, values)
+    total[0] += add_up(itself, values, count, 1)
+
+
+cdef void add_losses(
+    const Pass* p, int64_t first, int64_t count, real* scores, real* sums
+) noexcept nogil:
+    """Adds a tile's losses to the `LossSum`s, and turns its scores into weighted slopes."""
+    cdef const Targets* targets = &p.rows.targets
+    cdef real values[TILE]
+    cdef real curvatures[TILE]
+    cdef real true_losses[TILE]
+    cdef real slacks[TILE]
+    cdef Scores arguments = Scores(
+        scores, <const real*>targets.y + first, count, p.outputs, TILE, &values[0], scores, NULL
+    )
+    cdef int64_t k
+    if p.request.width:
+        arguments.curvature = &curvatures[0]
+        apply_smoothed_loss(&targets.loss, p.request.width, &arguments, true_losses, slacks)
+        add_weighted(p.rows, first, count, true_losses, sums + <int>TRUE_LOSS)
+        add_weighted(p.rows, first, count, slacks, sums + <int>SLACK)
+    else:
+        apply_loss(&targets.loss, &arguments)
+    add_weighted(p.rows, first, count, values, sums + <int>VALUE)
+    sums[<int>MAGNITUDE] += add_up(absolute, values, count, 1)
+    for k in range(p.outputs):
+        weigh(p.rows, first, count, scores + k * TILE)
+    sums[<int>STEEPNESS] += add_up(absolute, scores, count, 1)
+
+
+cdef real sum_moves(const Pass* p, int64_t first, int64_t count) noexcept nogil:
+    """A tile's part of `MOVES`."""
+    cdef const Targets* targets = &p.rows.targets
+    cdef const real* weights = <const real*>targets.weights
+    cdef const real* new
+    cdef const real* old
+    cdef real common[TILE]  # to all of a row's classes, which changes no probability
+    cdef real factors[TILE]
+    cdef real powers[TILE]
+    cdef int64_t i, k, rows = p.rows.matrix.rows
+    cdef real move, share = 1 / <real>p.outputs
+    for i in range(count):
+        common[i], powers[i], factors[i] = 0, 0, 1 / p.request.unit
+    if p.request.width:
+        invert_reach(
+            &targets.loss, p.request.width, p.start + first, <const real*>targets.y + first, count,
+            factors,
+        )
+    for k in range(p.outputs if is_multiclass(&targets.loss) else 0):
+        for i in range(count):
+            common[i] += share * (p.scores[k * rows + first + i] - p.start[k * rows + first + i])
+    for k in range(p.outputs):
+        new, old = p.scores + k * rows + first, p.start + k * rows + first
+        for i in range(count):
+            move = square((new[i] - old[i] - common[i]) * factors[i])
+            powers[i] += square(square(move))
+    for i in range(count if weights else 0):
+        powers[i] = powers[i] if weights[first + i] else <real>0
+    return add_up(itself, powers, count, 1)
+
+
+cdef inline void add_intercepts(
+    const Pass* p, const real* intercepts, int64_t first, int64_t count, real* scores
+) noexcept nogil:
+    """And the offsets; then keeps the tile's scores."""
+    cdef const real* offset = <const real*>p.rows.targets.offset
+    cdef real* tile
+    cdef int64_t i, k
+    for k in range(p.outputs):
+        tile = scores + k * TILE
+        for i in range(count):
+            tile[i] += intercepts[k]
+        for i in range(count if offset else 0):
+            tile[i] += offset[(first + i) * p.outputs + k]
+        memcpy(p.scores + k * p.rows.matrix.rows + first, tile, count * sizeof(real))
+
+
+cdef double gradient_task(
+    void* context, int64_t first, int64_t last, real* out, void* scratch
+) noexcept nogil:
+    """Reads the matrix once, and keeps the rows' scores."""
+    cdef const Pass* p = <const Pass*>context
+    cdef int64_t k, count, coefs = p.outputs * p.rows.matrix.width
+    cdef int64_t most = tile_rows(&p.rows.matrix, p.outputs)
+    cdef const real* x = <const real*>p.request.x
+    cdef real* slopes = <real*>scratch
+    cdef real* gradient = out + <int>LOSS_SUMS
+    cdef bint flat = is_zero(p.request.x, coefs)
+    cdef RowTile view
+    memset(out, 0, (LOSS_SUMS + coefs + p.outputs) * sizeof(real))
+    while first < last:
+        count = min(most, last - first)
+        read_tile(p.rows, first, count, &view, slopes + p.outputs * TILE)
+        if flat:
+            memset(slopes, 0, p.outputs * TILE * sizeof(real))
+        else:
+            score_tile(&view.matrix, &view.tile, x, p.outputs, slopes)
+        add_intercepts(p, x + coefs, first, count, slopes)
+        if p.start:
+            out[<int>MOVES] += sum_moves(p, first, count)
+        add_losses(p, first, count, slopes, out)
+        tile_gradient(&view.matrix, &view.tile, slopes, p.outputs, gradient, True)
+        for k in range(p.outputs):
+            gradient[coefs + k] += add_up(itself, slopes + k * TILE, count, 1)
+        first += count
+    return 0
+
+
+cdef double line_task(
+    void* context, int64_t first, int64_t last, real* out, void* scratch
+) noexcept nogil:
+    cdef const Pass* p = <const Pass*>context
+    cdef int64_t i, k, count, rows = p.rows.matrix.rows
+    cdef real* slopes = <real*>scratch
+    cdef real* moves = slopes + p.outputs * TILE
+    cdef const real* old
+    cdef const real* new
+    cdef real length = p.request.length
+    memset(out, 0, (LOSS_SUMS + p.outputs) * sizeof(real))
+    while first < last:
+        count = min(<int64_t>TILE, last - first)
+        for k in range(p.outputs):
+            old, new = p.start + k * rows + first, p.scores + k * rows + first
+            for i in range(count):
+                moves[k * TILE + i] = new[i] - old[i]
+                slopes[k * TILE + i] = fma(length, new[i] - old[i], old[i])
+        add_losses(p, first, count, slopes, out)
+        for k in range(p.outputs):
+            out[LOSS_SUMS + k] += add_up(itself, slopes + k * TILE, count, 1)
+            for i in range(k * TILE, k * TILE + count):
+                moves[i] = moves[i] * slopes[i] if slopes[i] else <real>0
+            out[<int>SLOPE] += add_up(itself, moves + k * TILE, count, 1)
+        first += count
+    return 0
+
+
+cdef void count_residuals(const Pass* p, double* weights) noexcept nogil:
+    cdef const real* y = <const real*>p.rows.targets.y
+    cdef int64_t row
+    clear(weights, EXPONENTS)
+    for row in range(p.rows.matrix.rows):
+        weights[to_bits(p.scores[row] - y[row]) << 1 >> (MANTISSA + 1)] += weight_of(p.rows, row)
+
+
+cdef void sum_targets(const Rows* rows, double* sums) noexcept nogil:
+    cdef const real* y = <const real*>rows.targets.y
+    cdef const real* offset = <const real*>rows.targets.offset
+    cdef int64_t row, k, outputs = rows.targets.outputs, count = rows.matrix.rows
+    clear(sums, 2 * outputs)
+    if is_multiclass(&rows.targets.loss):
+        for row in range(count):
+            if 0 <= y[row] < outputs:
+                sums[<int64_t>y[row]] += weight_of(rows, row)
+    elif rows.targets.weights:
+        sums[0] = dot(<const double*>y, <const double*>rows.targets.weights, count)
+    else:
+        sums[0] = add_up(itself, y, count, 1)
+    for row in range(count if offset else 0):
+        for k in range(outputs):
+            sums[outputs + k] += weight_of(rows, row) * offset[row * outputs + k]

@@ -1,0 +1,133 @@
+# The Hessian of the loss over the drawn rows, as a Gram matrix for each pair of outputs.
+#
+# The pairs are numbered as "sets": first each output with itself, and then the others.
+
+cdef enum:
+    ENTRIES_AT_ONCE = 1 << 16  # small Gram matrices share one reading of the rows
+    SCATTER_COST = 16  # of a sparse product, in the multiplications of a dense one
+
+cdef struct OutputPair:
+    int64_t lower, higher
+
+
+cdef inline OutputPair pair_of_set(int64_t number, int64_t outputs) noexcept nogil:
+    cdef int64_t higher = 1
+    if number < outputs:
+        return OutputPair(number, number)
+    number -= outputs
+    while number >= higher:
+        number -= higher
+        higher += 1
+    return OutputPair(number, higher)
+
+
+cdef inline real gram_factor(const Pass* p, OutputPair pair, int64_t position) noexcept nogil:
+    """Of a drawn row. It is never negative: two classes' block is subtracted instead."""
+    cdef const Rows* rows = p.rows
+    cdef const double* curvature = rows.curvature + rows.drawn[position]
+    cdef real factor = rows.factors[position] * curvature[pair.lower * rows.matrix.rows]
+    if p.outputs == 1:
+        return factor
+    cdef real other = curvature[pair.higher * rows.matrix.rows]
+    return factor * (1 - other if pair.lower == pair.higher else other)
+
+
+cdef inline int64_t covered_size(const Pass* p) noexcept nogil:
+    return (p.request.count if p.request.columns else p.rows.matrix.width) + 1
+
+
+cdef inline int64_t gram_pitch(const Pass* p) noexcept nogil:
+    return (covered_size(p) + PANEL - 1) // PANEL * PANEL
+
+
+cdef double dense_grams_task(
+    void* context, int64_t first, int64_t last, real* out, void* scratch
+) noexcept nogil:
+    cdef const Pass* p = <const Pass*>context
+    cdef int64_t i, k, count, pitch = gram_pitch(p)
+    cdef real* panels = <real*>scratch
+    cdef real* written = panels + GRAM_ROWS * pitch
+    cdef Entries entries = open_entries(p, written + GRAM_ROWS * pitch)
+    cdef Square basis = Square(<double*>p.request.basis, covered_size(p), covered_size(p))
+    cdef real scales[GRAM_ROWS]
+    cdef OutputPair pair
+    cdef real* row
+    memset(out, 0, p.sets * pitch * pitch * sizeof(real))
+    while first < last:
+        count = min(<int64_t>GRAM_ROWS, last - first)
+        for k in range(p.sets):
+            pair = pair_of_set(p.first_set + k, p.outputs)
+            for i in range(count):
+                scales[i] = gram_factor(p, pair, first + i)
+            for i in range(count):
+                scales[i] = root(scales[i])
+            for i in range(count):
+                row = written + i * pitch if p.sets > 1 else written
+                if k == 0:
+                    prefetch_stored_row(p.rows, p.rows.drawn[min(first + i + 4, last - 1)])
+                    write_row(p, p.rows.drawn[first + i], &entries, row)
+                    if basis.values:
+                        solve_lower(&basis, <double*>row)
+                pack_row(row, scales[i], pitch, panels + i * PANEL)
+            gram_tile(panels, count, out + k * pitch * pitch, pitch)
+        first += count
+    return 0
+
+
+cdef double sparse_grams_task(
+    void* context, int64_t first, int64_t last, real* out, void* scratch
+) noexcept nogil:
+    cdef const Pass* p = <const Pass*>context
+    cdef int64_t i, k, pitch = gram_pitch(p)
+    cdef Entries entries = open_entries(p, scratch)
+    cdef real factor
+    memset(out, 0, p.sets * pitch * pitch * sizeof(real))
+    for i in range(first, last):
+        prefetch_stored_row(p.rows, p.rows.drawn[min(i + 4, last - 1)])
+        list_entries(p, p.rows.drawn[i], &entries)
+        for k in range(p.sets):
+            factor = gram_factor(p, pair_of_set(p.first_set + k, p.outputs), i)
+            add_sparse_gram(&entries, factor, out + k * pitch * pitch, pitch)
+    return 0
+
+
+cdef void place_block(const Pass* p, OutputPair pair, const double* gram, double* out) noexcept nogil:
+    """Copies a Gram matrix to its place in the upper triangle of the answer."""
+    cdef int64_t i, j, size = covered_size(p), pitch = gram_pitch(p)
+    cdef int64_t stride = size * p.outputs if p.request.coupled else size
+    out += pair.lower * size * stride + (pair.higher * size if p.request.coupled else 0)
+    for i in range(size):
+        if pair.lower == pair.higher:
+            copy(out + i * stride + i, gram + i * pitch + i, size - i)
+        else:
+            for j in range(i, size):
+                out[i * stride + j] = out[j * stride + i] = -gram[i * pitch + j]
+
+
+cdef Status sum_hessian(Job* job, Pass* p, int64_t drawn, double* out) noexcept nogil:
+    """Only the upper triangles are filled; the rest is zero."""
+    cdef const Matrix* matrix = &p.rows.matrix
+    cdef int64_t k, pitch = gram_pitch(p), entries = row_entries(matrix) + p.shifted_count
+    cdef int64_t sets = p.outputs * (p.outputs + 1) // 2 if p.request.coupled else p.outputs
+    cdef int64_t at_once = max(1, min(sets, ENTRIES_AT_ONCE // (pitch * pitch)))
+    cdef int64_t cost = pitch * pitch // 2, scratch = 2 * GRAM_ROWS * pitch
+    cdef RowTask task = dense_grams_task
+    cdef double* grams = new_vector(job, at_once * pitch * pitch)
+    cdef Status status = OK if grams else NO_MEMORY
+    entries = min(entries, covered_size(p))
+    if matrix.starts and not p.request.basis and entries * entries * SCATTER_COST < 2 * cost:
+        task, cost, scratch = sparse_grams_task, entries * entries * SCATTER_COST // 2, 0
+    if matrix.starts:
+        scratch += 2 * most_entries(p)
+    clear(out, p.request.size)
+    while p.first_set < sets and status == OK:
+        p.sets = min(at_once, sets - p.first_set)
+        status = sum_pass(
+            job, task, p, drawn, p.sets * pitch * pitch, p.sets * cost, scratch, grams
+        )
+        for k in range(p.sets):
+            place_block(p, pair_of_set(p.first_set + k, p.outputs), grams + k * pitch * pitch, out)
+        p.first_set += p.sets
+        if interrupted(job):
+            status = STOPPED
+    return status

@@ -1,0 +1,201 @@
+# Weighted sums of the shifted rows and of their squares: by column, and by row.
+
+cdef inline bint is_plain(const Pass* p) noexcept nogil:
+    """Whether a CSR matrix's rows can be read where they are, without `list_entries`."""
+    return not (p.rows.single or p.shifted_count or p.rows.matrix.wide)
+
+
+cdef inline real moment_factor(const Pass* p, int64_t k, int64_t row) noexcept nogil:
+    cdef real weight = weight_of(p.rows, row)
+    if p.request.kind == MOMENTS or weight == 0:
+        return weight
+    return weight * own_curvature(p.rows, p.outputs > 1, k, row)
+
+
+cdef inline vector times(vector a, vector b) noexcept nogil:
+    return multiply_add(a, b, splat(0))
+
+
+cdef inline void add_column_moments(
+    const real** rows, const real* factors, int64_t count, const real* shift, int64_t column,
+    int lanes, real* first, real* second,
+) noexcept nogil:
+    """For one vector of columns. Even and odd rows have sums of their own, which overlap in time."""
+    cdef vector origin = times(load_some(shift + column, lanes), splat(-1))
+    cdef vector sums[4]
+    cdef vector entry, term
+    cdef int64_t i
+    cdef int half
+    sums[0], sums[1] = load_some(first + column, lanes), load_some(second + column, lanes)
+    sums[2] = sums[3] = splat(0)
+    for i in range(count // 2):
+        for half in range(2):
+            entry = multiply_add(load_some(rows[2 * i + half] + column, lanes), splat(1), origin)
+            term = times(entry, splat(factors[2 * i + half]))
+            sums[2 * half] = multiply_add(term, splat(1), sums[2 * half])
+            sums[2 * half + 1] = multiply_add(term, entry, sums[2 * half + 1])
+    store_part(first + column, multiply_add(sums[2], splat(1), sums[0]), lanes)
+    store_part(second + column, multiply_add(sums[3], splat(1), sums[1]), lanes)
+
+
+cdef double dense_moments_task(
+    void* context, int64_t first, int64_t last, real* out, void* scratch
+) noexcept nogil:
+    cdef const Pass* p = <const Pass*>context
+    cdef int64_t i, k, count, kept, column, width = p.rows.matrix.width
+    cdef const real* rows[TILE + 1]
+    cdef real factors[TILE + 1]
+    cdef real* sums
+    cdef RowTile view
+    memset(out, 0, 2 * p.sets * (width + 1) * sizeof(real))
+    while first < last:
+        count = min(tile_rows(&p.rows.matrix, 1), last - first)
+        read_tile(p.rows, first, count, &view, <real*>scratch)
+        for k in range(p.sets):
+            sums, kept = out + 2 * k * (width + 1), 0
+            for i in range(count):  # a row without weight may hold values whose squares overflow
+                rows[kept] = <const real*>view.matrix.values + view.tile.rows[i] * width
+                factors[kept] = moment_factor(p, k, first + i)
+                kept += factors[kept] != 0
+            sums[width] += add_up(itself, factors, kept, 1)
+            sums[2 * width + 1] = sums[width]
+            rows[kept], factors[kept] = p.shift, 0  # makes an odd count even
+            column = 0
+            while column + LANES <= width:
+                add_column_moments(
+                    rows, factors, kept + 1, p.shift, column, LANES, sums, sums + width + 1
+                )
+                column += LANES
+            if column < width:
+                add_column_moments(
+                    rows, factors, kept + 1, p.shift, column, <int>(width - column), sums,
+                    sums + width + 1,
+                )
+        first += count
+    return 0
+
+
+cdef inline void add_sparse_moments(
+    const index_t* columns, const real* values, int64_t count, real factor, real* out
+) noexcept nogil:
+    cdef real* sums
+    cdef real term, square
+    cdef int64_t j
+    for j in range(count):
+        sums, term = out + 2 * <int64_t>columns[j], factor * values[j]
+        square = term * values[j]
+        sums[0], sums[1] = sums[0] + term, sums[1] + square
+
+
+cdef double sparse_moments_task(
+    void* context, int64_t first, int64_t last, real* out, void* scratch
+) noexcept nogil:
+    """`out` is (sets, width + 1, 2), so that a column's two sums share a cache line."""
+    cdef const Pass* p = <const Pass*>context
+    cdef const Matrix* matrix = &p.rows.matrix
+    cdef const int32_t* starts = <const int32_t*>matrix.starts
+    cdef int64_t k, row, width = matrix.width
+    cdef Entries entries = open_entries(p, scratch)
+    cdef bint plain = is_plain(p)
+    cdef real factor
+    cdef real* sums
+    memset(out, 0, 2 * p.sets * (width + 1) * sizeof(real))
+    for row in range(first, last):
+        if not plain:
+            list_entries(p, row, &entries)
+        for k in range(p.sets):
+            factor, sums = moment_factor(p, k, row), out + 2 * k * (width + 1)
+            if factor and plain:
+                add_sparse_moments(
+                    <const int32_t*>matrix.columns + starts[row],
+                    <const real*>matrix.values + starts[row],
+                    starts[row + 1] - starts[row], factor, sums,
+                )
+                sums[2 * width] += factor
+                sums[2 * width + 1] += factor
+            elif factor:
+                add_sparse_moments(
+                    <const int64_t*>entries.columns, entries.values, entries.count, factor, sums
+                )
+    return 0
+
+
+cdef Status sum_moments(Job* job, Pass* p, double* out) noexcept nogil:
+    cdef const Rows* rows = p.rows
+    cdef int64_t j, k, length = rows.matrix.width + 1, size = 2 * p.sets * length
+    cdef int64_t cost = 2 * p.sets * (reading_cost(rows) + p.shifted_count)
+    if not rows.matrix.starts:
+        return sum_pass(
+            job, dense_moments_task, p, rows.matrix.rows, size, cost, widening_room(rows, 1), out
+        )
+    cdef double* pairs = new_vector(job, size)
+    if not pairs:
+        return NO_MEMORY
+    cdef Status status = sum_pass(
+        job, sparse_moments_task, p, rows.matrix.rows, size, cost, 2 * most_entries(p), pairs
+    )
+    for k in range(p.sets):
+        for j in range(length):
+            out[2 * k * length + j] = pairs[2 * (k * length + j)]
+            out[(2 * k + 1) * length + j] = pairs[2 * (k * length + j) + 1]
+    return status
+
+
+cdef inline real dense_length(
+    const stored_t* row, const real* shift, const real* scale, int64_t width
+) noexcept nogil:
+    cdef real sums[8]
+    cdef real total = scale[width]
+    cdef int64_t block, j
+    for j in range(8):
+        sums[j] = 0
+    for block in range(width // 8):
+        for j in range(8):
+            sums[j] += scale[8 * block + j] * square(row[8 * block + j] - shift[8 * block + j])
+    for j in range(width // 8 * 8, width):
+        total += scale[j] * square(row[j] - shift[j])
+    for j in range(8):
+        total += sums[j]
+    return total
+
+
+cdef inline real sparse_length(
+    const index_t* columns, const real* values, int64_t count, const real* scale
+) noexcept nogil:
+    cdef real total = 0
+    cdef int64_t j
+    for j in range(count):
+        total += values[j] * values[j] * scale[columns[j]]
+    return total
+
+
+cdef double lengths_task(
+    void* context, int64_t first, int64_t last, real* out, void* scratch
+) noexcept nogil:
+    """Fills the block's `lengths`. A row without weight has none."""
+    cdef const Pass* p = <const Pass*>context
+    cdef const Matrix* matrix = &p.rows.matrix
+    cdef const int32_t* starts = <const int32_t*>matrix.starts
+    cdef const real* scale = <const real*>p.request.scale
+    cdef Entries entries = open_entries(p, scratch)
+    cdef int64_t row, width = matrix.width
+    cdef real length
+    for row in range(first, last):
+        if not weight_of(p.rows, row):
+            length = 0
+        elif not starts and p.rows.single:
+            length = dense_length(<const float*>matrix.values + row * width, p.shift, scale, width)
+        elif not starts:
+            length = dense_length(<const double*>matrix.values + row * width, p.shift, scale, width)
+        elif is_plain(p):
+            length = scale[width] + sparse_length(
+                <const int32_t*>matrix.columns + starts[row],
+                <const real*>matrix.values + starts[row], starts[row + 1] - starts[row], scale,
+            )
+        else:
+            list_entries(p, row, &entries)
+            length = sparse_length(
+                <const int64_t*>entries.columns, entries.values, entries.count, scale
+            )
+        p.rows.lengths[row] = length
+    return 0

@@ -1,0 +1,196 @@
+# How a pass reads rows: by tiles as they are stored, or one at a time, shifted and with their 1.
+
+cdef struct Pass:
+    Rows* rows
+    const Request* request
+    int64_t outputs
+    real* scores        # at x
+    const real* start   # the scores at the request's start
+    const real* shift
+    const int64_t* shifted  # the columns of a CSR matrix whose shift is not zero
+    int64_t shifted_count
+    const int64_t* places  # of a CSR matrix's columns among the request's, or -1; null for all
+    int64_t first_set, sets  # of a Hessian's blocks
+
+cdef struct Entries:
+    int64_t count
+    int64_t* columns  # increasing
+    real* values
+
+cdef struct RowTile:  # consecutive rows in float64
+    Matrix matrix
+    Tile tile
+    int64_t starts[TILE + 1]
+
+
+cdef Status sum_pass(
+    Job* job, RowTask task, Pass* p, int64_t count, int64_t size, int64_t cost, int64_t scratch,
+    double* out,
+) noexcept nogil:
+    """Sums a task over `count` rows of `cost` multiplications each, with `scratch` numbers."""
+    cdef Job own = job[0]
+    cdef RowSum sums
+    cdef Status status = NO_MEMORY
+    cdef double unused
+    own.reserved = NULL
+    # Large partial sums take memory, and clearing and adding one runs at the speed of memory.
+    own.threads = <int>min(<int64_t>job.threads, max(2, (1 << 23) // (size + 1)))
+    if count * cost < 2 * LEAST_BLOCK_WORK:
+        own.threads = 1
+    sums.task, sums.context = task, p
+    open_row_sum(&own, &sums, size, cost, scratch * sizeof(real))
+    sums.least_rows = max(sums.least_rows, 64 * size // cost)
+    sums.most_rows = max(sums.most_rows, 4 * sums.least_rows)
+    if not own.out_of_memory:
+        status = sum_rows(&own, &sums, count, &unused, <real*>out)
+    release(&own)
+    return status
+
+
+cdef inline int64_t reading_cost(const Rows* rows) noexcept nogil:
+    """Of a row, in the multiplications of a dense product."""
+    return row_entries(&rows.matrix) * (4 if rows.matrix.starts else 1)
+
+
+cdef inline real weight_of(const Rows* rows, int64_t row) noexcept nogil:
+    return (<const real*>rows.targets.weights)[row] if rows.targets.weights else <real>1
+
+
+cdef inline void widen(const Rows* rows, int64_t first, int64_t count, real* out) noexcept nogil:
+    """Copies stored values, whichever their type."""
+    cdef const float* values = <const float*>rows.matrix.values + first
+    cdef int64_t i
+    if rows.single:
+        for i in range(count):
+            out[i] = values[i]
+    else:
+        memcpy(out, <const real*>rows.matrix.values + first, count * sizeof(real))
+
+
+cdef inline int64_t widening_room(const Rows* rows, int64_t outputs) noexcept nogil:
+    return tile_rows(&rows.matrix, outputs) * rows.longest if rows.single else 0
+
+
+cdef void read_tile(
+    const Rows* rows, int64_t first, int64_t count, RowTile* view, real* room
+) noexcept nogil:
+    cdef const Matrix* matrix = &rows.matrix
+    cdef Batch batch = Batch(NULL, matrix.rows, matrix.rows)
+    cdef int64_t i, start
+    view.matrix = rows.matrix
+    if not rows.single:
+        cut_tile(&view.tile, &batch, first, count, count)
+        return
+    cut_tile(&view.tile, &batch, 0, count, 0)
+    view.matrix.values = room
+    if not matrix.starts:
+        widen(rows, first * matrix.width, count * matrix.width, room)
+        return
+    start = row_start(matrix, first)
+    widen(rows, start, row_start(matrix, first + count) - start, room)
+    view.matrix.starts = &view.starts[0]
+    view.matrix.columns = <const char*>matrix.columns + start * (8 if matrix.wide else 4)
+    for i in range(count + 1):
+        if matrix.wide:
+            view.starts[i] = row_start(matrix, first + i) - start
+        else:
+            (<int32_t*>&view.starts[0])[i] = <int32_t>(row_start(matrix, first + i) - start)
+
+
+cdef inline void prefetch_stored_row(const Rows* rows, int64_t row) noexcept nogil:
+    """A sample's rows are too far apart for the processor to foresee."""
+    cdef const Matrix* matrix = &rows.matrix
+    cdef int64_t start, count, size = 4 if rows.single else 8, index = 8 if matrix.wide else 4
+    if matrix.starts:
+        start = row_start(matrix, row)
+        count = min(row_start(matrix, row + 1) - start, 64)
+        prefetch_all(<const char*>matrix.values + start * size, count * size)
+        prefetch_all(<const char*>matrix.columns + start * index, count * index)
+    elif matrix.width < 512:
+        prefetch_all(<const char*>matrix.values + row * matrix.width * size, matrix.width * size)
+
+
+cdef inline int64_t most_entries(const Pass* p) noexcept nogil:
+    return p.rows.longest + p.shifted_count + 1
+
+
+cdef inline Entries open_entries(const Pass* p, void* room) noexcept nogil:
+    """`room` is for twice `most_entries` numbers."""
+    return Entries(0, <int64_t*>room, <real*>(<int64_t*>room + most_entries(p)))
+
+
+cdef void merge_shifts(const Pass* p, Entries* entries) noexcept nogil:
+    """The stored entries wait further along, and are merged towards the front."""
+    cdef int64_t* columns = entries.columns
+    cdef real* values = entries.values
+    cdef int64_t i, column, read = p.shifted_count, written = 0
+    for i in range(p.shifted_count + 1):
+        column = p.shifted[i] if i < p.shifted_count else p.rows.matrix.width
+        while columns[read] < column:
+            columns[written], values[written] = columns[read], values[read]
+            read += 1
+            written += 1
+        if columns[read] == column:
+            values[written] = values[read] - p.shift[column]
+            read += 1
+        else:
+            values[written] = -p.shift[column]
+        columns[written] = column
+        written += 1
+    entries.count = written
+
+
+cdef inline void list_entries(const Pass* p, int64_t row, Entries* entries) noexcept nogil:
+    """For a CSR matrix. A shifted column has an entry even where none is stored."""
+    cdef const Matrix* matrix = &p.rows.matrix
+    cdef int64_t start = row_start(matrix, row), count = row_start(matrix, row + 1) - start
+    cdef int64_t* columns = entries.columns + p.shifted_count
+    cdef real* values = entries.values + p.shifted_count
+    cdef int64_t i, place, kept = 0
+    widen(p.rows, start, count, values)
+    for i in range(count):
+        columns[i] = column_at(matrix, start + i)
+    columns[count], values[count] = matrix.width, 1
+    entries.count = count + 1
+    if p.shifted_count:
+        merge_shifts(p, entries)
+    if p.places:
+        for i in range(entries.count):
+            place = p.places[entries.columns[i]]
+            entries.columns[kept], entries.values[kept] = place, entries.values[i]
+            kept += place >= 0
+        entries.count = kept
+
+
+cdef inline void write_row(const Pass* p, int64_t row, Entries* entries, real* out) noexcept nogil:
+    """The request's columns of a row. `entries` is workspace for a CSR matrix."""
+    cdef const Matrix* matrix = &p.rows.matrix
+    cdef const int64_t* columns = p.request.columns
+    cdef int64_t j, count = p.request.count if columns else matrix.width
+    if matrix.starts:
+        list_entries(p, row, entries)
+        memset(out, 0, count * sizeof(real))
+        for j in range(entries.count):
+            out[entries.columns[j]] = entries.values[j]
+    elif p.rows.single:
+        shift_row(<const float*>matrix.values + row * matrix.width, p.shift, columns, count, out)
+    else:
+        shift_row(<const double*>matrix.values + row * matrix.width, p.shift, columns, count, out)
+    out[count] = 1
+
+
+ctypedef fused stored_t:
+    float
+    double
+
+
+cdef inline void shift_row(
+    const stored_t* row, const real* shift, const int64_t* columns, int64_t count, real* out
+) noexcept nogil:
+    cdef int64_t j
+    if columns:
+        for j in range(count):
+            out[j] = row[columns[j]] - shift[columns[j]]
+    else:
+        for j in range(count):
+            out[j] = row[j] - shift[j]

@@ -1,0 +1,80 @@
+"""The solver's way to a linear model's rows, in this process or on Dask's workers."""
+
+import functools
+import operator
+from collections.abc import Callable
+from typing import cast
+
+import numpy as np
+
+from gdcore._binding.passes import RowPasses
+from gdcore._objectives.linear.objective import Block
+from gdcore._objectives.protocols import BlockwiseLinear, Distributed
+from gdcore._solvers.linear.layout import Layout, narrowed, used_columns
+from gdcore._types import Array
+
+# The fixed cost of a pass, in nanoseconds.
+_LOCAL_LATENCY, _DISTRIBUTED_LATENCY = 3e3, 3e7
+MOST_ENTRIES = 2**23  # of a Hessian: 64 MiB
+
+
+class Rows:
+    def __init__(self, linear: BlockwiseLinear) -> None:
+        self._linear, self._local, used = linear, None, None
+        if not isinstance(linear, Distributed):
+            self._local, used = linear._reduce_blocks(_narrowed_passes, max, 0)
+        outputs, width = linear._targets.outputs, linear._data_shape.columns
+        self.layout = Layout(outputs, width, linear._intercept, used)
+
+    @property
+    def is_local(self) -> bool:
+        return self._local is not None
+
+    @property
+    def source(self) -> RowPasses | Callable[[dict[str, object], int], Array]:
+        """As the compiled solver takes it."""
+        return self._local or self._answer
+
+    @property
+    def shape(self) -> dict[str, float]:
+        """The struct ``DataShape`` in ``solver/linear/interface.pxd``."""
+        linear, data = self._linear, self._linear._data_shape
+        return {
+            "rows": data.rows,
+            "entries": data.entries,
+            "width": self.layout.width,
+            "outputs": self.layout.outputs,
+            "sparse": data.sparse,
+            "single": linear._dtype == np.float32,
+            "intercept": linear._intercept,
+            "has_offset": linear._targets.offset is not None,
+            "latency": _LOCAL_LATENCY if self._local else _DISTRIBUTED_LATENCY,
+            "most_entries": MOST_ENTRIES,
+        }
+
+    def loss_and_move(self, x: Array, start: Array | None, unit: float) -> tuple[float, float]:
+        """The loss without penalties, and a bound on any score's change from `start`, in units."""
+        loss, powers = self._sum(operator.methodcaller("loss_and_move", x, start, unit), 2)
+        return float(loss), float(powers) ** (1 / 8)
+
+    def _answer(self, request: dict[str, object], size: int) -> Array:
+        return self._sum(operator.methodcaller("answer", **request), size)
+
+    def _sum(self, ask: Callable[[RowPasses], Array], size: int) -> Array:
+        if self._local:
+            return ask(self._local)
+        with np.errstate(all="ignore"):  # a trial step may overflow
+            return self._linear._reduce_blocks(functools.partial(_on_block, ask), np.add, size)
+
+
+def _narrowed_passes(block: Block) -> tuple[RowPasses, Array | None]:
+    X = block.linear._X
+    used = used_columns(X)
+    return block.passes(X if used is None else narrowed(X, used)), used
+
+
+def _on_block(ask: Callable[[RowPasses], Array], block: Block) -> Array:
+    """A block keeps its passes, which remember the rows' scores."""
+    passes = block.cache.get("passes") or block.passes(block.linear._X)
+    block.cache["passes"] = passes
+    return ask(cast(RowPasses, passes))

@@ -1,0 +1,79 @@
+"""What the user is told of how a fit ended."""
+
+from collections.abc import Sequence
+
+from gdcore._binding.linear_solver import EstimateKind
+from gdcore._solvers.linear.state import LinearProgress
+from gdcore._solvers.protocol import Verdict
+
+_MOST_NAMED = 8
+
+
+def method_name(progress: LinearProgress, rows: int, width: int, outputs: int, l1: bool) -> str:
+    sample = "" if progress.sample == rows else f" from about {progress.sample:,} rows"
+    if progress.kind == EstimateKind.ROW_SPACE:
+        method = "Newton's method" if outputs == 1 else "L-BFGS with a Hessian for each class"
+        method += " in the rows' space"
+    elif progress.kind == EstimateKind.WHOLE:
+        method = f"L-BFGS with a Hessian{sample}" if sample else "Newton's method"
+        if progress.refined:
+            method += " by QR"
+    elif not progress.count:
+        method = "L-BFGS on standardized columns"
+    elif progress.count < width:
+        method = f"L-BFGS with a Hessian of the {progress.count:,} fullest columns{sample}"
+    else:
+        method = f"L-BFGS with a Hessian for each class{sample}"
+    notes = []
+    if l1:
+        notes.append("proximal for L1")
+    if progress.width:
+        notes.append("with the loss's kink smoothed in stages")
+    return f"{method} ({', '.join(notes)})" if notes else method
+
+
+def reached(method: str) -> Verdict:
+    return Verdict(True, f"{method} reached the optimum")
+
+
+def stalled(method: str) -> Verdict:
+    return Verdict(
+        False,
+        f"{method} could make no more progress, short of the tolerance: rounding errors outweigh "
+        "what is left to gain. Raise tol or l2",
+    )
+
+
+def lost_in_float32(method: str) -> Verdict:
+    return Verdict(
+        False,
+        f"{method} reached the optimum, but float32 cannot hold it: its terms are large and "
+        "cancel. Convert X to float64, centre its columns, or raise l2",
+    )
+
+
+def no_finite_optimum(columns: Sequence[str], absent: Sequence[int], classes: bool) -> Verdict:
+    """`columns` are those whose coefficients grow; `absent` the classes whose intercepts fall."""
+    if columns:
+        cause = "the classes are separable" if classes else "some rows with y = 0 are separable"
+        return Verdict(
+            False,
+            f"there is no finite optimum: {cause} by {_listed('column', columns)}, so the loss "
+            "falls for ever as the coefficients grow; set l2, or leave out or merge such columns",
+        )
+    cause = "every row has the same y" + (", of one class" if classes else "")
+    if absent:
+        cause = f"no row with any weight has {_listed('class', [str(k) for k in absent])}"
+    return Verdict(
+        False,
+        f"there is no finite optimum: {cause}, so the loss falls for ever as the intercept grows",
+    )
+
+
+def _listed(noun: str, names: Sequence[str]) -> str:
+    if len(names) == 1:
+        return f"{noun} {names[0]}"
+    plural = noun + ("es" if noun.endswith("s") else "s")
+    if len(names) > _MOST_NAMED:
+        return f"{plural} {', '.join(names[:_MOST_NAMED])} and {len(names) - _MOST_NAMED:,} more"
+    return f"{plural} {', '.join(names[:-1])} and {names[-1]}"
