@@ -58,30 +58,76 @@ cdef double size_of_hessian(Solver* solver, int64_t start, double curvature) noe
     return dot(solver.scratch, solver.changes + start, solver.size) / curvature
 
 
+cdef double add_and_dot(
+    double* target, double factor, const double* source, const double* other, int64_t size
+) noexcept nogil:
+    """`add_multiple`, and then the target's `dot` with another vector, in one pass."""
+    cdef real* out = <real*>target
+    cdef vector sums[4]
+    cdef vector updated, factors = splat(factor)
+    cdef int64_t i, at = 0
+    cdef int count
+    for i in range(4):
+        sums[i] = splat(0)
+    while at + 4 * LANES <= size:
+        for i in range(4):
+            updated = multiply_add(factors, load(<const real*>source + at), load(out + at))
+            store(out + at, updated)
+            sums[i] = multiply_add(updated, load(<const real*>other + at), sums[i])
+            at += LANES
+    while at < size:
+        count = min(<int64_t>LANES, size - at)
+        updated = multiply_add(
+            factors, load_part(<const real*>source + at, count), load_part(out + at, count)
+        )
+        store_part(out + at, updated, count)
+        sums[0] = multiply_add(updated, load_part(<const real*>other + at, count), sums[0])
+        at += count
+    return sum_vectors(&sums[0])
+
+
+cdef inline void add_to_step(Solver* solver, double factor, const double* source) noexcept nogil:
+    if factor:
+        add_multiple(solver.step, factor, source, solver.size)
+        hold(solver, solver.step)
+
+
+cdef inline double add_to_step_and_dot(
+    Solver* solver, double factor, const double* source, const double* other
+) noexcept nogil:
+    if factor != 0 and not solver.face.free:
+        return add_and_dot(solver.step, factor, source, other, solver.size)
+    add_to_step(solver, factor, source)
+    return dot(solver.step, other, solver.size)
+
+
 cdef void two_loop(Solver* solver, const double* gradient) noexcept nogil:
-    """Sets `step` by the two-loop recursion, on the free parameters."""
-    cdef double* step = solver.step
+    """Sets `step` by the two-loop recursion, on the free parameters.
+
+    Each pair's correction, a factor and a source, is added in the pass of the next one's product.
+    """
     cdef double* weights = solver.weights
     cdef double* curvatures = cached_curvatures(solver)
-    cdef int64_t age, row, j, size = solver.size, newest = -1
-    cdef double correction
-    for j in range(size):
-        step[j] = -gradient[j]
-    hold(solver, step)
+    cdef int64_t age, row, size = solver.size, newest = -1
+    cdef const double* source = gradient
+    cdef double product, factor = -1
+    clear(solver.step, size)
     for age in range(kept_pairs(solver)):
         row = pair_row(solver, age)
         curvatures[row] = pair_curvature(solver, row)
         if curvatures[row] > 0:  # any other pair would make the model indefinite
             newest = row if newest < 0 else newest
-            weights[row] = dot(solver.moves + row * size, step, size) / curvatures[row]
-            add_multiple(step, -weights[row], solver.changes + row * size, size)
-            hold(solver, step)
-    solver.preconditioner.solve(solver, step)
+            product = add_to_step_and_dot(solver, factor, source, solver.moves + row * size)
+            weights[row] = product / curvatures[row]
+            factor, source = -weights[row], solver.changes + row * size
+    add_to_step(solver, factor, source)
+    solver.preconditioner.solve(solver, solver.step)
     if solver.preconditioner.rescales and newest >= 0:
-        scale_by(step, 1 / size_of_hessian(solver, newest * size, curvatures[newest]), size)
+        scale_by(solver.step, 1 / size_of_hessian(solver, newest * size, curvatures[newest]), size)
+    factor = 0
     for age in reversed(range(kept_pairs(solver))):
         row = pair_row(solver, age)
         if curvatures[row] > 0:
-            correction = dot(solver.changes + row * size, step, size) / curvatures[row]
-            add_multiple(step, weights[row] - correction, solver.moves + row * size, size)
-            hold(solver, step)
+            product = add_to_step_and_dot(solver, factor, source, solver.changes + row * size)
+            factor, source = weights[row] - product / curvatures[row], solver.moves + row * size
+    add_to_step(solver, factor, source)
