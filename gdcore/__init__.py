@@ -23,6 +23,7 @@ from gdcore._c_library import get_include
 from gdcore._diagnostics.check_gradient import check_gradient
 from gdcore._diagnostics.covariance import covariance
 from gdcore._diagnostics.gradient_stats import gradient_stats
+from gdcore._diagnostics.summary import summary
 from gdcore._driver.minimize import minimize, resume
 from gdcore._driver.result import Result, load
 from gdcore._errors import ConvergenceWarning, DivergenceError
@@ -71,6 +72,7 @@ __all__ = [
     "resume",
     "schedules",
     "scipy_method",
+    "summary",
 ]
 
 _version1.provide_classes(__name__)

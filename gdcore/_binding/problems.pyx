@@ -15,6 +15,7 @@ from gdcore._kernels.interface cimport (
     Matrix,
     Penalty,
     Problem,
+    Scores,
     Status,
     Targets,
 )
@@ -71,6 +72,27 @@ def describe_loss(given):
     fill_loss(&loss, given)
     cdef LossInfo info = kernels_for(8).describe_loss(&loss)
     return <int>info.support, <int>info.link
+
+
+def apply_loss(given, z, y):
+    """Each row's loss, and its slope and curvature in each score. Softmax's curvature is left 0.
+
+    All are float64. z, the slopes and the curvatures have a row for each output.
+    """
+    cdef Loss loss
+    cdef Scores scores
+    fill_loss(&loss, given)
+    scores.outputs, scores.count = z.shape
+    if scores.outputs < 1 or (scores.outputs > 1 and not given._multiclass):
+        raise ValueError(f"the loss {given!r} cannot take {scores.outputs} scores for a row")
+    value, slope, curvature = np.empty(scores.count), np.empty(z.shape), np.zeros(z.shape)
+    scores.z, scores.stride = readable("z", z, np.float64, z.size), scores.count
+    scores.y = readable("y", y, np.float64, scores.count)
+    scores.value, scores.slope = address(value), address(slope)
+    scores.curvature = address(curvature)
+    with nogil:
+        kernels_for(8).apply_loss(&loss, &scores)
+    return value, slope, curvature
 
 
 cdef int fill_targets(Targets* targets, object given, object dtype, int64_t rows) except -1:

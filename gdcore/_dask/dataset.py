@@ -12,11 +12,11 @@ import numpy as np
 
 from gdcore._dask.block import HeldBlock, LocalRows, Summary
 from gdcore._dask.cluster import Blocks
-from gdcore._dask.collections import Partitions, persist, without_rows
+from gdcore._dask.collections import Partitions, partition, persist, without_rows
 from gdcore._dask.rowwise import count_rows, cut_array, cut_like
 from gdcore._data.tables import Columns, is_table
 from gdcore._data.targets import Targets
-from gdcore._types import Data
+from gdcore._types import Array, Data
 from gdcore.losses import _Loss
 
 T = TypeVar("T")
@@ -34,8 +34,8 @@ class DaskDataset:
             raise ValueError(f"X must have rows and columns, but has {axes} axes")
         self._given, self._loss = given, loss
         self._changes: list[Callable[[Targets], Targets]] = []
-        blocks, self.columns, starts = _make_blocks(given, loss, columns)
-        summaries = _checked(blocks.each(HeldBlock.summary), starts)
+        blocks, self.columns, self._starts = _make_blocks(given, loss, columns)
+        summaries = _checked(blocks.each(HeldBlock.summary), self._starts)
         self.rows = sum(each.rows for each in summaries)
         self.width, self.dtype = summaries[0].width, summaries[0].dtype
         no_rows = np.empty(0, self.dtype)
@@ -63,6 +63,12 @@ class DaskDataset:
         dataset.blocks = self.blocks.derive(HeldBlock.retargeted, [[change]] * len(self.blocks))
         dataset.summaries = cast(list[Summary], dataset.blocks.each(HeldBlock.summary))
         return dataset
+
+    def cut(self, name: str, values: Array) -> dict[int, Array]:
+        """A value for each row, as a piece for each block's number."""
+        partition(X=self._given["X"], **{name: values})  # warns if a shuffle set the rows' order
+        pieces = np.split(values, list(self._starts.values())[1:])
+        return dict(zip(self._starts, pieces, strict=True))
 
     def fingerprint(self) -> int:
         return zlib.crc32(np.array([each.fingerprint for each in self.summaries], np.int64).data)

@@ -68,6 +68,16 @@ class Columns:
             for suffix in ([""] if levels is None else [f"={level}" for level in levels])
         ]
 
+    @property
+    def categories(self) -> list[range]:
+        """For each category, the coded columns of its levels."""
+        spans, start = [], 0
+        for levels in self.levels:
+            if levels:
+                spans.append(range(start, start + len(levels)))
+            start += 1 if levels is None else len(levels)
+        return spans
+
     def encode(self, table: Data) -> Matrix:
         """The matrix of these columns, wherever the table has them. Other columns are ignored."""
         found = _by_name(table)

@@ -7,12 +7,13 @@ from collections.abc import Callable
 from typing import Protocol, TypeVar, runtime_checkable
 
 from gdcore._binding.problems import NativeProblem
+from gdcore._data.tables import Columns
 from gdcore._data.targets import Targets
 from gdcore._objectives.linear.objective import Block, DataShape
 from gdcore._objectives.network.architecture import Architecture
 from gdcore._objectives.network.standardized import Standardization, Standardized
 from gdcore._penalty import Penalty
-from gdcore._types import DType
+from gdcore._types import Array, DType
 
 T = TypeVar("T")
 
@@ -21,7 +22,10 @@ T = TypeVar("T")
 class BlockwiseLinear(Protocol):
     """A linear model's objective, whose rows are reached a block at a time, wherever they are."""
 
+    n_samples: int
+    _columns: Columns | None
     _dtype: DType
+    _mean_weight: float
     _intercept: bool
     _penalty: Penalty
     _targets: Targets  # for the loss and the number of outputs: its arrays may have no rows
@@ -40,6 +44,9 @@ class BlockwiseLinear(Protocol):
         Both functions must be picklable. An answer has about `size` numbers, which decides only
         where the answers are merged.
         """
+
+    def _by_block(self, name: str, values: Array) -> dict[int, Array]:
+        """A value for each row, cut into a piece for each block's number."""
 
 
 @runtime_checkable

@@ -13,6 +13,9 @@ from gdcore._batches import Shuffle
 from gdcore._binding import core
 from gdcore._dask.collections import gather, is_dask, persist, without_rows
 from gdcore._data.tables import as_frame, is_table
+from gdcore._diagnostics.inference.options import Errors, Weights
+from gdcore._diagnostics.summary import summarize
+from gdcore._diagnostics.summary_table import Summary
 from gdcore._driver.minimize import minimize, resume
 from gdcore._driver.result import Result
 from gdcore._objectives.linear import Linear
@@ -83,6 +86,36 @@ class GDEstimator(NestedSettings):
     def n_iter_(self) -> int:
         check_is_fitted(self)
         return max(result.epochs for result in self._results)
+
+    def summary(
+        self,
+        X: Data,
+        y: Data,
+        sample_weight: Data = None,
+        *,
+        offset: Data = None,
+        errors: Errors = "model",
+        weights: Weights = "frequency",
+        clusters: Data = None,
+        level: float = 0.95,
+    ) -> Summary:
+        """The coefficients with their standard errors, as from `gdcore.summary`.
+
+        X, y, `sample_weight` and `offset` must be those that `fit` was given.
+        """
+        check_is_fitted(self)
+        if not isinstance(self._models[0], LinearModel):
+            raise ValueError("summary is for linear models, and this one has hidden layers")
+        rows = persist(X=X, y=y, sample_weight=sample_weight, offset=offset, clusters=clusters)
+        kind = errors, weights, rows.pop("clusters")
+        classes = getattr(self, "classes_", None)
+        tasks = self._tasks(self._examples(**rows, fitted=True), classes)
+        tables = [
+            summarize(objective, result, kind, level, classes)
+            for objective, result in zip(*self._continuing(tasks, True), strict=True)
+            if result
+        ]
+        return tables[0] if len(tables) == 1 else Summary._joined(tables, classes)
 
     @property
     def _models(self) -> list[Model]:

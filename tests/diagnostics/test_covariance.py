@@ -1,3 +1,6 @@
+import itertools
+from fractions import Fraction
+
 import numpy as np
 import pytest
 import statsmodels.api as sm
@@ -111,3 +114,62 @@ def test_moving_a_column_far_from_zero_changes_only_the_intercepts(rng, loss):
     coef = 2 * len(found) // 3
     assert_allclose(found[:coef, :coef], expected[:coef, :coef], rtol=1e-5)
     assert found[-1, -1] == pytest.approx(1.7e9**2 * expected[coef - 2, coef - 2], rel=1e-5)
+
+
+def exact_least_squares(X, y):
+    """The coefficients and their standard errors, by elimination in fractions."""
+    A, y = (np.vectorize(Fraction)(each.astype(object)) for each in (design(X), y))
+    size = A.shape[1]
+    system = np.hstack([A.T @ A, np.eye(size, dtype=int).astype(object)])
+    for j in range(size):
+        pivot = system[j] / system[j, j]
+        system -= np.outer(system[:, j], pivot)
+        system[j] = pivot
+    coef = system[:, size:] @ (A.T @ y)
+    variances = np.diag(system[:, size:]) * ((y - A @ coef) ** 2).sum() / (len(y) - size)
+    return coef.astype(float), variances.astype(float) ** 0.5
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+def test_powers_of_x_get_the_right_digits(layout):
+    X, y = np.arange(20.0, 30)[:, None] ** np.arange(1, 8), np.arange(10) % 3
+    coef, expected = exact_least_squares(X, y)
+    errors = np.diag(gd.covariance(gd.Linear(layout(X), y), coef)) ** 0.5
+    assert_allclose(errors, expected, rtol=1e-5)
+    assert errors[6] == pytest.approx(1.10e-3, abs=5e-6)
+
+
+def test_ill_conditioned_columns_are_right_or_refused(rng):
+    outcomes = []
+    for start, degree in itertools.product([0, 3, 20, 300, 2000, 1e6], [2, 3, 4, 6, 9]):
+        X = (start + 10 * rng.random((14, 1))) ** np.arange(1, degree + 1)
+        y = rng.integers(5, size=14)
+        coef, expected = exact_least_squares(X, y)
+        try:
+            errors = np.diag(gd.covariance(gd.Linear(X, y), coef)) ** 0.5
+        except ValueError as error:
+            outcomes.append(str(error))
+        else:
+            assert_allclose(errors, expected, rtol=1e-3)
+    assert 0 < len(outcomes) < 15
+    assert all("cannot be identified" in message for message in outcomes)
+
+
+def test_a_function_whose_hessian_has_lost_its_digits_is_refused():
+    A = design(np.arange(20.0, 30)[:, None] ** np.arange(1, 8))
+    function = gd.Objective(lambda x: (0.0, A.T @ (A @ x)), hessian=lambda x: A.T @ A)
+    with pytest.raises(ValueError, match="working precision"):
+        gd.covariance(function, np.zeros(8))
+
+
+@pytest.mark.parametrize("options", [{"errors": "robust"}, {"clusters": np.arange(32) % 8}])
+def test_a_function_of_rows_has_a_sandwich(options):
+    X, y, *_ = LIKELIHOODS["logistic"]
+    problem = gd.Linear(X, y, "logistic")
+    function = gd.Objective(problem.value_and_grad, n_samples=len(y))
+    expected = fitted_covariance(problem, **options)
+    assert_allclose(fitted_covariance(function, np.zeros(4), **options), expected, 1e-5)
+    with pytest.raises(ValueError, match="n_samples"):
+        gd.covariance(problem.value_and_grad, np.zeros(4), **options)
+    with pytest.raises(ValueError, match="do not use a dispersion"):
+        gd.covariance(problem, np.zeros(4), dispersion=2, **options)

@@ -158,6 +158,9 @@ class Linear(Supervised):
     ) -> T:
         return function(Block(0, self, 1.0, {} if self._cache is None else self._cache))
 
+    def _by_block(self, name: str, values: Array) -> dict[int, Array]:
+        return {0: values}
+
     def _gradient_variance(self, x: Array) -> float:
         return self._native().variance(x, self._threads)
 
@@ -238,6 +241,9 @@ class DistributedLinear(Linear):
         whole._threads = self._threads or 1  # Dask's own threads already share out the cores
         job = functools.partial(_on_worker, function, whole)
         return self._dataset.reduce(job, merge, size, self._caller or os.urandom(16))
+
+    def _by_block(self, name: str, values: Array) -> dict[int, Array]:
+        return self._dataset.cut(name, values)
 
     def _native(self) -> NativeProblem:  # type: ignore[override]
         problem = Objective(self._mean_loss)._prepared(np.zeros(self._size, self._dtype))._native()

@@ -1,0 +1,1 @@
+"""The uncertainty of fitted parameters, behind `covariance` and `summary`."""

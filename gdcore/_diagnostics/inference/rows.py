@@ -1,0 +1,167 @@
+"""The sums over a linear model's rows that standard errors need, in float64.
+
+A row counts by its share of the total weight, and is seen in a basis that keeps the sums' digits.
+Vectors and matrices run over that basis for one output after another.
+"""
+
+import itertools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from gdcore._binding.problems import apply_loss
+from gdcore._objectives.linear.objective import Block
+from gdcore._types import Array, Matrix
+from gdcore.losses import _Link, _Loss
+
+_CHUNK = 2**20  # stored entries of X that are copied at a time
+_FEWEST_ROWS = 1024  # in a chunk, so that its products outweigh adding them to the totals
+
+
+class Fit(NamedTuple):
+    """The point at which the sums are taken."""
+
+    table: Array  # a row of parameters for each output, with any intercept last
+    outputs: Array  # those to sum for
+    basis: Matrix  # sparse; a row of X, with its 1 for an intercept, is multiplied by it
+
+
+class _Chunk(NamedTuple):
+    """Some rows that have weight. From `scores` on, an array's first axis is the outputs."""
+
+    rows: Array  # within the block
+    shares: Array
+    design: Matrix
+    scores: Array
+    y: Array
+    value: Array
+    slope: Array
+    curvature: Array
+
+
+@dataclass(frozen=True)
+class Sums:
+    hessian: Array
+    gradient: Array
+    deviance: float
+    pearson: Array  # for each output; 0 where the loss has no variance to estimate
+    rows: int  # that have weight
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(*(mine + vars(other)[name] for name, mine in vars(self).items()))
+
+
+def sums(fit: Fit, block: Block) -> Sums:
+    loss, count, width = block.linear._loss, len(fit.outputs), fit.basis.shape[1]
+    hessian, gradient = np.zeros((count, width, count, width)), np.zeros((count, width))
+    deviance, pearson, rows = 0.0, np.zeros(count), 0
+    for chunk in _chunks(fit, block):
+        if loss._multiclass:
+            chances = loss._probabilities(chunk.scores.T).T[fit.outputs]
+            for j, k in _pairs(count):
+                _add_gram(hessian, j, k, chunk, chances[j] * ((j == k) - chances[k]))
+        else:
+            for j in range(count):
+                _add_gram(hessian, j, j, chunk, chunk.curvature[j])
+        gradient += (chunk.slope[fit.outputs] * chunk.shares) @ chunk.design
+        deviance += 2 * float(((chunk.value - _least_loss(loss, chunk.y)) @ chunk.shares).sum())
+        if loss._is_likelihood and loss._dispersion is None:
+            mean = loss._predict(chunk.scores)
+            pearson += ((chunk.y - mean) ** 2 / loss._variance(mean)) @ chunk.shares
+        rows += len(chunk.rows)
+    return Sums(hessian.reshape(gradient.size, -1), gradient.ravel(), deviance, pearson, rows)
+
+
+def gradient_products(fit: Fit, repeats: bool, block: Block) -> Array:
+    """The sum of each row's gradient times its transpose: the middle of the sandwich.
+
+    If weights count `repeats` a row's share multiplies this product, and else its gradient.
+    """
+    count, width = len(fit.outputs), fit.basis.shape[1]
+    total = np.zeros((count, width, count, width))
+    for chunk in _chunks(fit, block):
+        slope = chunk.slope[fit.outputs]
+        for j, k in _pairs(count):
+            _add_gram(total, j, k, chunk, slope[j] * slope[k] * (1 if repeats else chunk.shares))
+    return total.reshape(count * width, -1)
+
+
+def cluster_gradients(
+    fit: Fit, clusters: Mapping[int, Array], block: Block
+) -> list[tuple[Array, Matrix]]:
+    """For each chunk, the clusters that it has, and the sum of each one's gradients."""
+    found = []
+    for chunk in _chunks(fit, block):
+        present, codes = np.unique(clusters[block.number][chunk.rows], return_inverse=True)
+        factors = chunk.slope[fit.outputs] * chunk.shares
+        found.append(
+            (present, join([group_sums(codes, each, chunk.design) for each in factors], 1))
+        )
+    return found
+
+
+def group_sums(groups: Array, factors: Array, matrix: Matrix) -> Matrix:
+    """For each group, numbered from 0, the sum of its rows times their factors."""
+    from scipy.sparse import csr_array
+
+    return csr_array((factors, (groups, np.arange(len(groups))))) @ matrix
+
+
+def join(parts: list[Matrix], axis: int) -> Matrix:
+    """Like ``np.concatenate``, and sparse if any part is."""
+    from scipy import sparse
+
+    if not any(map(sparse.issparse, parts)):
+        return np.concatenate(parts, axis)
+    stack = sparse.hstack if axis else sparse.vstack
+    return sparse.csr_array(stack([sparse.csr_array(part) for part in parts], "csr"))
+
+
+def dense(matrix: Matrix) -> Array:
+    return np.asarray(matrix if isinstance(matrix, np.ndarray) else matrix.toarray())
+
+
+def _pairs(count: int) -> Iterator[tuple[int, int]]:
+    return itertools.combinations_with_replacement(range(count), 2)
+
+
+def _add_gram(total: Array, j: int, k: int, chunk: _Chunk, factors: Array) -> None:
+    gram = dense(chunk.design.T @ (chunk.design * (factors * chunk.shares)[:, None]))
+    total[j, :, k] += gram
+    if j != k:
+        total[k, :, j] += gram
+
+
+def _chunks(fit: Fit, block: Block) -> Iterator[_Chunk]:
+    linear, targets = block.linear, block.linear._targets.astype(np.float64)
+    shares = targets.shares * block.share
+    weighted = np.flatnonzero(shares)
+    entries_in_a_row = linear._X.size // linear.n_samples + len(fit.table)
+    length = max(_CHUNK // entries_in_a_row, _FEWEST_ROWS)
+    for start in range(0, len(weighted), length):
+        rows = weighted[start : start + length]
+        X = join([linear._X[rows], np.ones((len(rows), int(linear._intercept)))], 1)
+        scores = X @ fit.table.T
+        if targets.offset is not None:
+            scores += targets.offset.reshape(linear.n_samples, -1)[rows]
+        scores = np.ascontiguousarray(scores.T)
+        y = np.ascontiguousarray(targets.y.reshape(linear.n_samples, -1)[rows].T)
+        yield _Chunk(rows, shares[rows], X @ fit.basis, scores, y, *_apply(targets.loss, scores, y))
+
+
+def _apply(loss: _Loss, scores: Array, y: Array) -> tuple[Array, Array, Array]:
+    """The loss of each target, and the slope and the curvature in each score."""
+    z = scores if loss._multiclass else scores.reshape(1, -1)
+    value, slope, curvature = apply_loss(loss, z, y.ravel())
+    return value.reshape(y.shape), slope.reshape(scores.shape), curvature.reshape(scores.shape)
+
+
+def _least_loss(loss: _Loss, y: Array) -> Array:
+    """That of the saturated model, whose mean is y. It tends to 0 where no finite score gives y."""
+    if loss._multiclass or loss._link not in (_Link.LOG, _Link.LOGIT):
+        return np.zeros_like(y)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        scores = np.log(y if loss._log_link else y / (1 - y))
+    return np.where(np.isfinite(scores), _apply(loss, scores, y)[0], 0)

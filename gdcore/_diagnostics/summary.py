@@ -1,0 +1,199 @@
+"""`summary`: a linear model's coefficients, with their standard errors."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from gdcore import _checks
+from gdcore._diagnostics.arguments import evaluate_at
+from gdcore._diagnostics.inference.linear import Estimates, require_inside
+from gdcore._diagnostics.inference.options import RESAMPLE, Errors, Options, Weights
+from gdcore._diagnostics.summary_table import Summary
+from gdcore._driver.result import Result
+from gdcore._errors import ConvergenceWarning, warn
+from gdcore._objectives.base import BaseObjective
+from gdcore._objectives.linear.model import LinearModel
+from gdcore._objectives.protocols import BlockwiseLinear
+from gdcore._objectives.second_order import require_room_for_hessian, require_smooth
+from gdcore._threads import one_blas_thread
+from gdcore._types import Array, Data
+
+_FAR = 0.1  # in standard errors: a coefficient this far from the minimum earns a warning
+
+
+def summary(
+    objective: BaseObjective,
+    result: Result,
+    *,
+    errors: Errors = "model",
+    weights: Weights = "frequency",
+    clusters: Data = None,
+    level: float = 0.95,
+) -> Summary:
+    """The table of a fitted `Linear`: coefficients, standard errors, p-values and intervals.
+
+    A category appears as contrasts with its first level, and softmax as contrasts with its first
+    class. A column that the others determine is refused by name. So are L1, a loss with a kink and
+    a coefficient on its bound, since the usual errors do not hold for them.
+
+    Parameters
+    ----------
+    objective : Linear
+        With the rows that were fitted.
+    result : Result
+    errors : "model" or "robust"
+        "model" trusts the loss as a likelihood. "robust" is the sandwich (HC0) of the rows'
+        gradients, which holds even if the variance is not the model's.
+    weights : "frequency" or "variance"
+        Whether a row's `sample_weight` counts its repeats, or divides its variance, as an exposure
+        does for a mean cost.
+    clusters : array of shape (n,), optional
+        A label for each row. The errors are then robust, and allow rows of one label to depend on
+        each other.
+    level : float
+        The coverage of the intervals.
+
+    Returns
+    -------
+    Summary
+        It has the arrays `names`, `coef`, `errors`, `p`, `low` and `high`, the `deviance`, and
+        `to_frame`.
+
+    Examples
+    --------
+    >>> problem = gd.Linear([[0.0], [1.0], [2.0], [3.0]], [1.0, 3.0, 4.0, 8.0])
+    >>> table = gd.summary(problem, gd.minimize(problem))
+    >>> table.names.tolist(), table.errors.round(3)
+    (['x0', 'intercept'], array([0.424, 0.794]))
+    """
+    return summarize(objective, result, (errors, weights, clusters), level)
+
+
+def summarize(
+    objective: BaseObjective,
+    result: Result,
+    kind: tuple[Errors, Weights, Data],
+    level: float,
+    classes: Array | None = None,
+) -> Summary:
+    """`classes` names the outputs, which are otherwise numbered."""
+    level = _checks.number("level", level, 0, 1, "()")
+    problem, point = evaluate_at(_fitted(objective, result), result.x)
+    assert isinstance(problem, BlockwiseLinear)
+    options = Options.read(*kind, None, problem.n_samples)
+    if problem._penalty.l1:
+        raise ValueError(
+            "an l1 penalty selects columns and shrinks the rest, so that standard errors and "
+            "p-values do not hold; fit the chosen columns without l1, on other rows if you can"
+        )
+    require_smooth(problem, "summary", RESAMPLE)
+    require_room_for_hessian(problem, RESAMPLE)
+    with one_blas_thread:
+        estimates = Estimates(problem, point.x, options)
+        step = estimates.step_to_minimum()
+    require_inside(result._state.settings.bounds, point.x, estimates.contrasts)
+
+    loss, coef = problem._targets.loss, estimates.coef
+    classes = np.arange(problem._targets.outputs) if classes is None else classes
+    names = _names(estimates, classes)
+    errors = np.sqrt(np.maximum(np.diagonal(estimates.covariance), 0))
+    # Only least squares has an exact distribution.
+    exact = loss._constant_curvature and not options.robust
+    p, reach = _test(coef, errors, level, estimates.degrees_of_freedom if exact else np.inf)
+    notes = [_method(estimates, options, exact), *_codings(problem, estimates, classes)]
+    if problem._penalty.strengths(problem._n_coefs)[0].any():
+        notes.append(_penalty_note(problem._penalty.l2, options))
+    if (far := np.abs(step) > _FAR * errors).any():
+        notes.append(
+            f"The fit is not at this objective's minimum: {names[far.argmax()]!r} would move by "
+            f"{step[far.argmax()]:.3g}, so the table does not hold. Fit to convergence, and give "
+            "summary the same rows, weights and offsets."
+        )
+        warn(notes[-1], ConvergenceWarning)
+    elif not result.converged:
+        notes.append(f"The run did not report convergence: {result.message}")
+    return Summary(
+        names=np.array(names),
+        coef=coef,
+        errors=errors,
+        p=p,
+        low=coef - reach,
+        high=coef + reach,
+        deviance=estimates.deviance,
+        level=level,
+        notes=tuple(notes),
+        _subject=f"Loss {loss!r}, {estimates.observations:,.10g} observations",
+    )
+
+
+def _fitted(objective: BaseObjective, result: Result) -> BaseObjective:
+    """The objective, coded as the result's model was."""
+    if not isinstance(objective, BlockwiseLinear):
+        raise TypeError(f"summary takes a Linear, not {objective!r}; for others, use covariance")
+    if not isinstance(result, Result) or not isinstance(result.model, LinearModel):
+        raise TypeError("result must be what minimize returned for a Linear")
+    if result.model._schema.loss != objective._loss:
+        raise ValueError(
+            f"result was fitted with the loss {result.model._schema.loss!r}, "
+            f"but the objective has {objective._loss!r}"
+        )
+    return objective._matching(result.model)
+
+
+def _names(estimates: Estimates, classes: Array) -> list[str]:
+    contrasts = estimates.contrasts
+    columns = [contrasts.column_names[j] for j in contrasts.columns]
+    if len(contrasts.places) == 1:
+        return columns
+    return [f"{classes[k]}: {column}" for k in contrasts.outputs for column in columns]
+
+
+def _test(coef: Array, errors: Array, level: float, degrees: float) -> tuple[Array, Array]:
+    """Two-sided p-values, and half of each interval. Infinite `degrees` give the normal's."""
+    from scipy.special import ndtr, ndtri, stdtr, stdtrit
+
+    with np.errstate(divide="ignore", invalid="ignore"):
+        tail = -np.abs(coef) / errors
+    if degrees == np.inf:
+        return 2 * ndtr(tail), -ndtri((1 - level) / 2) * errors
+    return 2 * stdtr(degrees, tail), -stdtrit(degrees, (1 - level) / 2) * errors
+
+
+def _method(estimates: Estimates, options: Options, exact: bool) -> str:
+    if estimates.dispersion is not None:
+        dispersion = ", ".join(dict.fromkeys(f"{each:.6g}" for each in estimates.dispersion))
+        kind = f"Model-based errors, with a dispersion of {dispersion}"
+    elif options.clusters is None:
+        kind = "Robust errors (HC0)"
+    else:
+        kind = f"Robust errors, from {estimates.clusters:,} clusters"
+    if exact:
+        return f"{kind}; t tests with {estimates.degrees_of_freedom:,.10g} degrees of freedom."
+    return f"{kind}; z tests."
+
+
+def _codings(problem: BlockwiseLinear, estimates: Estimates, classes: Array) -> Iterator[str]:
+    contrasts = estimates.contrasts
+    if problem._targets.loss._multiclass:
+        yield f"Base class: {classes[0]}."
+    for label, columns in (
+        ("Base levels", contrasts.base_levels),
+        (
+            "Levels without rows, which cannot be identified and are left out",
+            contrasts.empty_levels,
+        ),
+    ):
+        if columns:
+            yield f"{label}: {', '.join(contrasts.column_names[j] for j in columns)}."
+
+
+def _penalty_note(l2: float, options: Options) -> str:
+    meaning = (
+        "are the spread of the shrunken estimates, and leave out that bias"
+        if options.robust
+        else "are those of a posterior, with the penalty as its prior"
+    )
+    return (
+        f"The penalty l2={l2:.6g} shrinks the coefficients towards zero. The errors {meaning}, "
+        "so p-values and intervals lack their usual coverage."
+    )
