@@ -38,7 +38,7 @@ def as_frame(table: Data) -> DataFrame[Any]:
     import narwhals.stable.v2 as nw
 
     names = table.column_names if hasattr(type(table), "column_names") else table.columns
-    for name, count in Counter(map(_label, names)).items():
+    for name, count in Counter(map(as_label, names)).items():
         if count > 1:
             raise ValueError(f"X has two columns named {name!r}")
     frame = nw.from_native(table, eager_only=True, pass_through=True)
@@ -78,6 +78,14 @@ class Columns:
             start += 1 if levels is None else len(levels)
         return spans
 
+    @property
+    def spans(self) -> dict[Label, slice]:
+        """Where each of the table's columns is among the coded ones."""
+        spans, start = {}, 0
+        for name, levels in zip(self.names, self.levels, strict=True):
+            spans[name] = slice(start, start := start + (1 if levels is None else len(levels)))
+        return spans
+
     def encode(self, table: Data) -> Matrix:
         """The matrix of these columns, wherever the table has them. Other columns are ignored."""
         found = _by_name(table)
@@ -110,7 +118,7 @@ def sorted_levels(levels: Iterable[Label]) -> tuple[Label, ...]:
     return tuple(sorted(levels, key=lambda level: (isinstance(level, str), level)))
 
 
-def _label(given: Hashable) -> Label:
+def as_label(given: Hashable) -> Label:
     if type(given) is str:
         return given
     plain = given.item() if isinstance(given, np.number | np.bool_) else given
@@ -119,7 +127,7 @@ def _label(given: Hashable) -> Label:
 
 def _by_name(table: Data) -> dict[Label, Column]:
     frame = as_frame(table)
-    return dict(zip(map(_label, frame.columns), frame.iter_columns(), strict=True))
+    return dict(zip(map(as_label, frame.columns), frame.iter_columns(), strict=True))
 
 
 def _levels(column: Column) -> tuple[Label, ...] | None:
@@ -130,11 +138,11 @@ def _levels(column: Column) -> tuple[Label, ...] | None:
         return None
     native = column.to_native()
     if column.implementation.is_pyarrow():
-        levels = map(_label, column.cat.get_categories().drop_nulls().to_list())
+        levels = map(as_label, column.cat.get_categories().drop_nulls().to_list())
         return tuple(levels) if native.type.ordered else sorted_levels(levels)
     if column.dtype == nw.Enum or str(native.dtype) == "category":
-        return tuple(map(_label, column.cat.get_categories().to_list()))
-    return sorted_levels(map(_label, column.drop_nulls().unique().to_list()))
+        return tuple(map(as_label, column.cat.get_categories().to_list()))
+    return sorted_levels(map(as_label, column.drop_nulls().unique().to_list()))
 
 
 class _Source(NamedTuple):
@@ -187,7 +195,7 @@ class _Source(NamedTuple):
             raise ValueError(f"{self.title} has a missing value at row {codes.argmin()}")
         position = {level: i for i, level in enumerate(levels)}
         try:
-            positions = np.array([position[_label(level)] for level in present], np.int64)
+            positions = np.array([position[as_label(level)] for level in present], np.int64)
         except KeyError as level:
             raise ValueError(f"{self.title} has the level {level}, unseen in training") from None
         return np.asarray(positions[codes])

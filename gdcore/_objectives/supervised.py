@@ -26,6 +26,15 @@ STORED = {name: f"_{name}" for name in ("X", "targets", "columns", "table", "pen
 class Supervised(BaseObjective):
     n_samples: int
     _intercept = True
+    _columns: Columns | None = None
+
+    @classmethod
+    def _coded_by(cls, columns: Columns | None, X: Data, **arguments: Data) -> Self:
+        """Like the constructor, for more data of a model whose table has these `columns`."""
+        objective = cls.__new__(cls, X)  # type: ignore[call-arg]
+        objective._columns = columns
+        objective.__init__(X, **arguments)  # type: ignore[misc]
+        return objective
 
     def _read(self, X: Data, loss: losses._Loss, **given: Data) -> None:
         """`given` holds y, sample_weight, offset and n_classes."""
@@ -36,8 +45,9 @@ class Supervised(BaseObjective):
         if any(map(is_dask, given.values())):
             given = gather(X=X, **given)
             del given["X"]
-        matrix, self._columns = read_features(X)
-        self._table = X if self._columns else None  # to code it again for another model
+        matrix, columns = read_features(X, self._columns)
+        self._columns = columns or self._columns
+        self._table = X if columns else None  # to code it again for another model
         if not matrix.shape[0]:
             raise ValueError("X has no rows")
         targets = read_targets(loss=loss, rows=matrix.shape[0], dtype=matrix.dtype, **given)
@@ -56,13 +66,15 @@ class Supervised(BaseObjective):
         """A copy whose table, if it has one, is coded by `columns`."""
         recoded = copy.copy(self)
         if self._columns and columns and self._columns != columns:
+            recoded._columns = columns
             recoded._read_again(columns)
         recoded._columns = columns or self._columns
         return recoded
 
     def _read_again(self, columns: Columns) -> None:
-        matrix, _ = read_features(self._table, columns)
-        self._hold(matrix, self._targets.astype(matrix.dtype))
+        if self._table is not None:  # else it is an array, and coded already
+            matrix, _ = read_features(self._table, columns)
+            self._hold(matrix, self._targets.astype(matrix.dtype))
 
     def _retargeted(self, change: Callable[[Targets], Targets]) -> Self:
         """A copy that shares X. The picklable `change` gives new targets of the same weights."""

@@ -132,9 +132,11 @@ def _solver_state(memory: Fields, epochs: int) -> object:
     return None  # the solvers of "auto" start again from x
 
 
-def _supervised(name: str, old: Fields, *own: str) -> object:
+def _supervised(name: str, old: Fields, *own: str, **added: object) -> object:
     fields = {key: old[f"_{key}"] for key in ("X", "targets", "columns", "table", *own)}
-    return build(name, **fields, penalty=build("penalty", l2=old["_l2"], l1=old.get("_l1", 0.0)))
+    return build(
+        name, **fields, **added, penalty=build("penalty", l2=old["_l2"], l1=old.get("_l1", 0.0))
+    )
 
 
 def _function(old: Fields) -> object:
@@ -159,7 +161,9 @@ def _units(old: Fields) -> object:
 
 
 _STEPS: dict[str, Callable[[Fields], object]] = {
-    "Linear": lambda old: _supervised("linear", old, "intercept"),
+    "Linear": lambda old: _supervised(
+        "linear", old, "intercept", penalty_options=build("penalty_options")
+    ),
     "Moments": _moments,
     "Network": lambda old: _supervised("network", old, "hidden", "activation", "dropout"),
     "Objective": _function,

@@ -12,7 +12,8 @@ from gdcore import _checks, losses
 from gdcore._batches import Shuffle
 from gdcore._binding import core
 from gdcore._dask.collections import gather, is_dask, persist, without_rows
-from gdcore._data.tables import as_frame, is_table
+from gdcore._data.moments import Moments
+from gdcore._data.tables import Columns, as_frame, is_table
 from gdcore._diagnostics.inference.options import Errors, Weights
 from gdcore._diagnostics.summary import summarize
 from gdcore._diagnostics.summary_table import Summary
@@ -20,6 +21,7 @@ from gdcore._driver.minimize import minimize, resume
 from gdcore._driver.result import Result
 from gdcore._objectives.linear import Linear
 from gdcore._objectives.linear.model import LinearModel
+from gdcore._objectives.linear.penalty_options import CoefBounds, PenaltyWeights
 from gdcore._objectives.model import Model
 from gdcore._objectives.network import Network
 from gdcore._objectives.supervised import Supervised
@@ -41,6 +43,8 @@ class GDEstimator(NestedSettings):
     loss: str | losses._Loss
     l2: float
     l1: float
+    penalty_weights: PenaltyWeights = None  # the defaults here serve pickles that lack them
+    coef_bounds: CoefBounds = None
     fit_intercept: bool
     hidden: int | Sequence[int]
     activation: Literal["relu", "tanh", "logistic"]
@@ -63,6 +67,7 @@ class GDEstimator(NestedSettings):
 
     _results: list[Result]
     _streams: list[Stream]
+    _moments: Moments | None = None  # of all the rows so far, if they standardize the penalty
 
     def _store(self, arguments: dict[str, object]) -> None:
         """The arguments of ``__init__``, unchecked until `fit`, as scikit-learn asks."""
@@ -109,10 +114,10 @@ class GDEstimator(NestedSettings):
         rows = persist(X=X, y=y, sample_weight=sample_weight, offset=offset, clusters=clusters)
         kind = errors, weights, rows.pop("clusters")
         classes = getattr(self, "classes_", None)
-        tasks = self._tasks(self._examples(**rows, fitted=True), classes)
+        tasks = self._tasks(self._examples(**rows, fitted=True), classes, self._fitted_columns)
         tables = [
             summarize(objective, result, kind, level, classes)
-            for objective, result in zip(*self._continuing(tasks, True), strict=True)
+            for objective, result in zip(tasks, self._earlier(tasks, True), strict=True)
             if result
         ]
         return tables[0] if len(tables) == 1 else Summary._joined(tables, classes)
@@ -127,22 +132,36 @@ class GDEstimator(NestedSettings):
             raise AttributeError(f"a network has no {name}_; its layers are in result_.model")
         return [getattr(model, name) for model in self._models]
 
-    def _tasks(self, examples: Examples, classes: Array | None) -> Tasks:
+    def _tasks(self, examples: Examples, classes: Array | None, columns: Columns | None) -> Tasks:
+        """A table is coded by `columns`, if there are any yet."""
         raise NotImplementedError
 
     def _objective(
-        self, examples: Examples, loss: str | losses._Loss, n_classes: int | None = None
+        self,
+        examples: Examples,
+        columns: Columns | None,
+        loss: str | losses._Loss,
+        n_classes: int | None = None,
     ) -> Supervised:
         shared = examples._asdict()
         shared.update(loss=loss, l2=self.l2, n_classes=n_classes)
         if not self._has_hidden_layers:
             if self.dropout:
                 raise ValueError("dropout needs hidden layers, as in hidden=(100,)")
-            return Linear(l1=self.l1, intercept=self.fit_intercept, **shared)
+            return Linear._coded_by(
+                columns,
+                l1=self.l1,
+                penalty_weights=self.penalty_weights,
+                coef_bounds=self.coef_bounds,
+                intercept=self.fit_intercept,
+                **shared,
+            )
         if self.l1 or not self.fit_intercept:
             raise ValueError("with hidden layers, l1 must be 0 and fit_intercept must be True")
-        return Network(
-            hidden=self.hidden, activation=self.activation, dropout=self.dropout, **shared
+        if self.penalty_weights is not None or self.coef_bounds is not None:
+            raise ValueError("penalty_weights and coef_bounds are for linear models only")
+        return Network._coded_by(
+            columns, hidden=self.hidden, activation=self.activation, dropout=self.dropout, **shared
         )
 
     @property
@@ -188,21 +207,22 @@ class GDEstimator(NestedSettings):
         self, examples: Examples, held_out: Examples | None, classes: Array | None = None
     ) -> Self:
         options = self._options() | {"epochs": self.epochs, "tol": self.tol, "seed": self._seed()}
-        tasks = self._tasks(examples, classes)  # also names a bad row before any split
+        columns = self._fitted_columns if self._warm else None
+        tasks = self._tasks(examples, classes, columns)  # also names a bad row before any split
         if _checks.flag("early_stopping", self.early_stopping):
             options["patience"] = self.patience
             if held_out is None:
                 share = _checks.number("validation_fraction", self.validation_fraction, 0, 1, "()")
                 examples, held_out = examples.split(share, options["seed"], classes is not None)
-                tasks = self._tasks(examples, classes)
+                tasks = self._tasks(examples, classes, tasks.objective._columns)
         if self.epochs is None and isinstance(self.optimizer, FirstOrderRule):
             options["epochs"] = _EPOCHS
             if self.tol is None and not self.early_stopping:
                 options["tol"] = _TOL
-        tasks, earlier = self._continuing(tasks, self._warm)
+        earlier = self._earlier(tasks, self._warm)
         validations: Iterable[Supervised | None] = [None] * len(tasks)
         if held_out:
-            validations = self._tasks(held_out, classes).recoded(tasks.objective._columns)
+            validations = self._tasks(held_out, classes, tasks.objective._columns)
         shares = time_shares(self.max_seconds, len(tasks))
         results, streams = [], []
         for objective, validation, previous, seconds in zip(
@@ -216,7 +236,7 @@ class GDEstimator(NestedSettings):
             )
             results.append(result)
             streams.append(Stream.after(objective, result))
-        return self._set_fitted(results, streams, None if self._warm else examples.X)
+        return self._set_fitted(tasks, results, streams, None if self._warm else examples.X)
 
     def _partial_fit(self, examples: Examples, classes: Array | None = None) -> Self:
         if self.early_stopping:
@@ -230,7 +250,10 @@ class GDEstimator(NestedSettings):
         if automatic and is_dask(examples.X):
             raise ValueError("partial_fit takes chunks in this process; for Dask's, use fit")
         fitted = self.__sklearn_is_fitted__()
-        tasks, earlier = self._continuing(self._tasks(examples, classes), fitted)
+        tasks = self._tasks(examples, classes, self._fitted_columns if fitted else None)
+        earlier, chunk = self._earlier(tasks, fitted), tasks.objective
+        if isinstance(chunk, Linear) and chunk._moments and self._moments:
+            chunk._standardize_penalty(self._moments + chunk._moments)  # one row has no variance
         options = self._options() | {"epochs": 1, "tol": None, "patience": None}
         results, streams = [], []
         for task, (objective, previous) in enumerate(zip(tasks, earlier, strict=True)):
@@ -245,21 +268,28 @@ class GDEstimator(NestedSettings):
                 stream = Stream.after(objective, result)
             results.append(result)
             streams.append(stream)
-        return self._set_fitted(results, streams, None if fitted else examples.X)
+        return self._set_fitted(tasks, results, streams, None if fitted else examples.X)
 
-    def _continuing(self, tasks: Tasks, fitted: bool) -> tuple[Tasks, Sequence[Result | None]]:
-        """The tasks, coded as the fitted model's were, and the result that each goes on from."""
+    @property
+    def _fitted_columns(self) -> Columns | None:
+        return self._models[0]._schema.columns
+
+    def _earlier(self, tasks: Tasks, fitted: bool) -> Sequence[Result | None]:
+        """The result that each task goes on from."""
         if not fitted:
-            return tasks, [None] * len(tasks)
+            return [None] * len(tasks)
         linear = isinstance(self._models[0], LinearModel)
         if len(tasks) != len(self._results) or linear == self._has_hidden_layers:
             raise ValueError("loss or hidden has changed the kind of model; fit a clone instead")
-        return tasks.recoded(self._models[0]._schema.columns), self._results
+        return self._results
 
-    def _set_fitted(self, results: list[Result], streams: list[Stream], new_X: Data) -> Self:
+    def _set_fitted(
+        self, tasks: Tasks, results: list[Result], streams: list[Stream], new_X: Data
+    ) -> Self:
         if new_X is not None:
             validate_data(self, without_rows(new_X), skip_check_array=True)
         self._results, self._streams = results, streams
+        self._moments = tasks.objective._moments if isinstance(tasks.objective, Linear) else None
         return self
 
     def _options(self) -> RunOptions:

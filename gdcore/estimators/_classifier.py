@@ -14,7 +14,9 @@ from gdcore import _checks, losses
 from gdcore._batches import Shuffle
 from gdcore._dask.rowwise import map_rows
 from gdcore._data.features import read_features
+from gdcore._data.tables import Columns
 from gdcore._data.targets import Targets, read_offset
+from gdcore._objectives.linear.penalty_options import CoefBounds, PenaltyWeights
 from gdcore._objectives.model import Model
 from gdcore._solvers.settings import Method
 from gdcore._types import Array, Data
@@ -42,6 +44,8 @@ class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
         more than two classes, the hinges fit one model for each class against the rest.
     l2, l1 : float
         The objective is the mean loss plus ``l2 / 2 * ‖coef‖² + l1 * ‖coef‖₁``.
+    penalty_weights, coef_bounds
+        As for `Linear`.
     fit_intercept : bool
     hidden, activation, dropout
         With hidden layers, as in ``hidden=(100,)``, the model is a `Network`. It takes no `l1`.
@@ -98,6 +102,8 @@ class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
         *,
         l2: float = 1e-4,
         l1: float = 0.0,
+        penalty_weights: PenaltyWeights = None,
+        coef_bounds: CoefBounds = None,
         fit_intercept: bool = True,
         hidden: int | Sequence[int] = (),
         activation: Literal["relu", "tanh", "logistic"] = "relu",
@@ -228,16 +234,16 @@ class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
         """The accuracy of the predictions."""
         return scored(accuracy_score, self.predict, Examples(X, y, sample_weight, offset))
 
-    def _tasks(self, examples: Examples, classes: Array | None) -> Tasks:
+    def _tasks(self, examples: Examples, classes: Array | None, columns: Columns | None) -> Tasks:
         assert classes is not None
         loss = _LOSSES[str(_checks.choice("loss", self.loss, _LOSSES))]
         codes, count = encode(examples.y, classes), len(classes)
         weights = row_weights(self.class_weight, classes, codes, examples.sample_weight)
         coded = examples._replace(y=codes, sample_weight=weights)
         if count == 2:
-            return Tasks(self._objective(coded, "logistic" if loss._multiclass else loss))
+            return Tasks(self._objective(coded, columns, "logistic" if loss._multiclass else loss))
         # Softmax reads the labels, and an offset for each class, as one-versus-rest needs them too.
-        objective = self._objective(coded, "softmax", count)
+        objective = self._objective(coded, columns, "softmax", count)
         if loss._gives_probabilities:
             return Tasks(objective)
         return Tasks(objective, [functools.partial(_against_rest, k, loss) for k in range(count)])

@@ -9,6 +9,8 @@ from sklearn.metrics import r2_score
 
 from gdcore import losses
 from gdcore._batches import Shuffle
+from gdcore._data.tables import Columns
+from gdcore._objectives.linear.penalty_options import CoefBounds, PenaltyWeights
 from gdcore._solvers.settings import Method
 from gdcore._types import Array, Data
 from gdcore.estimators._base import GDEstimator
@@ -49,6 +51,8 @@ class GDRegressor(RegressorMixin, GDEstimator):  # type: ignore[misc]
         *,
         l2: float = 0.0,
         l1: float = 0.0,
+        penalty_weights: PenaltyWeights = None,
+        coef_bounds: CoefBounds = None,
         fit_intercept: bool = True,
         hidden: int | Sequence[int] = (),
         activation: Literal["relu", "tanh", "logistic"] = "relu",
@@ -113,7 +117,7 @@ class GDRegressor(RegressorMixin, GDEstimator):  # type: ignore[misc]
         """R² of the predictions."""
         return scored(r2_score, self.predict, Examples(X, y, sample_weight, offset))
 
-    def _tasks(self, examples: Examples, classes: Array | None) -> Tasks:
+    def _tasks(self, examples: Examples, classes: Array | None, columns: Columns | None) -> Tasks:
         if losses._resolve(self.loss)._classifies:
             raise ValueError(f"loss={self.loss!r} is for classes; use GDClassifier")
-        return Tasks(self._objective(examples, self.loss))
+        return Tasks(self._objective(examples, columns, self.loss))

@@ -1,13 +1,12 @@
 """The runs of `minimize` that make one fit. Only one-versus-rest has several."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Self, TypedDict
+from dataclasses import dataclass
+from typing import TypedDict
 
 from gdcore import _checks
 from gdcore._batches import Shuffle
 from gdcore._binding import core
-from gdcore._data.tables import Columns
 from gdcore._data.targets import Targets
 from gdcore._objectives.supervised import Supervised
 from gdcore._solvers.settings import Method
@@ -45,9 +44,6 @@ class Tasks:
         if not self.changes:
             yield self.objective
         yield from map(self.objective._retargeted, self.changes)
-
-    def recoded(self, columns: Columns | None) -> Self:
-        return replace(self, objective=self.objective._recoded(columns))
 
 
 def time_shares(max_seconds: float | None, count: int) -> Iterator[float | None]:

@@ -16,10 +16,17 @@ from gdcore._binding.problems import LinearProblem, NativeProblem
 from gdcore._dask.block import LocalRows
 from gdcore._dask.collections import is_dask
 from gdcore._dask.dataset import DaskDataset
+from gdcore._data.moments import Moments
 from gdcore._data.tables import Columns
 from gdcore._data.targets import Targets
 from gdcore._objectives.function import Objective
 from gdcore._objectives.linear.model import LinearModel
+from gdcore._objectives.linear.penalty_options import (
+    CoefBounds,
+    PenaltyOptions,
+    PenaltyWeights,
+    standardized,
+)
 from gdcore._objectives.supervised import STORED, Supervised
 from gdcore._penalty import Penalty
 from gdcore._storage import storable
@@ -51,7 +58,7 @@ class Block(NamedTuple):
         return RowPasses(X, targets, self.share / linear.n_samples, linear._threads)
 
 
-@storable("linear", **STORED, intercept="_intercept")
+@storable("linear", **STORED, intercept="_intercept", penalty_options="_penalty_options")
 class Linear(Supervised):
     """A linear model's mean loss, plus ``l2 / 2 * ‖coef‖² + l1 * ‖coef‖₁``.
 
@@ -72,6 +79,12 @@ class Linear(Supervised):
         "squared", "logistic", "softmax", "poisson", "hinge", "squared_hinge" or "absolute".
     l2, l1 : float
         The penalties, which spare the intercepts.
+    penalty_weights : array of shape (d,), dict by name, or "standardized", optional
+        Multiplies both penalties on each column. A category's name covers all its levels, and a
+        column that a dict leaves out has 1. "standardized" penalizes as if each column had unit
+        variance, and leaves the coefficients in your units.
+    coef_bounds : (low, high), or dict of them by name, optional
+        Each side is a number, an array of shape (d,), or None. They spare the intercepts.
     intercept : bool
     sample_weight : array of shape (n,), optional
     offset : array of shape (n,), or (n, K) for softmax, optional
@@ -87,6 +100,8 @@ class Linear(Supervised):
     """
 
     _cache: dict[str, object] | None = None  # only a prepared objective keeps one
+    _penalty_options = PenaltyOptions()
+    _moments: Moments | None = None  # by which the penalty is standardized
 
     def __new__(cls, X: Data = None, *others: object, **options: object) -> Self:
         kind = DistributedLinear if cls is Linear and is_dask(X) else cls
@@ -100,6 +115,8 @@ class Linear(Supervised):
         *,
         l2: float = 0,
         l1: float = 0,
+        penalty_weights: PenaltyWeights = None,
+        coef_bounds: CoefBounds = None,
         intercept: bool = True,
         sample_weight: Data = None,
         offset: Data = None,
@@ -121,6 +138,31 @@ class Linear(Supervised):
             2 * self._size * self._dtype.itemsize,
             f"a model of {self._targets.outputs} x {self._width} coefficients",
         )
+        self._penalty_options = PenaltyOptions.read(
+            penalty_weights, coef_bounds, self._columns, self._width
+        )
+        self._fit_penalty_to_columns()
+
+    def _fit_penalty_to_columns(self) -> None:
+        options, coding = self._penalty_options, (self._columns, self._width)
+        factors = options.factors(*coding)
+        self._penalty = dataclasses.replace(
+            self._penalty, l2_factors=factors, l1_factors=factors, bounds=options.bounds(*coding)
+        )
+        if options.standardized:
+            weight = self.n_samples * self._mean_weight
+            job = functools.partial(_moments_of_block, weight)
+            self._standardize_penalty(self._reduce_blocks(job, operator.add, 2 * self._width))
+
+    def _standardize_penalty(self, moments: Moments) -> None:
+        self._moments = moments
+        self._penalty = standardized(self._penalty, moments, self._intercept)
+
+    def _recoded(self, columns: Columns | None) -> Self:
+        recoded = super()._recoded(columns)
+        if self._columns and recoded._columns != self._columns:
+            recoded._fit_penalty_to_columns()
+        return recoded
 
     def __repr__(self) -> str:
         return f"<Linear {self.n_samples} x {self._width}, {self._dtype}, {self._targets.loss!r}>"
@@ -187,7 +229,7 @@ class DistributedLinear(Linear):
         return f"{super().__repr__()[:-1]}, in {len(self._dataset.blocks)} Dask blocks>"
 
     def _read(self, X: Data, loss: losses._Loss, **given: Data) -> None:
-        self._hold_dataset(DaskDataset({"X": X} | given, loss))
+        self._hold_dataset(DaskDataset({"X": X} | given, loss, self._columns))
 
     def _hold_dataset(self, dataset: DaskDataset) -> None:
         self._dataset, self._targets, self._columns = dataset, dataset.targets, dataset.columns
@@ -274,6 +316,11 @@ def _on_worker(function: Callable[[Block], T], whole: Linear, rows: LocalRows) -
     linear._hold(rows.X, dataclasses.replace(rows.targets, outputs=whole._targets.outputs))
     share = linear._mean_weight / whole._mean_weight * (linear.n_samples / whole.n_samples)
     return function(Block(rows.number, linear, share, rows.cache))
+
+
+def _moments_of_block(weight: float, block: Block) -> Moments:
+    linear = block.linear
+    return Moments.of(linear._X, linear._targets.shares, weight * block.share, linear._threads)
 
 
 def _share_of_loss(x: Array, block: Block) -> Array:
