@@ -32,34 +32,45 @@ from gdcore._objectives.linear import Linear
 from gdcore._objectives.network import Network
 from gdcore._optimizer.optimizer import Optimizer
 from gdcore._optimizer.parameter import Rows
+from gdcore._rules.adam_variants import Adamax, NAdam, RAdam
 from gdcore._rules.adaptive import Adagrad, Adam, AdamW, RMSprop
+from gdcore._rules.averaging import ASGD, ScheduleFree
 from gdcore._rules.lbfgs import LBFGS
 from gdcore._rules.lion import Lion
 from gdcore._rules.momentum import SGD, Momentum, Nesterov
 from gdcore._rules.newton import Newton
+from gdcore._rules.rate_free import Adadelta, Prodigy, Rprop
 from gdcore._scipy_method import scipy_method
 from gdcore._storage import version1 as _version1
 from gdcore._version import __version__
 
 __all__ = [
+    "ASGD",
     "LBFGS",
     "SGD",
+    "Adadelta",
     "Adagrad",
     "Adam",
     "AdamW",
+    "Adamax",
     "ConvergenceWarning",
     "DivergenceError",
     "Linear",
     "Lion",
     "Momentum",
+    "NAdam",
     "Nesterov",
     "Network",
     "Newton",
     "Objective",
     "Optimizer",
+    "Prodigy",
+    "RAdam",
     "RMSprop",
     "Result",
     "Rows",
+    "Rprop",
+    "ScheduleFree",
     "__version__",
     "check_gradient",
     "covariance",

@@ -6,7 +6,7 @@ pickled and saved with a result. After its end, a schedule holds its last value.
 
 import dataclasses
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +15,16 @@ from gdcore import _checks
 from gdcore._storage import storable
 from gdcore._types import Array, Data, Rate
 
-__all__ = ["Cosine", "Exponential", "InverseTime", "Piecewise", "Ramp", "Step", "Warmup"]
+__all__ = [
+    "Cosine",
+    "Exponential",
+    "InverseTime",
+    "OneCycle",
+    "Piecewise",
+    "Ramp",
+    "Step",
+    "Warmup",
+]
 
 
 class _Schedule:
@@ -48,6 +57,18 @@ def _values(rate: Rate, steps: Array) -> Array:
 
 def _spanning(rate: Rate, steps: int) -> Any:
     return rate._spanning(steps) if isinstance(rate, _Schedule) else rate
+
+
+def _known_length(schedule: _Schedule, steps: int | None) -> int:
+    if steps is None:
+        raise ValueError(
+            f"{type(schedule).__name__} needs steps=; only minimize knows the length of a run"
+        )
+    return steps
+
+
+def _half_cosine(start: float, end: float, fraction: Array) -> Array:
+    return np.asarray(end + (start - end) * (1 + np.cos(np.pi * fraction)) / 2)
 
 
 @storable("step_schedule")
@@ -147,13 +168,10 @@ class _Transition(_Schedule):
         return dataclasses.replace(self, steps=steps) if self.steps is None else self
 
     def _fraction(self, k: Array, *, repeat: bool = False) -> Array:
-        if self.steps is None:
-            raise ValueError(
-                f"{type(self).__name__} needs steps=; only minimize knows the length of a run"
-            )
-        if self.steps == 0:
+        steps = _known_length(self, self.steps)
+        if steps == 0:
             return np.ones_like(k)
-        return (k % self.steps if repeat else np.minimum(k, self.steps)) / self.steps
+        return (k % steps if repeat else np.minimum(k, steps)) / steps
 
 
 @storable("ramp_schedule")
@@ -192,8 +210,54 @@ class Cosine(_Transition):
         _checks.settle(self, restarts=_checks.flag("restarts", self.restarts))
 
     def _at(self, k: Array) -> Array:
-        angle = np.pi * self._fraction(k, repeat=self.restarts)
-        return np.asarray(self.end + (self.start - self.end) * (1 + np.cos(angle)) / 2)
+        return _half_cosine(self.start, self.end, self._fraction(k, repeat=self.restarts))
+
+
+@storable("one_cycle_schedule")
+@dataclass(frozen=True)
+class OneCycle(_Schedule):
+    """Smith's one cycle, as torch's ``OneCycleLR``: half a cosine up to `peak`, and one down.
+
+    It starts at ``peak / div_factor``, rises for the share `pct_start` of the steps, and ends at
+    its start over `final_div_factor`. ``steps=None`` spans the `minimize` run.
+
+    Examples
+    --------
+    >>> gd.schedules.OneCycle(1.0, steps=10)([0, 2, 9]).round(9).tolist()
+    [0.04, 1.0, 4e-06]
+    """
+
+    peak: float
+    steps: int | None = None
+    _: KW_ONLY
+    pct_start: float = 0.3
+    div_factor: float = 25.0
+    final_div_factor: float = 1e4
+
+    def __post_init__(self) -> None:
+        _checks.settle(
+            self,
+            peak=_checks.number("peak", self.peak),
+            steps=None if self.steps is None else _checks.integer("steps", self.steps),
+            pct_start=_checks.number("pct_start", self.pct_start, 0, 1, "[]"),
+            div_factor=_checks.positive("div_factor", self.div_factor),
+            final_div_factor=_checks.positive("final_div_factor", self.final_div_factor),
+        )
+
+    def _spanning(self, steps: int) -> Self:
+        return dataclasses.replace(self, steps=steps) if self.steps is None else self
+
+    def _at(self, k: Array) -> Array:
+        steps = _known_length(self, self.steps)
+        start, top, last = self.peak / self.div_factor, self.pct_start * steps - 1, steps - 1
+        k = np.minimum(k, max(last, 0))
+        rise = _half_cosine(start, self.peak, _share(k, top))
+        fall = _half_cosine(self.peak, start / self.final_div_factor, _share(k - top, last - top))
+        return np.where(k <= top, rise, fall)
+
+
+def _share(part: Array, whole: float) -> Array:
+    return part / whole if whole > 0 else np.ones_like(part)
 
 
 @storable("warmup_schedule")

@@ -57,5 +57,5 @@ class Network(reference.Linear):
         for rows in batches:
             factor = len(rows) if reduction == "sum" else 1
             stepper.step(factor * self.value_and_grad(stepper.x, rows)[1])
-            iterates.append(stepper.x.copy())
+            iterates.append(stepper.answer.copy())
         return np.array(iterates)

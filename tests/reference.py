@@ -1,5 +1,8 @@
 """The rules and the losses in plain NumPy, read from their formulas and sharing no code."""
 
+import functools
+import re
+
 import numpy as np
 from scipy.special import expit, logsumexp, softmax
 
@@ -8,6 +11,14 @@ import gdcore as gd
 
 def changing_rate(k):
     return 0.02 * (1.5 + np.sin(k / 3))
+
+
+def small_rate(k):
+    return changing_rate(k) / 8
+
+
+def large_rate(k):
+    return changing_rate(k) * 10
 
 
 def changing_momentum(k):
@@ -32,7 +43,43 @@ RULES = {
     "adamw-textbook": gd.AdamW(changing_rate, eps=1e-3, eps_in_sqrt=True),
     "adagrad": gd.Adagrad(changing_rate, eps=1e-3),
     "lion": gd.Lion(changing_rate, betas=(0.8, 0.95), weight_decay=0.1),
+    "momentum-dampened": gd.Momentum(changing_rate, dampening=0.3, weight_decay=0.01),
+    "rmsprop-centered": gd.RMSprop(changing_rate, beta=0.9, eps=1e-3, centered=True),
+    "rmsprop-momentum": gd.RMSprop(small_rate, eps=1e-2, momentum=changing_momentum),
+    "amsgrad": gd.AdamW(changing_rate, betas=(0.8, 0.7), eps=1e-3, amsgrad=True),
+    "adagrad-primed": gd.Adagrad(changing_rate, initial_accumulator_value=0.1, lr_decay=0.05),
+    "adamax": gd.Adamax(changing_rate, betas=(0.8, 0.9), eps=1e-3, weight_decay=0.1),
+    "nadam": gd.NAdam(changing_rate, eps=1e-3, momentum_decay=0.5, weight_decay=0.1),
+    "radam": gd.RAdam(changing_rate, eps=1e-3, weight_decay=0.1, decoupled_weight_decay=True),
+    "adadelta": gd.Adadelta(changing_rate, rho=0.8, eps=1e-3, weight_decay=0.1),
+    "rprop": gd.Rprop(0.02, etas=(0.4, 1.3), step_sizes=(1e-3, 0.05)),
+    "asgd": gd.ASGD(changing_rate, lambd=0.1, t0=1),
+    "schedulefree": gd.ScheduleFree(changing_rate, eps=1e-3, weight_decay=0.1, warmup_steps=3),
+    "prodigy": gd.Prodigy(large_rate, eps=1e-3, d0=1e-2, weight_decay=0.1),
 }
+# What a rule refuses, by a word of the error. test_rule_state.py tries each.
+REFUSALS = {
+    gd.RMSprop: ["centered"],  # with l1
+    gd.Rprop: ["l1", "auto"],
+    gd.ASGD: ["lazy", "Rows", "auto"],
+    gd.ScheduleFree: ["lazy", "Rows", "bounds", "auto"],
+    gd.Prodigy: ["lazy", "Rows", "auto", "Dask"],
+}
+
+
+def unless_refused(test):
+    """For a test of every rule with every option: one of those refusals is right too."""
+
+    @functools.wraps(test)
+    def tolerant(*args, **kwargs):
+        try:
+            test(*args, **kwargs)
+        except ValueError as error:
+            words = set(re.findall(r"\w+", str(error)))
+            if not any(r.__name__ in words and words & set(each) for r, each in REFUSALS.items()):
+                raise
+
+    return tolerant
 
 
 def at(setting, k):
@@ -40,57 +87,163 @@ def at(setting, k):
 
 
 class Stepper:
-    """`penalized` marks the parameters that take weight decay and L1."""
+    """`penalized` marks the parameters that take weight decay and L1.
+
+    Each rule has a method, which puts new arrays in place of the state's.
+    """
+
+    ARRAYS = ("x", "v", "m", "s", "u", "average")
 
     def __init__(self, rule, x, penalized=1.0):
         self.rule, self.penalized, self.t = rule, penalized, 0
         self.x = np.array(x, np.float64)
-        self.v, self.m, self.s = (np.zeros_like(self.x) for _ in range(3))
+        self.v, self.m, self.s, self.u, self.average = (np.zeros_like(self.x) for _ in range(5))
+        self.s += getattr(rule, "initial_accumulator_value", 0)
+        self.u += at(rule.lr, 0) if isinstance(rule, gd.Rprop) else 0
+
+    @property
+    def answer(self):
+        averages = isinstance(self.rule, gd.ASGD | gd.ScheduleFree)
+        return self.average if averages and self.t else self.x
 
     def step(self, g, l1=0.0, only=...):
-        rule, name = self.rule, type(self.rule).__name__
+        rule, before = self.rule, {name: getattr(self, name) for name in self.ARRAYS}
         self.t += 1
-        t, x, v, m, s = self.t, self.x, self.v, self.m, self.s
-        rate = lr = at(rule.lr, t - 1)
-        if name in ("AdamW", "Lion"):
-            x = x * (1 - lr * rule.weight_decay * self.penalized)
-        else:
-            g = g + rule.weight_decay * self.penalized * x
+        self.l1, self.decay = l1 * self.penalized, rule.weight_decay * self.penalized
+        decoupled = isinstance(rule, gd.AdamW | gd.Lion | gd.ScheduleFree) or any(
+            getattr(rule, name, False) for name in ("decoupled_weight_decay", "decouple")
+        )
+        if not decoupled:
+            g, self.decay = g + self.decay * self.x, 0
+        getattr(self, type(rule).__name__.lower())(rule, g, at(rule.lr, self.t - 1), self.t)
+        for name, array in before.items():
+            array[only] = getattr(self, name)[only]
+            setattr(self, name, array)
 
-        if name == "SGD":
-            x = x - lr * g
-        elif name in ("Momentum", "Nesterov"):
-            gamma = at(rule.momentum, t - 1)
-            rate = lr / (1 - gamma)
-            if rule.lr_in_velocity:
-                v = gamma * v + lr * g
-                x = x - (v if name == "Momentum" else lr * g + at(rule.momentum, t) * v)
-            else:
-                v = gamma * v + g
-                x = x - lr * (v if name == "Momentum" else g + gamma * v)
-        elif name == "Lion":
-            b1, b2 = rule.betas
-            blend, m = b1 * m + (1 - b1) * g, b2 * m + (1 - b2) * g
-            rate = lr / np.maximum(np.abs(blend), np.maximum(l1 * self.penalized, 1e-300))
-            x = x - rate * blend
+    def shrunk(self, x, rate):
+        return np.sign(x) * np.maximum(np.abs(x) - rate * self.l1, 0)
+
+    def move(self, lr, step, rate):
+        """`rate` is that at which a steady gradient moves x, and so that of L1's step."""
+        self.x = self.shrunk(self.x * (1 - lr * self.decay) - step, rate)
+
+    def moments(self, g):
+        """Both, corrected for their start at zero."""
+        b1, b2 = self.rule.betas
+        self.m, self.s = b1 * self.m + (1 - b1) * g, b2 * self.s + (1 - b2) * g**2
+        return self.m / (1 - b1**self.t), self.s / (1 - b2**self.t)
+
+    def root(self, square):
+        inside = getattr(self.rule, "eps_in_sqrt", False)
+        return np.sqrt(square + self.rule.eps) if inside else np.sqrt(square) + self.rule.eps
+
+    def sgd(self, rule, g, lr, t):
+        self.move(lr, lr * g, lr)
+
+    def momentum(self, rule, g, lr, t):
+        gamma = at(rule.momentum, t - 1)
+        share = 1 - rule.dampening if t > 1 and gamma else 1
+        self.v = gamma * self.v + share * (lr * g if rule.lr_in_velocity else g)
+        self.move(lr, self.v if rule.lr_in_velocity else lr * self.v, share * lr / (1 - gamma))
+
+    def nesterov(self, rule, g, lr, t):
+        gamma = at(rule.momentum, t - 1)
+        if rule.lr_in_velocity:
+            self.v = gamma * self.v + lr * g
+            self.move(lr, lr * g + at(rule.momentum, t) * self.v, lr / (1 - gamma))
         else:
-            if name == "Adagrad":
-                s = s + g**2
-                top, under = g, s
-            elif name == "RMSprop":
-                s = rule.beta * s + (1 - rule.beta) * g**2
-                top, under = g, s
-            else:
-                b1, b2 = rule.betas
-                m = b1 * m + (1 - b1) * g
-                s = b2 * s + (1 - b2) * g**2
-                top, under = m / (1 - b1**t), s / (1 - b2**t)
-            inside = getattr(rule, "eps_in_sqrt", False)
-            rate = lr / (np.sqrt(under + rule.eps) if inside else np.sqrt(under) + rule.eps)
-            x = x - rate * top
-        x = np.sign(x) * np.maximum(np.abs(x) - rate * l1 * self.penalized, 0)
-        for state, new in ((self.x, x), (self.v, v), (self.m, m), (self.s, s)):
-            state[only] = new[only]
+            self.v = gamma * self.v + g
+            self.move(lr, lr * (g + gamma * self.v), lr / (1 - gamma))
+
+    def lion(self, rule, g, lr, t):
+        b1, b2 = rule.betas
+        blend, self.m = b1 * self.m + (1 - b1) * g, b2 * self.m + (1 - b2) * g
+        rate = lr / np.maximum(np.abs(blend), np.maximum(self.l1, 1e-300))
+        self.move(lr, rate * blend, rate)
+
+    def adagrad(self, rule, g, lr, t):
+        self.s = self.s + g**2
+        rate = lr / (1 + (t - 1) * rule.lr_decay) / self.root(self.s)
+        self.move(lr, rate * g, rate)
+
+    def rmsprop(self, rule, g, lr, t):
+        self.s = rule.beta * self.s + (1 - rule.beta) * g**2
+        self.m = rule.beta * self.m + (1 - rule.beta) * g
+        root = self.root(self.s - self.m**2 if rule.centered else self.s)
+        gamma = at(rule.momentum, t - 1)
+        self.v = gamma * self.v + g / root
+        self.move(lr, lr * self.v, lr / root / (1 - gamma))
+
+    def adam(self, rule, g, lr, t):
+        mean, square = self.moments(g)
+        if rule.amsgrad:
+            self.u = np.maximum(self.u, self.s)
+            square = self.u / (1 - rule.betas[1] ** t)
+        self.move(lr, lr * mean / self.root(square), lr / self.root(square))
+
+    adamw = adam
+
+    def adamax(self, rule, g, lr, t):
+        self.u = np.maximum(rule.betas[1] * self.u, np.abs(g) + rule.eps)
+        self.move(lr, lr * self.moments(g)[0] / self.u, lr / self.u)
+
+    def nadam(self, rule, g, lr, t):
+        mu = rule.betas[0] * (1 - 0.96 ** (np.arange(1, t + 2) * rule.momentum_decay) / 2)
+        now, ahead = (1 - mu[-2]) / (1 - mu[:-1].prod()), mu[-1] / (1 - mu.prod())
+        rate = lr / self.root(self.moments(g)[1])
+        steady = now + ahead * (1 - rule.betas[0] ** t)
+        self.move(lr, rate * (now * g + ahead * self.m), rate * steady)
+
+    def radam(self, rule, g, lr, t):
+        mean, b2, rate = self.moments(g)[0], rule.betas[1], lr
+        limit = 2 / (1 - b2) - 1
+        if (rho := limit - 2 * t * b2**t / (1 - b2**t)) > 5:
+            rectifier = np.sqrt((rho - 4) * (rho - 2) * limit / (limit - 4) / (limit - 2) / rho)
+            rate = lr * rectifier * np.sqrt(1 - b2**t) / self.root(self.s)
+        self.move(lr, rate * mean, rate)
+
+    def adadelta(self, rule, g, lr, t):
+        self.s = rule.rho * self.s + (1 - rule.rho) * g**2
+        ratio = np.sqrt(self.u + rule.eps) / np.sqrt(self.s + rule.eps)
+        self.u = rule.rho * self.u + (1 - rule.rho) * (ratio * g) ** 2
+        self.move(lr, lr * ratio * g, lr * ratio)
+
+    def rprop(self, rule, g, lr, t):
+        agreement = np.sign(g) * np.sign(self.v)
+        factor = np.select([agreement < 0, agreement > 0], rule.etas, 1)
+        self.u, self.v = np.clip(self.u * factor, *rule.step_sizes), np.where(agreement < 0, 0, g)
+        self.move(lr, self.u * np.sign(self.v), 0)
+
+    def asgd(self, rule, g, lr, t):
+        earlier = at(rule.lr, max(t - 2, 0))
+        rate = earlier / (1 + rule.lambd * earlier * (t - 1)) ** rule.alpha
+        self.move(lr, rate * (g + rule.lambd * self.x), rate)
+        self.average = self.average + (self.x - self.average) / max(1, t - 1 - rule.t0)
+
+    def schedulefree(self, rule, g, lr, t):
+        """With all three sequences of the paper. v is its z."""
+        steps = np.arange(1, t + 1)
+        rates = [at(rule.lr, k - 1) * min(1, k / (rule.warmup_steps or 1)) for k in steps]
+        weights = steps**rule.r * np.maximum.accumulate(rates) ** rule.weight_lr_power
+        rate = rates[-1] / self.root(self.moments(g)[1])
+        z = self.x if t == 1 else self.v
+        self.v = self.shrunk(z - rate * g - rates[-1] * self.decay * self.x, rate)
+        self.average = self.average + weights[-1] / weights.sum() * (self.v - self.average)
+        self.x = rule.betas[0] * self.average + (1 - rule.betas[0]) * self.v
+
+    def prodigy(self, rule, g, lr, t):
+        if t == 1:
+            self.start, self.d, self.numerator = self.x.copy(), rule.d0, 0.0
+        (b1, b2), d = rule.betas, self.d
+        lr *= np.sqrt(1 - b2**t) / (1 - b1**t) if rule.use_bias_correction else 1
+        self.moments(d * g)
+        gain = d**2 * lr * np.sum(g * (self.start - self.x))
+        self.numerator = np.sqrt(b2) * self.numerator + gain
+        self.u = np.sqrt(b2) * self.u + d**2 * (1 if rule.safeguard_warmup else lr) * g
+        if self.u.any():
+            self.d = max(d, rule.d_coef * self.numerator / np.abs(self.u).sum())
+            rate = d * lr / (np.sqrt(self.s) + self.d * rule.eps)
+            self.move(d * lr, rate * self.m, rate * d)
 
 
 def _hinge(z, y):
@@ -186,4 +339,5 @@ def fit(problem, rule, epochs, average=False, reduction="mean", bounds=None, **b
                 stepper.x = np.clip(stepper.x, *bounds)
             iterates.append(stepper.x.copy())
         losses.append(total / seen + penalty)
-    return np.mean(iterates, axis=0) if average else stepper.x, np.array(losses)
+    answer = np.clip(stepper.answer, *bounds) if bounds else stepper.answer
+    return np.mean(iterates, axis=0) if average else answer, np.array(losses)

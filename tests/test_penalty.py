@@ -13,7 +13,7 @@ from gdcore.distributed import local_sgd
 from gdcore.estimators import GDRegressor
 from tests import network_reference, reference
 from tests.dask.spread import ROWS, sorted_rows, spread, twins
-from tests.reference import RULES
+from tests.reference import RULES, unless_refused
 
 
 def penalize(problem, expected, rng, l2=0.0, l1=0.0):
@@ -53,6 +53,7 @@ def test_value_and_gradient(dtype, tolerance, isa, rng):
 
 @pytest.mark.parametrize("options", [{}, {"batch_size": 9, "reduction": "sum"}], ids=str)
 @pytest.mark.parametrize("name", RULES)
+@unless_refused
 def test_dense_steps(name, options, isa, rng):
     X, y = rng.normal(size=(30, 13)), reference.targets("softmax", 30, rng)
     pair = linear_pair(X, y, "softmax", rng, weights=rng.random(30), l2=0.1, l1=0.02)
@@ -62,6 +63,7 @@ def test_dense_steps(name, options, isa, rng):
 @pytest.mark.parametrize("strengths", [{"l2": 0.2}, {"l1": 0.01}], ids=str)
 @pytest.mark.parametrize(("lazy", "average"), [(False, False), (True, False), (True, True)])
 @pytest.mark.parametrize("name", RULES)
+@unless_refused
 def test_sparse_steps(name, lazy, average, strengths, rng):
     X = rng.normal(size=(30, 50)) * (rng.random((30, 50)) < 0.06)
     y, rule = reference.targets("softmax", 30, rng), dataclasses.replace(RULES[name], lazy=lazy)

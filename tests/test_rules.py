@@ -34,7 +34,7 @@ def test_the_traits_tell_how_the_rule_steps(cls):
             optimizer.step([gradient])
         return x[0]
 
-    assert cls()._traits.is_normalized == (last_move(1000.0) == pytest.approx(last_move(1.0)))
+    assert cls()._traits.is_normalized == (last_move(1e6) == pytest.approx(last_move(1e3)))
     assert cls()._traits.has_momentum == (last_move(1.0, 0.0) != 0)
 
 

@@ -3,13 +3,14 @@
 from gdcore._binding.buffers cimport readable, writable
 from gdcore._binding.core cimport Call, address, kernels_for
 from gdcore._binding.problems cimport NativeProblem
-from gdcore._binding.rules cimport fill_rule, fill_slots
+from gdcore._binding.rules cimport fill_rule, fill_slots, scalar_names
 from gdcore._kernels.interface cimport (
     BY_BLOCKS,
     BY_ROWS,
     CONVERGED,
     DIVERGED,
     IN_ORDER,
+    MOST_SCALARS,
     STOPPED,
     Cursor,
     Job,
@@ -73,7 +74,7 @@ cdef class Loop:
     cdef NativeProblem native
     cdef Run run
     cdef int threads
-    cdef list owners
+    cdef list owners, scalar_names
 
     def __init__(
         self, NativeProblem native not None, dict rule, partition, arrays, *,
@@ -82,6 +83,7 @@ cdef class Loop:
         cdef RuleRow row
         self.native, self.threads = native, threads
         fill_rule(&self.run.rule, &row, rule, native.kernels.itemsize)
+        self.scalar_names = scalar_names(&row)
         self.run.partition = native_partition(partition)
         if native.has_rows and partition.rows != native.problem.rows:
             raise ValueError(f"{partition} is not of the objective's {native.problem.rows} rows")
@@ -110,7 +112,9 @@ cdef class Loop:
 
     @property
     def cursor(self):
-        return records.Cursor(**<dict>self.run.state.cursor)
+        cdef dict cursor = self.run.state.cursor
+        cursor["scalars"] = dict(zip(self.scalar_names, cursor["scalars"]))
+        return records.Cursor(**cursor)
 
     @cursor.setter
     def cursor(self, given):
@@ -118,7 +122,9 @@ cdef class Loop:
         for name in ("epoch", "batch", "steps", "averaged", "seen"):
             if not 0 <= cursor[name] <= LARGEST_COUNT:
                 raise ValueError(f"a run cannot go on from {name}={cursor[name]}")
-        self.run.state.cursor = cursor
+        scalars = [given.scalars.get(name, 0.0) for name in self.scalar_names]
+        scalars += [0.0] * (MOST_SCALARS - len(scalars))
+        self.run.state.cursor = cursor | {"scalars": scalars}
 
     def stop_at_stationarity(self, double threshold):
         self.run.threshold = threshold

@@ -2,7 +2,7 @@
 
 import enum
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 class Outcome(enum.Enum):
@@ -26,3 +26,4 @@ class Cursor:
     loss_sum: float = 0.0  # over those rows
     penalty: float = 0.0  # at the epoch's start
     start: float = math.nan  # the loss that divergence is judged by; NaN takes the first one
+    scalars: dict[str, float] = field(default_factory=dict)  # the rule's; zero if left out

@@ -12,7 +12,11 @@ cdef dict FLOATS = {size: np.dtype(f"f{size}") for size in (2, 4, 8)}
 
 Setting = namedtuple("Setting", "name default low high ends is_flag changes_state")
 Slot = namedtuple("Slot", "name itemsize is_velocity")
-Traits = namedtuple("Traits", "has_momentum is_normalized looks_ahead")
+Traits = namedtuple(
+    "Traits",
+    "has_momentum is_normalized looks_ahead averages measures_first adapts_lr "
+    "refuses_l1 refuses_bounds",
+)
 
 
 def arguments(str name):
@@ -29,7 +33,8 @@ def arguments(str name):
                 bool(each.preset) if each.is_flag else each.preset,
                 each.allowed.low,
                 each.allowed.high,
-                "[]" if each.allowed.includes_high else "[)",
+                ("[" if each.allowed.includes_low else "(")
+                + ("]" if each.allowed.includes_high else ")"),
                 each.is_flag,
                 each.changes_state,
             ))
@@ -51,7 +56,20 @@ def traits(dict constants):
     cdef Rule rule
     cdef RuleRow row
     fill_rule(&rule, &row, constants, sizeof(double))
-    return Traits(rule.traits.has_momentum, rule.traits.is_normalized, rule.traits.looks_ahead)
+    cdef dict every = rule.traits
+    return Traits(*[every[name] for name in Traits._fields])
+
+
+def scalars(dict constants):
+    """The names of the single numbers that a rule keeps."""
+    cdef Rule rule
+    cdef RuleRow row
+    fill_rule(&rule, &row, constants, sizeof(double))
+    return scalar_names(&row)
+
+
+cdef list scalar_names(const RuleRow* row):
+    return [row.scalars[i].decode() for i in range(row.scalar_count)]
 
 
 cdef int fill_rule(Rule* rule, RuleRow* row, dict constants, int itemsize) except -1:
@@ -63,7 +81,7 @@ cdef int fill_rule(Rule* rule, RuleRow* row, dict constants, int itemsize) excep
     for each in row.settings[:row.setting_count]:
         each.field[0] = constants.get(each.name.decode(), each.preset)
     rule.next_momentum = rule.momentum
-    rule.lazy = constants.get("lazy", False)
+    rule.lazy, rule.maximize = constants.get("lazy", False), constants.get("maximize", False)
     kernels.describe_rule(rule, row)
     return 0
 

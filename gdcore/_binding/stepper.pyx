@@ -4,7 +4,17 @@ from cpython.buffer cimport PyBUF_RECORDS, PyBuffer_Release, PyObject_GetBuffer
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from gdcore._binding.core cimport address, kernels_for, open_plain_array, same_layout
 from gdcore._binding.rules cimport fill_rule, fill_slots
-from gdcore._kernels.interface cimport OK, Rule, RuleRow, Selection, Slots, Status, Step, Tensor
+from gdcore._kernels.interface cimport (
+    MOST_SCALARS,
+    OK,
+    Rule,
+    RuleRow,
+    Selection,
+    Slots,
+    Status,
+    Step,
+    Tensor,
+)
 from libc.stdint cimport int64_t
 
 import numpy as np
@@ -101,6 +111,19 @@ cdef class Stepper:
     def counts(self, counts):
         for i in range(self.plan.count):
             self.plan.tensors[i].steps = counts[i]
+
+    def scalars(self, int64_t i):
+        """Those of array i. The named ones of its rule's row come first."""
+        return self.plan.tensors[self.checked(i)].scalars
+
+    def set_scalars(self, int64_t i, values):
+        cdef Tensor* tensor = &self.plan.tensors[self.checked(i)]
+        tensor.scalars = [*values, *[0.0] * (MOST_SCALARS - len(values))]
+
+    cdef int64_t checked(self, int64_t i) except -1:
+        if not 0 <= i < self.plan.count:
+            raise IndexError(f"there is no array {i}")
+        return i
 
     def set_rates(self, int64_t number, double lr, double momentum, double next_momentum):
         cdef Rule* rule = &self.rules[number]

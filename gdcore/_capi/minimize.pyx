@@ -23,7 +23,9 @@ cdef gd_status check_run(
         return GD_BAD_VALUE
     if kernels.itemsize != self.tensor.kernels.itemsize or problem.size != self.tensor.span.size:
         return GD_MISMATCH
-    if self.step.clip_norm or (problem.penalty.l1 and momentum == 1):
+    if self.step.clip_norm:
+        return GD_UNSUPPORTED
+    if problem.penalty.l1 and (momentum == 1 or self.rule.traits.refuses_l1):
         return GD_UNSUPPORTED
     if misaligned(x, kernels.itemsize):
         return GD_BAD_ARRAY
@@ -62,6 +64,7 @@ cdef public gd_status gd_minimize(
     run.weight_scale, run.threshold, run.float64 = 1, -1, &objective.tables.float64
     run.state.x, run.state.slots = x, self.slots
     cursor.steps, cursor.epoch, cursor.start = self.tensor.steps, self.epochs, self.start
+    cursor.scalars = self.tensor.scalars
     run.last_epoch, run.losses = self.epochs + epochs, losses
 
     # Divergence is judged by the whole objective, since one batch's loss may be far below it. Each
@@ -87,4 +90,5 @@ cdef public gd_status gd_minimize(
     free(block)
     if status != GD_NO_MEMORY or cursor.steps != self.tensor.steps:
         self.tensor.steps, self.epochs, self.start = cursor.steps, cursor.epoch, cursor.start
+        self.tensor.scalars = cursor.scalars
     return status

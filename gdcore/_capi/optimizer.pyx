@@ -35,6 +35,24 @@ cdef size_t place_slots(const Optimizer* self, Slots* slots, uintptr_t start) no
     return period + offset
 
 
+cdef gd_status allocate_slots(Optimizer* self, const RuleRow* former) noexcept nogil:
+    """Those that the former row had too keep their values. A failure changes nothing."""
+    cdef Slots slots
+    cdef void* memory = malloc(place_slots(self, &slots, 0))
+    cdef int i, j
+    if not memory:
+        return GD_NO_MEMORY
+    place_slots(self, &slots, <uintptr_t>memory)
+    for i in range(slots.count):
+        memset(slots.arrays[i], 0, slot_size(self, i))  # also spares the first step page faults
+        for j in range(former.slot_count if former else 0):
+            if named(former.slots[j].name, self.row.slots[i].name):
+                memcpy(slots.arrays[i], self.slots.arrays[j], slot_size(self, i))
+    free(self.memory)
+    self.memory, self.slots = memory, slots
+    return GD_OK
+
+
 cdef gd_status open_optimizer(
     Optimizer* self, const char* name, gd_dtype dtype, int64_t size
 ) noexcept nogil:
@@ -58,11 +76,8 @@ cdef gd_status open_optimizer(
     offer(&self.settings, "steps", &self.tensor.steps, READ_ONLY, 0)
     offer(&self.settings, "epochs", &self.epochs, READ_ONLY, 0)
 
-    self.memory = malloc(place_slots(self, &self.slots, 0))
-    if not self.memory:
-        return GD_NO_MEMORY
-    place_slots(self, &self.slots, <uintptr_t>self.memory)
-    return gd_optimizer_reset(self)  # which also spares the first step its page faults
+    self.start = NAN
+    return allocate_slots(self, NULL)
 
 
 cdef public gd_status gd_optimizer_new(
@@ -97,7 +112,29 @@ cdef bint rule_allows(const RuleSetting* setting, double value) noexcept nogil:
     cdef Range limits = setting.allowed
     if setting.is_flag:
         return value == 0 or value == 1
-    return limits.low <= value < limits.high or (limits.includes_high and value == limits.high)
+    if value == limits.low or value == limits.high:
+        return limits.includes_low if value == limits.low else limits.includes_high
+    return limits.low < value < limits.high
+
+
+cdef void assign(Optimizer* self, const RuleSetting* setting, double value) noexcept nogil:
+    setting.field[0] = value
+    if setting.field == &self.rule.momentum:
+        self.rule.next_momentum = value
+    self.tensor.kernels.describe_rule(&self.rule, &self.row)
+
+
+cdef gd_status change_variant(
+    Optimizer* self, const RuleSetting* setting, double value
+) noexcept nogil:
+    """Turns on or off a setting that may add or drop a slot."""
+    cdef RuleRow former = self.row
+    cdef double former_value = setting.field[0]
+    assign(self, setting, value)
+    if self.row.slot_count != former.slot_count and allocate_slots(self, &former) != GD_OK:
+        assign(self, setting, former_value)
+        return GD_NO_MEMORY
+    return GD_OK
 
 
 cdef public gd_status gd_optimizer_set(
@@ -110,10 +147,9 @@ cdef public gd_status gd_optimizer_set(
         return set_setting(&self.settings, name, value)
     if not rule_allows(setting, value):
         return GD_BAD_VALUE
-    setting.field[0] = value
-    if setting.field == &self.rule.momentum:
-        self.rule.next_momentum = value
-    self.tensor.kernels.describe_rule(&self.rule, &self.row)
+    if setting.changes_state and (value != 0) != (setting.field[0] != 0):
+        return change_variant(self, setting, value)
+    assign(self, setting, value)
     return GD_OK
 
 
@@ -143,12 +179,31 @@ cdef public gd_status gd_optimizer_step(
     return public_status(kernels.step(&self.step))
 
 
+cdef public gd_status gd_optimizer_iterate(
+    const Optimizer* self, const void* params, void* out
+) noexcept nogil:
+    if not self or not params or not out:
+        return GD_NULL_POINTER
+    cdef const Kernels* kernels = self.tensor.kernels
+    if misaligned(params, kernels.itemsize) or misaligned(out, kernels.itemsize):
+        return GD_BAD_ARRAY
+    if overlap(params, out, array_bytes(self)):
+        return GD_BAD_ARRAY
+    cdef Span span = Span(<void*>params, NULL, &self.slots, 0, self.tensor.span.size)
+    if self.tensor.steps:
+        kernels.write_answer(&self.rule, &span, out)
+    else:
+        memcpy(out, params, array_bytes(self))
+    return GD_OK
+
+
 cdef public gd_status gd_optimizer_reset(Optimizer* self) noexcept nogil:
     if not self:
         return GD_NULL_POINTER
     cdef int i
     for i in range(self.slots.count):
         memset(self.slots.arrays[i], 0, slot_size(self, i))
+    memset(self.tensor.scalars, 0, sizeof(self.tensor.scalars))
     self.tensor.steps = self.epochs = 0
     self.start = NAN
     return GD_OK

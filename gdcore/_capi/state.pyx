@@ -1,4 +1,4 @@
-# An optimizer's state as bytes: a header, then the slots. The buffer need not be aligned.
+# An optimizer's state as bytes: a header, the slots, the scalars. The buffer need not be aligned.
 
 cdef enum:
     MAGIC = 0x67645354  # also tells the byte order
@@ -46,10 +46,18 @@ cdef size_t slot_offset(const Optimizer* self, int slot) noexcept nogil:
     return offset
 
 
+cdef inline size_t scalar_bytes(const Optimizer* self) noexcept nogil:
+    return self.row.scalar_count * sizeof(double)
+
+
+cdef inline size_t state_bytes(const Optimizer* self) noexcept nogil:
+    return slot_offset(self, self.slots.count) + scalar_bytes(self)
+
+
 cdef public gd_status gd_optimizer_state_size(const Optimizer* self, size_t* size) noexcept nogil:
     if not self or not size:
         return GD_NULL_POINTER
-    size[0] = slot_offset(self, self.slots.count)
+    size[0] = state_bytes(self)
     return GD_OK
 
 
@@ -60,12 +68,14 @@ cdef public gd_status gd_optimizer_save(
     cdef int i
     if not self or not buffer:
         return GD_NULL_POINTER
-    if size < slot_offset(self, self.slots.count):
+    if size < state_bytes(self):
         return GD_BAD_STATE
     fill_header(self, &header)
     memcpy(buffer, &header, sizeof(Header))
     for i in range(self.slots.count):
         memcpy(<char*>buffer + slot_offset(self, i), self.slots.arrays[i], slot_size(self, i))
+    cdef char* tail = <char*>buffer + slot_offset(self, self.slots.count)
+    memcpy(tail, self.tensor.scalars, scalar_bytes(self))
     return GD_OK
 
 
@@ -86,9 +96,11 @@ cdef public gd_status gd_optimizer_load(
     fill_header(self, &own)
     if memcmp(&saved.kind, &own.kind, sizeof(Kind)):
         return GD_MISMATCH
-    if size < slot_offset(self, self.slots.count):
+    if size < state_bytes(self):
         return GD_BAD_STATE
     for i in range(self.slots.count):
         memcpy(self.slots.arrays[i], <const char*>buffer + slot_offset(self, i), slot_size(self, i))
+    cdef const char* tail = <const char*>buffer + slot_offset(self, self.slots.count)
+    memcpy(self.tensor.scalars, tail, scalar_bytes(self))
     self.tensor.steps, self.epochs, self.start = saved.steps, saved.epochs, saved.start
     return GD_OK

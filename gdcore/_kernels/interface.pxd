@@ -27,12 +27,18 @@ cdef enum Domain:  # the values that a setting may take
 cdef enum:
     MOST_RULE_SETTINGS = 12
     MOST_SLOTS = 6  # a slot is an array of state, with an element for each parameter
+    MOST_SCALARS = 6  # single numbers of state, and those worked out once a step
 
 cdef struct RuleTraits:
     bint decay_is_decoupled  # weight decay scales x, and is not added to the gradient
     bint has_momentum        # past gradients set the direction
     bint is_normalized       # a parameter moves by about lr, whatever the size of its gradient
     bint looks_ahead         # a step uses the momentum of the next
+    bint starts_slots        # some do not start at zero
+    bint measures_first      # a step begins with sums over all the parameters
+    bint averages            # its answer is an average, not x
+    bint adapts_lr           # it derives its rates from lr, so that lr="auto" cannot steer it
+    bint refuses_l1, refuses_bounds
     # For the shortcuts on sparse data, where most parameters are idle: their gradient is zero.
     bint is_plain         # the step is lr times the gradient
     bint idle_is_linear   # an idle step is a linear map of x and the only slot, if there is one
@@ -42,13 +48,20 @@ cdef struct RuleTraits:
 cdef struct Rule:  # a setting that the rule does not have is 0
     int kind  # the number of its row
     RuleTraits traits
-    bint lazy
+    bint lazy, maximize
     double lr, weight_decay, momentum, next_momentum, beta1, beta2, eps
-    double lr_in_velocity, eps_in_sqrt  # flags
+    double dampening, lr_decay, initial_square, momentum_decay
+    double eta_minus, eta_plus, min_step, max_step  # Rprop
+    double lambd, alpha, t0                         # ASGD
+    double warmup_steps, r, weight_lr_power         # ScheduleFree
+    double d0, d_coef                               # Prodigy
+    # Flags
+    double lr_in_velocity, eps_in_sqrt, eps_uncorrected, amsgrad, centered, decoupled
+    double use_bias_correction, safeguard_warmup
 
 cdef struct Range:
     double low, high
-    bint includes_high
+    bint includes_low, includes_high
 
 cdef struct RuleSetting:
     const char* name
@@ -57,18 +70,28 @@ cdef struct RuleSetting:
     double preset         # the default
     Range allowed
     bint is_flag
-    bint changes_state  # a flag under which the slots mean something else
+    bint changes_state  # unless it is 0, there are other slots, or they mean something else
+
+cdef enum SlotRange:  # what a slot holds
+    SIGNED
+    SQUARES     # summed or averaged
+    MAGNITUDES  # never negative
+    EXACT       # what needs all its digits, such as a point
 
 cdef struct SlotType:
     const char* name
     int itemsize
+    SlotRange range
+    double start  # every element's first value, unless
+    bint starts_at_x
     bint is_velocity  # a restart zeroes it
 
 cdef struct RuleRow:
     const char* name
-    int setting_count, slot_count
+    int setting_count, slot_count, scalar_count
     RuleSetting settings[MOST_RULE_SETTINGS]
     SlotType slots[MOST_SLOTS]
+    const char* scalars[MOST_SCALARS]  # the names of those that last from step to step
 
 
 # Steps
@@ -95,6 +118,10 @@ cdef struct Tensor:  # one array of an optimizer
     int64_t steps  # taken so far
     Span span      # a null gradient skips the array
     Selection selection  # with an index, the gradient holds these rows alone, each once
+    double scalars[MOST_SCALARS]
+
+cdef struct StepSums:  # what a rule measures before a step
+    double numerator, denominator
 
 cdef struct Clipping:  # the factor on the gradient
     double scale
@@ -248,6 +275,7 @@ cdef struct Cursor:  # how far a run has come
     int64_t seen      # rows of this epoch
     double loss_sum, penalty
     double start  # the loss that divergence is measured from; if NaN, the first batch sets it
+    double scalars[MOST_SCALARS]  # the rule's
 
 cdef struct State:
     void* x
@@ -300,8 +328,10 @@ cdef struct Kernels:
     void (*describe_rule)(Rule* rule, RuleRow* row) noexcept nogil  # after a setting has changed
     Status (*step)(const Step* step) noexcept nogil
     void (*update)(
-        const Tensor* tensor, Clipping clipping, int64_t first, int64_t last
+        const Tensor* tensor, Clipping clipping, int64_t first, int64_t last, StepSums* sums
     ) noexcept nogil
+    void (*start)(const Tensor* tensor) noexcept nogil
+    void (*write_answer)(const Rule* rule, const Span* span, void* answer) noexcept nogil
     double (*square_sum)(const void* values, int64_t size, double scale) noexcept nogil
     int64_t (*merge_rows)(
         const Selection* given, const void* values, int64_t* index, void* sums, int64_t* scratch

@@ -29,6 +29,7 @@ include "rules/coefficients.pyx"
 include "rules/span.pyx"
 include "rules/row.pyx"
 include "rules/table.pyx"
+include "rules/dispatch.pyx"
 include "rules/step.pyx"
 include "rules/merge_rows.pyx"
 
@@ -63,6 +64,8 @@ cdef void fill "gdk_fill"(Kernels* table) noexcept nogil:
     table.describe_rule = describe_rule
     table.step = step_tensors
     table.update = update_tensor
+    table.start = start_tensor
+    table.write_answer = write_answer
     table.square_sum = square_sum
     table.merge_rows = merge_rows
 

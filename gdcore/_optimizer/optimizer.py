@@ -1,6 +1,7 @@
 """`Optimizer`."""
 
 import dataclasses
+import math
 import threading
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias, TypedDict, cast
@@ -87,9 +88,10 @@ class Optimizer:
         self._lock = threading.RLock()
         self._steps = 0
         self._lr_assigned = False
-        self._install(list({id(each): each for each in rules}.values()), [0] * len(rules))
+        self._install(list({id(each): each for each in rules}.values()), None)
 
-    def _install(self, distinct: list[FirstOrderRule], counts: list[int]) -> None:
+    def _install(self, distinct: list[FirstOrderRule], former: Stepper | None) -> None:
+        """Builds the compiled side anew, with the counts and scalars of the former one."""
         self._native = Stepper(
             [parameter.memory for parameter in self._parameters],
             [list(slots.values()) for slots in self._slots],
@@ -97,7 +99,10 @@ class Optimizer:
             [rule._constants() for rule in distinct],
             *self._native_options,
         )
-        self._native.counts = counts
+        if former:
+            self._native.counts = former.counts
+            for i in range(len(self._parameters)):
+                self._native.set_scalars(i, former.scalars(i))
         self._plain = all(parameter.plain for parameter in self._parameters)
         self._foreign = any(parameter.foreign for parameter in self._parameters)
         self._adopt(distinct)
@@ -148,7 +153,7 @@ class Optimizer:
             else:
                 numbers = {key: i for i, key in enumerate(distinct)}
                 self._numbers = [numbers[key] for key in keys]
-                self._install(list(distinct.values()), self._native.counts)
+                self._install(list(distinct.values()), self._native)
             self._lr_assigned = True
 
     def step(self, grads: object) -> None:
@@ -194,7 +199,7 @@ class Optimizer:
             for new, (old, rule, state) in zip(parameters, self._members(), strict=True)
         ]
         self._parameters, self._slots = parameters, slots
-        self._install(self._distinct, self._native.counts)
+        self._install(self._distinct, self._native)
 
     def _convert_and_step(self, gradients: list[object]) -> None:
         # Clipping would turn a value too large for the parameters' type into NaN, so it is refused.
@@ -216,6 +221,7 @@ class Optimizer:
         if given is None:
             return None
         if isinstance(given, Rows):
+            self._distinct[self._numbers[i]]._require_sparse_steps(f"{name} is Rows")
             rows = parameter.rows(name, given)
             if not self._native.usable(i, rows):  # the values lie in a parameter
                 rows = parameter.rows(name, Rows(given.index, view_of(name, given.values).copy()))
@@ -231,12 +237,18 @@ class Optimizer:
         return "grads, in the parameters' precision,"
 
     def iterate(self) -> LikeParams[Array]:
-        """Copies of the parameters; for `Nesterov` with ``lr_in_velocity``, ``θ + γₜ₊₁ v``."""
+        """The rule's answer, in new arrays: for most rules, the parameters.
+
+        For `ScheduleFree` and `ASGD` it is their average, and for `Nesterov` with
+        ``lr_in_velocity``, ``θ + γₜ₊₁ v``.
+        """
         with self._lock:
             self._follow_parameters()
             points = [
                 rule._iterate(p.array, {k: p.shaped(v) for k, v in slots.items()}, self._steps)
-                for p, rule, slots in self._members()
+                if t or not rule._traits.averages
+                else p.array.copy()
+                for (p, rule, slots), t in zip(self._members(), self._native.counts, strict=True)
             ]
         return self._structure.rebuild(points)
 
@@ -268,10 +280,10 @@ class Optimizer:
         """
         with self._lock:
             entries = []
-            for (parameter, rule, slots), t in zip(
-                self._members(), self._native.counts, strict=True
-            ):
-                entry: dict[str, object] = {"rule": rule._kind, "steps": t}
+            counts = self._native.counts
+            for i, (parameter, rule, slots) in enumerate(self._members()):
+                entry: dict[str, object] = {"rule": rule._kind, "steps": counts[i]}
+                entry.update(zip(rule._scalars, self._native.scalars(i), strict=False))
                 for name, slot in slots.items():
                     array = parameter.shaped(slot).copy()
                     entry[name] = convert(array) if convert else array
@@ -294,6 +306,10 @@ class Optimizer:
                     for member, entry in zip(self._members(), entries, strict=True)
                     for copy in _planned_copies(entry, *member)
                 ]
+                scalars = [
+                    [_checks.number(name, entry[name], -math.inf) for name in rule._scalars]
+                    for rule, entry in zip(self._rules, entries, strict=True)
+                ]
             except KeyError as error:
                 raise ValueError(f"state lacks {error}: it must come from state_dict()") from None
             if any("lr" in entry for entry in entries):
@@ -301,6 +317,8 @@ class Optimizer:
                 self.lr = self._structure.rebuild(rates)
             for target, source in copies:
                 np.copyto(target, source)
+            for i, values in enumerate(scalars):
+                self._native.set_scalars(i, values)
             self._native.counts = counts
             self._steps = steps
 

@@ -4,9 +4,9 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from gdcore._rules.base import FirstOrderRule, LearningRate, defaults
+from gdcore._rules.base import Constants, FirstOrderRule, LearningRate, defaults
 from gdcore._storage import storable
-from gdcore._types import Array
+from gdcore._types import Array, Rate
 
 
 @storable("adagrad")
@@ -20,6 +20,10 @@ class Adagrad(FirstOrderRule):
         As for `SGD`.
     eps : float
         ε.
+    initial_accumulator_value : float
+        The first s.
+    lr_decay : float
+        Step k, counted from 0, has the rate ``lr / (1 + k lr_decay)``.
 
     Examples
     --------
@@ -37,6 +41,8 @@ class Adagrad(FirstOrderRule):
     _: KW_ONLY
     weight_decay: float = _defaults["weight_decay"]
     eps: float = _defaults["eps"]
+    initial_accumulator_value: float = _defaults["initial_accumulator_value"]
+    lr_decay: float = _defaults["lr_decay"]
 
 
 @storable("rmsprop")
@@ -54,6 +60,10 @@ class RMSprop(FirstOrderRule):
         ε.
     eps_in_sqrt : bool
         The textbook denominator ``√(s + ε)``, which is also optax's.
+    momentum : float or schedule
+        γ, in [0, 1]. Unless it is 0, ``v = γ v + g / (√s + ε); θ -= η v``.
+    centered : bool
+        Use the variance ``s - m²`` in place of s, where m is the like mean of g.
 
     Examples
     --------
@@ -72,6 +82,12 @@ class RMSprop(FirstOrderRule):
     eps: float = _defaults["eps"]
     eps_in_sqrt: bool = _defaults["eps_in_sqrt"]
     beta: float = _defaults["beta"]
+    momentum: Rate = _defaults["momentum"]
+    centered: bool = _defaults["centered"]
+
+    def _constants(self) -> Constants:
+        # A schedule needs the velocity, which the table adds for any momentum but 0.
+        return super()._constants() | ({"momentum": 1.0} if callable(self.momentum) else {})
 
 
 @storable("adam")
@@ -91,6 +107,8 @@ class Adam(FirstOrderRule):
         ε.
     eps_in_sqrt : bool
         The denominator ``√(ŝ + ε)``, which in optax is ``eps=0, eps_root=ε``.
+    amsgrad : bool
+        Reddi, Kale and Kumar's variant, which divides by the largest s so far.
 
     Examples
     --------
@@ -109,6 +127,7 @@ class Adam(FirstOrderRule):
     eps: float = _defaults["eps"]
     eps_in_sqrt: bool = _defaults["eps_in_sqrt"]
     betas: tuple[float, float] = _defaults["betas"]
+    amsgrad: bool = _defaults["amsgrad"]
 
     def _signal_to_noise(self, slots: dict[str, Array], steps: int) -> Array:
         mean = slots["mean"] / (1 - self.betas[0] ** max(steps, 1))
@@ -140,3 +159,4 @@ class AdamW(Adam):
     eps: float = _defaults["eps"]
     eps_in_sqrt: bool = _defaults["eps_in_sqrt"]
     betas: tuple[float, float] = _defaults["betas"]
+    amsgrad: bool = _defaults["amsgrad"]

@@ -43,6 +43,15 @@ class FirstOrderRule:
             for name, settings in _arguments(self._kernel).items()
         }
         _checks.settle(self, **checked, lazy=_checks.flag("lazy", self.lazy))
+        if self.lazy:
+            self._require_sparse_steps("lazy=True")
+        if self.lr == "auto" and self._traits.adapts_lr:
+            raise ValueError(f'{type(self).__name__} takes no lr="auto": it sets its own rates')
+
+    def _require_sparse_steps(self, cause: str) -> None:
+        if self._traits.averages or self._traits.measures_first:
+            name = type(self).__name__
+            raise ValueError(f"{cause}, but {name} must update every parameter at every step")
 
     @property
     def _kind(self) -> str:
@@ -62,6 +71,11 @@ class FirstOrderRule:
         """The name and type of each array of state, for parameters of a real type."""
         slots = table.slots(self._constants(), dtype.itemsize)
         return {slot.name: np.dtype(f"f{slot.itemsize}") for slot in slots}
+
+    @property
+    def _scalars(self) -> list[str]:
+        """The names of the single numbers in its state."""
+        return table.scalars(self._constants())
 
     @property
     def _velocities(self) -> list[str]:
@@ -104,7 +118,7 @@ class FirstOrderRule:
         return values
 
     def _iterate(self, x: Array, slots: dict[str, Array], steps: int) -> Array:
-        """A new array with the rule's answer after so many steps, which is not always θ."""
+        """A new array with the rule's answer after one step or more, which is not always θ."""
         return x.copy()
 
     def _signal_to_noise(self, slots: dict[str, Array], steps: int) -> Array:

@@ -50,6 +50,8 @@ class Momentum(FirstOrderRule):
         γ, in [0, 1].
     lr_in_velocity : bool
         The textbook form, ``v = γ v + η g; θ -= v``. The two differ only when η changes.
+    dampening : float
+        From the second step on, g enters v times ``1 - dampening``, unless γ is 0.
 
     Examples
     --------
@@ -68,6 +70,7 @@ class Momentum(FirstOrderRule):
     weight_decay: float = _defaults["weight_decay"]
     momentum: Rate = _defaults["momentum"]
     lr_in_velocity: bool = _defaults["lr_in_velocity"]
+    dampening: float = _defaults["dampening"]
 
 
 @storable("nesterov")

@@ -44,7 +44,8 @@ const char *gd_status_text(gd_status status);
 
 /* ---- Optimizers ----
  *
- * With "threads" at 1, the default, no call here but `new` and `free` allocates or locks. */
+ * With "threads" at 1, the default, no call here locks, and none allocates but `new`, and a `set`
+ * that adds or drops an array of state, as "amsgrad" does. */
 
 /* An optimizer for `size` parameters. docs/c.md lists the rules, such as "sgd" and "adam". */
 gd_status gd_optimizer_new(const char *rule, gd_dtype dtype, int64_t size, gd_optimizer **out);
@@ -58,6 +59,10 @@ gd_status gd_optimizer_get(const gd_optimizer *optimizer, const char *name, doub
 
 /* Updates `params` in place. */
 gd_status gd_optimizer_step(gd_optimizer *optimizer, void *params, const void *grads);
+
+/* Writes the rule's answer to `out`. It is `params`, except for the averages of "schedulefree" and
+ * "asgd", and for "nesterov" with "lr_in_velocity". This also holds after gd_minimize. */
+gd_status gd_optimizer_iterate(const gd_optimizer *optimizer, const void *params, void *out);
 
 /* Clears the moments and the counters, and keeps the settings. */
 gd_status gd_optimizer_reset(gd_optimizer *optimizer);

@@ -41,6 +41,7 @@ cdef extern from "gdcore.h" nogil:
     gd_status gd_optimizer_set(gd_optimizer* optimizer, const char* name, double value)
     gd_status gd_optimizer_get(const gd_optimizer* optimizer, const char* name, double* value)
     gd_status gd_optimizer_step(gd_optimizer* optimizer, void* params, const void* grads)
+    gd_status gd_optimizer_iterate(const gd_optimizer* optimizer, const void* params, void* out)
     gd_status gd_optimizer_reset(gd_optimizer* optimizer)
     gd_status gd_optimizer_state_size(const gd_optimizer* optimizer, size_t* size)
     gd_status gd_optimizer_save(const gd_optimizer* optimizer, void* buffer, size_t size)

@@ -21,7 +21,7 @@ int posix_memalign(void **out, size_t unit, size_t size) { return !(*out = memal
 void free(void *block) { live -= block != NULL; __libc_free(block); }
 
 enum { SIZE = 50000, ROWS = 40, COLUMNS = 3 }; /* a step of this size could use threads */
-static double x[SIZE], gradient[SIZE], state[2 * SIZE + 64];
+static double x[SIZE], gradient[SIZE], state[4 * SIZE + 64];
 
 static long calls_in_a_loop(const char *rule, gd_dtype dtype, int threads) {
     gd_optimizer *opt;

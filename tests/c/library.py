@@ -19,6 +19,11 @@ FUNCTIONS = set(re.findall(r"\b(gd_\w+)\(", HEADER))
 SHARED = _c_library.FOLDER / {"win32": "gdcore.dll", "darwin": "libgdcore.dylib"}.get(
     sys.platform, "libgdcore.so"
 )
+PAIRS = {
+    "betas": ("beta1", "beta2"),
+    "etas": ("eta_minus", "eta_plus"),
+    "step_sizes": ("min_step", "max_step"),
+}
 CALLBACK = ctypes.CFUNCTYPE(
     c_int, c_void_p, c_int64, POINTER(c_int64), c_int64, POINTER(c_double), c_void_p, c_void_p
 )
@@ -113,8 +118,8 @@ def load(handle, state):
 def settings_of(rule, step=0):
     """A Python rule's settings at a step, by their names in C."""
     settings = {name: value for name, value in vars(rule).items() if name != "lazy"}
-    if "betas" in settings:
-        settings["beta1"], settings["beta2"] = settings.pop("betas")
+    for pair in PAIRS.keys() & settings.keys():
+        settings.update(zip(PAIRS[pair], settings.pop(pair), strict=True))
     settings |= {name: value(step) for name, value in settings.items() if callable(value)}
     if isinstance(rule, gd.Nesterov):
         settings["next_momentum"] = rule._value("momentum", step + 1)

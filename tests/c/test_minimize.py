@@ -76,6 +76,8 @@ def test_a_run_split_by_a_save_has_the_bits_of_pythons_unbroken_run(rule, batchi
     c.call("minimize", first, problem, x, 2, None)
     c.load(second, c.saved(first))
     c.call("minimize", second, problem, x, 3, None)
+    if rule._traits.averages:
+        c.call("optimizer_iterate", second, x.copy(), x)
     assert_array_equal(x, expected.x)
     assert (second["epochs"], second["steps"]) == (5, expected.steps)
 

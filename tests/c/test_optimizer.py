@@ -51,8 +51,9 @@ def test_defaults_are_pythons_and_other_rules_settings_are_unknown(kind):
 
 
 def python_accepts(rule, name, value):
-    if name in ("beta1", "beta2"):
-        name, value = "betas", (value, value)
+    if pair := next((pair for pair, halves in c.PAIRS.items() if name in halves), None):
+        halves = dict(zip(c.PAIRS[pair], getattr(rule, pair), strict=True)) | {name: value}
+        name, value = pair, tuple(halves.values())
     elif name == "next_momentum":
         name = "momentum"
     elif isinstance(getattr(rule, name), bool):

@@ -8,7 +8,7 @@ import gdcore as gd
 from gdcore.distributed import local_sgd
 from tests import reference
 from tests.dask.spread import ROWS, sorted_rows, spread, twins
-from tests.reference import RULES
+from tests.reference import RULES, unless_refused
 
 
 @pytest.fixture
@@ -18,6 +18,7 @@ def problem(rng):
 
 @pytest.mark.parametrize("rule", RULES.values(), ids=RULES)
 @pytest.mark.parametrize("sparse", [False, True])
+@unless_refused
 def test_one_block_is_plain_minibatch_descent(rule, sparse, rng):
     X, y = sorted_rows("logistic", rng)
     terms = {"l2": 0.1, "l1": 0.01, "sample_weight": rng.random(ROWS)}

@@ -6,10 +6,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import gdcore as gd
 from tests.dask.spread import ROWS, sorted_rows, twins
-from tests.reference import LOSSES, RULES
+from tests.reference import LOSSES, RULES, unless_refused
 
 
 @pytest.mark.parametrize("rule", RULES.values(), ids=RULES)
+@unless_refused
 def test_full_batch_rules_take_the_same_steps(rule, rng):
     X, y = sorted_rows("softmax", rng)
     pair = twins(X, y, "softmax", l2=0.1, l1=0.02, sample_weight=rng.random(ROWS))

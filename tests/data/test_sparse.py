@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import gdcore as gd
 from tests import reference
-from tests.reference import LOSSES, RULES
+from tests.reference import LOSSES, RULES, unless_refused
 
 X = np.array([[0, 2, 0, 1], [0, 0, 0, 0], [3, 0, 200, 0], [0, 0, 0, 0.0]])
 Y = [1, 0, 1, 0]
@@ -113,6 +113,7 @@ def test_a_malformed_matrix_is_refused(matrix, message):
         optional={"average": st.just(True), "bounds": st.just((-0.02, 0.5))},
     ),
 )
+@unless_refused
 def test_sparse_equals_dense(seed, shape, density, loss, rule, penalties, intercept, options):
     rng = np.random.default_rng(seed)
     dense = rng.normal(size=shape) * (rng.random(shape) < density) / np.sqrt(1 + density * shape[1])

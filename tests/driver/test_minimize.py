@@ -102,7 +102,9 @@ def test_stopping_counts_the_penalty():
 
 
 @pytest.mark.parametrize("options", [{}, {"batch_size": 6}, {"tol": 1e-3}], ids=str)
-@pytest.mark.parametrize("name", [name for name in RULES if "textbook" not in name])
+@pytest.mark.parametrize(  # Rprop caps its steps, whatever the rate
+    "name", [name for name in RULES if "-" not in name and name != "rprop"]
+)
 @pytest.mark.parametrize("lr", [1e12, 1e300])
 def test_a_rate_far_too_large_is_divergence(problem, lr, name, options):
     with pytest.raises(gd.DivergenceError, match="Lower the learning rate") as caught:

@@ -13,7 +13,7 @@ from sklearn.feature_extraction.text import HashingVectorizer
 
 import gdcore as gd
 from tests import reference
-from tests.reference import RULES
+from tests.reference import RULES, unless_refused
 
 COSINE = gd.schedules.Warmup(gd.schedules.Cosine(0.05, steps=40), steps=3)
 
@@ -50,6 +50,7 @@ def assert_same_run(result, expected):
     ),
     parts=st.lists(st.integers(0, 3), min_size=2, max_size=3),
 )
+@unless_refused
 def test_a_split_run_has_the_bits_of_an_unbroken_one(
     tmp_path_factory, seed, rule, form, dtype, penalties, options, parts
 ):

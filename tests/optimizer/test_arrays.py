@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gdcore as gd
-from tests.reference import RULES, Stepper
+from tests.reference import RULES, Stepper, unless_refused
 
 
 def unaligned(values):
@@ -43,6 +43,7 @@ def test_any_layout_is_updated_element_for_element(layout, gradient_layout, rng)
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("name", RULES)
+@unless_refused
 def test_rows_move_only_themselves_with_repeats_summed(name, layout, rng):
     x = LAYOUTS[layout](rng.normal(size=(9, 2, 3)))
     optimizer, expected = gd.Optimizer(x, RULES[name]), Stepper(RULES[name], x)

@@ -49,6 +49,7 @@ cdef Status finish_epoch(Job* job, Run* run, int64_t* taken) noexcept nogil:
     cdef Status status
     cdef int64_t first
     cdef double value
+    cdef Span whole
     while cursor.batch < partition.batches:
         if run.work >= run.flush_interval:
             flush(job, run)
@@ -64,6 +65,9 @@ cdef Status finish_epoch(Job* job, Run* run, int64_t* taken) noexcept nogil:
         if run.momenta:
             run.rule.momentum = run.momenta[taken[0]]
             run.rule.next_momentum = run.momenta[taken[0] + 1]
+        if cursor.steps == 0 and run.rule.traits.starts_slots:
+            whole = Span(run.state.x, NULL, &run.state.slots, 0, job.problem.size)
+            start_slots(&run.rule, &whole)
         status = run.step(job, run, &batch, &value)
         if status != OK:
             return status

@@ -3,6 +3,8 @@ cdef inline void adagrad(
 ) noexcept nogil:
     cdef real g, rate
     cdef int64_t i
+    if c.rule.lr_decay:
+        c.lr = <real>(c.rule.lr / (1 + (c.step - 1) * c.rule.lr_decay))
     for i in range(size):
         g = seen_gradient(&c, gradient[i], x[i])
         s[i] = fma(g, g, s[i])

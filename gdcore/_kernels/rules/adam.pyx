@@ -1,18 +1,21 @@
 cdef inline void adam(
-    Coefficients c, real* x, const real* gradient, real* m, real* s, int64_t size
+    Coefficients c, real* x, const real* gradient, real* m, real* s, real* peak, int64_t size
 ) noexcept nogil:
-    """Also AdamW, whose decay arrives as `c.keep`."""
-    cdef real g, mean, mean_square, rate
+    """Also AdamW, whose decay arrives as `c.keep`. AMSGrad's `peak` may be null."""
+    cdef real g, mean, mean_square, divisor, rate
     cdef int64_t i
     # m̂ / (√ŝ + ε) is a constant times m / (√s + ε′), so the bias corrections leave the loop.
     c.lr *= c.root_bias2 / c.bias1
     c.l1 *= c.bias1
     c.eps_inside *= c.root_bias2 * c.root_bias2
-    c.eps_outside *= c.root_bias2
+    if not c.rule.eps_uncorrected:
+        c.eps_outside *= c.root_bias2
     for i in range(size):
         g = seen_gradient(&c, gradient[i], x[i])
         mean = fma(c.beta1, m[i], c.rest1 * g)
-        mean_square = fma(c.beta2, s[i], c.rest2 * g * g)
-        rate = adaptive_rate(&c, mean_square)
+        mean_square = divisor = fma(c.beta2, s[i], c.rest2 * g * g)
+        if peak:
+            peak[i] = divisor = greater(peak[i], mean_square)
+        rate = adaptive_rate(&c, divisor)
         x[i] = apply_l1(&c, fma(-rate, mean, c.keep * x[i]), rate, i)
         m[i], s[i] = mean, mean_square

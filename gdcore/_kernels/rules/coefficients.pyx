@@ -5,9 +5,13 @@ cdef enum L1Form:
 
 cdef struct Coefficients:
     const Rule* rule  # for the settings that need no such work
+    int64_t step      # counted from 1
+    const double* scalars  # of a rule that has any, once `advance_scalars` has seen the step
+    StepSums* sums             # unless null, the rule only measures the step, and adds to these
     real lr
     real scale, decay  # the rule sees scale · gradient + decay · x
     real keep          # decoupled decay multiplies x by this
+    real decoupled_decay  # its strength, for a rule that works out its own rate
     real l1
     const real* l1_factors  # multiply l1, one for each element of the span; may be null
     L1Form l1_form          # set by `apply_rule`
@@ -26,10 +30,11 @@ cdef inline double bias(double beta, int64_t t) noexcept nogil:
 
 cdef inline void set_coefficients(Coefficients* c, const Rule* rule, int64_t t) noexcept nogil:
     """For step t, counted from 1, with an unscaled gradient and neither penalty nor decay."""
-    c.rule = rule
+    c.rule, c.step, c.scalars, c.sums = rule, t, NULL, NULL
     c.lr = <real>rule.lr
-    c.scale = c.keep = 1
-    c.decay = c.l1 = 0
+    c.scale = -1 if rule.maximize else 1
+    c.keep = 1
+    c.decay = c.decoupled_decay = c.l1 = 0
     c.l1_factors, c.l1_form = NULL, NO_L1
     c.momentum = <real>rule.momentum
     c.next_momentum = <real>rule.next_momentum
@@ -45,6 +50,7 @@ cdef inline void set_coefficients(Coefficients* c, const Rule* rule, int64_t t) 
 cdef inline void add_weight_decay(Coefficients* c, const Rule* rule) noexcept nogil:
     if rule.traits.decay_is_decoupled:
         c.keep = <real>(1 - rule.lr * rule.weight_decay)
+        c.decoupled_decay = <real>rule.weight_decay
     else:
         c.decay += <real>rule.weight_decay
 
@@ -65,3 +71,8 @@ cdef inline real apply_l1(const Coefficients* c, real x, real rate, int64_t i) n
 
 cdef inline real adaptive_rate(const Coefficients* c, real mean_square) noexcept nogil:
     return c.lr / (root(mean_square + c.eps_inside) + c.eps_outside)
+
+
+cdef inline real sign_of(real x) noexcept nogil:
+    """Keeps a zero and a NaN."""
+    return <real>1 if x > 0 else <real>-1 if x < 0 else x

@@ -17,8 +17,3 @@ cdef inline void lion(
             divisor = greater(greater(magnitude(blend), l1_at(&c, i)), TINY)
             moved = fma(-c.lr, blend / divisor, c.keep * x[i])
             x[i] = shrink(moved, c.lr * (l1_at(&c, i) / divisor))
-
-
-cdef inline real sign_of(real x) noexcept nogil:
-    """Keeps a zero and a NaN."""
-    return <real>1 if x > 0 else <real>-1 if x < 0 else x

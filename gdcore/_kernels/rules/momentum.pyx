@@ -12,6 +12,9 @@ cdef inline void momentum(
     cdef real rate_out = <real>1 if c.rule.lr_in_velocity else c.lr
     cdef real rate = steady_rate(&c)
     cdef int64_t i
+    if c.step > 1 and c.momentum:  # as in torch.optim, the first gradient is not dampened
+        rate_in *= <real>(1 - c.rule.dampening)
+        rate *= <real>(1 - c.rule.dampening)
     for i in range(size):
         v[i] = c.momentum * v[i] + rate_in * seen_gradient(&c, gradient[i], x[i])
         x[i] = apply_l1(&c, x[i] - rate_out * v[i], rate, i)

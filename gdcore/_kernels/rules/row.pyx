@@ -1,15 +1,19 @@
 # What the rows of the table of rules are written with.
 
 cdef inline Range nonnegative() noexcept nogil:
-    return Range(0, INFINITY, False)
+    return Range(0, INFINITY, True, False)
+
+
+cdef inline Range between(double low, double high) noexcept nogil:
+    return Range(low, high, False, False)
 
 
 cdef inline Range below_one() noexcept nogil:
-    return Range(0, 1, False)
+    return Range(0, 1, True, False)
 
 
 cdef inline Range up_to_one() noexcept nogil:
-    return Range(0, 1, True)
+    return Range(0, 1, True, True)
 
 
 cdef RuleSetting* add_setting(
@@ -26,10 +30,17 @@ cdef RuleSetting* add_flag(RuleRow* row, const char* name, double* field) noexce
     return setting
 
 
-cdef SlotType* add_slot(RuleRow* row, const char* name, int itemsize) noexcept nogil:
-    row.slots[row.slot_count] = SlotType(name, itemsize, False)
+cdef SlotType* add_slot(RuleRow* row, const char* name, SlotRange values) noexcept nogil:
+    cdef SlotType* slot = &row.slots[row.slot_count]
+    memset(slot, 0, sizeof(SlotType))
+    slot.name, slot.itemsize, slot.range = name, sizeof(real), values
     row.slot_count += 1
-    return &row.slots[row.slot_count - 1]
+    return slot
+
+
+cdef void add_scalar(RuleRow* row, const char* name) noexcept nogil:
+    row.scalars[row.scalar_count] = name
+    row.scalar_count += 1
 
 
 cdef void start_row(
@@ -37,7 +48,7 @@ cdef void start_row(
 ) noexcept nogil:
     """Names a rule, and gives the defaults of the two settings that every rule has."""
     memset(&rule.traits, 0, sizeof(RuleTraits))
-    row.name, row.setting_count, row.slot_count = name, 0, 0
+    row.name, row.setting_count, row.slot_count, row.scalar_count = name, 0, 0, 0
     add_setting(row, "lr", &rule.lr, lr, nonnegative())
     add_setting(row, "weight_decay", &rule.weight_decay, weight_decay, nonnegative())
 

@@ -6,13 +6,17 @@ cdef enum:
     ROWS_AHEAD = 8
     SCALED_AT_ONCE = 256
 
+cdef enum Stage:
+    NORM, MEASURE, UPDATE
+
 cdef struct Sweep:  # a pass over the gradients laid end to end, cut into equal shares
     const Step* step
     int64_t size, shares
     double unit  # multiplies the gradient while its norm is measured
     Clipping clipping
-    bint measuring
-    double sums[NORM_SHARES]
+    Stage stage
+    double squares[NORM_SHARES]
+    StepSums sums[NORM_SHARES]
 
 
 cdef inline int64_t gradient_size(const Tensor* tensor) noexcept nogil:
@@ -77,21 +81,26 @@ cdef void update_rows(
 
 
 cdef void update_tensor(
-    const Tensor* tensor, Clipping clipping, int64_t first, int64_t last
+    const Tensor* tensor, Clipping clipping, int64_t first, int64_t last, StepSums* sums
 ) noexcept nogil:
-    """Takes the next step for elements first to last of the gradient."""
+    """Takes the next step for elements first to last of the gradient, or measures it into sums."""
     cdef int64_t inner = tensor.selection.inner
     cdef Coefficients c
     cdef Span span
     set_coefficients(&c, tensor.rule, tensor.steps + 1)
     add_weight_decay(&c, tensor.rule)
+    c.scalars, c.sums = &tensor.scalars[0], sums
     if clipping.scale >= TINY:
-        c.scale = <real>clipping.scale
+        c.scale *= <real>clipping.scale
     if tensor.selection.index:  # a row belongs to the share that holds its first element
         update_rows(&c, clipping, tensor, (first + inner - 1) // inner, (last + inner - 1) // inner)
     else:
         span = part_of(&tensor.span, first, last - first)
         apply_clipped(&c, clipping, &span)
+
+
+cdef void start_tensor(const Tensor* tensor) noexcept nogil:
+    start_slots(tensor.rule, &tensor.span)
 
 
 cdef inline int64_t share_start(int64_t size, int64_t share, int64_t shares) noexcept nogil:
@@ -110,30 +119,59 @@ cdef void sweep_share(void* context, int64_t share) noexcept nogil:
     while last > 0:
         size = gradient_size(tensor)
         low, high = max(first, 0), min(last, size)
-        if low < high and sweep.measuring:
-            sweep.sums[share] += tensor.kernels.square_sum(
+        if low < high and sweep.stage == NORM:
+            sweep.squares[share] += tensor.kernels.square_sum(
                 <const char*>tensor.span.gradient + low * tensor.kernels.itemsize,
                 high - low,
                 sweep.unit,
             )
-        elif low < high:
-            tensor.kernels.update(tensor, sweep.clipping, low, high)
+        elif low < high and sweep.stage == UPDATE:
+            tensor.kernels.update(tensor, sweep.clipping, low, high, NULL)
+        elif low < high and tensor.rule.traits.measures_first:
+            tensor.kernels.update(tensor, sweep.clipping, low, high, &sweep.sums[share])
         first -= size
         last -= size
         tensor += 1
 
 
+cdef inline int64_t fixed_shares(int64_t size) noexcept nogil:
+    """For a sum, whose bits must not depend on the threads."""
+    return min(<int64_t>NORM_SHARES, size // LEAST_THREAD_SHARE + 1)
+
+
 cdef double gradient_norm(Sweep* sweep, double unit, int threads) noexcept nogil:
     cdef double total = 0
     cdef int64_t share
-    sweep.measuring = True
-    sweep.unit = unit
-    sweep.shares = min(<int64_t>NORM_SHARES, sweep.size // LEAST_THREAD_SHARE + 1)
-    memset(sweep.sums, 0, sweep.shares * sizeof(double))
+    sweep.stage, sweep.unit, sweep.shares = NORM, unit, fixed_shares(sweep.size)
+    memset(sweep.squares, 0, sweep.shares * sizeof(double))
     parallel(sweep_share, sweep, sweep.shares, threads)
     for share in range(sweep.shares):
-        total += sweep.sums[share]
+        total += sweep.squares[share]
     return sqrt(total)
+
+
+cdef inline void prepare_rules(Sweep* sweep, int threads) noexcept nogil:
+    """All that the rules do before the update."""
+    cdef Tensor* tensor
+    cdef StepSums total = StepSums(0, 0)
+    cdef bint measures = False
+    cdef int64_t i
+    for i in range(sweep.step.count):
+        tensor = &sweep.step.tensors[i]
+        if tensor.span.gradient:
+            measures |= tensor.rule.traits.measures_first
+            if tensor.steps == 0 and tensor.rule.traits.starts_slots:
+                tensor.kernels.start(tensor)
+    if measures:
+        sweep.stage, sweep.shares = MEASURE, fixed_shares(sweep.size)
+        memset(sweep.sums, 0, sweep.shares * sizeof(StepSums))
+        parallel(sweep_share, sweep, sweep.shares, threads)
+        total = total_of(&sweep.sums[0], sweep.shares)
+    for i in range(sweep.step.count):
+        tensor = &sweep.step.tensors[i]
+        # What is measured over all the arrays holds for a skipped one too.
+        if tensor.span.gradient or tensor.rule.traits.measures_first:
+            advance_scalars(tensor.rule, tensor.steps + 1, &total, &tensor.scalars[0])
 
 
 cdef inline void update_all(const Step* step, Clipping clipping) noexcept nogil:
@@ -142,7 +180,7 @@ cdef inline void update_all(const Step* step, Clipping clipping) noexcept nogil:
     for i in range(step.count):
         size = gradient_size(&step.tensors[i])
         if size:
-            step.tensors[i].kernels.update(&step.tensors[i], clipping, 0, size)
+            step.tensors[i].kernels.update(&step.tensors[i], clipping, 0, size, NULL)
     flush_subnormals(former)
 
 
@@ -171,10 +209,11 @@ cdef Status step_tensors(const Step* step) noexcept nogil:
             sweep.clipping.scale = step.clip_norm * unit / norm
             sweep.clipping.root = sqrt(step.clip_norm) * sqrt(unit) / sqrt(norm)
 
+    prepare_rules(&sweep, threads)
     if threads == 1:  # a small step would notice the cost of cutting it into shares
         update_all(step, sweep.clipping)
     else:
-        sweep.measuring = False
+        sweep.stage = UPDATE
         sweep.shares = min(<int64_t>threads, sweep.size // LEAST_THREAD_SHARE)
         parallel(sweep_share, &sweep, sweep.shares, threads)
     for i in range(step.count):

@@ -49,6 +49,7 @@ class FirstOrder:
         cursor = self._resumed_cursor(settings.average)
         self._earlier_steps = progress.steps - cursor.steps  # taken by other kinds of rule
         self._rule = self._with_horizon(rule, cursor, context.epochs)
+        self._averages = rule._traits.averages
         self._arrays = self._state_arrays(settings.average)
         self._options = LoopOptions(
             summed=settings.reduction == "sum",
@@ -184,9 +185,13 @@ class FirstOrder:
         self._progress.steps = steps
 
     def point(self) -> Array:
-        if self._state.total is None or not (count := self._loop.cursor.averaged):
-            return self._progress.x
-        mean: Array = (self._state.total / count).astype(self._objective._dtype)
+        state, x = self._state, self._progress.x
+        if state.total is not None and (count := self._loop.cursor.averaged):
+            mean: Array = (state.total / count).astype(self._objective._dtype)
+        elif self._averages and (steps := self._loop.cursor.steps):
+            mean = self._rule._iterate(x, state.slots, steps)
+        else:
+            return x
         return np.clip(mean, *self._options.bounds) if self._options.bounds else mean
 
     def known(self) -> tuple[float, Array] | None:
@@ -211,6 +216,11 @@ def _check_fit(rule: FirstOrderRule, objective: BaseObjective, settings: Setting
         )
     if rule.lazy and not objective._sparse_steps:
         raise ValueError("lazy=True needs a Linear on sparse X; here every column is touched")
+    name, traits = type(rule).__name__ + rule._kind.removeprefix(rule._kernel), rule._traits
+    if traits.refuses_l1 and objective._penalty.l1:
+        raise ValueError(f'{name} takes no l1; use optimizer="auto" or gd.Adam()')
+    if traits.refuses_bounds and settings.limits(objective):
+        raise ValueError(f'{name} takes no bounds; use optimizer="auto" or gd.Adam()')
     if "momentum" not in rule._scheduled:
         _check_momentum(rule._value("momentum", 0), objective)
 

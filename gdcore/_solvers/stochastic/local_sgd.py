@@ -36,6 +36,11 @@ class LocalSGD(FirstOrder):
     _loop_sees_gradient = False  # each sees only its block's
 
     def __init__(self, rule: FirstOrderRule, objective: Distributed, context: RunContext) -> None:
+        if rule._traits.measures_first:
+            raise ValueError(
+                f"{type(rule).__name__} takes no minibatches on Dask, where each block would find "
+                "a rate for its own rows; leave out batch_size and n_batches, or use gd.Adam()"
+            )
         self._distributed = objective
         super().__init__(rule, context)
 
@@ -126,8 +131,9 @@ class _AveragingLoop(Loop):
             batch=cursor.batch + steps,
             seen=cursor.seen + steps,  # the losses are summed by step here, not by row
             loss_sum=cursor.loss_sum + mean[0],
+            scalars=dict(zip(cursor.scalars, mean[1 : len(mean) - size].tolist(), strict=True)),
         )
-        self._set(mean[1:], cursor)
+        self._set(mean[-size:], cursor)
         if bounds := work.options.bounds:  # the shares sum to 1 only to rounding
             np.clip(self._arrays[0], *bounds, out=self._arrays[0])
         return True
@@ -177,6 +183,7 @@ def _take_steps(work: _Round, block: Block) -> Array:
         for slot, array in enumerate(work.arrays)
     ]
     first, taken, loss_sum = cursor.epoch * whole.batches + cursor.batch, 0, 0.0
+    scalars = cursor.scalars
     loss, time = np.empty(1), np.empty(1)
     while taken < work.steps:
         epoch, batch = divmod(first + taken, own.batches)
@@ -184,11 +191,14 @@ def _take_steps(work: _Round, block: Block) -> Array:
         # With the epoch cut short after these steps, the loop takes no others.
         partition = replace(own, batches=batch + steps)
         loop = Loop(linear._native(), work.rule, partition, arrays, **work.options._asdict())
-        place = Cursor(epoch, batch, cursor.steps, cursor.averaged, start=cursor.start)
+        place = Cursor(
+            epoch, batch, cursor.steps, cursor.averaged, start=cursor.start, scalars=scalars
+        )
         loop.cursor = _after(place, taken, arrays)
         rates, momenta = _slice(work.rates, taken, steps), _slice(work.momenta, taken, steps)
         failed = loop.advance(rates, momenta, loss, time, Clock(0.0, None)) is not Outcome.FINISHED
         loss_sum += math.nan if failed else steps * (loss[0] - loop.cursor.penalty)
-        taken += steps
-    state = np.concatenate([[loss_sum], *(array for array in arrays if array is not None)])
+        taken, scalars = taken + steps, loop.cursor.scalars
+    numbers = [loss_sum, *scalars.values()]
+    state = np.concatenate([numbers, *(array for array in arrays if array is not None)])
     return np.asarray(block.share * state)

@@ -11,7 +11,7 @@ from gdcore._storage import storable
 from gdcore._storage.validation import require
 from gdcore._types import Array
 
-storable("cursor", "epoch batch steps averaged seen loss_sum penalty start")(Cursor)
+storable("cursor", "epoch batch steps averaged seen loss_sum penalty start scalars")(Cursor)
 
 
 @storable("auto_rate", "peak batches first_loss loss arrays cursor last_step epochs retries grew")

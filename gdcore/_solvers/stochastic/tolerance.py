@@ -40,7 +40,8 @@ class Tolerance:
         self._objective, self._tol = context.objective, context.settings.tol or 0.0
         self._bounds = context.settings.limits(self._objective)
         self._may_settle = not (partition.whole and self._objective._smooth)
-        self.precedes_steps = not (self._may_settle or context.settings.average)
+        averages = context.settings.average or rule._traits.averages
+        self.precedes_steps = not (self._may_settle or averages)
         self.is_compiled = self._stalled = False
         self._reference_loss, first_gradient = self._reference()
         self._threshold = self._tol * first_gradient

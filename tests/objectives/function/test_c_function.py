@@ -12,7 +12,7 @@ from scipy import LowLevelCallable
 
 import gdcore as gd
 from tests.c.programs import build, needs_compiler
-from tests.reference import RULES
+from tests.reference import RULES, unless_refused
 
 DOUBLES = POINTER(c_double)
 ARGUMENTS = (DOUBLES, c_int64, POINTER(c_int64), c_int64, DOUBLES, DOUBLES, c_void_p)
@@ -92,6 +92,7 @@ def test_a_capsule_with_a_signature_as_cython_spells_it(integer):
 @needs_compiler
 @pytest.mark.parametrize("rule", RULES.values(), ids=RULES)
 @pytest.mark.parametrize("options", [{}, {"batch_size": 3, "bounds": (0.9, 2)}])
+@unless_refused
 def test_rows_and_user_data(library, rng, rule, options):
     data = rng.normal(size=(10, 4))
 

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import gdcore as gd
 from tests.functions import Quadratic, rosenbrock
-from tests.reference import RULES, Stepper
+from tests.reference import RULES, Stepper, unless_refused
 
 METHODS = {
     "Adam": {"optimizer": gd.Adam(gd.schedules.Ramp(0.3)), "epochs": 400},
@@ -31,6 +31,7 @@ def descend(fun, x0, **options):
 @every_rule
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-12), (np.float32, 1e-4)])
 @pytest.mark.parametrize("bounded", [False, True])
+@unless_refused
 def test_steps_and_projections_match_the_reference(rng, rule, dtype, tolerance, bounded):
     fun, x0 = Quadratic(rng, 11, condition=5), rng.normal(size=11).astype(dtype)
     low, high = np.full(11, -np.inf), np.full(11, np.inf)
@@ -47,12 +48,13 @@ def test_steps_and_projections_match_the_reference(rng, rule, dtype, tolerance, 
         fun, x0, optimizer=rule, epochs=20, bounds=(low, high) if bounded else None
     )
     assert result.x.dtype == dtype
-    assert_allclose(result.x, reference.x, atol=tolerance)
+    assert_allclose(result.x, np.clip(reference.answer, low, high), atol=tolerance)
     assert_allclose(result.history["loss"], losses, rtol=tolerance)
     assert result.loss == pytest.approx(fun(result.x)[0])
 
 
 @every_rule
+@unless_refused
 def test_no_rule_evaluates_outside_the_bounds_or_moves_a_frozen_parameter(rule):
     low, high = np.array([[0.1, 0], [-np.inf, 4]]), np.array([[0.1, 0.01], [np.inf, 5]])
 
@@ -95,7 +97,7 @@ def test_minibatches_match_the_reference(rng, rule, batching):
     reference = Stepper(rule, np.ones(3))
     for rows in batches:
         reference.step(spread(reference.x, rows)[1])
-    assert_allclose(result.x, reference.x, rtol=1e-12)
+    assert_allclose(result.x, reference.answer, rtol=1e-12)
 
 
 @every_method

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import gdcore as gd
 from tests import reference
-from tests.reference import LOSSES, RULES
+from tests.reference import LOSSES, RULES, unless_refused
 
 TOLERANCE = {np.float32: 2e-5, np.float64: 1e-13}
 
@@ -69,6 +69,7 @@ def test_losses_keep_their_digits_at_extreme_scores(dtype, isa):
 
 @pytest.mark.parametrize("batching", [{}, {"batch_size": 1}, {"batch_size": 40}, {"n_batches": 7}])
 @pytest.mark.parametrize("name", RULES)
+@unless_refused
 def test_epochs_match_numpy(name, batching, isa, rng):
     X, y = rng.normal(size=(90, 5)), reference.targets("softmax", 90, rng)
     options = {"l2": 0.1, "l1": 0.01, "sample_weight": rng.random(90)}
@@ -106,6 +107,7 @@ def test_options_match_numpy(name, layout, options, rng):
 )
 @pytest.mark.parametrize("lazy", [False, True])
 @pytest.mark.parametrize("name", RULES)
+@unless_refused
 def test_sparse_steps_match_numpy(name, lazy, penalty, average, rng):
     X = rng.normal(size=(60, 50)) * (rng.random((60, 50)) < 0.06)
     y, rule = reference.targets("softmax", 60, rng), dataclasses.replace(RULES[name], lazy=lazy)
@@ -149,10 +151,13 @@ def test_a_column_used_once_keeps_moving_wherever_the_weights_can_be_read():
 
 
 @pytest.mark.parametrize("name", RULES)
+@unless_refused
 def test_every_rule_solves_the_same_l1_problem(name):
-    rule = dataclasses.replace(RULES[name], weight_decay=0, lr=0.3 if name == "adagrad" else 0.01)
-    if hasattr(rule, "momentum"):
+    rule = dataclasses.replace(RULES[name], weight_decay=0, lr=0.3 if "adagrad" in name else 0.01)
+    if getattr(rule, "momentum", 0):
         rule = dataclasses.replace(rule, momentum=0.9)
+    steady = {"lr_decay": 0, "lambd": 0, "t0": 1e6}  # no other decay, and no average from the start
+    rule = dataclasses.replace(rule, **{k: v for k, v in steady.items() if hasattr(rule, k)})
     problem = gd.Linear([[1.0, 0.1]], [1.0], l1=0.5, intercept=False)
     x = gd.minimize(problem, optimizer=rule, epochs=20_000).x
     assert x[0] == pytest.approx(0.5, abs=1e-6)

@@ -8,7 +8,11 @@ import gdcore as gd
 from tests import reference
 from tests.solvers.linear.auto_oracle import draw_targets
 
-RULES = list(dict.fromkeys(map(type, reference.RULES.values())))
+RULES = [
+    rule
+    for rule in dict.fromkeys(map(type, reference.RULES.values()))
+    if "auto" not in reference.REFUSALS.get(rule, ())
+]
 every_rule = pytest.mark.parametrize("rule", RULES)
 
 

@@ -1,0 +1,92 @@
+# Prodigy is Adam at the rate lr · d, where d is a growing lower bound on the distance from the
+# start to the solution. The bound is a ratio of two sums over all the parameters, so each step
+# first measures them, and writes nothing until it knows the new d.
+
+cdef enum:  # its scalars
+    DISTANCE, NUMERATOR, UPDATES, FORMER_DISTANCE, IS_MOVING
+
+cdef struct ProdigyStep:
+    double rate
+    double weight  # of this step in the numerator
+    real memory, trace_weight  # of the trace, whose sum of magnitudes is the denominator
+
+
+cdef inline ProdigyStep plan_prodigy(const Rule* rule, double d, double t) noexcept nogil:
+    cdef ProdigyStep step
+    step.rate = d * rule.lr
+    if rule.use_bias_correction:
+        step.rate *= sqrt(1 - pow(rule.beta2, t)) / (1 - pow(rule.beta1, t))
+    step.weight = d / rule.d0 * step.rate
+    step.memory = <real>sqrt(rule.beta2)
+    step.trace_weight = <real>(d / rule.d0 * d if rule.safeguard_warmup else step.weight)
+    return step
+
+
+cdef inline double prodigy_distance(const Rule* rule, const double* scalars) noexcept nogil:
+    return scalars[<int>DISTANCE] if scalars[<int>DISTANCE] else rule.d0
+
+
+cdef void measure_prodigy(
+    Coefficients c, const real* x, const real* gradient, const real* trace, const real* start,
+    int64_t size,
+) noexcept nogil:
+    cdef double d = prodigy_distance(c.rule, c.scalars)
+    cdef ProdigyStep step = plan_prodigy(c.rule, d, c.scalars[<int>UPDATES] + 1)
+    cdef double gains[PARTIALS]
+    cdef double traces[PARTIALS]
+    cdef real g
+    cdef int64_t block, lane, i, blocks = size // PARTIALS
+    if not c.rule.lr:
+        return
+    for lane in range(PARTIALS):
+        gains[lane] = traces[lane] = 0
+    for block in range(blocks):
+        for lane in range(PARTIALS):
+            i = block * PARTIALS + lane
+            g = seen_gradient(&c, gradient[i], x[i])
+            gains[lane] += g * (start[i] - x[i])
+            traces[lane] += magnitude(fma(step.memory, trace[i], step.trace_weight * g))
+    for i in range(blocks * PARTIALS, size):
+        g = seen_gradient(&c, gradient[i], x[i])
+        gains[0] += g * (start[i] - x[i])
+        traces[0] += magnitude(fma(step.memory, trace[i], step.trace_weight * g))
+    for lane in range(PARTIALS):
+        c.sums.numerator += step.weight * gains[lane]
+        c.sums.denominator += traces[lane]
+
+
+cdef void advance_prodigy(const Rule* rule, const StepSums* sums, double* scalars) noexcept nogil:
+    cdef double d = prodigy_distance(rule, scalars)
+    scalars[<int>DISTANCE] = scalars[<int>FORMER_DISTANCE] = d
+    scalars[<int>IS_MOVING] = sums.denominator != 0
+    if sums.denominator == 0:  # no gradient so far, or no rate
+        return
+    scalars[<int>NUMERATOR] = sqrt(rule.beta2) * scalars[<int>NUMERATOR] + sums.numerator
+    scalars[<int>DISTANCE] = max(d, rule.d_coef * scalars[<int>NUMERATOR] / sums.denominator)
+    scalars[<int>UPDATES] += 1
+
+
+cdef inline void prodigy(
+    Coefficients c, real* x, const real* gradient, real* m, real* s, real* trace, int64_t size
+) noexcept nogil:
+    if not (c.rule.lr and c.scalars[<int>IS_MOVING]):
+        return
+    cdef double d = c.scalars[<int>FORMER_DISTANCE], new_d = c.scalars[<int>DISTANCE]
+    cdef ProdigyStep step = plan_prodigy(c.rule, d, c.scalars[<int>UPDATES])
+    cdef real decay = <real>step.rate * c.decoupled_decay
+    # With no memory, the reference takes the gradient itself, at the new distance.
+    cdef real mean_weight = <real>(d * (1 - c.rule.beta1) if c.rule.beta1 else new_d)
+    cdef real square_weight = <real>(d * d * (1 - c.rule.beta2))
+    cdef real g, mean, mean_square, rate
+    cdef int64_t i
+    c.lr = <real>step.rate
+    c.l1 *= <real>d  # as the mean is of d times the gradient
+    c.eps_outside = greater(<real>(new_d * c.rule.eps), root(TINY))
+    for i in range(size):
+        g = seen_gradient(&c, gradient[i], x[i])
+        mean = fma(c.beta1, m[i], mean_weight * g)
+        mean_square = fma(c.beta2, s[i], square_weight * g * g)
+        rate = adaptive_rate(&c, mean_square)
+        x[i] = apply_l1(&c, x[i] - fma(rate, mean, decay * x[i]), rate, i)
+        m[i], s[i] = mean, mean_square
+        trace[i] = fma(step.memory, trace[i], step.trace_weight * g)

@@ -1,0 +1,42 @@
+# Schedule-free AdamW moves z by RMSprop's steps, and its answer is a weighted average of the z's.
+# The gradient is taken at x = β₁ · average + (1 - β₁) · z, so the average need not be stored.
+
+cdef enum:  # its scalars
+    WEIGHT_SUM, HIGHEST_RATE, WARMED_RATE, NEWEST_SHARE
+
+
+cdef void advance_schedule_free(const Rule* rule, int64_t t, double* scalars) noexcept nogil:
+    cdef double rate = rule.lr * (t / rule.warmup_steps if t < rule.warmup_steps else 1)
+    cdef double highest = max(rate, scalars[<int>HIGHEST_RATE])
+    cdef double weight = pow(<double>t, rule.r) * pow(highest, rule.weight_lr_power)
+    scalars[<int>WEIGHT_SUM] += weight
+    scalars[<int>HIGHEST_RATE], scalars[<int>WARMED_RATE] = highest, rate
+    scalars[<int>NEWEST_SHARE] = weight / scalars[<int>WEIGHT_SUM] if weight else 0
+
+
+cdef inline void schedule_free(
+    Coefficients c, real* x, const real* gradient, real* z, real* s, int64_t size
+) noexcept nogil:
+    cdef real share = <real>c.scalars[<int>NEWEST_SHARE]
+    cdef real follow = <real>(1 - c.rule.beta1 * (1 - c.scalars[<int>NEWEST_SHARE]))
+    cdef real decay = <real>c.scalars[<int>WARMED_RATE] * c.decoupled_decay
+    cdef real g, mean_square, rate, moved
+    cdef int64_t i
+    c.lr = <real>c.scalars[<int>WARMED_RATE] * c.root_bias2
+    c.eps_outside *= c.root_bias2
+    for i in range(size):
+        g = seen_gradient(&c, gradient[i], x[i])
+        mean_square = fma(c.beta2, s[i], c.rest2 * g * g)
+        rate = adaptive_rate(&c, mean_square)
+        moved = apply_l1(&c, z[i] - fma(rate, g, decay * x[i]), rate, i)
+        x[i] += fma(share, z[i] - x[i], follow * (moved - z[i]))
+        z[i], s[i] = moved, mean_square
+
+
+cdef void schedule_free_average(
+    const Rule* rule, const real* x, const real* z, real* out, int64_t size
+) noexcept nogil:
+    cdef real weight = <real>(1 - 1 / rule.beta1)
+    cdef int64_t i
+    for i in range(size):
+        out[i] = x[i] + weight * (z[i] - x[i])

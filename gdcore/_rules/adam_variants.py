@@ -1,0 +1,105 @@
+"""Adam's relatives, with the recurrences of torch.optim."""
+
+from dataclasses import KW_ONLY, dataclass
+
+from gdcore._rules.base import FirstOrderRule, LearningRate, defaults
+from gdcore._storage import storable
+
+
+@storable("adamax")
+@dataclass(frozen=True)
+class Adamax(FirstOrderRule):
+    """Kingma and Ba's rule with a fading maximum: ``u = max(β₂ u, |g| + ε); θ -= η m̂ / u``.
+
+    Parameters
+    ----------
+    lr, weight_decay, lazy, betas, eps
+        As for `Adam`.
+
+    Examples
+    --------
+    >>> x = np.zeros(2)
+    >>> gd.Optimizer(x, gd.Adamax(0.1)).step([1000.0, -0.1])
+    >>> x.round(6)
+    array([-0.1,  0.1])
+    """
+
+    _kernel = "adamax"
+    _defaults = defaults(_kernel)
+
+    lr: LearningRate = _defaults["lr"]
+    _: KW_ONLY
+    weight_decay: float = _defaults["weight_decay"]
+    betas: tuple[float, float] = _defaults["betas"]
+    eps: float = _defaults["eps"]
+
+
+@storable("nadam")
+@dataclass(frozen=True)
+class NAdam(FirstOrderRule):
+    """Dozat's Adam with Nesterov's look-ahead, whose momentum warms up.
+
+    With ``μₜ = β₁ (1 - 0.96^(t ψ) / 2)`` and their running product Πₜ, Adam's m̂ becomes
+    ``μₜ₊₁ m / (1 - Πₜ₊₁) + (1 - μₜ) g / (1 - Πₜ)``.
+
+    Parameters
+    ----------
+    lr, weight_decay, lazy, betas, eps
+        As for `Adam`.
+    momentum_decay : float
+        ψ.
+    decoupled_weight_decay : bool
+        Decay as `AdamW` does.
+
+    Examples
+    --------
+    >>> x = np.zeros(1)
+    >>> gd.Optimizer(x, gd.NAdam(1.0)).step([3.0])
+    >>> x.round(3)
+    array([-1.056])
+    """
+
+    _kernel = "nadam"
+    _defaults = defaults(_kernel)
+
+    lr: LearningRate = _defaults["lr"]
+    _: KW_ONLY
+    weight_decay: float = _defaults["weight_decay"]
+    betas: tuple[float, float] = _defaults["betas"]
+    eps: float = _defaults["eps"]
+    momentum_decay: float = _defaults["momentum_decay"]
+    decoupled_weight_decay: bool = _defaults["decoupled_weight_decay"]
+
+
+@storable("radam")
+@dataclass(frozen=True)
+class RAdam(FirstOrderRule):
+    """Liu et al.'s rectified Adam, which needs no warm-up.
+
+    While the mean square rests on too few gradients, a step is ``θ -= η m̂``. After that it is
+    Adam's, times a factor that rises to 1.
+
+    Parameters
+    ----------
+    lr, weight_decay, lazy, betas, eps
+        As for `Adam`, but ε is added to √s before its correction.
+    decoupled_weight_decay : bool
+        Decay as `AdamW` does.
+
+    Examples
+    --------
+    >>> x = np.zeros(1)
+    >>> gd.Optimizer(x, gd.RAdam(0.5)).step([3.0])
+    >>> x.round(6)
+    array([-1.5])
+    """
+
+    _kernel = "radam"
+    _defaults = defaults(_kernel)
+
+    lr: LearningRate = _defaults["lr"]
+    _: KW_ONLY
+    weight_decay: float = _defaults["weight_decay"]
+    betas: tuple[float, float] = _defaults["betas"]
+    eps: float = _defaults["eps"]
+    decoupled_weight_decay: bool = _defaults["decoupled_weight_decay"]
