@@ -43,7 +43,8 @@ cdef class NativeLinearSolver(NativeSolver):
         linear.l2 = <const double*>readable("l2", l2, np.float64, size)
         self.anchor, self.recession = np.zeros((2, size))
         self.shift = np.zeros(linear.shape.width + 1)
-        linear.anchor, linear.recession = <double*>address(self.anchor), <double*>address(self.recession)
+        linear.anchor = <double*>address(self.anchor)
+        linear.recession = <double*>address(self.recession)
         linear.columns.shift = <double*>address(self.shift)
         if isinstance(source, RowPasses):
             linear.source = linear.rows = &(<RowPasses>source).rows

@@ -47,7 +47,8 @@ cdef class RowPasses:
 
     def loss_and_move(self, x, start, double unit):
         """The loss at x, and a bound on the largest change of a score from `start`, in the unit."""
-        sums = self.answer(kind=interface.GRADIENT, x=x, start=start, unit=unit)
+        rounding = 4 * np.finfo(np.float32 if self.rows.single else np.float64).eps
+        sums = self.answer(kind=interface.GRADIENT, x=x, start=start, unit=unit, rounding=rounding)
         return sums[[interface.TRUE_LOSS, interface.MOVES]]
 
     def hessian(self, x, shift, bint convex):
@@ -61,13 +62,14 @@ cdef class RowPasses:
     def answer(
         self, *, int kind, x=None, start=None, double length=0, double width=0, double unit=1,
         shift=None, int part=0, bint coupled=False, columns=None, double share=1, scale=None,
-        basis=None,
+        basis=None, double rounding=0,
     ):
         """The keywords are the members of a ``Request``."""
         cdef int64_t outputs = self.rows.targets.outputs, entries = self.rows.matrix.width + 1
         cdef Request request
         request.kind, request.part, request.coupled = kind, part, coupled
         request.length, request.width, request.unit, request.share = length, width, unit, share
+        request.rounding = rounding
         request.x = <const double*>readable("x", x, np.float64, outputs * entries)
         request.start = <const double*>readable("start", start, np.float64, outputs * entries)
         request.shift = <const double*>readable("shift", shift, np.float64, entries)
@@ -108,6 +110,7 @@ cdef dict describe(const Request* request, Py_ssize_t outputs, Py_ssize_t width)
         length=request.length,
         width=request.width,
         unit=request.unit,
+        rounding=request.rounding,
         shift=copied(request.shift, width + 1),
         part=request.part,
         coupled=request.coupled,

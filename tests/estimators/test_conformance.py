@@ -19,12 +19,9 @@ from gdcore.estimators import GDClassifier, GDRegressor
 
 
 def expected_failures(estimator):
-    if estimator.batch_size or estimator.hidden:
-        reason = "repeating a row changes the minibatches, and weighting it does not"
-    elif not estimator.l2:
-        reason = "the check has more columns than rows, so without a penalty many fits are exact"
-    else:
+    if not (estimator.batch_size or estimator.hidden):
         return {}
+    reason = "repeating a row changes the minibatches, and weighting it does not"
     return {
         f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")
     }

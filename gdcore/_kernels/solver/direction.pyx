@@ -12,13 +12,17 @@ cdef enum:
 cdef void find_face(Solver* solver) noexcept nogil:
     cdef const Face* face = &solver.face
     cdef double x, l1, low, high, rightward, leftward, slope
+    cdef double* gradient = face.slope
     cdef int64_t j
+    copy(gradient, solver.here.gradient, solver.size)
+    if solver.preconditioner.reduce:
+        solver.preconditioner.reduce(solver, gradient)
     for j in range(solver.size):
         x, l1 = solver.here.x[j], solver.l1[j] if solver.l1 else 0
         low = solver.low[j] if solver.low else -INFINITY
         high = solver.high[j] if solver.high else INFINITY
-        rightward = solver.here.gradient[j] + (l1 if x >= 0 else -l1)
-        leftward = solver.here.gradient[j] + (l1 if x > 0 else -l1)
+        rightward = gradient[j] + (l1 if x >= 0 else -l1)
+        leftward = gradient[j] + (l1 if x > 0 else -l1)
         slope = 0
         if rightward < 0 and x < high:
             slope = rightward
@@ -28,8 +32,8 @@ cdef void find_face(Solver* solver) noexcept nogil:
             low = max(low, 0.0)
         if l1 and (x < 0 or (x == 0 and slope >= 0)):
             high = min(high, 0.0)
-        face.slope[j], face.low[j], face.high[j] = slope, low, high
-        face.free[j] = slope != 0 or low < x < high
+        face.low[j], face.high[j], face.free[j] = low, high, slope != 0 or low < x < high
+        face.slope[j] = slope + (solver.here.gradient[j] - gradient[j]) if face.free[j] else 0
 
 
 cdef inline const double* least_subgradient(const Solver* solver) noexcept nogil:

@@ -38,6 +38,8 @@ cdef struct Preconditioner:  # an estimate H of the Hessian, which the history's
     void (*restrict_to_face)(Solver* solver) noexcept nogil
     # May be null. Sets `end` to the minimum of the quadratic model, with its bounds and L1 term.
     void (*minimize)(Solver* solver) noexcept nogil
+    # May be null. For an H in which parameters take others along: the gradient by such moves.
+    void (*reduce)(Solver* solver, double* gradient) noexcept nogil
     # May be null. Adjusts `end` for the parts of `step` that the face has cut off.
     void (*compensate)(Solver* solver) noexcept nogil
 

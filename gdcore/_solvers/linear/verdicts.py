@@ -55,18 +55,19 @@ def lost_in_float32(method: str) -> Verdict:
 def no_finite_optimum(columns: Sequence[str], absent: Sequence[int], classes: bool) -> Verdict:
     """`columns` are those whose coefficients grow; `absent` the classes whose intercepts fall."""
     if columns:
-        cause = "the classes are separable" if classes else "some rows with y = 0 are separable"
+        separable = "the classes are" if classes else "rows with y = 0 are"
         return Verdict(
             False,
-            f"there is no finite optimum: {cause} by {_listed('column', columns)}, so the loss "
-            "falls for ever as the coefficients grow; set l2, or leave out or merge such columns",
+            f"{separable} separable by {_listed('column', columns)}, so there is no finite "
+            "optimum: the loss falls for ever as the coefficients grow. Set l2, or leave out or "
+            "merge such columns",
         )
-    cause = "every row has the same y" + (", of one class" if classes else "")
+    cause = "every row has the same y"
     if absent:
         cause = f"no row with any weight has {_listed('class', [str(k) for k in absent])}"
     return Verdict(
         False,
-        f"there is no finite optimum: {cause}, so the loss falls for ever as the intercept grows",
+        f"{cause}, so there is no finite optimum: the loss falls for ever as the intercept grows",
     )
 
 

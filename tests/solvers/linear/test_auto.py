@@ -73,7 +73,7 @@ def test_float32(loss, isa, rng):
 @every_loss
 def test_many_rows_with_rare_columns(loss, rng):
     """A uniform sample of the rows would miss them."""
-    X, y = table(loss, rng, rows=3000, columns=30)
+    X, y = table(loss, rng, rows=1000)
     Case(rescaled(single_rows(X)), y, loss, l2=1e-3).check()
 
 

@@ -90,7 +90,7 @@ def test_separable_hinge_from_a_hundred_times_the_solution():
 def test_separable_classes_warn_and_stay_finite(loss, dtype, rng):
     X = rng.normal(size=(500, 3)).astype(dtype)
     y = X.argmax(axis=1) if loss == "softmax" else X[:, 0] > X[:, 1]
-    with pytest.warns(gd.ConvergenceWarning, match="separable.*l2"):
+    with pytest.warns(gd.ConvergenceWarning, match="separable.*Set l2"):
         result = gd.minimize(gd.Linear(X, y, loss))
     assert not result.converged
     assert np.abs(result.x).max() < 1e6
@@ -119,7 +119,7 @@ def test_a_class_without_rows_gets_no_probability(rng):
     X = rng.normal(size=(100, 3))
     y = draw_targets("softmax", X, rng)
     three = gd.minimize(gd.Linear(X, y, "softmax"))
-    with pytest.warns(gd.ConvergenceWarning, match="no finite optimum.*class 3"):
+    with pytest.warns(gd.ConvergenceWarning, match="class 3.*no finite optimum"):
         four = gd.minimize(gd.Linear(X, y, "softmax", n_classes=4))
     np.testing.assert_allclose(
         four.model.predict_proba(X)[:, :3], three.model.predict_proba(X), atol=1e-4

@@ -7,6 +7,10 @@
 # columns the estimate is refined, as in CholeskyQR2: a first factor whitens the rows, and their
 # Hessian is factorized again, which doubles the digits.
 
+cdef struct Hidden:
+    double gain, move
+
+
 cdef inline double least_damping() noexcept nogil:
     """As a share of the diagonal: above a Hessian's rounding errors, so that it has a factor."""
     return 1e-11
@@ -32,7 +36,9 @@ cdef inline double* diagonal_entry(const Hessian* h, int64_t index) noexcept nog
     return h.matrix + index * h.order + index % h.order
 
 
-cdef void select_largest(const double* ranks, int64_t size, int64_t count, int64_t* chosen) noexcept nogil:
+cdef void select_largest(
+    const double* ranks, int64_t size, int64_t count, int64_t* chosen
+) noexcept nogil:
     """Lists, in order, where the `count` largest ranks are. It bisects on a threshold's bits."""
     cdef uint64_t trial, threshold = 0
     cdef int64_t j, above, ties = count
@@ -74,7 +80,8 @@ cdef bint open_hessian(LinearSolver* m) noexcept nogil:
     cdef Hessian* h = &details_of(m).hessian
     cdef Estimate plan = m.progress.plan
     memset(h, 0, sizeof(Hessian))
-    h.size, h.blocks, h.order = plan.count + 1, matrices_of(&m.shape, plan), order_of(&m.shape, plan)
+    h.size = plan.count + 1
+    h.blocks, h.order = matrices_of(&m.shape, plan), order_of(&m.shape, plan)
     cdef int64_t covered = h.blocks * h.order
     h.matrix = new_vector(owner, covered * h.order)
     h.damping, h.flattest = new_vector(owner, covered), new_vector(owner, covered)
@@ -137,6 +144,14 @@ cdef Request hessian_request(const LinearSolver* m, bint coupled) noexcept nogil
     return request
 
 
+cdef inline double blur_damping(const LinearSolver* m, double blur) noexcept nogil:
+    """Where columns can stand in for each other, this favours those whose terms round least.
+
+    In float32 it also hides the gain that columns offer which agree but for their rounding.
+    """
+    return min(1e5 * blur, 1e-4) if m.shape.single else min(1e16 * blur, 1e-7)
+
+
 cdef void complete_diagonal(LinearSolver* m) noexcept nogil:
     """Adds L2 and the damping. A column that can change no score gets no curvature at all."""
     cdef Hessian* h = &details_of(m).hessian
@@ -150,10 +165,9 @@ cdef void complete_diagonal(LinearSolver* m) noexcept nogil:
         h.unseen[index] = not own > 0
         feel_column(m, column, own / level)
         own = with_floor(own, level * m.columns.spread[column]) * is_live(m, column)
-        # Columns that agree but for their rounding offer a gain that needs weights too large to hold.
         blur = resolution(m, column) if m.progress.centred else resolution(m, m.shape.width)
-        h.damping[index] = own * (least_damping() + min(1e5 * blur, 1e-4))
-        h.flattest[index] = own * clamp(16 * blur, 1e-25, 1e-6)
+        h.damping[index] = own * (least_damping() + blur_damping(m, blur))
+        h.flattest[index] = own * clamp(16 * blur, 1e-24, 1e-6)
         own += h.damping[index] + m.l2[covered_parameter(m, index)]
         diagonal_entry(h, index)[0] = own * is_live(m, column)
 
@@ -187,7 +201,9 @@ cdef void solve_covered(const Hessian* h, double* vector) noexcept nogil:
         solve_upper(&basis, vector + k * h.size)
 
 
-cdef void pack_gradient(const LinearSolver* m, const double* gradient, double* packed) noexcept nogil:
+cdef void pack_gradient(
+    const LinearSolver* m, const double* gradient, double* packed
+) noexcept nogil:
     cdef const double* shift = shift_of(m)
     cdef int64_t i, k, column, size = details_of(m).hessian.size
     for k in range(m.shape.outputs):
@@ -239,6 +255,18 @@ cdef void solve_with_hessian(Solver* solver, double* vector) noexcept nogil:
         hold(solver, vector)
     else:
         centre_classes(m, vector)
+
+
+cdef void centre_gradient(Solver* solver, double* gradient) noexcept nogil:
+    """Or a column far from zero would be judged by the intercept's gradient, many times over."""
+    cdef const LinearSolver* m = linear_of(solver)
+    cdef const double* centre = details_of(m).hessian.centre
+    cdef int64_t k, width = m.shape.width
+    for k in range(m.shape.outputs):
+        add_multiple(
+            gradient + k * width, -gradient[coefficients(m) + k],
+            centre + k * width if centre else shift_of(m), width,
+        )
 
 
 cdef void compensate_intercepts(Solver* solver) noexcept nogil:
@@ -324,7 +352,7 @@ cdef void estimate_covered(LinearSolver* m, const Iterate* anchor) noexcept nogi
     cdef Request request
     if not open_hessian(m):
         return
-    preconditioner.solve = solve_with_hessian
+    preconditioner.solve, preconditioner.reduce = solve_with_hessian, centre_gradient
     if h.columns and h.size > 1:
         choose_columns(m, anchor)
     if m.progress.refined and m.solver.face.free:
@@ -345,20 +373,36 @@ cdef void estimate_covered(LinearSolver* m, const Iterate* anchor) noexcept nogi
         factorize_covered(m)
 
 
-cdef double hidden_gain(LinearSolver* m) noexcept nogil:
-    """The most that may be left to gain in directions where the damping outweighs the curvature."""
+cdef void remove_common_pull(const Hessian* h, int64_t outputs) noexcept nogil:
+    """A shift of all the classes is flat indeed, and has no more to gain than the steps find."""
+    cdef int64_t i, k
+    cdef double pull, damping
+    for i in range(h.size):
+        pull = damping = 0
+        for k in range(outputs):
+            pull += h.packed[k * h.size + i]
+            damping += h.damping[k * h.size + i]
+        for k in range(outputs if damping else 0):
+            h.packed[k * h.size + i] -= pull * (h.damping[k * h.size + i] / damping)
+
+
+cdef Hidden find_hidden(LinearSolver* m) noexcept nogil:
+    """The most that may be left to do in directions where the damping outweighs the curvature."""
     cdef Hessian* h = &details_of(m).hessian
-    cdef int64_t index, covered = h.blocks * h.order
-    cdef double slope, flattest, gain = 0, steepness = details_of(m).here.steepness
-    # Softmax's slope is a probability less 1, and is rounded as that is.
-    cdef double rounding = 8 * DBL_EPSILON * (1 if is_multiclass(&m.loss) else steepness)
+    cdef int64_t index, column, covered = h.blocks * h.order
+    cdef Hidden hidden = Hidden(0, 0)
+    cdef double slope, step, rounding = 8 * DBL_EPSILON * details_of(m).here.steepness
     pack_gradient(m, least_subgradient(&m.solver), h.packed)
     for _ in range(3):  # each round keeps the flat directions, and shrinks the others
         solve_covered(h, h.packed)
         multiply_each(h.packed, h.damping, covered)
+    if is_multiclass(&m.loss):
+        remove_common_pull(h, m.shape.outputs)
     for index in range(covered):
-        slope = fabs(h.packed[index]) - rounding * m.columns.felt_size[covered_column(m, index % h.size)]
+        column = covered_column(m, index % h.size)
+        slope = fabs(h.packed[index]) - rounding * m.columns.felt_size[column]
         if h.damping[index] and slope > 0:
-            flattest = max(h.flattest[index], 1e-11 * h.damping[index])
-            gain += square(slope) / max(flattest, m.l2[covered_parameter(m, index)])
-    return gain / 2
+            step = slope / max(h.flattest[index], m.l2[covered_parameter(m, index)])
+            hidden.gain += slope * step / 2
+            hidden.move += step * sqrt(m.columns.spread[column]) / m.progress.unit
+    return hidden

@@ -108,7 +108,8 @@ cdef double score_size(const LinearSolver* m) noexcept nogil:
 cdef double loss_noise(const LinearSolver* m) noexcept nogil:
     """The rounding error of the value at `here`."""
     cdef const Sums* here = &details_of(m).here
-    return 16 * DBL_EPSILON * (here.magnitude + here.steepness * score_size(m))
+    cdef double magnitude = here.magnitude + is_multiclass(&m.loss)  # it takes log(1 + little)
+    return 16 * DBL_EPSILON * (magnitude + here.steepness * score_size(m))
 
 
 cdef inline void feel_column(LinearSolver* m, int64_t j, double spread) noexcept nogil:
@@ -126,15 +127,24 @@ cdef double penalty_of(const LinearSolver* m, const double* x) noexcept nogil:
     return dot(terms, x, size)
 
 
-cdef Sums evaluate(LinearSolver* m, Iterate* point, const double* start, double width) noexcept nogil:
+cdef Sums evaluate(
+    LinearSolver* m, Iterate* point, const double* start, double width
+) noexcept nogil:
     """One pass at `point.x`. The move is that from `start`, which may be null."""
     cdef double* sums = details_of(m).sums
     cdef Request request = new_request(GRADIENT, point.x)
     cdef int64_t j
     request.start, request.width, request.unit = start, width, m.progress.unit
+    request.rounding = 4 * DBL_EPSILON
+    request.shift = m.columns.shift if m.progress.refined and m.columns.has_shift else NULL
     ask(m, &request, sums)
     for j in range(m.solver.size):
         point.gradient[j] = fma(m.l2[j], point.x[j], sums[LOSS_SUMS + j])
+    for j in range(m.shape.outputs if request.shift else 0):
+        add_multiple(
+            point.gradient + j * m.shape.width, point.gradient[coefficients(m) + j], request.shift,
+            m.shape.width,
+        )
     if not m.shape.intercept:
         clear(point.gradient + coefficients(m), m.shape.outputs)
     cdef double penalty = penalty_of(m, point.x), move = pow(sums[<int>MOVES], 0.125)

@@ -13,7 +13,8 @@ cdef enum:
 cdef double pass_cost(const DataShape* shape) noexcept nogil:
     cdef double outputs = shape.outputs
     cdef double per_entry = 0.6 + 0.6 * outputs if shape.sparse else 0.4 + 0.06 * outputs
-    return shape.latency + per_entry * shape.entries + outputs * (5.0 * shape.rows + 20 * shape.width)
+    cdef double per_output = 5.0 * shape.rows + 20.0 * shape.width
+    return shape.latency + per_entry * shape.entries + outputs * per_output
 
 
 cdef inline int64_t matrices_of(const DataShape* shape, Estimate plan) noexcept nogil:
@@ -54,7 +55,8 @@ cdef double estimate_cost(const DataShape* shape, Estimate plan) noexcept nogil:
     if is_diagonal(plan):
         return pass_cost(shape)
     if plan.kind == ROW_SPACE:
-        return factoring_cost(shape, plan) + square(shape.rows) * filled * (0.3 if shape.sparse else 0.03)
+        filled *= 0.3 if shape.sparse else 0.03
+        return factoring_cost(shape, plan) + square(shape.rows) * filled
     cdef double per_row = size * (0.025 * size + 1)
     if shape.sparse:
         filled *= min(1.0, 10 * size / (shape.width + 1))  # covered columns are the fuller ones
@@ -89,7 +91,9 @@ cdef inline bint is_at_rest(const Solver* solver, const double* x, int64_t j) no
     return solver.l1 != NULL and solver.l1[j] > 0 and x[j] == 0
 
 
-cdef inline double pull_from_rest(const Solver* solver, const Iterate* point, int64_t j) noexcept nogil:
+cdef inline double pull_from_rest(
+    const Solver* solver, const Iterate* point, int64_t j
+) noexcept nogil:
     """How fast the objective falls as the parameter leaves, in the better direction."""
     cdef double x = point.x[j], l1 = solver.l1[j] if solver.l1 else 0, pull = -INFINITY
     if not solver.low or x < solver.high[j]:
@@ -131,7 +135,8 @@ cdef int list_plans(const LinearSolver* m, Estimate* plans) noexcept nogil:
     cdef const DataShape* shape = &m.shape
     cdef bint constrained = m.solver.face.free != NULL
     cdef Estimate whole = Estimate(WHOLE, working_count(m) if constrained else shape.width, 0)
-    cdef Estimate by_rows = Estimate(ROW_SPACE, shape.width, 0), blocks = Estimate(BLOCKS, shape.width, 0)
+    cdef Estimate by_rows = Estimate(ROW_SPACE, shape.width, 0)
+    cdef Estimate blocks = Estimate(BLOCKS, shape.width, 0)
     cdef bint wide = shape.width > 3 * max(shape.rows, 50) or not fits(shape, blocks)
     cdef int count = 0
     if not constrained and m.rows and wide and fits(shape, by_rows):

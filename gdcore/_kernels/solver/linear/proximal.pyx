@@ -50,7 +50,8 @@ cdef void proximal_newton_step(Solver* solver) noexcept nogil:
     for k in range(m.shape.outputs if centred else 0):
         b = coefficients(m) + k
         subtract(solver.step, solver.end + k * width, solver.here.x + k * width, width)
-        solver.end[b] = solver.here.x[b] + (solver.end[b] - dot(solver.step, m.columns.shift, width))
+        solver.end[b] -= dot(solver.step, m.columns.shift, width)
+        solver.end[b] += solver.here.x[b]
     if centred and solver.low:
         stop_at_first_bound(solver)
 

@@ -67,10 +67,9 @@ cdef void keep_up(LinearSolver* m, bint doubted) noexcept nogil:
     """`doubted` means that the estimate sees nothing left to gain, but cannot be trusted for it."""
     cdef const Progress* progress = &m.solver.progress
     cdef bint poor = progress.length < 0.1 and not (m.progress.width and progress.length)
-    cdef bint constant = traits(m).shape == QUADRATIC and is_exact(m)
     if upgrade(m, 2 * progress.steps):
         return
-    if is_due(m) or ((poor or doubted) and not constant):
+    if is_due(m) or ((poor or doubted) and not has_exact_model(m)):
         refresh(m, 4 if m.progress.failures else 2 if poor else 1.25)
 
 
@@ -111,12 +110,12 @@ cdef bint hides_gain(LinearSolver* m, bint ending) noexcept nogil:
             return False
         find_face(&m.solver)
         factorize_covered(m)
-    cdef double seen = 0 if ending else 1e3 * fabs(m.solver.progress.promised)
-    cdef double level, goal = stage_goal(m)
-    if m.solver.tol < 0 and not m.progress.width:  # the gain of a move that matters, in one row
-        level = min(details_of(m).hessian.level, 1.0)
-        goal = min(goal, level * square(move_tolerance() * m.progress.unit))
-    return hidden_gain(m) > max(goal, seen)
+    cdef Hidden hidden = find_hidden(m)
+    if not ending:
+        return hidden.gain > max(stage_goal(m), 1e3 * fabs(m.solver.progress.promised))
+    if m.solver.tol < 0 and not m.progress.width and hidden.move > move_tolerance():
+        return can_refine(m) or hidden.gain > stage_goal(m)
+    return hidden.gain > stage_goal(m)
 
 
 cdef bint is_receding(LinearSolver* m) noexcept nogil:
@@ -134,9 +133,11 @@ cdef Outcome conclude_stage(LinearSolver* m, bint solved) noexcept nogil:
     if m.progress.plan.kind == WHOLE and not m.progress.refined and can_recede(m):
         if has_receded(m):
             return UNBOUNDED
-    if hidden and can_refine(m):
+    cdef bint nearly = m.solver.progress.promised <= details_of(m).here.slack
+    cdef bint blurred = m.columns.has_shift and is_exact(m) and not (solved or is_at_rounding(m))
+    if (hidden or (blurred and not m.progress.refined)) and can_refine(m):
         refine(m)
-    elif not is_last_stage(m) and (solved or m.solver.progress.promised <= details_of(m).here.slack):
+    elif not is_last_stage(m) and (solved or nearly):
         narrow(m)
     else:
         return OPTIMAL if not hidden and (solved or is_at_rounding(m)) else STALLED
@@ -185,6 +186,7 @@ cdef void review_linear(Solver* solver) noexcept nogil:
     cdef LinearSolver* m = linear_of(solver)
     cdef LinearProgress before = m.progress
     cdef Outcome outcome = RUNNING
+    cdef bint changed
     if solver.progress.steps:
         outcome = judge(m)
     if solver.status != OK or outcome != RUNNING:  # so a finished run can be reviewed again
@@ -192,7 +194,10 @@ cdef void review_linear(Solver* solver) noexcept nogil:
         solver.progress.outcome = outcome if solver.status == OK else RUNNING
     elif m.progress.age == 0 and before.age:
         anchor_here(m)
-        if is_coupled(m) or not (solver.progress.length and is_same_kind(before.plan, m.progress.plan)):
+        if m.progress.refined != before.refined:  # its passes are more exact
+            details_of(m).evaluated_width = NAN
+        changed = not is_same_kind(before.plan, m.progress.plan)
+        if is_coupled(m) or changed or not solver.progress.length:
             forget_pairs(solver)
 
 
@@ -219,5 +224,5 @@ cdef void learn_linear(Solver* solver) noexcept nogil:
         progress.drift += progress.move
         details.here = details.there
         solver.loss, m.data_loss = details.here.loss, details.here.data_loss
-    if is_exact(m) and traits(m).shape == QUADRATIC:  # the pairs could teach only rounding errors
+    if has_exact_model(m):  # the pairs could teach only rounding errors
         forget_pairs(solver)

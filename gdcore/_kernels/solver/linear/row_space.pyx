@@ -31,7 +31,9 @@ cdef double product_task(
     return 0
 
 
-cdef void run_product(LinearSolver* m, Pass* p, Request* request, int64_t count, double* out) noexcept nogil:
+cdef void run_product(
+    LinearSolver* m, Pass* p, Request* request, int64_t count, double* out
+) noexcept nogil:
     p.rows, p.request = m.rows, request
     if may_go_on(&m.solver):
         m.solver.status = sum_pass(
@@ -169,7 +171,8 @@ cdef void estimate_row_space(LinearSolver* m) noexcept nogil:
     cdef Job job = m.solver.job[0]
     cdef Pass p
     space.factors = new_vector(owner, outputs * rows * rows)
-    space.roots, space.to_ones = new_vector(owner, outputs * rows), new_vector(owner, outputs * rows)
+    space.roots = new_vector(owner, outputs * rows)
+    space.to_ones = new_vector(owner, outputs * rows)
     space.by_row = new_vector(owner, outputs * rows)
     request.width, job.reserved = m.progress.anchor_width, NULL
     if has_memory(m, owner):

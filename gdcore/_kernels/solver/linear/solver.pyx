@@ -10,7 +10,8 @@ cdef void build_estimate(LinearSolver* m) noexcept nogil:
         evaluate(m, &anchor, NULL, m.progress.anchor_width)
     release(&details.estimate)
     copy(m.columns.felt_size, m.columns.size, m.shape.width + 1)
-    solver.preconditioner = Preconditioner(NULL, not is_coupled(m), NULL, NULL, NULL)
+    memset(&solver.preconditioner, 0, sizeof(Preconditioner))
+    solver.preconditioner.rescales = not is_coupled(m)
     if plan.kind == ROW_SPACE:
         estimate_row_space(m)
     else:

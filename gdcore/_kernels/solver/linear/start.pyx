@@ -49,7 +49,9 @@ cdef void search_intercept(LinearSolver* m) noexcept nogil:
     """Moves the one intercept of `there` to its optimum. Each round has a finer unit."""
     cdef Solver* solver = &m.solver
     cdef int64_t b = coefficients(m)
-    cdef LineSearch search = LineSearch(try_intercept, Trial(0, 0, 0), 0, -1e-3, 1e-3, INFINITY, 1e12)
+    cdef LineSearch search = LineSearch(
+        try_intercept, Trial(0, 0, 0), 0, -1e-3, 1e-3, INFINITY, 1e12
+    )
     cdef double slope, step, length, unit = INFINITY
     copy(solver.end, solver.there.x, solver.size)
     for _ in range(BASELINE_ROUNDS):
@@ -114,7 +116,7 @@ cdef void choose_units(LinearSolver* m) noexcept nogil:
         progress.least_unit = progress.least_unit or 1e-20
         progress.unit = max(progress.unit, progress.least_unit)
         width = max(width, progress.unit)
-    progress.first_unit = progress.unit
+    progress.first_unit = max(progress.unit, 1e-3 * width * (traits(m).shape != QUADRATIC))
     progress.score_size = progress.unit + fabs(point[coefficients(m)])
     progress.width = width if width > narrowest_smoothing(&m.loss) else 0
 

@@ -49,11 +49,16 @@ cdef bint is_last_stage(const LinearSolver* m) noexcept nogil:
     return True
 
 
+cdef inline bint has_exact_model(const LinearSolver* m) noexcept nogil:
+    """Then the next step's gain is the gap itself."""
+    return traits(m).shape == QUADRATIC and is_exact(m)
+
+
 cdef double allowed_move(const LinearSolver* m) noexcept nogil:
     if m.progress.width:
         return 0.3 if is_last_stage(m) and is_coupled(m) else INFINITY
     if m.solver.tol < 0:
-        return move_tolerance()
+        return 0.05 if has_exact_model(m) else move_tolerance()
     return 0.1 if can_recede(m) else INFINITY  # a Newton step below 1 shows a finite optimum
 
 
@@ -93,13 +98,13 @@ cdef bint is_closing_in(LinearSolver* m) noexcept nogil:
         return False
     if m.solver.tol >= 0 or m.progress.width:
         return True
-    if traits(m).shape == QUADRATIC and is_exact(m):  # each step doubles the digits for one pass
+    if has_exact_model(m):  # each step doubles the digits for one pass
         least = max(1e-12 * m.progress.unit, DBL_EPSILON * score_size(m))
-        return gain <= square(least) or gain > 0.01 * last
+        return gain <= square(least) or (gain > 0.01 * last and m.progress.move <= move_tolerance())
     if is_polishing(m) and gain > 1e-18 * details_of(m).hessian.level and gain < 0.01 * last:
         return False
     if traits(m).shape == PIECEWISE:
-        return m.progress.calm > 1 and gain <= 1e-4 * last or m.progress.move < 1e-10
+        return m.progress.calm > 1 and (gain <= 1e-4 * last or m.progress.move <= rounding_move(m))
     return gain <= 0.3 * last or m.progress.move < 0.01 * move_tolerance()
 
 
@@ -135,4 +140,8 @@ cdef bint is_at_rounding(const LinearSolver* m) noexcept nogil:
         )
     # Large terms that cancel can make the rounding itself too coarse for the promise.
     cdef double exact_fit = 1e-8 * m.progress.first_unit + 64 * DBL_EPSILON * m.progress.score_size
-    return m.progress.move <= max(allowed_move(m), min(rounding_move(m), exact_fit / m.progress.unit))
+    if m.solver.l1 and m.progress.move <= rounding_move(m):  # the promise is of the loss
+        if promised <= 3e-4 * square(m.progress.unit):
+            return True
+    cdef double allowed = allowed_move(m) if m.solver.tol >= 0 else move_tolerance()
+    return m.progress.move <= max(allowed, min(rounding_move(m), exact_fit / m.progress.unit))

@@ -50,7 +50,7 @@ cdef Status sum_gradient(Job* job, Pass* p, double* out) noexcept nogil:
         status = sum_pass(
             job, gradient_task, p, rows.matrix.rows, LOSS_SUMS + point_size(rows),
             p.outputs * (reading_cost(rows) + LOSS_COST),
-            p.outputs * TILE + widening_room(rows, p.outputs), out,
+            p.outputs * TILE + widening_room(rows, p.outputs) + 2 * most_entries(p), out,
         )
         rows.known[rows.newest].valid = status == OK
     return status
@@ -219,7 +219,9 @@ cdef int64_t answer_size(const Request* request, int64_t outputs, int64_t width)
     return EXPONENTS if request.kind == RESIDUALS else 2
 
 
-cdef Status answer_request(Job* caller, void* block, const Request* request, double* out) noexcept nogil:
+cdef Status answer_request(
+    Job* caller, void* block, const Request* request, double* out
+) noexcept nogil:
     cdef Rows* rows = <Rows*>block
     cdef Job job = caller[0]
     cdef Pass p

@@ -23,9 +23,9 @@ cdef double curvature_task(
         else:
             apply_loss(loss, &arguments)
         if is_multiclass(loss):
+            sharpen_slopes(&arguments)
             for k in range(p.outputs):
-                for i in range(count):
-                    curvature[k * rows + i] = slopes[k * TILE + i] + (y[i] == k)
+                memcpy(curvature + k * rows, slopes + k * TILE, count * sizeof(real))
         elif p.request.part == NEGATIVE_PART:
             for i in range(count):
                 curvature[i] = greater(0, -curvature[i])
@@ -38,10 +38,12 @@ cdef double curvature_task(
     return 0
 
 
-cdef inline real own_curvature(const Rows* rows, bint multiclass, int64_t k, int64_t row) noexcept nogil:
+cdef inline real own_curvature(
+    const Rows* rows, bint multiclass, int64_t k, int64_t row
+) noexcept nogil:
     """By the score of output k."""
     cdef real curvature = rows.curvature[k * rows.matrix.rows + row]
-    return curvature * (1 - curvature) if multiclass else curvature
+    return magnitude(curvature) * greater(0, 1 - magnitude(curvature)) if multiclass else curvature
 
 
 cdef void total_curvatures(const Rows* rows, double* totals) noexcept nogil:

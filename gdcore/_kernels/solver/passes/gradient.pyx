@@ -16,6 +16,22 @@ cdef inline void add_weighted(
     total[0] += add_up(itself, values, count, 1)
 
 
+cdef void sharpen_slopes(const Scores* scores) noexcept nogil:
+    """The label's slope is its probability less 1, which loses the digits that the others keep."""
+    cdef const real* y = <const real*>scores.y
+    cdef real* slopes = <real*>scores.slope
+    cdef real others[TILE]
+    cdef int64_t i, k
+    for i in range(scores.count):
+        others[i] = 0
+    for k in range(scores.outputs):
+        for i in range(scores.count):
+            others[i] += <real>0 if y[i] == k else slopes[k * TILE + i]
+    for k in range(scores.outputs):
+        for i in range(scores.count):
+            slopes[k * TILE + i] = -others[i] if y[i] == k else slopes[k * TILE + i]
+
+
 cdef void add_losses(
     const Pass* p, int64_t first, int64_t count, real* scores, real* sums
 ) noexcept nogil:
@@ -36,6 +52,8 @@ cdef void add_losses(
         add_weighted(p.rows, first, count, slacks, sums + <int>SLACK)
     else:
         apply_loss(&targets.loss, &arguments)
+    if is_multiclass(&targets.loss):
+        sharpen_slopes(&arguments)
     add_weighted(p.rows, first, count, values, sums + <int>VALUE)
     sums[<int>MAGNITUDE] += add_up(absolute, values, count, 1)
     for k in range(p.outputs):
@@ -53,7 +71,7 @@ cdef real sum_moves(const Pass* p, int64_t first, int64_t count) noexcept nogil:
     cdef real factors[TILE]
     cdef real powers[TILE]
     cdef int64_t i, k, rows = p.rows.matrix.rows
-    cdef real move, share = 1 / <real>p.outputs
+    cdef real move, share = 1 / <real>p.outputs, rounding = p.request.rounding
     for i in range(count):
         common[i], powers[i], factors[i] = 0, 0, 1 / p.request.unit
     if p.request.width:
@@ -67,8 +85,8 @@ cdef real sum_moves(const Pass* p, int64_t first, int64_t count) noexcept nogil:
     for k in range(p.outputs):
         new, old = p.scores + k * rows + first, p.start + k * rows + first
         for i in range(count):
-            move = square((new[i] - old[i] - common[i]) * factors[i])
-            powers[i] += square(square(move))
+            move = magnitude(new[i] - old[i] - common[i]) - rounding * magnitude(new[i])
+            powers[i] += square(square(square(greater(0, move) * factors[i])))
     for i in range(count if weights else 0):
         powers[i] = powers[i] if weights[first + i] else <real>0
     return add_up(itself, powers, count, 1)
@@ -88,6 +106,21 @@ cdef inline void add_intercepts(
         for i in range(count if offset else 0):
             tile[i] += offset[(first + i) * p.outputs + k]
         memcpy(p.scores + k * p.rows.matrix.rows + first, tile, count * sizeof(real))
+
+
+cdef void add_shifted_rows(
+    const Pass* p, int64_t first, int64_t count, const real* slopes, real* gradient, void* room
+) noexcept nogil:
+    """The slow way to a tile's gradient, which keeps the digits of a column far from zero."""
+    cdef Entries entries = open_entries(p, room)
+    cdef int64_t i, j, k, width = p.rows.matrix.width
+    for i in range(count):
+        read_row(p, first + i, &entries)
+        for k in range(p.outputs):
+            for j in range(entries.count - 1 if slopes[k * TILE + i] else 0):
+                gradient[k * width + entry_column(p, &entries, j)] += (
+                    slopes[k * TILE + i] * entries.values[j]
+                )
 
 
 cdef double gradient_task(
@@ -114,7 +147,10 @@ cdef double gradient_task(
         if p.start:
             out[<int>MOVES] += sum_moves(p, first, count)
         add_losses(p, first, count, slopes, out)
-        tile_gradient(&view.matrix, &view.tile, slopes, p.outputs, gradient, True)
+        if p.shift:
+            add_shifted_rows(p, first, count, slopes, gradient, slopes + p.outputs * TILE)
+        else:
+            tile_gradient(&view.matrix, &view.tile, slopes, p.outputs, gradient, True)
         for k in range(p.outputs):
             gradient[coefs + k] += add_up(itself, slopes + k * TILE, count, 1)
         first += count

@@ -24,12 +24,13 @@ cdef inline OutputPair pair_of_set(int64_t number, int64_t outputs) noexcept nog
 cdef inline real gram_factor(const Pass* p, OutputPair pair, int64_t position) noexcept nogil:
     """Of a drawn row. It is never negative: two classes' block is subtracted instead."""
     cdef const Rows* rows = p.rows
-    cdef const double* curvature = rows.curvature + rows.drawn[position]
-    cdef real factor = rows.factors[position] * curvature[pair.lower * rows.matrix.rows]
-    if p.outputs == 1:
-        return factor
-    cdef real other = curvature[pair.higher * rows.matrix.rows]
-    return factor * (1 - other if pair.lower == pair.higher else other)
+    cdef int64_t row = rows.drawn[position]
+    if pair.lower == pair.higher:
+        return rows.factors[position] * own_curvature(rows, p.outputs > 1, pair.lower, row)
+    cdef real y = (<const real*>rows.targets.y)[row]
+    cdef real lower = rows.curvature[pair.lower * rows.matrix.rows + row] + (y == pair.lower)
+    cdef real higher = rows.curvature[pair.higher * rows.matrix.rows + row] + (y == pair.higher)
+    return rows.factors[position] * greater(0, lower * higher)
 
 
 cdef inline int64_t covered_size(const Pass* p) noexcept nogil:
@@ -91,7 +92,9 @@ cdef double sparse_grams_task(
     return 0
 
 
-cdef void place_block(const Pass* p, OutputPair pair, const double* gram, double* out) noexcept nogil:
+cdef void place_block(
+    const Pass* p, OutputPair pair, const double* gram, double* out
+) noexcept nogil:
     """Copies a Gram matrix to its place in the upper triangle of the answer."""
     cdef int64_t i, j, size = covered_size(p), pitch = gram_pitch(p)
     cdef int64_t stride = size * p.outputs if p.request.coupled else size

@@ -12,7 +12,7 @@ cdef enum PassKind:
     TARGET_MEANS  # the mean of y, or the classes' shares; then the mean offsets
     MOMENTS       # (2, width + 1): the means of the shifted columns, and of their squares
     DIAGONAL      # (outputs, 2, width + 1): the same, weighted by the curvatures at x
-    GRADIENT      # the `LossSum`s at x, and the gradient
+    GRADIENT      # the `LossSum`s at x, and the gradient, which is of the shifted rows
     LINE          # the `LossSum`s at start + length · (x - start), and the intercepts' gradient
     RESIDUALS     # the weight of the rows for each binary exponent of |score - y| at x
     HESSIAN       # at x: (outputs · m)² if coupled, or else (outputs, m, m), for m = count + 1
@@ -44,6 +44,7 @@ cdef struct Request:  # each kind of pass reads only what it needs
     double length
     double width  # to which the loss's kink is smoothed; 0 for the loss itself
     double unit   # the reach of a move without smoothing; with it, that is a row's own
+    double rounding  # the share of a score by which it may change without having moved
     const double* shift  # subtracted from a row with its 1; the last entry is 0
     # Of a Hessian
     int part
@@ -68,7 +69,7 @@ cdef struct Rows:  # a block, and what it remembers only to save work
     Job workspace
     KnownScores known[2]
     int newest
-    double* curvature  # (outputs, rows), unweighted; for softmax, the probabilities
+    double* curvature  # (outputs, rows), unweighted; for softmax, the slopes, which give it
     double* lengths    # of the rows, once a sample has been drawn
     double* factors    # of the rows in a Hessian
     int64_t* drawn

@@ -20,7 +20,7 @@ cdef inline void add_column_moments(
     const real** rows, const real* factors, int64_t count, const real* shift, int64_t column,
     int lanes, real* first, real* second,
 ) noexcept nogil:
-    """For one vector of columns. Even and odd rows have sums of their own, which overlap in time."""
+    """For one vector of columns. Even and odd rows have separate sums, which overlap in time."""
     cdef vector origin = times(load_some(shift + column, lanes), splat(-1))
     cdef vector sums[4]
     cdef vector entry, term

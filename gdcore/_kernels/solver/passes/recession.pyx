@@ -14,8 +14,9 @@ cdef Move move_of(const Pass* p, const Entries* entries, int64_t k) noexcept nog
     cdef Move move = Move(0, 0)
     cdef double term
     for i in range(entries.count):
-        j = entries.columns[i] if p.rows.matrix.starts else i
-        term = entries.values[i] * p.request.x[k * width + j if j < width else p.outputs * width + k]
+        j = entry_column(p, entries, i)
+        j = k * width + j if j < width else p.outputs * width + k
+        term = entries.values[i] * p.request.x[j]
         move.change += term
         move.size += fabs(term)
     return move
@@ -38,11 +39,7 @@ cdef double recession_task(
     out[<int>GAINING] = out[<int>LOSING] = 0
     for row in range(first, last):
         y, weight = (<const real*>p.rows.targets.y)[row], weight_of(p.rows, row)
-        if p.rows.matrix.starts:
-            list_entries(p, row, &entries)
-        else:
-            write_row(p, row, &entries, entries.values)
-            entries.count = p.rows.matrix.width + 1
+        read_row(p, row, &entries)
         if not is_multiclass(loss):
             move = move_of(p, &entries, 0)
             if is_felt(move):

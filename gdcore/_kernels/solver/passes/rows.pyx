@@ -179,6 +179,19 @@ cdef inline void write_row(const Pass* p, int64_t row, Entries* entries, real* o
     out[count] = 1
 
 
+cdef inline void read_row(const Pass* p, int64_t row, Entries* entries) noexcept nogil:
+    """Of a matrix of either kind, for a request that takes every column."""
+    if p.rows.matrix.starts:
+        list_entries(p, row, entries)
+    else:
+        write_row(p, row, entries, entries.values)
+        entries.count = p.rows.matrix.width + 1
+
+
+cdef inline int64_t entry_column(const Pass* p, const Entries* entries, int64_t i) noexcept nogil:
+    return entries.columns[i] if p.rows.matrix.starts else i
+
+
 ctypedef fused stored_t:
     float
     double
