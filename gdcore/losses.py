@@ -93,7 +93,7 @@ class _Loss:
         return np.exp(scores) if self._log_link else scores
 
     def _probabilities(self, scores: Array, *, log: bool = False) -> Array:
-        """With a column for each class."""
+        """With a column for each class, or for each of several labels."""
         raise NotImplementedError
 
 
@@ -119,7 +119,8 @@ class _Logistic(_Loss):
     def _probabilities(self, scores: Array, *, log: bool = False) -> Array:
         from scipy.special import expit, log_expit
 
-        return np.asarray((log_expit if log else expit)(np.column_stack([-scores, scores])))
+        both = scores if scores.ndim == 2 else np.column_stack([-scores, scores])
+        return np.asarray((log_expit if log else expit)(both))
 
 
 @storable("softmax_loss")

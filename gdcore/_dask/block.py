@@ -7,7 +7,7 @@ from typing import NamedTuple, Self, TypeVar
 import numpy as np
 
 from gdcore._dask.rowwise import Pieces, join
-from gdcore._data.features import read_features
+from gdcore._data.features import Features
 from gdcore._data.fingerprint import fingerprint
 from gdcore._data.tables import Columns
 from gdcore._data.targets import Targets, read_targets
@@ -32,6 +32,7 @@ class Summary(NamedTuple):
     mean_weight: float
     fingerprint: int
     rounding_warning: str | None
+    level_weights: Array
 
 
 class LocalRows(NamedTuple):
@@ -70,8 +71,14 @@ class HeldBlock:
             if loss._multiclass and np.ndim(given["offset"]) == 2:
                 # The offsets of a block that lacks the last class still have its column.
                 given["n_classes"] = given["n_classes"] or given["offset"].shape[1]
-            self.X, _ = read_features(X, columns)
-            self.targets = read_targets(loss=loss, rows=X.shape[0], dtype=self.X.dtype, **given)
+            features = Features(X)
+            self.X = features.for_training(columns)
+            self.level_weights = np.empty(0)
+            if columns:
+                self.level_weights = features.added_weights(columns, weights)
+            self.targets = read_targets(
+                loss=loss, rows=X.shape[0], dtype=self.X.dtype, several=True, **given
+            )
         except (TypeError, ValueError) as error:
             self.error = error
 
@@ -117,6 +124,7 @@ class HeldBlock:
             mean_weight=0.0 if self.weightless else targets.mean_weight,
             fingerprint=fingerprint(X, targets),
             rounding_warning=targets.rounding_warning(),
+            level_weights=self.level_weights,
         )
 
     def run(self, function: Callable[[LocalRows], T], caller: bytes) -> T:

@@ -1,9 +1,9 @@
 """Reads Dask collections into blocks on the workers, and makes the blocks agree."""
 
 import copy
-import dataclasses
 import functools
 import itertools
+import operator
 import zlib
 from collections.abc import Callable, Sequence
 from typing import Self, TypeVar, cast
@@ -13,7 +13,9 @@ import numpy as np
 from gdcore._dask.block import HeldBlock, LocalRows, Summary
 from gdcore._dask.cluster import Blocks
 from gdcore._dask.collections import Partitions, partition, persist, without_rows
-from gdcore._dask.rowwise import count_rows, cut_array, cut_like
+from gdcore._dask.rowwise import Pieces, count_rows, cut_array, cut_like, join
+from gdcore._data.census import Census, Policy, after_rows
+from gdcore._data.features import Features
 from gdcore._data.tables import Columns, is_table
 from gdcore._data.targets import Targets
 from gdcore._types import Array, Data
@@ -29,13 +31,17 @@ class DaskDataset:
     by its own levels.
     """
 
-    def __init__(self, given: dict[str, Data], loss: _Loss, columns: Columns | None = None) -> None:
+    def __init__(
+        self, given: dict[str, Data], loss: _Loss, columns: Columns | None, policy: Policy
+    ) -> None:
         if (axes := without_rows(given["X"]).ndim) != 2:
             raise ValueError(f"X must have rows and columns, but has {axes} axes")
         self._given, self._loss = given, loss
         self._changes: list[Callable[[Targets], Targets]] = []
-        blocks, self.columns, self._starts = _make_blocks(given, loss, columns)
+        blocks, self.columns, self._starts = _make_blocks(given, loss, columns, policy)
         summaries = _checked(blocks.each(HeldBlock.summary), self._starts)
+        if columns:
+            self.columns = after_rows(columns, np.sum([s.level_weights for s in summaries], axis=0))
         self.rows = sum(each.rows for each in summaries)
         self.width, self.dtype = summaries[0].width, summaries[0].dtype
         no_rows = np.empty(0, self.dtype)
@@ -53,7 +59,7 @@ class DaskDataset:
 
     def recoded(self, columns: Columns) -> Self:
         """The table, read again with another coding."""
-        dataset = type(self)(self._given, self._loss, columns)
+        dataset = type(self)(self._given, self._loss, columns, Policy())
         return functools.reduce(type(self).retargeted, self._changes, dataset)
 
     def retargeted(self, change: Callable[[Targets], Targets]) -> Self:
@@ -87,13 +93,13 @@ class DaskDataset:
 
 
 def _make_blocks(
-    given: dict[str, Data], loss: _Loss, columns: Columns | None
+    given: dict[str, Data], loss: _Loss, columns: Columns | None, policy: Policy
 ) -> tuple[Blocks, Columns | None, dict[int, int]]:
     """The blocks that have rows, a table's coding, and each such block's number and first row."""
     given = persist(**given)
     sources = {name: each.blocks for name, each in given.items() if isinstance(each, Partitions)}
     raw = Blocks(itertools.chain(*sources.values()))
-    outlines = raw.each(_outline)
+    outlines = raw.each(functools.partial(_outline, None if columns else policy))
     places = itertools.count()
     indices = {name: list(itertools.islice(places, len(its))) for name, its in sources.items()}
     counts = {name: [outlines[i][0] for i in its] for name, its in indices.items()}
@@ -111,8 +117,14 @@ def _make_blocks(
             scalars[name] = value
         else:
             cuts[name] = cut_array(name, value, rows)
-    columns = columns or _common_columns([outlines[indices["X"][i]][1] for i in filled])
-    blocks = raw.select(indices["X"][i] for i in filled).derive(
+    of_X = raw.select(indices["X"][i] for i in filled)
+    censuses = [outlines[indices["X"][i]][1] for i in filled]
+    if any(policy) and not columns:
+        weights = [[cuts["sample_weight"][i] if "sample_weight" in cuts else None] for i in filled]
+        job = functools.partial(_census, policy, scalars.get("sample_weight"))
+        censuses = of_X.derive(job, weights).each(_itself)
+    columns = columns or _common_columns(censuses, policy)
+    blocks = of_X.derive(
         functools.partial(HeldBlock, loss=loss, columns=columns, **scalars),
         [(i, {name: pieces[i] for name, pieces in cuts.items()}) for i in filled],
     )
@@ -120,23 +132,28 @@ def _make_blocks(
     return blocks, columns, {i: int(starts[i]) for i in filled}
 
 
-def _outline(block: Data) -> tuple[int, Columns | None]:
-    return count_rows(block), Columns.of(block) if is_table(block) else None
+def _outline(policy: Policy | None, block: Data) -> tuple[int, Census | None]:
+    """Its rows and, where that needs no weights, its census."""
+    rows = count_rows(block)
+    takes_census = rows and policy is not None and is_table(block) and not any(policy)
+    return rows, Features(block).census(Policy(), None) if takes_census else None
 
 
-def _common_columns(codings: Sequence[Columns | None]) -> Columns | None:
-    """Where the blocks' levels differ, they are all those seen, sorted as pandas would."""
-    tables = [each for each in codings if each]
-    if not tables:
+def _census(policy: Policy, scalar: Data, block: Data, weights: Pieces | None) -> Census | None:
+    return Features(block).census(policy, join("sample_weight", weights) if weights else scalar)
+
+
+def _itself(census: Census | None) -> Census | None:
+    return census
+
+
+def _common_columns(censuses: Sequence[Census | None], policy: Policy) -> Columns | None:
+    taken = [each for each in censuses if each]
+    if not taken:
         return None
-    if len(tables) < len(codings) or any(each.names != tables[0].names for each in tables):
+    if len(taken) < len(censuses):
         raise ValueError("the blocks of X differ in their columns")
-    levels = []
-    for variants in zip(*(each.levels for each in tables), strict=True):
-        seen = {level for its in variants for level in its or ()}
-        ordered = tuple(sorted(seen, key=lambda level: (isinstance(level, str), level)))
-        levels.append(variants[0] if len(set(variants)) == 1 else ordered)
-    return dataclasses.replace(tables[0], levels=tuple(levels))
+    return functools.reduce(operator.add, taken).columns(policy)
 
 
 def _checked(answers: Sequence[Summary | Exception], starts: dict[int, int]) -> list[Summary]:

@@ -1,19 +1,95 @@
-"""X, of whatever kind, as a matrix for the kernels."""
+"""X, of whatever kind, as a matrix for the kernels or for a model."""
 
-from gdcore._data.arrays import as_finite
+import numpy as np
+
+from gdcore._binding import core
+from gdcore._data.arrays import as_floats, not_finite
+from gdcore._data.census import Census, Policy, added_weights, after_rows
+from gdcore._data.encoding import (
+    MISSING_REMEDY,
+    Averaged,
+    TableEncoder,
+    filled,
+    require_finite,
+    require_width,
+)
+from gdcore._data.fields import read_fields
 from gdcore._data.sparse import as_csr, is_sparse
 from gdcore._data.tables import Columns, is_table
-from gdcore._types import Data, Matrix
+from gdcore._data.targets import row_weights
+from gdcore._types import Array, Data, Matrix
 
 
-def read_features(X: Data, columns: Columns | None = None) -> tuple[Matrix, Columns | None]:
-    """The matrix and, if X is a table, its coding: `columns` where given, and else its own."""
-    if is_table(X):
-        columns = columns or Columns.of(X)
-        return columns.encode(X), columns
+class Features:
+    """A table or an array, on its way to being coded. Its text is factorized only once."""
+
+    def __init__(self, X: Data) -> None:
+        self._fields = read_fields(X) if is_table(X) else None
+        self._matrix = _as_matrix(X) if self._fields is None else None
+        self.rows = int(len(X) if self._matrix is None else self._matrix.shape[0])
+
+    def census(self, policy: Policy, sample_weight: Data) -> Census | None:
+        """None for an array that needs no coding."""
+        weights = row_weights(sample_weight, self.rows) if any(policy) else None
+        if self._fields is not None:
+            return Census.of_table(self._fields, weights, policy)
+        return Census.of_matrix(self._matrix, weights) if policy.indicates_missing else None
+
+    def added_weights(self, columns: Columns, sample_weight: Data) -> Array:
+        if self._fields is None or columns.weights is None:
+            return np.empty(0)
+        return added_weights(columns, self._fields, row_weights(sample_weight, self.rows))
+
+    def for_training(self, columns: Columns | None) -> Matrix:
+        coded = self._coded(columns, predicting=False)
+        return coded.written_out() if isinstance(coded, Averaged) else coded
+
+    def for_prediction(self, columns: Columns | None) -> "Matrix | Averaged":
+        if not columns and (census := self.census(Policy(), None)):
+            columns = census.columns(Policy())
+        return self._coded(columns, predicting=True)
+
+    def _coded(self, columns: Columns | None, predicting: bool) -> "Matrix | Averaged":
+        """An array that is not the columns themselves is taken to be coded already."""
+        if self._fields is not None:
+            assert columns
+            return TableEncoder(columns, self._fields, predicting).encode(self.rows)
+        matrix = self._matrix
+        assert matrix is not None
+        if columns and not columns.named:
+            require_width(matrix.shape[1], len(columns.names))
+        if columns and columns.fills(matrix.shape[1]):
+            matrix = _as_matrix(filled(columns, matrix))
+        _require_finite_matrix(matrix)
+        return matrix
+
+
+def read_features(
+    X: Data, columns: Columns | None, policy: Policy, sample_weight: Data
+) -> tuple[Matrix, Columns | None]:
+    """The matrix to train on, and its coding: `columns` where given, and else X's own, if any."""
+    features = Features(X)
+    if columns:
+        matrix = features.for_training(columns)
+        return matrix, after_rows(columns, features.added_weights(columns, sample_weight))
+    census = features.census(policy, sample_weight)
+    columns = census.columns(policy) if census else None
+    return features.for_training(columns), columns
+
+
+def _as_matrix(X: Data) -> Matrix:
     if not is_sparse(X):
-        X = as_finite("X", X)
+        X = as_floats("X", X)
     if X.ndim != 2:
         hint = "; for a single feature, pass X.reshape(-1, 1)" if X.ndim == 1 else ""
         raise ValueError(f"X must have rows and columns, but has shape {X.shape}{hint}")
-    return as_csr(X) if is_sparse(X) else X, None
+    return X if isinstance(X, np.ndarray) else as_csr(X)
+
+
+def _require_finite_matrix(X: Matrix) -> None:
+    if isinstance(X, np.ndarray):
+        require_finite("X", X)
+    elif (found := core.find_not_finite(X.data, 0)) >= 0:
+        row, value = np.searchsorted(X.indptr, found, side="right") - 1, X.data[found]
+        remedy = MISSING_REMEDY if np.isnan(value) else ""
+        raise not_finite("X", value, f" at row {row}, column {X.indices[found]}{remedy}")

@@ -7,9 +7,8 @@ import sys
 
 import numpy as np
 
-from gdcore._binding import core
 from gdcore._binding.problems import is_canonical
-from gdcore._data.arrays import as_floats, not_finite
+from gdcore._data.arrays import as_floats
 from gdcore._types import Array, Data, Matrix
 
 
@@ -46,9 +45,6 @@ def as_csr(X: Data) -> Matrix:
         _check_range("column", matrix.indices, X.shape[1])
         matrix = csr_array((matrix.data, matrix.indices, matrix.indptr), X.shape, copy=True)
         matrix.sum_duplicates()
-    if (found := core.find_not_finite(matrix.data, 0)) >= 0:
-        row = np.searchsorted(matrix.indptr, found, side="right") - 1
-        raise not_finite("X", matrix.data[found], f" at row {row}, column {matrix.indices[found]}")
     return matrix
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from gdcore import _checks
-from gdcore._data.arrays import as_array, as_finite, as_floats
+from gdcore._data.arrays import as_array, as_finite, as_floats, place
 from gdcore._storage import storable
 from gdcore._types import Array, Data, DType
 from gdcore.losses import _Link, _Loss, _Support
@@ -22,7 +22,9 @@ _TOLERATED_ROUNDING = 0.01  # as a share of the spread of y
 class Targets:
     loss: _Loss
     outputs: int  # scores for each row
-    y: Array  # two classes are 0 and 1
+    # Two classes are 0 and 1. Several targets have a column each; or, for each class against the
+    # rest, y is the class.
+    y: Array
     labels: tuple[int, int] | None  # the user's names for those two
     weights: Array | None  # divided by their mean
     mean_weight: float
@@ -35,6 +37,35 @@ class Targets:
         """The rows' weights as fractions of their sum, in float64."""
         weights = np.ones(len(self.y)) if self.weights is None else self.weights
         return weights.astype(np.float64, copy=False) / len(self.y)
+
+    @property
+    def given_weights(self) -> Array | float:
+        """As the user gave them, but for rounding."""
+        weights = self.astype(np.float64).weights
+        return self.mean_weight if weights is None else weights * self.mean_weight
+
+    @property
+    def models(self) -> int:
+        """The number of targets, each with a model of its own."""
+        return 1 if self.loss._multiclass else self.outputs
+
+    def target(self, number: int) -> Self:
+        """One of several."""
+
+        def picked(name: str, array: Array) -> Array:
+            if name == "weights":
+                return array
+            if name == "y" and array.ndim == 1:
+                return np.asarray(array == number, array.dtype)
+            return array.reshape(-1, self.outputs)[:, number].copy()
+
+        return replace(
+            self,
+            outputs=1,
+            y=picked("y", self.y),
+            offset=None if self.offset is None else picked("offset", self.offset),
+            unrounded={name: picked(name, each) for name, each in (self.unrounded or {}).items()},
+        )
 
     def astype(self, dtype: DTypeLike) -> Self:
         """The same in another precision. float64 has the values that the user gave."""
@@ -51,6 +82,9 @@ class Targets:
         """For the methods that compute in float32, if that cannot tell the targets apart."""
         if not self.unrounded or self.loss._link is not _Link.IDENTITY:
             return None
+        if self.models > 1:
+            warnings = (self.target(number).rounding_warning() for number in range(self.models))
+            return next(filter(None, warnings), None)
         rows = np.arange(len(self.y)) if self.weights is None else np.flatnonzero(self.weights)
         rows = rows[:: len(rows) // _SAMPLE + 1]
         y = self.unrounded.get("y", self.y)[rows].astype(np.float64)
@@ -80,9 +114,11 @@ def read_targets(
     sample_weight: Data = None,
     offset: Data = None,
     n_classes: int | None = None,
+    several: bool = False,
 ) -> Targets:
-    exact = _column("y", y, rows, dtype)
-    values, outputs, labels = exact.astype(dtype, copy=False), 1, None
+    """If `several`, y may have a column for each of several targets."""
+    exact = _column("y", y, rows, dtype, several and not loss._multiclass)
+    values, outputs, labels = exact.astype(dtype, copy=False), exact.size // rows, None
     if n_classes is not None:
         n_classes = _checks.integer("n_classes", n_classes, 2, _MOST_CLASSES)
         if not loss._multiclass and not (loss._classifies and n_classes == 2):
@@ -101,12 +137,17 @@ def read_targets(
         # Both are copies: a kernel indexes with a label, so the user's changes must not reach it.
         exact = exact.clip(0, 1) if loss._support is _Support.PROBABILITY else values.copy()
     weights, mean_weight = _weights(sample_weight, rows)
-    offset = read_offset(offset, rows, outputs, dtype)
+    offset = read_offset(offset, rows, outputs, dtype, loss)
     return Targets(loss, outputs, exact, labels, weights, mean_weight, offset).astype(dtype)
 
 
-def read_offset(offset: Data, rows: int, outputs: int, dtype: DTypeLike) -> Array | None:
-    """The checked offsets: in float64, unless they were given in `dtype`."""
+def read_offset(
+    offset: Data, rows: int, outputs: int, dtype: DTypeLike, loss: _Loss
+) -> Array | None:
+    """The checked offsets: in float64, unless they were given in `dtype`.
+
+    Several targets may share one offset for each row.
+    """
     if offset is None:
         return None
     if outputs == 1:
@@ -114,9 +155,12 @@ def read_offset(offset: Data, rows: int, outputs: int, dtype: DTypeLike) -> Arra
             "offset", np.full(rows, offset) if np.isscalar(offset) else offset, rows, dtype
         )
     array = _unrounded("offset", offset, dtype)
+    if array.shape in ((), (rows,), (rows, 1)) and not loss._multiclass:
+        return np.array(np.broadcast_to(array.reshape(-1, 1), (rows, outputs)), order="C")
     if array.shape != (rows, outputs):
+        each = "class" if loss._multiclass else "target"
         raise ValueError(
-            f"offset must have shape {rows, outputs}, one for each row and class, not {array.shape}"
+            f"offset must have shape {rows, outputs}, for each row and {each}, not {array.shape}"
         )
     return array
 
@@ -128,13 +172,14 @@ def _unrounded(name: str, given: Data, dtype: DTypeLike) -> Array:
     return array if array.itemsize > narrowed.itemsize else narrowed
 
 
-def _column(name: str, given: Data, rows: int, dtype: DTypeLike) -> Array:
+def _column(name: str, given: Data, rows: int, dtype: DTypeLike, several: bool = False) -> Array:
     array = _unrounded(name, given, dtype)
-    if array.shape[1:] not in ((), (1,)) or array.ndim == 0:
+    is_table = several and array.ndim == 2 and array.shape[1] > 1
+    if array.ndim == 0 or not (array.shape[1:] in ((), (1,)) or is_table):
         raise ValueError(f"{name} must have one value for each row, but has shape {array.shape}")
     if len(array) != rows:
         raise ValueError(f"{name} has {len(array)} rows, but X has {rows}")
-    return array.reshape(rows)
+    return array if is_table else array.reshape(rows)
 
 
 def _two_classes(values: Array, loss: _Loss, boolean: bool) -> tuple[Array, tuple[int, int]]:
@@ -150,11 +195,21 @@ def _two_classes(values: Array, loss: _Loss, boolean: bool) -> tuple[Array, tupl
     return values, (False, True) if boolean else (0, 1)
 
 
-def _weights(given: Data, rows: int) -> tuple[Array | None, float]:
+def row_weights(given: Data, rows: int) -> Array | None:
+    """Checked, but not normalized. One number serves for every row."""
     if given is None:
-        return None, 1.0
-    weights = _column("sample_weight", given, rows, np.float64)
+        return None
+    weights = as_array("sample_weight", given)
+    weights = _column(
+        "sample_weight", given if weights.ndim else np.full(rows, weights), rows, np.float64
+    )
     _require("sample_weight", weights, weights >= 0, "a weight cannot be negative")
+    return weights
+
+
+def _weights(given: Data, rows: int) -> tuple[Array | None, float]:
+    if (weights := row_weights(given, rows)) is None:
+        return None, 1.0
     largest = weights.max()
     if largest == 0:
         raise ValueError("sample_weight is zero for every row")
@@ -166,5 +221,7 @@ def _weights(given: Data, rows: int) -> tuple[Array | None, float]:
 
 def _require(name: str, values: Array, valid: Array, rule: str) -> None:
     if not valid.all():
-        row = int(np.argmin(valid))
-        raise ValueError(f"{name} is {values[row]:g} at row {row}, but {rule}")
+        first = int(np.argmin(valid))
+        raise ValueError(
+            f"{name} is {values.flat[first]:g}{place(first, values.shape)}, but {rule}"
+        )

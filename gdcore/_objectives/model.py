@@ -6,12 +6,13 @@ import numpy as np
 
 from gdcore._dask.collections import is_dask
 from gdcore._dask.rowwise import map_rows
-from gdcore._data.features import read_features
-from gdcore._data.tables import Columns
+from gdcore._data.encoding import encode_few_rows, require_width
+from gdcore._data.features import Features
+from gdcore._data.tables import Columns, is_table
 from gdcore._data.targets import read_offset
 from gdcore._storage import storable
 from gdcore._storage.validation import require
-from gdcore._types import Array, Data, Matrix
+from gdcore._types import Array, Data, DType, Matrix
 from gdcore.losses import _Loss
 
 
@@ -29,7 +30,7 @@ class Schema:
 
     def _validate(self) -> None:
         if self.columns:
-            require(len(self.columns.coded_names) == self.width, "the columns and their number")
+            require(self.columns.width == self.width, "the columns and their number")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,6 +38,10 @@ class Model:
     _schema: Schema
 
     def _scores(self, matrix: Matrix) -> Array:
+        raise NotImplementedError
+
+    @property
+    def _dtype(self) -> DType:
         raise NotImplementedError
 
     def __repr__(self) -> str:
@@ -48,24 +53,28 @@ class Model:
         return self._schema.columns.coded_names if self._schema.columns else None
 
     def decision_function(self, X: Data, offset: Data = None) -> Array:
-        """The scores: one for each row, or for softmax one for each row and class.
+        """The scores: one for each row, or one for each row and class or target.
 
         A model that was fitted with an `offset` needs one here. Like `predict` and
         `predict_proba`, this answers a Dask collection with a lazy Dask array.
         """
         if is_dask(X):
             return map_rows(self.decision_function, X, offset=offset)
-        schema = self._schema
-        matrix, _ = read_features(X, schema.columns)
-        rows, width = matrix.shape
-        if width != schema.width:
-            raise ValueError(f"X has {width} columns, but the model takes {schema.width}")
+        schema, scores = self._schema, self._scores(self._inputs(X, offset))
+        if offset is not None:
+            scores += read_offset(offset, len(scores), schema.outputs, scores.dtype, schema.loss)
+        return scores
+
+    def _inputs(self, X: Data, offset: Data) -> Matrix:
+        schema, matrix = self._schema, None
+        if schema.columns and self._dtype == np.float64 and is_table(X):
+            matrix = encode_few_rows(schema.columns, X)
+        if matrix is None:
+            matrix = Features(X).for_prediction(schema.columns)
+        require_width(matrix.shape[1], schema.width)
         if schema.has_offset and offset is None:
             raise ValueError("the model was fitted with an offset, so it needs offset= here too")
-        scores = self._scores(matrix)
-        if offset is not None:
-            scores += read_offset(offset, rows, schema.outputs, scores.dtype)
-        return scores
+        return matrix
 
     def predict(self, X: Data, offset: Data = None) -> Array:
         """The mean for a regression, and the label for classes."""
@@ -75,7 +84,10 @@ class Model:
         return np.array(self._schema.labels)[predicted] if self._schema.labels else predicted
 
     def predict_proba(self, X: Data, offset: Data = None) -> Array:
-        """The probabilities of a logistic or softmax model, with a column for each class."""
+        """The probabilities of a logistic or softmax model, with a column for each class.
+
+        With several labels, each column has the probability that its label is 1.
+        """
         if not self._schema.loss._gives_probabilities:
             raise ValueError(f"the loss {self._schema.loss!r} gives no probabilities")
         if is_dask(X):

@@ -9,7 +9,7 @@ from typing import Protocol, TypeVar, runtime_checkable
 from gdcore._binding.problems import NativeProblem
 from gdcore._data.tables import Columns
 from gdcore._data.targets import Targets
-from gdcore._objectives.linear.objective import Block, DataShape
+from gdcore._objectives.linear.objective import Block, DataShape, Reduce
 from gdcore._objectives.network.architecture import Architecture
 from gdcore._objectives.network.standardized import Standardization, Standardized
 from gdcore._penalty import Penalty
@@ -28,6 +28,9 @@ class BlockwiseLinear(Protocol):
     _mean_weight: float
     _intercept: bool
     _penalty: Penalty
+    _shared_passes: (
+        Reduce | None
+    )  # if it is one target of several, which take their passes together
     _targets: Targets  # for the loss and the number of outputs: its arrays may have no rows
 
     @property

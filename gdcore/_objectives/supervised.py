@@ -10,6 +10,7 @@ import numpy as np
 from gdcore import losses
 from gdcore._binding.problems import verify_data
 from gdcore._dask.collections import gather, is_dask
+from gdcore._data.census import Policy
 from gdcore._data.features import read_features
 from gdcore._data.fingerprint import fingerprint
 from gdcore._data.tables import Columns
@@ -27,16 +28,17 @@ class Supervised(BaseObjective):
     n_samples: int
     _intercept = True
     _columns: Columns | None = None
+    _given_columns: Columns | None = None  # a model's, before these rows' weights were added
 
     @classmethod
     def _coded_by(cls, columns: Columns | None, X: Data, **arguments: Data) -> Self:
         """Like the constructor, for more data of a model whose table has these `columns`."""
         objective = cls.__new__(cls, X)  # type: ignore[call-arg]
-        objective._columns = columns
+        objective._columns = objective._given_columns = columns
         objective.__init__(X, **arguments)  # type: ignore[misc]
         return objective
 
-    def _read(self, X: Data, loss: losses._Loss, **given: Data) -> None:
+    def _read(self, X: Data, loss: losses._Loss, policy: Policy, **given: Data) -> None:
         """`given` holds y, sample_weight, offset and n_classes."""
         if is_dask(X):
             raise TypeError(
@@ -45,9 +47,8 @@ class Supervised(BaseObjective):
         if any(map(is_dask, given.values())):
             given = gather(X=X, **given)
             del given["X"]
-        matrix, columns = read_features(X, self._columns)
-        self._columns = columns or self._columns
-        self._table = X if columns else None  # to code it again for another model
+        matrix, self._columns = read_features(X, self._columns, policy, given["sample_weight"])
+        self._table = X if self._columns else None  # to code it again for another model
         if not matrix.shape[0]:
             raise ValueError("X has no rows")
         targets = read_targets(loss=loss, rows=matrix.shape[0], dtype=matrix.dtype, **given)
@@ -65,16 +66,20 @@ class Supervised(BaseObjective):
     def _recoded(self, columns: Columns | None) -> Self:
         """A copy whose table, if it has one, is coded by `columns`."""
         recoded = copy.copy(self)
-        if self._columns and columns and self._columns != columns:
-            recoded._columns = columns
-            recoded._read_again(columns)
-        recoded._columns = columns or self._columns
+        if columns and columns not in (self._columns, self._given_columns):
+            recoded._given_columns = columns
+            if self._columns or columns.fills(self._width):
+                recoded._read_again(columns)
+            else:  # an array that is coded already
+                recoded._columns = columns
         return recoded
 
     def _read_again(self, columns: Columns) -> None:
-        if self._table is not None:  # else it is an array, and coded already
-            matrix, _ = read_features(self._table, columns)
-            self._hold(matrix, self._targets.astype(matrix.dtype))
+        if self._table is None:
+            self._table = self._X
+        weights = self._targets.given_weights if columns.weights else None
+        matrix, self._columns = read_features(self._table, columns, Policy(), weights)
+        self._hold(matrix, self._targets.astype(matrix.dtype))
 
     def _retargeted(self, change: Callable[[Targets], Targets]) -> Self:
         """A copy that shares X. The picklable `change` gives new targets of the same weights."""

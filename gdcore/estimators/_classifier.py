@@ -13,7 +13,7 @@ from sklearn.utils.metaestimators import available_if
 from gdcore import _checks, losses
 from gdcore._batches import Shuffle
 from gdcore._dask.rowwise import map_rows
-from gdcore._data.features import read_features
+from gdcore._data.features import Features
 from gdcore._data.tables import Columns
 from gdcore._data.targets import Targets, read_offset
 from gdcore._objectives.linear.penalty_options import CoefBounds, PenaltyWeights
@@ -267,10 +267,14 @@ def _against_rest(code: int, loss: losses._Loss, targets: Targets) -> Targets:
 def _scores(models: list[Model], X: Data, offset: Data) -> Array:
     if (count := len(models)) == 1:
         return models[0].decision_function(X, offset)
-    X, _ = read_features(X, models[0]._schema.columns)  # once for all the classes
+    X = Features(X).for_training(models[0]._schema.columns)  # once for all the classes
     offsets: list[Array | None] = [None] * count
     if offset is not None:
-        offsets = list(cast(Array, read_offset(offset, X.shape[0], count, np.float64)).T)
+        offsets = list(
+            cast(
+                Array, read_offset(offset, X.shape[0], count, np.float64, losses._NAMED["softmax"])
+            ).T
+        )
     pairs = zip(models, offsets, strict=True)
     return np.column_stack([model.decision_function(X, its_offset) for model, its_offset in pairs])
 

@@ -174,9 +174,9 @@ def test_blocks_of_two_types_are_refused():
         gd.Linear(X, np.ones(4))
 
 
-def test_a_text_column_is_named(table):
-    with pytest.raises(TypeError, match=r"column 'colour'.*category"):
-        gd.Linear(dd.from_pandas(table, npartitions=2), table["y"])
+def test_a_column_of_numbers_as_text_is_named(table):
+    with pytest.raises(TypeError, match=r"column 'y'.*category"):
+        gd.Linear(dd.from_pandas(table.astype({"y": str}), npartitions=2), table["y"])
 
 
 @pytest.mark.parametrize("loss", ["logistic", "softmax"])

@@ -111,7 +111,7 @@ def spoiled(array, value, dtype=None):
         ({"y": pd.Series([1, 0, 1, None, 0], dtype="Int64")}, "missing value at row 3"),
         ({"y": list("abcde")}, "y must hold numbers"),
         ({"y": Y[:4]}, "y has 4 rows, but X has 5"),
-        ({"y": X}, "one value for each row"),
+        ({"y": X[:, :, None]}, "one value for each row"),
         ({"y": spoiled(Y, 2)}, "y is 2 at row 3.*softmax"),
         ({"y": spoiled(Y, -1)}, "y is 0 at row 1"),
         ({"y": spoiled(Y, 0.5), "loss": "hinge"}, "y is 0.5 at row 3"),

@@ -100,7 +100,7 @@ def test_a_table_that_does_not_fit_the_model_is_refused(table, message):
 @pytest.mark.parametrize(
     ("table", "message"),
     [
-        (TABLE.astype({"colour": str}), "column 'colour' of X .*text.*category"),
+        (TABLE.astype({"size": str}), "column 'size' of X .*text.*category"),
         (TABLE.assign(day=pd.Timestamp("2020-01-01")), "column 'day'"),
         (TABLE.assign(n=pd.array([1, 2, None, 4])), "column 'n' of X has a NaN .* at row 2"),
         (TABLE[["size", "size"]], "two columns named 'size'"),

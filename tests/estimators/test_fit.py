@@ -150,8 +150,7 @@ def test_category_columns(table):
         model.predict(few.assign(town="Bath"))
     with pytest.raises(ValueError, match="missing:\n- age"):
         model.predict(few.drop(columns="age"))
-    with pytest.raises(TypeError, match="column 'town' of X"):
-        GDRegressor().fit(few, y[few.index])
+    assert "town=Rye" in GDRegressor().fit(few, y[few.index]).result_.model.feature_names
 
 
 def read_only_memmap(X, folder):

@@ -7,7 +7,7 @@ import numpy as np
 from gdcore._objectives.model import Model
 from gdcore._storage import storable
 from gdcore._storage.validation import require
-from gdcore._types import Array, Matrix
+from gdcore._types import Array, DType, Matrix
 
 
 @storable("linear_model", "coef intercept", schema="_schema")
@@ -17,8 +17,8 @@ class LinearModel(Model):
 
     Attributes
     ----------
-    coef : array of shape (d,), or (K, d) for softmax
-    intercept : float, or array of shape (K,) for softmax
+    coef : array of shape (d,), or (K, d) for softmax or K targets
+    intercept : float, or array of shape (K,) for softmax or K targets
     """
 
     coef: Array
@@ -28,6 +28,10 @@ class LinearModel(Model):
         outputs = () if self._schema.outputs == 1 else (self._schema.outputs,)
         shapes = self.coef.shape, np.shape(self.intercept)
         require(shapes == ((*outputs, self._schema.width), outputs), "the coefficients' shapes")
+
+    @property
+    def _dtype(self) -> DType:
+        return self.coef.dtype
 
     def _scores(self, matrix: Matrix) -> Array:
         return np.asarray(matrix @ self.coef.T + self.intercept)

@@ -5,8 +5,8 @@ import dataclasses
 import functools
 import operator
 import os
-from collections.abc import Callable
-from typing import NamedTuple, Self, TypeVar, cast
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol, Self, TypeVar, cast
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from gdcore._binding.problems import LinearProblem, NativeProblem
 from gdcore._dask.block import LocalRows
 from gdcore._dask.collections import is_dask
 from gdcore._dask.dataset import DaskDataset
+from gdcore._data.census import Missing, Policy, Unseen
 from gdcore._data.moments import Moments
 from gdcore._data.tables import Columns
 from gdcore._data.targets import Targets
@@ -58,6 +59,11 @@ class Block(NamedTuple):
         return RowPasses(X, targets, self.share / linear.n_samples, linear._threads)
 
 
+class Reduce(Protocol):
+    def __call__(self, function: Callable[[Block], T], merge: Callable[[T, T], T], size: int) -> T:
+        """As `BlockwiseLinear._reduce_blocks`."""
+
+
 @storable("linear", **STORED, intercept="_intercept", penalty_options="_penalty_options")
 class Linear(Supervised):
     """A linear model's mean loss, plus ``l2 / 2 * ‖coef‖² + l1 * ‖coef‖₁``.
@@ -70,11 +76,12 @@ class Linear(Supervised):
     X : array, sparse matrix, or pandas, polars or Arrow table, of shape (n, d)
         float32 is computed in float32, and all else in float64. A C-ordered float array and a
         canonical CSR matrix are not copied, so leave them unchanged while the objective is in
-        use. A table's categories are one-hot coded. A Dask array or DataFrame stays
+        use. A table's categories and text are one-hot coded. A Dask array or DataFrame stays
         on its workers, and the other arrays may then be Dask's too.
-    y : array of shape (n,)
+    y : array of shape (n,), or (n, K) for K targets
         Two classes are 0 and 1, -1 and 1, or booleans; "logistic" also takes probabilities.
-        "softmax" takes 0 to K - 1.
+        "softmax" takes 0 to K - 1. Each of several targets has its own model, and the objective is
+        the sum of theirs.
     loss : str or object from `gdcore.losses`
         "squared", "logistic", "softmax", "poisson", "hinge", "squared_hinge" or "absolute".
     l2, l1 : float
@@ -87,9 +94,14 @@ class Linear(Supervised):
         Each side is a number, an array of shape (d,), or None. They spare the intercepts.
     intercept : bool
     sample_weight : array of shape (n,), optional
-    offset : array of shape (n,), or (n, K) for softmax, optional
+    offset : array of shape (n,), or (n, K) for softmax or K targets, optional
     n_classes : int, optional
         K, if y may lack the last classes.
+    missing : "refuse" or "indicate"
+        "indicate" makes a missing number the column's mean, with an indicator in a further
+        column, and makes a missing level a level.
+    unseen : "refuse" or "average"
+        "average" gives a level that training lacked the mean effect of the training rows.
 
     Examples
     --------
@@ -100,6 +112,7 @@ class Linear(Supervised):
     """
 
     _cache: dict[str, object] | None = None  # only a prepared objective keeps one
+    _shared_passes: Reduce | None = None
     _penalty_options = PenaltyOptions()
     _moments: Moments | None = None  # by which the penalty is standardized
 
@@ -121,12 +134,15 @@ class Linear(Supervised):
         sample_weight: Data = None,
         offset: Data = None,
         n_classes: int | None = None,
+        missing: Missing = "refuse",
+        unseen: Unseen = "refuse",
     ) -> None:
         self._penalty = Penalty(_checks.number("l2", l2), _checks.number("l1", l1))
         self._intercept = _checks.flag("intercept", intercept)
         self._read(
             X,
             losses._resolve(loss),
+            Policy.read(missing, unseen),
             y=y,
             sample_weight=sample_weight,
             offset=offset,
@@ -142,6 +158,9 @@ class Linear(Supervised):
             penalty_weights, coef_bounds, self._columns, self._width
         )
         self._fit_penalty_to_columns()
+
+    def _read(self, X: Data, loss: losses._Loss, policy: Policy, **given: Data) -> None:
+        super()._read(X, loss, policy, several=True, **given)
 
     def _fit_penalty_to_columns(self) -> None:
         options, coding = self._penalty_options, (self._columns, self._width)
@@ -160,7 +179,7 @@ class Linear(Supervised):
 
     def _recoded(self, columns: Columns | None) -> Self:
         recoded = super()._recoded(columns)
-        if self._columns and recoded._columns != self._columns:
+        if recoded._columns is not self._columns:
             recoded._fit_penalty_to_columns()
         return recoded
 
@@ -198,10 +217,29 @@ class Linear(Supervised):
     def _reduce_blocks(
         self, function: Callable[[Block], T], merge: Callable[[T, T], T], size: int
     ) -> T:
+        if self._shared_passes:
+            return self._shared_passes(function, merge, size)
         return function(Block(0, self, 1.0, {} if self._cache is None else self._cache))
 
     def _by_block(self, name: str, values: Array) -> dict[int, Array]:
         return {0: values}
+
+    def _target(self, number: int, shared_passes: Reduce | None = None) -> Self:
+        """The objective of one of several targets. On Dask it can reach its rows only as told."""
+        target = copy.copy(self)
+        target._targets, target._shared_passes = self._targets.target(number), shared_passes
+        target._cache = {}
+        return target
+
+    def _by_target(self, x: Array) -> Array:
+        """A new table, whose rows are the x of each `_target`."""
+        outputs, boundary = self._targets.outputs, self._n_coefs
+        coefs = x[:boundary].reshape(outputs, self._width)
+        return np.column_stack([coefs, x[boundary:].reshape(outputs, int(self._intercept))])
+
+    def _from_targets(self, points: Sequence[Array]) -> Array:
+        coefs, intercepts = [x[: self._width] for x in points], [x[self._width :] for x in points]
+        return np.concatenate(coefs + intercepts)
 
     def _gradient_variance(self, x: Array) -> float:
         return self._native().variance(x, self._threads)
@@ -228,8 +266,8 @@ class DistributedLinear(Linear):
     def __repr__(self) -> str:
         return f"{super().__repr__()[:-1]}, in {len(self._dataset.blocks)} Dask blocks>"
 
-    def _read(self, X: Data, loss: losses._Loss, **given: Data) -> None:
-        self._hold_dataset(DaskDataset({"X": X} | given, loss, self._columns))
+    def _read(self, X: Data, loss: losses._Loss, policy: Policy, **given: Data) -> None:
+        self._hold_dataset(DaskDataset({"X": X} | given, loss, self._columns, policy))
 
     def _hold_dataset(self, dataset: DaskDataset) -> None:
         self._dataset, self._targets, self._columns = dataset, dataset.targets, dataset.columns
@@ -278,6 +316,8 @@ class DistributedLinear(Linear):
     def _reduce_blocks(
         self, function: Callable[[Block], T], merge: Callable[[T, T], T], size: int
     ) -> T:
+        if self._shared_passes:
+            return self._shared_passes(function, merge, size)
         whole = object.__new__(_WorkerLinear)
         vars(whole).update(vars(self), _dataset=None, _columns=None, _cache=None)
         whole._threads = self._threads or 1  # Dask's own threads already share out the cores

@@ -143,7 +143,9 @@ def _places(columns: Columns | None, width: int) -> Mapping[Label, int | slice] 
 
 def _in_full(given: ByColumn, default: float, columns: Columns | None, width: int) -> Array:
     if isinstance(given, np.ndarray):
-        return np.array(np.broadcast_to(given, width))
+        if not given.ndim:
+            return np.full(width, given)
+        return np.pad(given, (0, width - len(given)), constant_values=default)  # for indicators
     values, places = np.full(width, default), _places(columns, width)
     # A level's own entry overrides its category's. A level that this coding lacks has no place.
     of_columns = columns.spans if columns else {}

@@ -9,7 +9,7 @@ from gdcore import _checks
 from gdcore._objectives.model import Model
 from gdcore._storage import storable
 from gdcore._storage.validation import require
-from gdcore._types import Array, Matrix
+from gdcore._types import Array, DType, Matrix
 
 _BLOCK_ENTRIES = 2**20  # of a layer's outputs, held at a time
 
@@ -51,6 +51,10 @@ class NetworkModel(Model):
         shapes = list(zip(units, [self._schema.width, *units], strict=False))
         require([coef.shape for coef in self.coefs] == shapes, "the layers' shapes")
         require([b.shape for b in self.intercepts] == [(n,) for n in units], "the layers' shapes")
+
+    @property
+    def _dtype(self) -> DType:
+        return self.coefs[0].dtype
 
     def _scores(self, matrix: Matrix) -> Array:
         rows, outputs = matrix.shape[0], self._schema.outputs

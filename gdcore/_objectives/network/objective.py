@@ -9,6 +9,7 @@ import numpy as np
 
 from gdcore import _checks, _limits, losses
 from gdcore._binding.network import NetworkProblem
+from gdcore._data.census import Missing, Policy, Unseen
 from gdcore._objectives.model import Model
 from gdcore._objectives.network.architecture import Architecture
 from gdcore._objectives.network.model import ACTIVATIONS, NetworkModel
@@ -39,7 +40,7 @@ class Network(Supervised):
         scaled up to match. Losses outside a step, and predictions, use all the units.
     l2 : float
         The penalty, which spares the intercepts.
-    sample_weight, offset, n_classes
+    sample_weight, offset, n_classes, missing, unseen
         As for `Linear`.
 
     Examples
@@ -62,6 +63,8 @@ class Network(Supervised):
         sample_weight: Data = None,
         offset: Data = None,
         n_classes: int | None = None,
+        missing: Missing = "refuse",
+        unseen: Unseen = "refuse",
     ) -> None:
         self._hidden = _checked_hidden(hidden)
         self._activation: str = _checks.choice("activation", activation, tuple(ACTIVATIONS))
@@ -72,6 +75,7 @@ class Network(Supervised):
         self._read(
             X,
             losses._resolve(loss),
+            Policy.read(missing, unseen),
             y=y,
             sample_weight=sample_weight,
             offset=offset,
