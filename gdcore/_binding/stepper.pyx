@@ -1,11 +1,19 @@
 """An optimizer's arrays as the kernels see them."""
 
-from cpython.buffer cimport PyBUF_RECORDS, PyBuffer_Release, PyObject_GetBuffer
+from cpython.buffer cimport (
+    PyBUF_RECORDS,
+    PyBUF_RECORDS_RO,
+    PyBuffer_IsContiguous,
+    PyBuffer_Release,
+    PyObject_GetBuffer,
+)
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
-from gdcore._binding.core cimport address, kernels_for, open_plain_array, same_layout
-from gdcore._binding.rules cimport fill_rule, fill_slots
+from gdcore._binding.core cimport address, kernels_for
+from gdcore._binding.formats cimport fill_state, read_format
+from gdcore._binding.rules cimport fill_rule
 from gdcore._kernels.interface cimport (
     MOST_SCALARS,
+    NATIVE,
     OK,
     Rule,
     RuleRow,
@@ -20,6 +28,7 @@ from libc.stdint cimport int64_t
 import numpy as np
 
 cdef int64_t WORTH_RELEASING_THE_GIL = 4096
+cdef object ndarray = np.ndarray
 
 
 cdef struct Extent:
@@ -50,7 +59,10 @@ cdef class SelectedRows:
 
 
 cdef class Stepper:
-    """Steps C-ordered float arrays in place. It serves one thread at a time."""
+    """Steps C-ordered float arrays in place. It serves one thread at a time.
+
+    An array's state is its slots, each of 8 bits followed by its scales, then any master weights.
+    """
 
     cdef Step plan
     cdef Rule* rules
@@ -61,7 +73,9 @@ cdef class Stepper:
     cdef int64_t extent_count, size
     cdef object states
 
-    def __init__(self, arrays, states, rule_numbers, settings, clip_norm, check_finite, threads):
+    def __init__(
+        self, arrays, states, rule_numbers, settings, clip_norm, check_finite, threads, seeds=None
+    ):
         cdef int64_t i, count = len(arrays)
         cdef Tensor* tensor
         cdef RuleRow row
@@ -79,12 +93,15 @@ cdef class Stepper:
         for i in range(count):
             PyObject_GetBuffer(arrays[i], &self.parameters[i], PyBUF_RECORDS)
             tensor = &self.plan.tensors[i]
-            tensor.kernels = kernels_for(arrays[i].itemsize)
+            if not read_format(&self.parameters[i], &tensor.precision.x):
+                raise TypeError(f"array {i} must hold aligned floats, not {arrays[i].dtype}")
+            tensor.precision.seed = seeds[i] if seeds else 0
+            tensor.kernels = kernels_for(max(arrays[i].itemsize, 4))
             tensor.rule = &self.rules[<int64_t>rule_numbers[i]]
             tensor.span.x = address(arrays[i])
             tensor.span.slots, tensor.span.size = &self.slots[i], arrays[i].size
             tensor.kernels.describe_rule(<Rule*>tensor.rule, &row)
-            fill_slots(&self.slots[i], &row, states[i], tensor.span.size)
+            fill_state(tensor, &self.slots[i], &row, states[i])
             self.size += tensor.span.size
         for _, i in sorted([(<size_t>self.parameters[i].buf, i) for i in range(count)]):
             if self.parameters[i].len:
@@ -164,10 +181,11 @@ cdef class Stepper:
             tensor.span.gradient = NULL
         elif type(gradient) is SelectedRows:
             tensor.selection = (<SelectedRows>gradient).selection
+            tensor.precision.gradient = NATIVE
             sums = (<SelectedRows>gradient).sums
             tensor.span.gradient = start = <char*>address(sums)
             return not self.overlaps_a_parameter(Extent(start, start + <int64_t>sums.nbytes))
-        elif open_plain_array(gradient, view) and same_layout(view, &self.parameters[i]):
+        elif open_gradient(gradient, view, tensor) and same_shape(view, &self.parameters[i]):
             tensor.span.gradient = view.buf
             return not self.overlaps_a_parameter(extent_of(view))
         else:
@@ -183,6 +201,29 @@ cdef class Stepper:
             else:
                 high = middle
         return low < self.extent_count and self.extents[low].start < extent.end
+
+
+cdef bint open_gradient(gradient, Py_buffer* view, Tensor* tensor) except -1:
+    """Opens a view, for the caller to release. Any tensor can read a gradient of 16 bits."""
+    if type(gradient) is not ndarray:
+        return False
+    try:
+        PyObject_GetBuffer(gradient, view, PyBUF_RECORDS_RO)
+    except ValueError:  # a dtype that no buffer can describe
+        return False
+    if not (PyBuffer_IsContiguous(view, b"C") and read_format(view, &tensor.precision.gradient)):
+        return False
+    return tensor.precision.gradient != NATIVE or view.itemsize == tensor.kernels.itemsize
+
+
+cdef bint same_shape(const Py_buffer* a, const Py_buffer* b) noexcept:
+    cdef int axis
+    if a.ndim != b.ndim:
+        return False
+    for axis in range(a.ndim):
+        if a.shape[axis] != b.shape[axis]:
+            return False
+    return True
 
 
 cdef Extent extent_of(const Py_buffer* view) noexcept:

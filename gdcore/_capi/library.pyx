@@ -9,8 +9,10 @@ from gdcore cimport (
     GD_BAD_STATE,
     GD_BAD_TARGET,
     GD_BAD_VALUE,
+    GD_BF16,
     GD_CALLBACK_FAILED,
     GD_DIVERGED,
+    GD_F16,
     GD_F32,
     GD_F64,
     GD_MISMATCH,
@@ -25,16 +27,18 @@ from gdcore cimport (
     gd_status,
 )
 from gdcore._kernels.interface cimport *
+from gdcore._kernels.precision cimport scale_count, slot_format, stored_size
 from gdcore._kernels.runtime cimport instruction_set, load_kernels
 from libc.float cimport DBL_MAX
 from libc.math cimport NAN, floor, isfinite
-from libc.stdint cimport INT32_MAX, int64_t, uint32_t, uintptr_t
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint32_t, uintptr_t
 from libc.stdlib cimport calloc, free, getenv, malloc
 from libc.string cimport memcmp, memcpy, memset, strcmp, strncpy
 
 include "status.pyx"
 include "machine.pyx"
 include "settings.pyx"
+include "arrays.pyx"
 include "optimizer.pyx"
 include "state.pyx"
 include "problem.pyx"

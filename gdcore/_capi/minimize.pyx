@@ -21,9 +21,9 @@ cdef gd_status check_run(
         return GD_BAD_VALUE
     if objective.drop_last and objective.batch_size > problem.rows:  # no row would be left
         return GD_BAD_VALUE
-    if kernels.itemsize != self.tensor.kernels.itemsize or problem.size != self.tensor.span.size:
+    if kernels.itemsize != weight_size(self) or problem.size != self.tensor.span.size:
         return GD_MISMATCH
-    if self.step.clip_norm:
+    if self.step.clip_norm or self.state_bits:
         return GD_UNSUPPORTED
     if problem.penalty.l1 and (momentum == 1 or self.rule.traits.refuses_l1):
         return GD_UNSUPPORTED

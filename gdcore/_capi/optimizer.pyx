@@ -1,62 +1,8 @@
-cdef struct Optimizer "gd_optimizer":
-    Step step
-    Tensor tensor
-    Rule rule
-    RuleRow row
-    Slots slots
-    int64_t epochs
-    double start  # the loss that `gd_minimize` judges divergence by
-    void* memory  # holds the slots
-    Settings settings  # those that are not the rule's
-    Tables tables
-
-
-cdef inline size_t array_bytes(const Optimizer* self) noexcept nogil:
-    return <size_t>self.tensor.span.size * self.tensor.kernels.itemsize
-
-
-cdef inline size_t slot_size(const Optimizer* self, int i) noexcept nogil:
-    return <size_t>self.tensor.span.size * self.row.slots[i].itemsize
-
-
-cdef size_t place_slots(const Optimizer* self, Slots* slots, uintptr_t start) noexcept nogil:
-    """Lays the slots out from an address, and returns the most bytes that they take from any.
-
-    A loop over arrays that begin at the same place in a page is slow, so large ones do not.
-    """
-    cdef size_t period = PAGE if array_bytes(self) >= PAGE else CACHE_LINE
-    cdef size_t offset = STAGGER % period
-    cdef int i
-    slots.count = self.row.slot_count
-    for i in range(slots.count):
-        slots.arrays[i] = <void*>(round_up(start, period) + offset)
-        slots.itemsizes[i] = self.row.slots[i].itemsize
-        offset += round_up(slot_size(self, i), period) + STAGGER % period
-    return period + offset
-
-
-cdef gd_status allocate_slots(Optimizer* self, const RuleRow* former) noexcept nogil:
-    """Those that the former row had too keep their values. A failure changes nothing."""
-    cdef Slots slots
-    cdef void* memory = malloc(place_slots(self, &slots, 0))
-    cdef int i, j
-    if not memory:
-        return GD_NO_MEMORY
-    place_slots(self, &slots, <uintptr_t>memory)
-    for i in range(slots.count):
-        memset(slots.arrays[i], 0, slot_size(self, i))  # also spares the first step page faults
-        for j in range(former.slot_count if former else 0):
-            if named(former.slots[j].name, self.row.slots[i].name):
-                memcpy(slots.arrays[i], self.slots.arrays[j], slot_size(self, i))
-    free(self.memory)
-    self.memory, self.slots = memory, slots
-    return GD_OK
-
-
 cdef gd_status open_optimizer(
     Optimizer* self, const char* name, gd_dtype dtype, int64_t size
 ) noexcept nogil:
-    cdef gd_status status = load_tables(&self.tables, dtype)
+    cdef Format format = BFLOAT16 if dtype == GD_BF16 else FLOAT16 if dtype == GD_F16 else NATIVE
+    cdef gd_status status = load_tables(&self.tables, dtype if format == NATIVE else GD_F32)
     if status != GD_OK:
         return status
     if not self.tables.chosen.find_rule(name, &self.rule, &self.row):
@@ -68,16 +14,20 @@ cdef gd_status open_optimizer(
     self.step.tensors, self.step.count = &self.tensor, 1
     self.tensor.kernels, self.tensor.rule = self.tables.chosen, &self.rule
     self.tensor.span.slots = &self.slots
+    self.tensor.precision.x = self.tensor.precision.gradient = format
 
     offer(&self.settings, "clip_norm", &self.step.clip_norm, NONNEGATIVE, 0)
     offer(&self.settings, "check_finite", &self.step.check_finite, FLAG, False)
     offer(&self.settings, "threads", &self.step.threads, THREADS, 1)
+    offer(&self.settings, "state_bits", &self.state_bits, STATE_BITS, 0)
+    offer(&self.settings, "master_weights", &self.master_weights, FLAG, format == FLOAT16)
+    offer(&self.settings, "seed", &self.tensor.precision.seed, COUNT, 0)
     offer(&self.settings, "size", &self.tensor.span.size, READ_ONLY, <double>size)
     offer(&self.settings, "steps", &self.tensor.steps, READ_ONLY, 0)
     offer(&self.settings, "epochs", &self.epochs, READ_ONLY, 0)
 
     self.start = NAN
-    return allocate_slots(self, NULL)
+    return allocate_state(self, NULL)
 
 
 cdef public gd_status gd_optimizer_new(
@@ -131,10 +81,26 @@ cdef gd_status change_variant(
     cdef RuleRow former = self.row
     cdef double former_value = setting.field[0]
     assign(self, setting, value)
-    if self.row.slot_count != former.slot_count and allocate_slots(self, &former) != GD_OK:
+    if self.row.slot_count != former.slot_count and allocate_state(self, &former) != GD_OK:
         assign(self, setting, former_value)
         return GD_NO_MEMORY
     return GD_OK
+
+
+cdef gd_status set_own_setting(Optimizer* self, const char* name, double value) noexcept nogil:
+    """One that is not the rule's. The formats may change only while there is no state to lose."""
+    cdef int bits = self.state_bits
+    cdef bint master = self.master_weights
+    cdef gd_status status = set_setting(&self.settings, name, value)
+    if self.state_bits == bits and self.master_weights == master:
+        return status
+    if self.tensor.steps or (self.tensor.precision.x == FLOAT16 and not self.master_weights):
+        status = GD_BAD_VALUE
+    else:
+        status = allocate_state(self, NULL)
+    if status != GD_OK:
+        self.state_bits, self.master_weights = bits, master
+    return status
 
 
 cdef public gd_status gd_optimizer_set(
@@ -144,7 +110,7 @@ cdef public gd_status gd_optimizer_set(
         return GD_NULL_POINTER
     cdef const RuleSetting* setting = find_rule_setting(&self.row, name)
     if not setting:
-        return set_setting(&self.settings, name, value)
+        return set_own_setting(self, name, value)
     if not rule_allows(setting, value):
         return GD_BAD_VALUE
     if setting.changes_state and (value != 0) != (setting.field[0] != 0):
@@ -171,7 +137,7 @@ cdef public gd_status gd_optimizer_step(
     if not self or not params or not grads:
         return GD_NULL_POINTER
     cdef const Kernels* kernels = self.tensor.kernels
-    if misaligned(params, kernels.itemsize) or misaligned(grads, kernels.itemsize):
+    if misaligned(params, weight_size(self)) or misaligned(grads, weight_size(self)):
         return GD_BAD_ARRAY
     if overlap(params, grads, array_bytes(self)):
         return GD_BAD_ARRAY
@@ -185,13 +151,14 @@ cdef public gd_status gd_optimizer_iterate(
     if not self or not params or not out:
         return GD_NULL_POINTER
     cdef const Kernels* kernels = self.tensor.kernels
-    if misaligned(params, kernels.itemsize) or misaligned(out, kernels.itemsize):
+    if misaligned(params, weight_size(self)) or misaligned(out, weight_size(self)):
         return GD_BAD_ARRAY
     if overlap(params, out, array_bytes(self)):
         return GD_BAD_ARRAY
-    cdef Span span = Span(<void*>params, NULL, &self.slots, 0, self.tensor.span.size)
+    cdef Tensor tensor = self.tensor
+    tensor.span.x = <void*>params
     if self.tensor.steps:
-        kernels.write_answer(&self.rule, &span, out)
+        kernels.tensor_answer(&tensor, out)
     else:
         memcpy(out, params, array_bytes(self))
     return GD_OK
@@ -203,6 +170,8 @@ cdef public gd_status gd_optimizer_reset(Optimizer* self) noexcept nogil:
     cdef int i
     for i in range(self.slots.count):
         memset(self.slots.arrays[i], 0, slot_size(self, i))
+    if master_bytes(self):
+        memset(self.tensor.precision.master, 0, master_bytes(self))
     memset(self.tensor.scalars, 0, sizeof(self.tensor.scalars))
     self.tensor.steps = self.epochs = 0
     self.start = NAN

@@ -28,6 +28,8 @@ cdef bint allowed(Domain domain, double value) noexcept nogil:
         return 0 < value < 1
     if domain == THREADS:
         return value <= INT32_MAX
+    if domain == STATE_BITS:
+        return value == 0 or value == 8 or value == 16
     if domain == CLASSES:  # labels are held in the element type
         return 2 <= value <= 1 << 24
     return domain == NONNEGATIVE or value <= 1LL << 53  # a double holds every count up to there

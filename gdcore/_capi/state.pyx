@@ -1,4 +1,5 @@
-# An optimizer's state as bytes: a header, the slots, the scalars. The buffer need not be aligned.
+# An optimizer's state as bytes: a header, the slots, the scalars, the master weights.
+# The buffer need not be aligned.
 
 cdef enum:
     MAGIC = 0x67645354  # also tells the byte order
@@ -8,7 +9,7 @@ cdef enum:
 cdef struct Kind:  # what two optimizers must share to exchange state; it has no padding
     char rule[NAME_LENGTH]
     uint32_t variant  # a bit for each flag that changes the state, in the order of the rule's row
-    uint32_t itemsize
+    uint32_t types  # see `types_of`
     int64_t size
 
 cdef struct Header:
@@ -28,12 +29,18 @@ cdef uint32_t variant_of(const RuleRow* row) noexcept nogil:
     return variant
 
 
+cdef uint32_t types_of(const Optimizer* self) noexcept nogil:
+    """The item size of the arithmetic. Low precision sets the higher bytes."""
+    cdef uint32_t weights = self.tensor.precision.x, has_master = master_bytes(self) != 0
+    return self.tensor.kernels.itemsize | weights << 8 | self.state_bits << 16 | has_master << 24
+
+
 cdef void fill_header(const Optimizer* self, Header* header) noexcept nogil:
     header.magic, header.version = MAGIC, STATE_VERSION
     memset(header.kind.rule, 0, NAME_LENGTH)
     strncpy(header.kind.rule, self.row.name, NAME_LENGTH - 1)
     header.kind.variant = variant_of(&self.row)
-    header.kind.itemsize = self.tensor.kernels.itemsize
+    header.kind.types = types_of(self)
     header.kind.size = self.tensor.span.size
     header.steps, header.epochs, header.start = self.tensor.steps, self.epochs, self.start
 
@@ -51,7 +58,7 @@ cdef inline size_t scalar_bytes(const Optimizer* self) noexcept nogil:
 
 
 cdef inline size_t state_bytes(const Optimizer* self) noexcept nogil:
-    return slot_offset(self, self.slots.count) + scalar_bytes(self)
+    return slot_offset(self, self.slots.count) + scalar_bytes(self) + master_bytes(self)
 
 
 cdef public gd_status gd_optimizer_state_size(const Optimizer* self, size_t* size) noexcept nogil:
@@ -76,6 +83,8 @@ cdef public gd_status gd_optimizer_save(
         memcpy(<char*>buffer + slot_offset(self, i), self.slots.arrays[i], slot_size(self, i))
     cdef char* tail = <char*>buffer + slot_offset(self, self.slots.count)
     memcpy(tail, self.tensor.scalars, scalar_bytes(self))
+    if master_bytes(self):
+        memcpy(tail + scalar_bytes(self), self.tensor.precision.master, master_bytes(self))
     return GD_OK
 
 
@@ -102,5 +111,7 @@ cdef public gd_status gd_optimizer_load(
         memcpy(self.slots.arrays[i], <const char*>buffer + slot_offset(self, i), slot_size(self, i))
     cdef const char* tail = <const char*>buffer + slot_offset(self, self.slots.count)
     memcpy(self.tensor.scalars, tail, scalar_bytes(self))
+    if master_bytes(self):
+        memcpy(self.tensor.precision.master, tail + scalar_bytes(self), master_bytes(self))
     self.tensor.steps, self.epochs, self.start = saved.steps, saved.epochs, saved.start
     return GD_OK

@@ -26,7 +26,10 @@ cdef public const char* gd_status_text(gd_status status) noexcept nogil:
     if status == GD_MISMATCH:
         return "the optimizer's rule, type or size differs from the state's or the problem's"
     if status == GD_UNSUPPORTED:
-        return "gd_minimize takes neither clip_norm, nor l1 with rprop, centered or a momentum of 1"
+        return (
+            "gd_minimize takes neither clip_norm nor state_bits, "
+            "nor l1 with rprop, centered or a momentum of 1"
+        )
     if status == GD_NO_MEMORY:
         return "there is not enough memory"
     if status == GD_NOT_FINITE:

@@ -1,7 +1,7 @@
 # The boundary of the kernels: plain structs, and one table of functions for each element type.
 # A `void*` array holds elements of the table's type.
 
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
 
 
 cdef enum Status:
@@ -17,7 +17,7 @@ cdef enum Domain:  # the values that a setting may take
     # Of a double
     NONNEGATIVE, POSITIVE, INSIDE_ONE, TWEEDIE_POWER
     # Of an int
-    FLAG, THREADS
+    FLAG, THREADS, STATE_BITS
     # Of an int64_t
     COUNT, CLASSES, READ_ONLY
 
@@ -94,6 +94,28 @@ cdef struct RuleRow:
     const char* scalars[MOST_SCALARS]  # the names of those that last from step to step
 
 
+# Formats: formats/ describes each one
+
+cdef enum:
+    SCALE_BLOCK = 256  # elements that share a scale, and that a step unpacks at once
+
+cdef enum Format:
+    NATIVE  # the table's element type
+    BFLOAT16, FLOAT16, SIGNED_BYTES, UNSIGNED_BYTES
+
+cdef struct Packed:
+    Format format
+    void* values
+    int32_t* scales  # of bytes, one for each block
+
+cdef struct Precision:  # how a tensor's arrays are stored; all zeros for full precision
+    Format x, gradient
+    Format slots[MOST_SLOTS]
+    int32_t* scales[MOST_SLOTS]
+    void* master    # 16-bit weights in full precision; without it they are rounded stochastically
+    uint64_t seed
+
+
 # Steps
 
 cdef struct Slots:  # in the order of the rule's row
@@ -117,6 +139,7 @@ cdef struct Tensor:  # one array of an optimizer
     const Rule* rule
     int64_t steps  # taken so far
     Span span      # a null gradient skips the array
+    Precision precision
     Selection selection  # with an index, the gradient holds these rows alone, each once
     double scalars[MOST_SCALARS]
 
@@ -331,8 +354,12 @@ cdef struct Kernels:
         const Tensor* tensor, Clipping clipping, int64_t first, int64_t last, StepSums* sums
     ) noexcept nogil
     void (*start)(const Tensor* tensor) noexcept nogil
-    void (*write_answer)(const Rule* rule, const Span* span, void* answer) noexcept nogil
-    double (*square_sum)(const void* values, int64_t size, double scale) noexcept nogil
+    double (*gradient_squares)(
+        const Tensor* tensor, int64_t first, int64_t last, double scale
+    ) noexcept nogil
+    void (*tensor_answer)(const Tensor* tensor, void* out) noexcept nogil
+    void (*unpack)(const Packed* array, int64_t size, void* values) noexcept nogil
+    void (*pack)(const Packed* array, int64_t size, const void* values) noexcept nogil
     int64_t (*merge_rows)(
         const Selection* given, const void* values, int64_t* index, void* sums, int64_t* scratch
     ) noexcept nogil

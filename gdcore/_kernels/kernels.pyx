@@ -5,10 +5,11 @@
 # array as `&array[0]`: given the array itself, Cython copies it through the unset pointer.
 
 from gdcore._kernels.interface cimport *
+from gdcore._kernels.precision cimport *
 from gdcore._kernels.runtime cimport *
 from gdcore._kernels.vector cimport *
-from libc.math cimport INFINITY, fabs, isfinite, isnan, pow, sqrt
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t, uintptr_t
+from libc.math cimport INFINITY, NAN, fabs, isfinite, isnan, pow, sqrt
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, memset, strcmp
 
@@ -25,11 +26,18 @@ include "core/sparse_products.pyx"
 include "core/tile_products.pyx"
 include "core/sparse_order.pyx"
 
+include "formats/dither.pyx"
+include "formats/halves.pyx"
+include "formats/bytes.pyx"
+include "formats/packed.pyx"
+
 include "rules/coefficients.pyx"
 include "rules/span.pyx"
 include "rules/row.pyx"
 include "rules/table.pyx"
 include "rules/dispatch.pyx"
+include "rules/unpacked.pyx"
+include "rules/tensor.pyx"
 include "rules/step.pyx"
 include "rules/merge_rows.pyx"
 
@@ -65,8 +73,10 @@ cdef void fill "gdk_fill"(Kernels* table) noexcept nogil:
     table.step = step_tensors
     table.update = update_tensor
     table.start = start_tensor
-    table.write_answer = write_answer
-    table.square_sum = square_sum
+    table.gradient_squares = gradient_squares
+    table.tensor_answer = tensor_answer
+    table.unpack = unpack
+    table.pack = pack
     table.merge_rows = merge_rows
 
     table.find_loss = find_loss

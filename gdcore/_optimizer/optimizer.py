@@ -10,19 +10,25 @@ import numpy as np
 
 from gdcore import _checks, _limits, _threads
 from gdcore._binding.stepper import SelectedRows, Stepper
+from gdcore._optimizer.formats import widened
 from gdcore._optimizer.owners import is_tensor, mark_written, view_of
 from gdcore._optimizer.parameter import Parameter, Rows, refuse_overlap
+from gdcore._optimizer.precision import Precision
+from gdcore._optimizer.state import State
 from gdcore._optimizer.structure import LikeParams, Structure
 from gdcore._rules import FirstOrderRule
 from gdcore._types import Array, Rate
 
-_STATE_VERSION = 1
+_STATE_VERSION = 2  # adds low precision; a state without it is still written as version 1
 
 
-class _Options(TypedDict):
+class _Options(TypedDict, total=False):
     clip_norm: float | None
     check_finite: bool
     threads: int | None
+    state_dtype: str | None
+    master_weights: bool
+    seed: int
 
 
 StateDict: TypeAlias = dict[str, Any]  # nested as the parameters are, for users to index
@@ -35,9 +41,9 @@ class Optimizer:
     Parameters
     ----------
     params : array, or list or dict of arrays
-        float32, float64 or their complex types, in any shape and layout. Anything that exposes
-        writable CPU memory will do, a torch ``Parameter`` included. A tensor is followed if its
-        memory, layout or precision changes.
+        float32, float64, their complex types, or the bfloat16 of torch or ml_dtypes, in any shape
+        and layout. Anything that exposes writable CPU memory will do, a torch ``Parameter``
+        included. A tensor is followed if its memory, layout or precision changes.
     rule : rule, or list or dict of rules like `params`
         Any rule but `Newton`.
     clip_norm : float, optional
@@ -46,6 +52,14 @@ class Optimizer:
         Refuse a step whose gradients hold a NaN or an infinity.
     threads : int, optional
         The most threads to use. The result does not depend on it.
+    state_dtype : {"bfloat16", "int8"}, optional
+        Store the moments in 2 bytes each, or in 1 with a scale for each block of 256. By default
+        they have the precision of the arithmetic, which is float32 for 16-bit parameters.
+    master_weights : bool
+        Update a float32 copy of each 16-bit array, and write its nearest values to the array.
+        float16 needs this. Without it, bfloat16 weights are rounded stochastically.
+    seed : int
+        Of the stochastic rounding of weights and state.
 
     Examples
     --------
@@ -65,7 +79,11 @@ class Optimizer:
         clip_norm: float | None = None,
         check_finite: bool = False,
         threads: int | None = None,
+        state_dtype: str | None = None,
+        master_weights: bool = False,
+        seed: int = 0,
     ) -> None:
+        self._precision = precision = Precision(state_dtype, master_weights, seed)
         self._options = _Options(clip_norm=clip_norm, check_finite=check_finite, threads=threads)
         self._native_options = (
             0.0 if clip_norm is None else _checks.positive("clip_norm", clip_norm),
@@ -79,8 +97,9 @@ class Optimizer:
         refuse_overlap(self._parameters)
         rules = [_checked(each) for each in structure.spread("rule", rule)]
         pairs = list(zip(self._parameters, rules, strict=True))
-        _limits.require_memory(sum(p.state_bytes(rule) for p, rule in pairs), "the state")
-        self._slots = [p.new_slots(rule) for p, rule in pairs]
+        needed = [each for p, rule in pairs for each in precision.arrays(rule, p).values()]
+        _limits.require_memory(sum(dtype.itemsize * size for dtype, size in needed), "the state")
+        self._states = [State(p, rule, precision) for p, rule in pairs]
 
         # Arrays that share a rule share its number, so that its schedule is called once a step.
         numbers = {key: i for i, key in enumerate(dict.fromkeys(map(id, rules)))}
@@ -94,10 +113,11 @@ class Optimizer:
         """Builds the compiled side anew, with the counts and scalars of the former one."""
         self._native = Stepper(
             [parameter.memory for parameter in self._parameters],
-            [list(slots.values()) for slots in self._slots],
+            [list(state.arrays.values()) for state in self._states],
             self._numbers,
             [rule._constants() for rule in distinct],
             *self._native_options,
+            [self._precision.seed_of(i) for i in range(len(self._states))],
         )
         if former:
             self._native.counts = former.counts
@@ -194,11 +214,11 @@ class Optimizer:
             return
         parameters = [each.followed() if each.moved() else each for each in self._parameters]
         refuse_overlap(parameters)
-        slots = [
-            new.take_over(old, rule, state)
+        self._states = [
+            state if new is old else state.moved_to(new, rule, self._precision)
             for new, (old, rule, state) in zip(parameters, self._members(), strict=True)
         ]
-        self._parameters, self._slots = parameters, slots
+        self._parameters = parameters
         self._install(self._distinct, self._native)
 
     def _convert_and_step(self, gradients: list[object]) -> None:
@@ -232,7 +252,7 @@ class Optimizer:
     def _blame(self, gradients: list[object]) -> str:
         for i, given in enumerate(gradients):
             values = given.values if isinstance(given, Rows) else given
-            if values is not None and not np.isfinite(view_of("grads", values)).all():
+            if values is not None and not np.isfinite(widened(view_of("grads", values))).all():
                 return self._structure.label("grads", i)
         return "grads, in the parameters' precision,"
 
@@ -240,15 +260,16 @@ class Optimizer:
         """The rule's answer, in new arrays: for most rules, the parameters.
 
         For `ScheduleFree` and `ASGD` it is their average, and for `Nesterov` with
-        ``lr_in_velocity``, ``θ + γₜ₊₁ v``.
+        ``lr_in_velocity``, ``θ + γₜ₊₁ v``. For 16-bit parameters it is float32, and comes from
+        their master weights if they have any.
         """
         with self._lock:
             self._follow_parameters()
             points = [
-                rule._iterate(p.array, {k: p.shaped(v) for k, v in slots.items()}, self._steps)
-                if t or not rule._traits.averages
-                else p.array.copy()
-                for (p, rule, slots), t in zip(self._members(), self._native.counts, strict=True)
+                rule._iterate(state.weights(), state.shaped_slots(), self._steps)
+                if rule._traits.looks_ahead or (t and rule._traits.averages)
+                else state.weights().copy()
+                for (_, rule, state), t in zip(self._members(), self._native.counts, strict=True)
             ]
         return self._structure.rebuild(points)
 
@@ -259,18 +280,19 @@ class Optimizer:
         """
         with self._lock:
             ratios = [
-                p.shaped(rule._signal_to_noise(slots, t))
-                for (p, rule, slots), t in zip(self._members(), self._native.counts, strict=True)
+                p.shaped(rule._signal_to_noise(state.slots(), t))
+                for (p, rule, state), t in zip(self._members(), self._native.counts, strict=True)
             ]
         return self._structure.rebuild(ratios)
 
-    def _members(self) -> "zip[tuple[Parameter, FirstOrderRule, dict[str, Array]]]":
-        return zip(self._parameters, self._rules, self._slots, strict=True)
+    def _members(self) -> "zip[tuple[Parameter, FirstOrderRule, State]]":
+        return zip(self._parameters, self._rules, self._states, strict=True)
 
     def state_dict(self, convert: Callable[[Array], object] | None = None) -> StateDict:
         """A copy of the counters and the moments, as plain Python objects and arrays.
 
-        It leaves out the parameters and the rules, but keeps a number assigned to `lr`.
+        It leaves out the parameters and the rules, but keeps a number assigned to `lr`. State in
+        low precision stays so, as flat arrays of integers, and comes with the seed.
 
         Parameters
         ----------
@@ -281,30 +303,32 @@ class Optimizer:
         with self._lock:
             entries = []
             counts = self._native.counts
-            for i, (parameter, rule, slots) in enumerate(self._members()):
+            for i, (_, rule, state) in enumerate(self._members()):
                 entry: dict[str, object] = {"rule": rule._kind, "steps": counts[i]}
                 entry.update(zip(rule._scalars, self._native.scalars(i), strict=False))
-                for name, slot in slots.items():
-                    array = parameter.shaped(slot).copy()
-                    entry[name] = convert(array) if convert else array
+                entry |= state.saved(lambda a: convert(a.copy()) if convert else a.copy())
                 if self._lr_assigned and not callable(rule.lr):
                     entry["lr"] = rule.lr
                 entries.append(entry)
-            state = self._structure.rebuild(entries)
-            return {"version": _STATE_VERSION, "steps": self._steps, "state": state}
+            saved = {"version": 1, "steps": self._steps, "state": self._structure.rebuild(entries)}
+            if not all(state.is_plain for state in self._states):
+                saved.update(version=_STATE_VERSION, seed=self._precision.seed)
+            return saved
 
     def load_state_dict(self, state: StateDict) -> None:
-        """Copy in a `state_dict` of the same kinds of rule and the same shapes."""
+        """Copy in a `state_dict` of the same kinds of rule and the same shapes.
+
+        State of another `state_dtype` is converted.
+        """
         with self._lock:
             try:
-                _checks.integer("the state's version", state["version"], 1, _STATE_VERSION)
+                precision = _precision_of(state, self._precision)
                 steps = _checks.integer("steps", state["steps"])
                 entries = cast(list[StateDict], self._structure.flatten("state", state["state"]))
                 counts = [_checks.integer("steps", entry["steps"]) for entry in entries]
-                copies = [
-                    copy
+                loaders = [
+                    _loader(entry, *member)
                     for member, entry in zip(self._members(), entries, strict=True)
-                    for copy in _planned_copies(entry, *member)
                 ]
                 scalars = [
                     [_checks.number(name, entry[name], -math.inf) for name in rule._scalars]
@@ -315,8 +339,11 @@ class Optimizer:
             if any("lr" in entry for entry in entries):
                 rates = [e.get("lr", rule.lr) for e, rule in zip(entries, self._rules, strict=True)]
                 self.lr = self._structure.rebuild(rates)
-            for target, source in copies:
-                np.copyto(target, source)
+            for load in loaders:
+                load()
+            if precision != self._precision:
+                self._precision = precision
+                self._install(self._distinct, None)
             for i, values in enumerate(scalars):
                 self._native.set_scalars(i, values)
             self._native.counts = counts
@@ -327,7 +354,7 @@ class Optimizer:
         return (
             rebuild(self._structure.leaves),
             rebuild(self._rules),
-            self._options,
+            cast(_Options, self._options | dataclasses.asdict(self._precision)),
             self.state_dict(),
         )
 
@@ -352,13 +379,18 @@ def _checked(rule: object) -> FirstOrderRule:
     return rule
 
 
-def _planned_copies(
-    entry: Mapping[str, object], parameter: Parameter, rule: FirstOrderRule, slots: dict[str, Array]
-) -> list[tuple[Array, Array]]:
+def _precision_of(state: StateDict, own: Precision) -> Precision:
+    """A restored run goes on with the seed that it had."""
+    if _checks.integer("the state's version", state["version"], 1, _STATE_VERSION) == 1:
+        return own
+    if "seed" not in state:
+        raise ValueError(f"state lacks the seed that version {state['version']} has")
+    return dataclasses.replace(own, seed=state["seed"])
+
+
+def _loader(
+    entry: Mapping[str, object], parameter: Parameter, rule: FirstOrderRule, state: State
+) -> Callable[[], None]:
     if entry["rule"] != rule._kind:
         raise ValueError(f"the state is of {entry['rule']}, but {parameter.name} uses {rule._kind}")
-    copies = []
-    for name, slot in slots.items():
-        source = parameter.numbers(f"the state's {name}", entry[name], parameter.array.shape)
-        copies.append((parameter.shaped(slot), source))
-    return copies
+    return state.loader(entry)

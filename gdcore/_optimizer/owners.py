@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, TypeGuard
 import numpy as np
 
 from gdcore._data.arrays import as_array
+from gdcore._optimizer.formats import BFLOAT16
 from gdcore._types import Array
 
 if TYPE_CHECKING:
@@ -18,19 +19,28 @@ def is_tensor(given: object) -> TypeGuard["Tensor"]:
 
 
 def view_of(name: str, given: object) -> Array:
-    """As `as_array`, but it refuses masked entries and a tensor that has lost its memory."""
-    if type(given) is np.ndarray:
-        return given
+    """As `as_array`, but it refuses masked entries and a tensor that has lost its memory.
+
+    The bfloat16 of torch and of ml_dtypes comes as `BFLOAT16`.
+    """
     if is_tensor(given):
         return _view_of_tensor(name, given)
     if _has_masked_entries(given):
         raise ValueError(f"{name} has masked entries; fill them, as with .filled(0)")
-    return as_array(name, given)
+    array = as_array(name, given)
+    if array.dtype.type.__name__ == "bfloat16":
+        return array.view(BFLOAT16 if array.dtype.isnative else BFLOAT16.newbyteorder())
+    return array
 
 
 def _view_of_tensor(name: str, tensor: "Tensor") -> Array:
+    torch = sys.modules["torch"]
     try:
-        array: Array = (tensor.detach() if tensor.requires_grad else tensor).numpy()
+        data = tensor.detach() if tensor.requires_grad else tensor
+        if data.dtype == torch.bfloat16:
+            array: Array = data.view(torch.int16).numpy().view(BFLOAT16)
+        else:
+            array = data.numpy()
     except (TypeError, RuntimeError) as error:
         raise TypeError(f"{name} cannot be read as an array in CPU memory: {error}") from None
     needed = array.nbytes

@@ -10,10 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gdcore._binding.stepper import SelectedRows
-from gdcore._data.state import state_array
+from gdcore._optimizer.formats import HALVES, is_bfloat16, name_of, widened
 from gdcore._optimizer.owners import location, view_of
-from gdcore._rules import FirstOrderRule
-from gdcore._types import Array
+from gdcore._types import Array, DType
 
 _INDEX = np.dtype(np.int64)
 
@@ -52,14 +51,17 @@ class Parameter:
         self.foreign = not isinstance(given, np.ndarray)  # NumPy never moves what a view shows
         self._location = location(name, given)
         self._dtype = array.dtype.newbyteorder("=")
-        self._axes = list(range(array.ndim))
+        self.axes = list(range(array.ndim))
         if not array.flags.c_contiguous:
-            self._axes.sort(key=lambda axis: -abs(array.strides[axis]))
-        self._ordered = array.transpose(self._axes)
+            self.axes.sort(key=lambda axis: -abs(array.strides[axis]))
+        self._ordered = array.transpose(self.axes)
         self.copied = not (self._ordered.flags.carray and array.dtype.isnative)
         self._stepped = np.empty(self._ordered.shape, self._dtype) if self.copied else self._ordered
         self.memory = _as_real(self._stepped)
-        self.plain = array.flags.c_contiguous and array.dtype.kind == "f" and not self.copied
+        self._computed = np.dtype(np.float32) if self._dtype in HALVES else self._dtype
+        self.real: DType = np.finfo(self._computed).dtype  # of the arithmetic
+        self._is_complex = self._dtype.kind == "c"
+        self.plain = array.flags.c_contiguous and not (self._is_complex or self.copied)
         self._converted: Array | None = None
 
     def moved(self) -> bool:
@@ -69,54 +71,42 @@ class Parameter:
     def followed(self) -> "Parameter":
         """The same parameter, where it lies now."""
         new = Parameter(self.name, self.given)
-        if (new.array.shape, new._dtype.kind) != (self.array.shape, self._dtype.kind):
+        if (new.array.shape, new._is_complex) != (self.array.shape, self._is_complex):
             raise ValueError(
-                f"{self.name} was {self._dtype} of shape {self.array.shape}, and is now "
-                f"{new._dtype} of shape {new.array.shape}; make a new Optimizer"
+                f"{self.name} was {name_of(self._dtype)} of shape {self.array.shape}, and is now "
+                f"{name_of(new._dtype)} of shape {new.array.shape}; make a new Optimizer"
             )
         return new
 
-    def state_bytes(self, rule: FirstOrderRule) -> int:
-        types = rule._slots(self.memory.dtype).values()
-        return self.memory.size * sum(dtype.itemsize for dtype in types)
+    def shaped(self, slot: Array, axes: list[int] | None = None) -> Array:
+        """A view of an array laid out like `memory`, in the user's shape, and complex if it is.
 
-    def new_slots(self, rule: FirstOrderRule) -> dict[str, Array]:
-        return {
-            name: state_array(self.memory.size, dtype, i).reshape(self.memory.shape)
-            for i, (name, dtype) in enumerate(rule._slots(self.memory.dtype).items())
-        }
-
-    def take_over(
-        self, old: "Parameter", rule: FirstOrderRule, slots: dict[str, Array]
-    ) -> dict[str, Array]:
-        """The state of `old`, in this parameter's type and layout."""
-        if (self._dtype, self._axes) == (old._dtype, old._axes):
-            return slots
-        own = self.new_slots(rule)
-        for name, slot in own.items():
-            self.shaped(slot)[...] = old.shaped(slots[name])
-        return own
-
-    def shaped(self, slot: Array) -> Array:
-        """A view of an array laid out like `memory`, in the user's shape, and complex if it is."""
-        if self._dtype.kind == "c":
+        With `axes`, the array is laid out as it would be under that order of the axes.
+        """
+        axes = axes or self.axes
+        if self._is_complex:
             slot = slot.reshape(-1).view(f"c{2 * slot.itemsize}")
-        return slot.reshape(self._ordered.shape).transpose(np.argsort(self._axes))
+        return slot.reshape([self.array.shape[axis] for axis in axes]).transpose(np.argsort(axes))
 
     def gradient(self, name: str, given: object) -> Array:
-        """The gradient laid out like `memory`, and not copied if it already is."""
-        gradient = self.numbers(name, given, self.array.shape).transpose(self._axes)
-        if gradient.dtype == self._dtype and gradient.flags.c_contiguous:
+        """The gradient laid out like `memory`, and not copied if the kernels can read it."""
+        gradient = self.numbers(name, given, self.array.shape).transpose(self.axes)
+        dtype = gradient.dtype.newbyteorder("=")
+        if self._is_complex or dtype not in HALVES:
+            gradient, dtype = widened(gradient), self._computed
+        if gradient.dtype == dtype and gradient.flags.c_contiguous:
             return _as_real(gradient)
-        return self._buffered(gradient)
+        return self._buffered(gradient, dtype)
 
     def detach(self, gradient: Array) -> Array:
-        """A private copy of a gradient laid out like `memory`."""
-        return self._buffered(gradient.reshape(-1).view(self._dtype).reshape(self._ordered.shape))
+        """A private copy of what `gradient` returned."""
+        dtype = self._dtype if self._is_complex else gradient.dtype
+        return self._buffered(gradient.reshape(-1).view(dtype).reshape(self._ordered.shape), dtype)
 
-    def _buffered(self, gradient: Array) -> Array:
-        if self._converted is None:  # kept, so that later steps allocate nothing
-            self._converted = np.empty(self._ordered.shape, self._dtype)
+    def _buffered(self, gradient: Array, dtype: DType) -> Array:
+        # The buffer is kept, so that later steps allocate nothing.
+        if self._converted is None or self._converted.dtype != dtype:
+            self._converted = np.empty(self._ordered.shape, dtype)
         np.copyto(self._converted, gradient, casting="unsafe")
         return _as_real(self._converted)
 
@@ -128,17 +118,17 @@ class Parameter:
             raise ValueError(f"{name} is Rows, but {self.name} has no axes")
         row_shape = self.array.shape[1:]
         values = self.numbers(f"{name}.values", given.values, index.shape + row_shape)
-        values = values.reshape(index.size, *row_shape).transpose(self._axes)
+        values = values.reshape(index.size, *row_shape).transpose(self.axes)
         return SelectedRows(
             _contiguous(index, _INDEX).reshape(-1),
-            _as_real(_contiguous(values, self._dtype)),
+            _as_real(_contiguous(widened(values), self._computed)),
             *self._around_rows,
         )
 
     @functools.cached_property
     def _around_rows(self) -> tuple[int, int, int]:
         """`memory` as three axes, of which the middle one is the user's first."""
-        axis, shape = self._axes.index(0), self.memory.shape
+        axis, shape = self.axes.index(0), self.memory.shape
         return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
 
     def copy_in(self, gradient: object) -> None:
@@ -153,12 +143,13 @@ class Parameter:
         if not isinstance(gradient, Rows):
             return ...
         index = view_of("index", gradient.index).astype(np.int64).reshape(-1)
-        return (*[slice(None)] * self._axes.index(0), index)
+        return (*[slice(None)] * self.axes.index(0), index)
 
     def numbers(self, name: str, given: object, shape: tuple[int, ...]) -> Array:
         array = view_of(name, given)
-        if array.dtype.kind not in "biuf" + self._dtype.kind:
-            raise TypeError(f"{name} has dtype {array.dtype}, but {self.name} has {self._dtype}")
+        if not (array.dtype.kind in "biuf" + self._computed.kind or is_bfloat16(array.dtype)):
+            own = name_of(self._dtype)
+            raise TypeError(f"{name} has dtype {array.dtype}, but {self.name} has {own}")
         if array.shape != shape and (array.size or math.prod(shape)):
             raise ValueError(f"{name} has shape {array.shape}, but {self.name} needs {shape}")
         return array.reshape(shape)
@@ -176,8 +167,10 @@ def _as_real(array: Array) -> Array:
 
 def _writable_view(name: str, given: object) -> Array:
     array = view_of(name, given)
-    if array.dtype.char not in "fdFD":
-        raise TypeError(f"{name} must be float32, float64 or their complex, not {array.dtype}")
+    if not (array.dtype.char in "efdFD" or is_bfloat16(array.dtype)):
+        raise TypeError(
+            f"{name} must be float32, float64, their complex or bfloat16, not {array.dtype}"
+        )
     # Whatever has no memory of its own to expose is copied anew by each conversion.
     if array.size and _extent(view_of(name, given)) != _extent(array):
         raise TypeError(f"{name} is a {type(given).__name__}, which cannot be updated in place")

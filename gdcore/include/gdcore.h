@@ -32,7 +32,8 @@ typedef enum {
     GD_CALLBACK_FAILED = 13
 } gd_status;
 
-typedef enum { GD_F32 = 32, GD_F64 = 64 } gd_dtype;
+/* The 16-bit types, IEEE binary16 and bfloat16, are for gd_optimizer_step, not for problems. */
+typedef enum { GD_F16 = 1, GD_BF16 = 2, GD_F32 = 32, GD_F64 = 64 } gd_dtype;
 
 typedef struct gd_optimizer gd_optimizer;
 typedef struct gd_problem gd_problem;
@@ -45,7 +46,7 @@ const char *gd_status_text(gd_status status);
 /* ---- Optimizers ----
  *
  * With "threads" at 1, the default, no call here locks, and none allocates but `new`, and a `set`
- * that adds or drops an array of state, as "amsgrad" does. */
+ * that changes the arrays of state, as "amsgrad" and "state_bits" do. */
 
 /* An optimizer for `size` parameters. docs/c.md lists the rules, such as "sgd" and "adam". */
 gd_status gd_optimizer_new(const char *rule, gd_dtype dtype, int64_t size, gd_optimizer **out);

@@ -21,6 +21,8 @@ cdef extern from "gdcore.h" nogil:
         GD_CALLBACK_FAILED
 
     ctypedef enum gd_dtype:
+        GD_F16
+        GD_BF16
         GD_F32
         GD_F64
 

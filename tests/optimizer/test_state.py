@@ -72,6 +72,7 @@ def test_an_assigned_rate_replaces_the_schedule_and_keeps_the_state():
     ("damage", "message"),
     [
         (lambda state: state.update(version=2), "version"),
+        (lambda state: state.update(version=3, seed=0), "version"),
         (lambda state: state.pop("steps"), "lacks 'steps'"),
         (lambda state: state["state"].pop(), "1 items"),
         (lambda state: state["state"][1].update(rule="rmsprop"), "rmsprop"),

@@ -78,7 +78,7 @@ def shrunk(data, size):
         (lambda a, b: b[:2], r"now float32 of shape \(2,\)"),
         (lambda a, b: b.to(torch.complex64), "now complex64"),
         (lambda a, b: b.half(), "not float16"),
-        (lambda a, b: b.bfloat16(), r"params\[1\] cannot be read"),
+        (lambda a, b: b.to(torch.float8_e5m2), r"params\[1\] cannot be read"),
         (lambda a, b: b[:1].expand(4), "overlaps itself"),
         (lambda a, b: a, "overlap in memory"),
         (lambda a, b: shrunk(b, 0), "freed or resized"),

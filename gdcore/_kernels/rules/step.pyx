@@ -3,8 +3,6 @@
 cdef enum:
     LEAST_THREAD_SHARE = 4096  # parameters; measured by `python -m benchmarks scaling`
     NORM_SHARES = 64
-    ROWS_AHEAD = 8
-    SCALED_AT_ONCE = 256
 
 cdef enum Stage:
     NORM, MEASURE, UPDATE
@@ -17,90 +15,6 @@ cdef struct Sweep:  # a pass over the gradients laid end to end, cut into equal 
     Stage stage
     double squares[NORM_SHARES]
     StepSums sums[NORM_SHARES]
-
-
-cdef inline int64_t gradient_size(const Tensor* tensor) noexcept nogil:
-    if not tensor.span.gradient:
-        return 0
-    if tensor.selection.index:
-        return tensor.selection.outer * tensor.selection.count * tensor.selection.inner
-    return tensor.span.size
-
-
-cdef inline Span selected_row(const Tensor* tensor, int64_t number) noexcept nogil:
-    """The parameters of the gradient's run `number` of `inner` elements."""
-    cdef const Selection* s = &tensor.selection
-    cdef int64_t row = number // s.count * s.rows + s.index[number % s.count]
-    cdef Span whole = tensor.span
-    whole.gradient = whole.x  # the gradient is too short to offset by a row of the table
-    cdef Span span = part_of(&whole, row * s.inner, s.inner)
-    span.gradient = <const real*>tensor.span.gradient + number * s.inner
-    return span
-
-
-cdef inline void apply_clipped(
-    const Coefficients* c, Clipping clipping, const Span* span
-) noexcept nogil:
-    if clipping.scale >= TINY:
-        apply_rule(c, span)
-    else:
-        scale_and_apply(c, clipping.root, span)
-
-
-cdef void scale_and_apply(
-    const Coefficients* c, double root_scale, const Span* span
-) noexcept nogil:
-    """For a factor too small for the element type: multiplies by its square root, twice."""
-    cdef real scaled[SCALED_AT_ONCE]
-    cdef int64_t i, first = 0
-    cdef Span part
-    while first < span.size:
-        part = part_of(span, first, min(<int64_t>SCALED_AT_ONCE, span.size - first))
-        for i in range(part.size):
-            scaled[i] = <real>((<const real*>part.gradient)[i] * root_scale * root_scale)
-        part.gradient = &scaled[0]
-        apply_rule(c, &part)
-        first += part.size
-
-
-cdef void update_rows(
-    const Coefficients* c, Clipping clipping, const Tensor* tensor, int64_t first, int64_t last
-) noexcept nogil:
-    cdef int64_t number, ahead = min(tensor.selection.inner, 1024 // <int64_t>sizeof(real))
-    cdef int slot
-    cdef Span span
-    for number in range(first, last + ROWS_AHEAD):
-        if number < last:
-            span = selected_row(tensor, number)
-            prefetch_all(span.x, ahead * sizeof(real))
-            for slot in range(span.slots.count):
-                prefetch_all(slot_bytes(&span, slot), ahead * span.slots.itemsizes[slot])
-        if number - ROWS_AHEAD >= first:
-            span = selected_row(tensor, number - ROWS_AHEAD)
-            apply_clipped(c, clipping, &span)
-
-
-cdef void update_tensor(
-    const Tensor* tensor, Clipping clipping, int64_t first, int64_t last, StepSums* sums
-) noexcept nogil:
-    """Takes the next step for elements first to last of the gradient, or measures it into sums."""
-    cdef int64_t inner = tensor.selection.inner
-    cdef Coefficients c
-    cdef Span span
-    set_coefficients(&c, tensor.rule, tensor.steps + 1)
-    add_weight_decay(&c, tensor.rule)
-    c.scalars, c.sums = &tensor.scalars[0], sums
-    if clipping.scale >= TINY:
-        c.scale *= <real>clipping.scale
-    if tensor.selection.index:  # a row belongs to the share that holds its first element
-        update_rows(&c, clipping, tensor, (first + inner - 1) // inner, (last + inner - 1) // inner)
-    else:
-        span = part_of(&tensor.span, first, last - first)
-        apply_clipped(&c, clipping, &span)
-
-
-cdef void start_tensor(const Tensor* tensor) noexcept nogil:
-    start_slots(tensor.rule, &tensor.span)
 
 
 cdef inline int64_t share_start(int64_t size, int64_t share, int64_t shares) noexcept nogil:
@@ -120,11 +34,7 @@ cdef void sweep_share(void* context, int64_t share) noexcept nogil:
         size = gradient_size(tensor)
         low, high = max(first, 0), min(last, size)
         if low < high and sweep.stage == NORM:
-            sweep.squares[share] += tensor.kernels.square_sum(
-                <const char*>tensor.span.gradient + low * tensor.kernels.itemsize,
-                high - low,
-                sweep.unit,
-            )
+            sweep.squares[share] += tensor.kernels.gradient_squares(tensor, low, high, sweep.unit)
         elif low < high and sweep.stage == UPDATE:
             tensor.kernels.update(tensor, sweep.clipping, low, high, NULL)
         elif low < high and tensor.rule.traits.measures_first:

@@ -1,0 +1,165 @@
+# State in 8 bits. A value is divided by its block's factor and cut to a few bits of mantissa. Its
+# code is its place among such numbers, counted from the block's base.
+#
+# The factor is the mantissa of the block's largest value, so values that decay together keep their
+# codes, and gather no rounding errors. Moving the base rounds nothing.
+#
+# The codes reach down from the block's largest value. With three bits of mantissa that is 15
+# powers of two for a signed slot and 31 for an unsigned one, and each bit less doubles it. A block
+# has four bits if all its values are then in reach. Else it has three, or as few as one if its
+# typical values need that, as they do beside one huge entry.
+#
+# A value out of reach errs towards a shorter step: a signed one becomes 0, and an unsigned one,
+# which divides, rises to the lowest code.
+
+cdef enum:
+    FINEST_SHIFT = 19  # the bits of a float32 that are dropped
+    MOST_COARSENESS = 3
+    REACH_BELOW_TYPICAL = 7  # powers of two; twice as many for squares
+    LARGEST_CODED = 0x7F000000  # rounding a larger value up might give an infinity
+    # A scale has the leading bits of the base, and then these.
+    FACTOR_BITS = 0x7FFF8  # the first 16 of its mantissa
+    HAS_NOT_FINITE = 4
+    COARSENESS_BITS = 3
+    COUNTED = 1 << 16  # above the sum of a block's exponents, so one sum has both
+
+
+cdef struct Census:  # of a block's magnitudes that are not zero
+    int32_t largest, smallest  # as bits
+    int32_t typical  # their mean exponent
+
+
+cdef inline int32_t nan_code(bint is_signed) noexcept nogil:
+    """The highest code. The one below it is infinity."""
+    return 127 if is_signed else 255
+
+
+cdef inline int32_t size_bits(float x) noexcept nogil:
+    return float_bits(x) & <uint32_t>MAGNITUDE_BITS
+
+
+cdef inline Census take_census(const real* values, int64_t size) noexcept nogil:
+    cdef int32_t pattern, largest = 0, total = 0
+    cdef uint32_t less_one, below = <uint32_t>MAGNITUDE_BITS - 1U
+    cdef int64_t i
+    for i in range(size):
+        pattern = size_bits(<float>values[i])
+        largest = pattern if pattern > largest else largest
+        less_one = <uint32_t>pattern - 1U  # which wraps a zero out of the way
+        below = less_one if less_one < below else below
+        total += (pattern >> 23) + <int32_t>COUNTED if pattern else 0
+    return Census(largest, below + 1, total % COUNTED // (total // COUNTED) if total else 0)
+
+
+cdef inline int32_t factor_bits(int32_t largest) noexcept nogil:
+    """Rounded up, so that the largest value cannot be."""
+    return (largest + 127) >> 4 & FACTOR_BITS
+
+
+cdef inline float factor_of(int32_t scale) noexcept nogil:
+    return bits_float(float_bits(1) | (scale & FACTOR_BITS) << 4)
+
+
+cdef inline int32_t choose_coarseness(Census census, bint is_signed) noexcept nogil:
+    cdef int32_t codes = nan_code(is_signed) - 2, coarseness = 1
+    # Dividing by the factor changes a difference of bits by less than a quarter of a power of two.
+    if (census.largest - census.smallest) >> FINEST_SHIFT < codes - 6:
+        return 0
+    cdef int32_t reach = (census.largest >> 23) - census.typical
+    reach += REACH_BELOW_TYPICAL if is_signed else 2 * REACH_BELOW_TYPICAL
+    while coarseness < MOST_COARSENESS and reach > codes >> (23 - FINEST_SHIFT - coarseness):
+        coarseness += 1
+    return coarseness
+
+
+cdef inline int32_t choose_scale(Census census, bint is_signed, int32_t factor) noexcept nogil:
+    cdef int32_t codes = nan_code(is_signed) - 2, coarseness = choose_coarseness(census, is_signed)
+    cdef int32_t shift = FINEST_SHIFT + coarseness
+    cdef int32_t top = float_bits(bits_float(census.largest) * (<float>1 / factor_of(factor)))
+    return max((top >> shift) + 1 - codes, 0) << shift | factor | coarseness
+
+
+cdef inline void write_codes(
+    bint is_signed, const real* values, uint8_t* codes, int64_t size, int32_t scale, Dither dither
+) noexcept nogil:
+    cdef int32_t shift = FINEST_SHIFT + (scale & COARSENESS_BITS)
+    cdef int32_t pattern, code, lowest, base = scale >> shift
+    cdef float inverse = <float>1 / factor_of(scale)
+    cdef int64_t i
+    for i in range(size):
+        pattern = size_bits(<float>values[i] * inverse)
+        code = ((pattern + <int32_t>(dither.phase >> (32 - shift))) >> shift) - base
+        lowest = 0 if is_signed else pattern if pattern < 1 else 1
+        code = code if code > lowest else lowest
+        codes[i] = code | (float_bits(<float>values[i]) >> 24 & 0x80U if is_signed else 0U)
+        dither.phase += dither.stride
+
+
+cdef inline void read_codes(
+    bint is_signed, const uint8_t* codes, real* values, int64_t size, int32_t scale
+) noexcept nogil:
+    cdef int32_t shift = FINEST_SHIFT + (scale & COARSENESS_BITS)
+    cdef uint32_t byte, code, pattern, base = <uint32_t>scale >> shift << shift
+    cdef float factor = factor_of(scale)
+    cdef int64_t i
+    for i in range(size):
+        byte = codes[i]
+        code = byte & <uint32_t>nan_code(is_signed)
+        pattern = (code << shift) + base if code else 0U
+        values[i] = factor * bits_float(pattern | (byte ^ code) << 24)
+
+
+cdef int32_t quantize_extremes(
+    bint is_signed, const real* values, uint8_t* codes, int64_t size, Dither dither,
+    const int32_t* former,
+) noexcept nogil:
+    """The other values are coded as if the NaNs and infinities were not there."""
+    cdef real finite[SCALE_BLOCK]
+    cdef real largest = bits_float(LARGEST_CODED)
+    cdef int64_t i
+    memset(finite, 0, sizeof(finite))
+    for i in range(size):
+        if isfinite(<float>values[i]):
+            finite[i] = clamp(values[i], -largest, largest)
+    cdef int32_t scale = quantize(is_signed, finite, codes, size, dither, former)
+    for i in range(size):
+        if isnan(values[i]):
+            codes[i] = nan_code(is_signed)
+        elif not isfinite(<float>values[i]):
+            codes[i] = nan_code(is_signed) - 1 | (0x80 if values[i] < 0 else 0)
+    return scale | HAS_NOT_FINITE
+
+
+cdef int32_t quantize(
+    bint is_signed, const real* values, uint8_t* codes, int64_t size, Dither dither,
+    const int32_t* former,
+) noexcept nogil:
+    """Codes one block, and returns its scale.
+
+    Given its former scale, it keeps that factor, so that unchanged values are not rounded again.
+    """
+    cdef Census census = take_census(values, size)
+    if census.largest > LARGEST_CODED:
+        return quantize_extremes(is_signed, values, codes, size, dither, former)
+    cdef int32_t factor = former[0] & FACTOR_BITS if former else factor_bits(census.largest)
+    cdef int32_t scale = choose_scale(census, is_signed, factor)
+    if is_signed:
+        write_codes(True, values, codes, size, scale, dither)
+    else:
+        write_codes(False, values, codes, size, scale, dither)
+    return scale
+
+
+cdef void dequantize(
+    bint is_signed, const uint8_t* codes, real* values, int64_t size, int32_t scale
+) noexcept nogil:
+    cdef int32_t code, nan = nan_code(is_signed)
+    cdef int64_t i
+    if is_signed:
+        read_codes(True, codes, values, size, scale)
+    else:
+        read_codes(False, codes, values, size, scale)
+    for i in range(size if scale & HAS_NOT_FINITE else 0):
+        code = codes[i] & nan
+        if code >= nan - 1:
+            values[i] = NAN if code == nan else INFINITY if code == codes[i] else -INFINITY

@@ -1,0 +1,52 @@
+# Arrays in any format, a block at a time. `first` is where a block begins, unless the format has
+# 16 bits.
+
+cdef inline int64_t block_size(int64_t first, int64_t end) noexcept nogil:
+    """The elements from `first` to the end of its block, or to `end` if that is sooner."""
+    return min(<int64_t>(SCALE_BLOCK - <uint64_t>first % SCALE_BLOCK), end - first)
+
+
+cdef inline void unpack_block(
+    const Packed* array, int64_t first, int64_t size, real* values
+) noexcept nogil:
+    if has_scales(array.format):
+        dequantize(
+            array.format == SIGNED_BYTES, <const uint8_t*>array.values + first, values, size,
+            array.scales[<uint64_t>first // SCALE_BLOCK],
+        )
+    else:
+        widen_halves(array.format, <const uint16_t*>array.values + first, values, size)
+
+
+cdef inline void pack_block(
+    const Packed* array, int64_t first, int64_t size, const real* values, Dither dither,
+    bint partly_changed,
+) noexcept nogil:
+    cdef int32_t* scale
+    if has_scales(array.format):
+        scale = &array.scales[<uint64_t>first // SCALE_BLOCK]
+        scale[0] = quantize(
+            array.format == SIGNED_BYTES, values, <uint8_t*>array.values + first, size, dither,
+            scale if partly_changed else NULL,
+        )
+    elif dither.stride:
+        narrow_stochastically(values, <uint16_t*>array.values + first, size, dither)
+    else:
+        narrow_halves(array.format, values, <uint16_t*>array.values + first, size)
+
+
+cdef void unpack(const Packed* array, int64_t size, void* values) noexcept nogil:
+    cdef int64_t first = 0
+    while first < size:
+        unpack_block(array, first, block_size(first, size), <real*>values + first)
+        first += SCALE_BLOCK
+
+
+cdef void pack(const Packed* array, int64_t size, const void* values) noexcept nogil:
+    """Rounds to the nearest."""
+    cdef int64_t first = 0
+    while first < size:
+        pack_block(
+            array, first, block_size(first, size), <const real*>values + first, to_nearest(), False
+        )
+        first += SCALE_BLOCK

@@ -1,0 +1,161 @@
+# What a step does to one array, in its own element type and formats.
+
+cdef enum:
+    ROWS_AHEAD = 8
+    SCALED_AT_ONCE = 256
+
+
+cdef inline int64_t gradient_size(const Tensor* tensor) noexcept nogil:
+    if not tensor.span.gradient:
+        return 0
+    if tensor.selection.index:
+        return tensor.selection.outer * tensor.selection.count * tensor.selection.inner
+    return tensor.span.size
+
+
+cdef double gradient_squares(
+    const Tensor* tensor, int64_t first, int64_t last, double scale
+) noexcept nogil:
+    cdef real buffer[SCALE_BLOCK]
+    cdef double total = 0
+    cdef int64_t size
+    while first < last:
+        size = last - first if tensor.precision.gradient == NATIVE else block_size(first, last)
+        total += square_sum(unpack_gradient(tensor, first, size, buffer), size, scale)
+        first += size
+    return total
+
+
+cdef inline void apply_clipped(
+    const Coefficients* c, Clipping clipping, const Span* span
+) noexcept nogil:
+    if clipping.scale >= TINY:
+        apply_rule(c, span)
+    else:
+        scale_and_apply(c, clipping.root, span)
+
+
+cdef void scale_and_apply(
+    const Coefficients* c, double root_scale, const Span* span
+) noexcept nogil:
+    """For a factor too small for the element type: multiplies by its square root, twice."""
+    cdef real scaled[SCALED_AT_ONCE]
+    cdef int64_t i, first = 0
+    cdef Span part
+    while first < span.size:
+        part = part_of(span, first, min(<int64_t>SCALED_AT_ONCE, span.size - first))
+        for i in range(part.size):
+            scaled[i] = <real>((<const real*>part.gradient)[i] * root_scale * root_scale)
+        part.gradient = &scaled[0]
+        apply_rule(c, &part)
+        first += part.size
+
+
+cdef void update_in_blocks(
+    const Coefficients* c, Clipping clipping, const Tensor* tensor, Stretch part
+) noexcept nogil:
+    cdef int64_t end = part.first + part.size
+    cdef Unpacked block
+    while part.first < end:
+        part.size = block_size(part.first, end)
+        unpack_state(tensor, part, &block)
+        block.span.gradient = unpack_gradient(
+            tensor, part.gradient_first, part.size, buffer_of(&block, MOST_SLOTS + 1)
+        )
+        apply_clipped(c, clipping, &block.span)
+        if not c.sums:
+            pack_state(tensor, part, &block)
+        part.first += part.size
+        part.gradient_first += part.size
+
+
+cdef inline void update_stretch(
+    const Coefficients* c, Clipping clipping, const Tensor* tensor, Stretch part
+) noexcept nogil:
+    cdef Span span
+    if is_packed(tensor):
+        update_in_blocks(c, clipping, tensor, part)
+    else:
+        span = Span(
+            <real*>tensor.span.x + part.first,
+            <const real*>tensor.span.gradient + part.gradient_first,
+            tensor.span.slots, part.first, part.size,
+        )
+        apply_clipped(c, clipping, &span)
+
+
+cdef inline Stretch selected_row(const Selection* s, int64_t number) noexcept nogil:
+    """The parameters of the gradient's run `number` of `inner` elements."""
+    cdef int64_t row = number // s.count * s.rows + s.index[number % s.count]
+    return Stretch(row * s.inner, s.inner, number * s.inner)
+
+
+cdef void update_rows(
+    const Coefficients* c, Clipping clipping, const Tensor* tensor, int64_t first, int64_t last
+) noexcept nogil:
+    cdef const Selection* selection = &tensor.selection
+    cdef int64_t number, ahead = min(selection.inner, 1024 // <int64_t>sizeof(real))
+    for number in range(first, last + ROWS_AHEAD):
+        if number < last:
+            prefetch_state(tensor, selected_row(selection, number).first, ahead)
+        if number - ROWS_AHEAD >= first:
+            update_stretch(c, clipping, tensor, selected_row(selection, number - ROWS_AHEAD))
+
+
+cdef inline int64_t share_unit(const Tensor* tensor) noexcept nogil:
+    """The elements of the gradient that two threads must not divide between them."""
+    if not tensor.selection.index:
+        return SCALE_BLOCK if is_packed(tensor) else 1
+    # Any two rows may lie in one block.
+    return gradient_size(tensor) if shares_scales(tensor) else tensor.selection.inner
+
+
+cdef void update_tensor(
+    const Tensor* tensor, Clipping clipping, int64_t first, int64_t last, StepSums* sums
+) noexcept nogil:
+    """Takes the next step for elements first to last of the gradient, or measures it into sums."""
+    cdef int64_t unit = share_unit(tensor), inner = tensor.selection.inner
+    cdef Coefficients c
+    set_coefficients(&c, tensor.rule, tensor.steps + 1)
+    add_weight_decay(&c, tensor.rule)
+    c.scalars, c.sums = &tensor.scalars[0], sums
+    if clipping.scale >= TINY:
+        c.scale *= <real>clipping.scale
+    if unit > 1:  # a unit belongs to the share that holds its first element
+        last = min((last + unit - 1) // unit * unit, gradient_size(tensor))
+        first = min((first + unit - 1) // unit * unit, last)
+    if tensor.selection.index:
+        update_rows(&c, clipping, tensor, first // inner, last // inner)
+    else:
+        update_stretch(&c, clipping, tensor, Stretch(first, last - first, first))
+
+
+cdef void start_tensor(const Tensor* tensor) noexcept nogil:
+    cdef Stretch part = Stretch(0, 0, 0)
+    cdef Unpacked block
+    if not is_packed(tensor):
+        start_slots(tensor.rule, &tensor.span)
+        return
+    while part.first < tensor.span.size:
+        part.size = block_size(part.first, tensor.span.size)
+        unpack_state(tensor, part, &block)
+        start_slots(tensor.rule, &block.span)
+        pack_state(tensor, part, &block)
+        part.first += part.size
+
+
+cdef void tensor_answer(const Tensor* tensor, void* out) noexcept nogil:
+    """Writes the rule's answer in the format of the weights."""
+    cdef Packed halves = Packed(tensor.precision.x, out, NULL)
+    cdef Stretch part = Stretch(0, 0, 0)
+    cdef Unpacked block
+    cdef real* answer = buffer_of(&block, MOST_SLOTS + 1)
+    while part.first < tensor.span.size:
+        part.size = block_size(part.first, tensor.span.size)
+        unpack_state(tensor, part, &block)
+        if halves.format == NATIVE:
+            write_answer(tensor.rule, &block.span, <real*>out + part.first)
+        else:
+            write_answer(tensor.rule, &block.span, answer)
+            pack_block(&halves, part.first, part.size, answer, to_nearest(), False)
+        part.first += part.size

@@ -1,0 +1,135 @@
+# How every rule serves low precision: a block of a tensor is unpacked into the first-level cache,
+# where the rule sees a span of `real`s, and is then packed again. Memory is passed over once.
+
+cdef enum:
+    BUFFERS = MOST_SLOTS + 2  # the slots, the weights and the gradient
+
+cdef struct Stretch:  # consecutive parameters of a tensor
+    int64_t first, size
+    int64_t gradient_first  # differs from `first` if the gradient holds only some rows
+
+cdef struct Unpacked:
+    Span span
+    Slots slots
+    real room[BUFFERS * SCALE_BLOCK + CACHE_LINE]  # with enough to align the buffers
+
+
+cdef inline bint is_packed(const Tensor* tensor) noexcept nogil:
+    cdef bint packed = tensor.precision.x != NATIVE or tensor.precision.gradient != NATIVE
+    cdef int slot
+    for slot in range(tensor.span.slots.count):
+        packed |= tensor.precision.slots[slot] != NATIVE
+    return packed
+
+
+cdef inline bint shares_scales(const Tensor* tensor) noexcept nogil:
+    """Whether a write to one element may change how its block's others are stored."""
+    cdef int slot
+    for slot in range(tensor.span.slots.count):
+        if has_scales(tensor.precision.slots[slot]):
+            return True
+    return False
+
+
+cdef inline real* buffer_of(Unpacked* block, int number) noexcept nogil:
+    return <real*>whole_lines(<uintptr_t>&block.room[0]) + number * SCALE_BLOCK
+
+
+cdef inline Packed packed_slot(const Tensor* tensor, int slot) noexcept nogil:
+    return Packed(
+        tensor.precision.slots[slot], tensor.span.slots.arrays[slot], tensor.precision.scales[slot]
+    )
+
+
+cdef inline Stretch stored_together(
+    const Tensor* tensor, Format format, Stretch part
+) noexcept nogil:
+    """The part, or its whole block if that has one scale."""
+    if has_scales(format):
+        part.first -= <uint64_t>part.first % SCALE_BLOCK
+        part.size = block_size(part.first, tensor.span.size)
+    return part
+
+
+cdef inline real* unpack_weights(const Tensor* tensor, Stretch part, real* buffer) noexcept nogil:
+    cdef Format format = tensor.precision.x
+    if format == NATIVE:
+        return <real*>tensor.span.x + part.first
+    cdef const uint16_t* halves = <const uint16_t*>tensor.span.x + part.first
+    if not tensor.precision.master:
+        widen_halves(format, halves, buffer, part.size)
+        return buffer
+    adopt_changes(format, halves, <real*>tensor.precision.master + part.first, part.size)
+    return <real*>tensor.precision.master + part.first
+
+
+cdef inline const real* unpack_gradient(
+    const Tensor* tensor, int64_t first, int64_t size, real* buffer
+) noexcept nogil:
+    if tensor.precision.gradient == NATIVE:
+        return <const real*>tensor.span.gradient + first
+    widen_halves(
+        tensor.precision.gradient, <const uint16_t*>tensor.span.gradient + first, buffer, size
+    )
+    return buffer
+
+
+cdef inline real* unpack_slot(
+    const Tensor* tensor, int slot, Stretch part, real* buffer
+) noexcept nogil:
+    cdef Packed array = packed_slot(tensor, slot)
+    if array.format == NATIVE:
+        return <real*>array.values + part.first
+    cdef Stretch stored = stored_together(tensor, array.format, part)
+    unpack_block(&array, stored.first, stored.size, buffer)
+    return buffer + (part.first - stored.first)
+
+
+cdef void unpack_state(const Tensor* tensor, Stretch part, Unpacked* block) noexcept nogil:
+    """Makes `block.span` of a part within one block, without a gradient."""
+    cdef int slot
+    block.slots.count = tensor.span.slots.count
+    for slot in range(block.slots.count):
+        block.slots.itemsizes[slot] = sizeof(real)
+        block.slots.arrays[slot] = unpack_slot(tensor, slot, part, buffer_of(block, slot))
+    cdef real* x = unpack_weights(tensor, part, buffer_of(block, MOST_SLOTS))
+    block.span = Span(x, NULL, &block.slots, 0, part.size)
+
+
+cdef void pack_state(const Tensor* tensor, Stretch part, Unpacked* block) noexcept nogil:
+    cdef uint64_t seed = tensor.precision.seed
+    cdef Packed array
+    cdef Stretch stored
+    cdef Dither dither
+    cdef int slot
+    for slot in range(block.slots.count):
+        array = packed_slot(tensor, slot)
+        if array.format != NATIVE:
+            stored = stored_together(tensor, array.format, part)
+            dither = dither_at(seed, tensor.steps, slot, stored.first)
+            pack_block(
+                &array, stored.first, stored.size, buffer_of(block, slot), dither,
+                stored.size > part.size,
+            )
+    array = Packed(tensor.precision.x, tensor.span.x, NULL)
+    if array.format != NATIVE:
+        dither = to_nearest()
+        if not tensor.precision.master:
+            dither = dither_at(seed, tensor.steps, WEIGHTS_STREAM, part.first)
+        pack_block(&array, part.first, part.size, <const real*>block.span.x, dither, False)
+
+
+cdef inline void prefetch_values(
+    const void* array, Format format, int64_t first, int64_t size
+) noexcept nogil:
+    cdef int itemsize = stored_size(format, sizeof(real))
+    prefetch_all(<const char*>array + first * itemsize, size * itemsize)
+
+
+cdef inline void prefetch_state(const Tensor* tensor, int64_t first, int64_t size) noexcept nogil:
+    cdef int slot
+    prefetch_values(tensor.span.x, tensor.precision.x, first, size)
+    if tensor.precision.master:
+        prefetch_values(tensor.precision.master, NATIVE, first, size)
+    for slot in range(tensor.span.slots.count):
+        prefetch_values(tensor.span.slots.arrays[slot], tensor.precision.slots[slot], first, size)
