@@ -71,7 +71,8 @@ class Result:
     x : array, or nested arrays
         The answer, in the form of ``x0``: the last iterate, their average, or the best epoch's.
     loss : float
-        The objective at `x`, with its penalties.
+        The objective at `x`, with its penalties. After a linear model's default ``partial_fit``,
+        it is the mean of the chunk's losses, each taken before that row was learned.
     gradient : like x
         The whole objective's gradient at `x`, with L2's part but not L1's. It is None after
         ``partial_fit``, and in a result that gdcore 0.1.0 saved.
@@ -90,6 +91,7 @@ class Result:
         A row for each epoch: ``epoch`` (from 1), ``loss``, ``lr`` (of its last step), ``seconds``
         (since the start) and perhaps ``validation_loss``. ``loss`` is the mean of the rows'
         losses, each taken before its update, plus the penalty at the epoch's start.
+        ``partial_fit`` keeps the last 100 rows.
     """
 
     x: Data
@@ -157,7 +159,10 @@ class Result:
         require((self.epochs, self.steps) == (progress.epochs, progress.steps), "the counts")
         require(self.history.keys() >= {"epoch", "loss", "lr", "seconds"}, "the history's names")
         shapes = {column.shape for column in self.history.values()}
-        require(shapes == {(self.epochs,)}, "the history and the epochs")
+        numbers = np.arange(self.epochs - self.history["epoch"].size, self.epochs) + 1
+        is_latest = np.array_equal(self.history["epoch"], numbers) and (numbers > 0).all()
+        has_rows = numbers.size or not self.epochs
+        require(shapes == {numbers.shape} and is_latest and has_rows, "the history and the epochs")
 
     def __getstate__(self) -> dict[str, object]:
         evaluated = {"_loss": self.loss, "_gradient": self._evaluated_gradient()}

@@ -69,7 +69,6 @@ _NAMES = {
     "Settings": "settings",
     "Standardization": "standardization",
     "Step": "step_schedule",
-    "Stream": "stream",
     "Targets": "targets",
     "Tweedie": "tweedie_loss",
     "Warmup": "warmup_schedule",
@@ -160,6 +159,13 @@ def _units(old: Fields) -> object:
     return build("stream_units", **old | arrays, filled=filled)
 
 
+def _stream(old: Fields) -> object:
+    """A linear model's Adagrad is gone, so its stream goes on as it would from a fit."""
+    if old["inner"] is None:
+        return build("stream", fitted_weight=old["fitted_weight"] + old["units"].columns.weight)
+    return build("stream", units=old["units"], inner=old["inner"], settled=old["settled"])
+
+
 _STEPS: dict[str, Callable[[Fields], object]] = {
     "Linear": lambda old: _supervised(
         "linear", old, "intercept", penalty_options=build("penalty_options")
@@ -170,6 +176,7 @@ _STEPS: dict[str, Callable[[Fields], object]] = {
     "Pace": _auto_rate,
     "Progress": _progress,
     "Result": _result,
+    "Stream": _stream,
     "Units": _units,
     "_Named": lambda old: build(f"{old['name']}_loss"),
 }

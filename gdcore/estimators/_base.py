@@ -1,6 +1,6 @@
 """What the two estimators share: from parameters to calls of `minimize`, and back to attributes."""
 
-import functools
+import copy
 from collections.abc import Iterable, Sequence
 from typing import Literal, Self
 
@@ -17,7 +17,7 @@ from gdcore._data.tables import Columns, as_frame, is_table
 from gdcore._diagnostics.inference.options import Errors, Weights
 from gdcore._diagnostics.summary import summarize
 from gdcore._diagnostics.summary_table import Summary
-from gdcore._driver.minimize import minimize, resume
+from gdcore._driver.minimize import minimize
 from gdcore._driver.result import Result
 from gdcore._objectives.linear import Linear
 from gdcore._objectives.linear.model import LinearModel
@@ -29,8 +29,9 @@ from gdcore._rules import FirstOrderRule
 from gdcore._solvers.settings import Method
 from gdcore._types import Array, Data
 from gdcore.estimators._examples import Examples, checked_features, checked_targets
+from gdcore.estimators._live import LiveResult, outline_of, whole
 from gdcore.estimators._settings import NestedSettings
-from gdcore.estimators._stream import Stream
+from gdcore.estimators._stream import Stream, Undo
 from gdcore.estimators._tasks import RunOptions, Tasks, time_shares
 
 # For a first-order rule without `epochs`, as in SGDClassifier.
@@ -65,7 +66,7 @@ class GDEstimator(NestedSettings):
     n_jobs: int | None
     random_state: int | np.random.RandomState | None
 
-    _results: list[Result]
+    _results: Sequence[Result | LiveResult]
     _streams: list[Stream]
     _moments: Moments | None = None  # of all the rows so far, if they standardize the penalty
 
@@ -73,6 +74,14 @@ class GDEstimator(NestedSettings):
         """The arguments of ``__init__``, unchecked until `fit`, as scikit-learn asks."""
         for name in self._get_param_names():
             setattr(self, name, arguments[name])
+
+    def __copy__(self) -> Self:
+        """A stream learns in place, so two estimators cannot share one."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        if self.__sklearn_is_fitted__() and isinstance(self._results[0], LiveResult):
+            twin._results = copy.deepcopy(self._results)
+        return twin
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_results")
@@ -85,7 +94,8 @@ class GDEstimator(NestedSettings):
     @property
     def result_(self) -> Result | list[Result]:
         check_is_fitted(self)
-        return self._results[0] if len(self._results) == 1 else list(self._results)
+        results = [whole(result) for result in self._results]
+        return results[0] if len(results) == 1 else results
 
     @property
     def n_iter_(self) -> int:
@@ -116,7 +126,7 @@ class GDEstimator(NestedSettings):
         classes = getattr(self, "classes_", None)
         tasks = self._tasks(self._examples(**rows, fitted=True), classes, self._fitted_columns)
         tables = [
-            summarize(objective, result, kind, level, classes)
+            summarize(objective, whole(result), kind, level, classes)
             for objective, result in zip(tasks, self._earlier(tasks, True), strict=True)
             if result
         ]
@@ -235,7 +245,7 @@ class GDEstimator(NestedSettings):
                 objective, start, validation=validation, max_seconds=seconds, **options
             )
             results.append(result)
-            streams.append(Stream.after(objective, result))
+            streams.append(Stream.after(objective))
         return self._set_fitted(tasks, results, streams, None if self._warm else examples.X)
 
     def _partial_fit(self, examples: Examples, classes: Array | None = None) -> Self:
@@ -255,26 +265,26 @@ class GDEstimator(NestedSettings):
         if isinstance(chunk, Linear) and chunk._moments and self._moments:
             chunk._standardize_penalty(self._moments + chunk._moments)  # one row has no variance
         options = self._options() | {"epochs": 1, "tol": None, "patience": None}
-        results, streams = [], []
-        for task, (objective, previous) in enumerate(zip(tasks, earlier, strict=True)):
-            objective._unit_weight = 1.0
-            options["seed"] = previous._state.settings.seed if previous else self._seed()
-            if automatic:
+        results: list[Result | LiveResult] = []
+        streams: list[Stream] = []
+        undo: Undo = []
+        try:
+            for task, (objective, previous) in enumerate(zip(tasks, earlier, strict=True)):
+                seed = outline_of(previous)._state.settings.seed if previous else self._seed()
                 stream = self._streams[task] if previous else Stream()
-                result, stream = stream.advance(objective, previous, options)
-            else:
-                run = functools.partial(resume, previous) if previous else minimize
-                result = run(objective, **options)
-                stream = Stream.after(objective, result)
-            results.append(result)
-            streams.append(stream)
-        return self._set_fitted(tasks, results, streams, None if fitted else examples.X)
+                result, stream = stream.advance(objective, previous, options | {"seed": seed}, undo)
+                results.append(result)
+                streams.append(stream)
+            return self._set_fitted(tasks, results, streams, None if fitted else examples.X)
+        finally:
+            while undo and vars(self).get("_results") is not results:
+                undo.pop()()
 
     @property
     def _fitted_columns(self) -> Columns | None:
         return self._models[0]._schema.columns
 
-    def _earlier(self, tasks: Tasks, fitted: bool) -> Sequence[Result | None]:
+    def _earlier(self, tasks: Tasks, fitted: bool) -> Sequence[Result | LiveResult | None]:
         """The result that each task goes on from."""
         if not fitted:
             return [None] * len(tasks)
@@ -284,7 +294,11 @@ class GDEstimator(NestedSettings):
         return self._results
 
     def _set_fitted(
-        self, tasks: Tasks, results: list[Result], streams: list[Stream], new_X: Data
+        self,
+        tasks: Tasks,
+        results: Sequence[Result | LiveResult],
+        streams: list[Stream],
+        new_X: Data,
     ) -> Self:
         if new_X is not None:
             validate_data(self, without_rows(new_X), skip_check_array=True)

@@ -1,184 +1,176 @@
-"""The default of ``partial_fit``: an adaptive rule, on columns standardized as they arrive.
-
-Between chunks the model is in the user's units. Each chunk is learned in the units known so far,
-and the model is carried there and back.
-"""
+"""`partial_fit`: one epoch on each chunk, at a cost that does not grow with the stream."""
 
 import copy
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Self, cast
+from typing import Self, TypeAlias, cast
 
 import numpy as np
 
+from gdcore import _checks
+from gdcore._binding import core
 from gdcore._driver.minimize import minimize, resume
-from gdcore._driver.result import Result
+from gdcore._driver.result import Result, RunState
+from gdcore._driver.watch import Best, Plateau
 from gdcore._objectives.base import BaseObjective
+from gdcore._objectives.linear import Linear
 from gdcore._objectives.network.standardized import Standardization, Standardized
 from gdcore._objectives.protocols import Layered
 from gdcore._objectives.supervised import Supervised
-from gdcore._rules import Adagrad, Adam
+from gdcore._rules import Adam
 from gdcore._solvers.history import History
+from gdcore._solvers.settings import Settings
+from gdcore._solvers.state import Progress
+from gdcore._solvers.stochastic.implicit import ImplicitStream
 from gdcore._solvers.stochastic.network.training import TrainingState
-from gdcore._solvers.stochastic.state import FirstOrderState
 from gdcore._storage import storable
 from gdcore._types import Array
+from gdcore.estimators._live import LiveResult, outline_of, whole
 from gdcore.estimators._tasks import RunOptions
-from gdcore.estimators._units import Units, ratio
+from gdcore.estimators._units import Units
 from gdcore.schedules import InverseTime
 
-# About how far a first step moves a row's score, in units of the scores' spread.
-_CLASS_STEP, _REGRESSION_STEP = 1.0, 0.4
+Undo: TypeAlias = list[Callable[[], None]]
+
 _NETWORK_RATE = InverseTime(1e-2, decay=0.02, power=0.5)
 _NETWORK_RATE_AFTER_FIT = 3e-4
-_TOLERATED_GROWTH = 2.0  # of a column's scale from one chunk to the next
+_HISTORY_ROWS = 100
 
 
-@storable("stream", "units fitted fitted_weight inner settled")
+@storable("stream", "units fitted_weight inner settled")
 @dataclass(frozen=True)
 class Stream:
-    """What a stream remembers, beside its last `Result`."""
+    """What a stream remembers, beside its last result."""
 
-    units: Units = field(default_factory=Units)
-    fitted: Array | None = None  # the x that it took over from another method
-    fitted_weight: float = 0.0  # of the rows behind that x
+    units: Units = field(default_factory=Units)  # a network's
+    fitted_weight: float = 0.0  # of the rows behind a model that another method left
     inner: Array | None = None  # a network's standardized x
     settled: Standardization | None = None  # and its units, if they no longer move
 
     @classmethod
-    def after(cls, objective: Supervised, result: Result) -> Self:
-        return cls(fitted=result.x, fitted_weight=objective.n_samples * objective._mean_weight)
+    def after(cls, objective: Supervised, earlier_weight: float = 0.0) -> Self:
+        return cls(fitted_weight=earlier_weight + objective.n_samples * objective._mean_weight)
 
     def advance(
-        self, objective: Supervised, previous: Result | None, options: RunOptions
-    ) -> tuple[Result, Self]:
-        """One epoch on a chunk, with the `options` of `minimize`."""
-        for name in ("average", "plateau"):
-            if options[name]:
-                raise ValueError(f'{name} needs a rule such as gd.SGD(), not optimizer="auto"')
+        self,
+        objective: Supervised,
+        previous: Result | LiveResult | None,
+        options: RunOptions,
+        undo: Undo,
+    ) -> tuple[Result | LiveResult, Self]:
+        """One epoch on a chunk. Calling all of `undo`, from its end, makes `previous` whole."""
+        objective._unit_weight = 1.0
         objective = objective._matching(previous.model if previous else None)
-        units = self.units.updated(objective)
-        if isinstance(objective, Layered):
-            return self._network_epoch(objective._standardized, objective, previous, units, options)
-        return self._linear_epoch(objective, previous, units, options), replace(self, units=units)
+        if isinstance(previous, LiveResult):
+            previous.release()
+        result: Result | LiveResult
+        if options["optimizer"] != "auto":
+            result = _rule_epoch(objective, previous, options, undo)
+            stream = self.after(objective, self.fitted_weight)
+        else:
+            for name in ("average", "plateau"):
+                if options[name]:
+                    raise ValueError(f'{name} needs a rule such as gd.SGD(), not optimizer="auto"')
+            if isinstance(objective, Layered):
+                earlier = whole(previous) if previous else None
+                result, stream = self._network_epoch(
+                    objective._standardized, objective, earlier, options
+                )
+            else:
+                result = self._implicit_epoch(cast(Linear, objective), previous, options, undo)
+                stream = self.after(objective, self.fitted_weight)
+        outline = outline_of(result)
+        outline.history = {name: rows[-_HISTORY_ROWS:] for name, rows in outline.history.items()}
+        return result, stream
+
+    def _implicit_epoch(
+        self,
+        objective: Linear,
+        previous: Result | LiveResult | None,
+        options: RunOptions,
+        undo: Undo,
+    ) -> LiveResult:
+        began, earlier = core.seconds(), outline_of(previous) if previous else None
+        shuffle = _checks.choice("shuffle", options["shuffle"], (True, False, "blocks"))
+        if options["batch_size"] is not None:  # which a step on each row has no use for
+            _checks.integer("batch_size", options["batch_size"], 1)
+        if isinstance(previous, LiveResult) and isinstance(previous.coefficients, ImplicitStream):
+            stream = previous.coefficients
+        else:
+            x = previous.x if previous else None
+            stream = ImplicitStream.start(objective, x, self.fitted_weight)
+        stream, loss, rate = stream.learn(
+            objective,
+            undo,
+            shuffle=bool(shuffle),
+            seed=options["seed"],
+            epoch=earlier.epochs if earlier else 0,
+        )
+        settings = Settings(seed=options["seed"])
+        outline = _outline(objective, earlier, settings, loss, rate, core.seconds() - began)
+        return LiveResult(stream, objective._schema, objective._intercept, outline)
 
     def _network_epoch(
         self,
         standardize: Callable[[Standardization], Standardized],
         objective: Supervised,
         previous: Result | None,
-        units: Units,
         options: RunOptions,
     ) -> tuple[Result, Self]:
         """The standardized weights stay as the units move, like those after a running scaler."""
-        settled = self.settled
+        settled, units = self.settled, self.units.updated(objective)
         if previous and self.inner is None:  # the weights of a fit are good only in fixed units
             training = previous._state.progress.state_of(TrainingState)
             settled = training.units if training else Standardization.of(objective)
         shift, scale = (each.astype(objective._dtype) for each in (units.centre, units.factor))
         running = Standardization(shift, scale, units.level, units.spread or 1.0)
         standardized = standardize(settled or running)
-        standardized._mean_weight, standardized._unit_weight = (
-            objective._mean_weight,
-            objective._unit_weight,
-        )
-        start = self.inner
-        if start is None:
-            start = (
-                standardized.unfold(previous.x)
-                if previous
-                else objective._default_start(options["seed"])
-            )
+        standardized._mean_weight = objective._mean_weight
+        standardized._unit_weight = objective._unit_weight
         rule = Adam(_NETWORK_RATE_AFTER_FIT if settled else _NETWORK_RATE)
         options = options | {"optimizer": rule, "batch_size": options["batch_size"] or 32}
-        result = self._epoch(standardized, start, previous, options)
+        if previous:
+            start = standardized.unfold(previous.x) if self.inner is None else self.inner
+            previous = _standing_at(previous, standardized, start)
+            if self.inner is None:  # another method's state is in other units
+                previous._state.progress.solver_state = None
+            result = resume(previous, standardized, **options)
+        else:
+            result = minimize(standardized, objective._default_start(options["seed"]), **options)
         stream = replace(self, units=units, inner=result.x, settled=settled)
-        cast(History, result._history).rows("loss", result.epochs - 1, 1)[:] *= (
-            standardized.loss_unit
-        )
+        result.history["loss"][-1] *= standardized.loss_unit
         result._loss = result.loss * standardized.loss_unit
         return _standing_at(result, objective, standardized.fold(result.x)), stream
 
-    def _linear_epoch(
-        self, objective: Supervised, previous: Result | None, units: Units, options: RunOptions
-    ) -> Result:
-        standardized = copy.copy(objective)
-        standardized._X = units.standardized(objective)
-        coef, intercept = self._rescaled_start(objective, previous, units)
-        step = _CLASS_STEP if objective._targets.loss._classifies else _REGRESSION_STEP
-        # Adagrad's sums lack the rows of an earlier fit, which would have slowed it so much.
-        share = units.columns.weight / (units.columns.weight + self.fitted_weight)
-        rate = step * units.spread * math.sqrt(share / units.row_square)
-        rule = Adagrad(rate, lazy=objective._sparse)
-        batch_size = options["batch_size"] or 1
-        options = options | {"optimizer": rule, "batch_size": batch_size}
-        start = _as_x(objective, coef * units.scale, intercept)
-        result = self._epoch(standardized, start, previous, options)
 
-        learned = np.atleast_2d(result.model.coef)
-        if rule.lazy:
-            learned = _penalized_while_idle(learned, standardized, result, rate, batch_size)
-        coef = np.where(units.scale > 0, units.factor * learned, coef)
-        x = _as_x(objective, coef, result.model.intercept - _products(coef, units.centre))
-        return _standing_at(result, objective, x)
-
-    def _rescaled_start(
-        self, objective: Supervised, previous: Result | None, units: Units
-    ) -> tuple[Array, Array]:
-        """The coefficients to go on from, and the scores that they give at the centre."""
-        if not previous:
-            outputs = objective._targets.outputs
-            return np.zeros((outputs, objective._width)), np.full(outputs, units.level)
-        coef = np.atleast_2d(previous.model.coef).astype(np.float64)
-        # What was learned while a column seemed narrow would be wild on a much wider range.
-        kept = ratio(_TOLERATED_GROWTH * self.units.scale, units.scale).clip(max=1)
-        learned = coef
-        if self.fitted is not None:
-            learned = coef - self.fitted[: coef.size].reshape(coef.shape)
-        lost = learned * (1 - kept) * (units.scale > 0)
-        scores = _products(lost, self.units.centre) + _products(coef - lost, units.centre)
-        return coef - lost, previous.model.intercept + scores
-
-    def _epoch(
-        self,
-        standardized: BaseObjective,
-        start: Array,
-        previous: Result | None,
-        options: RunOptions,
-    ) -> Result:
-        if not previous:
-            return minimize(standardized, start, **options)
-        previous = _standing_at(previous, standardized, start)
-        if not self.units.columns.weight:  # another method's state is in other units
-            previous._state.progress.solver_state = None
-        return resume(previous, standardized, **options)
+def _rule_epoch(
+    objective: Supervised, previous: Result | LiveResult | None, options: RunOptions, undo: Undo
+) -> Result | LiveResult:
+    if previous:
+        return resume(whole(previous), objective, **options)
+    return minimize(objective, **options)
 
 
-def _penalized_while_idle(
-    coef: Array, objective: Supervised, result: Result, rate: float, batch_size: int
-) -> Array:
-    """Makes up for the penalties that a lazy Adagrad skipped in the batches without a column."""
-    rows = objective.n_samples
-    counts = np.bincount(objective._X.indices, minlength=objective._width)
-    adagrad = cast(FirstOrderState, result._state.progress.solver_state)  # of this very epoch
-    squares = adagrad.slots["square"][: coef.size].reshape(coef.shape)
-    _, used = where = np.nonzero(coef * squares)
-    idle = math.ceil(rows / batch_size) * (1 - counts[used] / rows) ** min(batch_size, rows)
-    distance = rate * idle / np.sqrt(squares[where])
-    values, coef = coef[where] * np.exp(-distance * objective._penalty.l2), coef.copy()
-    coef[where] = np.sign(values) * np.maximum(np.abs(values) - distance * objective._penalty.l1, 0)
-    return coef
-
-
-def _products(coef: Array, row: Array) -> Array:
-    """Not by BLAS, whose bits may depend on its threads."""
-    return np.asarray((coef * row).sum(axis=1))
-
-
-def _as_x(objective: Supervised, coef: Array, intercept: Array) -> Array:
-    parts = [coef.ravel(), intercept] if objective._intercept else [coef.ravel()]
-    return np.concatenate(parts).astype(objective._dtype, copy=False)
+def _outline(
+    objective: Supervised,
+    earlier: Result | None,
+    settings: Settings,
+    loss: float,
+    rate: float,
+    seconds: float,
+) -> Result:
+    """A result without parameters, after one more epoch of a step on each row."""
+    x, epochs, steps = np.zeros(0, objective._dtype), 1, objective.n_samples
+    history, evaluations = History(), steps
+    if earlier:
+        history, seconds = History(earlier.history), seconds + earlier._state.seconds
+        epochs, steps = epochs + earlier.epochs, steps + earlier.steps
+        evaluations += earlier.evaluations
+    for name, value in {"loss": loss, "lr": rate, "seconds": seconds}.items():
+        history.rows(name, epochs - 1, 1)[:] = value
+    progress = Progress(x, 1.0, epochs, steps)
+    state = RunState(settings, progress, Best(), Plateau(), seconds, evaluations=evaluations)
+    return Result(x, False, "reached epochs=1", epochs, steps, None, history, loss, state)
 
 
 def _standing_at(result: Result, objective: BaseObjective, x: Array) -> Result:

@@ -1,6 +1,5 @@
-"""The centres and scales of a stream's columns and targets, as far as its chunks have shown."""
+"""The centres and scales of a network's columns and targets, as far as a stream has shown them."""
 
-import copy
 import math
 from dataclasses import dataclass, field
 from typing import Self
@@ -11,7 +10,7 @@ from gdcore._data.moments import Moments, share_filled
 from gdcore._data.targets import Targets
 from gdcore._objectives.supervised import Supervised
 from gdcore._storage import storable
-from gdcore._types import Array, Matrix
+from gdcore._types import Array
 
 _ROUNDING = 1e-12  # a spread this small beside the mean is no spread
 
@@ -37,7 +36,7 @@ class Units:
         # Centring would fill in a sparse column.
         full = filled >= (1 - _ROUNDING) * columns.weight if problem._sparse else True
         centre = columns.mean * centred * full
-        scale = np.sqrt(columns.square_about(centre) * ratio(columns.weight, filled))
+        scale = np.sqrt(columns.square_about(centre) * _ratio(columns.weight, filled))
         scale *= scale > _ROUNDING * np.abs(centre)
         target, level, spread = self._of_scores(problem._targets, shares * weight, centred)
         return type(self)(columns, filled, target, centre, scale, level, spread)
@@ -66,42 +65,9 @@ class Units:
 
     @property
     def factor(self) -> Array:
-        return ratio(1.0, self.scale)
-
-    @property
-    def row_square(self) -> float:
-        """The mean squared length of a standardized row, with the intercept's 1."""
-        return float(1 + self.filled[self.scale > 0].sum() / self.columns.weight)
-
-    def standardized(self, problem: Supervised) -> Matrix:
-        """A copy of the chunk's X. Only full columns of a sparse one have a centre."""
-        X, factor = _counted(problem), self.factor
-        if isinstance(X, np.ndarray):
-            return _with_values(X, (X - self.centre) * factor)
-        return _with_values(X, (X.data - self.centre[X.indices]) * factor[X.indices])
+        return _ratio(1.0, self.scale)
 
 
-def ratio(above: Array | float, below: Array) -> Array:
+def _ratio(above: Array | float, below: Array) -> Array:
     """Zero where there is nothing to divide by."""
     return np.asarray(np.divide(above, below, np.zeros(below.shape), where=below > 0))
-
-
-def _counted(problem: Supervised) -> Matrix:
-    """X with zeros in the rows that have no weight, and so may hold anything."""
-    X, weights = problem._X, problem._targets.weights
-    if weights is None or weights.all():
-        return X
-    return _with_values(X, (X.data if problem._sparse else X) * _for_entries(X, weights > 0))
-
-
-def _for_entries(X: Matrix, by_row: Array) -> Array:
-    return by_row[:, None] if isinstance(X, np.ndarray) else np.repeat(by_row, np.diff(X.indptr))
-
-
-def _with_values(X: Matrix, values: Array) -> Matrix:
-    values = values.astype(X.dtype, copy=False)
-    if isinstance(X, np.ndarray):
-        return values
-    X = copy.copy(X)
-    X.data = values
-    return X

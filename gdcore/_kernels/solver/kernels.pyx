@@ -7,6 +7,7 @@ from gdcore._kernels.runtime cimport *
 from gdcore._kernels.solver.interface cimport *
 from gdcore._kernels.solver.linear.interface cimport *
 from gdcore._kernels.solver.passes.interface cimport *
+from gdcore._kernels.solver.stream.interface cimport *
 from gdcore._kernels.solver.table cimport *
 from gdcore._kernels.vector cimport *
 from libc.float cimport DBL_EPSILON, DBL_MIN, FLT_EPSILON
@@ -20,11 +21,13 @@ include "../core/arrays.pyx"
 include "../core/products.pyx"
 include "../core/job.pyx"
 include "../core/row_sums.pyx"
+include "../core/shuffle.pyx"
 include "../core/tiles.pyx"
 include "../core/matrix.pyx"
 include "../core/sparse_products.pyx"
 include "../core/tile_products.pyx"
 include "../losses/losses.pyx"
+include "../losses/implicit.pyx"
 include "../losses/smoothing.pyx"
 
 include "status.pyx"
@@ -37,6 +40,9 @@ include "line_search.pyx"
 include "iteration.pyx"
 
 include "function/solver.pyx"
+
+include "stream/columns.pyx"
+include "stream/steps.pyx"
 
 include "passes/rows.pyx"
 include "passes/gradient.pyx"
@@ -65,6 +71,9 @@ cdef void fill "gdk_fill"(SolverKernels* table) noexcept nogil:
     table.advance = advance_solver
     table.close = close_solver
     table.open_function = open_function_solver
+
+    table.learn_chunk = learn_chunk
+    table.read_stream = read_stream
 
     table.open_rows = open_rows
     table.close_rows = close_rows

@@ -138,7 +138,7 @@ def test_a_recoded_table_keeps_each_column_its_own(weights, table):
 
 
 @pytest.mark.parametrize("layout", ["dense", "sparse"])
-@pytest.mark.parametrize("optimizer", [gd.SGD(0.05)], ids=str)
+@pytest.mark.parametrize("optimizer", ["auto", gd.SGD(0.05)], ids=str)
 def test_a_stream_keeps_to_its_bounds_and_factors(optimizer, layout, data):
     X, y = data
     given = {"penalty_weights": [0, 0, 100, 0, 0], "coef_bounds": {0: (0.5, 1.5)}}

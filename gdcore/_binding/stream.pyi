@@ -1,0 +1,35 @@
+from gdcore._data.targets import Targets
+from gdcore._penalty import Penalty
+from gdcore._types import Array, Matrix
+
+CENTRE: int
+COLUMN_FIELDS: int
+OUTPUT_FIELDS: int
+
+class NativeStream:
+    def __init__(
+        self, table: Array, outputs: int, tally: dict[str, float], penalty: Penalty, unscaled: bool
+    ) -> None: ...
+    @property
+    def tally(self) -> dict[str, float]: ...
+    @property
+    def changed_columns(self) -> Array: ...
+    def coefs(self, columns: Array | None = None) -> Array: ...
+    def learn(
+        self,
+        X: Matrix,
+        targets: Targets,
+        tuning: dict[str, float],
+        *,
+        intercept: bool,
+        centred: Array,
+        inherited_weight: float,
+        weight_scale: float,
+        first_step: float,
+        wild_score: float,
+        mean_y: float,
+        shuffle: bool,
+        seed: int,
+        epoch: int,
+    ) -> float: ...
+    def undo(self) -> None: ...

@@ -1,0 +1,129 @@
+"""A stream's result, whose coefficients change in place and are copied out only when asked for."""
+
+import copy
+import functools
+import weakref
+from dataclasses import dataclass, replace
+from typing import Protocol, SupportsIndex
+
+import numpy as np
+
+from gdcore._driver.result import Result
+from gdcore._objectives.linear.model import LinearModel
+from gdcore._objectives.model import Schema
+from gdcore._solvers.state import SolverState
+from gdcore._storage import storable
+from gdcore._types import Array, DType, Matrix
+
+
+class Coefficients(Protocol):
+    def coefs(self, columns: Array | None = None) -> Array:
+        """Of some columns or of all, as (columns, outputs)."""
+
+    def intercepts(self, dtype: DType) -> Array:
+        """For coefficients that are rounded to `dtype`."""
+
+    def solver_state(self) -> SolverState | None:
+        """A copy of what `resume` could go on from."""
+
+
+@storable("live_result", "coefficients schema has_intercept outline")
+@dataclass(frozen=True, eq=False)
+class LiveResult:
+    """Takes the place of a `Result` until the next chunk, before which it must be `release`d."""
+
+    coefficients: Coefficients
+    schema: Schema
+    has_intercept: bool
+    outline: Result  # right in all but its parameters, of which only the type counts
+
+    @property
+    def epochs(self) -> int:
+        return self.outline.epochs
+
+    @property
+    def x(self) -> Array:
+        return np.asarray(self.result.x)
+
+    @property
+    def model(self) -> LinearModel:
+        model = _LiveModel(self)
+        self._lent.add(model)
+        return model
+
+    def release(self) -> None:
+        """Gives its own coefficients to any model that is still held, as by a lazy Dask array."""
+        for model in vars(self).get("_lent", ()):
+            model.copied()
+
+    @functools.cached_property
+    def _lent(self) -> weakref.WeakSet["_LiveModel"]:
+        return weakref.WeakSet()
+
+    @functools.cached_property
+    def intercepts(self) -> Array:
+        dtype = self.outline.x.dtype
+        return self.coefficients.intercepts(dtype).astype(dtype)
+
+    @functools.cached_property
+    def whole_model(self) -> LinearModel:
+        coef = self.coefficients.coefs().T.astype(self.outline.x.dtype, order="C", copy=False)
+        if self.schema.outputs == 1:
+            return LinearModel(self.schema, coef[0], float(self.intercepts[0]))
+        return LinearModel(self.schema, coef, self.intercepts.copy())
+
+    @functools.cached_property
+    def result(self) -> Result:
+        model, state = self.whole_model, copy.copy(self.outline._state)
+        x = np.concatenate([model.coef.ravel(), *([self.intercepts] if self.has_intercept else [])])
+        solver_state = self.coefficients.solver_state()
+        state.progress = replace(state.progress, x=x.copy(), solver_state=solver_state)
+        history = copy.deepcopy(self.outline.history)
+        return replace(self.outline, x=x, model=model, _state=state, _history=history)
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: vars(self)[name] for name in self.__dataclass_fields__}
+
+
+class _LiveModel(LinearModel):
+    """Scores sparse rows by reading only their own columns."""
+
+    _live: LiveResult
+
+    def __init__(self, live: LiveResult) -> None:
+        vars(self).update(_schema=live.schema, _live=live)
+
+    def copied(self) -> LinearModel:
+        return self._live.whole_model
+
+    @property
+    def coef(self) -> Array:  # type: ignore[override]
+        return self.copied().coef
+
+    @property
+    def intercept(self) -> float | Array:  # type: ignore[override]
+        intercepts = self._live.intercepts
+        return float(intercepts[0]) if self._schema.outputs == 1 else intercepts.copy()
+
+    def _scores(self, matrix: Matrix) -> Array:
+        is_copied = "whole_model" in vars(self._live)
+        if is_copied or isinstance(matrix, np.ndarray) or matrix.nnz > self._schema.width:
+            return self.copied()._scores(matrix)
+        coefs = self._live.coefficients.coefs(matrix.indices).astype(self._live.outline.x.dtype)
+        own_columns = np.arange(matrix.nnz, dtype=matrix.indptr.dtype)
+        narrow = type(matrix)(
+            (matrix.data, own_columns, matrix.indptr), (matrix.shape[0], len(coefs))
+        )
+        coefs = coefs[:, 0] if self._schema.outputs == 1 else coefs
+        return np.asarray(narrow @ coefs + self.intercept)
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[object, ...]:
+        return self.copied().__reduce_ex__(protocol)
+
+
+def outline_of(result: Result | LiveResult) -> Result:
+    return result.outline if isinstance(result, LiveResult) else result
+
+
+def whole(result: Result | LiveResult) -> Result:
+    return result.result if isinstance(result, LiveResult) else result

@@ -1,0 +1,249 @@
+"""The default of `partial_fit` for a linear model: safe steps, taken in place."""
+
+import copy
+import pickle
+import tracemalloc
+
+import numpy as np
+import pytest
+import scipy.optimize
+import scipy.sparse
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone, is_classifier
+from sklearn.metrics import d2_tweedie_score, log_loss
+
+import gdcore as gd
+from gdcore.estimators import GDClassifier, GDRegressor
+from gdcore.estimators._stream import Stream
+from gdcore.losses import Huber, NegativeBinomial, Quantile, Tweedie
+
+WIDTH = 2**18
+
+
+def feed(model, X, y, size, **by_row):
+    classes = {"classes": np.unique(y)} if is_classifier(model) else {}
+    for start in range(0, len(y), size):
+        rows = slice(start, start + size)
+        model.partial_fit(X[rows], y[rows], **classes, **{k: v[rows] for k, v in by_row.items()})
+    return model
+
+
+def hashed(rng, rows, width=WIDTH, classes=2):
+    columns = rng.zipf(1.5, (rows, 8)) * 40_503 % width
+    X = scipy.sparse.csr_array(
+        (rng.uniform(0.5, 2, columns.size), columns.ravel(), 8 * np.arange(rows + 1)), (rows, width)
+    )
+    X.sum_duplicates()
+    return X, np.arange(rows) % classes
+
+
+@pytest.mark.parametrize(
+    "loss",
+    ["squared", "absolute", Huber(), Quantile(0.9), "poisson", NegativeBinomial(0.5)]
+    + [Tweedie(power) for power in (0, 1.5, 2, 3)],
+    ids=str,
+)
+def test_no_step_passes_its_target_at_any_weight(rng, loss):
+    X, y = rng.normal(size=(160, 3)), rng.lognormal(0, 2, 160)
+    model = GDRegressor(loss).partial_fit(X, y)
+    for row, target in zip(X[:40, None], y[40:80], strict=True):
+        before = model.predict(row)[0]
+        model.partial_fit(row, [target], [10.0 ** rng.integers(-6, 9)])
+        after = model.predict(row)[0]
+        assert -1e-9 <= (after - before) / (target - before) <= 1 + 1e-9
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+def test_no_step_passes_the_margin(rng, loss):
+    X, y = rng.normal(size=(60, 3)), np.arange(60) % 2
+    model = GDClassifier(loss, l2=0).partial_fit(X, y, [0, 1])
+    for row, label in zip(X[:, None], y, strict=True):
+        before = (2 * label - 1) * model.decision_function(row)[0]
+        model.partial_fit(row, [label], sample_weight=[1e4])
+        after = (2 * label - 1) * model.decision_function(row)[0]
+        assert before - 1e-9 <= after <= max(before, 1) + 1e-9
+
+
+@pytest.mark.parametrize("classes", [2, 5])
+def test_a_first_step_is_the_proximal_one(classes):
+    """Each sum starts with the largest slope's square, and the one column is left at 1."""
+    model = GDClassifier(l2=0, fit_intercept=False).partial_fit([[1.0]], [1], range(classes))
+    pulls = np.array([0.5]) if classes == 2 else np.eye(classes)[1] - 1 / classes
+    move = np.sqrt(0.5) * pulls / np.hypot(pulls.max(), pulls)
+
+    def objective(share):
+        scores = share * (np.append(0, move) if classes == 2 else move)
+        return np.logaddexp.reduce(scores) - scores[1] + share**2 / 2 * (pulls @ move)
+
+    share = scipy.optimize.minimize_scalar(objective).x
+    assert_allclose(model.coef_.ravel(), share * move, 0.01)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_counts_on_a_heavy_tailed_column(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.lognormal(0, 1.5, (10_000, 1))
+    y = rng.poisson(x[:, 0] ** 0.6)
+    streamed, pooled = (
+        d2_tweedie_score(y, model.predict(x), power=1)
+        for model in (feed(GDRegressor("poisson"), x, y, 500), GDRegressor("poisson").fit(x, y))
+    )
+    assert streamed > pooled - 0.05
+
+
+@pytest.mark.parametrize("loss", ["squared", "absolute", Huber(), "poisson"], ids=str)
+def test_it_learns_on_after_a_wild_target(rng, loss):
+    X = rng.normal(size=(6000, 3))
+    scores = X @ [0.5, -0.3, 0]
+    y = rng.poisson(np.exp(scores)) if loss == "poisson" else scores + rng.normal(size=6000)
+    y[150] = 1e12
+    assert_allclose(feed(GDRegressor(loss), X, y, 100).coef_, [0.5, -0.3, 0], atol=0.15)
+
+
+def test_a_far_row_that_fits_leaves_the_model_alone(rng):
+    X = rng.normal(size=(3000, 2))
+    X[2000] *= 1e6
+    y = X @ [2, -1] + 0.1 * rng.normal(size=3000)
+    assert_allclose(feed(GDRegressor(), X, y, 100).coef_, [2, -1], atol=0.05)
+
+
+@pytest.mark.parametrize("size", [1, 20])
+@pytest.mark.parametrize("model", [GDRegressor(), GDRegressor("poisson"), GDClassifier()], ids=repr)
+def test_columns_that_widen_a_millionfold(rng, model, size):
+    X = rng.normal(size=(1500, 3))
+    X[:100, 1:] *= 1e-6
+    y = rng.poisson(np.exp(X @ [0.4, 0.4, -0.4]))
+    y = y > 0 if is_classifier(model) else y
+    expected = clone(model).fit(X, y).coef_
+    model = feed(clone(model), X[:100], y[:100], 100)
+    model = feed(feed(model, X[100:140], y[100:140], size), X[140:], y[140:], 100)
+    assert_allclose(model.coef_, expected, atol=0.2)
+
+
+def test_counts_that_begin_with_zeros(rng):
+    X = rng.normal(size=(1500, 1))
+    y = rng.poisson(1e4 * np.exp(0.3 * X[:, 0]))
+    model = GDRegressor("poisson").partial_fit(X[:1], [0])
+    assert_allclose(feed(model, X, y, 50).coef_, 0.3, atol=0.02)
+
+
+def test_it_follows_a_drift_after_a_long_calm(rng):
+    X = rng.normal(size=(220_000, 5))
+    angle = np.maximum(np.arange(220_000) - 200_000, 0) * 2 * np.pi / 4000
+    scores = 2 * (X[:, 0] * np.cos(angle) + X[:, 1] * np.sin(angle))
+    y = scores + rng.logistic(size=220_000) > 0
+    model, chances = feed(GDClassifier(), X[:200_000], y[:200_000], 50_000), []
+    for start in range(200_000, 220_000, 100):
+        chances.append(model.predict_proba(X[start : start + 100]))
+        model.partial_fit(X[start : start + 100], y[start : start + 100])
+    best = log_loss(y[200_000:], 1 / (1 + np.exp(-scores[200_000:])))
+    assert log_loss(y[200_000:], np.vstack(chances)) < best + 0.06 < np.log(2) - 0.1
+
+
+def test_weights_count_as_in_a_fit(rng):
+    X, heavy = rng.normal(size=(8000, 2)), rng.random(8000) < 0.5
+    y, weights = np.where(heavy, X[:, 0], X[:, 1]), np.where(heavy, 3e5, 1e5)
+    expected = GDRegressor(l2=0.5).fit(X, y, weights).coef_
+    found = feed(GDRegressor(l2=0.5), X, y, 200, sample_weight=weights).coef_
+    assert_allclose(found, expected, atol=0.05)
+
+
+def test_a_standardized_penalty_is_that_of_a_fit(rng):
+    X = (rng.random((20_000, 2)) < [0.1, 0.5]) * [100.0, 0.01]
+    y = X @ [0.01, 100] + 0.1 * rng.normal(size=20_000)
+    model = GDRegressor(l2=1.0, l1=0.02, penalty_weights="standardized")
+    assert_allclose(feed(clone(model), X, y, 1000).coef_, model.fit(X, y).coef_, 0.12)
+
+
+def test_a_full_sparse_column_that_stops_being_full(rng):
+    X = np.column_stack([rng.normal(100, 1, 400), rng.normal(size=400)])
+    model = feed(GDRegressor(), scipy.sparse.csr_array(X), X.sum(axis=1), 50)
+    before = model.predict(X)
+    model.partial_fit(scipy.sparse.csr_array([[0.0, 1.0]]), [1.0], [1e-9])
+    assert_allclose(model.predict(X), before, atol=1e-3)
+
+
+RULES = ["auto"]
+
+
+@pytest.mark.parametrize("optimizer", RULES, ids=str)
+def test_a_call_and_a_prediction_take_memory_by_their_non_zeros(rng, optimizer):
+    X, y = hashed(rng, 30)
+    model = feed(GDClassifier(optimizer=optimizer, batch_size=1), X[:20], y[:20], 10)
+    tracemalloc.start()
+    try:
+        model.partial_fit(X[20:], y[20:]).predict_proba(X)
+        assert tracemalloc.get_traced_memory()[1] < WIDTH
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("parameters", [{}, {"optimizer": gd.SGD()}, {"hidden": 2}], ids=str)
+def test_an_estimator_does_not_grow(parameters):
+    X, y = np.arange(260.0)[:, None] % 3, np.arange(260.0) % 2
+    model = feed(GDRegressor(**parameters), X[:130], y[:130], 1)
+    size = len(pickle.dumps(model))
+    assert len(pickle.dumps(feed(model, X[130:], y[130:], 1))) < size + 50
+    assert_array_equal(model.result_.history["epoch"], np.arange(161, 261))
+
+
+@pytest.mark.parametrize("optimizer", RULES, ids=str)
+@pytest.mark.parametrize("classes", [2, 3])
+def test_what_a_user_holds_does_not_change(rng, tmp_path, optimizer, classes):
+    X, y = hashed(rng, 60, 2**14, classes)
+    model = feed(GDClassifier(optimizer=optimizer, batch_size=1), X, y, 20)
+    scores, twin, lent = model.decision_function(X), copy.copy(model), model._models[0]
+    assert_array_equal(feed(model, X, y, 20).coef_, feed(copy.copy(twin), X, y, 20).coef_)
+    assert_array_equal(lent.decision_function(X), scores)
+    assert_array_equal(twin.decision_function(X), scores)
+
+    coef, result, scores = model.coef_, model.result_, model.decision_function(X)
+    kept = coef.copy()
+    feed(model, X, y, 20)
+    result.save(tmp_path / "stream.npz")
+    for each in (result, gd.load(tmp_path / "stream.npz")):
+        assert_array_equal(each.model.decision_function(X), scores)
+        assert each.epochs == len(each.history["loss"]) == 6
+    assert_array_equal(coef, kept)
+    assert not np.array_equal(model.coef_, kept)
+
+
+@pytest.mark.parametrize("optimizer", RULES, ids=str)
+def test_an_interrupted_call_leaves_no_trace(rng, monkeypatch, optimizer):
+    X, y = hashed(rng, 60, 2**14, 3)
+    model, clean = (
+        feed(GDClassifier("hinge", optimizer=optimizer, batch_size=1), X[:30], y[:30], 10)
+        for _ in range(2)
+    )
+    advance, calls = Stream.advance, []
+
+    def interrupt_second_class(*arguments):
+        calls.append(advance(*arguments))
+        if len(calls) == 2:
+            raise KeyboardInterrupt
+        return calls[-1]
+
+    monkeypatch.setattr(Stream, "advance", interrupt_second_class)
+    with pytest.raises(KeyboardInterrupt):
+        model.partial_fit(X[30:], y[30:])
+    assert_array_equal(model.partial_fit(X, y).coef_, clean.partial_fit(X, y).coef_)
+
+
+def test_a_chunk_that_overflows_midway_leaves_no_trace(rng):
+    X, y = rng.normal(size=(40, 2)), rng.normal(size=40)
+    model, clean = (GDRegressor(shuffle=False).partial_fit(X, y) for _ in range(2))
+    offset = np.where(np.arange(40) == 30, -1e308, 0)
+    with pytest.raises(ValueError, match="overflow"), np.errstate(over="ignore"):
+        model.partial_fit(X, y - offset, offset=offset)
+    assert_array_equal(model.partial_fit(X, y).coef_, clean.partial_fit(X, y).coef_)
+
+
+@pytest.mark.parametrize("optimizer", RULES, ids=str)
+def test_a_pickle_that_is_mapped_read_only_goes_on(rng, tmp_path, optimizer):
+    import joblib
+
+    X, y = hashed(rng, 60, 2**14)
+    model = feed(GDClassifier(optimizer=optimizer, batch_size=1), X.astype(np.float32), y, 20)
+    joblib.dump(model, tmp_path / "model")
+    opened = joblib.load(tmp_path / "model", mmap_mode="r")
+    assert_array_equal(feed(opened, X, y, 20).coef_, feed(model, X, y, 20).coef_)
