@@ -29,7 +29,7 @@ PATHS = {
     "proximal": lambda rng: problem_of("logistic", 200, 600, rng, l1=0.01),
     "rows' space": lambda rng: problem_of("poisson", 40, 600, rng, l2=0.1),
     "QR": ill_conditioned,
-    "fullest columns": lambda rng: gd.Linear(
+    "standardized": lambda rng: gd.Linear(
         sparse.random(3000, 5000, 0.004, random_state=rng),
         rng.integers(0, 2, 3000),
         "logistic",
@@ -166,4 +166,4 @@ def test_no_hessian_passes_the_cap(rng):
     X = sparse.random(4000, 3000, 0.002, random_state=rng)
     assert X.shape[1] ** 2 > linear_rows.MOST_ENTRIES
     result = gd.minimize(gd.Linear(X, rng.normal(size=4000), l2=1e-3))
-    assert "fullest columns" in result.message
+    assert "standardized" in result.message

@@ -5,7 +5,7 @@
 
 cdef enum:
     MOST_PLANS = 4
-    ROWS_A_PARAMETER = 8  # in the first sample
+    ROWS_A_PARAMETER = 16  # in the first sample
     LEAST_SAMPLE = 500
     SPARE_COLUMNS = 100  # that a working set covers beyond those in use
 
@@ -143,14 +143,9 @@ cdef int list_plans(const LinearSolver* m, Estimate* plans) noexcept nogil:
         plans[0], count = by_rows, 1
     elif fits(shape, whole):
         plans[0], count = whole, 1
-    if not constrained and not (count and (shape.outputs == 1 or plans[0].kind == ROW_SPACE)):
-        if not fits(shape, blocks):  # then solving with it should cost less than a pass
-            blocks.count = <int64_t>sqrt(
-                min(pass_cost(shape) - shape.latency, shape.most_entries) / shape.outputs
-            ) - 1
-            blocks.count = min(blocks.count, shape.width // 2)
+    if not constrained and shape.outputs > 1 and not (count and plans[0].kind == ROW_SPACE):
         plans[count] = blocks
-        count += blocks.count > 0
+        count += fits(shape, blocks)
     plans[count] = Estimate(BLOCKS, 0, shape.rows)
     return count + 1
 
@@ -167,4 +162,6 @@ cdef bint allows_plan(const LinearSolver* m, const LinearProgress* progress) noe
         return m.rows != NULL and not constrained and fits(&m.shape, plan)
     if plan.kind == WHOLE:
         return fits(&m.shape, plan) and (constrained or plan.count == m.shape.width)
-    return is_diagonal(plan) or (plan.kind == BLOCKS and not constrained and fits(&m.shape, plan))
+    if plan.kind == BLOCKS and plan.count == m.shape.width:
+        return not constrained and fits(&m.shape, plan)
+    return is_diagonal(plan)

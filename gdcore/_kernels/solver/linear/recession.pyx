@@ -38,13 +38,30 @@ cdef bint clean_direction(const LinearSolver* m, double* direction) noexcept nog
     return 1e-3 < largest < INFINITY
 
 
+cdef bint lacks_a_class(LinearSolver* m) noexcept nogil:
+    """Or has no count above zero. Only then can the intercepts recede by themselves."""
+    cdef Request request = new_request(TARGET_MEANS, NULL)
+    cdef double* means = details_of(m).sums
+    cdef int64_t k
+    for k in range(m.shape.outputs if ask(m, &request, means) else 0):
+        if means[k] <= 0 or has_one_class(m, means[k]):
+            return True
+    return False
+
+
 cdef bint recedes(LinearSolver* m, const double* direction) noexcept nogil:
     """If so, the solver's `recession` holds the direction, for the shifted columns."""
     cdef Request request = new_request(RECESSION, m.recession)
     cdef double weights[2]
     memmove(m.recession, direction, m.solver.size * sizeof(double))
     request.shift = m.columns.shift
-    if not (clean_direction(m, m.recession) and ask(m, &request, weights)):
+    if not m.solver.low:
+        centre_classes(m, m.recession)
+    if not clean_direction(m, m.recession):
+        return False
+    if is_zero(m.recession, coefficients(m)) and not lacks_a_class(m):  # this spares the pass
+        return False
+    if not ask(m, &request, weights):
         return False
     return weights[<int>GAINING] > 0 and weights[<int>LOSING] == 0
 

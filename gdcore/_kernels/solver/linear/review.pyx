@@ -21,13 +21,13 @@ cdef inline bint is_same_kind(Estimate a, Estimate b) noexcept nogil:
     return a.kind == b.kind and is_diagonal(a) == is_diagonal(b)
 
 
-cdef bint upgrade(LinearSolver* m, double budget) noexcept nogil:
+cdef bint upgrade(LinearSolver* m, double budget, bint to_confirm=False) noexcept nogil:
     """To the best kind above the present one that costs at most so many passes, if there is one."""
     cdef Estimate plans[MOST_PLANS]
     cdef Estimate plan
     cdef int i
     for i in range(0 if is_coupled(m) else list_plans(m, plans) - 1):
-        if is_same_kind(plans[i], m.progress.plan):
+        if is_same_kind(plans[i], m.progress.plan) or (to_confirm and plans[i].kind == BLOCKS):
             break
         plan = with_sample(m, plans[i], 0)
         if passes_for(m, plan) <= budget:
@@ -70,7 +70,7 @@ cdef void keep_up(LinearSolver* m, bint doubted) noexcept nogil:
     if upgrade(m, 2 * progress.steps):
         return
     if is_due(m) or ((poor or doubted) and not has_exact_model(m)):
-        refresh(m, 4 if m.progress.failures else 2 if poor else 1.25)
+        refresh(m, 4 if m.progress.failures else 2 if poor else 1.4)
 
 
 cdef void narrow(LinearSolver* m) noexcept nogil:
@@ -167,7 +167,7 @@ cdef Outcome judge(LinearSolver* m) noexcept nogil:
         return UNBOUNDED
     count_calm(m)
     cdef bint stuck = progress.failures >= MOST_FAILURES, solved = is_calm(m)
-    if (solved or stuck) and upgrade(m, 5 * steps + 2e7 / pass_cost(&m.shape)):
+    if (solved or stuck) and upgrade(m, 5 * steps + 2e7 / pass_cost(&m.shape), True):
         progress.failures = 0
         return RUNNING  # where a Hessian fits, it has the last word
     cdef bint doubted = solved and is_coupled(m) and not is_trusted(m)

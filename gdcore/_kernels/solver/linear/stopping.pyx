@@ -58,7 +58,9 @@ cdef double allowed_move(const LinearSolver* m) noexcept nogil:
     if m.progress.width:
         return 0.3 if is_last_stage(m) and is_coupled(m) else INFINITY
     if m.solver.tol < 0:
-        return 0.05 if has_exact_model(m) else move_tolerance()
+        if has_exact_model(m):
+            return 0.05
+        return move_tolerance() * (4 if is_coupled(m) and traits(m).shape == CURVED else 1)
     return 0.1 if can_recede(m) else INFINITY  # a Newton step below 1 shows a finite optimum
 
 
@@ -105,6 +107,8 @@ cdef bint is_closing_in(LinearSolver* m) noexcept nogil:
         return False
     if traits(m).shape == PIECEWISE:
         return m.progress.calm > 1 and (gain <= 1e-4 * last or m.progress.move <= rounding_move(m))
+    if m.progress.move > move_tolerance():
+        return gain <= 0.04 * last and m.progress.drift <= trusted_drift() / 2
     return gain <= 0.3 * last or m.progress.move < 0.01 * move_tolerance()
 
 

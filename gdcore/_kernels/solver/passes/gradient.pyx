@@ -1,5 +1,23 @@
 # The passes that sum the loss: with its gradient, or from the rows' scores alone.
 
+cdef inline real tile_sum(const real* values, int64_t count) noexcept nogil:
+    cdef vector total = splat(0)
+    cdef int64_t i, whole = count // LANES
+    for i in range(whole):
+        total = multiply_add(load(values + i * LANES), splat(1), total)
+    if count > whole * LANES:
+        total = multiply_add(load_part(values + whole * LANES, count % LANES), splat(1), total)
+    return sum_lanes(total)
+
+
+cdef inline real tile_magnitude(const real* values, int64_t count) noexcept nogil:
+    cdef real sizes[TILE]
+    cdef int64_t i
+    for i in range(count):
+        sizes[i] = magnitude(values[i])
+    return tile_sum(sizes, count)
+
+
 cdef inline void weigh(const Rows* rows, int64_t first, int64_t count, real* values) noexcept nogil:
     """A row of no weight counts for nothing, even if its loss has overflowed."""
     cdef const real* weights = <const real*>rows.targets.weights
@@ -13,7 +31,7 @@ cdef inline void add_weighted(
     const Rows* rows, int64_t first, int64_t count, real* values, real* total
 ) noexcept nogil:
     weigh(rows, first, count, values)
-    total[0] += add_up(itself, values, count, 1)
+    total[0] += tile_sum(values, count)
 
 
 cdef void sharpen_slopes(const Scores* scores) noexcept nogil:
@@ -55,10 +73,10 @@ cdef void add_losses(
     if is_multiclass(&targets.loss):
         sharpen_slopes(&arguments)
     add_weighted(p.rows, first, count, values, sums + <int>VALUE)
-    sums[<int>MAGNITUDE] += add_up(absolute, values, count, 1)
+    sums[<int>MAGNITUDE] += tile_magnitude(values, count)
     for k in range(p.outputs):
         weigh(p.rows, first, count, scores + k * TILE)
-    sums[<int>STEEPNESS] += add_up(absolute, scores, count, 1)
+    sums[<int>STEEPNESS] += tile_magnitude(scores, count)
 
 
 cdef real sum_moves(const Pass* p, int64_t first, int64_t count) noexcept nogil:
@@ -89,7 +107,7 @@ cdef real sum_moves(const Pass* p, int64_t first, int64_t count) noexcept nogil:
             powers[i] += square(square(square(greater(0, move) * factors[i])))
     for i in range(count if weights else 0):
         powers[i] = powers[i] if weights[first + i] else <real>0
-    return add_up(itself, powers, count, 1)
+    return tile_sum(powers, count)
 
 
 cdef inline void add_intercepts(
@@ -123,13 +141,18 @@ cdef void add_shifted_rows(
                 )
 
 
+cdef inline int64_t pass_tile_rows(const Rows* rows, int64_t outputs) noexcept nogil:
+    """In whole vectors, so that the losses' loops have no scalar tails."""
+    return max(<int64_t>DOT_ROWS, tile_rows(&rows.matrix, outputs) // LANES * LANES)
+
+
 cdef double gradient_task(
     void* context, int64_t first, int64_t last, real* out, void* scratch
 ) noexcept nogil:
     """Reads the matrix once, and keeps the rows' scores."""
     cdef const Pass* p = <const Pass*>context
     cdef int64_t k, count, coefs = p.outputs * p.rows.matrix.width
-    cdef int64_t most = tile_rows(&p.rows.matrix, p.outputs)
+    cdef int64_t most = pass_tile_rows(p.rows, p.outputs)
     cdef const real* x = <const real*>p.request.x
     cdef real* slopes = <real*>scratch
     cdef real* gradient = out + <int>LOSS_SUMS
@@ -152,7 +175,7 @@ cdef double gradient_task(
         else:
             tile_gradient(&view.matrix, &view.tile, slopes, p.outputs, gradient, True)
         for k in range(p.outputs):
-            gradient[coefs + k] += add_up(itself, slopes + k * TILE, count, 1)
+            gradient[coefs + k] += tile_sum(slopes + k * TILE, count)
         first += count
     return 0
 
@@ -177,10 +200,10 @@ cdef double line_task(
                 slopes[k * TILE + i] = fma(length, new[i] - old[i], old[i])
         add_losses(p, first, count, slopes, out)
         for k in range(p.outputs):
-            out[LOSS_SUMS + k] += add_up(itself, slopes + k * TILE, count, 1)
+            out[LOSS_SUMS + k] += tile_sum(slopes + k * TILE, count)
             for i in range(k * TILE, k * TILE + count):
                 moves[i] = moves[i] * slopes[i] if slopes[i] else <real>0
-            out[<int>SLOPE] += add_up(itself, moves + k * TILE, count, 1)
+            out[<int>SLOPE] += tile_sum(moves + k * TILE, count)
         first += count
     return 0
 

@@ -4,6 +4,7 @@
 
 cdef enum:
     ENTRIES_AT_ONCE = 1 << 16  # small Gram matrices share one reading of the rows
+    PACKING_LAG = 4  # rows
     SCATTER_COST = 16  # of a sparse product, in the multiplications of a dense one
 
 cdef struct OutputPair:
@@ -33,12 +34,48 @@ cdef inline real gram_factor(const Pass* p, OutputPair pair, int64_t position) n
     return rows.factors[position] * greater(0, lower * higher)
 
 
+cdef inline void find_gram_factors(
+    const Pass* p, OutputPair pair, int64_t first, int64_t count, real* factors
+) noexcept nogil:
+    cdef const Rows* rows = p.rows
+    cdef int64_t i
+    if p.outputs == 1:  # the usual case, without its tests
+        for i in range(count):
+            factors[i] = rows.factors[first + i] * rows.curvature[rows.drawn[first + i]]
+    else:
+        for i in range(count):
+            factors[i] = gram_factor(p, pair, first + i)
+
+
 cdef inline int64_t covered_size(const Pass* p) noexcept nogil:
     return (p.request.count if p.request.columns else p.rows.matrix.width) + 1
 
 
 cdef inline int64_t gram_pitch(const Pass* p) noexcept nogil:
     return (covered_size(p) + PANEL - 1) // PANEL * PANEL
+
+
+cdef inline void write_and_pack(
+    const Pass* p, int64_t first, int64_t count, const real* scales, Entries* entries,
+    real* written, real* panels,
+) noexcept nogil:
+    """A row is packed a little after it is written, or the loads would wait for the stores."""
+    cdef Square basis = Square(<double*>p.request.basis, covered_size(p), covered_size(p))
+    cdef const int64_t* drawn = p.rows.drawn + first
+    cdef int64_t i, pitch = gram_pitch(p), last = count - 1
+    cdef int64_t kept = GRAM_ROWS if p.sets > 1 else 2 * PACKING_LAG  # a power of 2
+    for i in range(count + PACKING_LAG):
+        if i < count:
+            if p.request.share < 1 or pitch > 4 * PANEL:
+                prefetch_stored_row(p.rows, drawn[min(i + 6, last)])
+            write_row(p, drawn[i], entries, written + (i & (kept - 1)) * pitch)
+            if basis.values:
+                solve_lower(&basis, <double*>written + (i & (kept - 1)) * pitch)
+        if i >= PACKING_LAG:
+            pack_row(
+                written + ((i - PACKING_LAG) & (kept - 1)) * pitch, scales[i - PACKING_LAG], pitch,
+                panels + (i - PACKING_LAG) * PANEL,
+            )
 
 
 cdef double dense_grams_task(
@@ -49,27 +86,20 @@ cdef double dense_grams_task(
     cdef real* panels = <real*>scratch
     cdef real* written = panels + GRAM_ROWS * pitch
     cdef Entries entries = open_entries(p, written + GRAM_ROWS * pitch)
-    cdef Square basis = Square(<double*>p.request.basis, covered_size(p), covered_size(p))
     cdef real scales[GRAM_ROWS]
     cdef OutputPair pair
-    cdef real* row
     memset(out, 0, p.sets * pitch * pitch * sizeof(real))
     while first < last:
         count = min(<int64_t>GRAM_ROWS, last - first)
         for k in range(p.sets):
             pair = pair_of_set(p.first_set + k, p.outputs)
-            for i in range(count):
-                scales[i] = gram_factor(p, pair, first + i)
+            find_gram_factors(p, pair, first, count, scales)
             for i in range(count):
                 scales[i] = root(scales[i])
-            for i in range(count):
-                row = written + i * pitch if p.sets > 1 else written
-                if k == 0:
-                    prefetch_stored_row(p.rows, p.rows.drawn[min(first + i + 4, last - 1)])
-                    write_row(p, p.rows.drawn[first + i], &entries, row)
-                    if basis.values:
-                        solve_lower(&basis, <double*>row)
-                pack_row(row, scales[i], pitch, panels + i * PANEL)
+            if k == 0:
+                write_and_pack(p, first, count, scales, &entries, written, panels)
+            for i in range(count if k else 0):
+                pack_row(written + i * pitch, scales[i], pitch, panels + i * PANEL)
             gram_tile(panels, count, out + k * pitch * pitch, pitch)
         first += count
     return 0

@@ -30,6 +30,7 @@ cdef inline void add_column_moments(
     sums[2] = sums[3] = splat(0)
     for i in range(count // 2):
         for half in range(2):
+            prefetch(<const void*>(<uintptr_t>(rows[2 * i + half] + column) + TILE_BYTES))
             entry = multiply_add(load_some(rows[2 * i + half] + column, lanes), splat(1), origin)
             term = times(entry, splat(factors[2 * i + half]))
             sums[2 * half] = multiply_add(term, splat(1), sums[2 * half])
