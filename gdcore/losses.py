@@ -6,7 +6,7 @@ are in ``_kernels/losses/losses.pyx``, where the C library finds them too.
 
 import enum
 import math
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import ClassVar, Self
 
 import numpy as np
@@ -42,7 +42,7 @@ class _Loss:
     @property
     def _parameter(self) -> float:
         """The one field of a loss that has one."""
-        return float(next((getattr(self, field.name) for field in fields(self)), 0.0))
+        return float(next(iter(vars(self).values()), 0.0))
 
     @property
     def _convex(self) -> bool:

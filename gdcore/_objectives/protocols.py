@@ -3,8 +3,9 @@
 Solvers and diagnostics test for these protocols, and never for an objective's class.
 """
 
+from abc import ABCMeta
 from collections.abc import Callable
-from typing import Protocol, TypeVar, runtime_checkable
+from typing import TYPE_CHECKING, Protocol, TypeVar, runtime_checkable
 
 from gdcore._binding.problems import NativeProblem
 from gdcore._data.tables import Columns
@@ -17,9 +18,26 @@ from gdcore._types import Array, DType
 
 T = TypeVar("T")
 
+if TYPE_CHECKING:
+    _ProtocolMeta = ABCMeta
+else:
+    _ProtocolMeta = type(Protocol)
+
+
+class _ByClass(_ProtocolMeta):
+    """Tests each class once. Python's own test is slow enough to show in a small fit."""
+
+    _answers: dict[tuple[type, type], bool] = {}  # noqa: RUF012
+
+    def __instancecheck__(cls, instance: object) -> bool:
+        key = cls, type(instance)
+        if key not in _ByClass._answers:
+            _ByClass._answers[key] = super().__instancecheck__(instance)
+        return _ByClass._answers[key]
+
 
 @runtime_checkable
-class BlockwiseLinear(Protocol):
+class BlockwiseLinear(Protocol, metaclass=_ByClass):
     """A linear model's objective, whose rows are reached a block at a time, wherever they are."""
 
     n_samples: int
@@ -53,7 +71,7 @@ class BlockwiseLinear(Protocol):
 
 
 @runtime_checkable
-class Distributed(BlockwiseLinear, Protocol):
+class Distributed(BlockwiseLinear, Protocol, metaclass=_ByClass):
     """Its blocks are on other machines, so no minibatch can be drawn from all the rows."""
 
     _interval: int | None  # the steps between averages, which only `local_sgd` sets
@@ -67,7 +85,7 @@ class Distributed(BlockwiseLinear, Protocol):
 
 
 @runtime_checkable
-class Layered(Protocol):
+class Layered(Protocol, metaclass=_ByClass):
     """A network, which "auto" trains with minibatches since it has no single optimum."""
 
     n_samples: int

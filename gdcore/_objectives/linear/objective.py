@@ -116,10 +116,6 @@ class Linear(Supervised):
     _penalty_options = PenaltyOptions()
     _moments: Moments | None = None  # by which the penalty is standardized
 
-    def __new__(cls, X: Data = None, *others: object, **options: object) -> Self:
-        kind = DistributedLinear if cls is Linear and is_dask(X) else cls
-        return cast(Self, super().__new__(kind))
-
     def __init__(
         self,
         X: Data,
@@ -182,6 +178,11 @@ class Linear(Supervised):
         if recoded._columns is not self._columns:
             recoded._fit_penalty_to_columns()
         return recoded
+
+    @functools.wraps(__init__, assigned=())  # so that `help` shows the real arguments
+    def __new__(cls, X: Data = None, *others: object, **options: object) -> Self:
+        kind = DistributedLinear if cls is Linear and is_dask(X) else cls
+        return cast(Self, super().__new__(kind))
 
     def __repr__(self) -> str:
         return f"<Linear {self.n_samples} x {self._width}, {self._dtype}, {self._targets.loss!r}>"
