@@ -60,6 +60,7 @@ RULES = {
 # What a rule refuses, by a word of the error. test_rule_state.py tries each.
 REFUSALS = {
     gd.RMSprop: ["centered"],  # with l1
+    gd.RAdam: ["auto"],
     gd.Rprop: ["l1", "auto"],
     gd.ASGD: ["lazy", "Rows", "auto"],
     gd.ScheduleFree: ["lazy", "Rows", "bounds", "auto"],

@@ -46,7 +46,7 @@ class FirstOrderRule:
         if self.lazy:
             self._require_sparse_steps("lazy=True")
         if self.lr == "auto" and self._traits.adapts_lr:
-            raise ValueError(f'{type(self).__name__} takes no lr="auto": it sets its own rates')
+            raise ValueError(f'{type(self).__name__} takes no lr="auto", as it adapts lr itself')
 
     def _require_sparse_steps(self, cause: str) -> None:
         if self._traits.averages or self._traits.measures_first:

@@ -107,7 +107,8 @@ cdef Status network_step(Job* job, Run* run, const Batch* batch, double* value) 
 
 cdef void open_network(Job* job, Run* run) noexcept nogil:
     cdef int64_t rows = run.partition.size + (run.partition.larger > 0) if run else 0
-    if not run or rows > CHUNK_ROWS or run.threshold >= 0:
+    # The fused step never holds the whole gradient, which a test or a rule may need first.
+    if not run or rows > CHUNK_ROWS or run.threshold >= 0 or run.rule.traits.measures_first:
         open_network_pass(job, run)
         return
     cdef Chunk* chunk = <Chunk*>reserve(job, sizeof(Chunk))

@@ -73,7 +73,7 @@ cdef void describe_rule(Rule* rule, RuleRow* row) noexcept nogil:
     elif kind == RADAM:
         start_row(row, rule, "radam", lr=1e-3, weight_decay=0)
         describe_adam_variant(rule, row)
-        traits.is_normalized = False  # its first steps are plain ones
+        traits.is_normalized, traits.adapts_lr = False, True  # its first steps are plain ones
     elif kind == ADADELTA:
         start_row(row, rule, "adadelta", lr=1, weight_decay=0)
         add_setting(row, "rho", &rule.beta2, 0.9, up_to_one())
