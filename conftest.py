@@ -1,5 +1,6 @@
 """Fixtures for the tests and for the examples in docstrings."""
 
+import importlib.util
 import signal
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,6 +10,9 @@ import pytest
 
 import gdcore as gd
 from gdcore._binding import core
+
+# The test extra lacks torch, which is large.
+collect_ignore = [] if importlib.util.find_spec("torch") else ["gdcore/torch", "tests/torch"]
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

@@ -90,6 +90,6 @@ _version1.provide_classes(__name__)
 
 
 def __getattr__(name: str) -> ModuleType:
-    if name in ("distributed", "estimators", "plot"):  # each needs an extra
+    if name in ("distributed", "estimators", "plot", "torch"):  # each needs an extra
         return importlib.import_module(f"gdcore.{name}")
     raise AttributeError(f"module 'gdcore' has no attribute {name!r}")

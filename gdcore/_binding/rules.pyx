@@ -1,7 +1,7 @@
 """The table of rules, for Python and for the other binding modules."""
 
 from gdcore._binding.core cimport address, kernels_for
-from gdcore._kernels.interface cimport Kernels, Rule, RuleRow, RuleSetting, Slots
+from gdcore._kernels.interface cimport Kernels, Range, Rule, RuleRow, RuleSetting, Slots
 from libc.stdint cimport int64_t
 
 from collections import namedtuple
@@ -84,6 +84,32 @@ cdef int fill_rule(Rule* rule, RuleRow* row, dict constants, int itemsize) excep
     rule.lazy, rule.maximize = constants.get("lazy", False), constants.get("maximize", False)
     kernels.describe_rule(rule, row)
     return 0
+
+
+cdef bint change_rule(Rule* rule, dict constants) except -1:
+    """Takes new settings, unless one is out of its range or they would need other slots."""
+    cdef Rule new
+    cdef RuleRow row, former
+    cdef double value
+    cdef int i
+    fill_rule(&new, &row, constants, sizeof(double))
+    if new.kind != rule.kind:
+        return False
+    kernels_for(sizeof(double)).describe_rule(rule, &former)
+    for i in range(row.setting_count):
+        value = row.settings[i].field[0]
+        if not is_within(value, row.settings[i].allowed):
+            return False
+        if row.settings[i].changes_state and (value != 0) != (former.settings[i].field[0] != 0):
+            return False
+    rule[0] = new
+    return True
+
+
+cdef bint is_within(double value, Range limits) noexcept:
+    if value == limits.low or value == limits.high:
+        return limits.includes_low if value == limits.low else limits.includes_high
+    return limits.low < value < limits.high
 
 
 cdef int fill_slots(Slots* slots, const RuleRow* row, arrays, int64_t size) except -1:

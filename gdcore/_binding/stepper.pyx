@@ -10,7 +10,7 @@ from cpython.buffer cimport (
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from gdcore._binding.core cimport address, kernels_for
 from gdcore._binding.formats cimport fill_state, read_format
-from gdcore._binding.rules cimport fill_rule
+from gdcore._binding.rules cimport change_rule, fill_rule
 from gdcore._kernels.interface cimport (
     MOST_SCALARS,
     NATIVE,
@@ -70,7 +70,7 @@ cdef class Stepper:
     cdef Py_buffer* parameters
     cdef Py_buffer* gradients
     cdef Extent* extents  # of the parameters, in the order of their addresses
-    cdef int64_t extent_count, size
+    cdef int64_t extent_count, rule_count, size
     cdef object states
 
     def __init__(
@@ -79,7 +79,7 @@ cdef class Stepper:
         cdef int64_t i, count = len(arrays)
         cdef Tensor* tensor
         cdef RuleRow row
-        self.states = states
+        self.states, self.rule_count = states, len(settings)
         self.rules = <Rule*>allocate(len(settings), sizeof(Rule))
         self.slots = <Slots*>allocate(count, sizeof(Slots))
         self.parameters = <Py_buffer*>allocate(count, sizeof(Py_buffer))
@@ -145,6 +145,16 @@ cdef class Stepper:
     def set_rates(self, int64_t number, double lr, double momentum, double next_momentum):
         cdef Rule* rule = &self.rules[number]
         rule.lr, rule.momentum, rule.next_momentum = lr, momentum, next_momentum
+
+    def set_rules(self, list settings):
+        """New settings for each rule. False at the first that `change_rule` does not take."""
+        cdef int64_t i
+        if len(settings) != self.rule_count:
+            return False
+        for i in range(self.rule_count):
+            if not change_rule(&self.rules[i], settings[i]):
+                return False
+        return True
 
     def usable(self, int64_t i, gradient):
         """Whether `step` can take this as the gradient of array i."""

@@ -1,0 +1,153 @@
+"""The classes of ``torch.optim``. Each inherits its original's arguments, and replaces its step."""
+
+import torch
+
+from gdcore._rules import FirstOrderRule, adam_variants, adaptive, averaging, momentum, rate_free
+from gdcore._rules.base import Constants
+from gdcore.torch._base import BaseOptimizer
+from gdcore.torch._groups import Group
+from gdcore.torch._member import Keys
+
+_MOMENTS = {"mean": "exp_avg", "square": "exp_avg_sq"}
+
+
+class SGD(BaseOptimizer, torch.optim.SGD):
+    """``torch.optim.SGD``. Gradients may be sparse."""
+
+    _keys = Keys({"velocity": "momentum_buffer"}, step="absent", optional=("velocity",))
+
+    def _kind_of(self, group: Group) -> type[FirstOrderRule]:
+        if not group["momentum"]:
+            return momentum.SGD
+        return momentum.Nesterov if group["nesterov"] else momentum.Momentum
+
+    def _steps_by_rows(self, group: Group) -> bool:
+        return not (group["momentum"] or group["weight_decay"])
+
+    def _check_gradient(self, gradient: torch.Tensor) -> None:
+        pass
+
+
+class Adagrad(BaseOptimizer, torch.optim.Adagrad):
+    """``torch.optim.Adagrad``. Gradients may be sparse."""
+
+    _kind = adaptive.Adagrad
+    _keys = Keys({"square": "sum"})
+
+    def _steps_by_rows(self, group: Group) -> bool:
+        return not group["weight_decay"]
+
+    def _check_gradient(self, gradient: torch.Tensor) -> None:
+        pass
+
+
+class RMSprop(BaseOptimizer, torch.optim.RMSprop):
+    """``torch.optim.RMSprop``."""
+
+    _kind = adaptive.RMSprop
+    _keys = Keys(
+        {"square": "square_avg", "mean": "grad_avg", "velocity": "momentum_buffer"},
+        optional=("mean", "velocity"),
+    )
+    _renamed = {"beta": "alpha"}  # noqa: RUF012
+
+
+class Adam(BaseOptimizer, torch.optim.Adam):
+    """``torch.optim.Adam``."""
+
+    _keys = Keys(_MOMENTS | {"peak_square": "max_exp_avg_sq"}, optional=("peak_square",))
+
+    def _kind_of(self, group: Group) -> type[FirstOrderRule]:
+        return adaptive.AdamW if group.get("decoupled_weight_decay") else adaptive.Adam
+
+
+class AdamW(BaseOptimizer, torch.optim.AdamW):
+    """``torch.optim.AdamW``.
+
+    Every class here takes its original's arguments, and these by keyword.
+
+    Parameters
+    ----------
+    clip_norm : float, optional
+        Scale the gradients down, when needed, to this norm over all the groups. ``.grad`` itself
+        is left as it is.
+    state_dtype : {"bfloat16", "int8"}, optional
+        Keep the state in fewer bits. A group may have its own.
+    master_weights : bool
+        Keep a float32 copy of 16-bit weights. A group may have its own.
+    seed : int
+        For stochastic rounding. Processes that hold copies of one model need the same.
+    foreach, fused
+        Ignored.
+
+    Examples
+    --------
+    >>> weight = torch.ones(2, requires_grad=True)
+    >>> optimizer = AdamW([weight], lr=0.5, weight_decay=0)
+    >>> weight.sum().backward()
+    >>> optimizer.step()
+    >>> weight.detach()
+    tensor([0.5000, 0.5000])
+    """
+
+    _kind = adaptive.AdamW
+    _keys = Adam._keys
+
+
+class SparseAdam(BaseOptimizer, torch.optim.SparseAdam):
+    """``torch.optim.SparseAdam``, which steps only the entries that a sparse gradient holds."""
+
+    _kind = adaptive.Adam
+    _keys = Keys(_MOMENTS, step="int")
+
+    def _constants(self, group: Group) -> Constants:
+        return super()._constants(group) | {"eps_uncorrected": True}
+
+    def _steps_by_rows(self, group: Group) -> bool:
+        return True
+
+    def _check_gradient(self, gradient: torch.Tensor) -> None:
+        if not gradient.is_sparse:
+            raise RuntimeError("SparseAdam does not support dense gradients; Adam does")
+
+
+class Adamax(BaseOptimizer, torch.optim.Adamax):
+    """``torch.optim.Adamax``."""
+
+    _kind = adam_variants.Adamax
+    _keys = Keys({"mean": "exp_avg", "peak": "exp_inf"})
+
+
+class NAdam(BaseOptimizer, torch.optim.NAdam):
+    """``torch.optim.NAdam``."""
+
+    _kind = adam_variants.NAdam
+    _keys = Keys(_MOMENTS, scalars=("mu_product",))
+
+
+class RAdam(BaseOptimizer, torch.optim.RAdam):
+    """``torch.optim.RAdam``."""
+
+    _kind = adam_variants.RAdam
+    _keys = Keys(_MOMENTS)
+
+
+class Adadelta(BaseOptimizer, torch.optim.Adadelta):
+    """``torch.optim.Adadelta``."""
+
+    _kind = rate_free.Adadelta
+    _keys = Keys({"square": "square_avg", "step_square": "acc_delta"})
+
+
+class Rprop(BaseOptimizer, torch.optim.Rprop):
+    """``torch.optim.Rprop``."""
+
+    _kind = rate_free.Rprop
+    _keys = Keys({"previous": "prev", "step_size": "step_size"})
+
+
+class ASGD(BaseOptimizer, torch.optim.ASGD):
+    """``torch.optim.ASGD``. As there, the average is ``state[p]["ax"]``."""
+
+    _kind = averaging.ASGD
+    _keys = Keys({"average": "ax"}, scalars=("eta", "mu"))
