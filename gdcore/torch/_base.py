@@ -224,7 +224,8 @@ class BaseOptimizer(torch.optim.Optimizer):
             return False
 
     def _rebuild(self, tensors: list[torch.Tensor]) -> None:
-        cache, places, members = self._cache, [], {}
+        cache, places = self._cache, []
+        members: dict[int, Member] = {}
         cache.outline = None
         for position, (number, name, tensor, rule, precision) in enumerate(
             self._each(self.param_groups)

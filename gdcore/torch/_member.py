@@ -68,7 +68,7 @@ class Member:
         if (entry is not self.entry and (entry or self.entry)) or self.parameter.moved():
             return False
         for key, tensor, address in self._watched:
-            if self.entry.get(key) is not tensor or tensor.data_ptr() != address:
+            if tensor.data_ptr() != address or self.entry.get(key) is not tensor:
                 return False
         return True
 
