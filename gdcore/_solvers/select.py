@@ -4,6 +4,7 @@ from gdcore._objectives.protocols import BlockwiseLinear, Distributed, Layered
 from gdcore._objectives.second_order import require_room_for_hessian, require_smooth
 from gdcore._rules import LBFGS, FirstOrderRule, Newton
 from gdcore._solvers.iterative import Iterative
+from gdcore._solvers.linear import dual
 from gdcore._solvers.linear.runner import LinearLBFGS
 from gdcore._solvers.protocol import RunContext, Runner
 from gdcore._solvers.smooth import newton
@@ -20,6 +21,8 @@ def choose(context: RunContext) -> Runner:
     objective, settings = context.objective, context.settings
     optimizer, unbounded = settings.optimizer, settings.limits(objective) is None
     memory = optimizer.memory if isinstance(optimizer, LBFGS) else None
+    if optimizer == "auto" and dual.is_for(context):
+        return dual.DualAscent(context)
     if (optimizer == "auto" or memory) and isinstance(objective, BlockwiseLinear):
         return LinearLBFGS(context, memory)  # the only solver that always computes in float64
     objective._warn_if_rounded()

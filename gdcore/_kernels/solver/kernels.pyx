@@ -10,7 +10,7 @@ from gdcore._kernels.solver.passes.interface cimport *
 from gdcore._kernels.solver.stream.interface cimport *
 from gdcore._kernels.solver.table cimport *
 from gdcore._kernels.vector cimport *
-from libc.float cimport DBL_EPSILON, DBL_MIN, FLT_EPSILON
+from libc.float cimport DBL_EPSILON, DBL_MAX, DBL_MIN, FLT_EPSILON
 from libc.math cimport INFINITY, NAN, copysign, fabs, floor, isfinite, isnan, ldexp, log, pow, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t, uintptr_t
 from libc.stdlib cimport calloc, free
@@ -66,6 +66,8 @@ include "linear/stopping.pyx"
 include "linear/review.pyx"
 include "linear/solver.pyx"
 
+include "dual/solver.pyx"
+
 
 cdef void fill "gdk_fill"(SolverKernels* table) noexcept nogil:
     table.advance = advance_solver
@@ -83,3 +85,8 @@ cdef void fill "gdk_fill"(SolverKernels* table) noexcept nogil:
     table.open_linear = open_linear_solver
     table.close_linear = close_linear_solver
     table.allows_plan = allows_plan
+
+    table.dual_suits = dual_suits
+    table.open_dual = open_dual
+    table.advance_dual = advance_dual
+    table.close_dual = close_dual

@@ -1,6 +1,7 @@
 # The functions of one compilation of the solver.
 
-from gdcore._kernels.interface cimport Job, Status
+from gdcore._kernels.interface cimport Job, Loss, Status
+from gdcore._kernels.solver.dual.interface cimport DualSolver
 from gdcore._kernels.solver.function.interface cimport FunctionSolver
 from gdcore._kernels.solver.interface cimport Log, Solver
 from gdcore._kernels.solver.linear.interface cimport Answer, LinearProgress, LinearSolver
@@ -27,3 +28,10 @@ cdef struct SolverKernels:
     Status (*open_linear)(LinearSolver* solver) noexcept nogil
     void (*close_linear)(LinearSolver* solver) noexcept nogil
     bint (*allows_plan)(const LinearSolver* solver, const LinearProgress* progress) noexcept nogil
+
+    bint (*dual_suits)(
+        const Loss* loss, int64_t rows, int64_t width, int64_t entries
+    ) noexcept nogil
+    Status (*open_dual)(DualSolver* solver) noexcept nogil
+    Status (*advance_dual)(Job* job, DualSolver* solver, const Log* log) noexcept nogil
+    void (*close_dual)(DualSolver* solver) noexcept nogil

@@ -1,0 +1,43 @@
+from enum import IntEnum
+from typing import Any
+
+from gdcore._data.targets import Targets
+from gdcore._solvers.protocol import Clock
+from gdcore._types import Array, Data
+from gdcore.losses import _Loss
+
+ROW_NUMBERS: int
+
+class Stage(IntEnum):
+    UNSTARTED = ...
+    TRYING_START = ...
+    ADOPTING = ...
+    SWEEPING = ...
+    CERTIFYING = ...
+    SOLVED = ...
+    ABANDONED = ...
+
+def suits(loss: _Loss, rows: int, width: int, entries: int) -> bool: ...
+
+class NativeDualSolver:
+    def __init__(
+        self,
+        X: Data,
+        targets: Targets,
+        intercept: bool,
+        l2: float,
+        inverse_factors: Array | None,
+        tol: float | None,
+        seed: int,
+        x: Array,
+        rows: Array,
+        states: Array,
+        progress: dict[str, Any] | None,
+    ) -> None: ...
+    @property
+    def progress(self) -> dict[str, Any]: ...
+    @property
+    def epochs(self) -> int: ...
+    @property
+    def stage(self) -> Stage: ...
+    def advance(self, losses: Array, rates: Array, times: Array, clock: Clock) -> None: ...

@@ -1,0 +1,1 @@
+"""Dual coordinate ascent, for wide sparse linear models."""

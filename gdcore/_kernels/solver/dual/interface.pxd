@@ -1,0 +1,72 @@
+# The boundary of dual coordinate ascent. All its arrays are float64, but for the matrix's values.
+
+from gdcore._kernels.interface cimport Job, Matrix, Targets
+from libc.stdint cimport int64_t, uint8_t, uint64_t
+
+
+cdef enum Stage:
+    UNSTARTED
+    TRYING_START  # a pass that finds the loss at the caller's x
+    ADOPTING      # a pass that rebuilds the coefficients from the tangents there
+    SWEEPING      # steps on the rows that are awake, in a shuffled order
+    CERTIFYING    # a pass that finds the duality gap
+    SOLVED
+    ABANDONED     # it is better left to L-BFGS
+
+cdef enum RowState:
+    AWAKE
+    DROWSY  # it is left out from the next sweep on
+    ASLEEP
+
+cdef struct DualRow:
+    double slope, touch  # the tangent to its loss
+    double length        # Σ entry² / l2
+
+cdef struct Tally:  # over the rows of the pass at hand, each as it was met
+    double loss, gap, magnitude  # their parts of the mean loss, the duality gap and the mean |loss|
+    double drowsy, drowsy_loss   # the number that go to sleep, and their part of the loss
+    # A miss is the distance of a score from its tangent's touch, where their slopes differ.
+    double misses, squares, miss  # their number, the sum of their squares, and the largest
+    double strays                 # the weight of the rows that miss by more than the promise
+
+cdef struct DualProgress:  # with the coefficients and the rows, all that a run hands on
+    int stage
+    int64_t position  # in the pass at hand
+    Tally tally
+    int64_t sweeps, epochs
+    int64_t visits, unchecked_visits  # steps in this epoch, and since the gap was last found
+
+    double baseline, baseline_intercept  # the best model with an intercept alone
+    double first_unit, unit              # of the scores
+    double intercept_length, longest     # as a `DualRow`'s length
+
+    double intercept  # the caller sets its start
+    double imbalance  # the mean slope, which is 0 at the optimum if there is an intercept
+    double penalty, loss
+
+    bint has_slept
+    double sleeping_loss
+    double clearance, caution  # from which a row falls asleep, and its ratio to a typical miss
+
+    double estimate  # by the last sweep, of the factor by which the gap must still fall
+    double optimism  # the factor that was last certified, over its estimate
+    double least_gap, former_least_gap  # so far, and up to the last look at the rate
+
+cdef struct DualSolver:  # the caller zeroes it, and fills it as far as `progress`
+    Matrix matrix
+    bint single  # the matrix holds float32
+    Targets targets
+    bint has_intercept
+    double l2
+    const double* inverse_factors  # of l2, for each column; null for ones
+    double tol  # negative for the default tests
+    uint64_t seed
+    double* coef  # the start, and then the iterate
+    DualRow* rows    # zeros for a new run
+    uint8_t* states  # likewise
+    DualProgress progress
+
+    Job workspace
+    void* step       # the loss's `DualStep`
+    int64_t* order   # of the sweep at hand
+    int64_t awake    # its length, or -1 until it is drawn

@@ -1,0 +1,162 @@
+# What follows a pass: a sweep, a pass for the duality gap, or the end.
+
+cdef enum:
+    QUICK_EPOCHS = 20   # of a run whose errors spread over many directions
+    MOST_LEEWAY = 10
+    FIRST_LOOK = 8      # the epoch at which the gap is first noted; each double judges its rate
+    MOST_EPOCHS = 512   # a run that would need more is left to L-BFGS
+    CHECK_INTERVAL = 8  # steps for each row, after which the sleeping ones are looked at again
+
+
+cdef double duality_gap(const DualSolver* solver) noexcept nogil:
+    """The rows' part, plus the imbalance times the intercept's distance from its optimum.
+
+    The penalty bounds that distance by about √(2 · gap · a typical row's length).
+    """
+    cdef const DualProgress* progress = &solver.progress
+    cdef double length = progress.intercept_length / intercept_share()
+    cdef double lean = fabs(progress.imbalance) * sqrt(length / 2)
+    return square(lean + sqrt(lean * lean + greater(0, progress.tally.gap)))
+
+
+cdef double score_shortfall(const DualSolver* solver, double gap) noexcept nogil:
+    """For a smooth loss, whose scores must be within the promise of the optimum's.
+
+    The gap bounds their errors, as if all of it lay along the longest row. Among many dimensions
+    that is far too much, so a leeway is allowed, provided that the misses keep the promise too: the
+    errors are a ridge regression's fit to those. A slow run has its error in few directions.
+    """
+    cdef const DualProgress* progress = &solver.progress
+    cdef double allowed = promise() * progress.unit
+    cdef double bound = sqrt(2 * gap * (progress.longest + progress.intercept_length))
+    cdef double dimensions = min(progress.tally.misses, <double>solver.matrix.width)
+    cdef double speed = lesser(1, <double>QUICK_EPOCHS / (progress.epochs + 1))
+    cdef double leeway = clamp(speed * lesser(MOST_LEEWAY, sqrt(dimensions) / 5), 1, MOST_LEEWAY)
+    return square(max(bound / leeway, progress.tally.miss / speed) / allowed)
+
+
+cdef double shortfall(const DualSolver* solver, double gap) noexcept nogil:
+    """The factor by which the gap must still fall. A `tol` is a share of the gain."""
+    cdef const DualProgress* progress = &solver.progress
+    cdef double tol = solver.tol, unit = progress.unit
+    cdef double noise = 64 * DBL_EPSILON * progress.tally.magnitude + DBL_MIN
+    cdef double gain = fabs(progress.baseline - progress.loss)
+    if is_kinked(solver):
+        gain = max(gain, 1e-4 * progress.baseline)  # a constant can be the optimum
+    if tol >= 0:
+        return gap / (noise + tol * gain)
+    if not is_kinked(solver):
+        return max(gap / (noise + 5e-7 * gain), score_shortfall(solver, gap))
+    cdef double by_loss = gap / (noise + promise() / 2 * min(gain, unit))
+    if has_own_unit(solver) and solver.has_intercept:  # a quantile has its share of rows below it
+        return max(by_loss, (fabs(progress.imbalance) + progress.tally.strays) / (5 * promise()))
+    return by_loss
+
+
+cdef void update_unit(DualSolver* solver) noexcept nogil:
+    """An exact fit has no spread of residuals, and is solved nearly to rounding."""
+    cdef DualProgress* progress = &solver.progress
+    if has_own_unit(solver):
+        progress.unit = max(median_residual_of(solver), 1e-7 * progress.first_unit)
+
+
+cdef inline bint ends_epoch(const DualSolver* solver) noexcept nogil:
+    """An epoch is one sweep, or as many as it takes to make a step for half of the rows."""
+    return 2 * solver.progress.visits > solver.matrix.rows
+
+
+cdef inline bint is_look(int64_t epochs) noexcept nogil:
+    return epochs >= FIRST_LOOK and not epochs & (epochs - 1)
+
+
+cdef bint is_too_slow(DualSolver* solver) noexcept nogil:
+    """Extrapolates the gap's fall over the latter half of the run."""
+    cdef DualProgress* progress = &solver.progress
+    cdef int64_t epochs = progress.epochs
+    if not is_look(epochs):
+        return False
+    cdef double rate = log(progress.former_least_gap / progress.least_gap) / (epochs // 2)
+    progress.former_least_gap = progress.least_gap
+    if epochs == FIRST_LOOK:
+        return False
+    cdef double left = log(max(progress.estimate * progress.optimism, 2.0))
+    return not left < rate * (<int>MOST_EPOCHS - epochs)
+
+
+cdef void go_on(DualSolver* solver) noexcept nogil:
+    cdef DualProgress* progress = &solver.progress
+    progress.intercept -= progress.imbalance * progress.intercept_length  # its centre moves to it
+    begin_pass(solver, SWEEPING)
+    if ends_epoch(solver):
+        progress.visits = 0
+        progress.epochs += 1
+        if is_too_slow(solver):
+            progress.stage = ABANDONED
+
+
+cdef void count_sweep(DualSolver* solver) noexcept nogil:
+    cdef DualProgress* progress = &solver.progress
+    cdef const Tally* tally = &progress.tally
+    cdef int64_t visits = max(solver.awake, solver.matrix.rows // 64 + 1)  # the order has its cost
+    progress.sweeps += 1
+    progress.visits += visits
+    progress.unchecked_visits += visits
+    progress.loss = tally.loss + progress.sleeping_loss + progress.penalty
+    progress.sleeping_loss += tally.drowsy_loss
+    progress.has_slept = progress.has_slept or tally.drowsy > 0
+    progress.clearance = progress.caution * sqrt(tally.squares / (tally.misses or 1))
+
+
+cdef bint is_worth_certifying(DualSolver* solver) noexcept nogil:
+    """By the sweep's own tally, which costs nothing but leaves out the rows that sleep."""
+    cdef DualProgress* progress = &solver.progress
+    cdef double gap = duality_gap(solver), former = progress.estimate
+    if not progress.has_slept:
+        progress.least_gap = lesser(gap, progress.least_gap)
+    if shortfall(solver, gap) < 100 or progress.sweeps % FIRST_LOOK == 0:
+        update_unit(solver)
+    progress.estimate = shortfall(solver, gap)
+    # A sweep meets each row at its stalest, so its tally lags by about one sweep.
+    if progress.estimate * progress.optimism * clamp(progress.estimate / former, 0.2, 1) <= 1:
+        return True
+    return progress.has_slept and (
+        progress.unchecked_visits > CHECK_INTERVAL * solver.matrix.rows
+        or (ends_epoch(solver) and is_look(progress.epochs + 1))
+    )
+
+
+cdef void review_sweep(DualSolver* solver) noexcept nogil:
+    cdef DualProgress* progress = &solver.progress
+    count_sweep(solver)
+    if not (isfinite(progress.penalty) and isfinite(progress.intercept)):
+        memset(solver.coef, 0, solver.matrix.width * sizeof(double))
+        progress.intercept, progress.stage = progress.baseline_intercept, ABANDONED
+    elif progress.sweeps > 1 and is_worth_certifying(solver):  # the first found no tangents
+        begin_pass(solver, CERTIFYING)
+    else:
+        go_on(solver)
+
+
+cdef bint float32_would_spoil(const DualSolver* solver) noexcept nogil:
+    """Whether rounding x might move a score by a tenth of what is promised."""
+    cdef const DualProgress* progress = &solver.progress
+    cdef double size = fabs(progress.intercept) + sqrt(2 * progress.penalty * progress.longest)
+    return solver.single and FLT_EPSILON / 2 * size > 1e-4 * progress.first_unit
+
+
+cdef void review_gap(DualSolver* solver) noexcept nogil:
+    cdef DualProgress* progress = &solver.progress
+    progress.loss = progress.tally.loss + progress.penalty
+    progress.sleeping_loss, progress.unchecked_visits = progress.tally.drowsy_loss, 0
+    cdef double gap = duality_gap(solver), certified = shortfall(solver, gap)
+    if certified <= 1:
+        progress.epochs += progress.visits > 0
+        progress.visits = 0
+        progress.stage = ABANDONED if float32_would_spoil(solver) else SOLVED
+        return
+    progress.least_gap = lesser(gap, progress.least_gap)
+    if certified > 4 * progress.estimate:  # rows have slept that should not have
+        progress.caution *= 3
+    progress.optimism = clamp(certified / progress.estimate, 1, 2)
+    progress.estimate = certified / progress.optimism
+    go_on(solver)

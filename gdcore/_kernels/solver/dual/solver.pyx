@@ -1,0 +1,79 @@
+# Stochastic dual coordinate ascent for a linear model with L2, with shrinking. The intercept is
+# kept free of the penalty by the method of multipliers.
+
+from gdcore._kernels.solver.dual.interface cimport *
+
+include "../../losses/dual_steps.pyx"
+include "tiles.pyx"
+include "rows.pyx"
+include "passes.pyx"
+include "start.pyx"
+include "review.pyx"
+
+cdef enum:
+    LEAST_DUAL_ROWS = 250  # with fewer rows or columns, a Hessian is cheap
+    LEAST_DUAL_WIDTH = 1000
+
+
+cdef bint dual_suits(const Loss* loss, int64_t rows, int64_t width, int64_t entries) noexcept nogil:
+    """For a CSR matrix, with L2 on every coefficient and with neither L1 nor bounds.
+
+    Many short rows, as of a table's categories, have a Hessian that L-BFGS estimates well.
+    """
+    cdef int64_t length = entries // rows
+    return (
+        dual_step_of(loss) != NULL
+        and rows >= LEAST_DUAL_ROWS
+        and width >= max(<int64_t>LEAST_DUAL_WIDTH, 8 * length)
+        and rows // max(2, length // 2) <= width
+    )
+
+
+cdef Status open_dual(DualSolver* solver) noexcept nogil:
+    """`close_dual` frees the workspace, whatever the status."""
+    solver.step, solver.awake = <void*>dual_step_of(&solver.targets.loss), -1
+    solver.order = <int64_t*>reserve(&solver.workspace, solver.matrix.rows * sizeof(int64_t))
+    if solver.progress.stage == SOLVED:  # perhaps under another tol
+        begin_pass(solver, CERTIFYING)
+    return OK if solver.order else NO_MEMORY
+
+
+cdef void close_dual(DualSolver* solver) noexcept nogil:
+    release(&solver.workspace)
+
+
+cdef void work_on_slice(void* context, int64_t _) noexcept nogil:
+    """A `Task`, so that subnormals are flushed."""
+    cdef DualSolver* solver = <DualSolver*>context
+    cdef int stage = solver.progress.stage
+    if stage == UNSTARTED:
+        start_dual(solver)
+    elif not continue_pass(solver):
+        return
+    elif stage == TRYING_START:
+        judge_start(solver)
+    elif stage == ADOPTING:
+        begin_pass(solver, SWEEPING)
+    elif stage == SWEEPING:
+        review_sweep(solver)
+    else:
+        review_gap(solver)
+
+
+cdef Status advance_dual(Job* job, DualSolver* solver, const Log* log) noexcept nogil:
+    """Runs until the end, the log's end, a pause or an interrupt. It can go on from any of them."""
+    cdef const DualProgress* progress = &solver.progress
+    cdef int64_t done = 0, first = progress.epochs
+    cdef double now
+    while done < log.most and progress.stage < SOLVED:
+        if interrupted(job):
+            return STOPPED
+        parallel(work_on_slice, solver, 1, 1)
+        if progress.epochs > first + done:
+            now = seconds() - log.origin
+            if log.losses:
+                log.losses[done], log.lengths[done], log.times[done] = progress.loss, 1, now
+            done += 1
+            if now > log.pause:
+                break
+    return OK
