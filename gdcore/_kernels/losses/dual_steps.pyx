@@ -58,6 +58,14 @@ cdef DualAnswer squared_hinge_step(const DualQuery* row) noexcept nogil:
     return clamped_step(row, 2 * row.y - 1, 0.5, -DBL_MAX * row.y, DBL_MAX * (1 - row.y))
 
 
+cdef inline bint is_last_move(
+    const DualQuery* row, real move, real curvature, real touch
+) noexcept nogil:
+    """Whether the error that it leaves in the score is small beside the score's own change."""
+    cdef real error = row.leverage * curvature * move * move
+    return magnitude(move) < 0.3 and error <= 0.3 * magnitude(row.score - touch) + 1e-12
+
+
 cdef inline DualAnswer newton_step(Pointwise loss, const DualQuery* row) noexcept nogil:
     """For a loss whose curvature changes by at most the exponential of a move.
 
@@ -71,7 +79,7 @@ cdef inline DualAnswer newton_step(Pointwise loss, const DualQuery* row) noexcep
         excess = touch - row.score + row.leverage * (point.slope - row.slope)
         low, high = low if excess > 0 else touch, touch if excess > 0 else high
         move = -excess / (1 + row.leverage * point.curvature)
-        if magnitude(move) < 0.3:  # it leaves an error of at most move² / 2
+        if is_last_move(row, move, point.curvature, touch + move):
             touch += move
             return DualAnswer(loss(touch, row.y, row.parameter).slope, touch, 0)
         if not magnitude(move) < reach:
