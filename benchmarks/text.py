@@ -58,7 +58,7 @@ class Task:
         classes = np.unique(y)
         targets = [y == each for each in classes[len(classes) == 2 :]]
         self._problems = [gd.Linear(X, each, loss, l2=1 / len(y)) for each in targets]
-        self._least = self._value(self.ours(tol=self.goal / 100))
+        self._least = self._value(self.ours(tol=1e-5 if loss == "hinge" else 1e-11))
         blank = np.zeros((len(y), 1))
         self._baseline = sum(gd.minimize(gd.Linear(blank, each, loss)).loss for each in targets)
 
@@ -125,7 +125,10 @@ def table(options: Options) -> Iterator[list[str]]:
     for name, load in {"IMDB": imdb, "SMS": sms, "50 topics": topics}.items():
         for loss in GAPS:
             # With many classes, gdcore's logistic model is softmax, which liblinear lacks.
-            if options.only in (title := f"{name}, {loss}") and (load, loss) != (topics, "logistic"):
+            if options.only in (title := f"{name}, {loss}") and (load, loss) != (
+                topics,
+                "logistic",
+            ):
                 yield Task(*load(options.data), loss).row(title, options.rounds)
 
 

@@ -18,7 +18,7 @@ cdef inline void add_row(
     solver.progress.imbalance += change
 
 
-cdef inline void step_row(
+cdef inline void ascend_row(
     DualSolver* solver, const index_t* columns, const value_t* values, int64_t count,
     const DualTile* tile, int64_t i, const TilePoints* touches, double product, double score,
 ) noexcept nogil:
@@ -76,7 +76,7 @@ cdef void visit_rows(
         product = row_dot(columns + first, values + first, count, solver.coef)
         scores[i] = product + solver.progress.intercept + tile.offsets[i]
         if progress.stage == SWEEPING:
-            step_row(
+            ascend_row(
                 solver, columns + first, values + first, count, tile, i, touches, product, scores[i]
             )
         elif progress.stage == ADOPTING:
