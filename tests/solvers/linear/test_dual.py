@@ -147,8 +147,17 @@ def test_targets_that_are_all_zero_have_no_optimum(name, rng):
 
 def test_an_intercept_that_float32_cannot_hold_is_not_called_converged(rng):
     X = text(rng).astype(np.float32)
+    y, offset = targets("logistic", X, rng), np.full(ROWS, -1e7)
     with pytest.warns(gd.ConvergenceWarning, match="float32 cannot hold"):
-        gd.minimize(gd.Linear(X, targets("squared", X, rng) + 1e7, l2=1e-2))
+        gd.minimize(gd.Linear(X, y, "logistic", offset=offset, l2=1e-2))
+
+
+@pytest.mark.filterwarnings("ignore::gdcore.ConvergenceWarning")
+def test_scores_that_float32_rounds_coarsely_are_left_to_lbfgs(rng):
+    X = text(rng).astype(np.float32)
+    y = targets("squared", X, rng)
+    assert DUAL in gd.minimize(gd.Linear(X, y + 10, l2=1e-2)).message
+    assert DUAL not in gd.minimize(gd.Linear(X, y + 1e7, l2=1e-2)).message
 
 
 @pytest.mark.parametrize(
