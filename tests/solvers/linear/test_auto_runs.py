@@ -30,8 +30,8 @@ PATHS = {
     "rows' space": lambda rng: problem_of("poisson", 40, 600, rng, l2=0.1),
     "QR": ill_conditioned,
     "standardized": lambda rng: gd.Linear(
-        sparse.random(3000, 5000, 0.004, random_state=rng),
-        rng.integers(0, 2, 3000),
+        sparse.random(12_000, 5000, 0.001, random_state=rng),
+        rng.integers(0, 2, 12_000),
         "logistic",
         l2=1e-4,
     ),
@@ -165,5 +165,5 @@ def test_x_is_never_copied(dtype, rng):
 def test_no_hessian_passes_the_cap(rng):
     X = sparse.random(4000, 3000, 0.002, random_state=rng)
     assert X.shape[1] ** 2 > linear_rows.MOST_ENTRIES
-    result = gd.minimize(gd.Linear(X, rng.normal(size=4000), l2=1e-3))
+    result = gd.minimize(gd.Linear(X, rng.normal(size=4000), l2=1e-3), optimizer=gd.LBFGS())
     assert "standardized" in result.message

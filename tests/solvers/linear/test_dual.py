@@ -79,6 +79,16 @@ def test_weights_offsets_factors_and_each_type(name, intercept, dtype, index, rn
     assert_allclose(scores(X, result.x), best, rtol=0, atol=1e-3)
 
 
+@pytest.mark.parametrize("l2", [1e-6, 1e-8])
+def test_poisson_with_a_slight_penalty(l2, rng):
+    X = sparse.random_array((ROWS, 4 * WIDTH), density=0.01, format="csr", rng=rng)
+    y = targets("poisson", X, rng)
+    result = gd.minimize(gd.Linear(X, y, "poisson", l2=l2))
+    best = newton_scores(X, y, "poisson", l2)
+    assert DUAL in result.message
+    assert_allclose(result.model.decision_function(X), best, rtol=0, atol=1e-3)
+
+
 @pytest.mark.parametrize("c", [0.01, 1, 10])
 def test_the_hinge_has_the_loss_of_libsvm_whose_intercept_is_free(c, rng):
     X = text(rng)
