@@ -32,7 +32,7 @@ def decode(stored: Array, scales: Array | None = None, dtype: DTypeLike = np.flo
     if stored.dtype.kind == "f":
         return stored.astype(dtype, order="C").reshape(-1)
     values = np.empty(stored.size, dtype)
-    formats.unpack(np.require(_raw(stored), requirements="CA"), scales, values)
+    formats.unpack(np.require(_raw(stored), requirements=("C", "A")), scales, values)
     return values
 
 
@@ -42,7 +42,7 @@ def encode(values: Array, stored: Array, scales: Array | None = None) -> None:
         stored[...] = values.reshape(stored.shape)
     else:
         real = np.float64 if values.dtype == np.float64 else np.float32
-        formats.pack(np.require(values, real, "CA"), _raw(stored), scales)
+        formats.pack(np.require(values, real, ("C", "A")), _raw(stored), scales)
 
 
 def _raw(stored: Array) -> Array:

@@ -149,4 +149,4 @@ def _read_integers(entry: Mapping[str, object], name: str, dtype: DType, size: i
         raise ValueError(f"the state's {name} has shape {array.shape}, where {(size,)} is needed")
     if size and (array.dtype.kind not in "iu" or (array.astype(dtype) != array).any()):
         raise TypeError(f"the state's {name} was saved as {dtype}, and is now {array.dtype}")
-    return np.require(array, dtype, "CA")
+    return np.require(array, dtype, ("C", "A"))

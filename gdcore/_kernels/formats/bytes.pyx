@@ -24,9 +24,8 @@ cdef enum:
     COUNTED = 1 << 16  # above the sum of a block's exponents, so one sum has both
 
 
-cdef struct Census:  # of a block's magnitudes that are not zero
-    int32_t largest, smallest  # as bits
-    int32_t typical  # their mean exponent
+cdef struct Extremes:  # of a block's magnitudes that are not zero, as bits
+    int32_t smallest, largest
 
 
 cdef inline int32_t nan_code(bint is_signed) noexcept nogil:
@@ -38,8 +37,8 @@ cdef inline int32_t size_bits(float x) noexcept nogil:
     return float_bits(x) & <uint32_t>MAGNITUDE_BITS
 
 
-cdef inline Census take_census(const real* values, int64_t size) noexcept nogil:
-    cdef int32_t pattern, largest = 0, total = 0
+cdef inline Extremes find_extremes(const real* values, int64_t size) noexcept nogil:
+    cdef int32_t pattern, largest = 0
     cdef uint32_t less_one, below = <uint32_t>MAGNITUDE_BITS - 1U
     cdef int64_t i
     for i in range(size):
@@ -47,8 +46,17 @@ cdef inline Census take_census(const real* values, int64_t size) noexcept nogil:
         largest = pattern if pattern > largest else largest
         less_one = <uint32_t>pattern - 1U  # which wraps a zero out of the way
         below = less_one if less_one < below else below
+    return Extremes(below + 1, largest)
+
+
+cdef inline int32_t typical_exponent(const real* values, int64_t size) noexcept nogil:
+    """The mean over the values that are not zero, of which there must be one."""
+    cdef int32_t pattern, total = 0
+    cdef int64_t i
+    for i in range(size):
+        pattern = size_bits(<float>values[i])
         total += (pattern >> 23) + <int32_t>COUNTED if pattern else 0
-    return Census(largest, below + 1, total % COUNTED // (total // COUNTED) if total else 0)
+    return total % COUNTED // (total // COUNTED)
 
 
 cdef inline int32_t factor_bits(int32_t largest) noexcept nogil:
@@ -60,23 +68,29 @@ cdef inline float factor_of(int32_t scale) noexcept nogil:
     return bits_float(float_bits(1) | (scale & FACTOR_BITS) << 4)
 
 
-cdef inline int32_t choose_coarseness(Census census, bint is_signed) noexcept nogil:
-    cdef int32_t codes = nan_code(is_signed) - 2, coarseness = 1
+cdef inline int32_t choose_coarseness(
+    bint is_signed, const real* values, int64_t size, Extremes extremes
+) noexcept nogil:
+    """How many bits of mantissa, of the four, the block gives up."""
+    cdef int32_t codes = nan_code(is_signed) - 2, coarseness
     # Dividing by the factor changes a difference of bits by less than a quarter of a power of two.
-    if (census.largest - census.smallest) >> FINEST_SHIFT < codes - 6:
-        return 0
-    cdef int32_t reach = (census.largest >> 23) - census.typical
+    cdef int32_t spread = extremes.largest - extremes.smallest + (1 << 21)
+    for coarseness in range(2):
+        if spread >> (FINEST_SHIFT + coarseness) < codes - 2:
+            return coarseness
+    cdef int32_t reach = (extremes.largest >> 23) - typical_exponent(values, size)
     reach += REACH_BELOW_TYPICAL if is_signed else 2 * REACH_BELOW_TYPICAL
-    while coarseness < MOST_COARSENESS and reach > codes >> (23 - FINEST_SHIFT - coarseness):
-        coarseness += 1
-    return coarseness
+    for coarseness in range(1, MOST_COARSENESS):
+        if reach <= codes >> (23 - FINEST_SHIFT - coarseness):
+            return coarseness
+    return MOST_COARSENESS
 
 
-cdef inline int32_t choose_scale(Census census, bint is_signed, int32_t factor) noexcept nogil:
-    cdef int32_t codes = nan_code(is_signed) - 2, coarseness = choose_coarseness(census, is_signed)
-    cdef int32_t shift = FINEST_SHIFT + coarseness
-    cdef int32_t top = float_bits(bits_float(census.largest) * (<float>1 / factor_of(factor)))
-    return max((top >> shift) + 1 - codes, 0) << shift | factor | coarseness
+cdef inline int32_t base_bits(bint is_signed, int32_t largest, int32_t scale) noexcept nogil:
+    """For a scale that has all else. The largest value, rounded up, gets the last finite code."""
+    cdef int32_t shift = FINEST_SHIFT + (scale & COARSENESS_BITS)
+    cdef int32_t top = float_bits(bits_float(largest) * (<float>1 / factor_of(scale))) >> shift
+    return max(top + 1 - (nan_code(is_signed) - 2), 0) << shift
 
 
 cdef inline void write_codes(
@@ -109,7 +123,7 @@ cdef inline void read_codes(
         values[i] = factor * bits_float(pattern | (byte ^ code) << 24)
 
 
-cdef int32_t quantize_extremes(
+cdef int32_t quantize_not_finite(
     bint is_signed, const real* values, uint8_t* codes, int64_t size, Dither dither,
     const int32_t* former,
 ) noexcept nogil:
@@ -138,11 +152,12 @@ cdef int32_t quantize(
 
     Given its former scale, it keeps that factor, so that unchanged values are not rounded again.
     """
-    cdef Census census = take_census(values, size)
-    if census.largest > LARGEST_CODED:
-        return quantize_extremes(is_signed, values, codes, size, dither, former)
-    cdef int32_t factor = former[0] & FACTOR_BITS if former else factor_bits(census.largest)
-    cdef int32_t scale = choose_scale(census, is_signed, factor)
+    cdef Extremes extremes = find_extremes(values, size)
+    if extremes.largest > LARGEST_CODED:
+        return quantize_not_finite(is_signed, values, codes, size, dither, former)
+    cdef int32_t scale = former[0] & FACTOR_BITS if former else factor_bits(extremes.largest)
+    scale |= choose_coarseness(is_signed, values, size, extremes)
+    scale |= base_bits(is_signed, extremes.largest, scale)
     if is_signed:
         write_codes(True, values, codes, size, scale, dither)
     else:
