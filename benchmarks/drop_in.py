@@ -13,7 +13,7 @@ from torch.nn.functional import cross_entropy
 import gdcore.torch
 from benchmarks.harness import Options, duration, print_table, race, require_agreement, versus
 
-SIZES = {"1 million": (1_000_000, 10), "32 million": (32_000_000, 1)}  # and the calls in a turn
+SIZES = {"1 million": (1_000_000, 20), "32 million": (32_000_000, 1)}  # and the calls in a turn
 TENSORS = 16
 # torch fuses only SGD, Adagrad and the Adams. For the others it has a loop and `foreach`.
 UNFUSED = ("Adamax", "NAdam", "RAdam", "RMSprop", "Adadelta", "Rprop", "ASGD")
@@ -99,7 +99,8 @@ def run(options: Options) -> None:
     cases = [(name, size) for size in SIZES for name in (*UNFUSED, "ScheduleFree", "Prodigy")]
     rows = (rule_row(*case, options.rounds) for case in cases if options.only in ", ".join(case))
     header = ["Rule", "Parameters", "gdcore", "The reference", "Its fastest form"]
-    print_table("Rules that torch does not fuse", header, rows)
+    if options.only != "transformer":
+        print_table("Rules that torch does not fuse", header, rows)
     if options.only in "transformer":
         header = ["Work", "gdcore", "torch, `fused=True`", "torch's default"]
         print_table("AdamW on a transformer", header, transformer_rows(options.rounds))

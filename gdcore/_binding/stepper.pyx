@@ -11,6 +11,7 @@ from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from gdcore._binding.core cimport address, kernels_for
 from gdcore._binding.formats cimport fill_state, read_format
 from gdcore._binding.rules cimport change_rule, fill_rule
+from gdcore._binding.tensors cimport Borrowed
 from gdcore._kernels.interface cimport (
     MOST_SCALARS,
     NATIVE,
@@ -189,6 +190,12 @@ cdef class Stepper:
         tensor.selection.index = NULL
         if gradient is None:
             tensor.span.gradient = NULL
+        elif type(gradient) is Borrowed:
+            tensor.precision.gradient = tensor.precision.x
+            tensor.span.gradient = start = (<Borrowed>gradient).start
+            if (<Borrowed>gradient).nbytes != <size_t>self.parameters[i].len:
+                return False
+            return not self.overlaps_a_parameter(Extent(start, start + self.parameters[i].len))
         elif type(gradient) is SelectedRows:
             tensor.selection = (<SelectedRows>gradient).selection
             tensor.precision.gradient = NATIVE

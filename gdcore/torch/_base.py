@@ -94,8 +94,8 @@ class BaseOptimizer(torch.optim.Optimizer):
         """Whether a sparse gradient moves only its own entries, and need not be made dense."""
         return False
 
-    def _check_gradient(self, gradient: torch.Tensor) -> None:
-        if gradient.is_sparse:
+    def _check_layout(self, is_sparse: bool) -> None:
+        if is_sparse:
             raise RuntimeError(
                 f"{type(self).__name__} does not support sparse gradients; "
                 "SparseAdam, Adagrad and SGD do"
@@ -181,9 +181,8 @@ class BaseOptimizer(torch.optim.Optimizer):
         groups = self.param_groups
         tensors = [tensor for group in groups for tensor in group["params"]]
         gradients = [tensor.grad for tensor in tensors]
-        for gradient in gradients:
-            if gradient is not None:
-                self._check_gradient(gradient)
+        for is_sparse in {each.is_sparse for each in gradients if each is not None}:
+            self._check_layout(is_sparse)
         if not (self._is_current(tensors, gradients) and self._update_rules()):
             self._rebuild(tensors)
         by_rows = [self._steps_by_rows(group) for group in groups]
@@ -211,7 +210,7 @@ class BaseOptimizer(torch.optim.Optimizer):
         for tensor, gradient in zip(tensors, gradients, strict=True):
             if gradient is not None:
                 member = members.get(id(tensor))
-                if member is None or not member.is_current(state.get(tensor)):
+                if member is None or not member.footprint.is_current(state.get(tensor)):
                     return False
         return True
 
@@ -233,7 +232,7 @@ class BaseOptimizer(torch.optim.Optimizer):
             member = members.get(id(tensor)) or cache.members.get(id(tensor))
             if not (
                 member
-                and member.is_current(self.state.get(tensor))
+                and member.footprint.is_current(self.state.get(tensor))
                 and (member.kind, member.precision) == (rule._kind, precision)
             ):
                 if tensor.grad is None:

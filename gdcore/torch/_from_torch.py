@@ -24,7 +24,7 @@ class SGD(BaseOptimizer, torch.optim.SGD):
     def _steps_by_rows(self, group: Group) -> bool:
         return not (group["momentum"] or group["weight_decay"])
 
-    def _check_gradient(self, gradient: torch.Tensor) -> None:
+    def _check_layout(self, is_sparse: bool) -> None:
         pass
 
 
@@ -37,7 +37,7 @@ class Adagrad(BaseOptimizer, torch.optim.Adagrad):
     def _steps_by_rows(self, group: Group) -> bool:
         return not group["weight_decay"]
 
-    def _check_gradient(self, gradient: torch.Tensor) -> None:
+    def _check_layout(self, is_sparse: bool) -> None:
         pass
 
 
@@ -106,8 +106,8 @@ class SparseAdam(BaseOptimizer, torch.optim.SparseAdam):
     def _steps_by_rows(self, group: Group) -> bool:
         return True
 
-    def _check_gradient(self, gradient: torch.Tensor) -> None:
-        if not gradient.is_sparse:
+    def _check_layout(self, is_sparse: bool) -> None:
+        if not is_sparse:
             raise RuntimeError("SparseAdam does not support dense gradients; Adam does")
 
 

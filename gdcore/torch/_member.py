@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import torch
 
+from gdcore._binding.tensors import Footprint
 from gdcore._optimizer.owners import view_of
 from gdcore._optimizer.parameter import Parameter
 from gdcore._optimizer.precision import MASTER, SCALES, Precision
@@ -59,40 +60,36 @@ class Member:
         if copy or not self._adopt():
             self._convert()
         entry.update(numbers)
-        self._views = {k: v.numpy() for k, v in numbers.items() if isinstance(v, torch.Tensor)}
+        self._views = {  # which are far quicker to read and write than tensors
+            key: value.numpy().reshape(1).data
+            for key, value in numbers.items()
+            if isinstance(value, torch.Tensor)
+        }
         watched = [*self._views, *map(self._key, self.state.arrays)]
-        self._watched = [(key, entry[key], entry[key].data_ptr()) for key in watched]
-
-    def is_current(self, entry: Entry | None) -> bool:
-        """Whether the parameter and its state still lie where the kernels look for them."""
-        if (entry is not self.entry and (entry or self.entry)) or self.parameter.moved():
-            return False
-        for key, tensor, address in self._watched:
-            if tensor.data_ptr() != address or self.entry.get(key) is not tensor:
-                return False
-        return True
+        is_direct = not (parameter.copied or parameter.array.dtype.kind == "c")
+        self.footprint = Footprint(torch.Tensor, parameter.given, entry, watched, is_direct)
 
     @property
     def steps(self) -> int:
         view = self._views.get("step")
-        return int(self.entry.get("step", self._steps) if view is None else view.item())
+        return int(self.entry.get("step", self._steps) if view is None else view[0])
 
     @steps.setter
     def steps(self, count: int) -> None:
         if (view := self._views.get("step")) is not None:
-            view.fill(count)
+            view[0] = count
         elif "step" in self.entry:
             self.entry["step"] = count
         self._steps = count
 
     @property
     def scalars(self) -> list[float]:
-        return [self._views[key].item() for key in self._keys.scalars]
+        return [self._views[key][0] for key in self._keys.scalars]
 
     @scalars.setter
     def scalars(self, values: list[float]) -> None:
         for key, value in zip(self._keys.scalars, values, strict=False):
-            self._views[key].fill(value)
+            self._views[key][0] = value
 
     def _numbers(self, copy: bool) -> Entry:
         """The count and the scalars. Stochastic rounding needs a count under any rule."""

@@ -1,16 +1,19 @@
 """Parameters that one call of the kernels steps together."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import torch
 
 from gdcore._binding.stepper import SelectedRows, Stepper
+from gdcore._binding.tensors import Borrowed
 from gdcore._optimizer.parameter import refuse_overlap
 from gdcore._rules.base import Constants
 from gdcore._types import Array
 from gdcore.torch import _gradients
 from gdcore.torch._member import Member
+
+Gradient: TypeAlias = Array | Borrowed | SelectedRows | None
 
 
 class Place(NamedTuple):
@@ -36,15 +39,15 @@ class Sweep:
         )
         self._copied = [i for i, member in enumerate(self.members) if member.parameter.copied]
 
-    def read(
-        self, gradients: list[torch.Tensor | None], by_rows: list[bool]
-    ) -> list[Array | SelectedRows | None]:
+    def read(self, gradients: list[torch.Tensor | None], by_rows: list[bool]) -> list[Gradient]:
         """This sweep's share of the gradients. `by_rows` tells which groups step sparsely."""
-        found: list[Array | SelectedRows | None] = []
+        found: list[Gradient] = []
         for i, (position, group, member) in enumerate(self.places):
             gradient, parameter = gradients[position], member.parameter
             if gradient is None:
                 found.append(None)
+            elif (own := member.footprint.borrow(gradient)) and self.stepper.usable(i, own):
+                found.append(own)
             elif gradient.is_sparse and by_rows[group]:
                 rows = _gradients.selected(parameter, gradient)
                 if not self.stepper.usable(i, rows):  # its values lie in a parameter
@@ -55,7 +58,7 @@ class Sweep:
                 found.append(array if self.stepper.usable(i, array) else parameter.detach(array))
         return found
 
-    def step(self, gradients: list[Array | SelectedRows | None]) -> None:
+    def step(self, gradients: list[Gradient]) -> None:
         copied = [self.members[i].parameter for i in self._copied if gradients[i] is not None]
         for parameter in copied:
             parameter.copy_in(None)

@@ -125,6 +125,18 @@ def test_a_gradient_that_is_a_parameter_or_a_conjugate():
     assert (real[0], other[0]) == (0.75, 1.25j)
 
 
+def test_gradients_that_only_look_like_their_parameters():
+    negated, turned, freed = (nn.Parameter(torch.zeros(shape)) for shape in [1, (2, 2), 3])
+    negated.grad, turned.grad = torch.tensor([1j]).conj().imag, torch.arange(4.0).view(2, 2).T
+    optimizer = gdcore.torch.SGD([negated, turned, freed], lr=1)
+    optimizer.step()
+    freed.grad = torch.ones(3)
+    freed.grad.untyped_storage().resize_(0)
+    with pytest.raises(ValueError, match="freed or resized"):
+        optimizer.step()
+    assert (negated.item(), turned.tolist()) == (1, [[0, -2], [-1, -3]])
+
+
 CHANGES = {
     "share_memory": lambda o, p: (p.share_memory_(), o.state[p]["exp_avg"].share_memory_()),
     "data": lambda o, p: setattr(p, "data", p.data.clamp(-1, 1).T.contiguous().T),

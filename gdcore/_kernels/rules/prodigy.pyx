@@ -5,6 +5,10 @@
 cdef enum:  # its scalars
     DISTANCE, NUMERATOR, UPDATES, FORMER_DISTANCE, IS_MOVING
 
+cdef enum:  # short sums run side by side in the element type, and are then added in double
+    TERMS_AT_ONCE = 128
+    TERMS_IN_A_SUM = 32
+
 cdef struct ProdigyStep:
     double rate
     double weight  # of this step in the numerator
@@ -32,27 +36,25 @@ cdef void measure_prodigy(
 ) noexcept nogil:
     cdef double d = prodigy_distance(c.rule, c.scalars)
     cdef ProdigyStep step = plan_prodigy(c.rule, d, c.scalars[<int>UPDATES] + 1)
-    cdef double gains[PARTIALS]
-    cdef double traces[PARTIALS]
+    cdef real gains[TERMS_AT_ONCE]
+    cdef real traces[TERMS_AT_ONCE]
     cdef real g
-    cdef int64_t block, lane, i, blocks = size // PARTIALS
-    if not c.rule.lr:
-        return
-    for lane in range(PARTIALS):
-        gains[lane] = traces[lane] = 0
-    for block in range(blocks):
-        for lane in range(PARTIALS):
-            i = block * PARTIALS + lane
-            g = seen_gradient(&c, gradient[i], x[i])
-            gains[lane] += g * (start[i] - x[i])
-            traces[lane] += magnitude(fma(step.memory, trace[i], step.trace_weight * g))
-    for i in range(blocks * PARTIALS, size):
-        g = seen_gradient(&c, gradient[i], x[i])
-        gains[0] += g * (start[i] - x[i])
-        traces[0] += magnitude(fma(step.memory, trace[i], step.trace_weight * g))
-    for lane in range(PARTIALS):
-        c.sums.numerator += step.weight * gains[lane]
-        c.sums.denominator += traces[lane]
+    cdef int64_t i, j, count, end, width, first = 0
+    while c.rule.lr and first < size:
+        end = min(first + <int64_t>TERMS_AT_ONCE * TERMS_IN_A_SUM, size)
+        width = min(<int64_t>TERMS_AT_ONCE, end - first)
+        for j in range(width):
+            gains[j] = traces[j] = 0
+        while first < end:
+            count = min(width, end - first)
+            for j in range(count):
+                i = first + j
+                g = seen_gradient(&c, gradient[i], x[i])
+                gains[j] = fma(g, start[i] - x[i], gains[j])
+                traces[j] += magnitude(fma(step.memory, trace[i], step.trace_weight * g))
+            first += count
+        c.sums.numerator += step.weight * add_up(itself, gains, width, 1)
+        c.sums.denominator += add_up(itself, traces, width, 1)
 
 
 cdef void advance_prodigy(const Rule* rule, const StepSums* sums, double* scalars) noexcept nogil:
