@@ -98,7 +98,8 @@ def apply_loss(given, z, y):
 cdef int fill_targets(Targets* targets, object given, object dtype, int64_t rows) except -1:
     fill_loss(&targets.loss, given.loss)
     targets.outputs = given.outputs
-    targets.y = readable("y", given.y, dtype, rows)
+    targets.tabular = given.y.ndim == 2
+    targets.y = readable("y", given.y, dtype, rows * (targets.outputs if targets.tabular else 1))
     targets.weights = readable("sample_weight", given.weights, dtype, rows)
     targets.offset = readable("offset", given.offset, dtype, rows * targets.outputs)
     return 0

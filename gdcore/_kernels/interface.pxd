@@ -239,6 +239,8 @@ cdef struct Targets:
     const void* y        # two classes are 0 and 1
     const void* weights  # with a mean of 1; may be null
     const void* offset   # (rows, outputs); may be null
+    # Unless the loss is softmax, each output has a model of its own, and their losses add up.
+    bint tabular  # y is then (rows, outputs); else it is the one output whose label is 1
 
 cdef struct Matrix:  # C-ordered, or CSR if it has `starts`
     const void* values

@@ -13,6 +13,7 @@ from gdcore._solvers.stochastic.auto_rate.runner import AutoRate
 from gdcore._solvers.stochastic.first_order import FirstOrder
 from gdcore._solvers.stochastic.local_sgd import LocalSGD
 from gdcore._solvers.stochastic.network.training import Training
+from gdcore._solvers.targets.runner import EachTarget
 
 _FIRST_ORDER = "a first-order rule such as gd.Adam()"
 
@@ -20,6 +21,9 @@ _FIRST_ORDER = "a first-order rule such as gd.Adam()"
 def choose(context: RunContext) -> Runner:
     objective, settings = context.objective, context.settings
     optimizer, unbounded = settings.optimizer, settings.limits(objective) is None
+    several = isinstance(objective, BlockwiseLinear) and objective._targets.models > 1
+    if several and not isinstance(optimizer, FirstOrderRule):  # whose steps serve all at once
+        return EachTarget(context, choose)
     memory = optimizer.memory if isinstance(optimizer, LBFGS) else None
     if optimizer == "auto" and dual.is_for(context):
         return dual.DualAscent(context)

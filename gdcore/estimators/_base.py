@@ -1,8 +1,9 @@
 """What the two estimators share: from parameters to calls of `minimize`, and back to attributes."""
 
 import copy
+import sys
 from collections.abc import Iterable, Sequence
-from typing import Literal, Self
+from typing import Literal, Self, cast
 
 import numpy as np
 from sklearn.utils import Tags, check_random_state
@@ -12,11 +13,13 @@ from gdcore import _checks, losses
 from gdcore._batches import Shuffle
 from gdcore._binding import core
 from gdcore._dask.collections import gather, is_dask, persist, without_rows
+from gdcore._data.census import Missing, Unseen
 from gdcore._data.moments import Moments
-from gdcore._data.tables import Columns, as_frame, is_table
+from gdcore._data.tables import Columns, as_frame, column_names, is_table
 from gdcore._diagnostics.inference.options import Errors, Weights
 from gdcore._diagnostics.summary import summarize
 from gdcore._diagnostics.summary_table import Summary
+from gdcore._driver.by_target import results_by_target
 from gdcore._driver.minimize import minimize
 from gdcore._driver.result import Result
 from gdcore._objectives.linear import Linear
@@ -47,6 +50,8 @@ class GDEstimator(NestedSettings):
     penalty_weights: PenaltyWeights = None  # the defaults here serve pickles that lack them
     coef_bounds: CoefBounds = None
     fit_intercept: bool
+    missing: Missing = "refuse"
+    unseen: Unseen = "refuse"
     hidden: int | Sequence[int]
     activation: Literal["relu", "tanh", "logistic"]
     dropout: float
@@ -89,6 +94,7 @@ class GDEstimator(NestedSettings):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self.missing == "indicate"
         return tags
 
     @property
@@ -125,9 +131,10 @@ class GDEstimator(NestedSettings):
         kind = errors, weights, rows.pop("clusters")
         classes = getattr(self, "classes_", None)
         tasks = self._tasks(self._examples(**rows, fitted=True), classes, self._fitted_columns)
+        tasks = tasks.apart()
         tables = [
             summarize(objective, whole(result), kind, level, classes)
-            for objective, result in zip(tasks, self._earlier(tasks, True), strict=True)
+            for objective, result in zip(tasks, self._earlier(tasks, True)[0], strict=True)
             if result
         ]
         return tables[0] if len(tables) == 1 else Summary._joined(tables, classes)
@@ -142,6 +149,36 @@ class GDEstimator(NestedSettings):
             raise AttributeError(f"a network has no {name}_; its layers are in result_.model")
         return [getattr(model, name) for model in self._models]
 
+    def _coefs(self) -> list[Array]:
+        """For ``coef_``. scikit-learn's selectors take its entries for X's columns, and offer no
+        hook to say otherwise. Without it they turn to `feature_importances_`."""
+        coefs, reader = self._linear_part("coef"), sys._getframe(2).f_globals.get("__name__", "")
+        is_coded = coefs[0].shape[-1] != self.n_features_in_
+        if is_coded and reader.startswith("sklearn.feature_selection"):
+            raise AttributeError("coef_ is by coded column; select by feature_importances_")
+        return coefs
+
+    @property
+    def feature_importances_(self) -> Array:
+        sizes = np.abs(np.vstack(self._linear_part("coef"))).sum(axis=0)
+        columns = self._fitted_columns
+        if not columns:
+            return np.asarray(sizes)
+        largest = np.array([sizes[span].max(initial=0) for span in columns.spans.values()])
+        indicated = list(columns.indicated)
+        largest[indicated] = np.maximum(largest[indicated], sizes[columns._starts[-1] :])
+        return largest
+
+    def _require_offset_to_score(self, offset: Data) -> None:
+        check_is_fitted(self)
+        if offset is None and self._models[0]._schema.has_offset:
+            raise ValueError(
+                "the model was fitted with an offset, so it needs offset= here too. A search or "
+                "cross-validation passes it to score after "
+                "sklearn.set_config(enable_metadata_routing=True), if the estimator has "
+                ".set_fit_request(offset=True).set_score_request(offset=True)"
+            )
+
     def _tasks(self, examples: Examples, classes: Array | None, columns: Columns | None) -> Tasks:
         """A table is coded by `columns`, if there are any yet."""
         raise NotImplementedError
@@ -154,7 +191,9 @@ class GDEstimator(NestedSettings):
         n_classes: int | None = None,
     ) -> Supervised:
         shared = examples._asdict()
-        shared.update(loss=loss, l2=self.l2, n_classes=n_classes)
+        shared.update(
+            loss=loss, l2=self.l2, n_classes=n_classes, missing=self.missing, unseen=self.unseen
+        )
         if not self._has_hidden_layers:
             if self.dropout:
                 raise ValueError("dropout needs hidden layers, as in hidden=(100,)")
@@ -197,7 +236,17 @@ class GDEstimator(NestedSettings):
             raise ValueError("a validation set needs both X_val and y_val")
         return self._examples(X, y, sample_weight, offset, fitted=False)
 
+    def _has_fitted_form(self, X: Data) -> bool:
+        """Whether scikit-learn's checks, which take longer than a few rows do, are sure to pass."""
+        names = vars(self).get("feature_names_in_")
+        if type(X) is np.ndarray:
+            is_plain = X.ndim == 2 and X.dtype.kind == "f" and X.size > 0 and names is None
+            return is_plain and X.shape[1] == vars(self).get("n_features_in_")
+        return names is not None and is_table(X) and column_names(X) == names.tolist()
+
     def _fitted_features(self, X: Data) -> Data:
+        if self._has_fitted_form(X):
+            return X
         check_is_fitted(self)
         X = checked_features(X, self)
         header = without_rows(X)
@@ -229,12 +278,18 @@ class GDEstimator(NestedSettings):
             options["epochs"] = _EPOCHS
             if self.tol is None and not self.early_stopping:
                 options["tol"] = _TOL
-        earlier = self._earlier(tasks, self._warm)
+        # Under a rule or a validation set, each class against the rest stops by its own losses.
+        own_stops = tasks.listed and (isinstance(self.optimizer, FirstOrderRule) or bool(held_out))
+        apart = own_stops or self._has_hidden_layers or (self._warm and len(self._results) > 1)
+        tasks = tasks.apart() if apart else tasks
+        earlier, _ = self._earlier(tasks, self._warm)
         validations: Iterable[Supervised | None] = [None] * len(tasks)
         if held_out:
-            validations = self._tasks(held_out, classes, tasks.objective._columns)
+            held = self._tasks(held_out, classes, tasks.objective._columns)
+            validations = held.apart() if apart else held
         shares = time_shares(self.max_seconds, len(tasks))
-        results, streams = [], []
+        results: list[Result] = []
+        streams: list[Stream] = []
         for objective, validation, previous, seconds in zip(
             tasks, validations, earlier, shares, strict=True
         ):
@@ -244,8 +299,9 @@ class GDEstimator(NestedSettings):
             result = minimize(
                 objective, start, validation=validation, max_seconds=seconds, **options
             )
-            results.append(result)
-            streams.append(Stream.after(objective))
+            ends = results_by_target(result, cast(Linear, objective)) if tasks.listed else [result]
+            results += ends
+            streams += [Stream.after(objective)] * len(ends)
         return self._set_fitted(tasks, results, streams, None if self._warm else examples.X)
 
     def _partial_fit(self, examples: Examples, classes: Array | None = None) -> Self:
@@ -261,7 +317,9 @@ class GDEstimator(NestedSettings):
             raise ValueError("partial_fit takes chunks in this process; for Dask's, use fit")
         fitted = self.__sklearn_is_fitted__()
         tasks = self._tasks(examples, classes, self._fitted_columns if fitted else None)
-        earlier, chunk = self._earlier(tasks, fitted), tasks.objective
+        if automatic or tasks.listed or (fitted and len(self._results) > 1):
+            tasks = tasks.apart()
+        (earlier, earlier_streams), chunk = self._earlier(tasks, fitted), tasks.objective
         if isinstance(chunk, Linear) and chunk._moments and self._moments:
             chunk._standardize_penalty(self._moments + chunk._moments)  # one row has no variance
         options = self._options() | {"epochs": 1, "tol": None, "patience": None}
@@ -271,8 +329,9 @@ class GDEstimator(NestedSettings):
         try:
             for task, (objective, previous) in enumerate(zip(tasks, earlier, strict=True)):
                 seed = outline_of(previous)._state.settings.seed if previous else self._seed()
-                stream = self._streams[task] if previous else Stream()
-                result, stream = stream.advance(objective, previous, options | {"seed": seed}, undo)
+                result, stream = earlier_streams[task].advance(
+                    objective, previous, options | {"seed": seed}, undo
+                )
                 results.append(result)
                 streams.append(stream)
             return self._set_fitted(tasks, results, streams, None if fitted else examples.X)
@@ -284,14 +343,23 @@ class GDEstimator(NestedSettings):
     def _fitted_columns(self) -> Columns | None:
         return self._models[0]._schema.columns
 
-    def _earlier(self, tasks: Tasks, fitted: bool) -> Sequence[Result | LiveResult | None]:
-        """The result that each task goes on from."""
+    def _earlier(
+        self, tasks: Tasks, fitted: bool
+    ) -> tuple[Sequence[Result | LiveResult | None], list[Stream]]:
+        """The result and the stream that each task goes on from."""
         if not fitted:
-            return [None] * len(tasks)
-        linear = isinstance(self._models[0], LinearModel)
-        if len(tasks) != len(self._results) or linear == self._has_hidden_layers:
-            raise ValueError("loss or hidden has changed the kind of model; fit a clone instead")
-        return self._results
+            return [None] * len(tasks), [Stream()] * len(tasks)
+        results, streams, model = self._results, self._streams, self._models[0]
+        linear, objective = isinstance(model, LinearModel), tasks.objective
+        is_joint = model._schema.outputs > 1 and not model._schema.loss._multiclass
+        if is_joint and len(tasks) > 1 and isinstance(objective, Linear):
+            results = results_by_target(whole(results[0]), objective._matching(model))
+            streams = streams * len(results)
+        if len(tasks) != len(results) or linear == self._has_hidden_layers:
+            raise ValueError(
+                "loss, hidden or y's shape has changed the kind of model; fit a clone instead"
+            )
+        return results, streams
 
     def _set_fitted(
         self,

@@ -3,27 +3,28 @@
 import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, Self, cast
+from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
+from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from gdcore import _checks, losses
 from gdcore._batches import Shuffle
+from gdcore._dask.collections import without_rows
 from gdcore._dask.rowwise import map_rows
-from gdcore._data.features import Features
+from gdcore._data.census import Missing, Unseen
 from gdcore._data.tables import Columns
-from gdcore._data.targets import Targets, read_offset
+from gdcore._data.targets import Targets
 from gdcore._objectives.linear.penalty_options import CoefBounds, PenaltyWeights
-from gdcore._objectives.model import Model
 from gdcore._solvers.settings import Method
-from gdcore._types import Array, Data
+from gdcore._types import Array, Data, DType
 from gdcore.estimators._base import GDEstimator
-from gdcore.estimators._examples import Examples, scored
-from gdcore.estimators._labels import encode, find_classes, row_weights
-from gdcore.estimators._tasks import Tasks
+from gdcore.estimators._examples import Examples, has_several_targets, scored
+from gdcore.estimators._labels import encode, find_classes, indicators, row_weights
+from gdcore.estimators._tasks import Tasks, scores_of
 
 _LOSSES = {name: loss for name, loss in losses._NAMED.items() if loss._classifies}
 
@@ -47,6 +48,8 @@ class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
     penalty_weights, coef_bounds
         As for `Linear`.
     fit_intercept : bool
+    missing, unseen
+        As for `Linear`.
     hidden, activation, dropout
         With hidden layers, as in ``hidden=(100,)``, the model is a `Network`. It takes no `l1`.
     optimizer : "auto" or rule
@@ -75,10 +78,13 @@ class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
     Attributes
     ----------
     classes_ : array of shape (K,)
+        For K labels, 0 to K - 1.
     coef_ : array of shape (1, d) for two classes, or else (K, d)
         d counts each level of a ``category`` column; ``result_.model.feature_names`` names them.
     intercept_ : array of shape (1,) or (K,)
         A network has neither; its layers are in ``result_.model``.
+    feature_importances_ : array of shape (n_features_in_,)
+        For each column of X, the size of its largest coefficient, summed over the classes.
     result_ : Result
         With the loss history and why the run stopped. For one class against the rest, a list.
     n_iter_ : int
@@ -95,6 +101,7 @@ class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
 
     class_weight: Mapping[Any, float] | Literal["balanced"] | None
     classes_: Array
+    _indicator_type: DType | None = None  # that of y, if it has a column for each label
 
     def __init__(
         self,
@@ -105,6 +112,8 @@ class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
         penalty_weights: PenaltyWeights = None,
         coef_bounds: CoefBounds = None,
         fit_intercept: bool = True,
+        missing: Missing = "refuse",
+        unseen: Unseen = "refuse",
         hidden: int | Sequence[int] = (),
         activation: Literal["relu", "tanh", "logistic"] = "relu",
         dropout: float = 0.0,
@@ -127,9 +136,14 @@ class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
     ) -> None:
         self._store(locals())
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = not self._has_hidden_layers
+        return tags
+
     @property
     def coef_(self) -> Array:
-        return np.vstack(self._linear_part("coef"))
+        return np.vstack(self._coefs())
 
     @property
     def intercept_(self) -> Array:
@@ -152,8 +166,8 @@ class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
         Parameters
         ----------
         X : array, sparse matrix, DataFrame, or Dask array or DataFrame, of shape (n, d)
-            A DataFrame's ``category`` columns are one-hot coded.
-        y : array of shape (n,)
+            A table's categories and text are one-hot coded.
+        y : array of shape (n,), or (n, K) of 0 and 1 for K labels
         sample_weight : array of shape (n,), optional
         offset : array of shape (n,), or (n, K) for more than two classes, optional
             Added to the scores, here and in every prediction.
@@ -162,9 +176,26 @@ class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
         """
         examples = self._examples(X, y, sample_weight, offset, self._warm)
         held_out = self._validation_set(X_val, y_val, sample_weight_val, offset_val)
-        classes = self.classes_ if self._warm else find_classes("y", examples.y)
-        self._fit(examples, held_out, classes)
-        self.classes_ = classes
+        labels = self._labels_of(examples.y, self._warm)
+        if labels is None and not self._warm:
+            classes = find_classes("y", examples.y)
+        else:
+            classes = self.classes_ if self._warm else labels
+        return self._fit(examples, held_out, classes)._set_classes(classes, examples.y)
+
+    def _labels_of(self, y: Data, fitted: bool) -> Array | None:
+        """The numbers of y's columns, if it has one for each label."""
+        several = has_several_targets(y)
+        if fitted and several != (self._indicator_type is not None):
+            kind = "one class for each row" if several else "a column for each label"
+            raise ValueError(f"the model was fitted on a y with {kind}; fit a clone instead")
+        return np.arange(without_rows(y).shape[1]) if several else None
+
+    def _set_classes(self, classes: Array, y: Data) -> Self:
+        self.classes_, self._indicator_type = classes, None
+        if has_several_targets(y):
+            given = np.asarray(without_rows(y)).dtype
+            self._indicator_type = given if given.kind in "biuf" else np.dtype(int)
         return self
 
     def partial_fit(
@@ -187,21 +218,23 @@ class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
         X, y, sample_weight, offset
             As for `fit`. A weight of 1 means the same in every chunk.
         classes : array, optional
-            Every label that the stream will have. The first call needs it.
+            Every label that the stream will have. The first call needs it, unless y has a column
+            for each label.
         """
         fitted = self.__sklearn_is_fitted__()
         if isinstance(self.class_weight, str) and self.class_weight == "balanced":
             raise ValueError(
                 'class_weight="balanced" needs all the data; for partial_fit, give a dict'
             )
+        examples = self._examples(X, y, sample_weight, offset, fitted)
+        if (labels := self._labels_of(examples.y, fitted)) is not None:
+            classes = labels
         if classes is None and not fitted:
             raise ValueError("classes must be passed on the first call to partial_fit")
         classes = self.classes_ if classes is None else find_classes("classes", classes)
         if fitted and not np.array_equal(classes, self.classes_):
             raise ValueError(f"classes is {classes}, but the model has {self.classes_}")
-        self._partial_fit(self._examples(X, y, sample_weight, offset, fitted), classes)
-        self.classes_ = classes
-        return self
+        return self._partial_fit(examples, classes)._set_classes(classes, examples.y)
 
     def decision_function(self, X: Data, *, offset: Data = None) -> Array:
         """The scores: that of ``classes_[1]`` for two classes, and else one for each class.
@@ -210,18 +243,22 @@ class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
         them answers a Dask collection with a lazy Dask array.
         """
         X = self._fitted_features(X)
-        return map_rows(functools.partial(_scores, self._models), X, offset=offset)
+        return map_rows(functools.partial(scores_of, self._models), X, offset=offset)
 
     def predict(self, X: Data, *, offset: Data = None) -> Array:
-        """The label for each row."""
+        """The class of each row, or its 0 or 1 for each label."""
         scores = self.decision_function(X, offset=offset)
+        if self._indicator_type is not None:
+            return map_rows(functools.partial(_indicated, self._indicator_type), scores)
         return map_rows(functools.partial(_labels, self.classes_), scores)
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Data, *, offset: Data = None) -> Array:
         """The probabilities, with a column for each of ``classes_``."""
-        X = self._fitted_features(X)
-        return self._models[0].predict_proba(X, offset)
+        scores = self.decision_function(X, offset=offset)
+        if not (loss := self._models[0]._schema.loss)._gives_probabilities:
+            raise ValueError(f"the model was fitted with {loss!r}, which gives no probabilities")
+        return map_rows(loss._probabilities, scores)
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_log_proba(self, X: Data, *, offset: Data = None) -> Array:
@@ -232,11 +269,20 @@ class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
 
     def score(self, X: Data, y: Data, sample_weight: Data = None, *, offset: Data = None) -> float:
         """The accuracy of the predictions."""
+        self._require_offset_to_score(offset)
         return scored(accuracy_score, self.predict, Examples(X, y, sample_weight, offset))
 
     def _tasks(self, examples: Examples, classes: Array | None, columns: Columns | None) -> Tasks:
         assert classes is not None
         loss = _LOSSES[str(_checks.choice("loss", self.loss, _LOSSES))]
+        if has_several_targets(examples.y):
+            if self.class_weight is not None:
+                raise ValueError(
+                    "class_weight needs one class for each row; with several labels, weigh the "
+                    "rows by sample_weight"
+                )
+            coded = examples._replace(y=map_rows(indicators, examples.y))
+            return Tasks(self._objective(coded, columns, "logistic" if loss._multiclass else loss))
         codes, count = encode(examples.y, classes), len(classes)
         weights = row_weights(self.class_weight, classes, codes, examples.sample_weight)
         coded = examples._replace(y=codes, sample_weight=weights)
@@ -246,37 +292,15 @@ class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
         objective = self._objective(coded, columns, "softmax", count)
         if loss._gives_probabilities:
             return Tasks(objective)
-        return Tasks(objective, [functools.partial(_against_rest, k, loss) for k in range(count)])
+        return Tasks(objective._retargeted(functools.partial(_against_rest, loss)), listed=True)
 
 
-def _against_rest(code: int, loss: losses._Loss, targets: Targets) -> Targets:
-    exact = targets.astype(np.float64)
-    offset = exact.offset
-    if offset is not None:
-        offset = offset.reshape(-1, exact.outputs)[:, code].copy()
-    return dataclasses.replace(
-        exact,
-        loss=loss,
-        outputs=1,
-        y=(exact.y == code).astype(np.float64),
-        labels=(False, True),
-        offset=offset,
-    ).astype(targets.y.dtype)
+def _against_rest(loss: losses._Loss, targets: Targets) -> Targets:
+    return dataclasses.replace(targets, loss=loss, labels=(False, True))
 
 
-def _scores(models: list[Model], X: Data, offset: Data) -> Array:
-    if (count := len(models)) == 1:
-        return models[0].decision_function(X, offset)
-    X = Features(X).for_training(models[0]._schema.columns)  # once for all the classes
-    offsets: list[Array | None] = [None] * count
-    if offset is not None:
-        offsets = list(
-            cast(
-                Array, read_offset(offset, X.shape[0], count, np.float64, losses._NAMED["softmax"])
-            ).T
-        )
-    pairs = zip(models, offsets, strict=True)
-    return np.column_stack([model.decision_function(X, its_offset) for model, its_offset in pairs])
+def _indicated(dtype: DType, scores: Array) -> Array:
+    return np.asarray(scores > 0, dtype)
 
 
 def _labels(classes: Array, scores: Array) -> Array:

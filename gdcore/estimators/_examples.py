@@ -1,5 +1,6 @@
 """What `fit` is given, under scikit-learn's conventions. Dask's collections stay lazy."""
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.model_selection import train_test_split
 from sklearn.utils import check_array, column_or_1d
 
+from gdcore import _limits
 from gdcore._dask.collections import gather, is_dask, partition, persist, without_rows
 from gdcore._data.arrays import as_array, as_floats
 from gdcore._data.sparse import as_csr, is_sparse
@@ -25,11 +27,24 @@ class Examples(NamedTuple):
         """The rows to train on, and the `fraction` held out."""
         if is_dask(self.X):
             raise ValueError("early_stopping on Dask needs X_val and y_val: X cannot be split")
-        labels = self.y if stratify else None
-        parts = train_test_split(
-            np.arange(len(self.y)), test_size=fraction, random_state=seed % 2**32, stratify=labels
-        )
-        return [Examples(*(_take_rows(each, np.sort(rows)) for each in self)) for rows in parts]
+        rows = np.arange(len(self.y))
+        split = functools.partial(train_test_split, test_size=fraction, random_state=seed % 2**32)
+        parts = _stratified(split, self.y) if stratify and self.y.ndim == 1 else split(rows)
+        return [Examples(*(_take_rows(each, np.sort(part)) for each in self)) for part in parts]
+
+
+def _stratified(split: Callable[..., list[Array]], labels: Array) -> list[Array]:
+    """Every class keeps a row to train on, however rare it is."""
+    _, firsts, codes, counts = np.unique(
+        labels, return_index=True, return_inverse=True, return_counts=True
+    )
+    if not (rows := np.flatnonzero(counts[codes] > 1)).size:
+        raise ValueError("early_stopping has no row to hold out: each class is seen only once")
+    train, held = split(rows)
+    if min(len(train), len(held)) >= np.count_nonzero(counts > 1):
+        train, held = split(rows, stratify=labels[rows])
+    kept = np.union1d(train, firsts[np.bincount(codes[train], minlength=len(counts)) == 0])
+    return [kept, np.setdiff1d(held, kept)]
 
 
 def _take_rows(given: Data, rows: Array) -> Data:
@@ -64,7 +79,18 @@ def checked_targets(y: Data, estimator: BaseEstimator) -> Data:
         raise ValueError(
             f"{type(estimator).__name__} requires y to be passed, but the target y is None"
         )
-    return y if is_dask(y) else column_or_1d(as_array("y", y), warn=True)
+    if is_dask(y):
+        return y
+    if is_sparse(y):  # as from a binarizer of labels
+        _limits.require_memory(y.shape[0] * y.shape[-1] * 8, "y as a dense array")
+        y = y.toarray()
+    y = as_array("y", y)
+    return y if has_several_targets(y) else column_or_1d(y, warn=True)
+
+
+def has_several_targets(y: Data) -> bool:
+    shape = np.shape(without_rows(y))
+    return len(shape) == 2 and shape[1] > 1
 
 
 def scored(metric: Callable[..., float], predict: Callable[..., Array], given: Examples) -> float:
@@ -74,4 +100,4 @@ def scored(metric: Callable[..., float], predict: Callable[..., Array], given: E
     X, y, weights, offset = together(**given._asdict()).values()
     predicted = partition(predicted=predict(X, offset=offset))
     y, weights, scores = gather(y=y, sample_weight=weights, **predicted).values()
-    return float(metric(y, scores, sample_weight=weights))
+    return float(metric(y, scores, sample_weight=weights if np.ndim(weights) else None))

@@ -10,7 +10,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from gdcore import _checks
 from gdcore._dask.collections import is_dask, without_rows
 from gdcore._dask.rowwise import distinct_values, map_rows
-from gdcore._data.arrays import as_array, as_finite
+from gdcore._data.arrays import as_array, as_finite, place
 from gdcore._types import Array, Data
 
 
@@ -73,6 +73,18 @@ def _positions(classes: Array, labels: Data) -> Array:
     return positions
 
 
+def indicators(y: Data) -> Array:
+    """Several labels, as booleans."""
+    values = as_finite("y", y)
+    if (wrong := (values != 0) & (values != 1)).any():
+        first = int(wrong.argmax())
+        raise ValueError(
+            f"y is {values.flat[first]:g}{place(first, values.shape)}, but with a column for each "
+            "label it takes only 0 and 1. For several sets of classes, use MultiOutputClassifier"
+        )
+    return np.asarray(values == 1)
+
+
 def row_weights(class_weight: object, classes: Array, codes: Array, sample_weight: Data) -> Data:
     """Each row's weight times that of its class."""
     if class_weight is None:
@@ -99,7 +111,7 @@ def _weighted(factors: Array, codes: Array, weights: Data) -> Array:
     if weights is None:
         return np.asarray(factors[codes])
     weights = as_finite("sample_weight", weights)
-    if weights.shape not in ((len(codes),), (len(codes), 1)):
+    if weights.shape not in ((), (len(codes),), (len(codes), 1)):
         raise ValueError(f"sample_weight has shape {weights.shape}, but y has {len(codes)} rows")
     return np.asarray(factors[codes] * weights.ravel())
 

@@ -8,6 +8,7 @@ from typing import Protocol, SupportsIndex
 
 import numpy as np
 
+from gdcore._data.sparse import is_sparse
 from gdcore._driver.result import Result
 from gdcore._objectives.linear.model import LinearModel
 from gdcore._objectives.model import Schema
@@ -105,9 +106,13 @@ class _LiveModel(LinearModel):
         intercepts = self._live.intercepts
         return float(intercepts[0]) if self._schema.outputs == 1 else intercepts.copy()
 
+    @property
+    def _dtype(self) -> DType:
+        return np.dtype(self._live.outline.x.dtype)
+
     def _scores(self, matrix: Matrix) -> Array:
         is_copied = "whole_model" in vars(self._live)
-        if is_copied or isinstance(matrix, np.ndarray) or matrix.nnz > self._schema.width:
+        if is_copied or not is_sparse(matrix) or matrix.nnz > self._schema.width:
             return self.copied()._scores(matrix)
         coefs = self._live.coefficients.coefs(matrix.indices).astype(self._live.outline.x.dtype)
         own_columns = np.arange(matrix.nnz, dtype=matrix.indptr.dtype)

@@ -1,21 +1,25 @@
 """`GDRegressor`."""
 
+import functools
 from collections.abc import Sequence
 from typing import Literal, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
+from sklearn.utils import Tags
 
 from gdcore import losses
 from gdcore._batches import Shuffle
+from gdcore._dask.rowwise import map_rows
+from gdcore._data.census import Missing, Unseen
 from gdcore._data.tables import Columns
 from gdcore._objectives.linear.penalty_options import CoefBounds, PenaltyWeights
 from gdcore._solvers.settings import Method
 from gdcore._types import Array, Data
 from gdcore.estimators._base import GDEstimator
 from gdcore.estimators._examples import Examples, scored
-from gdcore.estimators._tasks import Tasks
+from gdcore.estimators._tasks import Tasks, scores_of
 
 
 class GDRegressor(RegressorMixin, GDEstimator):  # type: ignore[misc]
@@ -32,8 +36,8 @@ class GDRegressor(RegressorMixin, GDEstimator):  # type: ignore[misc]
 
     Attributes
     ----------
-    coef_ : array of shape (d,)
-    intercept_ : float
+    coef_ : array of shape (d,), or (K, d) for a y of shape (n, K)
+    intercept_ : float, or array of shape (K,)
     result_, n_iter_, n_features_in_, feature_names_in_
         As for `GDClassifier`.
 
@@ -54,6 +58,8 @@ class GDRegressor(RegressorMixin, GDEstimator):  # type: ignore[misc]
         penalty_weights: PenaltyWeights = None,
         coef_bounds: CoefBounds = None,
         fit_intercept: bool = True,
+        missing: Missing = "refuse",
+        unseen: Unseen = "refuse",
         hidden: int | Sequence[int] = (),
         activation: Literal["relu", "tanh", "logistic"] = "relu",
         dropout: float = 0.0,
@@ -75,13 +81,20 @@ class GDRegressor(RegressorMixin, GDEstimator):  # type: ignore[misc]
     ) -> None:
         self._store(locals())
 
-    @property
-    def coef_(self) -> Array:
-        return self._linear_part("coef")[0]
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = not self._has_hidden_layers
+        return tags
 
     @property
-    def intercept_(self) -> float:
-        return float(self._linear_part("intercept")[0])
+    def coef_(self) -> Array:
+        coefs = self._coefs()
+        return coefs[0] if len(coefs) == 1 else np.vstack(coefs)
+
+    @property
+    def intercept_(self) -> float | Array:
+        intercepts = np.hstack(self._linear_part("intercept"))
+        return intercepts if len(intercepts) > 1 else float(intercepts[0])
 
     def fit(
         self,
@@ -111,10 +124,12 @@ class GDRegressor(RegressorMixin, GDEstimator):  # type: ignore[misc]
     def predict(self, X: Data, *, offset: Data = None) -> Array:
         """The mean or the quantile for each row. A model fitted with an `offset` needs one."""
         X = self._fitted_features(X)
-        return self._models[0].predict(X, offset)
+        scores = map_rows(functools.partial(scores_of, self._models), X, offset=offset)
+        return map_rows(self._models[0]._schema.loss._predict, scores)
 
     def score(self, X: Data, y: Data, sample_weight: Data = None, *, offset: Data = None) -> float:
         """R² of the predictions."""
+        self._require_offset_to_score(offset)
         return scored(r2_score, self.predict, Examples(X, y, sample_weight, offset))
 
     def _tasks(self, examples: Examples, classes: Array | None, columns: Columns | None) -> Tasks:

@@ -1,15 +1,20 @@
-"""The runs of `minimize` that make one fit. Only one-versus-rest has several."""
+"""The runs of `minimize` that make one fit. Targets that are fitted apart have one each."""
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypedDict
+from typing import Self, TypedDict
+
+import numpy as np
 
 from gdcore import _checks
 from gdcore._batches import Shuffle
 from gdcore._binding import core
-from gdcore._data.targets import Targets
+from gdcore._data.targets import Targets, read_offset
+from gdcore._objectives.model import Model
 from gdcore._objectives.supervised import Supervised
 from gdcore._solvers.settings import Method
+from gdcore._types import Array, Data
 
 _LEAST_SECONDS = 1e-9  # once the time is up, each run that is left stops as soon as it can
 
@@ -36,6 +41,7 @@ class Tasks:
 
     objective: Supervised
     changes: Sequence[Callable[[Targets], Targets]] = ()  # to its targets, one for each task
+    listed: bool = False  # each target is to end with a result of its own
 
     def __len__(self) -> int:
         return len(self.changes) or 1
@@ -44,6 +50,24 @@ class Tasks:
         if not self.changes:
             yield self.objective
         yield from map(self.objective._retargeted, self.changes)
+
+    def apart(self) -> Self:
+        """With a task for each target."""
+        count = self.objective._targets.models
+        picks = [functools.partial(Targets.target, number=number) for number in range(count)]
+        return type(self)(self.objective, picks) if count > 1 else self
+
+
+def scores_of(models: Sequence[Model], X: Data, offset: Data) -> Array:
+    """With a column for each of several tasks' models."""
+    if (count := len(models)) == 1:
+        return models[0].decision_function(X, offset)
+    schema = models[0]._schema
+    matrix = models[0]._inputs(X, offset)  # once for them all
+    scores = np.column_stack([model._scores(matrix) for model in models])
+    if offset is not None:
+        scores += read_offset(offset, len(scores), count, scores.dtype, schema.loss)
+    return scores
 
 
 def time_shares(max_seconds: float | None, count: int) -> Iterator[float | None]:

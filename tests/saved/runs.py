@@ -71,6 +71,10 @@ RUNS = {
     "sgd": (classes(), {"optimizer": gd.SGD(own_schedule), "batch_size": 4}),
     "auto-rate": (classes(l2=0.01), {"optimizer": gd.SGD("auto"), "batch_size": 4}),
     "auto-linear": (gd.Linear(X, SCORE > 0, "hinge", l2=0.01), {}),
+    "auto-targets": (
+        gd.Linear(X, np.column_stack([SCORE, X[:, 0] * SCORE]) > 0, "hinge", l2=0.01),
+        {},
+    ),
     "auto-network": (gd.Network(X, SCORE, hidden=(4,)), {}),
     "auto-function": (rosenbrock, START),
     "auto-bounded": (rosenbrock, {"bounds": (-2, 0.5), **START}),

@@ -1,5 +1,29 @@
 # The loss of a tile's rows, with their offsets and weights.
 
+cdef void add_target_losses(
+    const Targets* targets, const Tile* tile, real* scores, real* totals
+) noexcept nogil:
+    """For outputs that each have a target of their own. Turns their scores into slopes."""
+    cdef const real* all_y = <const real*>targets.y
+    cdef int64_t i, k, count = tile.count, outputs = targets.outputs
+    cdef int64_t pitch = outputs if targets.tabular else 1
+    cdef real y[TILE]
+    cdef real values[TILE]
+    cdef real* own
+    cdef Scores arguments
+    for i in range(count):
+        totals[i] = 0
+        prefetch(all_y + tile.upcoming[i] * pitch)
+    for k in range(outputs):
+        own = scores + k * TILE
+        for i in range(count):
+            y[i] = all_y[tile.rows[i] * pitch + k] if targets.tabular else all_y[tile.rows[i]] == k
+        arguments = Scores(own, &y[0], count, 1, TILE, &values[0], own, NULL)
+        apply_loss(&targets.loss, &arguments)
+        for i in range(count):
+            totals[i] += values[i]
+
+
 cdef double tile_loss(
     const Targets* targets, const Tile* tile, real* scores, real scale
 ) noexcept nogil:
@@ -11,9 +35,6 @@ cdef double tile_loss(
     cdef real y[TILE]
     cdef real values[TILE]
     cdef real weight
-    for i in range(count):
-        y[i] = all_y[tile.rows[i]]
-        prefetch(all_y + tile.upcoming[i])
     if offset:
         for i in range(count):
             prefetch(offset + tile.upcoming[i] * outputs)
@@ -21,7 +42,13 @@ cdef double tile_loss(
                 scores[k * TILE + i] += offset[tile.rows[i] * outputs + k]
 
     cdef Scores arguments = Scores(scores, &y[0], count, outputs, TILE, &values[0], scores, NULL)
-    apply_loss(&targets.loss, &arguments)
+    if outputs > 1 and targets.loss.kind != SOFTMAX:
+        add_target_losses(targets, tile, scores, values)
+    else:
+        for i in range(count):
+            y[i] = all_y[tile.rows[i]]
+            prefetch(all_y + tile.upcoming[i])
+        apply_loss(&targets.loss, &arguments)
 
     if weights:
         for i in range(count):

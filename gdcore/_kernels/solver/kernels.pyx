@@ -52,6 +52,7 @@ include "passes/gram.pyx"
 include "passes/hessian.pyx"
 include "passes/recession.pyx"
 include "passes/block.pyx"
+include "passes/shared.pyx"
 
 include "linear/model.pyx"
 include "linear/columns.pyx"
@@ -80,6 +81,7 @@ cdef void fill "gdk_fill"(SolverKernels* table) noexcept nogil:
     table.open_rows = open_rows
     table.close_rows = close_rows
     table.answer = answer_request
+    table.answer_gradients = answer_gradients
     table.answer_size = answer_size
 
     table.open_linear = open_linear_solver

@@ -23,6 +23,9 @@ cdef struct SolverKernels:
     void (*open_rows)(Rows* rows) noexcept nogil
     void (*close_rows)(Rows* rows) noexcept nogil
     Answer answer
+    Status (*answer_gradients)(
+        Job* job, Rows** blocks, const Request* requests, int64_t count, double* out
+    ) noexcept nogil
     int64_t (*answer_size)(const Request* request, int64_t outputs, int64_t width) noexcept nogil
 
     Status (*open_linear)(LinearSolver* solver) noexcept nogil

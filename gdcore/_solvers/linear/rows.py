@@ -2,13 +2,15 @@
 
 import functools
 import operator
-from collections.abc import Callable
-from typing import cast
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Self, cast
 
 import numpy as np
 
-from gdcore._binding.passes import RowPasses
+from gdcore._binding.passes import PassKind, RowPasses, answer_gradients
 from gdcore._objectives.linear.objective import Block
+from gdcore._objectives.linear.questions import Question
 from gdcore._objectives.protocols import BlockwiseLinear, Distributed
 from gdcore._solvers.linear.layout import Layout, narrowed, used_columns
 from gdcore._types import Array
@@ -21,7 +23,8 @@ MOST_ENTRIES = 2**23  # of a Hessian: 64 MiB
 class Rows:
     def __init__(self, linear: BlockwiseLinear) -> None:
         self._linear, self._local, used = linear, None, None
-        if not isinstance(linear, Distributed):
+        self._latency = _DISTRIBUTED_LATENCY if isinstance(linear, Distributed) else _LOCAL_LATENCY
+        if not (isinstance(linear, Distributed) or linear._shared_passes):
             self._local, used = linear._reduce_blocks(_narrowed_passes, max, 0)
         outputs, width = linear._targets.outputs, linear._data_shape.columns
         self.layout = Layout(outputs, width, linear._intercept, used)
@@ -48,7 +51,7 @@ class Rows:
             "single": linear._dtype == np.float32,
             "intercept": linear._intercept,
             "has_offset": linear._targets.offset is not None,
-            "latency": _LOCAL_LATENCY if self._local else _DISTRIBUTED_LATENCY,
+            "latency": self._latency,
             "most_entries": MOST_ENTRIES,
         }
 
@@ -58,13 +61,40 @@ class Rows:
         return float(loss), float(powers) ** (1 / 8)
 
     def _answer(self, request: dict[str, object], size: int) -> Array:
-        return self._sum(operator.methodcaller("answer", **request), size)
+        with np.errstate(all="ignore"):  # a trial step may overflow
+            return self._linear._reduce_blocks(_Request(request), np.add, size)
 
     def _sum(self, ask: Callable[[RowPasses], Array], size: int) -> Array:
         if self._local:
             return ask(self._local)
         with np.errstate(all="ignore"):  # a trial step may overflow
             return self._linear._reduce_blocks(functools.partial(_on_block, ask), np.add, size)
+
+
+@dataclass(frozen=True)
+class _Request(Question[Array]):
+    members: dict[str, object]
+
+    def __call__(self, block: Block) -> Array:
+        return _passes_of(block).answer(**self.members)
+
+    def common_key(self, linear: BlockwiseLinear) -> Hashable | None:
+        kind, fixed = self.members["kind"], linear._targets.loss._constant_curvature
+        if kind == PassKind.MOMENTS or (fixed and kind in (PassKind.DIAGONAL, PassKind.HESSIAN)):
+            rest = (value for name, value in self.members.items() if name != "x")
+            return tuple(each.tobytes() if isinstance(each, np.ndarray) else each for each in rest)
+        return None
+
+    def joins_others(self, linear: BlockwiseLinear) -> bool:
+        is_plain = self.members["kind"] == PassKind.GRADIENT and self.members["shift"] is None
+        return is_plain and not linear._data_shape.sparse
+
+    @classmethod
+    def answer_together(cls, questions: Sequence[Self], blocks: Sequence[Block]) -> list[Array]:
+        if blocks[0].linear._sparse:  # one of Dask's, among dense ones
+            return [question(block) for question, block in zip(questions, blocks, strict=True)]
+        requests = [question.members for question in questions]
+        return list(answer_gradients(list(map(_passes_of, blocks)), requests))
 
 
 def _narrowed_passes(block: Block) -> tuple[RowPasses, Array | None]:
@@ -74,7 +104,11 @@ def _narrowed_passes(block: Block) -> tuple[RowPasses, Array | None]:
 
 
 def _on_block(ask: Callable[[RowPasses], Array], block: Block) -> Array:
+    return ask(_passes_of(block))
+
+
+def _passes_of(block: Block) -> RowPasses:
     """A block keeps its passes, which remember the rows' scores."""
     passes = block.cache.get("passes") or block.passes(block.linear._X)
     block.cache["passes"] = passes
-    return ask(cast(RowPasses, passes))
+    return cast(RowPasses, passes)

@@ -219,6 +219,15 @@ cdef int64_t answer_size(const Request* request, int64_t outputs, int64_t width)
     return EXPONENTS if request.kind == RESIDUALS else 2
 
 
+cdef void finish_answer(const Rows* rows, const Request* request, double* out) noexcept nogil:
+    """Turns sums over the block into its part of the model's means."""
+    scale_by(out, rows.share, request.size)
+    if request.kind in (GRADIENT, LINE):
+        out[<int>MOVES] /= rows.share  # a sum, not a mean
+        if not request.width:
+            out[<int>TRUE_LOSS] = out[<int>VALUE]
+
+
 cdef Status answer_request(
     Job* caller, void* block, const Request* request, double* out
 ) noexcept nogil:
@@ -230,11 +239,6 @@ cdef Status answer_request(
     if status == OK:
         status = run_pass(&job, &p, out)
     release(&job)
-    if status != OK:
-        return status
-    scale_by(out, rows.share, request.size)
-    if request.kind in (GRADIENT, LINE):
-        out[<int>MOVES] /= rows.share  # a sum, not a mean
-        if not request.width:
-            out[<int>TRUE_LOSS] = out[<int>VALUE]
-    return OK
+    if status == OK:
+        finish_answer(rows, request, out)
+    return status

@@ -1,0 +1,197 @@
+"""Runs a solver for each target, so that each has the steps and the verdict of a fit of its own."""
+
+import copy
+import functools
+import math
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import cast
+
+import numpy as np
+
+from gdcore._binding import core
+from gdcore._objectives.linear import Linear
+from gdcore._objectives.protocols import Distributed
+from gdcore._solvers.history import History
+from gdcore._solvers.protocol import Clock, RunContext, Runner, Verdict
+from gdcore._solvers.state import Progress
+from gdcore._solvers.targets.shared_passes import SharedPasses
+from gdcore._solvers.targets.state import TargetRun, TargetsState
+from gdcore._types import Array
+
+# Entries of X from which a target's work repays a thread, and a pass repays waiting for others.
+_THREADED_ENTRIES, _SHARED_ENTRIES = 2**16, 2**19
+# The targets that share passes are as many as keep this many numbers, or as many as X has.
+_LARGEST_GROUP, _GROUP_NUMBERS = 32, 2**25
+_NUMBERS_A_ROW, _HESSIANS, _LARGEST_HESSIAN = 7, 3, 2**23  # that a target's solver keeps
+_SLICE = 0.02  # seconds after which a thread looks whether it is to stop
+
+
+class _Target:
+    """One target's run within a call. Its solver exists only from its turn until its verdict."""
+
+    def __init__(self, run: TargetRun, open_runner: Callable[[Progress, History], Runner]) -> None:
+        self.run, self._open = replace(run, converged=False, message=""), open_runner
+        self._history, self._first_epoch = History(run.history), run.progress.epochs
+        self._runner: Runner | None = None
+
+    @property
+    def done(self) -> int:
+        """The epochs of this call."""
+        return self.run.progress.epochs - self._first_epoch
+
+    def advance(self, goal: int, clock: Clock, stopping: list[bool]) -> None:
+        clock = copy.copy(clock)
+        runner = self._runner = self._runner or self._open(self.run.progress, self._history)
+        verdict = None
+        while not (verdict or stopping or self.done >= goal or clock.now() > clock.deadline):
+            clock.pause = clock.now() + _SLICE
+            verdict = runner.advance(goal - self.done, clock)
+            runner.record()
+        self.record(verdict)
+
+    def record(self, verdict: Verdict | None = None) -> None:
+        if runner := self._runner:
+            runner.record()
+            run = self.run
+            run.history = self._history.view(run.progress.epochs)
+            if verdict:
+                run.loss, (run.converged, run.message) = runner.conclude(verdict)
+                self._runner = None
+            elif self.done:
+                run.loss = runner.conclude(Verdict(False, ""))[0]
+
+    def column(self, name: str, first: int, count: int, afterwards: float) -> Array:
+        """So many of this call's rows of its history, which may have ended before them."""
+        rows = np.full(count, afterwards)
+        own = self._history.columns[name][self._first_epoch + first : self.run.progress.epochs]
+        rows[: len(own)] = own[:count]
+        return rows
+
+
+class EachTarget:
+    """An epoch is one step for each target that has not ended yet."""
+
+    must_converge = True
+
+    def __init__(self, context: RunContext, choose: Callable[[RunContext], Runner]) -> None:
+        self._context, self._choose = context, choose
+        self._linear = linear = cast(Linear, context.objective)
+        progress, count = context.progress, linear._targets.outputs
+        self._first_epoch, self._first_step, self._done = progress.epochs, progress.steps, 0
+        self._threads = linear._threads or core.default_threads()
+        shape = linear._data_shape
+        is_large_and_tall = shape.entries >= _SHARED_ENTRIES and shape.rows >= shape.columns
+        # The targets of a sparse X have nothing to share but a Hessian that never changes.
+        gains = is_large_and_tall and (not shape.sparse or linear._loss._constant_curvature)
+        self._shared = SharedPasses(linear) if gains or isinstance(linear, Distributed) else None
+        self._workers = min(self._threads, count) if shape.entries >= _THREADED_ENTRIES else 1
+        self._limits = None if context.settings.bounds is None else context.settings.limits(linear)
+        state = progress.state_of(TargetsState)
+        runs = (
+            state.runs
+            if state
+            else [
+                TargetRun(Progress(x.copy(), progress.unit_weight))
+                for x in linear._by_target(progress.x)
+            ]
+        )
+        self._targets = [
+            _Target(run, functools.partial(self._open, number)) for number, run in enumerate(runs)
+        ]
+
+    def _open(self, number: int, progress: Progress, history: History) -> Runner:
+        context, linear = self._context, self._linear
+        target = self._shared.target(number) if self._shared else linear._target(number)
+        target._threads = 1 if self._shared else self._threads // self._workers
+        target._count = linear._count  # type: ignore[method-assign]
+        settings = context.settings
+        if self._limits:
+            low, high = (linear._by_target(each)[number] for each in self._limits)
+            settings = replace(settings, bounds=(low, high))
+        return self._choose(RunContext(target, settings, progress, history, context.epochs))
+
+    def advance(self, epochs: int, clock: Clock) -> Verdict | None:
+        # Where time is watched, no target may run to its end before the others have begun.
+        goal = self._done + (1 if min(clock.pause, clock.deadline) < math.inf else epochs)
+        stopping: list[bool] = []
+        jobs = {
+            number: functools.partial(target.advance, goal, clock, stopping)
+            for number, target in enumerate(self._targets)
+            if not target.run.message
+        }
+        if self._shared:
+            for numbers in np.array_split(list(jobs), math.ceil(len(jobs) / self._group_size)):
+                self._shared.run({number: jobs[number] for number in numbers.tolist()})
+        else:
+            _run_all(list(jobs.values()), self._workers, stopping)
+        runs = [target.run for target in self._targets]
+        return _verdict(runs) if all(run.message for run in runs) else None
+
+    @property
+    def _group_size(self) -> int:
+        shape = self._linear._data_shape
+        hessian = min((shape.columns + 1) ** 2, _LARGEST_HESSIAN)
+        each = _NUMBERS_A_ROW * shape.rows + _HESSIANS * hessian
+        return min(max(max(_GROUP_NUMBERS, shape.entries) // each, 2), _LARGEST_GROUP)
+
+    def record(self) -> None:
+        targets, context = self._targets, self._context
+        for target in targets:
+            target.record()
+        running = [target.done for target in targets if not target.run.message]
+        done = min(running) if running else max(target.done for target in targets)
+        first, count = self._done, done - self._done
+        for name, combine in (("loss", np.sum), ("lr", np.max), ("seconds", np.max)):
+            columns = [
+                each.column(name, first, count, each.run.loss if name == "loss" else 0.0)
+                for each in targets
+            ]
+            context.history.rows(name, self._first_epoch + first, count)[:] = combine(columns, 0)
+        self._done = done
+        vars(context.progress).update(  # in one call, which an interrupt cannot divide
+            x=self.point(),
+            epochs=self._first_epoch + done,
+            steps=self._first_step + done,
+            solver_state=TargetsState([target.run for target in targets]),
+        )
+
+    def point(self) -> Array:
+        return self._linear._from_targets([target.run.progress.x for target in self._targets])
+
+    def known(self) -> None:
+        return None
+
+    def conclude(self, verdict: Verdict) -> tuple[float, Verdict]:
+        runs = [target.run for target in self._targets]
+        failed = any(run.message and not run.converged for run in runs)
+        if failed and not all(run.message for run in runs):
+            verdict = Verdict(False, f"{verdict.message}; {_verdict(runs).message}")
+        loss = math.fsum(run.loss for run in runs)
+        return self._linear._value(self.point()) if math.isnan(loss) else loss, verdict
+
+
+def _run_all(jobs: Sequence[Callable[[], None]], workers: int, stopping: list[bool]) -> None:
+    if workers == 1:
+        for job in jobs:
+            job()
+        return
+    pool = ThreadPoolExecutor(workers, "gdcore-target")
+    try:
+        for run in [pool.submit(job) for job in jobs]:
+            run.result()
+    finally:
+        stopping.append(True)
+        pool.shutdown(cancel_futures=True)
+
+
+def _verdict(runs: Sequence[TargetRun]) -> Verdict:
+    """Of the runs that have ended."""
+    failed = [number for number, run in enumerate(runs) if run.message and not run.converged]
+    if failed:
+        others = f" (targets {str(failed[1:])[1:-1]:.80} also fell short)" if failed[1:] else ""
+        return Verdict(False, f"for target {failed[0]}, {runs[failed[0]].message}{others}")
+    messages = {run.message for run in runs}
+    message = messages.pop() if len(messages) == 1 else "the solvers reached the optimum"
+    return Verdict(True, f"for each of the {len(runs)} targets, {message}")

@@ -1,0 +1,46 @@
+"""Where each target's own run stands."""
+
+import math
+from dataclasses import dataclass, field
+from typing import cast
+
+from gdcore._objectives.base import BaseObjective
+from gdcore._objectives.linear import Linear
+from gdcore._solvers.state import Progress, SolverState
+from gdcore._solvers.targets.shared_passes import SharedPasses
+from gdcore._storage import storable
+from gdcore._storage.validation import require
+from gdcore._types import Array
+
+
+@storable("target_run", "progress history loss converged message")
+@dataclass(eq=False)
+class TargetRun:
+    progress: Progress
+    history: dict[str, Array] = field(default_factory=dict)
+    loss: float = math.nan  # until its solver has started
+    converged: bool = False
+    message: str = ""  # once it has ended
+
+    def _validate(self) -> None:
+        shapes = {column.shape for column in self.history.values()}
+        require(shapes <= {(self.progress.epochs,)}, "a target's history and its epochs")
+
+
+@storable("targets_state", "runs")
+@dataclass(eq=False)
+class TargetsState(SolverState):
+    runs: list[TargetRun]
+
+    def recognizes(self, objective: BaseObjective, x: Array, loss: float) -> bool:
+        """One target at a time, as the largest could hide a change to the others."""
+        passes = SharedPasses(cast(Linear, objective))
+        return all(
+            state.recognizes(passes.target(number), run.progress.x, run.loss)
+            for number, run in enumerate(self.runs)
+            if (state := run.progress.solver_state)
+        )
+
+    def check_size(self, size: int) -> None:
+        sizes = {len(self.runs) * run.progress.x.size for run in self.runs}
+        require(sizes == {size}, "the targets' runs and the iterate")
