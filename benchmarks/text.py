@@ -122,13 +122,12 @@ class Task:
 
 
 def table(options: Options) -> Iterator[list[str]]:
-    for name, load in {"IMDB": imdb, "SMS": sms, "50 topics": topics}.items():
-        for loss in GAPS:
-            # With many classes, gdcore's logistic model is softmax, which liblinear lacks.
-            if options.only in (title := f"{name}, {loss}") and (load, loss) != (
-                topics,
-                "logistic",
-            ):
+    # With many classes, gdcore's logistic model is softmax, which liblinear lacks. Its squared
+    # hinge then takes over ten seconds a fit at the larger scalings, too long for the search.
+    works = {"IMDB": (imdb, [*GAPS]), "SMS": (sms, [*GAPS]), "50 topics": (topics, ["hinge"])}
+    for name, (load, losses) in works.items():
+        for loss in losses:
+            if options.only in (title := f"{name}, {loss}"):
                 yield Task(*load(options.data), loss).row(title, options.rounds)
 
 
