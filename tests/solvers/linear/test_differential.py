@@ -1,7 +1,9 @@
 """Random awkward problems against the oracle. `differential.py` runs any range of seeds."""
 
+import numpy as np
 import pytest
 
+import gdcore as gd
 from tests.solvers.linear import differential
 from tests.solvers.linear.long_double import needs_long_double
 
@@ -15,3 +17,26 @@ def test_no_claim_is_false_and_no_well_posed_problem_is_given_up(first):
     verdicts = list(differential.judge_all(range(first, first + GROUP)))
     assert not [str(verdict) for verdict in verdicts if verdict.failed]
     assert sum(verdict.kind == differential.UNCERTIFIED for verdict in verdicts) <= MOST_UNCERTIFIED
+
+
+@needs_long_double
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(556, id="l2 alone holds a huge column"),
+        pytest.param(2416, id="an outlier in a one-hot column separates its row"),
+    ],
+)
+def test_a_rare_kind_of_problem(seed):
+    (verdict,) = differential.judge_all([seed])
+    assert not verdict.failed, str(verdict)
+
+
+def test_bounds_that_hold_a_far_column_away_from_zero_do_not_overflow_the_start():
+    far = np.array([0.0, 1, 0, 1, 1])
+    y = np.array([4.0, 3, 1, 3, 0])
+    bounds = np.array([0.25, -np.inf]), np.array([0.25, np.inf])
+    result = gd.minimize(gd.Linear((far + 3e5)[:, None], y, loss="poisson"), bounds=bounds)
+    intercept = np.log(y.sum() / np.exp(0.25 * far).sum()) - 0.25 * 3e5
+    assert result.converged
+    assert result.x == pytest.approx([0.25, intercept], abs=1e-3)

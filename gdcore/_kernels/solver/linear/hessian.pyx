@@ -152,6 +152,11 @@ cdef inline double blur_damping(const LinearSolver* m, double blur) noexcept nog
     return min(1e5 * blur, 1e-4) if m.shape.single else min(1e16 * blur, 1e-7)
 
 
+cdef inline bint is_newton_exact(const LinearSolver* m) noexcept nogil:
+    """Then L2 alone is the curvature of a column whose rows are all on flat pieces of the loss."""
+    return traits(m).shape == PIECEWISE and is_exact(m) and not m.progress.width
+
+
 cdef void complete_diagonal(LinearSolver* m) noexcept nogil:
     """Adds L2 and the damping. A column that can change no score gets no curvature at all."""
     cdef Hessian* h = &details_of(m).hessian
@@ -165,6 +170,8 @@ cdef void complete_diagonal(LinearSolver* m) noexcept nogil:
         h.unseen[index] = not own > 0
         feel_column(m, column, own / level)
         own = with_floor(own, level * m.columns.spread[column]) * is_live(m, column)
+        if h.unseen[index] and m.l2[covered_parameter(m, index)] and is_newton_exact(m):
+            own = min(own, 1e-3 * m.l2[covered_parameter(m, index)])
         blur = resolution(m, column) if m.progress.centred else resolution(m, m.shape.width)
         h.damping[index] = own * (least_damping() + blur_damping(m, blur))
         h.flattest[index] = own * clamp(16 * blur, 1e-24, 1e-6)

@@ -15,7 +15,7 @@ cdef inline bint is_open(const LinearSolver* m, int64_t j, double direction) noe
     return not is_penalized(m, j)
 
 
-cdef bint clean_direction(const LinearSolver* m, double* direction) noexcept nogil:
+cdef bint clean_direction(const LinearSolver* m, double* direction, double share) noexcept nogil:
     """Centres it, and clears what is not open or negligible. Tells whether anything is left."""
     cdef const Columns* c = &m.columns
     cdef int64_t j, k, b, width = m.shape.width
@@ -27,7 +27,7 @@ cdef bint clean_direction(const LinearSolver* m, double* direction) noexcept nog
         for j in range(width):
             direction[k * width + j] *= is_open(m, k * width + j, direction[k * width + j])
             largest = max(largest, fabs(direction[k * width + j]) * sqrt(c.spread[j]))
-    cdef double negligible = 1e-5 * largest
+    cdef double negligible = share * largest
     for k in range(m.shape.outputs):
         for j in range(width + 1):
             b = parameter(m, k, j)
@@ -50,14 +50,22 @@ cdef bint lacks_a_class(LinearSolver* m) noexcept nogil:
 
 
 cdef bint recedes(LinearSolver* m, const double* direction) noexcept nogil:
-    """If so, the solver's `recession` holds the direction, for the shifted columns."""
+    """If so, the solver's `recession` holds the direction, for the shifted columns.
+
+    Its small parts are usually what is left of the finite fit. Beside an outlier they are real.
+    """
+    return recedes_without(m, direction, 1e-5) or recedes_without(m, direction, 1e-9)
+
+
+cdef bint recedes_without(LinearSolver* m, const double* direction, double share) noexcept nogil:
+    """Without the parts that are below that share of the largest."""
     cdef Request request = new_request(RECESSION, m.recession)
     cdef double weights[2]
     memmove(m.recession, direction, m.solver.size * sizeof(double))
     request.shift = m.columns.shift
     if not m.solver.low:
         centre_classes(m, m.recession)
-    if not clean_direction(m, m.recession):
+    if not clean_direction(m, m.recession, share):
         return False
     if is_zero(m.recession, coefficients(m)) and not lacks_a_class(m):  # this spares the pass
         return False

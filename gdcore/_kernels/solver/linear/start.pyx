@@ -122,14 +122,21 @@ cdef void choose_units(LinearSolver* m) noexcept nogil:
 
 
 cdef void make_admissible(LinearSolver* m, double* x) noexcept nogil:
-    """Clears the coefficients of columns that can change no score, and keeps to the bounds."""
+    """Clears the coefficients of columns that can change no score, and keeps to the bounds.
+
+    The intercepts make up for the change, or a column far from zero could make the loss overflow.
+    """
     cdef const Solver* solver = &m.solver
-    cdef int64_t j, k, width = m.shape.width
+    cdef int64_t j, k, i, width = m.shape.width
+    cdef double allowed
     for k in range(m.shape.outputs):
         for j in range(width):
-            if not is_live(m, j):
-                x[coefficients(m) + k] += x[k * width + j] * m.columns.shift[j]
-                x[k * width + j] = 0
+            i = k * width + j
+            allowed = x[i] if is_live(m, j) else 0
+            if solver.low:
+                allowed = clamp(allowed, solver.low[i], solver.high[i])
+            x[coefficients(m) + k] += (x[i] - allowed) * m.columns.shift[j]
+            x[i] = allowed
         x[coefficients(m) + k] *= m.shape.intercept
     if not solver.face.free:
         centre_classes(m, x)
