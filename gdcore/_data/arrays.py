@@ -4,11 +4,10 @@ import numbers
 import sys
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from gdcore import _limits
 from gdcore._binding import core
-from gdcore._types import Array, Data, DType
+from gdcore._types import Array, Data, DType, DTypeLike
 
 
 def as_array(name: str, given: Data) -> Array:

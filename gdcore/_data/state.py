@@ -1,9 +1,8 @@
 """Arrays for a rule's state, placed where the processor handles them best."""
 
 import numpy as np
-from numpy.typing import DTypeLike
 
-from gdcore._types import Array
+from gdcore._types import Array, DTypeLike
 
 _CACHE_LINE, _PAGE = 64, 4096
 _STAGGER = 17 * _CACHE_LINE

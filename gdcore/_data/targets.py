@@ -4,12 +4,11 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from gdcore import _checks
 from gdcore._data.arrays import as_array, as_finite, as_floats, place
 from gdcore._storage import storable
-from gdcore._types import Array, Data, DType
+from gdcore._types import Array, Data, DType, DTypeLike
 from gdcore.losses import _Link, _Loss, _Support
 
 _MOST_CLASSES = 2**24  # labels are held in the element type

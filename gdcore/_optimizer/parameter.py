@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from types import EllipsisType
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from gdcore._binding.stepper import SelectedRows
 from gdcore._optimizer.formats import HALVES, is_bfloat16, name_of, widened
 from gdcore._optimizer.owners import location, view_of
-from gdcore._types import Array, DType
+from gdcore._types import Array, Data, DType
 
 _INDEX = np.dtype(np.int64)
 
@@ -38,8 +37,8 @@ class Rows:
     array([ 0.,  0., -4.])
     """
 
-    index: ArrayLike
-    values: ArrayLike
+    index: Data
+    values: Data
 
 
 class Parameter:
