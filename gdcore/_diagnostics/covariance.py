@@ -6,6 +6,7 @@ from gdcore._diagnostics.arguments import evaluate_at
 from gdcore._diagnostics.inference.general import general_covariance
 from gdcore._diagnostics.inference.linear import Estimates
 from gdcore._diagnostics.inference.options import RESAMPLE, Errors, Options, Weights
+from gdcore._errors import ConvergenceWarning, warn
 from gdcore._objectives.protocols import BlockwiseLinear
 from gdcore._objectives.second_order import (
     require_one_target,
@@ -65,7 +66,24 @@ def covariance(
     require_room_for_hessian(problem, RESAMPLE)
     with one_blas_thread:
         if isinstance(problem, BlockwiseLinear):
-            matrix = Estimates(problem, point.x, options).covariance_of_x()
+            matrix = _at_minimum(problem, point.x, options).covariance_of_x()
         else:
             matrix = general_covariance(problem, point, options)
     return np.asarray((matrix + matrix.T) / 2)
+
+
+def _at_minimum(linear: BlockwiseLinear, x: Array, options: Options) -> Estimates:
+    """An estimated dispersion and a sandwich rest on the residuals, which must be the minimum's."""
+    estimates, loss = Estimates(linear, x, options), linear._targets.loss
+    if not options.robust and (options.dispersion or loss._dispersion):
+        return estimates
+    if (step := estimates.step_to_minimum()) is None:
+        return estimates
+    if loss._constant_curvature:  # so one step is exact, and leaves the Hessian as it was
+        return Estimates(linear, estimates.contrasts.moved(x, step), options)
+    warn(
+        "x is not at the objective's minimum, so its residuals give the wrong covariance; "
+        "fit to convergence first",
+        ConvergenceWarning,
+    )
+    return estimates

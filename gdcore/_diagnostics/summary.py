@@ -22,8 +22,6 @@ from gdcore._objectives.second_order import (
 from gdcore._threads import one_blas_thread
 from gdcore._types import Array, Data
 
-_FAR = 0.1  # in standard errors: a coefficient this far from the minimum earns a warning
-
 
 def summary(
     objective: BaseObjective,
@@ -98,20 +96,20 @@ def summarize(
         step = estimates.step_to_minimum()
     require_inside(result._state.settings.bounds, point.x, estimates.contrasts)
 
-    loss, coef = problem._targets.loss, estimates.coef
+    loss, coef, errors = problem._targets.loss, estimates.coef, estimates.errors
     classes = np.arange(problem._targets.outputs) if classes is None else classes
     names = _names(estimates, classes)
-    errors = np.sqrt(np.maximum(np.diagonal(estimates.covariance), 0))
     # Only least squares has an exact distribution.
     exact = loss._constant_curvature and not options.robust
     p, reach = _test(coef, errors, level, estimates.degrees_of_freedom if exact else np.inf)
     notes = [_method(estimates, options, exact), *_codings(problem, estimates, classes)]
     if problem._penalty.strengths(problem._n_coefs)[0].any():
         notes.append(_penalty_note(problem._penalty.l2, options))
-    if (far := np.abs(step) > _FAR * errors).any():
+    if step is not None:
+        farthest = np.arctan2(np.abs(step), errors).argmax()  # an error may be 0
         notes.append(
-            f"The fit is not at this objective's minimum: {names[far.argmax()]!r} would move by "
-            f"{step[far.argmax()]:.3g}, so the table does not hold. Fit to convergence, and give "
+            f"The fit is not at this objective's minimum: {names[farthest]!r} would move by "
+            f"{step[farthest]:.3g}, so the table does not hold. Fit to convergence, and give "
             "summary the same rows, weights and offsets."
         )
         warn(notes[-1], ConvergenceWarning)

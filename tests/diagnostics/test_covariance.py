@@ -134,9 +134,17 @@ def exact_least_squares(X, y):
 def test_powers_of_x_get_the_right_digits(layout):
     X, y = np.arange(20.0, 30)[:, None] ** np.arange(1, 8), np.arange(10) % 3
     coef, expected = exact_least_squares(X, y)
-    errors = np.diag(gd.covariance(gd.Linear(layout(X), y), coef)) ** 0.5
-    assert_allclose(errors, expected, rtol=1e-5)
-    assert errors[6] == pytest.approx(1.10e-3, abs=5e-6)
+    problem = gd.Linear(layout(X), y)
+    fitted_to_fewer_powers = np.insert(exact_least_squares(X[:, :6], y)[0], 6, 0)
+    for x in coef, fitted_to_fewer_powers:
+        assert_allclose(np.diag(gd.covariance(problem, x)) ** 0.5, expected, rtol=1e-5)
+    assert expected[6] == pytest.approx(1.10e-3, abs=5e-6)
+
+
+def test_residuals_away_from_the_minimum_get_a_warning():
+    X, y, *_ = LIKELIHOODS["logistic"]
+    with pytest.warns(gd.ConvergenceWarning, match="not at the objective's minimum"):
+        gd.covariance(gd.Linear(X, y, "logistic"), np.zeros(4), errors="robust")
 
 
 def test_ill_conditioned_columns_are_right_or_refused(rng):

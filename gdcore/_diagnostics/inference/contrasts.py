@@ -67,6 +67,12 @@ class Contrasts:
         shifts = np.linalg.solve(self._redundant[held], table[held])
         return np.asarray((table - self._redundant @ shifts)[self._kept])
 
+    def moved(self, x: Array, change: Array) -> Array:
+        """A float64 copy of x, with this change in its contrasts."""
+        x = x.astype(np.float64)
+        x[self.places.ravel()[self._kept]] += change
+        return x
+
     def penalty(self) -> Array:
         """The Hessian of L2 in the contrasts, at the shifts that make it least."""
         coupling = self._coupling[self._kept]

@@ -102,9 +102,9 @@ class Basis:
         if self._intercept and parts[-1] == len(terms) - 1:  # it is not the one to blame
             parts.insert(0, parts.pop())
         *others, last = (self._names[j] for j in parts)
-        cause = "it is zero in every row that has weight and curvature"
+        cause = "it is zero in every row that has weight, or it has no finite optimum"
         if others:
             more = f" and {len(others) - _MOST_NAMED} more" if len(others) > _MOST_NAMED else ""
             listed = ", ".join(others[:_MOST_NAMED])
             cause = f"to working precision it is a combination of others: {listed}{more}"
-        raise ValueError(f"{last} cannot be identified, as {cause}. Drop a column, or add l2")
+        raise ValueError(f"{last} cannot be identified, as {cause}. Drop it, or add l2")

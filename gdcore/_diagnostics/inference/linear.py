@@ -19,6 +19,7 @@ _RESOLUTION = 1e-12
 _MOST_ROUNDS = 8  # each gains three of those digits or more
 # Coefficients that are right to this share of their size are as good as exact.
 _SOLVED = 1e-10
+_FAR = 0.1  # from the minimum, in standard errors
 
 
 class Estimates:
@@ -49,6 +50,7 @@ class Estimates:
             scale = self.dispersion.repeat(len(contrasts.columns)) / self._weight
             covariance = self._inverse * scale
         self.covariance: Array = self._to_columns @ covariance @ self._to_columns.T
+        self.errors: Array = np.sqrt(np.maximum(np.diagonal(self.covariance), 0))
 
     def covariance_of_x(self) -> Array:
         scale = np.zeros(len(self._table))  # a sandwich has the rows' noise alone
@@ -56,14 +58,15 @@ class Estimates:
             scale = np.resize(self.dispersion / self._weight, len(scale))
         return self.contrasts.covariance_of_x(self.covariance, scale)
 
-    def step_to_minimum(self) -> Array:
-        """Newton's, or zero if it is no more than the rounding of the coefficients."""
+    def step_to_minimum(self) -> Array | None:
+        """Newton's, unless it is small beside the errors or the rounding of the coefficients."""
         step = -self._inverse @ self._gradient
         eps = max(16 * float(np.finfo(self._linear._dtype).eps), _SOLVED)
         terms = self.coef * np.tile(self._basis.lengths, len(self.contrasts.outputs))
         if -step @ self._gradient <= eps**2 * (terms @ terms):
-            return np.zeros(len(step))
-        return np.asarray(self._to_columns @ step)
+            return None
+        change: Array = self._to_columns @ step
+        return change if (np.abs(change) > _FAR * self.errors).any() else None
 
     @property
     def _to_columns(self) -> Matrix:
@@ -148,5 +151,5 @@ def require_inside(bounds: tuple[Array, Array] | None, x: Array, contrasts: Cont
         column = np.argwhere(contrasts.places == held.argmax())[0, 1]
         raise ValueError(
             f"the coefficient of {contrasts.column_names[column]!r} is on its bound, where "
-            "standard errors do not hold; refit with that column in the offset, or without the bound"
+            "standard errors do not hold; refit without the bound, or with it in the offset"
         )
