@@ -8,11 +8,7 @@ from gdcore._diagnostics.inference.linear import Estimates
 from gdcore._diagnostics.inference.options import RESAMPLE, Errors, Options, Weights
 from gdcore._errors import ConvergenceWarning, warn
 from gdcore._objectives.protocols import BlockwiseLinear
-from gdcore._objectives.second_order import (
-    require_one_target,
-    require_room_for_hessian,
-    require_smooth,
-)
+from gdcore._objectives.second_order import require_room_for_hessian, require_smooth
 from gdcore._threads import one_blas_thread
 from gdcore._types import Array, Data
 
@@ -61,7 +57,6 @@ def covariance(
     """
     problem, point = evaluate_at(objective, x, threads)
     options = Options.read(errors, weights, clusters, dispersion, problem.n_samples)
-    require_one_target(problem, "covariance")
     require_smooth(problem, "covariance", RESAMPLE)
     require_room_for_hessian(problem, RESAMPLE)
     with one_blas_thread:

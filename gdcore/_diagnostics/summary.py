@@ -14,11 +14,7 @@ from gdcore._errors import ConvergenceWarning, warn
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.linear.model import LinearModel
 from gdcore._objectives.protocols import BlockwiseLinear
-from gdcore._objectives.second_order import (
-    require_one_target,
-    require_room_for_hessian,
-    require_smooth,
-)
+from gdcore._objectives.second_order import require_room_for_hessian, require_smooth
 from gdcore._threads import one_blas_thread
 from gdcore._types import Array, Data
 
@@ -88,7 +84,6 @@ def summarize(
             "an l1 penalty selects columns and shrinks the rest, so that standard errors and "
             "p-values do not hold; fit the chosen columns without l1, on other rows if you can"
         )
-    require_one_target(problem, "summary")
     require_smooth(problem, "summary", RESAMPLE)
     require_room_for_hessian(problem, RESAMPLE)
     with one_blas_thread:

@@ -28,11 +28,6 @@ def require_smooth(objective: BaseObjective, purpose: str, remedy: str) -> None:
         raise ValueError(f"{purpose} needs a smooth objective, but {kink} has a kink; {remedy}")
 
 
-def require_one_target(objective: BaseObjective, purpose: str) -> None:
-    if isinstance(objective, BlockwiseLinear) and objective._targets.models > 1:
-        raise ValueError(f"{purpose} takes one target at a time; make a Linear of one column of y")
-
-
 def require_room_for_hessian(objective: BaseObjective, remedy: str) -> None:
     size = objective._size
     _limits.require_memory(8 * _MATRICES * size**2, f"a Hessian of {size:,} parameters", remedy)

@@ -370,3 +370,19 @@ def test_each_class_against_the_rest_is_a_model_of_its_own(rng):
     apart = [summarized(gd.Linear(X, y == k, "squared_hinge"), errors="robust") for k in range(3)]
     assert_allclose(found.errors, np.concatenate([each.errors for each in apart]), 1e-6)
     assert found.names[-1] == "2: intercept"
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_of_several_targets_is_a_model_of_its_own(rng, kind):
+    table, options = table_of(rng), KINDS[kind][0]
+    y, offset = rng.normal(size=(ROWS, 2)) * [1, 50], rng.normal(size=(ROWS, 2))
+    problem = gd.Linear(table, y, l2=0.01, offset=offset)
+    found = summarized(problem, **options)
+    alone = [gd.Linear(table, y[:, k], l2=0.01, offset=offset[:, k]) for k in range(2)]
+    apart = [summarized(each, **options) for each in alone]
+    assert_allclose(found.to_frame(), pd.concat(each.to_frame() for each in apart), 1e-6)
+    assert found.deviance == pytest.approx(sum(each.deviance for each in apart))
+    assert found.names[[0, -1]].tolist() == ["0: a=q", "1: intercept"]
+    second = [*range(6, 12), 13]
+    matrix = gd.covariance(problem, fit(problem).x, **options)[np.ix_(second, second)]
+    assert_allclose(matrix, gd.covariance(alone[1], fit(alone[1]).x, **options), 1e-6, 1e-9)

@@ -203,8 +203,6 @@ def test_diagnostics(rng):
     problem = gd.Linear(X, Y, "poisson", l2=0.1)
     x = gd.minimize(problem).x
     assert gd.check_gradient(problem, x + 0.1)
-    with pytest.raises(ValueError, match="one target at a time"):
-        gd.covariance(problem, x)
 
 
 def test_refusals(rng):
