@@ -281,6 +281,29 @@ cdef struct Function:
     const int64_t* every_row  # passed for a full batch; null if the function has no rows
 
 
+# Prediction, in float64
+
+cdef enum Answer:  # in the order of the C library's gd_output
+    PREDICTIONS, SCORES, PROBABILITIES
+
+cdef struct Predictor:  # a fitted model
+    int64_t depth
+    const int64_t* sizes    # the features, and the units of each layer
+    const void* parameters  # for each layer its weights, as (units, inputs), and then its biases
+    Activation activation
+    Link link
+    bint multiclass
+    double labels[2]    # of two classes
+    int64_t answers[3]  # the numbers that a row gets, for each Answer
+    int64_t room        # of the scratch: the most units in two consecutive layers
+
+cdef struct Query:
+    Matrix matrix       # any indices have 64 bits, and need no order
+    const void* offset  # (rows, outputs); may be null
+    Answer answer
+    void* out
+
+
 # Runs
 
 cdef enum Shuffle:
@@ -376,6 +399,8 @@ cdef struct Kernels:
     void (*bind_linear)(Linear* linear) noexcept nogil
     void (*bind_network)(Network* network) noexcept nogil
     void (*bind_function)(Function* function) noexcept nogil
+    # Only the float64 table has this.
+    Status (*predict)(const Predictor* model, const Query* query, void* scratch) noexcept nogil
 
     void (*order_rows)(const Partition* partition, int64_t epoch, int64_t* order) noexcept nogil
     int64_t (*batch_start)(const Partition* partition, int64_t batch) noexcept nogil

@@ -63,6 +63,7 @@ include "network/first_layer.pyx"
 include "network/passes.pyx"
 include "network/problem.pyx"
 include "network/variance.pyx"
+include "network/predict.pyx"
 
 
 cdef void fill "gdk_fill"(Kernels* table) noexcept nogil:
@@ -89,6 +90,8 @@ cdef void fill "gdk_fill"(Kernels* table) noexcept nogil:
     table.bind_linear = bind_linear
     table.bind_network = bind_network
     table.bind_function = bind_function
+    if sizeof(real) == 8:
+        table.predict = predict
 
     table.order_rows = order_rows
     table.batch_start = batch_start

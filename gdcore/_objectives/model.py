@@ -10,7 +10,8 @@ from gdcore._data.encoding import encode_few_rows, require_width
 from gdcore._data.features import Features
 from gdcore._data.tables import Columns, is_table
 from gdcore._data.targets import read_offset
-from gdcore._storage import storable
+from gdcore._objectives.export import Layers, encode
+from gdcore._storage import files, storable
 from gdcore._storage.validation import require
 from gdcore._types import Array, Data, DType, Matrix
 from gdcore.losses import _Loss
@@ -42,6 +43,10 @@ class Model:
 
     @property
     def _dtype(self) -> DType:
+        raise NotImplementedError
+
+    @property
+    def _layers(self) -> Layers:
         raise NotImplementedError
 
     def __repr__(self) -> str:
@@ -93,3 +98,12 @@ class Model:
         if is_dask(X):
             return map_rows(self.predict_proba, X, offset=offset)
         return self._schema.loss._probabilities(self.decision_function(X, offset))
+
+    def export(self, path: files.FilePath) -> None:
+        """Write the model to one flat file, for ``gd_model_load`` in the C library.
+
+        The file is replaced whole or not at all. It has the names and levels of a table's columns.
+        """
+        target, schema = files.destination("path", path), self._schema
+        flat = encode(self._layers, schema.loss, schema.labels, schema.has_offset, schema.columns)
+        files.replace_whole(target, lambda file: file.write(flat))

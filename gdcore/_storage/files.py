@@ -6,10 +6,11 @@ Only `storable` types are rebuilt on reading, so a file can never run code.
 import json
 import os
 import zlib
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
+from typing import BinaryIO, TypeAlias
 
 import numpy as np
 
@@ -64,27 +65,31 @@ def destination(name: str, path: FilePath) -> Path:
 
 
 def write(target: Path, content: object) -> None:
-    """Replace the file whole, or leave it as it was."""
     validate(content)  # or the file could not be read again
     arrays: dict[str, Array] = {}
     whole = {"format": FORMAT, "version": document.VERSION, "content": encode(content, arrays)}
     arrays["document"] = np.frombuffer(json.dumps(whole).encode(), np.uint8)
+    replace_whole(target, lambda file: np.savez(file, **arrays))  # type: ignore[arg-type]
+
+
+def replace_whole(target: Path, fill: Callable[[BinaryIO], object]) -> None:
+    """Replace the file with what `fill` writes, or leave it as it was."""
     # The target's own name may be too long to add to.
     prefix = f".{zlib.crc32(os.fsencode(target.name)):08x}-"
     for abandoned in target.parent.glob(f"{prefix}*.part"):  # by a process that was killed
         with suppress(OSError):
             abandoned.unlink()
-    while not _replace(target, target.with_name(f"{prefix}{os.urandom(8).hex()}.part"), arrays):
+    while not _replace(target, target.with_name(f"{prefix}{os.urandom(8).hex()}.part"), fill):
         pass
 
 
-def _replace(target: Path, draft: Path, arrays: dict[str, Array]) -> bool:
+def _replace(target: Path, draft: Path, fill: Callable[[BinaryIO], object]) -> bool:
     """False if another save to the same file took the draft for abandoned, and removed it."""
     try:
         with draft.open("xb") as file:
             with suppress(FileNotFoundError):
                 draft.chmod(target.stat().st_mode)
-            np.savez(file, **arrays)  # type: ignore[arg-type]
+            fill(file)
             file.flush()
             os.fsync(file.fileno())
         with suppress(FileNotFoundError):

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gdcore._objectives.export import Layers
 from gdcore._objectives.model import Model
 from gdcore._storage import storable
 from gdcore._storage.validation import require
@@ -32,6 +33,10 @@ class LinearModel(Model):
     @property
     def _dtype(self) -> DType:
         return self.coef.dtype
+
+    @property
+    def _layers(self) -> Layers:
+        return Layers([np.atleast_2d(self.coef)], [np.atleast_1d(self.intercept)])
 
     def _scores(self, matrix: Matrix) -> Array:
         return np.asarray(matrix @ self.coef.T + self.intercept)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gdcore import _checks
+from gdcore._objectives.export import Layers
 from gdcore._objectives.model import Model
 from gdcore._storage import storable
 from gdcore._storage.validation import require
@@ -55,6 +56,10 @@ class NetworkModel(Model):
     @property
     def _dtype(self) -> DType:
         return self.coefs[0].dtype
+
+    @property
+    def _layers(self) -> Layers:
+        return Layers(self.coefs, self.intercepts, self.activation)
 
     def _scores(self, matrix: Matrix) -> Array:
         rows, outputs = matrix.shape[0], self._schema.outputs

@@ -1,0 +1,132 @@
+# Prediction from a fitted model, which is linear if it has one layer.
+#
+# Rows go through one at a time, so that none depends on its neighbours and no memory is allocated.
+
+cdef void first_layer_sums(
+    const Matrix* matrix, int64_t row, const real* weights, int64_t units, real* sums
+) noexcept nogil:
+    cdef const real* values = <const real*>matrix.values
+    cdef int64_t first, count, unit
+    if not matrix.starts:
+        layer_sums(values + row * matrix.width, matrix.width, weights, units, sums)
+        return
+    first = row_start(matrix, row)
+    count = row_start(matrix, row + 1) - first
+    for unit in range(units):
+        sums[unit] = sparse_dot(
+            <const int64_t*>matrix.columns + first, values + first, count,
+            weights + unit * matrix.width,
+        )
+
+
+cdef void layer_sums(
+    const real* inputs, int64_t width, const real* weights, int64_t units, real* sums
+) noexcept nogil:
+    cdef Product product = Product(&inputs, 1, width, <real*>weights, units, width, sums, 1, NULL)
+    dots(&product)
+
+
+cdef inline void apply_each(ActivationFunction function, real* sums, int64_t count) noexcept nogil:
+    cdef int64_t i
+    for i in range(count):
+        sums[i] = function(sums[i]).value
+
+
+cdef real* score_row(
+    const Predictor* model, const Matrix* matrix, int64_t row, real* scratch
+) noexcept nogil:
+    """The layers take turns at the two ends of the scratch. Returns where the last one is."""
+    cdef const real* weights = <const real*>model.parameters
+    cdef const real* biases
+    cdef real* inputs = NULL
+    cdef real* sums = NULL
+    cdef int64_t layer, unit, width, units
+    for layer in range(model.depth):
+        width, units = model.sizes[layer], model.sizes[layer + 1]
+        inputs, sums = sums, scratch + (model.room - units if layer & 1 else 0)
+        if layer == 0:
+            first_layer_sums(matrix, row, weights, units, sums)
+        else:
+            if model.activation == RELU:
+                apply_each(relu, inputs, width)
+            elif model.activation == TANH:
+                apply_each(hyperbolic_tangent, inputs, width)
+            else:
+                apply_each(sigmoid, inputs, width)
+            layer_sums(inputs, width, weights, units, sums)
+        biases = weights + units * width
+        for unit in range(units):
+            sums[unit] += biases[unit]
+        weights = biases + units
+    return sums
+
+
+cdef int64_t largest_at(const real* scores, int64_t count) noexcept nogil:
+    cdef int64_t k, best = 0
+    for k in range(1, count):
+        if scores[k] > scores[best]:
+            best = k
+    return best
+
+
+cdef void write_predictions(
+    const Predictor* model, const real* scores, int64_t count, real* out
+) noexcept nogil:
+    cdef int64_t k
+    if model.multiclass:
+        out[0] = <real>largest_at(scores, count)
+        return
+    for k in range(count):
+        if model.link == IDENTITY_LINK:
+            out[k] = scores[k]
+        elif model.link == LOG_LINK:
+            out[k] = exponential(scores[k])
+        else:
+            out[k] = <real>model.labels[scores[k] > 0]
+
+
+cdef void write_probabilities(
+    const Predictor* model, const real* scores, int64_t count, real* out
+) noexcept nogil:
+    cdef real top, total = 0
+    cdef int64_t k
+    if model.multiclass:
+        top = scores[largest_at(scores, count)]
+        for k in range(count):
+            out[k] = exponential(scores[k] - top)
+            total += out[k]
+        for k in range(count):
+            out[k] /= total
+    elif count == 1:
+        out[0], out[1] = sigmoid(-scores[0]).value, sigmoid(scores[0]).value
+    else:  # each output is a label of its own
+        for k in range(count):
+            out[k] = sigmoid(scores[k]).value
+
+
+cdef Status predict(const Predictor* model, const Query* query, void* scratch) noexcept nogil:
+    cdef const Matrix* matrix = &query.matrix
+    cdef const real* offset = <const real*>query.offset
+    cdef int64_t row, k, first = 0, last = matrix.rows * matrix.width
+    cdef int64_t outputs = model.sizes[model.depth]
+    cdef real* scores
+    cdef real* out
+    if matrix.starts:
+        first, last = row_start(matrix, 0), row_start(matrix, matrix.rows)
+    if not all_finite(<const real*>matrix.values + first, last - first):
+        return NOT_FINITE
+    if offset and not all_finite(offset, matrix.rows * outputs):
+        return NOT_FINITE
+    for row in range(matrix.rows):
+        scores = score_row(model, matrix, row, <real*>scratch)
+        out = <real*>query.out + row * model.answers[<int>query.answer]
+        if offset:
+            for k in range(outputs):
+                scores[k] += offset[row * outputs + k]
+        if query.answer == PREDICTIONS:
+            write_predictions(model, scores, outputs, out)
+        elif query.answer == PROBABILITIES:
+            write_probabilities(model, scores, outputs, out)
+        else:
+            memcpy(out, scores, outputs * sizeof(real))
+    return OK
