@@ -32,6 +32,8 @@ from gdcore._objectives.linear import Linear
 from gdcore._objectives.network import Network
 from gdcore._optimizer.optimizer import Optimizer
 from gdcore._optimizer.parameter import Rows
+from gdcore._path.path import path
+from gdcore._path.result import Path
 from gdcore._rules.adam_variants import Adamax, NAdam, RAdam
 from gdcore._rules.adaptive import Adagrad, Adam, AdamW, RMSprop
 from gdcore._rules.averaging import ASGD, ScheduleFree
@@ -64,6 +66,7 @@ __all__ = [
     "Newton",
     "Objective",
     "Optimizer",
+    "Path",
     "Prodigy",
     "RAdam",
     "RMSprop",
@@ -80,6 +83,7 @@ __all__ = [
     "losses",
     "minibatches",
     "minimize",
+    "path",
     "resume",
     "schedules",
     "scipy_method",

@@ -27,11 +27,6 @@ cdef class NativeLinearSolver(NativeSolver):
     the size of its answer. To resume, also copy into `anchor` and assign `linear_progress`.
     """
 
-    cdef LinearSolver linear
-    cdef object source, l2
-    cdef Call call
-    cdef readonly object anchor, recession, shift
-
     def __init__(self, source, dict shape, loss, x, l2, l1, bounds, tol, memory, int threads):
         cdef LinearSolver* linear = &self.linear
         self.solver, self.source, self.l2 = &linear.solver, source, l2

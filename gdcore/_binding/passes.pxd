@@ -7,4 +7,5 @@ cdef class RowPasses:
     cdef int threads
 
 
+cdef object copied(const void* values, Py_ssize_t size, dtype=*)
 cdef dict describe(const Request* request, Py_ssize_t outputs, Py_ssize_t width)

@@ -56,6 +56,10 @@ cdef class RowPasses:
         sums = self.answer(kind=interface.GRADIENT, x=x, start=start, unit=unit, rounding=rounding)
         return sums[[interface.TRUE_LOSS, interface.MOVES]]
 
+    def curved_moments(self, x, double width, shift):
+        """As `moments`, for each output, with each row weighted by its curvature."""
+        return self.answer(kind=interface.DIAGONAL, x=x, width=width, shift=shift)
+
     def hessian(self, x, shift, bint convex):
         """Its upper triangle, over each output's coefficients and intercept in turn."""
         request = dict(kind=interface.HESSIAN, x=x, shift=shift, coupled=True)
@@ -67,7 +71,7 @@ cdef class RowPasses:
     def answer(
         self, *, int kind, x=None, start=None, double length=0, double width=0, double unit=1,
         shift=None, int part=0, bint coupled=False, columns=None, double share=1, scale=None,
-        basis=None, double rounding=0,
+        basis=None, double rounding=0, fresh=None, points=None,
     ):
         """The keywords are the members of a ``Request``."""
         cdef int64_t outputs = self.rows.targets.outputs, entries = self.rows.matrix.width + 1
@@ -85,6 +89,13 @@ cdef class RowPasses:
         request.count = entries - 1 if columns is None else len(columns)
         request.basis = <const double*>readable(
             "basis", basis, np.float64, (request.count + 1) ** 2
+        )
+        if fresh is not None:
+            fresh = row_numbers(fresh, request.count)
+        request.fresh = <const int64_t*>address(fresh)
+        request.fresh_count = 0 if fresh is None else len(fresh)
+        request.points = <const double*>readable(
+            "points", points, np.float64, (request.count + 2) * interface.BATCH
         )
         request.size = solver_kernels().answer_size(&request, outputs, entries - 1)
         out = np.empty(request.size)
@@ -152,4 +163,6 @@ cdef dict describe(const Request* request, Py_ssize_t outputs, Py_ssize_t width)
         share=request.share,
         scale=copied(request.scale, width + 1),
         basis=copied(request.basis, (request.count + 1) ** 2),
+        fresh=copied(request.fresh, request.fresh_count, np.int64),
+        points=copied(request.points, (request.count + 2) * interface.BATCH),
     )

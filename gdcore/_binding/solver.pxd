@@ -1,5 +1,6 @@
 from gdcore._binding.core cimport Call
-from gdcore._kernels.solver.interface cimport Solver
+from gdcore._kernels.interface cimport Job, Status
+from gdcore._kernels.solver.interface cimport Log, Solver
 
 
 cdef class NativeSolver:
@@ -10,3 +11,4 @@ cdef class NativeSolver:
 
     cdef int fill(self, x, bounds, l1, tol, Py_ssize_t memory, int threads) except -1
     cdef int attach(self, Call call) except -1
+    cdef Status take_steps(self, Job* job, const Log* log) noexcept nogil

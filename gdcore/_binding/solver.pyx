@@ -41,6 +41,9 @@ cdef class NativeSolver:
     cdef int attach(self, Call call) except -1:
         return 0
 
+    cdef Status take_steps(self, Job* job, const Log* log) noexcept nogil:
+        return solver_kernels().advance(job, self.solver, log)
+
     @property
     def progress(self):
         return self.solver.progress
@@ -75,5 +78,5 @@ cdef class NativeSolver:
         call.deadline = clock.origin + clock.deadline
         self.attach(call)
         with nogil:
-            status = solver_kernels().advance(job, self.solver, &log)
+            status = self.take_steps(job, &log)
         call.finish(status)

@@ -108,6 +108,9 @@ class HeldBlock:
         block.targets = change(self.targets)
         return block
 
+    def reweighted(self, counts: Array) -> Self:
+        return self.retargeted(lambda targets: targets.reweighted(counts))
+
     def summary(self) -> Summary | Exception:
         if self.error:
             return self.error

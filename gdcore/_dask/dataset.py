@@ -54,8 +54,14 @@ class DaskDataset:
             mean_weight=_mean_weight(summaries, self.rows),
             offset=None if given["offset"] is None else no_rows,
         )
+        firsts = self._starts.values()
+        places = [slice(at, at + each.rows) for at, each in zip(firsts, summaries, strict=True)]
+        self._hold(blocks, summaries, places)
+
+    def _hold(self, blocks: Blocks, summaries: list[Summary], places: list[slice]) -> None:
         weighted = [i for i, each in enumerate(summaries) if each.mean_weight]
         self.blocks, self.summaries = blocks.select(weighted), [summaries[i] for i in weighted]
+        self.block_rows = [places[i] for i in weighted]
 
     def recoded(self, columns: Columns) -> Self:
         """The table, read again with another coding."""
@@ -75,6 +81,16 @@ class DaskDataset:
         partition(X=self._given["X"], **{name: values})  # warns if a shuffle set the rows' order
         pieces = np.split(values, list(self._starts.values())[1:])
         return dict(zip(self._starts, pieces, strict=True))
+
+    def reweighted(self, counts: Array) -> Self:
+        """The same X, not copied, with each row counted so many times. It cannot be recoded."""
+        dataset = copy.copy(self)
+        blocks = self.blocks.derive(HeldBlock.reweighted, [[counts[at]] for at in self.block_rows])
+        summaries = cast(list[Summary], blocks.each(HeldBlock.summary))
+        mean_weight = _mean_weight(summaries, self.rows)
+        dataset.targets = dataclasses.replace(self.targets, mean_weight=mean_weight)
+        dataset._hold(blocks, summaries, self.block_rows)
+        return dataset
 
     def fingerprint(self) -> int:
         return zlib.crc32(np.array([each.fingerprint for each in self.summaries], np.int64).data)

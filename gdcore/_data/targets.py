@@ -77,6 +77,14 @@ class Targets:
                     unrounded[name] = array
         return replace(self, unrounded=unrounded, **arrays)
 
+    def reweighted(self, counts: Array) -> Self:
+        """As if each row were there so many times. Without any weight left, `mean_weight` is 0."""
+        exact = self.astype(np.float64)
+        weights = counts * (1.0 if exact.weights is None else exact.weights)
+        mean = float(weights.mean())
+        changed = replace(exact, weights=weights / (mean or 1), mean_weight=mean * self.mean_weight)
+        return changed.astype(self.y.dtype)
+
     def rounding_warning(self) -> str | None:
         """For the methods that compute in float32, if that cannot tell the targets apart."""
         if not self.unrounded or self.loss._link is not _Link.IDENTITY:

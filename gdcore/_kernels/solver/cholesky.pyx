@@ -7,6 +7,7 @@ cdef enum:
     PIVOT_BLOCK = 20    # rows that are brought up to date together
     EARLIER_ROWS = 128  # by so many earlier ones at a time
     COLUMN_SHARE = 256  # for one thread
+    BORDER_SHARE = 64   # likewise, of appended columns
 
 cdef struct Square:
     double* values
@@ -53,9 +54,36 @@ cdef void eliminate_share(void* context, int64_t share) noexcept nogil:
     eliminate(block, 0, column, min(<int64_t>COLUMN_SHARE, block.matrix.size - column))
 
 
+cdef void border_share(void* context, int64_t share) noexcept nogil:
+    """The known rows of a factor, in some of the columns that have been appended to it."""
+    cdef const PivotBlock* known = <const PivotBlock*>context
+    cdef const Square* matrix = known.matrix
+    cdef PivotBlock block = PivotBlock(matrix, 0, 0), one_row = PivotBlock(matrix, 0, 1)
+    cdef int64_t j, column = known.count + share * BORDER_SHARE
+    cdef int64_t width = min(<int64_t>BORDER_SHARE, matrix.size - column)
+    while block.first < known.count:
+        block.count = min(<int64_t>PIVOT_BLOCK, known.count - block.first)
+        eliminate(&block, 0, column, width)
+        for j in range(block.first, block.first + block.count):
+            one_row.first = j
+            eliminate(&one_row, block.first, column, width)
+            scale_by(row_of(matrix, j) + column, diagonal_of(matrix, j), width)
+        block.first += block.count
+
+
 cdef void factorize(Solver* solver, const Square* matrix, const double* floors) noexcept nogil:
     """Drops each variable whose pivot is not above its floor."""
-    cdef PivotBlock block = PivotBlock(matrix, 0, 0), one_row = PivotBlock(matrix, 0, 1)
+    extend_factor(solver, matrix, floors, 0)
+
+
+cdef void extend_factor(
+    Solver* solver, const Square* matrix, const double* floors, int64_t known
+) noexcept nogil:
+    """As `factorize`, when the leading `known` variables have been factorized already."""
+    cdef PivotBlock border = PivotBlock(matrix, 0, known)
+    cdef int64_t shares = (matrix.size - known + BORDER_SHARE - 1) // BORDER_SHARE
+    parallel(border_share, &border, shares, solver.job.threads if known > EARLIER_ROWS else 1)
+    cdef PivotBlock block = PivotBlock(matrix, known, 0), one_row = PivotBlock(matrix, 0, 1)
     cdef int64_t j, size = matrix.size
     cdef double* row
     cdef double reciprocal

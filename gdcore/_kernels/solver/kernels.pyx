@@ -7,6 +7,7 @@ from gdcore._kernels.runtime cimport *
 from gdcore._kernels.solver.interface cimport *
 from gdcore._kernels.solver.linear.interface cimport *
 from gdcore._kernels.solver.passes.interface cimport *
+from gdcore._kernels.solver.screening.interface cimport *
 from gdcore._kernels.solver.stream.interface cimport *
 from gdcore._kernels.solver.table cimport *
 from gdcore._kernels.vector cimport *
@@ -51,6 +52,7 @@ include "passes/moments.pyx"
 include "passes/gram.pyx"
 include "passes/hessian.pyx"
 include "passes/recession.pyx"
+include "passes/working_set.pyx"
 include "passes/block.pyx"
 include "passes/shared.pyx"
 
@@ -66,6 +68,15 @@ include "linear/recession.pyx"
 include "linear/stopping.pyx"
 include "linear/review.pyx"
 include "linear/solver.pyx"
+include "linear/penalty_change.pyx"
+
+include "screening/state.pyx"
+include "screening/choice.pyx"
+include "screening/active_set.pyx"
+include "screening/gram.pyx"
+include "screening/least_squares.pyx"
+include "screening/part.pyx"
+include "screening/rounds.pyx"
 
 include "dual/solver.pyx"
 
@@ -92,3 +103,8 @@ cdef void fill "gdk_fill"(SolverKernels* table) noexcept nogil:
     table.open_dual = open_dual
     table.advance_dual = advance_dual
     table.close_dual = close_dual
+
+    table.open_screen = open_screen
+    table.close_screen = close_screen
+    table.advance_screen = advance_screen
+    table.advance_path = advance_path

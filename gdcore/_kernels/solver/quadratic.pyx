@@ -113,9 +113,8 @@ cdef inline double next_stop(const Quadratic* q, int64_t j, double direction) no
     return max(q.low[j], 0.0) if q.l1[j] and q.x[j] > 0 else q.low[j]
 
 
-cdef void settle_free(Solver* solver, Quadratic* q) noexcept nogil:
-    """Minimizes over the free variables. Each that meets a stop on the way stays there."""
-    factorize_free(solver, q)
+cdef void settle_factored(Solver* solver, Quadratic* q) noexcept nogil:
+    """Minimizes over the factor's variables. Each that meets a stop on the way stays there."""
     cdef int64_t i, j, blocked, count = q.factor.size
     cdef double length, room
     clear(q.moved, count)
@@ -148,6 +147,7 @@ cdef void minimize_quadratic(Solver* solver, Quadratic* q) noexcept nogil:
     for _ in range(MOST_ROUNDS):
         if not is_settled(q):
             descend_coordinates(q)
-        settle_free(solver, q)
+        factorize_free(solver, q)
+        settle_factored(solver, q)
         if is_settled(q) or solver.status != OK:
             return

@@ -6,6 +6,7 @@ from gdcore._kernels.solver.function.interface cimport FunctionSolver
 from gdcore._kernels.solver.interface cimport Log, Solver
 from gdcore._kernels.solver.linear.interface cimport Answer, LinearProgress, LinearSolver
 from gdcore._kernels.solver.passes.interface cimport Request, Rows
+from gdcore._kernels.solver.screening.interface cimport Screen
 from gdcore._kernels.solver.stream.interface cimport Stream
 from libc.stdint cimport int64_t
 
@@ -38,3 +39,8 @@ cdef struct SolverKernels:
     Status (*open_dual)(DualSolver* solver) noexcept nogil
     Status (*advance_dual)(Job* job, DualSolver* solver, const Log* log) noexcept nogil
     void (*close_dual)(DualSolver* solver) noexcept nogil
+
+    Status (*open_screen)(Screen* screen) noexcept nogil
+    void (*close_screen)(Screen* screen) noexcept nogil
+    Status (*advance_screen)(Job* job, Screen* screen, const Log* log) noexcept nogil
+    Status (*advance_path)(Job* job, Screen* screen) noexcept nogil

@@ -212,6 +212,21 @@ class Linear(Supervised):
     def _n_coefs(self) -> int:
         return int(self._targets.outputs * self._width)
 
+    def _penalized(self, penalty: Penalty) -> Self:
+        penalized = copy.copy(self)
+        penalized._penalty = penalty
+        return penalized
+
+    def _reweighted(self, counts: Array) -> Self:
+        """A copy that shares X and the penalty, in which each row counts so many times."""
+        reweighted = copy.copy(self)
+        reweighted._hold(self._X, self._targets.reweighted(counts))
+        return reweighted
+
+    @property
+    def _block_rows(self) -> list[slice]:
+        return [slice(0, self.n_samples)]
+
     def _native(self) -> LinearProblem:
         return LinearProblem(self._X, self._targets, self._intercept, self._penalty)
 
@@ -283,6 +298,15 @@ class DistributedLinear(Linear):
         retargeted = super()._retargeted(change)
         retargeted._dataset = self._dataset.retargeted(change)
         return retargeted
+
+    def _reweighted(self, counts: Array) -> Self:
+        reweighted = copy.copy(self)
+        reweighted._hold_dataset(self._dataset.reweighted(counts))
+        return reweighted
+
+    @property
+    def _block_rows(self) -> list[slice]:
+        return self._dataset.block_rows
 
     def _prepared(self, x: Data, threads: int = 0) -> Self:
         prepared = super()._prepared(x, threads)

@@ -17,6 +17,7 @@ from gdcore._types import Array
 
 # The fixed cost of a pass, in nanoseconds.
 _LOCAL_LATENCY, _DISTRIBUTED_LATENCY = 3e3, 3e7
+_ALL_BUT_ROUNDING = 1 - 1e-10
 MOST_ENTRIES = 2**23  # of a Hessian: 64 MiB
 
 
@@ -59,6 +60,15 @@ class Rows:
         """The loss without penalties, and a bound on any score's change from `start`, in units."""
         loss, powers = self._sum(operator.methodcaller("loss_and_move", x, start, unit), 2)
         return float(loss), float(powers) ** (1 / 8)
+
+    def curvatures(self, x: Array, width: float, shift: Array) -> Array:
+        """The Hessian's diagonal for the coefficients, less what an intercept would take up."""
+        size = 2 * len(x)
+        moments = self._sum(operator.methodcaller("curved_moments", x, width, shift), size)
+        first, second = moments.reshape(self.layout.outputs, 2, -1).transpose(1, 0, 2)
+        taken = first**2 / np.where(first[:, -1:] > 0, first[:, -1:], 1) * self._linear._intercept
+        own: Array = np.where(taken < _ALL_BUT_ROUNDING * second, second - taken, 0)
+        return own[:, :-1].ravel()
 
     def _answer(self, request: dict[str, object], size: int) -> Array:
         with np.errstate(all="ignore"):  # a trial step may overflow

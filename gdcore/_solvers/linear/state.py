@@ -4,13 +4,18 @@ import math
 from dataclasses import dataclass, fields
 from typing import Any, Self, cast
 
+import numpy as np
+
 from gdcore._binding.linear_solver import EstimateKind
+from gdcore._binding.screening import Method, NativeScreen
+from gdcore._binding.solver import Outcome
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.protocols import BlockwiseLinear
 from gdcore._solvers.linear.rows import Rows
 from gdcore._solvers.smooth.lbfgs import Iteration
 from gdcore._solvers.state import SolverState, check_vectors
 from gdcore._storage import storable
+from gdcore._storage.validation import require
 from gdcore._types import Array
 
 _PLAN = ("kind", "count", "sample")
@@ -60,7 +65,37 @@ class LinearProgress:
         EstimateKind(self.kind)
 
 
-@storable("linear_lbfgs_state", "iteration progress anchor data_loss")
+@storable("working_set", "method columns solved tol")
+@dataclass(frozen=True, eq=False)
+class WorkingSet:
+    """The struct of this name in ``solver/screening/interface.pxd``."""
+
+    method: int
+    columns: Array
+    solved: bool  # to `tol`; a further round would change x by its rounding
+    tol: float | None
+
+    @classmethod
+    def of(cls, native: NativeScreen, tol: float | None) -> Self:
+        method, columns = native.working_set
+        solved = native.outcome is Outcome.OPTIMAL and method != Method.EVERY_COLUMN
+        return cls(int(method), columns, solved, tol)
+
+    @classmethod
+    def of_every_column(cls) -> Self:
+        return cls(int(Method.EVERY_COLUMN), np.empty(0, np.int64), False, None)
+
+    def restore(self, native: NativeScreen, tol: float | None) -> None:
+        native.working_set = self.method, self.columns
+        if self.solved and tol == self.tol:
+            native.progress = native.progress | {"outcome": Outcome.OPTIMAL}
+
+    def _validate(self) -> None:
+        Method(self.method)
+        require(self.columns.dtype == np.int64 and self.columns.ndim == 1, "the working set")
+
+
+@storable("linear_lbfgs_state", "iteration progress anchor data_loss working_set")
 @dataclass(eq=False)
 class LinearState(SolverState):
     """Its arrays are in the solver's `Layout`."""
@@ -69,6 +104,7 @@ class LinearState(SolverState):
     progress: LinearProgress
     anchor: Array
     data_loss: float  # at the iteration's x, without the penalties
+    working_set: WorkingSet | None = None
 
     def recognizes(self, objective: BaseObjective, x: Array, loss: float) -> bool:
         """This solver's sums are in float64, and so not rounded as the objective's own are."""

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from gdcore._binding.linear_solver import EstimateKind
+from gdcore._binding.screening import Method
 from gdcore._solvers.linear.state import LinearProgress
 from gdcore._solvers.protocol import Verdict
 
@@ -30,6 +31,12 @@ def method_name(progress: LinearProgress, rows: int, width: int, outputs: int, l
     if progress.width:
         notes.append("with the loss's kink smoothed in stages")
     return f"{method} ({', '.join(notes)})" if notes else method
+
+
+def screened_name(method: Method, count: int, smoothed: bool) -> str:
+    name = "an active-set method" if method is Method.BY_GRAM else "proximal Newton's method"
+    note = " (with the loss's kink smoothed in stages)" if smoothed else ""
+    return f"{name} on a working set of {count:,} columns{note}"
 
 
 def reached(method: str) -> Verdict:

@@ -96,6 +96,8 @@ cdef bint open_hessian(LinearSolver* m) noexcept nogil:
     if m.solver.face.free and plan.kind == WHOLE and not m.progress.refined:
         open_quadratic(owner, &h.quadratic, covered)
     h.factor = h.quadratic.factor.values if h.quadratic.x else h.matrix
+    if m.keeps_hessian and plan.kind == WHOLE and not (h.quadratic.x or m.progress.refined):
+        h.factor = new_vector(owner, covered * h.order)
     return has_memory(m, owner)
 
 

@@ -70,4 +70,5 @@ cdef struct LinearSolver:
     int64_t overflowing, underflowing  # a column that cannot be squared, or -1
     Columns columns
     double data_loss  # at x, without the penalties
+    bint keeps_hessian  # beside its factor, for a change of the penalty
     void* details  # the kernels' own

@@ -19,8 +19,8 @@ cdef void build_estimate(LinearSolver* m) noexcept nogil:
     details.estimated, solver.has_step = solver.status == OK, False
 
 
-cdef void prepare_linear(Solver* solver) noexcept nogil:
-    cdef LinearSolver* m = linear_of(solver)
+cdef void prepare_point(LinearSolver* m) noexcept nogil:
+    cdef Solver* solver = &m.solver
     cdef Details* details = details_of(m)
     if not details.surveyed:
         survey_columns(m)
@@ -36,7 +36,12 @@ cdef void prepare_linear(Solver* solver) noexcept nogil:
         solver.has_step = False
     if solver.status == OK:
         solver.loss, m.data_loss = details.here.loss, details.here.data_loss
-    if not details.estimated and solver.status == OK:
+
+
+cdef void prepare_linear(Solver* solver) noexcept nogil:
+    cdef LinearSolver* m = linear_of(solver)
+    prepare_point(m)
+    if not details_of(m).estimated and solver.status == OK:
         build_estimate(m)
 
 

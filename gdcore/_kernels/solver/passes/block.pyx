@@ -124,8 +124,7 @@ cdef Status find_lengths(Job* job, Pass* p) noexcept nogil:
 cdef Status estimate_hessian(Job* job, Pass* p, double* out) noexcept nogil:
     cdef Rows* rows = p.rows
     cdef const Request* request = p.request
-    cdef int64_t j, drawn, width = rows.matrix.width
-    cdef int64_t* places
+    cdef int64_t drawn
     cdef Status status = find_lengths(job, p) if request.share < 1 else OK
     if not (
         has_room(rows, &rows.factors, rows.matrix.rows)
@@ -136,13 +135,9 @@ cdef Status estimate_hessian(Job* job, Pass* p, double* out) noexcept nogil:
         return status
     drawn = draw_rows(rows, request.share) if request.share < 1 else take_every_row(rows)
     if rows.matrix.starts and request.columns:
-        p.places = places = <int64_t*>reserve(job, (width + 1) * sizeof(int64_t))
-        if not places:
+        p.places = list_places(job, request.columns, request.count, rows.matrix.width)
+        if not p.places:
             return NO_MEMORY
-        memset(places, 0xFF, width * sizeof(int64_t))
-        for j in range(request.count):
-            places[request.columns[j]] = j
-        places[width] = request.count
     return sum_hessian(job, p, drawn, out)
 
 
@@ -191,6 +186,10 @@ cdef Status run_pass(Job* job, Pass* p, double* out) noexcept nogil:
         )
     if kind == HESSIAN:
         return estimate_hessian(job, p, out)
+    if kind == PRODUCTS:
+        return sum_products(job, p, out)
+    if kind == SQUARES:
+        return sum_squares(job, p, out)
     if kind == RECESSION:
         return sum_pass(
             job, recession_task, p, count, size, 4 * p.outputs * reading_cost(rows),
@@ -214,6 +213,10 @@ cdef int64_t answer_size(const Request* request, int64_t outputs, int64_t width)
         return 2 * (width + 1) * (outputs if request.kind == DIAGONAL else 1)
     if request.kind in (GRADIENT, LINE):
         return LOSS_SUMS + outputs * (width + 1 if request.kind == GRADIENT else 1)
+    if request.kind == PRODUCTS:
+        return request.fresh_count * request.count
+    if request.kind == SQUARES:
+        return (width + 2) * BATCH
     if request.kind == TARGET_MEANS:
         return 2 * outputs
     return EXPONENTS if request.kind == RESIDUALS else 2

@@ -17,6 +17,9 @@ cdef enum PassKind:
     RESIDUALS     # the weight of the rows for each binary exponent of |score - y| at x
     HESSIAN       # at x: (outputs · m)² if coupled, or else (outputs, m, m), for m = count + 1
     RECESSION     # the weight of the rows that gain and that lose far along the direction x
+    # For least squares with one output
+    PRODUCTS      # (fresh_count, count): the means of the products of the shifted columns
+    SQUARES       # (width + 2, BATCH): the gradient and then the loss, at each of the `points`
 
 cdef enum LossSum:
     VALUE      # the mean loss, with its kink smoothed
@@ -30,6 +33,7 @@ cdef enum LossSum:
 
 cdef enum:
     EXPONENTS = 2048
+    BATCH = 8
 
 cdef enum CurvaturePart:
     WORKING_CURVATURE  # made positive wherever a Newton step needs that
@@ -54,6 +58,10 @@ cdef struct Request:  # each kind of pass reads only what it needs
     double share  # of the rows, to draw by curvature times Σ scale · entry²; 1 takes them all
     const double* scale
     const double* basis  # may be null; else a Cholesky factor R, and each row becomes R⁻ᵀ row
+    # Of a working set, which is in `columns`
+    const int64_t* fresh  # places in it
+    int64_t fresh_count
+    const double* points  # (count + 2, BATCH): their coefficients, their intercepts, and zeros
 
 cdef struct KnownScores:
     double* x

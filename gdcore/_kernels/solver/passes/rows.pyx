@@ -10,6 +10,7 @@ cdef struct Pass:
     const int64_t* shifted  # the columns of a CSR matrix whose shift is not zero
     int64_t shifted_count
     const int64_t* places  # of a CSR matrix's columns among the request's, or -1; null for all
+    const int64_t* fresh_places  # of the request's columns among its fresh ones, or -1
     int64_t first_set, sets  # of a Hessian's blocks
 
 cdef struct Entries:
@@ -108,6 +109,20 @@ cdef inline void prefetch_stored_row(const Rows* rows, int64_t row) noexcept nog
         prefetch_all(<const char*>matrix.columns + start * index, count * index)
     elif matrix.width < 512:
         prefetch_all(<const char*>matrix.values + row * matrix.width * size, matrix.width * size)
+
+
+cdef int64_t* list_places(
+    Job* job, const int64_t* columns, int64_t count, int64_t width
+) noexcept nogil:
+    """Where each column is among those given, or -1. The intercept's comes after them."""
+    cdef int64_t* places = <int64_t*>reserve(job, (width + 1) * sizeof(int64_t))
+    cdef int64_t j
+    if places:
+        memset(places, 0xFF, width * sizeof(int64_t))
+        for j in range(count):
+            places[columns[j]] = j
+        places[width] = count
+    return places
 
 
 cdef inline int64_t most_entries(const Pass* p) noexcept nogil:

@@ -1,0 +1,68 @@
+# Goes on from the optimum of one penalty to that of another, with all that has been learnt.
+
+cdef void start_again(LinearSolver* m) noexcept nogil:
+    """From the present point, with only the columns' statistics."""
+    memset(&m.progress, 0, sizeof(LinearProgress))
+    details_of(m).evaluated_width = NAN
+    forget_pairs(&m.solver)
+
+
+cdef void shift_hessian(LinearSolver* m, const double* change) noexcept nogil:
+    """Adds a change of L2 to the estimate. One that has no matrix to add it to is made anew."""
+    cdef Hessian* h = &details_of(m).hessian
+    cdef int64_t index
+    if m.progress.plan.kind != WHOLE or m.progress.refined or h.columns or h.factor == h.matrix:
+        refresh(m, 1)
+        anchor_here(m)
+        return
+    for index in range(h.order):
+        if is_live(m, covered_column(m, index % h.size)):
+            diagonal_entry(h, index)[0] += change[covered_parameter(m, index)]
+    if not h.quadratic.x:
+        factorize_covered(m)
+
+
+cdef void rescale_row_products(LinearSolver* m, const double* l2) noexcept nogil:
+    """X D⁻¹Xᵀ is kept if D is L2 alone, and the new L2 is a multiple of the present one."""
+    cdef RowSpace* space = &details_of(m).row_space
+    cdef double ratio = m.l2[0] / l2[0] if space.products and space.level == 0 else NAN
+    cdef int64_t j
+    for j in range(m.shape.width if space.products else 0):
+        if not fabs(ratio * l2[j] - m.l2[j]) < 1e-12 * m.l2[j]:
+            space.level = NAN
+            return
+    if space.products:
+        scale_by(space.inverse, ratio, m.shape.width)
+        scale_by(space.products, ratio, m.shape.rows * m.shape.rows)
+
+
+cdef void change_penalty(LinearSolver* m, const double* l2, const double* l1) noexcept nogil:
+    """Copies them into the solver's arrays. A smoothed kink must be narrowed in stages again."""
+    cdef Solver* solver = &m.solver
+    cdef Details* details = details_of(m)
+    cdef double* change = solver.step
+    cdef int64_t j, size = solver.size
+    if same_bits(l2, m.l2, size) and (not solver.l1 or same_bits(l1, solver.l1, size)):
+        return
+    cdef double former = penalty_of(m, solver.here.x)
+    rescale_row_products(m, l2)
+    subtract(change, l2, m.l2, size)
+    copy(<double*>m.l2, l2, size)
+    if solver.l1:
+        copy(<double*>solver.l1, l1, size)
+    cdef double penalty = penalty_of(m, solver.here.x)
+    for j in range(size):
+        solver.here.gradient[j] += change[j] * solver.here.x[j]
+    solver.here.value += penalty - former
+    details.here.loss = details.here.data_loss + penalty
+    cdef bint ended_well = solver.progress.outcome in (RUNNING, OPTIMAL)
+    solver.progress.outcome, solver.progress.reviewed, solver.has_step = RUNNING, True, False
+    m.progress.calm = m.progress.failures = m.progress.stage_steps = 0
+    m.progress.calm_size = m.progress.move = 0
+    if not details.estimated:
+        return
+    forget_pairs(solver)
+    if m.progress.width or not ended_well:
+        start_again(m)
+    else:
+        shift_hessian(m, change)

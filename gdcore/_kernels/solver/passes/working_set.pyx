@@ -1,0 +1,218 @@
+# The two passes of least squares on a working set of columns.
+
+cdef enum:
+    BATCH_VECTORS = <int>BATCH // <int>LANES
+    SQUARES_ROWS = 16  # dense rows that are read side by side
+    PRODUCT_BLOCKS = 8
+    LEAST_PRODUCT_ROWS = 128
+    MOST_PRODUCT_ENTRIES = 1 << 20  # of X in a block, which keeps an interrupt prompt
+
+
+cdef double dense_products_task(
+    void* context, int64_t first, int64_t last, real* out, void* scratch
+) noexcept nogil:
+    cdef const Pass* p = <const Pass*>context
+    cdef const Request* request = p.request
+    cdef int64_t k, count = request.count, pitch = whole_vectors(count + 1)
+    cdef real* factors = <real*>scratch + GRAM_ROWS * pitch
+    cdef const real* rows[GRAM_ROWS]
+    cdef Product product = Product(
+        &rows[0], 0, count, out, request.fresh_count, count, factors, GRAM_ROWS, NULL
+    )
+    cdef real* row
+    memset(out, 0, request.size * sizeof(real))
+    while first < last:
+        product.count = 0
+        while first < last and product.count < GRAM_ROWS:
+            if weight_of(p.rows, first):
+                rows[product.count] = row = <real*>scratch + product.count * pitch
+                write_row(p, first, NULL, row)
+                scale_by(<double*>row, root(weight_of(p.rows, first)), count)
+                for k in range(request.fresh_count):
+                    factors[k * GRAM_ROWS + product.count] = row[request.fresh[k]]
+                product.count += 1
+            first += 1
+        combine(&product, True)
+    return 0
+
+
+cdef double sparse_products_task(
+    void* context, int64_t first, int64_t last, real* out, void* scratch
+) noexcept nogil:
+    cdef const Pass* p = <const Pass*>context
+    cdef Entries entries = open_entries(p, scratch)
+    cdef const int64_t* places = entries.columns
+    cdef int64_t a, b, row, count
+    cdef real* target
+    cdef real factor
+    memset(out, 0, p.request.size * sizeof(real))
+    for row in range(first, last):
+        if not weight_of(p.rows, row):
+            continue
+        list_entries(p, row, &entries)
+        count = entries.count - 1  # the last is the intercept's
+        scale_by(<double*>entries.values, root(weight_of(p.rows, row)), count)
+        for a in range(count):
+            if p.fresh_places[places[a]] >= 0:
+                target = out + p.fresh_places[places[a]] * p.request.count
+                factor = entries.values[a]
+                for b in range(count):
+                    target[places[b]] = fma(factor, entries.values[b], target[places[b]])
+    return 0
+
+
+cdef Status sum_products(Job* job, Pass* p, double* out) noexcept nogil:
+    """Its blocks of rows depend on X alone, so an entry's bits do not depend on the others."""
+    cdef const Request* request = p.request
+    cdef const Matrix* matrix = &p.rows.matrix
+    cdef int64_t scratch = GRAM_ROWS * (whole_vectors(request.count + 1) + request.fresh_count)
+    cdef RowSum sums
+    cdef double unused
+    sums.task, sums.context = dense_products_task, p
+    if matrix.starts:
+        p.places = list_places(job, request.columns, request.count, matrix.width)
+        p.fresh_places = list_places(job, request.fresh, request.fresh_count, request.count)
+        sums.task, scratch = sparse_products_task, 2 * most_entries(p)
+    job.threads = min(job.threads, <int>PRODUCT_BLOCKS)
+    open_row_sum(job, &sums, request.size, 1, scratch * sizeof(real))
+    sums.most_rows = max(MOST_PRODUCT_ENTRIES // row_entries(matrix), 4 * LEAST_PRODUCT_ROWS)
+    sums.least_rows = max(<int64_t>LEAST_PRODUCT_ROWS, matrix.rows // PRODUCT_BLOCKS)
+    sums.least_rows = min(sums.least_rows, sums.most_rows)
+    if job.out_of_memory:
+        return NO_MEMORY
+    return sum_rows(job, &sums, matrix.rows, &unused, <real*>out)
+
+
+cdef inline void add_to_batch(real* sums, real factor, const real* values) noexcept nogil:
+    for _ in range(BATCH_VECTORS):
+        store(sums, multiply_add(splat(factor), load(values), load(sums)))
+        sums, values = sums + LANES, values + LANES
+
+
+cdef inline void weigh_residuals(
+    const Pass* p, int64_t row, real* scores, real* totals
+) noexcept nogil:
+    """Turns a row's products with the points into weighted slopes. Adds to the last two sums."""
+    cdef const real* offset = <const real*>p.rows.targets.offset
+    cdef const real* intercepts = <const real*>p.request.points + p.request.count * BATCH
+    cdef real y = (<const real*>p.rows.targets.y)[row], weight = weight_of(p.rows, row), residual
+    cdef int k
+    for k in range(BATCH):
+        residual = scores[k] + intercepts[k] + (offset[row] if offset else <real>0) - y
+        scores[k] = weight * residual
+        totals[k] += scores[k]
+        totals[BATCH + k] += <real>0.5 * scores[k] * residual
+
+
+cdef inline void add_sparse_squares(
+    const Pass* p, int64_t row, const index_t* columns, const real* values, int64_t count, real* out
+) noexcept nogil:
+    cdef const real* points = <const real*>p.request.points
+    cdef const int64_t* places = p.places
+    cdef real scores[BATCH]
+    cdef int64_t j, place
+    memset(scores, 0, sizeof(scores))
+    for j in range(count):  # a column outside the set reads the zeros that follow the intercepts
+        place = <int64_t>min(<uint64_t>places[columns[j]], <uint64_t>p.request.count + 1)
+        add_to_batch(scores, values[j], points + place * BATCH)
+    weigh_residuals(p, row, scores, out + p.rows.matrix.width * BATCH)
+    for j in range(count):
+        add_to_batch(out + <int64_t>columns[j] * BATCH, values[j], scores)
+
+
+cdef double sparse_squares_task(
+    void* context, int64_t first, int64_t last, real* out, void* scratch
+) noexcept nogil:
+    cdef const Pass* p = <const Pass*>context
+    cdef const Matrix* X = &p.rows.matrix
+    cdef const real* values
+    cdef int64_t row, start, count
+    memset(out, 0, p.request.size * sizeof(real))
+    for row in range(first, last):
+        if not weight_of(p.rows, row):
+            continue
+        start = row_start(X, row)
+        count = row_start(X, row + 1) - start
+        values = as_doubles(p.rows, start, count, <real*>scratch)
+        if X.wide:
+            add_sparse_squares(p, row, <const int64_t*>X.columns + start, values, count, out)
+        else:
+            add_sparse_squares(p, row, <const int32_t*>X.columns + start, values, count, out)
+    return 0
+
+
+cdef inline void score_batch(const Request* request, const real* row, real* scores) noexcept nogil:
+    """Of a dense row. Even and odd columns have sums of their own, which overlap in time."""
+    cdef const real* points = <const real*>request.points
+    cdef real odd[BATCH]
+    cdef int64_t j, count = request.count
+    memset(scores, 0, BATCH * sizeof(real))
+    memset(odd, 0, sizeof(odd))
+    for j in range(count // 2):
+        add_to_batch(scores, row[request.columns[2 * j]], points + 2 * j * BATCH)
+        add_to_batch(odd, row[request.columns[2 * j + 1]], points + (2 * j + 1) * BATCH)
+    if count % 2:
+        add_to_batch(scores, row[request.columns[count - 1]], points + (count - 1) * BATCH)
+    add_to_batch(scores, 1, odd)
+
+
+cdef double dense_squares_task(
+    void* context, int64_t first, int64_t last, real* out, void* scratch
+) noexcept nogil:
+    """Here the coefficients' gradients are laid out as (BATCH, width)."""
+    cdef const Pass* p = <const Pass*>context
+    cdef int64_t k, width = p.rows.matrix.width
+    cdef const real* rows[SQUARES_ROWS]
+    cdef real slopes[BATCH * SQUARES_ROWS]
+    cdef real scores[BATCH]
+    cdef Product product = Product(
+        &rows[0], 0, width, out, BATCH, width, &slopes[0], SQUARES_ROWS, NULL
+    )
+    memset(out, 0, p.request.size * sizeof(real))
+    while first < last:
+        product.count = 0
+        while first < last and product.count < SQUARES_ROWS:
+            if weight_of(p.rows, first):
+                rows[product.count] = as_doubles(
+                    p.rows, first * width, width, <real*>scratch + product.count * width
+                )
+                score_batch(p.request, rows[product.count], scores)
+                weigh_residuals(p, first, scores, out + width * BATCH)
+                for k in range(BATCH):
+                    slopes[k * SQUARES_ROWS + product.count] = scores[k]
+                product.count += 1
+            first += 1
+        combine(&product, True)
+    return 0
+
+
+cdef inline const real* as_doubles(
+    const Rows* rows, int64_t first, int64_t count, real* room
+) noexcept nogil:
+    """Stored values, where they are if they are float64."""
+    if not rows.single:
+        return <const real*>rows.matrix.values + first
+    widen(rows, first, count, room)
+    return room
+
+
+cdef Status sum_squares(Job* job, Pass* p, double* out) noexcept nogil:
+    cdef const Rows* rows = p.rows
+    cdef int64_t j, k, width = rows.matrix.width, size = p.request.size
+    cdef int64_t cost = BATCH * reading_cost(rows), room = rows.longest * rows.single
+    if rows.matrix.starts:
+        p.places = list_places(job, p.request.columns, p.request.count, width)
+        if not p.places:
+            return NO_MEMORY
+        return sum_pass(job, sparse_squares_task, p, rows.matrix.rows, size, cost, room, out)
+    cdef double* sums = new_vector(job, size)
+    if not sums:
+        return NO_MEMORY
+    cdef Status status = sum_pass(
+        job, dense_squares_task, p, rows.matrix.rows, size, cost, SQUARES_ROWS * room, sums
+    )
+    for j in range(width):
+        for k in range(BATCH):
+            out[j * BATCH + k] = sums[k * width + j]
+    copy(out + width * BATCH, sums + width * BATCH, 2 * BATCH)
+    return status

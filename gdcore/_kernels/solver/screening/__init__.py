@@ -1,0 +1,1 @@
+"""L1 on a working set of the columns, and paths of strengths."""

@@ -1,0 +1,194 @@
+# A round of least squares. The Gram matrix solves a whole stretch of strengths without reading X,
+# and one pass then checks all their points, as in the batch screening of Qian et al. (2020).
+#
+# The intercept is no variable: it follows from the columns' centres.
+
+cdef bint suits_gram(const LinearSolver* m) noexcept nogil:
+    return traits(m).shape == QUADRATIC and m.shape.outputs == 1 and not has_bounded_intercept(m)
+
+
+cdef void load_set(Screen* s) noexcept nogil:
+    cdef const Solver* solver = &s.whole.solver
+    cdef ScreenDetails* kept = kept_by(s)
+    cdef Quadratic* q = &kept.gram.quadratic
+    cdef int64_t i, j
+    for i in range(s.set.count):
+        j = s.set.columns[i]
+        set_variable(q, i, solver, j)
+        q.gradient[i] -= kept.centres[j] * solver.here.gradient[s.whole.shape.width]
+
+
+cdef void load_strength(Screen* s, int index) noexcept nogil:
+    """The quadratic has the gradient of the strength before. A change of L2 spoils the factor."""
+    cdef Gram* gram = &kept_by(s).gram
+    cdef Quadratic* q = &gram.quadratic
+    cdef double strength = s.stretch.strengths[index], l2, curvature
+    cdef double former = s.stretch.strengths[max(index - 1, 0)]
+    cdef int64_t i, j
+    for i in range(s.set.count):
+        j = s.set.columns[i]
+        l2, q.l1[i] = term_at(&s.l2, strength, j), term_at(&s.l1, strength, j)
+        q.gradient[i] += (l2 - term_at(&s.l2, former, j)) * q.x[i]
+        curvature = gram.diagonal[i] + l2 if is_live(s.whole, j) else 0
+        if s.l2.rate and curvature != diagonal_of(&q.matrix, i):
+            q.factor.size = 0
+        row_of(&q.matrix, i)[i] = curvature
+
+
+cdef void unload_point(Screen* s, double* point) noexcept nogil:
+    cdef const Iterate* here = &s.whole.solver.here
+    cdef const ScreenDetails* kept = kept_by(s)
+    cdef int64_t i, j, b = s.whole.shape.width
+    cdef double change = here.gradient[b]
+    clear(point, b)
+    for i in range(s.set.count):
+        j = s.set.columns[i]
+        point[j] = kept.gram.quadratic.x[i]
+        change += kept.centres[j] * (point[j] - here.x[j])
+    point[b] = here.x[b] - change
+
+
+cdef void differentiate_stretch(Screen* s) noexcept nogil:
+    """Fills `sums`. A lone point takes the usual pass, with which a resumed run begins too."""
+    cdef LinearSolver* m = s.whole
+    cdef ScreenDetails* kept = kept_by(s)
+    cdef int64_t i, count = s.set.count, size = m.solver.size
+    cdef Iterate lone = Iterate(s.stretch.points, m.solver.there.gradient, 0)
+    cdef Request request = new_request(SQUARES, NULL)
+    cdef Job scratch
+    cdef int k
+    if s.stretch.count == 1:
+        kept.sums[size * BATCH] = evaluate(m, &lone, NULL, 0).data_loss
+        for i in range(size):
+            kept.sums[i * BATCH] = details_of(m).sums[LOSS_SUMS + i]
+        return
+    memset(&scratch, 0, sizeof(Job))
+    cdef double* table = new_vector(&scratch, (count + 2) * BATCH)
+    for k in range(s.stretch.count if has_memory(m, &scratch) else 0):
+        for i in range(count + 1):
+            table[i * BATCH + k] = point_of(s, k)[s.set.columns[i] if i < count else size - 1]
+    request.columns, request.count, request.points = s.set.columns, count, table
+    ask(m, &request, kept.sums)
+    release(&scratch)
+
+
+cdef inline double centred_slope(const Screen* s, int index, int64_t j) noexcept nogil:
+    cdef const ScreenDetails* kept = kept_by(s)
+    cdef double of_intercept = kept.sums[s.whole.shape.width * BATCH + index]
+    return kept.sums[j * BATCH + index] - kept.centres[j] * of_intercept
+
+
+cdef bint is_accurate(const Screen* s, int index, double pivot) noexcept nogil:
+    """Whether the true gradient confirms a point, as far as the set's own columns go.
+
+    A slope that is a small share of L1 bounds the duality gap. Any other must be too small to move
+    a score, even in the flattest direction. Outliers make the loss a poor unit for both.
+    """
+    cdef const LinearSolver* m = s.whole
+    cdef const double* x = point_of(s, index)
+    cdef const double* scales = kept_by(s).scales
+    cdef double strength = s.stretch.strengths[index], l1, slope, pull
+    cdef double loss = kept_by(s).sums[m.solver.size * BATCH + index]
+    cdef double typical = min(1.0, square(m.progress.first_unit) / m.progress.baseline)
+    cdef double allowed_slope = 1e-5 * sqrt(typical * loss * pivot)
+    cdef int64_t i, j
+    for i in range(s.set.count):
+        j = s.set.columns[i]
+        l1 = term_at(&s.l1, strength, j)
+        slope = centred_slope(s, index, j) + term_at(&s.l2, strength, j) * x[j]
+        if x[j]:
+            pull = pull_on(&m.solver, j, x[j], slope + copysign(l1, x[j]))
+        else:
+            pull = pull_on(&m.solver, j, 0, slope) - l1
+        if scales[j] and not pull <= max(1e-6 * typical * l1, allowed_slope / scales[j]):
+            return False
+    return isfinite(loss)
+
+
+cdef int rank_stretch(Screen* s) noexcept nogil:
+    """By the strongest pull at any point. Returns the leading points that pull no column in."""
+    cdef const Solver* solver = &s.whole.solver
+    cdef ScreenDetails* kept = kept_by(s)
+    cdef int64_t j, place = 0
+    cdef int k, sound = s.stretch.count
+    cdef double rank, best
+    cdef bint inside
+    for j in range(s.whole.shape.width):
+        inside, best = place < s.set.count and s.set.columns[place] == j, -INFINITY
+        place += inside
+        for k in range(s.stretch.count):
+            rank = INFINITY if inside and point_of(s, k)[j] else rank_of(
+                pull_on(solver, j, 0, centred_slope(s, k, j)),
+                term_at(&s.l1, s.stretch.strengths[k], j), kept.scales[j],
+            )
+            best = max(best, rank)
+            if rank > 0 and not inside:
+                sound = min(sound, k)
+        kept.ranks[j] = best
+    return sound
+
+
+cdef double penalty_on_set(const Screen* s, int index) noexcept nogil:
+    cdef double x, strength = s.stretch.strengths[index], total = 0
+    cdef int64_t i, j
+    for i in range(s.set.count):
+        j = s.set.columns[i]
+        x = fabs(point_of(s, index)[j])
+        total += (0.5 * term_at(&s.l2, strength, j) * x + term_at(&s.l1, strength, j)) * x
+    return total
+
+
+cdef void move_to_point(Screen* s, int index) noexcept nogil:
+    """Makes it the whole model's present point."""
+    cdef LinearSolver* m = s.whole
+    cdef Iterate* here = &m.solver.here
+    cdef Sums* sums = &details_of(m).here
+    cdef const double* answer = kept_by(s).sums + index
+    cdef int64_t j, size = m.solver.size
+    set_strength(s, s.stretch.strengths[index])
+    copy(here.x, point_of(s, index), size)
+    for j in range(size):
+        here.gradient[j] = fma(m.l2[j], here.x[j], answer[j * BATCH])
+    here.gradient[size - 1] *= m.shape.intercept
+    m.data_loss = sums.data_loss = answer[size * BATCH]
+    m.solver.loss = here.value = sums.loss = sums.data_loss + penalty_of(m, here.x)
+    if m.data_loss < m.progress.baseline:
+        m.progress.unit = m.progress.first_unit * sqrt(m.data_loss / m.progress.baseline)
+        m.progress.unit = max(m.progress.unit, m.progress.least_unit)
+
+
+cdef void solve_by_gram(Screen* s) noexcept nogil:
+    """Where rounding has spoilt a point, it leaves the rest to the next method."""
+    cdef Solver* solver = &s.whole.solver
+    cdef Gram* gram = &kept_by(s).gram
+    cdef Stretch* stretch = &s.stretch
+    cdef double pivots[BATCH]
+    cdef int k, accurate = 0
+    update_gram(s)
+    if solver.status != OK:
+        return
+    load_set(s)
+    for k in range(stretch.count):
+        load_strength(s, k)
+        follow_quadratic(solver, &gram.quadratic)
+        unload_point(s, point_of(s, k))
+        pivots[k], gram.factor_sizes[k] = least_pivot(&gram.quadratic), gram.quadratic.factor.size
+    differentiate_stretch(s)
+    if solver.status != OK:
+        gram.quadratic.factor.size = 0
+        return
+    while accurate < stretch.count and is_accurate(s, accurate, pivots[accurate]):
+        accurate += 1
+    if not accurate:
+        s.set.method = BY_COPY
+        return
+    stretch.solved = min(accurate, rank_stretch(s))
+    for k in range(stretch.solved):
+        stretch.data_losses[k] = kept_by(s).sums[solver.size * BATCH + k]
+        stretch.losses[k] = stretch.data_losses[k] + penalty_on_set(s, k)
+        stretch.outcomes[k] = OPTIMAL
+    k = max(stretch.solved - 1, 0)
+    move_to_point(s, k)
+    gram.quadratic.factor.size = min(gram.quadratic.factor.size, gram.factor_sizes[k])
+    if stretch.solved < stretch.count:
+        choose_set(s, stretch.solved > 0)

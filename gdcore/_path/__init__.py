@@ -1,0 +1,1 @@
+"""Regularization paths, and their cross-validation."""

@@ -1,0 +1,119 @@
+"""`path`."""
+
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, Never
+
+from gdcore import _checks, _limits, _threads
+from gdcore._objectives.linear import Linear
+from gdcore._path.folds import Splits, make_folds
+from gdcore._path.result import Path
+from gdcore._path.strengths import checked_strengths, spaced_strengths
+from gdcore._path.tracing import Tracing
+from gdcore._solvers.linear.path import Mix, PathSolver
+from gdcore._types import Data
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
+
+
+def path(
+    objective: Linear,
+    *,
+    l1_ratio: float = 1.0,
+    strengths: int | Data = 100,
+    cv: Splits | None = None,
+    min_ratio: float | None = None,
+    seed: int = 0,
+    progress: bool = False,
+    threads: int | None = None,
+) -> Path:
+    """Fit ``l1 = λ * l1_ratio`` and ``l2 = λ * (1 - l1_ratio)`` at each of several strengths λ.
+
+    Parameters
+    ----------
+    objective : Linear
+        The path replaces its `l1` and `l2`, and keeps its `penalty_weights` and `coef_bounds`.
+    l1_ratio : float
+        From 0, for ridge, to 1, for the lasso.
+    strengths : int or array
+        A count of them, evenly spaced in the logarithm. The first is the least that selects no
+        column or, for ridge, one that leaves the model almost constant. An array keeps its order.
+    cv : int, or iterable of (train, test) row indices, optional
+        Cross-validate by the objective's own loss. A number of folds is drawn at random, and
+        stratified by class.
+    min_ratio : float, optional
+        For a count: the last strength, as a share of the first. By default it is about 1e-4, or
+        1e-2 with more columns than rows, and less where the columns' units differ widely.
+    seed : int
+        Draws the folds.
+    progress : bool
+        Show a progress bar.
+    threads : int, optional
+        The most threads to use. The result does not depend on it.
+
+    Returns
+    -------
+    Path
+        A ``KeyboardInterrupt`` carries the strengths that were finished, as ``.result``.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(200, 30))
+    >>> y = 3 * X[:, 0] - 2 * X[:, 1] + np.random.default_rng(1).normal(size=200)
+    >>> fits = gd.path(gd.Linear(X, y), cv=5)
+    >>> np.flatnonzero(fits.model(fits.best_1se).coef)
+    array([0, 1])
+    """
+    if not isinstance(objective, Linear):
+        raise TypeError(f"path takes a gd.Linear, not {type(objective).__name__}")
+    ratio = _checks.number("l1_ratio", l1_ratio, 0, 1, "[]")
+    return mixed_path(
+        objective,
+        Mix(l1_rate=ratio, l2_rate=1 - ratio),
+        strengths=strengths,
+        cv=cv,
+        min_ratio=min_ratio,
+        seed=seed,
+        progress=progress,
+        threads=threads,
+    )
+
+
+def mixed_path(
+    objective: Linear,
+    mix: Mix,
+    *,
+    strengths: int | Data = 100,
+    cv: Splits | None,
+    min_ratio: float | None = None,
+    seed: int,
+    progress: bool,
+    threads: int | None,
+) -> Path:
+    """`path` for any mix of the penalties, such as one of them fixed."""
+    wanted, seed = checked_strengths(strengths), _checks.integer("seed", seed, 0, 2**64 - 1)
+    progress = _checks.flag("progress", progress)
+    if min_ratio is not None:
+        min_ratio = _checks.number("min_ratio", min_ratio, 0, 1, "()")
+        if not isinstance(wanted, int):
+            raise ValueError("min_ratio is for a count of strengths, not for an array of them")
+    count = wanted if isinstance(wanted, int) else len(wanted)
+    _limits.require_memory(
+        count * (objective._size * objective._dtype.itemsize + 64),
+        f"a path of {count} strengths with {objective._size} parameters each",
+    )
+    objective._verify_data()
+    objective = objective._prepared(None, _threads.requested(threads))
+    folds = [] if cv is None else make_folds(objective, cv, seed)
+    solver = PathSolver(objective, mix)
+    if isinstance(wanted, int):
+        wanted = spaced_strengths(solver.null_model(), count, min_ratio, objective._data_shape.rows)
+    with _bar(count * (len(folds) + 1)) if progress else nullcontext() as bar:
+        report = None if bar is None else bar.update
+        return Tracing(objective, mix, wanted, folds, report).run(solver)
+
+
+def _bar(fits: int) -> "tqdm[Never]":
+    from tqdm.auto import tqdm
+
+    return tqdm(total=fits, unit="fit")

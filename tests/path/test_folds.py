@@ -1,0 +1,116 @@
+"""Cross-validation."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.linear_model import LassoCV
+from sklearn.model_selection import KFold
+
+import gdcore as gd
+from gdcore._path.folds import make_folds
+from tests.path.wide import draw
+
+
+def test_the_lasso_agrees_with_scikit_learn(rng):
+    X, y = draw(rng, "squared", 60, 40)
+    found = gd.path(gd.Linear(X, y), strengths=25, min_ratio=0.01, cv=KFold(4).split(X))
+    peer = LassoCV(alphas=found.strengths, cv=4, tol=1e-12, max_iter=10**5).fit(X, y)
+    assert_allclose(2 * found.validation_losses, peer.mse_path_, 1e-6)
+    assert found.strengths[found.best] == peer.alpha_
+    means, errors = peer.mse_path_.mean(axis=1), peer.mse_path_.std(axis=1, ddof=1) / 2
+    assert found.best_1se == np.argmax(means <= (means + errors)[found.best]) < found.best
+
+    backwards = gd.path(gd.Linear(X, y), strengths=found.strengths[::-1], cv=KFold(4).split(X))
+    assert (backwards.best, backwards.best_1se) == (24 - found.best, 24 - found.best_1se)
+
+
+@pytest.mark.parametrize("density", [1, 0.5])
+@pytest.mark.parametrize("loss", ["squared", "logistic", "softmax", "poisson", "absolute"])
+def test_a_fold_is_a_fit_to_its_rows_with_their_weights_and_offsets(loss, density, rng):
+    X, y = draw(rng, loss, 150, 5, density)
+    weights = rng.integers(0, 4, 150)
+    offset = rng.normal(size=(150, 3) if loss == "softmax" else 150)
+    pairs = [(rng.integers(0, 100, 120), np.arange(100, 150)), (np.arange(150) > 40, [3, 3, 9, 20])]
+
+    def of(rows, **penalty):
+        return gd.Linear(
+            X[rows], y[rows], loss, sample_weight=weights[rows], offset=offset[rows], **penalty
+        )
+
+    found = gd.path(of(slice(None)), l1_ratio=0.5, strengths=[0.2, 0.02], cv=pairs)
+    for i, strength in enumerate(found.strengths):
+        for fold, (train, test) in enumerate(pairs):
+            x = gd.minimize(of(train, l1=strength / 2, l2=strength / 2)).x
+            expected = of(np.r_[test, test]).value_and_grad(x)[0] if fold == 0 else None
+            if fold == 1:  # these rows may lack a class
+                expected = of(slice(None)).value_and_grad(x, test)[0] * weights.mean()
+                expected /= weights[test].mean()
+            tolerance = 1e-2 if loss == "absolute" else 1e-4
+            assert_allclose(found.validation_losses[i, fold], expected, tolerance)
+
+
+def test_folds_are_stratified_and_hold_each_row_out_once():
+    y = np.repeat([0, 1, 2, 3], [50, 11, 2, 1])
+    weights = (np.arange(64) >= 10).astype(float)
+    problem = gd.Linear(np.arange(64.0)[:, None], y, "softmax", sample_weight=weights)
+    folds = make_folds(problem, 5, 0)
+    tests = np.array([fold.test for fold in folds])
+    assert_array_equal(tests.sum(axis=0), weights * (y != 3))  # a class's only row always trains
+    assert_array_equal([fold.train for fold in folds], ~tests)
+    assert np.ptp(tests @ np.eye(4)[y], axis=0).max() == 1
+    assert np.ptp(tests.sum(axis=1)) == 1
+    assert not np.array_equal(make_folds(problem, 5, 1)[0].test, tests[0])
+    assert np.isfinite(gd.path(problem, strengths=3, min_ratio=0.1, cv=5).validation_losses).all()
+
+
+@pytest.mark.parametrize(
+    ("loss", "shape", "l1_ratio"),
+    [
+        ("squared", (300, 800, 1), 1),
+        ("squared", (3000, 800, 0.05), 1),
+        ("logistic", (300, 800, 1), 1),
+        ("logistic", (9000, 20, 1), 0),
+    ],
+)
+def test_the_bits_do_not_depend_on_the_threads(loss, shape, l1_ratio, rng):
+    problem = gd.Linear(*draw(rng, loss, *shape), loss)
+    first, *others = (
+        gd.path(problem, l1_ratio=l1_ratio, strengths=9, min_ratio=0.1, cv=2, threads=threads)
+        for threads in (1, 2, 6)
+    )
+    for other in others:
+        assert_array_equal(other.coefs, first.coefs)
+        assert_array_equal(other.validation_losses, first.validation_losses)
+
+
+def test_x_is_not_copied(rng):
+    X, y = draw(rng, "logistic", 4000, 150)
+    problem = gd.Linear(X, y, "logistic")
+    tracemalloc.start()
+    gd.path(problem, strengths=2, min_ratio=0.5, cv=3)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < X.nbytes / 4
+
+
+@pytest.mark.parametrize(
+    ("cv", "error", "words"),
+    [
+        (1, ValueError, "cv"),
+        (2.5, TypeError, "cv"),
+        (7, ValueError, "needs 7 rows to hold out, but there are 5"),
+        (KFold(2), TypeError, "pass its split"),
+        ([], ValueError, "no folds"),
+        ([[0, 1, 2]], TypeError, "fold 0 of cv must be a pair"),
+        ([([0, 3], [1]), ([0, 1, 5], [3])], ValueError, "rows of fold 1 of cv lack class 1"),
+        ([([0, 3], [])], ValueError, "test rows of fold 0 of cv must be a 1-D array"),
+        ([([0, 3], [6])], ValueError, "must lie in 0 to 5"),
+        ([([0, 3], [5])], ValueError, "all have a sample_weight of zero"),
+    ],
+)
+def test_bad_folds_are_named(cv, error, words):
+    problem = gd.Linear(np.eye(6), [0, 0, 0, 1, 1, 1], "logistic", sample_weight=[1] * 5 + [0])
+    with pytest.raises(error, match=words):
+        gd.path(problem, cv=cv)
