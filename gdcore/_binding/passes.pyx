@@ -76,6 +76,7 @@ cdef class RowPasses:
         """The keywords are the members of a ``Request``."""
         cdef int64_t outputs = self.rows.targets.outputs, entries = self.rows.matrix.width + 1
         cdef Request request
+        request.laxity = 0
         request.kind, request.part, request.coupled = kind, part, coupled
         request.length, request.width, request.unit, request.share = length, width, unit, share
         request.rounding = rounding

@@ -373,6 +373,7 @@ cdef void estimate_covered(LinearSolver* m, const Iterate* anchor) noexcept nogi
         estimate_diagonal(m)
     if h.size > 1 or not h.inverse:
         request = hessian_request(m, m.progress.plan.kind == WHOLE)
+        request.laxity = curvature_laxity() if is_revised(m) else 0
         ask(m, &request, h.matrix)
     complete_diagonal(m)
     if h.quadratic.x:

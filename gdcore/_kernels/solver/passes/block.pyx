@@ -133,6 +133,8 @@ cdef Status estimate_hessian(Job* job, Pass* p, double* out) noexcept nogil:
         return NO_MEMORY
     if status != OK:
         return status
+    if request.laxity:
+        return revise_hessian(job, p, out)
     drawn = draw_rows(rows, request.share) if request.share < 1 else take_every_row(rows)
     if rows.matrix.starts and request.columns:
         p.places = list_places(job, request.columns, request.count, rows.matrix.width)

@@ -58,6 +58,7 @@ cdef struct Request:  # each kind of pass reads only what it needs
     double share  # of the rows, to draw by curvature times Σ scale · entry²; 1 takes them all
     const double* scale
     const double* basis  # may be null; else a Cholesky factor R, and each row becomes R⁻ᵀ row
+    double laxity  # of a curvature, if that Hessian may be a revised one; else 0
     # Of a working set, which is in `columns`
     const int64_t* fresh  # places in it
     int64_t fresh_count
@@ -67,6 +68,13 @@ cdef struct KnownScores:
     double* x
     double* scores  # (outputs, rows)
     bint valid
+
+cdef struct Revised:  # the last Hessian that was asked for with a `laxity`
+    bint valid
+    const double* shift
+    double* matrix
+    double* curvature  # of each row, as it is counted there
+    double* peaks      # of the diagonal
 
 cdef struct Rows:  # a block, and what it remembers only to save work
     Matrix matrix
@@ -81,3 +89,4 @@ cdef struct Rows:  # a block, and what it remembers only to save work
     double* lengths    # of the rows, once a sample has been drawn
     double* factors    # of the rows in a Hessian
     int64_t* drawn
+    Revised revised
