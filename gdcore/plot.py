@@ -157,7 +157,7 @@ def _draw_coefs(ax: Axes, path: Path, order: Array) -> None:
         output, column = divmod(int(used[i]), schema.width)
         label = str(names[column]) if names else f"column {column}"
         if schema.outputs > 1:
-            label = f"{label}, class {output}"
+            label = f"{label}, {'class' if schema.loss._multiclass else 'target'} {output}"
         (line,) = ax.plot(strengths, curves[i], label=label)
         _LABELS[line] = label
 

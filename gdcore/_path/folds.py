@@ -26,30 +26,35 @@ class Fold(NamedTuple):
     test: Array
 
 
-def make_folds(objective: Linear, cv: Splits, seed: int) -> list[Fold]:
-    strata = np.full(objective.n_samples, _WEIGHTLESS)
-    blocks = objective._reduce_blocks(_strata, operator.add, objective.n_samples)
-    for rows, its_strata in zip(objective._block_rows, blocks, strict=True):
-        strata[rows] = its_strata
+def checked_splits(cv: Splits) -> int | list[tuple[Data, Data]]:
     if isinstance(cv, numbers.Number):
-        return _dealt(strata, _checks.integer("cv", cv, 2), seed)
+        return _checks.integer("cv", cv, 2)
     if isinstance(cv, str) or not isinstance(cv, Iterable):
         raise TypeError(
             f"cv must be a number of folds or (train, test) pairs of row indices, not {cv!r}"
             + ("; pass its split(X, y)" if hasattr(cv, "get_n_splits") else "")
         )
-    objective._by_block("cv", strata)  # warns if a shuffle on Dask has set the order of the rows
-    folds = [_given(f"fold {number} of cv", pair, strata) for number, pair in enumerate(cv)]
-    if not folds:
+    if not (pairs := list(cv)):
         raise ValueError("cv has no folds; a generator of them can be used only once")
-    return folds
+    return pairs
+
+
+def make_folds(objective: Linear, splits: int | list[tuple[Data, Data]], seed: int) -> list[Fold]:
+    strata = np.full(objective.n_samples, _WEIGHTLESS)
+    blocks = objective._reduce_blocks(_strata, operator.add, objective.n_samples)
+    for rows, its_strata in zip(objective._block_rows, blocks, strict=True):
+        strata[rows] = its_strata
+    if isinstance(splits, int):
+        return _dealt(strata, splits, seed)
+    objective._by_block("cv", strata)  # warns if a shuffle on Dask has set the order of the rows
+    return [_given(f"fold {number} of cv", pair, strata) for number, pair in enumerate(splits)]
 
 
 def _strata(block: Block) -> list[Array]:
-    """Each row's class. Rows that are not of one class each are all of one stratum."""
+    """Each row's class. A regression's rows are all of one stratum."""
     targets = block.linear._targets
     strata = np.zeros(len(targets.y), np.int32)
-    if targets.loss._classifies and targets.y.ndim == 1:
+    if targets.loss._classifies:
         strata[:] = np.rint(targets.y)
     if targets.weights is not None:
         strata[targets.weights == 0] = _WEIGHTLESS

@@ -1,11 +1,13 @@
 """`path`."""
 
+import operator
+from collections.abc import Iterator
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, Never
 
 from gdcore import _checks, _limits, _threads
 from gdcore._objectives.linear import Linear
-from gdcore._path.folds import Splits, make_folds
+from gdcore._path.folds import Splits, checked_splits, make_folds
 from gdcore._path.result import Path
 from gdcore._path.strengths import checked_strengths, spaced_strengths
 from gdcore._path.tracing import Tracing
@@ -33,6 +35,7 @@ def path(
     ----------
     objective : Linear
         The path replaces its `l1` and `l2`, and keeps its `penalty_weights` and `coef_bounds`.
+        Several targets share the strengths, and their losses are summed.
     l1_ratio : float
         From 0, for ridge, to 1, for the lasso.
     strengths : int or array
@@ -104,13 +107,31 @@ def mixed_path(
     )
     objective._verify_data()
     objective = objective._prepared(None, _threads.requested(threads))
-    folds = [] if cv is None else make_folds(objective, cv, seed)
-    solver = PathSolver(objective, mix)
+    splits = None if cv is None else checked_splits(cv)
+    models = objective._targets.models
+    solver = PathSolver(objective, mix) if models == 1 else None
     if isinstance(wanted, int):
-        wanted = spaced_strengths(solver.null_model(), count, min_ratio, objective._data_shape.rows)
-    with _bar(count * (len(folds) + 1)) if progress else nullcontext() as bar:
-        report = None if bar is None else bar.update
-        return Tracing(objective, mix, wanted, folds, report).run(solver)
+        solvers = (solver or PathSolver(target, mix) for target in _targets_of(objective))
+        nulls = (each.null_model() for each in solvers)
+        wanted = spaced_strengths(nulls, count, min_ratio, objective._data_shape.rows)
+    fits = models * count * (1 + (splits if isinstance(splits, int) else len(splits or ())))
+    paths = []
+    with _bar(fits) if progress else nullcontext() as bar:
+        for target in _targets_of(objective):
+            folds = [] if splits is None else make_folds(target, splits, seed)
+            tracing = Tracing(target, mix, wanted, folds, None if bar is None else bar.update)
+            paths.append(tracing.run(solver or PathSolver(target, mix)))
+    return paths[0] if models == 1 else Path._of_targets(paths, objective._schema)
+
+
+def _targets_of(objective: Linear) -> Iterator[Linear]:
+    """The objective of each target in turn. They share X."""
+    if objective._targets.models == 1:
+        yield objective
+        return
+    for number in range(objective._targets.models):
+        target = objective._retargeted(operator.methodcaller("target", number))
+        yield target._prepared(None, objective._threads)
 
 
 def _bar(fits: int) -> "tqdm[Never]":

@@ -1,7 +1,9 @@
 """What `path` returns."""
 
 import operator
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -37,6 +39,20 @@ class Path:
     converged: Array
     validation_losses: Array | None
     _schema: Schema
+
+    @classmethod
+    def _of_targets(cls, paths: Sequence["Path"], schema: Schema) -> Self:
+        """The objective of several targets is the sum of theirs."""
+        scored = [each.validation_losses for each in paths if each.validation_losses is not None]
+        return cls(
+            paths[0].strengths,
+            np.stack([each.coefs for each in paths], axis=1),
+            np.stack([each.intercepts for each in paths], axis=1),
+            np.sum([each.losses for each in paths], axis=0),
+            np.asarray(np.all([each.converged for each in paths], axis=0)),
+            np.sum(scored, axis=0) if scored else None,
+            schema,
+        )
 
     def __repr__(self) -> str:
         text = f"<Path of {len(self.strengths)} strengths, {self._schema.loss!r}"

@@ -1,6 +1,7 @@
 """Which strengths a path visits."""
 
 import numbers
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -33,11 +34,14 @@ def checked_strengths(given: Data) -> int | Array:
     return strengths
 
 
-def spaced_strengths(null: NullModel, count: int, min_ratio: float | None, rows: int) -> Array:
+def spaced_strengths(
+    nulls: Iterable[NullModel], count: int, min_ratio: float | None, rows: int
+) -> Array:
     """Evenly spaced in the logarithm, down to where the columns in small units are let in too."""
-    first, last = (_lasso_range if null.l1.any() else _ridge_range)(null, rows)
-    if not 0 < last < first < np.inf:  # there is nothing to select, so any strengths will do
-        first, last = 1.0, _TALL_RATIO
+    ranges = [(_lasso_range if null.l1.any() else _ridge_range)(null, rows) for null in nulls]
+    ends = [end for first, last in ranges if 0 < last < first < np.inf for end in (first, last)]
+    # With nothing to select, any strengths will do.
+    first, last = max(ends, default=1.0), min(ends, default=_TALL_RATIO)
     return np.geomspace(first, last if min_ratio is None else first * min_ratio, count)
 
 

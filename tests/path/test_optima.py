@@ -182,3 +182,23 @@ def awkward_faults(seed):
 def test_the_promise_holds_on_awkward_problems():
     with np.errstate(all="ignore"):
         assert not [fault for seed in range(15) for fault in awkward_faults(seed)]
+
+
+@pytest.mark.parametrize(("loss", "l1_ratio"), [("logistic", 0), ("logistic", 1), ("poisson", 0.5)])
+def test_a_revised_hessian_finds_the_scores_of_rare_columns(loss, l1_ratio, rng):
+    X, y = draw(rng, loss, 8000, 60)
+    X[:, 30:] = rng.random((8000, 30)) < np.geomspace(2e-4, 0.05, 30)
+    found = gd.path(gd.Linear(X, y, loss), l1_ratio=l1_ratio, strengths=np.geomspace(0.1, 1e-6, 12))
+    design = np.column_stack([X, np.ones(8000)])
+    for i, strength in enumerate(found.strengths):
+        # The Newton step on the coefficients in use is the distance to the optimum.
+        x, l2 = np.append(found.coefs[i], found.intercepts[i]), strength * (1 - l1_ratio)
+        penalized, z = np.arange(61) < 60, design @ x
+        means = SLOPES[loss](z, 0)
+        gradient = design.T @ (means - y) / 8000 + penalized * (
+            l2 * x + (strength - l2) * np.sign(x)
+        )
+        hessian = design.T * (means if loss == "poisson" else means * (1 - means)) @ design / 8000
+        hessian = (hessian + np.diag(l2 * penalized))[x != 0][:, x != 0]
+        assert np.abs(design[:, x != 0] @ np.linalg.solve(hessian, gradient[x != 0])).max() < 1e-3
+        assert (np.abs(gradient[x == 0]) <= 1.001 * strength * l1_ratio).all()

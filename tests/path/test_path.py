@@ -113,3 +113,41 @@ def test_an_interrupt_ends_every_fold_and_keeps_the_finished_strengths(cv, rng):
     assert_array_equal(part.strengths, strengths[: len(part.coefs)])
     for i in range(len(part.coefs))[-2:]:
         assert violation(X, y, "logistic", part.model(i), strengths[i]) < 1e-5
+
+
+@pytest.mark.parametrize("loss", ["squared", "logistic"])
+@pytest.mark.parametrize("shape", [(80, 6), (50, 600)])
+def test_free_columns_are_fitted_first_and_bounds_hold(loss, shape, rng):
+    X, y = draw(rng, loss, *shape)
+    factors = rng.uniform(0.5, 2, shape[1]) * (np.arange(shape[1]) > 1)
+    bounds = (np.where(np.arange(shape[1]) % 2, 0, -np.inf), 0.4)
+    problem = gd.Linear(X, y, loss, penalty_weights=factors, coef_bounds=bounds)
+    found = gd.path(problem, l1_ratio=0.8, strengths=10, min_ratio=0.05)
+    for i, strength in enumerate(found.strengths):
+        l1, l2 = 0.8 * strength * factors, 0.2 * strength * factors
+        assert violation(X, y, loss, found.model(i), l1, l2, bounds=bounds) < 1e-5
+    assert_allclose(found.coefs[0, 2:], 0, atol=1e-7)
+    assert gd.path(problem, l1_ratio=0.8, strengths=0.99 * found.strengths[:1]).coefs[0, 2:].any()
+    assert (np.clip(found.coefs, *bounds) == found.coefs).all()
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+def test_a_standardized_path_is_the_same_in_any_units(l1_ratio, rng):
+    X, y = draw(rng, "logistic", 200, 7)
+    units = 10.0 ** np.arange(-3, 4)
+    plain, scaled = (
+        gd.path(gd.Linear(each, y, "logistic", penalty_weights="standardized"), l1_ratio=l1_ratio)
+        for each in (X, X * units + 50)
+    )
+    assert_allclose(scaled.strengths, plain.strengths, 1e-6)
+    assert_allclose(scaled.coefs * units, plain.coefs, atol=1e-4)
+
+
+def test_several_targets_share_the_strengths(rng):
+    X, y = draw(rng, "squared", 60, 5)
+    Y = np.column_stack([y, 10 * X[:, 2] + rng.normal(size=60)])
+    found = gd.path(gd.Linear(X, Y), strengths=6, cv=3)
+    each = [gd.path(gd.Linear(X, column), strengths=found.strengths, cv=3) for column in Y.T]
+    assert not found.coefs[0].any()
+    assert_allclose(found.model(4).predict(X).T, [path.model(4).predict(X) for path in each])
+    assert_allclose(found.validation_losses, sum(path.validation_losses for path in each))
