@@ -71,4 +71,6 @@ cdef struct LinearSolver:
     Columns columns
     double data_loss  # at x, without the penalties
     bint keeps_hessian  # beside its factor, for a change of the penalty
+    double* aim    # where Newton's first step led after the last such change, and
+    double stride  # the logarithm of that change; 0 if there is no aim
     void* details  # the kernels' own

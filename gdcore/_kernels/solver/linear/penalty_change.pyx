@@ -70,6 +70,26 @@ cdef void rescale_row_products(LinearSolver* m, const double* l2) noexcept nogil
         scale_by(space.products, ratio, m.shape.rows * m.shape.rows)
 
 
+cdef void correct_first_step(LinearSolver* m, double stride) noexcept nogil:
+    """Newton's step misses by about the square of the stride, and in the way that the last did."""
+    cdef Solver* solver = &m.solver
+    cdef double miss, ratio = stride / m.stride if m.stride else 0
+    cdef int64_t j
+    m.stride = 0
+    if solver.face.free or traits(m).shape != CURVED or not details_of(m).estimated:
+        return
+    m.aim = m.aim or new_vector(&solver.workspace, solver.size)
+    if not has_memory(m, &solver.workspace):
+        return
+    find_step(solver)
+    for j in range(solver.size):
+        miss, m.aim[j] = solver.here.x[j] - m.aim[j], solver.end[j]
+        if 0 < ratio < 2:
+            solver.end[j] += square(ratio) * miss
+    subtract(solver.step, solver.end, solver.here.x, solver.size)
+    m.stride, solver.has_step = stride, solver.has_step and first_slope(solver) < 0
+
+
 cdef void change_penalty(LinearSolver* m, const double* l2, const double* l1) noexcept nogil:
     """Copies them into the solver's arrays. A smoothed kink must be narrowed in stages again."""
     cdef Solver* solver = &m.solver
@@ -101,3 +121,4 @@ cdef void change_penalty(LinearSolver* m, const double* l2, const double* l1) no
         start_again(m)
     else:
         shift_hessian(m, change)
+        correct_first_step(m, log(penalty / former))
