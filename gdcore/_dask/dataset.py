@@ -1,6 +1,7 @@
 """Reads Dask collections into blocks on the workers, and makes the blocks agree."""
 
 import copy
+import dataclasses
 import functools
 import itertools
 import operator

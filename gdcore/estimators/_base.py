@@ -28,11 +28,14 @@ from gdcore._objectives.linear.penalty_options import CoefBounds, PenaltyWeights
 from gdcore._objectives.model import Model
 from gdcore._objectives.network import Network
 from gdcore._objectives.supervised import Supervised
+from gdcore._path.folds import Splits
+from gdcore._path.result import Path
 from gdcore._rules import FirstOrderRule
 from gdcore._solvers.settings import Method
 from gdcore._types import Array, Data
 from gdcore.estimators._examples import Examples, checked_features, checked_targets
 from gdcore.estimators._live import LiveResult, outline_of, whole
+from gdcore.estimators._search import Search, Splitter, Strength, is_searched
 from gdcore.estimators._settings import NestedSettings
 from gdcore.estimators._stream import Stream, Undo
 from gdcore.estimators._tasks import RunOptions, Tasks, time_shares
@@ -45,10 +48,11 @@ class GDEstimator(NestedSettings):
     """No attribute is set until all the runs of a fit have ended well."""
 
     loss: str | losses._Loss
-    l2: float
-    l1: float
+    l2: Strength
+    l1: Strength
     penalty_weights: PenaltyWeights = None  # the defaults here serve pickles that lack them
     coef_bounds: CoefBounds = None
+    cv: Splits | Splitter = 5
     fit_intercept: bool
     missing: Missing = "refuse"
     unseen: Unseen = "refuse"
@@ -74,6 +78,8 @@ class GDEstimator(NestedSettings):
     _results: Sequence[Result | LiveResult]
     _streams: list[Stream]
     _moments: Moments | None = None  # of all the rows so far, if they standardize the penalty
+    _path: Path | None = None
+    _found = 0.0, 0.0  # l1 and l2, at the best strength of that path
 
     def _store(self, arguments: dict[str, object]) -> None:
         """The arguments of ``__init__``, unchecked until `fit`, as scikit-learn asks."""
@@ -107,6 +113,33 @@ class GDEstimator(NestedSettings):
     def n_iter_(self) -> int:
         check_is_fitted(self)
         return max(result.epochs for result in self._results)
+
+    @property
+    def path_(self) -> Path:
+        check_is_fitted(self)
+        if self._path is None:
+            raise AttributeError('path_ needs a fit with l1="cv" or l2="cv"')
+        return self._path
+
+    @property
+    def l1_(self) -> float:
+        check_is_fitted(self)
+        return self._strengths()[0]
+
+    @property
+    def l2_(self) -> float:
+        check_is_fitted(self)
+        return self._strengths()[1]
+
+    @property
+    def _searched(self) -> tuple[bool, bool]:
+        return is_searched("l1", self.l1), is_searched("l2", self.l2)
+
+    def _strengths(self) -> tuple[float, float]:
+        """l1 and l2. "cv" stands for what the last search found, and for 0 before any."""
+        given = zip(self._searched, self._found, (self.l1, self.l2), strict=True)
+        l1, l2 = (found if searched else cast(float, own) for searched, found, own in given)
+        return l1, l2
 
     def summary(
         self,
@@ -190,22 +223,24 @@ class GDEstimator(NestedSettings):
         loss: str | losses._Loss,
         n_classes: int | None = None,
     ) -> Supervised:
-        shared = examples._asdict()
+        shared, (l1, l2) = examples._asdict(), self._strengths()
         shared.update(
-            loss=loss, l2=self.l2, n_classes=n_classes, missing=self.missing, unseen=self.unseen
+            loss=loss, l2=l2, n_classes=n_classes, missing=self.missing, unseen=self.unseen
         )
         if not self._has_hidden_layers:
             if self.dropout:
                 raise ValueError("dropout needs hidden layers, as in hidden=(100,)")
             return Linear._coded_by(
                 columns,
-                l1=self.l1,
+                l1=l1,
                 penalty_weights=self.penalty_weights,
                 coef_bounds=self.coef_bounds,
                 intercept=self.fit_intercept,
                 **shared,
             )
-        if self.l1 or not self.fit_intercept:
+        if any(self._searched):
+            raise ValueError('"cv" is for linear models; for a network, use GridSearchCV')
+        if l1 or not self.fit_intercept:
             raise ValueError("with hidden layers, l1 must be 0 and fit_intercept must be True")
         if self.penalty_weights is not None or self.coef_bounds is not None:
             raise ValueError("penalty_weights and coef_bounds are for linear models only")
@@ -265,6 +300,28 @@ class GDEstimator(NestedSettings):
     def _fit(
         self, examples: Examples, held_out: Examples | None, classes: Array | None = None
     ) -> Self:
+        if not any(self._searched):
+            self._fit_at_strengths(examples, held_out, classes)._path = None
+            return self
+        trial = copy.copy(self)
+        trial._found = 0.0, 0.0
+        tasks = trial._tasks(examples, classes, self._fitted_columns if self._warm else None)
+        l1, l2, trial._path = Search.of(
+            cast(Linear, tasks.objective),
+            examples.y,
+            self._searched,
+            self.cv,
+            seed=self._seed(),
+            progress=self.progress,
+            threads=self._threads(),
+        )
+        trial._found = l1, l2
+        self.__dict__ = vars(trial._fit_at_strengths(examples, held_out, classes))
+        return self
+
+    def _fit_at_strengths(
+        self, examples: Examples, held_out: Examples | None, classes: Array | None
+    ) -> Self:
         options = self._options() | {"epochs": self.epochs, "tol": self.tol, "seed": self._seed()}
         columns = self._fitted_columns if self._warm else None
         tasks = self._tasks(examples, classes, columns)  # also names a bad row before any split
@@ -307,6 +364,8 @@ class GDEstimator(NestedSettings):
     def _partial_fit(self, examples: Examples, classes: Array | None = None) -> Self:
         if self.early_stopping:
             raise ValueError("early_stopping is for fit; with partial_fit, stop when you choose")
+        if any(self._searched) and self._path is None:
+            raise ValueError('"cv" needs all the data; for partial_fit, give l1 and l2 as numbers')
         automatic = isinstance(self.optimizer, str) and self.optimizer == "auto"
         if not (automatic or isinstance(self.optimizer, FirstOrderRule)):
             raise ValueError(

@@ -19,11 +19,13 @@ from gdcore._data.census import Missing, Unseen
 from gdcore._data.tables import Columns
 from gdcore._data.targets import Targets
 from gdcore._objectives.linear.penalty_options import CoefBounds, PenaltyWeights
+from gdcore._path.folds import Splits
 from gdcore._solvers.settings import Method
 from gdcore._types import Array, Data, DType
 from gdcore.estimators._base import GDEstimator
 from gdcore.estimators._examples import Examples, has_several_targets, scored
 from gdcore.estimators._labels import encode, find_classes, indicators, row_weights
+from gdcore.estimators._search import Splitter, Strength
 from gdcore.estimators._tasks import Tasks, scores_of
 
 _LOSSES = {name: loss for name, loss in losses._NAMED.items() if loss._classifies}
@@ -43,10 +45,13 @@ class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
     loss : "logistic", "softmax", "hinge" or "squared_hinge"
         The first two are the same here: logistic for two classes, and softmax for more. With
         more than two classes, the hinges fit one model for each class against the rest.
-    l2, l1 : float
-        The objective is the mean loss plus ``l2 / 2 * ‖coef‖² + l1 * ‖coef‖₁``.
+    l2, l1 : float or "cv"
+        The objective is the mean loss plus ``l2 / 2 * ‖coef‖² + l1 * ‖coef‖₁``. "cv" takes the
+        best of 50 strengths by cross-validation. If both are "cv", they are equal.
     penalty_weights, coef_bounds
         As for `Linear`.
+    cv : int, splitter, or iterable of (train, test) row indices
+        The folds for "cv". A number of them is drawn by `random_state`, and stratified.
     fit_intercept : bool
     missing, unseen
         As for `Linear`.
@@ -85,6 +90,10 @@ class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
         A network has neither; its layers are in ``result_.model``.
     feature_importances_ : array of shape (n_features_in_,)
         For each column of X, the size of its largest coefficient, summed over the classes.
+    l1_, l2_ : float
+        The strengths in use.
+    path_ : Path
+        With "cv": each strength's model and validation losses.
     result_ : Result
         With the loss history and why the run stopped. For one class against the rest, a list.
     n_iter_ : int
@@ -107,10 +116,11 @@ class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
         self,
         loss: str = "logistic",
         *,
-        l2: float = 1e-4,
-        l1: float = 0.0,
+        l2: Strength = 1e-4,
+        l1: Strength = 0.0,
         penalty_weights: PenaltyWeights = None,
         coef_bounds: CoefBounds = None,
+        cv: Splits | Splitter = 5,
         fit_intercept: bool = True,
         missing: Missing = "refuse",
         unseen: Unseen = "refuse",

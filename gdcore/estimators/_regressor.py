@@ -15,10 +15,12 @@ from gdcore._dask.rowwise import map_rows
 from gdcore._data.census import Missing, Unseen
 from gdcore._data.tables import Columns
 from gdcore._objectives.linear.penalty_options import CoefBounds, PenaltyWeights
+from gdcore._path.folds import Splits
 from gdcore._solvers.settings import Method
 from gdcore._types import Array, Data
 from gdcore.estimators._base import GDEstimator
 from gdcore.estimators._examples import Examples, scored
+from gdcore.estimators._search import Splitter, Strength
 from gdcore.estimators._tasks import Tasks, scores_of
 
 
@@ -29,7 +31,7 @@ class GDRegressor(RegressorMixin, GDEstimator):  # type: ignore[misc]
     ----------
     loss : str or object from `gdcore.losses`
         "squared", "absolute", "poisson", or any loss from `gdcore.losses`.
-    l2 : float
+    l2 : float or "cv"
         As for `GDClassifier`, but 0 by default.
     **others
         As for `GDClassifier`, without `class_weight`.
@@ -38,7 +40,7 @@ class GDRegressor(RegressorMixin, GDEstimator):  # type: ignore[misc]
     ----------
     coef_ : array of shape (d,), or (K, d) for a y of shape (n, K)
     intercept_ : float, or array of shape (K,)
-    result_, n_iter_, n_features_in_, feature_names_in_
+    l1_, l2_, path_, result_, n_iter_, n_features_in_, feature_names_in_
         As for `GDClassifier`.
 
     Examples
@@ -53,10 +55,11 @@ class GDRegressor(RegressorMixin, GDEstimator):  # type: ignore[misc]
         self,
         loss: str | losses._Loss = "squared",
         *,
-        l2: float = 0.0,
-        l1: float = 0.0,
+        l2: Strength = 0.0,
+        l1: Strength = 0.0,
         penalty_weights: PenaltyWeights = None,
         coef_bounds: CoefBounds = None,
+        cv: Splits | Splitter = 5,
         fit_intercept: bool = True,
         missing: Missing = "refuse",
         unseen: Unseen = "refuse",

@@ -13,6 +13,7 @@ FOLDER = Path(__file__).parent
 SAVED_AT = 3  # epochs
 
 X = np.sin(np.arange(1, 41)[:, None] * np.array([1.0, 2.3, 5.1]))
+WIDE = np.sin(np.arange(1, 41)[:, None] * np.arange(1, 901) ** 1.5)
 SCORE = X @ [1.0, -2.0, 0.5] + np.cos(7 * np.arange(40))
 TABLE = pd.DataFrame(
     {"size": X[:, 0], "colour": pd.Categorical(["red", "blue", "red", "green"] * 10)}
@@ -75,6 +76,7 @@ RUNS = {
         gd.Linear(X, np.column_stack([SCORE, X[:, 0] * SCORE]) > 0, "hinge", l2=0.01),
         {},
     ),
+    "auto-screened": (gd.Linear(WIDE, SCORE, l1=1e-3), {}),
     "auto-network": (gd.Network(X, SCORE, hidden=(4,)), {}),
     "auto-function": (rosenbrock, START),
     "auto-bounded": (rosenbrock, {"bounds": (-2, 0.5), **START}),

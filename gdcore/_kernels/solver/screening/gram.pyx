@@ -64,6 +64,17 @@ cdef void carry_factor(const Gram* old, Gram* new, const int64_t* new_places) no
     target.factor.size = size
 
 
+cdef void multiply_every_pair(LinearSolver* m, double* products, Job* owner) noexcept nogil:
+    """Where the set is always all the columns, their Hessian takes half the work."""
+    cdef int64_t i, j, width = m.shape.width
+    cdef double* hessian = new_vector(owner, (width + 1) * (width + 1))
+    cdef Request request = new_request(HESSIAN, m.solver.here.x)
+    request.shift, request.count = m.columns.shift, width
+    for i in range(width if has_memory(m, owner) and ask(m, &request, hessian) else 0):
+        for j in range(i, width):
+            products[i * width + j] = products[j * width + i] = hessian[i * (width + 1) + j]
+
+
 cdef void add_columns(
     LinearSolver* m, Gram* gram, const int64_t* old_places, Job* owner
 ) noexcept nogil:
@@ -79,8 +90,12 @@ cdef void add_columns(
     cdef Request request = new_request(PRODUCTS, NULL)
     request.columns, request.count, request.shift = gram.columns, size, m.columns.shift
     request.fresh, request.fresh_count = fresh, count
-    if not (has_memory(m, owner) and count and ask(m, &request, products)):
+    if not (has_memory(m, owner) and count):
         return
+    if count == m.shape.width < LEAST_SCREENED:
+        multiply_every_pair(m, products, owner)
+    else:
+        ask(m, &request, products)
     for j in range(size if m.shape.intercept else 0):
         means[j] = m.columns.mean[gram.columns[j]]
     for k in range(count):
