@@ -1,4 +1,5 @@
-/* Minimizes a function in a loop of its own, then fits a logistic regression by minibatches.
+/* Minimizes a function in a loop of its own, then fits a logistic regression by minibatches, and
+ * a Poisson regression with no tuning.
  *
  *     cc train.c $(python -m gdcore --cflags --libs) -o train && ./train
  */
@@ -57,10 +58,26 @@ static void linear_model(void) {
     gd_problem_free(problem);
 }
 
+/* Claims by the driver's age and the distance driven. The columns need no scaling. */
+static void untuned_fit(void) {
+    enum { ROWS = 6, COLUMNS = 2 };
+    const double X[ROWS * COLUMNS] = {19, 8000, 24, 21000, 35, 12000, 47, 30000, 58, 9000, 66, 15000};
+    const double claims[ROWS] = {3, 4, 1, 3, 0, 1}, drivers[ROWS] = {10, 25, 40, 30, 20, 5};
+    double x[COLUMNS + 1] = {0}, loss;
+
+    gd_problem *problem;
+    check(gd_problem_linear("poisson", GD_F64, ROWS, COLUMNS, X, claims, &problem));
+    check(gd_problem_set_weights(problem, drivers));
+    check(gd_solve(problem, x, &loss));
+    gd_problem_free(problem);
+    printf("solved: %.4g %.4g %.4g\n", x[0], x[1], x[2]);
+}
+
 int main(void) {
     if (!gd_instruction_set()) check(GD_BAD_ISA);
     printf("gdcore %s on %s\n", gd_version(), gd_instruction_set());
     own_loop();
     linear_model();
+    untuned_fit();
     return 0;
 }

@@ -5,7 +5,9 @@
 
 from gdcore cimport (
     GD_BAD_ARRAY,
+    GD_BAD_INDEX,
     GD_BAD_ISA,
+    GD_BAD_SCALE,
     GD_BAD_STATE,
     GD_BAD_TARGET,
     GD_BAD_VALUE,
@@ -15,31 +17,41 @@ from gdcore cimport (
     GD_F16,
     GD_F32,
     GD_F64,
+    GD_INTERRUPTED,
     GD_MISMATCH,
+    GD_NEEDS_F64,
     GD_NO_MEMORY,
+    GD_NO_OPTIMUM,
     GD_NOT_FINITE,
     GD_NULL_POINTER,
     GD_OK,
+    GD_STOPPED_SHORT,
     GD_UNKNOWN_NAME,
     GD_UNSUPPORTED,
     gd_callback,
     gd_dtype,
+    gd_progress,
     gd_status,
 )
 from gdcore._kernels.interface cimport *
 from gdcore._kernels.precision cimport scale_count, slot_format, stored_size
-from gdcore._kernels.runtime cimport instruction_set, load_kernels
+from gdcore._kernels.runtime cimport instruction_set, load_kernels, resolve_threads
 from libc.float cimport DBL_MAX
-from libc.math cimport NAN, floor, isfinite
+from libc.math cimport INFINITY, NAN, floor, isfinite
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint32_t, uintptr_t
-from libc.stdlib cimport calloc, free, getenv, malloc
+from libc.stdlib cimport calloc, free, getenv, malloc, qsort
 from libc.string cimport memcmp, memcpy, memset, strcmp, strncpy
 
 include "status.pyx"
 include "machine.pyx"
+include "../_kernels/core/job.pyx"
 include "settings.pyx"
 include "arrays.pyx"
 include "optimizer.pyx"
 include "state.pyx"
+include "elements.pyx"
+include "csr.pyx"
 include "problem.pyx"
+include "problem_arrays.pyx"
 include "minimize.pyx"
+include "solve/solve.pyx"

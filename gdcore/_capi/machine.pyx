@@ -9,6 +9,7 @@ cdef enum:
 cdef struct Tables:  # each handle has its own, so the library has nothing to initialize or lock
     Kernels float32, float64
     const Kernels* chosen
+    const char* name  # of their instruction set
 
 
 cdef public const char* gd_instruction_set() noexcept nogil:
@@ -28,6 +29,7 @@ cdef gd_status load_tables(Tables* tables, gd_dtype dtype) noexcept nogil:
     if not name:
         return GD_BAD_ISA
     load_kernels(name, &tables.float32, &tables.float64)
+    tables.name = name
     tables.chosen = &tables.float32 if dtype == GD_F32 else &tables.float64
     return GD_OK
 

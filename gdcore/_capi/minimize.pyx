@@ -27,9 +27,9 @@ cdef gd_status check_run(
         return GD_UNSUPPORTED
     if problem.penalty.l1 and (momentum == 1 or self.rule.traits.refuses_l1):
         return GD_UNSUPPORTED
-    if misaligned(x, kernels.itemsize):
-        return GD_BAD_ARRAY
-    return GD_NOT_FINITE if kernels.find_not_finite(x, problem.size, 1) >= 0 else GD_OK
+    if is_linear(objective) and not targets_fit(objective):
+        return GD_BAD_TARGET
+    return check_finite(kernels, x, problem.size)
 
 
 cdef void* reserve_run(const Optimizer* self, Run* run) noexcept nogil:
@@ -48,6 +48,53 @@ cdef void* reserve_run(const Optimizer* self, Run* run) noexcept nogil:
     return block
 
 
+cdef struct Monitor:  # evaluates the whole objective, in memory that is reserved before any step
+    Job job
+    void* gradient  # a callback always writes one
+
+
+cdef Monitor open_monitor(const Objective* objective, int threads) noexcept nogil:
+    cdef Monitor monitor = Monitor(new_job(objective, resolve_threads(threads)), NULL)
+    cdef const Problem* problem = objective.problem
+    problem.open(&monitor.job, NULL)
+    if problem.calls_user:
+        monitor.gradient = reserve(&monitor.job, problem.size * objective.tables.chosen.itemsize)
+    return monitor
+
+
+cdef Status whole_loss(
+    const Kernels* kernels, Monitor* monitor, const void* x, double* loss
+) noexcept nogil:
+    cdef const Problem* problem = monitor.job.problem
+    cdef Batch every_row = Batch(NULL, problem.rows, problem.rows)
+    cdef Status status = problem.evaluate(&monitor.job, x, &every_row, loss, monitor.gradient)
+    loss[0] += kernels.penalty_value(&problem.penalty, x)
+    return status
+
+
+cdef gd_status run_monitored(const Objective* objective, Run* run, Monitor* monitor) noexcept nogil:
+    """Divergence is judged by the whole objective, since one batch's loss may be far below it."""
+    cdef const Kernels* kernels = objective.tables.chosen
+    cdef Cursor* cursor = &run.state.cursor
+    cdef double loss = NAN
+    keep_to_bounds(objective, run.state.x)
+    cdef Status status = whole_loss(kernels, monitor, run.state.x, &loss)
+    if status != OK:
+        return public_status(status)
+    # No call ends diverged, so such a loss here means that x or the problem is another.
+    if isfinite(loss) and (not isfinite(cursor.start) or kernels.diverged(cursor.start, loss)):
+        cursor.start = loss
+
+    cdef Job job = new_job(objective, monitor.job.threads)
+    status = kernels.run_epochs(&job, run)
+    if status == OK:  # the loop has seen each loss before its step, and none after the last
+        status = whole_loss(kernels, monitor, run.state.x, &loss)
+        if status == OK and kernels.diverged(cursor.start, loss):
+            kernels.roll_back(objective.problem, run)
+            status = DIVERGED
+    return public_status(status)
+
+
 cdef public gd_status gd_minimize(
     Optimizer* self, const Objective* objective, void* x, int64_t epochs, double* losses
 ) noexcept nogil:
@@ -62,32 +109,19 @@ cdef public gd_status gd_minimize(
     memset(&run, 0, sizeof(Run))
     run.rule, run.partition = self.rule, partition_of(objective)
     run.weight_scale, run.threshold, run.float64 = 1, -1, &objective.tables.float64
+    run.low, run.high = objective.low, objective.high
     run.state.x, run.state.slots = x, self.slots
     cursor.steps, cursor.epoch, cursor.start = self.tensor.steps, self.epochs, self.start
     cursor.scalars = self.tensor.scalars
     run.last_epoch, run.losses = self.epochs + epochs, losses
 
-    # Divergence is judged by the whole objective, since one batch's loss may be far below it. Each
-    # call ends within bounds, so a loss beyond them here means that x or the problem is another.
-    cdef const Kernels* kernels = objective.tables.chosen
-    cdef double loss = NAN
-    status = evaluate(objective, x, &loss, NULL, self.step.threads)
-    if status != GD_OK:
-        return status
-    if isfinite(loss) and (not isfinite(cursor.start) or kernels.diverged(cursor.start, loss)):
-        cursor.start = loss
-
-    cdef Job job = new_job(objective, self.step.threads)
+    cdef Monitor monitor = open_monitor(objective, self.step.threads)
     cdef void* block = reserve_run(self, &run)
-    if not block:
-        return GD_NO_MEMORY
-    status = public_status(kernels.run_epochs(&job, &run))
-    if status == GD_OK:  # the loop has seen each loss before its step, and none after the last
-        status = evaluate(objective, x, &loss, NULL, self.step.threads)
-        if status == GD_OK and kernels.diverged(cursor.start, loss):
-            kernels.roll_back(objective.problem, &run)
-            status = GD_DIVERGED
+    status = GD_NO_MEMORY
+    if block and not monitor.job.out_of_memory:
+        status = run_monitored(objective, &run, &monitor)
     free(block)
+    release(&monitor.job)
     if status != GD_NO_MEMORY or cursor.steps != self.tensor.steps:
         self.tensor.steps, self.epochs, self.start = cursor.steps, cursor.epoch, cursor.start
         self.tensor.scalars = cursor.scalars

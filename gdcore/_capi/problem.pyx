@@ -1,13 +1,42 @@
-cdef struct Objective "gd_problem":
+cdef enum:  # the default caps on gd_solve's steps, as in Python
+    LINEAR_STEPS = 1000
+    FUNCTION_STEPS = 10000
+    STEPS_A_PARAMETER = 20
+
+cdef struct Solving:  # what only gd_solve reads
+    double tol       # 0 for the default tests
+    int64_t memory   # 0 for the solver's own choice
+    int64_t max_steps
+    int threads
+    gd_progress progress
+    void* data
+
+cdef struct Objective "gd_problem":  # it owns every array but the user's X and y
     Problem* problem  # the start of one of the next two
     Linear linear
     Function function
     double lowest, highest  # of the targets
     bint whole              # they are all integers
+    void* sorted_matrix     # null unless the user's CSR indices were out of order
+    const double* exact_weights  # the block also holds those of the targets, in the element type
+    const void* low              # bounds, in one block: both or neither
+    const void* high
+    Solving solving
     int64_t batch_size, seed
     bint shuffle, drop_last
     Settings settings
     Tables tables
+
+
+cdef inline bint is_linear(const Objective* self) noexcept nogil:
+    return self.problem == &self.linear.problem
+
+
+cdef void offer_solving(Objective* self, double max_steps) noexcept nogil:
+    offer(&self.settings, "tol", &self.solving.tol, NONNEGATIVE, 0)
+    offer(&self.settings, "max_steps", &self.solving.max_steps, COUNT, max_steps)
+    offer(&self.settings, "memory", &self.solving.memory, COUNT, 0)
+    offer(&self.settings, "threads", &self.solving.threads, THREADS, 1)
 
 
 cdef void offer_batches(Objective* self) noexcept nogil:
@@ -18,13 +47,11 @@ cdef void offer_batches(Objective* self) noexcept nogil:
 
 
 cdef void survey_targets(Objective* self) noexcept nogil:
-    cdef const void* targets = self.linear.targets.y
-    cdef bint single = self.tables.chosen.itemsize == sizeof(float)
     cdef int64_t row
     cdef double y
     self.lowest, self.highest, self.whole = DBL_MAX, -DBL_MAX, True
     for row in range(self.linear.matrix.rows):
-        y = (<const float*>targets)[row] if single else (<const double*>targets)[row]
+        y = element(self.linear.targets.y, self.tables.chosen.itemsize, row)
         self.lowest, self.highest = min(self.lowest, y), max(self.highest, y)
         self.whole = self.whole and y == floor(y)
 
@@ -72,15 +99,21 @@ cdef gd_status bind_linear(Objective* self) noexcept nogil:
 
 cdef gd_status open_linear(Objective* self, const char* loss) noexcept nogil:
     cdef const Kernels* kernels = self.tables.chosen
-    cdef const Matrix* matrix = &self.linear.matrix
+    cdef Matrix* matrix = &self.linear.matrix
     cdef Targets* targets = &self.linear.targets
+    cdef gd_status status
     if not kernels.find_loss(loss, &targets.loss):
         return GD_UNKNOWN_NAME
-    if matrix.rows < 1 or matrix.width < 1 or not addressable(<double>matrix.rows * matrix.width):
+    cdef double rows = <double>matrix.rows, width = <double>matrix.width
+    if rows < 1 or width < 1 or not addressable(rows + width if matrix.starts else rows * width):
         return GD_BAD_VALUE
     if misaligned(matrix.values, kernels.itemsize) or misaligned(targets.y, kernels.itemsize):
         return GD_BAD_ARRAY
-    if kernels.find_not_finite(matrix.values, matrix.rows * matrix.width, 1) >= 0:
+    if matrix.starts:
+        status = adopt_csr(kernels, matrix, &self.sorted_matrix)
+        if status != GD_OK:
+            return status
+    if kernels.find_not_finite(matrix.values, stored_entries(matrix), 1) >= 0:
         return GD_NOT_FINITE
     if kernels.find_not_finite(targets.y, matrix.rows, 1) >= 0:
         return GD_NOT_FINITE
@@ -89,6 +122,7 @@ cdef gd_status open_linear(Objective* self, const char* loss) noexcept nogil:
     survey_targets(self)
     offer_linear(self)
     offer_batches(self)
+    offer_solving(self, LINEAR_STEPS)
     offer(&self.settings, "size", &self.problem.size, READ_ONLY, 0)
     return bind_linear(self)
 
@@ -108,6 +142,7 @@ cdef gd_status open_function(Objective* self, int64_t rows, int64_t size) noexce
         offer_batches(self)
     self.problem = &self.function.problem
     self.problem.rows = max(rows, 1)
+    offer_solving(self, <double>(FUNCTION_STEPS + STEPS_A_PARAMETER * size))
     offer(&self.settings, "size", &self.problem.size, READ_ONLY, <double>size)
     self.tables.chosen.bind_function(&self.function)
     return GD_OK
@@ -121,19 +156,36 @@ cdef gd_status hand_over(Objective* self, gd_status status, Objective** out) noe
     return status
 
 
-cdef public gd_status gd_problem_linear(
-    const char* loss, gd_dtype dtype, int64_t rows, int64_t columns,
-    const void* X, const void* y, Objective** out,
+cdef gd_status new_linear(
+    const char* loss, gd_dtype dtype, Matrix matrix, const void* y, Objective** out
 ) noexcept nogil:
-    if not loss or not X or not y or not out:
+    if not loss or not matrix.values or not y or not out:
         return GD_NULL_POINTER
     cdef Objective* self = <Objective*>calloc(1, sizeof(Objective))
     cdef gd_status status = load_tables(&self.tables, dtype) if self else GD_NO_MEMORY
     if status == GD_OK:
-        self.linear.matrix.values, self.linear.targets.y = X, y
-        self.linear.matrix.rows, self.linear.matrix.width = rows, columns
+        self.linear.matrix, self.linear.targets.y = matrix, y
         status = open_linear(self, loss)
     return hand_over(self, status, out)
+
+
+cdef public gd_status gd_problem_linear(
+    const char* loss, gd_dtype dtype, int64_t rows, int64_t columns,
+    const void* X, const void* y, Objective** out,
+) noexcept nogil:
+    return new_linear(loss, dtype, Matrix(X, NULL, NULL, False, rows, columns), y, out)
+
+
+cdef public gd_status gd_problem_linear_csr(
+    const char* loss, gd_dtype dtype, int64_t rows, int64_t columns, const void* values,
+    const void* indices, const void* starts, int index_bits, const void* y, Objective** out,
+) noexcept nogil:
+    if not indices or not starts:
+        return GD_NULL_POINTER
+    if index_bits != 32 and index_bits != 64:
+        return GD_BAD_VALUE
+    cdef Matrix matrix = Matrix(values, indices, starts, index_bits == 64, rows, columns)
+    return new_linear(loss, dtype, matrix, y, out)
 
 
 cdef public gd_status gd_problem_function(
@@ -152,7 +204,20 @@ cdef public gd_status gd_problem_function(
 cdef public void gd_problem_free(Objective* self) noexcept nogil:
     if self:
         free(<void*>self.function.every_row)
+        free(self.sorted_matrix)
+        free(<void*>self.exact_weights)
+        free(<void*>self.linear.targets.offset)
+        free(<void*>self.linear.problem.penalty.l2_factors)
+        free(<void*>self.low)
         free(self)
+
+
+cdef bint arrays_still_fit(const Objective* self, const Linear* former) noexcept nogil:
+    """The offsets, the penalty's weights and the bounds were copied for the former sizes."""
+    cdef const Linear* linear = &self.linear
+    if linear.targets.outputs != former.targets.outputs:
+        return not (linear.targets.offset or linear.problem.penalty.l2_factors or self.low)
+    return linear.intercept == former.intercept or not self.low
 
 
 cdef public gd_status gd_problem_set(
@@ -162,8 +227,8 @@ cdef public gd_status gd_problem_set(
         return GD_NULL_POINTER
     cdef Linear former = self.linear
     cdef gd_status status = set_setting(&self.settings, name, value)
-    if status == GD_OK and self.problem == &self.linear.problem:
-        status = bind_linear(self)
+    if status == GD_OK and is_linear(self):
+        status = bind_linear(self) if arrays_still_fit(self, &former) else GD_MISMATCH
         if status != GD_OK:
             self.linear = former
     return status
@@ -184,22 +249,6 @@ cdef Job new_job(const Objective* self, int threads) noexcept nogil:
     return job
 
 
-cdef gd_status evaluate(
-    const Objective* self, const void* x, double* value, void* gradient, int threads
-) noexcept nogil:
-    if self.problem == &self.linear.problem and not targets_fit(self):
-        return GD_BAD_TARGET
-    cdef Job job = new_job(self, threads)
-    cdef Evaluation evaluation
-    memset(&evaluation, 0, sizeof(Evaluation))
-    evaluation.x, evaluation.gradient = x, gradient
-    evaluation.batch = Batch(NULL, self.problem.rows, self.problem.rows)
-    cdef Status status = self.tables.chosen.evaluate(&job, &evaluation)
-    if status == OK:
-        value[0] = evaluation.value + evaluation.penalty
-    return public_status(status)
-
-
 cdef public gd_status gd_problem_evaluate(
     const Objective* self, const void* x, double* value, void* gradient
 ) noexcept nogil:
@@ -210,4 +259,14 @@ cdef public gd_status gd_problem_evaluate(
         return GD_BAD_ARRAY
     if gradient and overlap(x, gradient, self.problem.size * itemsize):
         return GD_BAD_ARRAY
-    return evaluate(self, x, value, gradient, 1)
+    if is_linear(self) and not targets_fit(self):
+        return GD_BAD_TARGET
+    cdef Job job = new_job(self, 1)
+    cdef Evaluation evaluation
+    memset(&evaluation, 0, sizeof(Evaluation))
+    evaluation.x, evaluation.gradient = x, gradient
+    evaluation.batch = Batch(NULL, self.problem.rows, self.problem.rows)
+    cdef Status status = self.tables.chosen.evaluate(&job, &evaluation)
+    if status == OK:
+        value[0] = evaluation.value + evaluation.penalty
+    return public_status(status)

@@ -24,20 +24,36 @@ cdef public const char* gd_status_text(gd_status status) noexcept nogil:
     if status == GD_BAD_ISA:
         return "GDCORE_ISA names an instruction set that this machine does not run"
     if status == GD_MISMATCH:
-        return "the optimizer's rule, type or size differs from the state's or the problem's"
+        return (
+            "the optimizer's rule, type or size differs from the state's or the problem's, "
+            "or a setting would change the size of a problem's arrays"
+        )
     if status == GD_UNSUPPORTED:
         return (
             "gd_minimize takes neither clip_norm nor state_bits, "
-            "nor l1 with rprop, centered or a momentum of 1"
+            "nor l1 with rprop, centered or a momentum of 1; "
+            "a function takes no weights or offsets"
         )
     if status == GD_NO_MEMORY:
         return "there is not enough memory"
     if status == GD_NOT_FINITE:
-        return "an array holds a NaN or an infinity"
+        return "an array, or the loss or its gradient at the start, holds a NaN or an infinity"
     if status == GD_DIVERGED:
         return "the loss is not finite, or is far above its start; lower lr or scale the features"
     if status == GD_CALLBACK_FAILED:
         return "the callback returned a value other than 0"
+    if status == GD_STOPPED_SHORT:
+        return "stopped short of the optimum: max_steps ran out, or no step lowers the loss"
+    if status == GD_NO_OPTIMUM:
+        return "there is no finite optimum, as with separable classes; set l2, or bounds"
+    if status == GD_NEEDS_F64:
+        return "float32 cannot hold the optimum; use GD_F64, centre the columns, or raise l2"
+    if status == GD_INTERRUPTED:
+        return "the progress callback stopped the run"
+    if status == GD_BAD_INDEX:
+        return "a CSR index is outside the matrix, or the rows' starts do not rise from 0"
+    if status == GD_BAD_SCALE:
+        return "the squares of a column overflow or underflow float64; rescale it"
     return "not a gdcore status"
 
 

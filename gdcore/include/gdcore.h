@@ -29,7 +29,13 @@ typedef enum {
     GD_NO_MEMORY = 10,
     GD_NOT_FINITE = 11,
     GD_DIVERGED = 12,
-    GD_CALLBACK_FAILED = 13
+    GD_CALLBACK_FAILED = 13,
+    GD_STOPPED_SHORT = 14,
+    GD_NO_OPTIMUM = 15,
+    GD_NEEDS_F64 = 16,
+    GD_INTERRUPTED = 17,
+    GD_BAD_INDEX = 18,
+    GD_BAD_SCALE = 19
 } gd_status;
 
 /* The 16-bit types, IEEE binary16 and bfloat16, are for gd_optimizer_step, not for problems. */
@@ -87,6 +93,13 @@ typedef int (*gd_callback)(const void *x, int64_t size, const int64_t *rows, int
 gd_status gd_problem_linear(const char *loss, gd_dtype dtype, int64_t rows, int64_t columns,
                             const void *X, const void *y, gd_problem **out);
 
+/* The same on a CSR matrix. Row i has the entries from `starts[i]` up to `starts[i + 1]` of `values`
+ * and of `indices`, their columns from 0. `index_bits` is 32 for int32_t indices and starts, or 64
+ * for int64_t. If a row's columns do not rise, the matrix is copied, and repeated entries add up. */
+gd_status gd_problem_linear_csr(const char *loss, gd_dtype dtype, int64_t rows, int64_t columns,
+                                const void *values, const void *indices, const void *starts,
+                                int index_bits, const void *y, gd_problem **out);
+
 /* A function of `size` parameters. `rows` is 0 unless it is a mean over rows. */
 gd_status gd_problem_function(gd_callback callback, void *data, gd_dtype dtype, int64_t rows,
                               int64_t size, gd_problem **out);
@@ -97,9 +110,31 @@ void gd_problem_free(gd_problem *problem);
 gd_status gd_problem_set(gd_problem *problem, const char *name, double value);
 gd_status gd_problem_get(const gd_problem *problem, const char *name, double *value);
 
+/* These arrays are checked and copied, and null takes one away. Set "intercept" and "n_classes"
+ * first. A linear problem may have a weight for each row, an offset for each row and class, which
+ * is added to the score, and a factor on both penalties for each column. */
+gd_status gd_problem_set_weights(gd_problem *problem, const void *weights);
+gd_status gd_problem_set_offset(gd_problem *problem, const void *offset);
+gd_status gd_problem_set_penalty_weights(gd_problem *problem, const void *factors);
+
+/* A bound for each parameter, which may be infinite; null is no limit on that side. gd_solve and
+ * gd_minimize first move `x` within them. */
+gd_status gd_problem_set_bounds(gd_problem *problem, const void *low, const void *high);
+
+/* Called after each step of gd_solve, with the answer so far. Anything but 0 stops the run. */
+typedef int (*gd_progress)(const void *x, int64_t size, int64_t steps, double loss, void *data);
+
+/* Null takes the callback away. */
+gd_status gd_problem_set_progress(gd_problem *problem, gd_progress progress, void *data);
+
 /* The whole objective at `x`, with its penalties. `gradient` may be null; it leaves out L1's part. */
 gd_status gd_problem_evaluate(const gd_problem *problem, const void *x, double *value,
                               void *gradient);
+
+/* Finds the minimum from `x`, in place, with nothing to tune. Unless null, `loss` gets the objective
+ * there. Only GD_OK means that it was reached. After GD_STOPPED_SHORT, GD_NO_OPTIMUM, GD_NEEDS_F64,
+ * GD_INTERRUPTED and GD_CALLBACK_FAILED they hold the last whole step; otherwise neither changes. */
+gd_status gd_solve(const gd_problem *problem, void *x, double *loss);
 
 /* Runs `epochs` more epochs from `x`, in place. Unless null, `losses` gets each epoch's mean loss.
  * After GD_DIVERGED, `x` and the optimizer are back at the start of the last good epoch. After

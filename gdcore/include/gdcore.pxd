@@ -19,6 +19,12 @@ cdef extern from "gdcore.h" nogil:
         GD_NOT_FINITE
         GD_DIVERGED
         GD_CALLBACK_FAILED
+        GD_STOPPED_SHORT
+        GD_NO_OPTIMUM
+        GD_NEEDS_F64
+        GD_INTERRUPTED
+        GD_BAD_INDEX
+        GD_BAD_SCALE
 
     ctypedef enum gd_dtype:
         GD_F16
@@ -32,6 +38,9 @@ cdef extern from "gdcore.h" nogil:
     ctypedef int (*gd_callback)(
         const void* x, int64_t size, const int64_t* rows, int64_t count,
         double* value, void* gradient, void* data,
+    ) noexcept nogil
+    ctypedef int (*gd_progress)(
+        const void* x, int64_t size, int64_t steps, double loss, void* data
     ) noexcept nogil
 
     const char* gd_version()
@@ -53,6 +62,10 @@ cdef extern from "gdcore.h" nogil:
         const char* loss, gd_dtype dtype, int64_t rows, int64_t columns,
         const void* X, const void* y, gd_problem** out,
     )
+    gd_status gd_problem_linear_csr(
+        const char* loss, gd_dtype dtype, int64_t rows, int64_t columns, const void* values,
+        const void* indices, const void* starts, int index_bits, const void* y, gd_problem** out,
+    )
     gd_status gd_problem_function(
         gd_callback callback, void* data, gd_dtype dtype, int64_t rows, int64_t size,
         gd_problem** out,
@@ -60,9 +73,15 @@ cdef extern from "gdcore.h" nogil:
     void gd_problem_free(gd_problem* problem)
     gd_status gd_problem_set(gd_problem* problem, const char* name, double value)
     gd_status gd_problem_get(const gd_problem* problem, const char* name, double* value)
+    gd_status gd_problem_set_weights(gd_problem* problem, const void* weights)
+    gd_status gd_problem_set_offset(gd_problem* problem, const void* offset)
+    gd_status gd_problem_set_penalty_weights(gd_problem* problem, const void* factors)
+    gd_status gd_problem_set_bounds(gd_problem* problem, const void* low, const void* high)
+    gd_status gd_problem_set_progress(gd_problem* problem, gd_progress progress, void* data)
     gd_status gd_problem_evaluate(
         const gd_problem* problem, const void* x, double* value, void* gradient
     )
+    gd_status gd_solve(const gd_problem* problem, void* x, double* loss)
     gd_status gd_minimize(
         gd_optimizer* optimizer, const gd_problem* problem, void* x, int64_t epochs, double* losses
     )

@@ -75,16 +75,42 @@ static int fit(int linear) {
     return status;
 }
 
+/* The same for gd_solve, on a callback, or on an unsorted CSR matrix with every optional array. */
+static int solve(int linear) {
+    static const float values[] = {1, 2, -1, 3, 2, 1}, y[] = {0, 1, 1}, ones[] = {1, 1, 1, 1};
+    static const int indices[] = {1, 0, 2, 0, 1, 2}, starts[] = {0, 2, 4, 6};
+    union { float f32[4]; double f64[4]; } point = {{0}}, start;
+    gd_problem *problem = NULL;
+    int status;
+    if (linear) {
+        status = gd_problem_linear_csr("logistic", GD_F32, 3, 3, values, indices, starts, 32, y, &problem);
+        if (!status) status = gd_problem_set(problem, "l1", 0.01);
+        if (!status) status = gd_problem_set_weights(problem, ones);
+        if (!status) status = gd_problem_set_offset(problem, y);
+        if (!status) status = gd_problem_set_penalty_weights(problem, ones);
+        if (!status) status = gd_problem_set_bounds(problem, NULL, ones);
+    } else {
+        point.f64[0] = 1;
+        status = gd_problem_function(bowl, NULL, GD_F64, 0, 4, &problem);
+    }
+    start = point;
+    if (!status) status = gd_solve(problem, &point, NULL);
+    gd_problem_free(problem);
+    return (memcmp(&start, &point, sizeof point) != 0) == (status == GD_OK) ? status : -1;
+}
+
 int main(int count, char **rules) {
     long loops = 0, needed = 0, reported = 0, leaked = live;
     for (int i = 1; i < count; i++)
         loops |= calls_in_a_loop(rules[i], GD_F32, 1) | calls_in_a_loop(rules[i], GD_F64, 1);
 
-    for (int linear = 0; linear < 2; linear++) {
-        long first = calls, made = fit(linear) == GD_OK ? calls - first : 0;
+    for (int kind = 0; kind < 4; kind++) {
+        int (*attempt)(int) = kind < 2 ? fit : solve, linear = kind % 2;
+        long first = calls, made = attempt(linear) == GD_OK ? calls - first : 0;
+        if (!made) return 1;
         for (long i = 0; i < made; i++) {
             failing = calls + i;
-            reported += fit(linear) == GD_NO_MEMORY;
+            reported += attempt(linear) == GD_NO_MEMORY;
         }
         failing = -1;
         needed += made;

@@ -14,7 +14,8 @@ import gdcore as gd
 from gdcore import _c_library
 
 HEADER = Path(gd.get_include(), "gdcore.h").read_text("utf-8")
-STATUSES = {int(code): name for name, code in re.findall(r"GD_([A-Z_]+) = (\d+)", HEADER)}
+_ENUM = HEADER.partition("} gd_status;")[0]
+STATUSES = {int(code): name for name, code in re.findall(r"GD_(\w+) = (\d+)", _ENUM)}
 FUNCTIONS = set(re.findall(r"\b(gd_\w+)\(", HEADER))
 SHARED = _c_library.FOLDER / {"win32": "gdcore.dll", "darwin": "libgdcore.dylib"}.get(
     sys.platform, "libgdcore.so"
@@ -71,6 +72,10 @@ class Handle:
         for name, value in settings.items():
             call(f"{self.kind}_set", self, name, c_double(value))
 
+    def give(self, **arrays):
+        for name, array in arrays.items():
+            call(f"{self.kind}_set_{name}", self, array)
+
     def __getitem__(self, name):
         value = c_double()
         call(f"{self.kind}_get", self, name, byref(value))
@@ -83,7 +88,11 @@ def optimizer(name, x, **settings):
 
 def linear(X, y, loss, **settings):
     y = np.asarray(y, X.dtype)
-    return Handle("problem_linear", loss, type_code(X.dtype), *X.shape, X, y, **settings)
+    start = loss, type_code(X.dtype), *X.shape
+    if isinstance(X, np.ndarray):
+        return Handle("problem_linear", *start, X, y, **settings)
+    arrays = X.data, X.indices, X.indptr, type_code(X.indices.dtype)
+    return Handle("problem_linear_csr", *start, *arrays, y, **settings)
 
 
 def function(fun, x, rows=0, **settings):

@@ -28,6 +28,10 @@ def test_c_example_gets_pythons_bits(options, tmp_path):
     np.testing.assert_array_equal(np.float32(printed[2].split()[1:]), result.x)
     assert printed[3] == f"loss: {result.loss:.4f}"
 
+    X = [[19, 8000], [24, 21000], [35, 12000], [47, 30000], [58, 9000], [66, 15000]]
+    claims = gd.Linear(X, [3, 4, 1, 3, 0, 1], "poisson", sample_weight=[10, 25, 40, 30, 20, 5])
+    assert printed[4] == "solved: {:.4g} {:.4g} {:.4g}".format(*gd.minimize(claims).x)
+
 
 @needs("cmake")
 @needs("c++")

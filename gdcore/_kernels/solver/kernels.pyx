@@ -69,6 +69,7 @@ include "linear/recession.pyx"
 include "linear/stopping.pyx"
 include "linear/review.pyx"
 include "linear/solver.pyx"
+include "linear/rounding.pyx"
 include "linear/penalty_change.pyx"
 
 include "screening/state.pyx"
@@ -99,6 +100,8 @@ cdef void fill "gdk_fill"(SolverKernels* table) noexcept nogil:
     table.open_linear = open_linear_solver
     table.close_linear = close_linear_solver
     table.allows_plan = allows_plan
+    table.round_to_float32 = round_to_float32
+    table.check_rounding = check_rounding
 
     table.dual_suits = dual_suits
     table.open_dual = open_dual

@@ -31,6 +31,10 @@ cdef struct SolverKernels:
 
     Status (*open_linear)(LinearSolver* solver) noexcept nogil
     void (*close_linear)(LinearSolver* solver) noexcept nogil
+    void (*round_to_float32)(
+        const LinearSolver* solver, const double* x, double* rounded
+    ) noexcept nogil
+    Status (*check_rounding)(Job* job, LinearSolver* solver, bint* survives) noexcept nogil
     bint (*allows_plan)(const LinearSolver* solver, const LinearProgress* progress) noexcept nogil
 
     bint (*dual_suits)(

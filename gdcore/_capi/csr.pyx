@@ -1,0 +1,100 @@
+# The user's CSR matrix. The kernels need its columns to rise within each row.
+
+cdef struct Entry:
+    int64_t column
+    double value
+
+
+cdef inline int64_t index_at(const void* indices, bint wide, int64_t position) noexcept nogil:
+    return (<const int64_t*>indices)[position] if wide else (<const int32_t*>indices)[position]
+
+
+cdef inline int64_t stored_entries(const Matrix* matrix) noexcept nogil:
+    if matrix.starts:
+        return index_at(matrix.starts, matrix.wide, matrix.rows)
+    return matrix.rows * matrix.width
+
+
+cdef bint starts_rise(const Matrix* matrix) noexcept nogil:
+    cdef int64_t row, start, former = 0
+    for row in range(matrix.rows + 1):
+        start = index_at(matrix.starts, matrix.wide, row)
+        if start < former:
+            return False
+        former = start
+    return index_at(matrix.starts, matrix.wide, 0) == 0 and addressable(<double>former)
+
+
+cdef bint columns_are_inside(const Matrix* matrix) noexcept nogil:
+    cdef int64_t j
+    for j in range(stored_entries(matrix)):
+        if not 0 <= index_at(matrix.columns, matrix.wide, j) < matrix.width:
+            return False
+    return True
+
+
+cdef int compare_entries(const void* first, const void* second) noexcept nogil:
+    """By column, and then by value, so that repeated entries add up in a fixed order."""
+    cdef const Entry* a = <const Entry*>first
+    cdef const Entry* b = <const Entry*>second
+    if a.column != b.column:
+        return -1 if a.column < b.column else 1
+    return (a.value > b.value) - (a.value < b.value)
+
+
+cdef int64_t sorted_row(const Matrix* matrix, int itemsize, int64_t row, Entry* out) noexcept nogil:
+    """Adds up the entries that share a column. Returns the number that are left."""
+    cdef int64_t first = index_at(matrix.starts, matrix.wide, row)
+    cdef int64_t j, kept = 0, count = index_at(matrix.starts, matrix.wide, row + 1) - first
+    for j in range(count):
+        out[j].column = index_at(matrix.columns, matrix.wide, first + j)
+        out[j].value = element(matrix.values, itemsize, first + j)
+    qsort(out, count, sizeof(Entry), compare_entries)
+    for j in range(count):
+        if kept and out[kept - 1].column == out[j].column:
+            out[kept - 1].value += out[j].value
+        else:
+            out[kept] = out[j]
+            kept += 1
+    return kept
+
+
+cdef gd_status copy_sorted(Matrix* matrix, int itemsize, void** copy) noexcept nogil:
+    """Points the matrix at a sorted copy, in one block that the caller frees."""
+    cdef int64_t j, row, count, longest = 1, entries = stored_entries(matrix)
+    for row in range(matrix.rows):
+        count = index_at(matrix.starts, matrix.wide, row + 1)
+        longest = max(longest, count - index_at(matrix.starts, matrix.wide, row))
+    copy[0] = malloc((matrix.rows + 1 + entries) * sizeof(int64_t) + entries * itemsize)
+    cdef Entry* sorted_entries = <Entry*>malloc(longest * sizeof(Entry)) if copy[0] else NULL
+    if not sorted_entries:
+        return GD_NO_MEMORY
+    cdef int64_t* starts = <int64_t*>copy[0]
+    cdef int64_t* columns = starts + matrix.rows + 1
+    cdef void* values = columns + entries
+    starts[0] = 0
+    for row in range(matrix.rows):
+        count = sorted_row(matrix, itemsize, row, sorted_entries)
+        for j in range(count):
+            columns[starts[row] + j] = sorted_entries[j].column
+            set_element(values, itemsize, starts[row] + j, sorted_entries[j].value)
+        starts[row + 1] = starts[row] + count
+    free(sorted_entries)
+    matrix[0] = Matrix(values, columns, starts, True, matrix.rows, matrix.width)
+    return GD_OK
+
+
+cdef gd_status adopt_csr(const Kernels* kernels, Matrix* matrix, void** copy) noexcept nogil:
+    """Checks the indices. `copy` stays null unless they need sorting."""
+    cdef int index_size = 8 if matrix.wide else 4
+    if misaligned(matrix.starts, index_size) or misaligned(matrix.columns, index_size):
+        return GD_BAD_ARRAY
+    if not starts_rise(matrix):
+        return GD_BAD_INDEX
+    if kernels.is_canonical(matrix, 1):
+        return GD_OK
+    if not columns_are_inside(matrix):
+        return GD_BAD_INDEX
+    if kernels.find_not_finite(matrix.values, stored_entries(matrix), 1) >= 0:  # a NaN has no order
+        return GD_NOT_FINITE
+    return copy_sorted(matrix, kernels.itemsize, copy)

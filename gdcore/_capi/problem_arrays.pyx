@@ -1,0 +1,141 @@
+# A problem's optional arrays. Each is checked and copied, and null takes it away.
+
+cdef inline void replace(const void** array, const void* replacement) noexcept nogil:
+    free(<void*>array[0])
+    array[0] = replacement
+
+
+cdef gd_status check_linear_array(
+    const Objective* self, const void* array, int64_t size
+) noexcept nogil:
+    if not is_linear(self):
+        return GD_UNSUPPORTED
+    return check_finite(self.tables.chosen, array, size) if array else GD_OK
+
+
+cdef bint has_negative(const void* array, int itemsize, int64_t size) noexcept nogil:
+    cdef int64_t j
+    for j in range(size):
+        if element(array, itemsize, j) < 0:
+            return True
+    return False
+
+
+cdef bint scale_to_unit_mean(double* weights, int64_t rows) noexcept nogil:
+    """False if they are all zero."""
+    cdef double largest = 0, total = 0
+    cdef int64_t row
+    for row in range(rows):
+        largest = max(largest, weights[row])
+    if not largest:
+        return False
+    for row in range(rows):
+        weights[row] /= largest  # their plain sum might overflow
+        total += weights[row]
+    for row in range(rows):
+        weights[row] /= total / rows
+    return True
+
+
+cdef public gd_status gd_problem_set_weights(Objective* self, const void* weights) noexcept nogil:
+    if not self:
+        return GD_NULL_POINTER
+    cdef int itemsize = self.tables.chosen.itemsize
+    cdef int64_t rows = self.problem.rows
+    cdef double* scaled = NULL
+    cdef void* rounded = NULL
+    cdef gd_status status = check_linear_array(self, weights, rows)
+    if status != GD_OK:
+        return status
+    if weights:
+        scaled = <double*>malloc(rows * (sizeof(double) + itemsize))
+        if not scaled:
+            return GD_NO_MEMORY
+        read_elements(weights, itemsize, rows, scaled)
+        if has_negative(weights, itemsize, rows) or not scale_to_unit_mean(scaled, rows):
+            free(scaled)
+            return GD_BAD_VALUE
+        rounded = scaled + rows
+        write_elements(scaled, rows, rounded, itemsize)
+    replace(<const void**>&self.exact_weights, scaled)
+    self.linear.targets.weights = rounded
+    return GD_OK
+
+
+cdef public gd_status gd_problem_set_offset(Objective* self, const void* offset) noexcept nogil:
+    if not self:
+        return GD_NULL_POINTER
+    cdef int64_t size = self.problem.rows * self.linear.targets.outputs
+    cdef void* copy = NULL
+    cdef gd_status status = check_linear_array(self, offset, size)
+    if status != GD_OK:
+        return status
+    if offset:
+        copy = malloc(size * self.tables.chosen.itemsize)
+        if not copy:
+            return GD_NO_MEMORY
+        memcpy(copy, offset, size * self.tables.chosen.itemsize)
+    replace(&self.linear.targets.offset, copy)
+    return GD_OK
+
+
+cdef public gd_status gd_problem_set_penalty_weights(
+    Objective* self, const void* factors
+) noexcept nogil:
+    if not self:
+        return GD_NULL_POINTER
+    cdef int itemsize = self.tables.chosen.itemsize
+    cdef int64_t k, width = self.linear.matrix.width
+    cdef Penalty* penalty = &self.problem.penalty
+    cdef char* repeated = NULL
+    cdef gd_status status = check_linear_array(self, factors, width)
+    if status != GD_OK:
+        return status
+    if factors:
+        if has_negative(factors, itemsize, width):
+            return GD_BAD_VALUE
+        repeated = <char*>malloc(penalty.count * itemsize)
+        if not repeated:
+            return GD_NO_MEMORY
+        for k in range(self.linear.targets.outputs):
+            memcpy(repeated + k * width * itemsize, factors, width * itemsize)
+    replace(&penalty.l2_factors, repeated)
+    penalty.l1_factors = repeated
+    return GD_OK
+
+
+cdef public gd_status gd_problem_set_bounds(
+    Objective* self, const void* low, const void* high
+) noexcept nogil:
+    if not self:
+        return GD_NULL_POINTER
+    cdef int itemsize = self.tables.chosen.itemsize
+    cdef int64_t j, size = self.problem.size
+    cdef char* both = NULL
+    cdef double least, most
+    if misaligned(low, itemsize) or misaligned(high, itemsize):
+        return GD_BAD_ARRAY
+    if low or high:
+        both = <char*>malloc(2 * size * itemsize)
+        if not both:
+            return GD_NO_MEMORY
+        for j in range(size):
+            least = element(low, itemsize, j) if low else -INFINITY
+            most = element(high, itemsize, j) if high else INFINITY
+            if not (least <= most and least < INFINITY and most > -INFINITY):
+                free(both)
+                return GD_BAD_VALUE
+            set_element(both, itemsize, j, least)
+            set_element(both, itemsize, size + j, most)
+    replace(&self.low, both)
+    self.high = both + size * itemsize if both else NULL
+    return GD_OK
+
+
+cdef void keep_to_bounds(const Objective* self, void* x) noexcept nogil:
+    cdef int itemsize = self.tables.chosen.itemsize
+    cdef int64_t j
+    cdef double raised
+    for j in range(self.problem.size if self.low else 0):
+        raised = max(element(x, itemsize, j), element(self.low, itemsize, j))
+        set_element(x, itemsize, j, min(raised, element(self.high, itemsize, j)))
