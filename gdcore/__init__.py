@@ -1,10 +1,13 @@
 """Compiled gradient-descent optimizers for the CPU.
 
 `minimize` runs any rule on any objective, and `Optimizer` applies a rule inside your own loop.
+Each name is imported when it is first used.
 """
 
 import importlib
+import threading
 from types import ModuleType
+from typing import TYPE_CHECKING
 
 try:
     importlib.import_module("gdcore._binding.core")
@@ -17,32 +20,7 @@ except ModuleNotFoundError as error:
         "start Python in another folder."
     ) from None
 
-from gdcore import losses, schedules
-from gdcore._batches import minibatches
-from gdcore._c_library import get_include
-from gdcore._diagnostics.check_gradient import check_gradient
-from gdcore._diagnostics.covariance import covariance
-from gdcore._diagnostics.gradient_stats import gradient_stats
-from gdcore._diagnostics.summary import summary
-from gdcore._driver.minimize import minimize, resume
-from gdcore._driver.result import Result, load
-from gdcore._errors import ConvergenceWarning, DivergenceError
-from gdcore._objectives.function import Objective
-from gdcore._objectives.linear import Linear
-from gdcore._objectives.network import Network
-from gdcore._optimizer.optimizer import Optimizer
-from gdcore._optimizer.parameter import Rows
-from gdcore._path.path import path
-from gdcore._path.result import Path
-from gdcore._rules.adam_variants import Adamax, NAdam, RAdam
-from gdcore._rules.adaptive import Adagrad, Adam, AdamW, RMSprop
-from gdcore._rules.averaging import ASGD, ScheduleFree
-from gdcore._rules.lbfgs import LBFGS
-from gdcore._rules.lion import Lion
-from gdcore._rules.momentum import SGD, Momentum, Nesterov
-from gdcore._rules.newton import Newton
-from gdcore._rules.rate_free import Adadelta, Prodigy, Rprop
-from gdcore._scipy_method import scipy_method
+from gdcore import _threads  # noqa: F401  (applies a container's CPU quota)
 from gdcore._storage import version1 as _version1
 from gdcore._version import __version__
 
@@ -90,10 +68,83 @@ __all__ = [
     "summary",
 ]
 
-_version1.provide_classes(__name__)
+# The public names, by their modules. The imports below repeat them for type checkers.
+_NAMES = {
+    "_batches": "minibatches",
+    "_c_library": "get_include",
+    "_diagnostics.check_gradient": "check_gradient",
+    "_diagnostics.covariance": "covariance",
+    "_diagnostics.gradient_stats": "gradient_stats",
+    "_diagnostics.summary": "summary",
+    "_driver.minimize": "minimize resume",
+    "_driver.result": "Result load",
+    "_errors": "ConvergenceWarning DivergenceError",
+    "_objectives.function": "Objective",
+    "_objectives.linear": "Linear",
+    "_objectives.network": "Network",
+    "_optimizer.optimizer": "Optimizer",
+    "_optimizer.parameter": "Rows",
+    "_path.path": "path",
+    "_path.result": "Path",
+    "_rules.adam_variants": "Adamax NAdam RAdam",
+    "_rules.adaptive": "Adagrad Adam AdamW RMSprop",
+    "_rules.averaging": "ASGD ScheduleFree",
+    "_rules.lbfgs": "LBFGS",
+    "_rules.lion": "Lion",
+    "_rules.momentum": "SGD Momentum Nesterov",
+    "_rules.newton": "Newton",
+    "_rules.rate_free": "Adadelta Prodigy Rprop",
+    "_scipy_method": "scipy_method",
+}
+_HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
+_MODULES = ("distributed", "estimators", "losses", "plot", "schedules", "torch")
+# Python's own locks can deadlock if one thread imports a package while another imports its module.
+_importing = threading.RLock()
+
+_version1.provide_modules()
+
+if TYPE_CHECKING:
+    from gdcore import losses, schedules
+    from gdcore._batches import minibatches
+    from gdcore._c_library import get_include
+    from gdcore._diagnostics.check_gradient import check_gradient
+    from gdcore._diagnostics.covariance import covariance
+    from gdcore._diagnostics.gradient_stats import gradient_stats
+    from gdcore._diagnostics.summary import summary
+    from gdcore._driver.minimize import minimize, resume
+    from gdcore._driver.result import Result, load
+    from gdcore._errors import ConvergenceWarning, DivergenceError
+    from gdcore._objectives.function import Objective
+    from gdcore._objectives.linear import Linear
+    from gdcore._objectives.network import Network
+    from gdcore._optimizer.optimizer import Optimizer
+    from gdcore._optimizer.parameter import Rows
+    from gdcore._path.path import path
+    from gdcore._path.result import Path
+    from gdcore._rules.adam_variants import Adamax, NAdam, RAdam
+    from gdcore._rules.adaptive import Adagrad, Adam, AdamW, RMSprop
+    from gdcore._rules.averaging import ASGD, ScheduleFree
+    from gdcore._rules.lbfgs import LBFGS
+    from gdcore._rules.lion import Lion
+    from gdcore._rules.momentum import SGD, Momentum, Nesterov
+    from gdcore._rules.newton import Newton
+    from gdcore._rules.rate_free import Adadelta, Prodigy, Rprop
+    from gdcore._scipy_method import scipy_method
+
+    def __getattr__(name: str) -> ModuleType: ...  # the modules that need an extra
+
+else:
+
+    def __getattr__(name: str) -> object:
+        if name in _MODULES:
+            return importlib.import_module(f"gdcore.{name}")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'gdcore' has no attribute {name!r}")
+        with _importing:
+            module = importlib.import_module(f"gdcore.{_HOMES[name]}")
+        value = globals()[name] = getattr(module, name)
+        return value
 
 
-def __getattr__(name: str) -> ModuleType:
-    if name in ("distributed", "estimators", "plot", "torch"):  # each needs an extra
-        return importlib.import_module(f"gdcore.{name}")
-    raise AttributeError(f"module 'gdcore' has no attribute {name!r}")
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

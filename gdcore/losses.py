@@ -14,6 +14,7 @@ import numpy as np
 from gdcore import _checks
 from gdcore._binding.problems import describe_loss
 from gdcore._storage import storable
+from gdcore._storage import version1 as _version1
 from gdcore._types import Array
 
 __all__ = ["Huber", "NegativeBinomial", "Quantile", "Tweedie"]
@@ -283,3 +284,6 @@ class NegativeBinomial(_Loss):
 
     def _variance(self, mean: Array) -> Array:
         return np.asarray(mean * (1 + self.alpha * mean))
+
+
+_version1.provide_classes(__name__)

@@ -82,8 +82,8 @@ def test_only_select_knows_the_families_of_solvers(imports):
 
 
 def test_only_storage_knows_the_old_format(imports):
-    # The two packages only ask it for the classes that old pickles name.
-    allowed = {"gdcore._storage", "gdcore._storage.document", "gdcore", "gdcore.estimators"}
+    ask_for_stand_ins = {"gdcore", "gdcore._rules", "gdcore.estimators", "gdcore.losses"}
+    allowed = {"gdcore._storage", "gdcore._storage.document", *ask_for_stand_ins}
     assert importers(imports, "gdcore._storage.version1") == allowed
 
 
@@ -95,6 +95,13 @@ def test_each_extra_is_imported_by_one_part(imports, library, owner):
     statement = re.compile(rf"^\s*(from|import) ({library})\b", re.MULTILINE)
     users = {part(name_of(path)) for path in SOURCES if statement.search(path.read_text("utf-8"))}
     assert users == {owner}
+
+
+def test_type_checkers_see_the_public_names_that_a_program_gets():
+    source = Path(gd.__file__).read_text("utf-8").partition("\nif TYPE_CHECKING:")[2]
+    declared = {}
+    exec("\n".join(each[0].strip() for each in IMPORT.finditer(source)), {}, declared)
+    assert declared == {name: getattr(gd, name) for name in gd.__all__ if name != "__version__"}
 
 
 def test_the_tests_folders_mirror_the_packages(imports):

@@ -41,11 +41,33 @@ def test_importing_loads_no_library_but_numpy():
     program = """
         import sys, numpy
         before = set(sys.modules)
-        import gdcore
+        from gdcore import *
         added = {name.partition(".")[0] for name in set(sys.modules) - before}
         print(sorted(n for n in added - sys.stdlib_module_names if "cython" not in n))
     """
     assert python(program) == "['gdcore']"
+
+
+def test_a_name_is_listed_at_once_and_imported_when_it_is_used():
+    program = """
+        import sys, gdcore as gd
+        def loaded():
+            return [f"gdcore.{part}" in sys.modules for part in ("_rules", "_solvers")]
+        print(set(gd.__all__) <= set(dir(gd)), hasattr(gd, "Adamm"), loaded())
+        gd.Optimizer, gd.Adam
+        print(loaded())
+    """
+    assert python(program).splitlines() == ["True False [False, False]", "[True, False]"]
+
+
+def test_threads_may_be_the_first_to_use_every_name():
+    program = """
+        from concurrent.futures import ThreadPoolExecutor
+        import gdcore as gd
+        with ThreadPoolExecutor(len(gd.__all__)) as pool:
+            print(all(pool.map(lambda name: getattr(gd, name), gd.__all__)))
+    """
+    assert python(program) == "True"
 
 
 def test_an_unbuilt_tree_says_what_to_do(tmp_path):

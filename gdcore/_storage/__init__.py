@@ -97,3 +97,5 @@ _METHODS = {
     "__copy__": _copy,
     "__deepcopy__": _deep_copy,
 }
+
+version1.provide_classes(__name__)

@@ -1,5 +1,6 @@
 """The stored name of each type and of each of its fields."""
 
+import importlib
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -14,7 +15,15 @@ BY_NAME: dict[str, Layout] = {}
 BY_TYPE: dict[type, Layout] = {}
 
 
+def layout_named(name: str) -> Layout:
+    if name not in BY_NAME:  # a type is registered by its module, which may not be imported yet
+        package = importlib.import_module("gdcore")
+        for public in package.__all__:
+            getattr(package, public)
+    return BY_NAME[name]
+
+
 def build(name: str, /, **fields: object) -> object:
     """An object, from stored names. A field that is left out takes its default."""
-    layout = BY_NAME[name]
+    layout = layout_named(name)
     return layout.make(**{layout.attributes[key]: value for key, value in fields.items()})

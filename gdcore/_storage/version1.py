@@ -12,27 +12,24 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gdcore._storage.layouts import BY_NAME, build
+from gdcore._storage.layouts import build, layout_named
 
 Fields: TypeAlias = dict[str, Any]
 
-# The classes that a pickle may name, by their modules.
-_CLASSES = {
-    "gdcore._batches": "Batching Partition",
-    "gdcore._data.tables": "Columns",
-    "gdcore._data.targets": "Targets",
-    "gdcore._driver.result": "Result RunState",
-    "gdcore._driver.watch": "Best Plateau",
+# The classes that a pickle may name in modules that are gone, and in those that remain.
+_GONE = {
+    "gdcore._methods": "",
+    "gdcore._methods.auto_rate": "",
     "gdcore._methods.auto_rate.runner": "Pace",
+    "gdcore._methods.network": "",
     "gdcore._methods.network.standardized": "Standardization",
     "gdcore._methods.protocol": "Progress",
     "gdcore._methods.settings": "Settings",
     "gdcore._models": "LinearModel Schema",
     "gdcore._network_model": "NetworkModel",
-    "gdcore._objectives.function": "Objective",
-    "gdcore._objectives.linear": "Linear",
-    "gdcore._objectives.network": "Network",
-    "gdcore._rules": "SGD Momentum Nesterov RMSprop Adam AdamW Adagrad Newton",
+}
+_MOVED = {
+    "gdcore._rules": "SGD Momentum Nesterov RMSprop",
     "gdcore._storage": "LostCallable",
     "gdcore.losses": "_Named",
     "gdcore.estimators._stream": "Stream",
@@ -196,25 +193,25 @@ def revive(blank: object, state: Fields) -> None:
     vars(blank).update(vars(upgraded))
 
 
+def provide_modules() -> None:
+    """Puts a module of stand-ins in the place of each that an old pickle would seek in vain."""
+    for path, names in _GONE.items():
+        _add_stand_ins(sys.modules.setdefault(path, ModuleType(path)), names)
+
+
 def provide_classes(package: str) -> None:
-    """Puts a stand-in wherever an old pickle would look for a class of this package in vain."""
-    for path, names in _CLASSES.items():
-        if path.startswith("gdcore.estimators") == (package == "gdcore.estimators"):
-            namespace = vars(_module(path))
-            for name in set(names.split()) - namespace.keys():
-                namespace[name] = _stand_in(name)
+    """Gives a module, or those of a package, stand-ins for the classes that have left it."""
+    for path, names in _MOVED.items():
+        if package in (path, path.rpartition(".")[0]):
+            _add_stand_ins(importlib.import_module(path), names)
 
 
-def _stand_in(name: str) -> object:
-    if name == "LostCallable":  # it has no fields, so pickle would never have it revived
-        return BY_NAME[_NAMES[name]].make
-    return type(name, (StandIn,), {})
+def _add_stand_ins(module: ModuleType, names: str) -> None:
+    def stand_in(name: str) -> object:
+        if name not in names.split():
+            raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
+        if name == "LostCallable":  # it has no fields, so pickle would never have it revived
+            return layout_named(_NAMES[name]).make
+        return type(name, (StandIn,), {})
 
-
-def _module(path: str) -> ModuleType:
-    """The module, or an empty one in its place if it is gone."""
-    try:
-        return importlib.import_module(path)
-    except ModuleNotFoundError:
-        _module(path.rpartition(".")[0])
-        return sys.modules.setdefault(path, ModuleType(path))
+    vars(module)["__getattr__"] = stand_in  # Python asks it only for names that the module lacks

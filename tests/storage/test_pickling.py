@@ -100,10 +100,12 @@ def test_a_newer_pickle_asks_for_an_upgrade(monkeypatch):
         pickle.loads(pickled)
 
 
-@pytest.mark.parametrize("kind", ["models", "estimators"])
-def test_an_old_pickle_opens_before_gdcore_is_imported(kind):
+@pytest.mark.parametrize(
+    ("version", "kind"), [(1, "settings"), (1, "models"), (1, "estimators"), (2, "models")]
+)
+def test_a_pickle_opens_before_gdcore_is_imported(version, kind):
     program = "import pickle, sys; print(len(pickle.load(open(sys.argv[1], 'rb'))))"
-    path = FOLDER / "version-1" / "pickles" / f"{kind}.pickle"
+    path = FOLDER / f"version-{version}" / "pickles" / f"{kind}.pickle"
     output = subprocess.check_output([sys.executable, "-c", program, path])
     assert int(output) == len(pickle.loads(path.read_bytes()))
 
