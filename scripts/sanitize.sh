@@ -22,6 +22,8 @@ step_c() {
         gcc -fsanitize=address,undefined "$program" "${flags[@]}" -o program
         ./program # with leak detection, which Python itself would not pass
     done
+    gcc -fsanitize=address,undefined -O1 tests/c/fuzz.c "${flags[@]}" -o program
+    ./program "${FUZZ_SEED:-1}" "${FUZZ_ROUNDS:-50000}" tests/c/models/*
 }
 
 step_python() {

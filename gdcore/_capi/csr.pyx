@@ -22,12 +22,12 @@ cdef bint starts_rise(const Matrix* matrix) noexcept nogil:
         if start < former:
             return False
         former = start
-    return index_at(matrix.starts, matrix.wide, 0) == 0 and addressable(<double>former)
+    return addressable(<double>former)
 
 
 cdef bint columns_are_inside(const Matrix* matrix) noexcept nogil:
     cdef int64_t j
-    for j in range(stored_entries(matrix)):
+    for j in range(index_at(matrix.starts, matrix.wide, 0), stored_entries(matrix)):
         if not 0 <= index_at(matrix.columns, matrix.wide, j) < matrix.width:
             return False
     return True
@@ -89,7 +89,7 @@ cdef gd_status adopt_csr(const Kernels* kernels, Matrix* matrix, void** copy) no
     cdef int index_size = 8 if matrix.wide else 4
     if misaligned(matrix.starts, index_size) or misaligned(matrix.columns, index_size):
         return GD_BAD_ARRAY
-    if not starts_rise(matrix):
+    if index_at(matrix.starts, matrix.wide, 0) != 0 or not starts_rise(matrix):
         return GD_BAD_INDEX
     if kernels.is_canonical(matrix, 1):
         return GD_OK

@@ -7,6 +7,8 @@ from gdcore cimport (
     GD_BAD_ARRAY,
     GD_BAD_INDEX,
     GD_BAD_ISA,
+    GD_BAD_LEVEL,
+    GD_BAD_MODEL,
     GD_BAD_SCALE,
     GD_BAD_STATE,
     GD_BAD_TARGET,
@@ -18,18 +20,28 @@ from gdcore cimport (
     GD_F32,
     GD_F64,
     GD_INTERRUPTED,
+    GD_LEVEL,
     GD_MISMATCH,
+    GD_MISSING,
     GD_NEEDS_F64,
+    GD_NEEDS_OFFSET,
+    GD_NEWER_MODEL,
     GD_NO_MEMORY,
     GD_NO_OPTIMUM,
     GD_NOT_FINITE,
     GD_NULL_POINTER,
+    GD_NUMBER,
     GD_OK,
+    GD_PREDICTIONS,
+    GD_PROBABILITIES,
     GD_STOPPED_SHORT,
     GD_UNKNOWN_NAME,
     GD_UNSUPPORTED,
     gd_callback,
     gd_dtype,
+    gd_feature,
+    gd_feature_kind,
+    gd_output,
     gd_progress,
     gd_status,
 )
@@ -37,10 +49,10 @@ from gdcore._kernels.interface cimport *
 from gdcore._kernels.precision cimport scale_count, slot_format, stored_size
 from gdcore._kernels.runtime cimport instruction_set, load_kernels, resolve_threads
 from libc.float cimport DBL_MAX
-from libc.math cimport INFINITY, NAN, floor, isfinite
-from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint32_t, uintptr_t
+from libc.math cimport INFINITY, NAN, floor, isfinite, isinf, isnan
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t, uintptr_t
 from libc.stdlib cimport calloc, free, getenv, malloc, qsort
-from libc.string cimport memcmp, memcpy, memset, strcmp, strncpy
+from libc.string cimport memchr, memcmp, memcpy, memset, strcmp, strncpy
 
 include "status.pyx"
 include "machine.pyx"
@@ -48,6 +60,7 @@ include "../_kernels/core/job.pyx"
 include "settings.pyx"
 include "arrays.pyx"
 include "optimizer.pyx"
+include "checksum.pyx"
 include "state.pyx"
 include "elements.pyx"
 include "csr.pyx"
@@ -55,3 +68,6 @@ include "problem.pyx"
 include "problem_arrays.pyx"
 include "minimize.pyx"
 include "solve/solve.pyx"
+include "model/load.pyx"
+include "model/features.pyx"
+include "model/predict.pyx"

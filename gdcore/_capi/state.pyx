@@ -1,9 +1,13 @@
 # An optimizer's state as bytes: a header, the slots, the scalars, the master weights.
 # The buffer need not be aligned.
+#
+# The checksum stands where 0.1.0 had the number 1, so a state has the size that it had then. A
+# program may have that size in a buffer, or expect it of a file.
 
 cdef enum:
-    MAGIC = 0x67645354  # also tells the byte order
-    STATE_VERSION = 1
+    MAGIC = 0x67645332  # tells the version of the format, and the byte order
+    UNCHECKED_MAGIC = 0x67645354  # that of 0.1.0
+    UNCHECKED_BYTES = 8           # the magic number and the checksum itself
     NAME_LENGTH = 16
 
 cdef struct Kind:  # what two optimizers must share to exchange state; it has no padding
@@ -13,7 +17,7 @@ cdef struct Kind:  # what two optimizers must share to exchange state; it has no
     int64_t size
 
 cdef struct Header:
-    uint32_t magic, version
+    uint32_t magic, checksum
     Kind kind
     int64_t steps, epochs
     double start
@@ -36,7 +40,7 @@ cdef uint32_t types_of(const Optimizer* self) noexcept nogil:
 
 
 cdef void fill_header(const Optimizer* self, Header* header) noexcept nogil:
-    header.magic, header.version = MAGIC, STATE_VERSION
+    header.magic, header.checksum = MAGIC, 0
     memset(header.kind.rule, 0, NAME_LENGTH)
     strncpy(header.kind.rule, self.row.name, NAME_LENGTH - 1)
     header.kind.variant = variant_of(&self.row)
@@ -59,6 +63,10 @@ cdef inline size_t scalar_bytes(const Optimizer* self) noexcept nogil:
 
 cdef inline size_t state_bytes(const Optimizer* self) noexcept nogil:
     return slot_offset(self, self.slots.count) + scalar_bytes(self) + master_bytes(self)
+
+
+cdef uint32_t state_checksum(const Optimizer* self, const void* buffer) noexcept nogil:
+    return checksum(<const char*>buffer + UNCHECKED_BYTES, state_bytes(self) - UNCHECKED_BYTES)
 
 
 cdef public gd_status gd_optimizer_state_size(const Optimizer* self, size_t* size) noexcept nogil:
@@ -85,6 +93,8 @@ cdef public gd_status gd_optimizer_save(
     memcpy(tail, self.tensor.scalars, scalar_bytes(self))
     if master_bytes(self):
         memcpy(tail + scalar_bytes(self), self.tensor.precision.master, master_bytes(self))
+    header.checksum = state_checksum(self, buffer)
+    memcpy(buffer, &header, UNCHECKED_BYTES)
     return GD_OK
 
 
@@ -98,7 +108,7 @@ cdef public gd_status gd_optimizer_load(
     if size < sizeof(Header):
         return GD_BAD_STATE
     memcpy(&saved, buffer, sizeof(Header))
-    if saved.magic != MAGIC or saved.version != STATE_VERSION:
+    if saved.magic != MAGIC and not (saved.magic == UNCHECKED_MAGIC and saved.checksum == 1):
         return GD_BAD_STATE
     if not (allowed(COUNT, <double>saved.steps) and allowed(COUNT, <double>saved.epochs)):
         return GD_BAD_STATE
@@ -106,6 +116,8 @@ cdef public gd_status gd_optimizer_load(
     if memcmp(&saved.kind, &own.kind, sizeof(Kind)):
         return GD_MISMATCH
     if size < state_bytes(self):
+        return GD_BAD_STATE
+    if saved.magic == MAGIC and saved.checksum != state_checksum(self, buffer):
         return GD_BAD_STATE
     for i in range(self.slots.count):
         memcpy(self.slots.arrays[i], <const char*>buffer + slot_offset(self, i), slot_size(self, i))

@@ -12,7 +12,7 @@ cdef public const char* gd_status_text(gd_status status) noexcept nogil:
     if status == GD_NULL_POINTER:
         return "a required pointer is null"
     if status == GD_UNKNOWN_NAME:
-        return "no such rule or loss, or no such setting on this handle"
+        return "no such rule or loss, or no such setting or feature on this handle"
     if status == GD_BAD_VALUE:
         return "a value is out of range, or the setting is read-only"
     if status == GD_BAD_ARRAY:
@@ -20,7 +20,7 @@ cdef public const char* gd_status_text(gd_status status) noexcept nogil:
     if status == GD_BAD_TARGET:
         return "y holds a value that the loss does not take"
     if status == GD_BAD_STATE:
-        return "the buffer is too short, or holds no state that this version can read"
+        return "the buffer is too short or damaged, or holds no state that this version can read"
     if status == GD_BAD_ISA:
         return "GDCORE_ISA names an instruction set that this machine does not run"
     if status == GD_MISMATCH:
@@ -54,6 +54,14 @@ cdef public const char* gd_status_text(gd_status status) noexcept nogil:
         return "a CSR index is outside the matrix, or the rows' starts do not rise from 0"
     if status == GD_BAD_SCALE:
         return "the squares of a column overflow or underflow float64; rescale it"
+    if status == GD_BAD_MODEL:
+        return "the bytes are not an exported model, or are cut short or damaged"
+    if status == GD_NEWER_MODEL:
+        return "the model was exported in a later format; upgrade this library"
+    if status == GD_NEEDS_OFFSET:
+        return "the model was fitted with an offset, so give one to predict"
+    if status == GD_BAD_LEVEL:
+        return "the level is new or missing, and the model was not fitted to take that"
     return "not a gdcore status"
 
 

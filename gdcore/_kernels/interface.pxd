@@ -298,7 +298,7 @@ cdef struct Predictor:  # a fitted model
     int64_t room        # of the scratch: the most units in two consecutive layers
 
 cdef struct Query:
-    Matrix matrix       # any indices have 64 bits, and need no order
+    Matrix matrix       # a row's columns may repeat, and need no order
     const void* offset  # (rows, outputs); may be null
     Answer answer
     void* out

@@ -35,7 +35,11 @@ typedef enum {
     GD_NEEDS_F64 = 16,
     GD_INTERRUPTED = 17,
     GD_BAD_INDEX = 18,
-    GD_BAD_SCALE = 19
+    GD_BAD_SCALE = 19,
+    GD_BAD_MODEL = 20,
+    GD_NEWER_MODEL = 21,
+    GD_NEEDS_OFFSET = 22,
+    GD_BAD_LEVEL = 23
 } gd_status;
 
 /* The 16-bit types, IEEE binary16 and bfloat16, are for gd_optimizer_step, not for problems. */
@@ -43,6 +47,7 @@ typedef enum { GD_F16 = 1, GD_BF16 = 2, GD_F32 = 32, GD_F64 = 64 } gd_dtype;
 
 typedef struct gd_optimizer gd_optimizer;
 typedef struct gd_problem gd_problem;
+typedef struct gd_model gd_model;
 
 /* These texts are static. The instruction set is null if GDCORE_ISA names one that cannot run. */
 const char *gd_version(void);
@@ -75,7 +80,8 @@ gd_status gd_optimizer_iterate(const gd_optimizer *optimizer, const void *params
 gd_status gd_optimizer_reset(gd_optimizer *optimizer);
 
 /* The moments and the counters as bytes, without the settings or the parameters. They load into an
- * optimizer of the same rule, type and size. `bytes` is the buffer's length, and may be larger. */
+ * optimizer of the same rule, type and size, if their checksum is right. `bytes` is the buffer's
+ * length, and may be larger. */
 gd_status gd_optimizer_state_size(const gd_optimizer *optimizer, size_t *bytes);
 gd_status gd_optimizer_save(const gd_optimizer *optimizer, void *buffer, size_t bytes);
 gd_status gd_optimizer_load(gd_optimizer *optimizer, const void *buffer, size_t bytes);
@@ -141,6 +147,58 @@ gd_status gd_solve(const gd_problem *problem, void *x, double *loss);
  * GD_CALLBACK_FAILED they hold the last whole step, and the next call begins that epoch again. */
 gd_status gd_minimize(gd_optimizer *optimizer, const gd_problem *problem, void *x, int64_t epochs,
                       double *losses);
+
+/* ---- Models ----
+ *
+ * A linear model or a network, from Python's `model.export(path)`; docs/export.md has the format.
+ * Only `load` and `free` allocate, and no call locks. Unlike the other handles, a model may serve
+ * several threads at once. */
+
+/* `bytes` is the whole file, and is copied. */
+gd_status gd_model_load(const void *bytes, size_t size, gd_model **out);
+
+/* Accepts null. */
+void gd_model_free(gd_model *model);
+
+/* "features" is the length of a row of X. "predictions", "scores" and "probabilities" are those of
+ * a row of each output. There are also "layers", "has_offset" and "has_names". */
+gd_status gd_model_get(const gd_model *model, const char *name, double *value);
+
+/* Python's `predict` on the row-major `X`: for each row, a mean or a label. */
+gd_status gd_model_predict(const gd_model *model, int64_t rows, const double *X, double *out);
+
+/* Python's `predict`, `decision_function` and `predict_proba`. */
+typedef enum { GD_PREDICTIONS = 0, GD_SCORES = 1, GD_PROBABILITIES = 2 } gd_output;
+
+/* `offset` has one for each row and score. It may be null, unless the model was fitted with one. */
+gd_status gd_model_predict_dense(const gd_model *model, gd_output output, int64_t rows,
+                                 const double *X, const double *offset, double *out);
+
+/* The same on CSR rows, as in gd_problem_linear_csr. `starts` need not begin at 0. */
+gd_status gd_model_predict_csr(const gd_model *model, gd_output output, int64_t rows,
+                               const double *values, const void *indices, const void *starts,
+                               int index_bits, const double *offset, double *out);
+
+/* A model of a table has names. These write one column's features into a dense `row`, coded as in
+ * training. A NaN or a null level is a missing value. */
+gd_status gd_model_set_number(const gd_model *model, double *row, const char *column, double value);
+gd_status gd_model_set_level(const gd_model *model, double *row, const char *column,
+                             const char *level);
+
+/* A feature is a column's value, or else 1 or 0: whether it has a level, or is missing. */
+typedef enum { GD_NUMBER = 0, GD_LEVEL = 1, GD_MISSING = 2 } gd_feature_kind;
+
+/* The texts are UTF-8, and last as long as the model. */
+typedef struct {
+    const char *name, *column, *level; /* such as "zone=N", "zone" and "N" */
+    gd_feature_kind kind;
+    double fill; /* its value for a missing number or a new level; NaN if it has none */
+} gd_feature;
+
+/* From a feature's index in a row to its description, and back. Only GD_LEVEL reads `level`. */
+gd_status gd_model_feature(const gd_model *model, int64_t index, gd_feature *out);
+gd_status gd_model_find(const gd_model *model, gd_feature_kind kind, const char *column,
+                        const char *level, int64_t *index);
 
 #ifdef __cplusplus
 }

@@ -25,6 +25,10 @@ cdef extern from "gdcore.h" nogil:
         GD_INTERRUPTED
         GD_BAD_INDEX
         GD_BAD_SCALE
+        GD_BAD_MODEL
+        GD_NEWER_MODEL
+        GD_NEEDS_OFFSET
+        GD_BAD_LEVEL
 
     ctypedef enum gd_dtype:
         GD_F16
@@ -32,8 +36,26 @@ cdef extern from "gdcore.h" nogil:
         GD_F32
         GD_F64
 
+    ctypedef enum gd_output:
+        GD_PREDICTIONS
+        GD_SCORES
+        GD_PROBABILITIES
+
+    ctypedef enum gd_feature_kind:
+        GD_NUMBER
+        GD_LEVEL
+        GD_MISSING
+
+    ctypedef struct gd_feature:
+        const char* name
+        const char* column
+        const char* level
+        gd_feature_kind kind
+        double fill
+
     ctypedef struct gd_optimizer
     ctypedef struct gd_problem
+    ctypedef struct gd_model
 
     ctypedef int (*gd_callback)(
         const void* x, int64_t size, const int64_t* rows, int64_t count,
@@ -84,4 +106,28 @@ cdef extern from "gdcore.h" nogil:
     gd_status gd_solve(const gd_problem* problem, void* x, double* loss)
     gd_status gd_minimize(
         gd_optimizer* optimizer, const gd_problem* problem, void* x, int64_t epochs, double* losses
+    )
+
+    gd_status gd_model_load(const void* content, size_t size, gd_model** out)
+    void gd_model_free(gd_model* model)
+    gd_status gd_model_get(const gd_model* model, const char* name, double* value)
+    gd_status gd_model_predict(const gd_model* model, int64_t rows, const double* X, double* out)
+    gd_status gd_model_predict_dense(
+        const gd_model* model, gd_output output, int64_t rows, const double* X,
+        const double* offset, double* out,
+    )
+    gd_status gd_model_predict_csr(
+        const gd_model* model, gd_output output, int64_t rows, const double* values,
+        const void* indices, const void* starts, int index_bits, const double* offset, double* out,
+    )
+    gd_status gd_model_set_number(
+        const gd_model* model, double* row, const char* column, double value
+    )
+    gd_status gd_model_set_level(
+        const gd_model* model, double* row, const char* column, const char* level
+    )
+    gd_status gd_model_feature(const gd_model* model, int64_t index, gd_feature* out)
+    gd_status gd_model_find(
+        const gd_model* model, gd_feature_kind kind, const char* column, const char* level,
+        int64_t* index,
     )

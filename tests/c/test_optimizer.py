@@ -4,6 +4,7 @@ import dataclasses
 import math
 import re
 import struct
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -138,6 +139,23 @@ def test_a_state_of_version_1_loads():
     c.call("optimizer_step", handle, x, np.ones(2))
     assert (x.tolist(), handle["steps"]) == ([-2, 1], 6)
 
+    content = header[8:40] + struct.pack("=qq3d", 6, 0, 1.0, 2, -1)
+    assert c.saved(handle) == struct.pack("=II", 0x67645332, zlib.crc32(content)) + content
+
+
+@pytest.mark.parametrize("rule", ["sgd", "prodigy"])
+def test_no_state_loads_with_a_flipped_bit(rule):
+    x = np.zeros(3, np.float32)
+    handle = c.optimizer(rule, x)
+    c.call("optimizer_step", handle, x, x + 1)
+    state = c.saved(handle)
+    for bit in range(8 * len(state)):
+        damaged = bytearray(state)
+        damaged[bit // 8] ^= 1 << bit % 8
+        with c.refused("MISMATCH" if 8 <= bit // 8 < 40 else "BAD_STATE"):
+            c.load(handle, bytes(damaged))
+    assert c.saved(handle) == state
+
 
 def test_foreign_or_damaged_state_is_refused():
     x = np.zeros(4)
@@ -152,7 +170,8 @@ def test_foreign_or_damaged_state_is_refused():
     ):
         with c.refused("MISMATCH"):
             c.load(handle, c.saved(other))
-    newer, negative = state[:4] + b"\2" + state[5:], state[:40] + b"\xff" * 8 + state[48:]
+    newer = struct.pack("=I", 0x67645333) + state[4:]
+    negative = struct.pack("=II", 0x67645354, 1) + state[8:40] + b"\xff" * 8 + state[48:]
     for damaged in [*(state[:n] for n in range(len(state))), bytes(len(state)), newer, negative]:
         with c.refused("BAD_STATE"):
             c.load(handle, damaged)

@@ -12,7 +12,6 @@ from gdcore._kernels.solver.interface cimport OPTIMAL, RUNNING, UNBOUNDED, Log, 
 from gdcore._kernels.solver.linear.interface cimport DataShape, LinearSolver
 from gdcore._kernels.solver.passes.interface cimport Rows
 from gdcore._kernels.solver.table cimport SolverKernels
-from libc.stdint cimport uint8_t
 
 include "run.pyx"
 include "function.pyx"

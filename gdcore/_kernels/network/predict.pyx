@@ -12,11 +12,13 @@ cdef void first_layer_sums(
         return
     first = row_start(matrix, row)
     count = row_start(matrix, row + 1) - first
+    values += first
     for unit in range(units):
-        sums[unit] = sparse_dot(
-            <const int64_t*>matrix.columns + first, values + first, count,
-            weights + unit * matrix.width,
-        )
+        if matrix.wide:
+            sums[unit] = sparse_dot(<const int64_t*>matrix.columns + first, values, count, weights)
+        else:
+            sums[unit] = sparse_dot(<const int32_t*>matrix.columns + first, values, count, weights)
+        weights += matrix.width
 
 
 cdef void layer_sums(

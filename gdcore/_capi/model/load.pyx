@@ -1,0 +1,200 @@
+# Reading an exported model. docs/export.md has the format, and _objectives/export.py writes it.
+#
+# A right checksum proves nothing about the writer, so each count is held to the bytes left.
+
+cdef enum:
+    MODEL_VERSION = 1
+    MAGIC_BYTES = 8
+    CHECKSUM_BYTES = 4
+    SOFTMAX_LINK = 4  # in the file, after the kernels' own links
+    HAS_OFFSET = 1
+    HAS_FEATURES = 2
+    TAKES_MISSING = 4
+    TAKES_UNSEEN = 8
+    ALL_FLAGS = 15
+    # Prediction holds two layers' outputs on the stack, in the smaller of these that will do.
+    SMALL_ROOM = 1024
+    LARGE_ROOM = 32768
+
+cdef struct ModelHeader:  # it has no padding
+    char magic[MAGIC_BYTES]
+    uint32_t version, flags, link, activation
+    double labels[2]
+    int64_t depth
+
+cdef struct Reader:
+    const char* next
+    size_t left
+
+cdef struct Model "gd_model":
+    Predictor predictor
+    # Called through a pointer, so that a small model never has the large room's stack frame.
+    Status (*predict)(const Model* model, const Query* query) noexcept nogil
+    uint32_t flags
+    int64_t feature_count
+    gd_feature* features
+    const gd_feature** ordered  # by `compare_features`
+    void* content  # a copy of the bytes, which the predictor and the features point into
+    Tables tables
+
+
+cdef const void* take(Reader* reader, int64_t count, size_t itemsize) noexcept nogil:
+    """The next `count` items, or null if there are not so many."""
+    cdef const char* items = reader.next
+    if count < 0 or <uint64_t>count > reader.left // itemsize:
+        return NULL
+    reader.next += <size_t>count * itemsize
+    reader.left -= <size_t>count * itemsize
+    return items
+
+
+cdef const char* take_text(Reader* reader) noexcept nogil:
+    cdef const char* end = <const char*>memchr(reader.next, 0, reader.left)
+    return <const char*>take(reader, end - reader.next + 1, 1) if end else NULL
+
+
+cdef bint read_layers(Model* self, Reader* reader) noexcept nogil:
+    cdef Predictor* model = &self.predictor
+    cdef int64_t layer, width, units, count = 0
+    if model.depth < 1 or not addressable(<double>model.depth):
+        return False
+    model.sizes = <const int64_t*>take(reader, model.depth + 1, sizeof(int64_t))
+    if not model.sizes:
+        return False
+    model.parameters = reader.next
+    for layer in range(model.depth):
+        width, units = model.sizes[layer], model.sizes[layer + 1]
+        if width < 0 or not 0 < units <= LARGE_ROOM or not addressable(<double>width * units):
+            return False
+        if not take(reader, units * (width + 1), sizeof(double)):
+            return False
+        count += units * (width + 1)
+        model.room = max(model.room, units + (width if layer else 0))
+    if model.room > LARGE_ROOM:
+        return False
+    return self.tables.float64.find_not_finite(model.parameters, count, 1) < 0
+
+
+cdef bint read_link(Predictor* model, const ModelHeader* header) noexcept nogil:
+    cdef int64_t outputs = model.sizes[model.depth]
+    if header.link > SOFTMAX_LINK or header.activation > SIGMOID:
+        return False
+    model.multiclass = header.link == SOFTMAX_LINK
+    model.link = LOGIT_LINK if model.multiclass else <Link>header.link
+    model.activation = <Activation>header.activation
+    model.labels[0], model.labels[1] = header.labels[0], header.labels[1]
+    model.answers[<int>PREDICTIONS] = 1 if model.multiclass else outputs
+    model.answers[<int>SCORES] = outputs
+    model.answers[<int>PROBABILITIES] = max(outputs, 2) if model.link == LOGIT_LINK else 0
+    if not (isfinite(header.labels[0]) and isfinite(header.labels[1])):
+        return False
+    return outputs > 1 or not model.multiclass
+
+
+cdef gd_status read_features(Model* self, Reader* reader) noexcept nogil:
+    cdef int64_t j, count = self.predictor.sizes[0]
+    cdef const double* fills = <const double*>take(reader, count, sizeof(double))
+    cdef const uint8_t* kinds = <const uint8_t*>take(reader, count, 1)
+    cdef gd_feature* feature
+    if not fills or not kinds:
+        return GD_BAD_MODEL
+    self.features = <gd_feature*>calloc(count + 1, sizeof(gd_feature))
+    self.ordered = <const gd_feature**>calloc(count + 1, sizeof(gd_feature*))
+    if not self.features or not self.ordered:
+        return GD_NO_MEMORY
+    for j in range(count):
+        feature = &self.features[j]
+        feature.name = take_text(reader)
+        feature.column = take_text(reader)
+        feature.level = take_text(reader)
+        if not feature.level or kinds[j] > GD_MISSING or isinf(fills[j]):
+            return GD_BAD_MODEL
+        feature.kind, feature.fill, self.ordered[j] = <gd_feature_kind>kinds[j], fills[j], feature
+    qsort(<void*>self.ordered, count, sizeof(gd_feature*), compare_features)
+    self.feature_count = count
+    return GD_OK
+
+
+cdef gd_status read_model(Model* self, const void* data, size_t size) noexcept nogil:
+    """`size` leaves out the checksum."""
+    cdef gd_status status = load_tables(&self.tables, GD_F64)
+    if status != GD_OK:
+        return status
+    self.content = malloc(size)
+    if not self.content:
+        return GD_NO_MEMORY
+    cdef Reader reader = Reader(<const char*>memcpy(self.content, data, size), size)
+    cdef const ModelHeader* header = <const ModelHeader*>take(&reader, 1, sizeof(ModelHeader))
+    if not header or header.flags > ALL_FLAGS:
+        return GD_BAD_MODEL
+    self.predictor.depth, self.flags = header.depth, header.flags
+    if not read_layers(self, &reader) or not read_link(&self.predictor, header):
+        return GD_BAD_MODEL
+    self.predict = predict_in_small_room
+    if self.predictor.room > SMALL_ROOM:
+        self.predict = predict_in_large_room
+    if header.flags & HAS_FEATURES:
+        status = read_features(self, &reader)
+    return GD_BAD_MODEL if status == GD_OK and reader.left else status
+
+
+cdef gd_status check_envelope(const char* data, size_t size) noexcept nogil:
+    """The magic number, the version and the checksum are in the same places in every version."""
+    cdef uint32_t version, stored
+    if size < MAGIC_BYTES + sizeof(version) + CHECKSUM_BYTES:
+        return GD_BAD_MODEL
+    if memcmp(data, b"GDMODEL\n", MAGIC_BYTES):
+        return GD_BAD_MODEL
+    memcpy(&version, data + MAGIC_BYTES, sizeof(version))
+    memcpy(&stored, data + size - CHECKSUM_BYTES, CHECKSUM_BYTES)
+    if not version or stored != checksum(data, size - CHECKSUM_BYTES):
+        return GD_BAD_MODEL
+    return GD_NEWER_MODEL if version > MODEL_VERSION else GD_OK
+
+
+cdef public gd_status gd_model_load(const void* data, size_t size, Model** out) noexcept nogil:
+    if not data or not out:
+        return GD_NULL_POINTER
+    cdef gd_status status = check_envelope(<const char*>data, size)
+    if status != GD_OK:
+        return status
+    cdef Model* self = <Model*>calloc(1, sizeof(Model))
+    status = read_model(self, data, size - CHECKSUM_BYTES) if self else GD_NO_MEMORY
+    if status == GD_OK:
+        out[0] = self
+    else:
+        gd_model_free(self)
+    return status
+
+
+cdef public void gd_model_free(Model* self) noexcept nogil:
+    if self:
+        free(self.content)
+        free(self.features)
+        free(<void*>self.ordered)
+        free(self)
+
+
+cdef public gd_status gd_model_get(
+    const Model* self, const char* name, double* value
+) noexcept nogil:
+    if not self or not name or not value:
+        return GD_NULL_POINTER
+    cdef const Predictor* model = &self.predictor
+    if named(name, "features"):
+        value[0] = <double>model.sizes[0]
+    elif named(name, "predictions"):
+        value[0] = <double>model.answers[<int>PREDICTIONS]
+    elif named(name, "scores"):
+        value[0] = <double>model.answers[<int>SCORES]
+    elif named(name, "probabilities"):
+        value[0] = <double>model.answers[<int>PROBABILITIES]
+    elif named(name, "layers"):
+        value[0] = <double>model.depth
+    elif named(name, "has_offset"):
+        value[0] = self.flags & HAS_OFFSET
+    elif named(name, "has_names"):
+        value[0] = self.features != NULL
+    else:
+        return GD_UNKNOWN_NAME
+    return GD_OK
