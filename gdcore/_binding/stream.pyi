@@ -6,6 +6,10 @@ CENTRE: int
 COLUMN_FIELDS: int
 OUTPUT_FIELDS: int
 
+def decay_adagrad(
+    x: Array, squares: Array, steps: Array, lr: float, decay: float, eps: float
+) -> None: ...
+
 class NativeStream:
     def __init__(
         self, table: Array, outputs: int, tally: dict[str, float], penalty: Penalty, unscaled: bool

@@ -1,4 +1,4 @@
-"""A stream's table of columns, as the kernels see it."""
+"""A stream's columns, as the kernels see them."""
 
 from gdcore._binding.buffers cimport readable, row_numbers, writable
 from gdcore._binding.core cimport Call, address, solver_kernels
@@ -17,10 +17,24 @@ from libc.stdint cimport int64_t
 
 import numpy as np
 
+include "../_kernels/rules/adagrad_idle.pyx"
+
 # Places in a row of the table. An output's value is the first of its own fields.
 CENTRE = 0
 COLUMN_FIELDS = sizeof(StreamColumn) // sizeof(double)
 OUTPUT_FIELDS = sizeof(StreamCoef) // sizeof(double)
+
+
+def decay_adagrad(
+    double[::1] x, double[::1] squares, const int64_t[::1] steps,
+    double lr, double decay, double eps,
+):
+    """Takes so many idle steps on each coefficient, in place."""
+    cdef AdagradCoef coef
+    cdef int64_t i
+    for i in range(len(x)):
+        coef = decay_idly(AdagradCoef(x[i], squares[i]), steps[i], lr, decay, eps)
+        x[i], squares[i] = coef.x, coef.squares
 
 
 cdef const double* by_column(str name, values, int64_t width) except? NULL:

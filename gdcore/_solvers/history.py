@@ -17,7 +17,7 @@ class History:
     def __init__(self, columns: dict[str, Array] | None = None) -> None:
         self.columns = {name: np.empty(0) for name in ("loss", "lr", "seconds")}
         self.columns |= {k: np.array(v, float) for k, v in (columns or {}).items() if k != "epoch"}
-        numbers = (columns or {}).get("epoch", ())
+        numbers = (columns or {}).get("epoch", np.zeros(0))
         self._forgotten = int(numbers[0]) - 1 if len(numbers) else 0
         self._epochs = self._forgotten + np.arange(1, len(self.columns["loss"]) + 1)
         self._unclaimed = {"spare rows": True}  # a dict, whose `pop` is atomic

@@ -80,7 +80,11 @@ class LiveResult:
         solver_state = self.coefficients.solver_state()
         state.progress = replace(state.progress, x=x.copy(), solver_state=solver_state)
         history = copy.deepcopy(self.outline.history)
-        return replace(self.outline, x=x, model=model, _state=state, _history=history)
+        result = replace(self.outline, x=x, model=model, _state=state, _history=history)
+        return replace(result, _loss=self._loss())
+
+    def _loss(self) -> float:
+        return self.outline.loss
 
     def __getstate__(self) -> dict[str, object]:
         return {name: vars(self)[name] for name in self.__dataclass_fields__}
@@ -98,11 +102,11 @@ class _LiveModel(LinearModel):
         return self._live.whole_model
 
     @property
-    def coef(self) -> Array:  # type: ignore[override]
+    def coef(self) -> Array:
         return self.copied().coef
 
     @property
-    def intercept(self) -> float | Array:  # type: ignore[override]
+    def intercept(self) -> float | Array:
         intercepts = self._live.intercepts
         return float(intercepts[0]) if self._schema.outputs == 1 else intercepts.copy()
 

@@ -1,6 +1,7 @@
 """`partial_fit`: one epoch on each chunk, at a cost that does not grow with the stream."""
 
 import copy
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Self, TypeAlias, cast
@@ -28,6 +29,7 @@ from gdcore._types import Array
 from gdcore.estimators._live import LiveResult, outline_of, whole
 from gdcore.estimators._tasks import RunOptions
 from gdcore.estimators._units import Units
+from gdcore.estimators._wide import WideResult, is_wide
 from gdcore.schedules import InverseTime
 
 Undo: TypeAlias = list[Callable[[], None]]
@@ -146,9 +148,15 @@ class Stream:
 def _rule_epoch(
     objective: Supervised, previous: Result | LiveResult | None, options: RunOptions, undo: Undo
 ) -> Result | LiveResult:
-    if previous:
-        return resume(whole(previous), objective, **options)
-    return minimize(objective, **options)
+    wide = is_wide(objective, options)
+    goes_on = previous if wide and isinstance(previous, WideResult) else None
+    if goes_on and (result_of_chunk := goes_on.advance(objective, options, undo)):
+        return result_of_chunk
+    run = functools.partial(resume, whole(previous)) if previous else minimize
+    result = run(objective, **options)
+    if wide and result._state.progress.lr_factor == 1:  # no plateau has lowered the rate
+        return WideResult.of(result, objective)
+    return result
 
 
 def _outline(

@@ -1,4 +1,4 @@
-"""The default of `partial_fit` for a linear model: safe steps, taken in place."""
+"""`partial_fit` on a linear model: safe steps, taken in place."""
 
 import copy
 import pickle
@@ -163,7 +163,48 @@ def test_a_full_sparse_column_that_stops_being_full(rng):
     assert_allclose(model.predict(X), before, atol=1e-3)
 
 
-RULES = ["auto"]
+@pytest.mark.parametrize(
+    ("rule", "penalty"),
+    [
+        (gd.SGD(gd.schedules.InverseTime(0.3, decay=0.01)), {"l2": 0.01, "l1": 1e-3}),
+        (gd.SGD(0.1, weight_decay=0.1), {"fit_intercept": False}),
+        (gd.Adagrad(0.1), {"l2": 1e-3}),
+        (gd.Adagrad(0.1, initial_accumulator_value=0.1), {"l2": 0.1}),
+        (gd.Adagrad(gd.schedules.InverseTime(0.3, decay=0.01)), {"l2": 0, "l1": 1e-3}),
+    ],
+    ids=str,
+)
+def test_a_rule_on_wide_chunks_takes_the_steps_that_it_takes_on_dense_ones(rng, rule, penalty):
+    X, y = hashed(rng, 600, 4096, 3)
+    model = GDClassifier(optimizer=rule, batch_size=1, n_jobs=1, **penalty)
+    wide, dense = (feed(clone(model), each, y, 50) for each in (X, X.toarray()))
+    assert_allclose(wide.decision_function(X[:9]), dense.decision_function(X[:9]), 0, 1e-8)
+    assert_allclose(wide.result_.x, dense.result_.x, 0, 1e-8)
+    assert wide.result_.loss == pytest.approx(dense.result_.loss)
+    for each in (wide, dense):
+        each.set_params(l2=0.02).partial_fit(X[:50], y[:50])
+    assert_allclose(wide.result_.x, dense.result_.x, 0, 1e-8)
+
+
+def test_a_lazy_rule_on_wide_chunks_is_resume(rng):
+    X, y = hashed(rng, 60, 4096)
+    options = {"optimizer": gd.Adam(0.1, lazy=True), "batch_size": 4}
+    result = gd.minimize(gd.Linear(X[:30], y[:30], "logistic", l2=1e-4), epochs=1, **options)
+    result = gd.resume(result, gd.Linear(X[30:], y[30:], "logistic", l2=1e-4), epochs=1)
+    assert_allclose(feed(GDClassifier(**options), X, y, 30).result_.x, result.x, 1e-12)
+
+
+def test_a_wide_chunk_that_diverges_leaves_no_trace(rng):
+    X, y = hashed(rng, 60, 4096)
+    model = feed(GDRegressor(optimizer=gd.SGD(0.01), batch_size=1), X, y, 20)
+    before = model.predict(X)
+    with pytest.raises(gd.DivergenceError) as raised:
+        model.partial_fit(X * 1e4, y)
+    assert raised.value.result.x.shape == (4097,)
+    assert_array_equal(model.predict(X), before)
+
+
+RULES = ["auto", gd.Adagrad(0.1)]
 
 
 @pytest.mark.parametrize("optimizer", RULES, ids=str)

@@ -12,6 +12,7 @@ from tests.saved.runs import RUNS, SAVED_AT, SCORE, TABLE, X, own_schedule
 
 GRADES = np.array(["low", "fair", "high"])[np.digitize(SCORE, [-1, 1])]
 SPARSE = csr_array(X * (np.abs(X) > 0.5))
+WIDE = csr_array((SPARSE.data, SPARSE.indices, SPARSE.indptr), (len(X), 4096))
 WEIGHTS = 1.0 + np.arange(40) % 3
 GRADIENTS = np.cos(np.arange(36).reshape(6, 2, 3) ** 2)
 START = np.linspace(-1, 1, 6).reshape(2, 3)
@@ -65,6 +66,7 @@ ESTIMATORS = {
     "rule": (GDClassifier(optimizer=RULES["adam"], batch_size=4), X, SCORE > 0, True),
     "stream": (GDRegressor(), TABLE, SCORE, True),
     "sparse-stream": (GDClassifier("squared_hinge", l2=0.01), SPARSE, GRADES, True),
+    "wide-rule": (GDClassifier(optimizer=gd.Adagrad(0.1), batch_size=1), WIDE, SCORE > 0, True),
     "network-stream": (GDClassifier(hidden=(4,)), X, GRADES, True),
     "fit-then-stream": (GDRegressor(hidden=(4,), epochs=5), X, SCORE, False),
 }

@@ -16,7 +16,7 @@ cdef void open_linear(Job* job, Run* run) noexcept nogil:
             if can_scale(linear, run):
                 open_scaled(job, run)
                 return
-            if idle_steps_compose(linear, run):
+            if idle_steps_compose(linear, run) or decays_idly(linear, run):
                 open_deferred(job, run)
                 return
         if run.rule.lazy:

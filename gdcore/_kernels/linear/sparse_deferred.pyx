@@ -2,10 +2,14 @@
 #
 # A column that a batch lacks has no gradient but its penalty's. For several rules such an idle
 # step is a linear map of the coefficient and its state, so it can wait until the column is next
-# read, and many can be applied as one. A lazy rule skips the idle steps instead.
+# read, and many can be applied as one. Adagrad's under L2 is not linear, but has a series. A lazy
+# rule skips the idle steps instead.
+
+include "../rules/adagrad_idle.pyx"
 
 cdef enum:
     TOUCH_GROUP = 16
+    LEAST_IDLE_STEPS = 256  # between two uses of a column, for `decay_idly` to beat plain steps
 
 cdef struct Idle:  # the idle steps from some step number up to `until`
     double xx, xv, vx, vv  # (x, v) becomes (xx x + xv v, vx x + vv v), for the rule's one slot v
@@ -17,6 +21,7 @@ cdef struct Deferred:
     LinearPass rows
     real* scores
     bint catches_up  # false if idle steps change nothing
+    double idle_decay  # unless 0, idle steps are those of `decay_idly`, and not maps
     int64_t now      # steps since the last flush
     uint32_t* reached  # the step number up to which each column is updated
     Idle* idle       # starting at each earlier step number
@@ -35,6 +40,17 @@ cdef bint idle_steps_compose(const Linear* linear, const Run* run) noexcept nogi
     return traits.idle_is_linear and (traits.decay_is_linear or not decays)
 
 
+cdef bint decays_idly(const Linear* linear, const Run* run) noexcept nogil:
+    """Whether the rule is Adagrad at one rate, with nothing but a decay on its idle columns."""
+    cdef const Penalty* penalty = &linear.problem.penalty
+    if run.rule.kind != ADAGRAD or run.rule.lazy or not (penalty.l2 or run.rule.weight_decay):
+        return False
+    if run.rates or run.rule.lr_decay or run.summed or run.low or run.state.total or penalty.l1:
+        return False
+    cdef int64_t used = run.partition.size * row_entries(&linear.matrix)
+    return used * LEAST_IDLE_STEPS < linear.matrix.width
+
+
 cdef void open_deferred(Job* job, Run* run) noexcept nogil:
     cdef const Linear* linear = <const Linear*>job.problem
     cdef int64_t width = linear.matrix.width, outputs = linear.targets.outputs
@@ -47,6 +63,8 @@ cdef void open_deferred(Job* job, Run* run) noexcept nogil:
     d.rows.x = <const real*>run.state.x
     d.rows.add = True  # each step leaves the gradient zero again
     d.catches_up = not run.rule.lazy or run.state.total != NULL
+    if decays_idly(linear, run):
+        d.idle_decay = linear.problem.penalty.l2 + run.rule.weight_decay
     d.scores = <real*>reserve(job, outputs * TILE * sizeof(real))
     d.reached = <uint32_t*>reserve(job, width * sizeof(uint32_t))
     d.idle = <Idle*>reserve(job, min(run.partition.batches, most_steps) * sizeof(Idle))
@@ -110,7 +128,24 @@ cdef inline const Idle* idle_since(Deferred* d, int64_t step) noexcept nogil:
     return &d.idle[step]
 
 
+cdef void catch_up_adagrad(const Deferred* d, const Run* run, int64_t column) noexcept nogil:
+    cdef const Linear* linear = d.rows.linear
+    cdef real* x = <real*>run.state.x
+    cdef real* squares = <real*>run.state.slots.arrays[0]
+    cdef double eps = greater(<real>run.rule.eps, root(TINY))
+    cdef int64_t j = column, steps = d.now - d.reached[column]
+    cdef AdagradCoef coef
+    while j < linear.problem.penalty.count:
+        if x[j]:
+            coef = decay_idly(AdagradCoef(x[j], squares[j]), steps, run.rule.lr, d.idle_decay, eps)
+            x[j], squares[j] = <real>coef.x, <real>coef.squares
+        j += linear.matrix.width
+
+
 cdef void catch_up(Deferred* d, const Run* run, int64_t column) noexcept nogil:
+    if d.idle_decay:
+        catch_up_adagrad(d, run, column)
+        return
     cdef const Idle* idle = idle_since(d, d.reached[column])
     cdef const Linear* linear = d.rows.linear
     cdef real* x = <real*>run.state.x
@@ -253,7 +288,7 @@ cdef Status deferred_step(Job* job, Run* run, const Batch* batch, double* value)
     descend_range(&descent, boundary, job.problem.size)
     memset(gradient + boundary, 0, (job.problem.size - boundary) * sizeof(real))
 
-    if d.catches_up:
+    if d.catches_up and not d.idle_decay:
         d.idle[d.now] = idle_step(run, &descent.penalized, d.now + 1)
     d.now += 1
     run.work += batch.count * job.problem.cost

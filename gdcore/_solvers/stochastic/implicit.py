@@ -38,7 +38,7 @@ _TUNING = {
 }
 _OUTLYING = 10.0  # spreads from the level, beyond which a target counts as if it lay there
 _CACHE_LINE = 64
-_NO_ROWS = dict.fromkeys(
+_NO_ROWS: dict[str, float] = dict.fromkeys(
     ("rows", "weight", "entries", "clock", "log_boost", "pull_squares", "benefit_square"), 0
 )
 
