@@ -1,14 +1,23 @@
-"""The build: the kernels for each type and instruction set, the C library, then the binding."""
+"""The build: the kernels for each type and instruction set, the C library and the binding."""
 
 import os
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from setuptools import Extension
 from setuptools.command.build_ext import build_ext
 
 from buildtools import flags, library, threads
 from buildtools.sources import CAPI, INCLUDE, KERNELS, PLATFORM, translate
+
+# Each table of kernels, with the bits of its element type and its source.
+_TABLES = {
+    "32": (32, KERNELS / "kernels.pyx"),
+    "64": (64, KERNELS / "kernels.pyx"),
+    "solver": (64, KERNELS / "solver" / "kernels.pyx"),
+}
 
 
 @dataclass
@@ -35,37 +44,40 @@ class BuildWithKernels(build_ext):
             self.force = self.compiler.force = True
             record.unlink(missing_ok=True)
 
-        units = [*self.kernel_units(kind), self.library_unit(version)]
+        # Cython translates in this thread, while the pool compiles what is ready.
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            *kernels, api = pool.map(self.compile_unit, units)
+            try:
+                objects = [pool.submit(self.compile_unit, x) for x in self.kernel_units(kind)]
+                objects.insert(0, pool.submit(self.compile_unit, self.library_unit(version)))
+                modules = [pool.submit(self.build_extension, x) for x in self.binding_modules()]
+                folder = Path(self.build_lib, "gdcore", "lib")
+                compiled = [each.result() for each in objects]
+                shared = [*link, *self.flags.shared]
+                library.link(self.compiler, compiled, folder, shared, self.plat_name)
+                library.describe(folder, version, link)
+                for module in modules:
+                    module.result()
+            finally:
+                pool.shutdown(cancel_futures=True)
+        record.write_text(configuration, "utf-8")
 
-        folder = Path(self.build_lib, "gdcore", "lib")
-        shared = [*link, *self.flags.shared]
-        library.link(self.compiler, [api, *kernels], folder, shared, self.plat_name)
-        library.describe(folder, version, link)
-
+    def binding_modules(self) -> Iterator[Extension]:
         for extension in self.extensions:
             extension.sources = [str(translate(extension.sources[0]))]
             extension.extra_compile_args = self.flags.binding
             extension.extra_link_args = self.flags.link
-            if extension.name.endswith(".core"):
-                extension.extra_objects, extension.extra_link_args = kernels, link
-                extension.depends = [*extension.depends, *kernels]
-        self.parallel = os.cpu_count()
-        super().build_extensions()
-        record.write_text(configuration, "utf-8")
+            yield extension
 
-    def kernel_units(self, kind: str) -> list[Unit]:
-        kernels = translate(KERNELS / "kernels.pyx")
-        solver = translate(KERNELS / "solver" / "kernels.pyx")
-        tables = {"32": (32, kernels), "64": (64, kernels), "solver": (64, solver)}
-        units = []
-        for name, wide in self.flags.instruction_sets.items():
-            for table, (bits, generated) in tables.items():
+    def kernel_units(self, kind: str) -> Iterator[Unit]:
+        levels = [f"-DGDK_LEVELS={len(self.flags.instruction_sets)}"]
+        for name in ("parallel", "dispatch", "clock", "services"):
+            yield Unit("runtime", PLATFORM / f"{name}.c", levels)
+        yield Unit("runtime", threads.source(kind), self.flags.threads[kind])
+        for table, (bits, source) in _TABLES.items():
+            generated = translate(source)
+            for name, wide in self.flags.instruction_sets.items():
                 macros = [f"-DGDK_BITS={bits}", f"-DGDK_FILL=gdk_fill_{name}_{table}"]
-                units.append(Unit(f"{name}_{table}", PLATFORM / "unit.c", wide + macros, generated))
-        units += [Unit("runtime", PLATFORM / f"{x}.c") for x in ("parallel", "dispatch", "clock")]
-        return [*units, Unit("runtime", threads.source(kind), self.flags.threads[kind])]
+                yield Unit(f"{name}_{table}", PLATFORM / "unit.c", wide + macros, generated)
 
     def library_unit(self, version: str) -> Unit:
         macros = [f"-DGDK_VERSION_WORD={version}"]

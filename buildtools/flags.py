@@ -3,6 +3,8 @@
 import os
 from dataclasses import dataclass, field
 
+from setuptools.errors import PlatformError
+
 # Fast-math is never an option: linking with it flushes subnormals in the whole process. Nor may the
 # compiler fuse operations by itself, or a vector loop and its scalar tail would round differently.
 _GNU_KERNELS = [
@@ -16,6 +18,8 @@ _GNU_KERNELS = [
     "-Wno-unused-function",
     "-Werror=uninitialized",
 ]
+# Few x86 CPUs still run the baseline, so its code is kept small and quick to compile.
+_X86_BASELINE = ["-O2", "-ftree-vectorize"]
 _AVX2 = ["-mavx2", "-mfma"]
 _AVX512 = [*_AVX2, *(f"-mavx512{x}" for x in ("f", "dq", "bw", "vl")), "-mprefer-vector-width=512"]
 
@@ -30,16 +34,26 @@ class Flags:
     instruction_sets: dict[str, list[str]]
     threads: dict[str, list[str]]  # to compile and link with, in the order of preference
     binding: list[str] = field(default_factory=list)
-    link: list[str] = field(default_factory=list)  # for whatever holds the kernels
+    link: list[str] = field(default_factory=list)  # for the libraries and the binding
     shared: list[str] = field(default_factory=list)  # for the shared library alone
 
 
 def choose(compiler_type: str, platform: str) -> Flags:
     """`platform` is the target's, such as "linux-x86_64"."""
     flags = _msvc() if compiler_type == "msvc" else _gnu(platform)
+    names = list(flags.instruction_sets)
+    last = os.environ.get("GDCORE_MAX_ISA") or names[-1]
+    if last not in names:
+        raise PlatformError(f"GDCORE_MAX_ISA is {last!r}, not one of {names}")
+    for name in names[names.index(last) + 1 :]:
+        del flags.instruction_sets[name]
     if not any(name in platform for name in ("x86_64", "amd64", "universal")):
         flags.instruction_sets = {"baseline": []}
     return flags
+
+
+def is_windows(platform: str) -> bool:
+    return platform.startswith(("win", "mingw"))
 
 
 def _msvc() -> Flags:
@@ -55,7 +69,7 @@ def _msvc() -> Flags:
 def _gnu(platform: str) -> Flags:
     flags = Flags(
         kernels=[*_GNU_KERNELS],
-        instruction_sets={"baseline": [], "avx2": _AVX2, "avx512": _AVX512},
+        instruction_sets={"baseline": _X86_BASELINE, "avx2": _AVX2, "avx512": _AVX512},
         threads={"openmp": ["-fopenmp"], "posix": ["-pthread"], "none": []},
         binding=["-O2", "-g0"],
         link=["-lm"],
@@ -63,14 +77,24 @@ def _gnu(platform: str) -> Flags:
     if platform.startswith("macosx"):
         del flags.threads["openmp"]
         flags.shared = ["-Wl,-install_name,@rpath/libgdcore.dylib"]
-        for name, wide in flags.instruction_sets.items():  # a universal build also has Arm code
-            flags.instruction_sets[name] = [x for flag in wide for x in ("-Xarch_x86_64", flag)]
-    elif not platform.startswith(("win", "mingw")):
+        if "universal" in platform:  # each compilation also makes Arm code
+            for name, wide in flags.instruction_sets.items():
+                flags.instruction_sets[name] = [x for it in wide for x in ("-Xarch_x86_64", it)]
+    elif is_windows(platform):
+        # MinGW's gcc does not align the stack for AVX.
+        flags.kernels.append("-Wa,-muse-unaligned-vector-move")
+        flags.shared = ["-static"]  # gdcore.dll then needs no DLL but Windows's own
+    else:
         # `defs` fails the build if Python's symbols remain; `now` keeps the loader out of a step.
         flags.shared = ["-Wl,-soname,libgdcore.so", "-Wl,-z,defs", "-Wl,-z,now"]
     if os.environ.get("GDCORE_SANITIZE") == "1":
-        checked = [*_SANITIZERS, "-O1", "-g1", "-fno-omit-frame-pointer"]
+        checked = [*_SANITIZERS, "-g1", "-fno-omit-frame-pointer"]
         flags.kernels += checked
         flags.binding += checked
         flags.link += _SANITIZERS
+    if "1" in (os.environ.get("GDCORE_QUICK"), os.environ.get("GDCORE_SANITIZE")):
+        # Below -O1, gcc would keep the Python module that Cython writes around the kernels.
+        flags.kernels.append("-O1")
+        flags.instruction_sets["baseline"] = []
+        flags.binding.append("-O0")
     return flags

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+from buildtools.flags import is_windows
 from buildtools.sources import INCLUDE
 
 _TEMPLATES = {
@@ -15,23 +16,36 @@ _TEMPLATES = {
 
 def link(compiler: Any, objects: list[str], folder: Path, flags: list[str], platform: str) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    # On Windows the shared library's import library already has the plain name.
-    static = "gdcore_static" if platform.startswith("win") else "gdcore"
-    Path(compiler.library_filename(static, output_dir=str(folder))).unlink(missing_ok=True)
-    compiler.create_static_lib(objects, static, output_dir=str(folder))
+    static = Path(compiler.library_filename("gdcore", output_dir=str(folder)))
+    static.unlink(missing_ok=True)
+    compiler.create_static_lib(objects, "gdcore", output_dir=str(folder))
+    if is_windows(platform):
+        static.replace(folder / "gdcore_static.lib")  # the plain name is the import library's
+        _link_dll(compiler, objects, folder, flags)
+    else:
+        # Python's own command for shared objects makes plug-ins, which tolerate missing symbols.
+        name = "libgdcore.dylib" if platform.startswith("macosx") else "libgdcore.so"
+        compiler.spawn([*_driver(compiler), "-shared", *objects, "-o", str(folder / name), *flags])
 
+
+def _link_dll(compiler: Any, objects: list[str], folder: Path, flags: list[str]) -> None:
+    public = re.findall(r"\b(gd_\w+)\(", (INCLUDE / "gdcore.h").read_text("utf-8"))
+    exports = [*sorted(set(public)), "gdk_get_services"]
+    imports = folder / "gdcore.lib"
     if compiler.compiler_type == "msvc":
-        exports = re.findall(r"\b(gd_\w+)\(", (INCLUDE / "gdcore.h").read_text("utf-8"))
-        flags = [*flags, f"/IMPLIB:{folder / 'gdcore.lib'}"]
+        flags = [*flags, f"/IMPLIB:{imports}"]
         # Only for a "shared object" does setuptools pass /DLL; for a "shared library" it does not.
         compiler.link_shared_object(
             objects, "gdcore.dll", str(folder), export_symbols=exports, extra_postargs=flags
         )
         (folder / "gdcore.exp").unlink(missing_ok=True)
     else:
-        # Python's own command for shared objects makes plug-ins, which tolerate missing symbols.
-        name = "libgdcore.dylib" if platform.startswith("macosx") else "libgdcore.so"
-        compiler.spawn([*_driver(compiler), "-shared", *objects, "-o", str(folder / name), *flags])
+        if "-fopenmp" in flags:  # for threadpoolctl; PRIVATE keeps them from the user's linker
+            exports += ["omp_get_max_threads PRIVATE", "omp_set_num_threads PRIVATE"]
+        listing = Path(objects[0]).with_name("gdcore.def")
+        listing.write_text("\n".join(["EXPORTS", *exports, ""]), "utf-8")
+        outputs = ["-o", str(folder / "gdcore.dll"), f"-Wl,--out-implib,{imports}"]
+        compiler.spawn([*_driver(compiler), "-shared", *objects, str(listing), *outputs, *flags])
 
 
 def _driver(compiler: Any) -> list[str]:

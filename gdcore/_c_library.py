@@ -5,6 +5,9 @@ from pathlib import Path
 
 _PACKAGE = Path(__file__).resolve().parent
 FOLDER = _PACKAGE / "lib"
+SHARED = FOLDER / {"win32": "gdcore.dll", "darwin": "libgdcore.dylib"}.get(
+    sys.platform, "libgdcore.so"
+)
 CMAKE = FOLDER / "cmake" / "gdcore"
 PKGCONFIG = FOLDER / "pkgconfig"
 
@@ -26,9 +29,11 @@ def compile_flags() -> list[str]:
 
 
 def link_flags(static: bool = False) -> list[str]:
-    if sys.platform == "win32":
-        return [str(FOLDER / ("gdcore_static.lib" if static else "gdcore.lib"))]
-    if not static:
-        return [f"-L{FOLDER}", f"-Wl,-rpath,{FOLDER}", "-lgdcore"]
-    description = (PKGCONFIG / "gdcore.pc").read_text("utf-8")
-    return [str(FOLDER / "libgdcore.a"), *description.partition("Libs.private:")[2].split()]
+    windows = sys.platform == "win32"
+    if static:
+        library = FOLDER / ("gdcore_static.lib" if windows else "libgdcore.a")
+        description = (PKGCONFIG / "gdcore.pc").read_text("utf-8")
+        return [str(library), *description.partition("Libs.private:")[2].split()]
+    if windows:
+        return [str(FOLDER / "gdcore.lib")]
+    return [f"-L{FOLDER}", f"-Wl,-rpath,{FOLDER}", "-lgdcore"]

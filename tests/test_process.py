@@ -39,7 +39,9 @@ def python(program, cwd=None, **environment):
 
 def test_importing_loads_no_library_but_numpy():
     program = """
-        import sys, numpy
+        import sys, numpy.typing
+        if sys.platform == "win32":
+            import threadpoolctl  # which must be told of the OpenMP in gdcore.dll
         before = set(sys.modules)
         from gdcore import *
         added = {name.partition(".")[0] for name in set(sys.modules) - before}

@@ -8,17 +8,39 @@ from cpython.buffer cimport (
     PyObject_GetBuffer,
 )
 from cpython.exc cimport PyErr_CheckSignals
-from gdcore._kernels cimport runtime
 from gdcore._kernels.interface cimport FAILED, NO_MEMORY, Job, Kernels, Problem, Status
 from gdcore._kernels.solver.table cimport SolverKernels
 from libc.math cimport INFINITY
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uintptr_t
 from libc.string cimport memset, strcmp
 
+import ctypes
 import os
 
 import numpy as np
 
+from gdcore import _c_library
+
+
+cdef extern from "services.h":
+    ctypedef struct Services "gdk_services":
+        const char* (*instruction_set)(int rank) noexcept nogil
+        int (*load_kernels)(const char* name, void* float32, void* float64) noexcept nogil
+        void (*load_solver)(const char* name, void* solver) noexcept nogil
+        const char* (*threading)() noexcept nogil
+        int (*resolve_threads)(int requested) noexcept nogil
+        void (*set_quota)(int cpus) noexcept nogil
+        double (*seconds)() noexcept nogil
+
+
+cdef const Services* load_library() except NULL:
+    """By its full path, since a search might find the library of another release."""
+    get_services = ctypes.CDLL(os.fspath(_c_library.SHARED)).gdk_get_services
+    get_services.restype = ctypes.c_void_p
+    return <const Services*><uintptr_t>get_services()
+
+
+cdef const Services* runtime = load_library()
 cdef Kernels float32, float64
 cdef SolverKernels solver
 cdef str chosen

@@ -3,7 +3,6 @@
 import ctypes
 import os
 import re
-import sys
 from ctypes import POINTER, byref, c_char_p, c_double, c_int, c_int64, c_size_t, c_void_p
 from pathlib import Path
 
@@ -17,9 +16,6 @@ HEADER = Path(gd.get_include(), "gdcore.h").read_text("utf-8")
 _ENUM = HEADER.partition("} gd_status;")[0]
 STATUSES = {int(code): name for name, code in re.findall(r"GD_(\w+) = (\d+)", _ENUM)}
 FUNCTIONS = set(re.findall(r"\b(gd_\w+)\(", HEADER))
-SHARED = _c_library.FOLDER / {"win32": "gdcore.dll", "darwin": "libgdcore.dylib"}.get(
-    sys.platform, "libgdcore.so"
-)
 PAIRS = {
     "betas": ("beta1", "beta2"),
     "etas": ("eta_minus", "eta_plus"),
@@ -29,7 +25,7 @@ CALLBACK = ctypes.CFUNCTYPE(
     c_int, c_void_p, c_int64, POINTER(c_int64), c_int64, POINTER(c_double), c_void_p, c_void_p
 )
 
-library = ctypes.CDLL(os.fspath(SHARED))
+library = ctypes.CDLL(os.fspath(_c_library.SHARED))
 for text in (library.gd_version, library.gd_instruction_set, library.gd_status_text):
     text.restype = c_char_p
 

@@ -44,8 +44,9 @@ def symbols(*arguments):
 
 @on_linux
 @needs("nm")
-def test_the_shared_library_exports_the_header_and_nothing_else():
-    assert symbols("--dynamic", "--defined-only", c.SHARED) == c.FUNCTIONS
+def test_the_shared_library_exports_only_the_header_and_what_the_binding_takes():
+    exported = symbols("--dynamic", "--defined-only", _c_library.SHARED)
+    assert exported == c.FUNCTIONS | {"gdk_get_services"}
 
 
 @on_linux

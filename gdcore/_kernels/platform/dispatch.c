@@ -6,7 +6,8 @@
 typedef void filler(void *table);
 filler gdk_fill_baseline_32, gdk_fill_baseline_64, gdk_fill_baseline_solver;
 
-#if defined(__x86_64__) || defined(_M_X64)
+/* GDK_LEVELS is the number of instruction sets that the build has compiled. */
+#if GDK_LEVELS > 1 && (defined(__x86_64__) || defined(_M_X64))
 #define GDK_X86
 filler gdk_fill_avx2_32, gdk_fill_avx2_64, gdk_fill_avx2_solver;
 filler gdk_fill_avx512_32, gdk_fill_avx512_64, gdk_fill_avx512_solver;
@@ -40,6 +41,7 @@ static int highest_level(void) {
     identify(7, extended);
     if (!has_all(basic[2], fma_osxsave_avx)) return 0;
     if (!has_all(saved_registers(), ymm) || !has_all(extended[1], avx2)) return 0;
+    if (GDK_LEVELS < 3) return 1;
     return has_all(saved_registers(), zmm) && has_all(extended[1], avx512_f_dq_bw_vl) ? 2 : 1;
 }
 #else
@@ -53,6 +55,8 @@ static const struct {
     {"baseline", gdk_fill_baseline_32, gdk_fill_baseline_64, gdk_fill_baseline_solver},
 #ifdef GDK_X86
     {"avx2", gdk_fill_avx2_32, gdk_fill_avx2_64, gdk_fill_avx2_solver},
+#endif
+#if defined(GDK_X86) && GDK_LEVELS > 2
     {"avx512", gdk_fill_avx512_32, gdk_fill_avx512_64, gdk_fill_avx512_solver},
 #endif
 };
