@@ -7,21 +7,20 @@ set -euo pipefail
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 WORK=${GDCORE_WORK:-${XDG_CACHE_HOME:-$HOME/.cache}/gdcore-checks}
 PYTHON=${PYTHON:-python3}
+CCACHE=$(command -v ccache || true) # optional
 mkdir -p "$WORK"
 cd "$WORK"
 
 # run_steps "all the steps" [chosen...]
 run_steps() {
-    local all=$1 step start
+    local all=$1 step TIMEFORMAT="== took %0R s, and %0U + %0S s of CPU"
     shift
     # shellcheck disable=SC2086
     (($#)) || set -- $all
     for step; do
         declare -F "step_$step" >/dev/null || fail "there is no step '$step'; the usual ones are: $all"
         echo "== $(basename "$0") $step"
-        start=$SECONDS
-        ("step_$step")
-        echo "== passed in $((SECONDS - start)) s"
+        time ("step_$step")
     done
 }
 
@@ -42,19 +41,31 @@ contains() {
 
 # tool PROGRAM ARGUMENTS...: runs a packaging tool, from an environment of its own.
 tool() {
-    if [[ ! -e $WORK/tools/bin/$1 ]]; then
-        "$PYTHON" -m venv "$WORK/tools"
-        "$WORK/tools/bin/pip" install -q --no-compile auditwheel cibuildwheel twine uv
-    fi
-    "$WORK/tools/bin/$1" "${@:2}"
+    local bin=$WORK/tools/bin
+    (
+        flock 9 # checks may run side by side
+        [[ -e $bin/uv ]] || { "$PYTHON" -m venv "$WORK/tools" && "$bin/pip" install -q uv; }
+        [[ -e $bin/$1 ]] || "$bin/uv" pip install -q --python "$WORK/tools" "$1"
+    ) 9>"$WORK/tools.lock" >&2
+    "$bin/$1" "${@:2}"
 }
 
 # from_conda NAME PACKAGES...: installs into $WORK/NAME, unless that has been done.
 from_conda() {
-    [[ ! -e $WORK/$1/installed ]] || return 0
     need micromamba conda-forge
-    micromamba create -q -y -p "$WORK/$1" -c conda-forge "${@:2}"
-    touch "$WORK/$1/installed"
+    (
+        flock 9
+        [[ ! -e $WORK/$1/installed ]] || exit 0
+        micromamba create -q -y -p "$WORK/$1" -c conda-forge "${@:2}" && touch "$WORK/$1/installed"
+    ) 9>"$WORK/conda.lock"
+}
+
+# python_for PLATFORM [OPTIONS...]: installs $PYTHON's version for it, and prints the folder.
+python_for() {
+    local version
+    version=$("$PYTHON" -c 'import sysconfig; print(sysconfig.get_python_version())')
+    from_conda "python-$version-$1" --platform "$1" "${@:2}" "python=$version" >&2
+    echo "$WORK/python-$version-$1"
 }
 
 # copy_sources FOLDER [PATHSPEC...]: the working tree, without what git ignores.
@@ -65,11 +76,41 @@ copy_sources() {
         tar -C "$ROOT" --null --ignore-failed-read -T - -c | tar -C "$1" -x
 }
 
-# build_wheel NAME PYTHON: builds $WORK/NAME/dist/*.whl, with the compiler that CC names.
-build_wheel() {
+# build_wheel NAME PYTHON [VARIABLE=VALUE...]: builds $WORK/NAME/dist/*.whl, with the compiler that
+# CC names. Only the build gets the variables: an installer would take them to describe this machine.
+build_wheel() (
     copy_sources "$WORK/$1"
-    (cd "$WORK/$1" && tool uv build --wheel --python "$2" . >build.log 2>&1) ||
-        fail "the build failed: $(tail -n 40 "$WORK/$1/build.log")"
+    cd "$WORK/$1"
+    tool uv venv -q --python "$2" builder
+    builder/bin/python -c 'import sys, tomllib
+print(*tomllib.load(sys.stdin.buffer)["build-system"]["requires"], sep="\n")' <pyproject.toml |
+        tool uv pip install -q --python builder -r -
+    # Cython's output is the same for every target, so the builds of the same sources share it.
+    translated=$WORK/cython-$({
+        basename builder/lib/*/site-packages/[Cc]ython-*
+        find gdcore buildtools/sources.py -name '*.pyx' -o -name '*.pxd' -o -name sources.py | sort | xargs cat
+    } | sha256sum | head -c 16)
+    mkdir build
+    if [[ -d $translated ]]; then cp -r "$translated" build/cython; fi
+    env "${@:3}" builder/bin/python -c 'import setuptools.build_meta as backend
+backend.build_wheel("dist")' >build.log 2>&1 || fail "the build failed: $(tail -n 40 build.log)"
+    [[ -d $translated ]] || mv -T build/cython "$translated" || true # another may have come first
+)
+
+# publish WHEEL: leaves it in wheelhouse/, and its C archive in wheelhouse/c/.
+publish() {
+    mkdir -p "$ROOT/wheelhouse"
+    cp "$1" "$ROOT/wheelhouse"
+    "$PYTHON" "$ROOT/buildtools/archive.py" "$ROOT/wheelhouse/c" "$1"
+}
+
+# unpack_archive WHEEL FOLDER: the C archive of that wheel, without its top folder.
+unpack_archive() {
+    local archive
+    rm -rf "$2" "$2.packed"
+    archive=$("$PYTHON" "$ROOT/buildtools/archive.py" "$2.packed" "$1")
+    "$PYTHON" -c 'import shutil, sys; shutil.unpack_archive(*sys.argv[1:])' "$archive" "$2.packed"
+    mv "$2.packed"/*/ "$2"
 }
 
 # install_wheel NAME PYTHON [OPTIONS...]: into $WORK/NAME/venv, with all that the tests need.
@@ -81,9 +122,15 @@ install_wheel() {
 
 # Moves to a copy of the tests that has no gdcore/ beside it to hide the installed one.
 enter_tests() {
-    copy_sources "$WORK/tests" . ':!gdcore'
-    cd "$WORK/tests"
+    local folder
+    folder=$WORK/tests-$(basename "$0" .sh)
+    copy_sources "$folder" . ':!gdcore'
+    cd "$folder"
 }
+
+# The last line of examples/c/train.c's output, which the tests compare with Python's answer.
+# shellcheck disable=SC2034
+C_EXAMPLE_SOLVED="solved: -0.05324 8.556e-05 0.9643"
 
 # The builds that are slow to run take only the tests of compiled code. $TESTS replaces either list.
 # shellcheck disable=SC2034

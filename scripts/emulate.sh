@@ -2,6 +2,7 @@
 # Runs on other CPUs, under qemu. Needs qemu-user; Arm also needs gcc-aarch64-linux-gnu and micromamba.
 source "$(dirname "$0")/common.sh"
 ARM=$WORK/python-aarch64
+ON_ARM=(qemu-aarch64 -cpu cortex-a72 -L /usr/aarch64-linux-gnu)
 
 # Tries the gdcore that $PYTHON imports in the checkout.
 step_x86() {
@@ -30,27 +31,36 @@ step_arm_build() {
     need aarch64-linux-gnu-gcc gcc-aarch64-linux-gnu
     from_conda python-aarch64 --platform linux-aarch64 python=3.14
     from_conda python-cross python=3.14
-    local headers=("$ARM"/include/python3.*) settings=("$ARM"/lib/python3.*/_sysconfigdata__linux_*.py)
-    tool uv --version # installs the tools while the settings are still the host's
-    # The host's Python builds with the target's headers and settings.
-    mkdir -p arm-settings
-    cp "${settings[0]}" arm-settings/_sysconfigdata_arm.py
-    CC=aarch64-linux-gnu-gcc LDSHARED="aarch64-linux-gnu-gcc -shared" AR=aarch64-linux-gnu-ar \
-        CFLAGS="-O2 -I${headers[0]}" GDCORE_THREADS=openmp _PYTHON_HOST_PLATFORM=linux-aarch64 \
-        _PYTHON_SYSCONFIGDATA_PATH=$WORK/arm-settings _PYTHON_SYSCONFIGDATA_NAME=_sysconfigdata_arm \
-        build_wheel arm "$WORK/python-cross/bin/python"
+    local headers=("$ARM"/include/python3.*) python=$WORK/python-cross/bin/python
+    build_wheel arm "$python" CC="$CCACHE aarch64-linux-gnu-gcc" AR=aarch64-linux-gnu-ar \
+        LDSHARED="aarch64-linux-gnu-gcc -shared" CFLAGS="-DNDEBUG -fwrapv -I${headers[0]}" GDCORE_THREADS=openmp \
+        _PYTHON_HOST_PLATFORM=linux-aarch64 SETUPTOOLS_EXT_SUFFIX=.cpython-314-aarch64-linux-gnu.so
     local wheels=(arm/dist/*.whl)
-    tool uv pip install -q --python "$WORK/python-cross/bin/python" --target arm/site --compile-bytecode \
-        --python-platform aarch64-manylinux_2_28 "${wheels[0]}[sklearn]" pytest hypothesis pandas
+    tool uv pip install -q --python "$python" --target arm/site --compile-bytecode \
+        --python-platform aarch64-manylinux_2_28 "${wheels[0]}[sklearn]" pytest hypothesis ml_dtypes pandas
+}
+
+# The C programs, against the archive.
+step_arm_c() {
+    need qemu-aarch64 qemu-user
+    unpack_archive arm/dist/*.whl arm/c
+    cd arm/c
+    local source
+    for source in examples/c/train.c tests/c/misuse.c; do
+        aarch64-linux-gnu-gcc "$ROOT/$source" -Iinclude -Llib -Wl,-rpath,"$PWD/lib" -lgdcore -lm \
+            -o "$(basename "$source" .c)"
+    done
+    contains "$("${ON_ARM[@]}" train)" "$C_EXAMPLE_SOLVED"
+    "${ON_ARM[@]}" misuse
 }
 
 step_arm_test() {
     need qemu-aarch64 qemu-user
     enter_tests
-    # An emulated Python cannot start another, as the tests of whole programs do.
-    CC=aarch64-linux-gnu-gcc PYTHONPATH=$WORK/arm/site \
-        qemu-aarch64 -cpu cortex-a72 -L /usr/aarch64-linux-gnu "$ARM/bin/python" \
+    # An emulated Python cannot start another, as the tests of whole programs do. Those that need a
+    # compiler skip without one.
+    CC=no-compiler PYTHONPATH=$WORK/arm/site "${ON_ARM[@]}" "$ARM/bin/python" \
         -m pytest -q "${KERNEL_TESTS[@]}" --ignore tests/c/test_examples.py --ignore tests/c/test_library.py
 }
 
-run_steps "x86 arm_build arm_test" "$@"
+run_steps "x86 arm_build arm_c arm_test" "$@"

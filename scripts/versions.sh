@@ -7,7 +7,7 @@ export GDCORE_THREADS=openmp
 step_oldest_build() {
     from_conda python-oldest python=3.11
     local python=$WORK/python-oldest/bin/python
-    CC=gcc build_wheel oldest "$python"
+    CC="$CCACHE gcc" build_wheel oldest "$python"
     tool uv pip compile -q --python "$python" --resolution lowest-direct --no-deps --only-binary :all: \
         --extra sklearn --extra plot --extra dask oldest/pyproject.toml -o oldest/pins.txt
     # Later releases of Dask's pyarrow need NumPy 2, but do not declare it.
@@ -17,7 +17,7 @@ step_oldest_build() {
 step_newest_build() {
     need clang "clang and libomp-dev"
     from_conda python-newest python=3.15
-    CC=clang build_wheel newest "$WORK/python-newest/bin/python"
+    CC="$CCACHE clang" build_wheel newest "$WORK/python-newest/bin/python"
     install_wheel newest "$WORK/python-newest/bin/python"
 }
 

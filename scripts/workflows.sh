@@ -2,8 +2,10 @@
 # Lints the workflows and these scripts, and checks which wheels are configured. Needs micromamba.
 source "$(dirname "$0")/common.sh"
 
+step_fetch() { from_conda linters actionlint shellcheck; }
+
 step_lint() {
-    from_conda linters actionlint shellcheck
+    step_fetch
     cd "$ROOT"
     PATH=$WORK/linters/bin:$PATH
     actionlint
@@ -14,7 +16,7 @@ step_targets() {
     local target
     cd "$ROOT"
     for target in linux:x86_64:manylinux_x86_64 linux:aarch64:manylinux_aarch64 \
-        macos:arm64:macosx_arm64 macos:x86_64:macosx_x86_64 windows:AMD64:win_amd64; do
+        macos:arm64:macosx_arm64 macos:x86_64:macosx_x86_64; do
         IFS=: read -r platform architecture tag <<<"$target"
         [[ $(tool cibuildwheel --print-build-identifiers --platform "$platform" --archs "$architecture") \
             == "$(printf "cp%s-$tag\n" 311 312 313 314 315)" ]] || fail "unexpected wheels for $tag"

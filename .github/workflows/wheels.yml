@@ -1,12 +1,14 @@
-# Builds and tests the wheels; pyproject.toml configures cibuildwheel. A tag such as v1.2.3 also
-# publishes them, once PyPI has this workflow and the environment "pypi" as a trusted publisher.
+# Builds and tests the wheels, and packs the C archives. pyproject.toml configures cibuildwheel;
+# Windows's wheels are cross-compiled, by the compiler that the checks under Wine try. A tag such as
+# v1.2.3 also publishes them, once PyPI has this workflow and the environment "pypi" as a trusted
+# publisher.
 name: Wheels
 
 on:
   push:
     tags: ["v*"]
   pull_request:
-    paths: [".github/workflows/wheels.yml", "buildtools/**", "pyproject.toml", "setup.py"]
+    paths: [".github/workflows/wheels.yml", "buildtools/**", "pyproject.toml", "scripts/**", "setup.py"]
   workflow_dispatch:
 
 permissions:
@@ -17,17 +19,80 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        os: [ubuntu-latest, ubuntu-24.04-arm, macos-latest, macos-15-intel, windows-latest]
+        os: [ubuntu-latest, ubuntu-24.04-arm, macos-latest, macos-15-intel]
     runs-on: ${{ matrix.os }}
     steps:
       - uses: actions/checkout@v6
         with:
           persist-credentials: false
       - uses: pypa/cibuildwheel@v4.4.0
-      - uses: actions/upload-artifact@v6
+      - uses: actions/upload-artifact@v7
         with:
           name: dist-${{ matrix.os }}
           path: wheelhouse/*.whl
+
+  windows-wheels:
+    strategy:
+      fail-fast: false
+      matrix:
+        python: ["3.11", "3.12", "3.13", "3.14", "3.15"]
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: ${{ matrix.python }}
+      - uses: mamba-org/setup-micromamba@v3
+      - run: scripts/windows.sh build publish
+      - uses: actions/upload-artifact@v7
+        with:
+          name: dist-windows-${{ matrix.python }}
+          path: wheelhouse/*.whl
+
+  windows-tests:
+    needs: windows-wheels
+    strategy:
+      fail-fast: false
+      matrix:
+        python: ["3.11", "3.12", "3.13", "3.14", "3.15"]
+    runs-on: windows-latest
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: ${{ matrix.python }}
+      - uses: actions/download-artifact@v8
+        with:
+          name: dist-windows-${{ matrix.python }}
+      - name: Test the wheel, with no sources beside the tests to hide it
+        shell: bash
+        run: |
+          rm -r gdcore
+          python -m pip install "$(echo ./*.whl)[test]"
+          python -m gdcore
+          python -m pytest -q tests
+
+  c-archives:
+    needs: [wheels, windows-wheels]
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - uses: actions/download-artifact@v8
+        with:
+          pattern: dist-*
+          merge-multiple: true
+          path: dist
+      - run: python3 buildtools/archive.py archives dist/*.whl
+      - uses: actions/upload-artifact@v7
+        with:
+          name: c-archives
+          path: archives
 
   sdist:
     runs-on: ubuntu-latest
@@ -39,20 +104,20 @@ jobs:
       - name: The tag must be the version
         if: github.ref_type == 'tag'
         run: test -f "dist/gdcore-${GITHUB_REF_NAME#v}.tar.gz"
-      - uses: actions/upload-artifact@v6
+      - uses: actions/upload-artifact@v7
         with:
           name: dist-source
           path: dist/*.tar.gz
 
   publish:
     if: github.event_name == 'push' && github.ref_type == 'tag'
-    needs: [wheels, sdist]
+    needs: [wheels, windows-tests, c-archives, sdist]
     runs-on: ubuntu-latest
     environment: pypi
     permissions:
       id-token: write
     steps:
-      - uses: actions/download-artifact@v6
+      - uses: actions/download-artifact@v8
         with:
           pattern: dist-*
           merge-multiple: true
