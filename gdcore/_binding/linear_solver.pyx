@@ -74,6 +74,24 @@ cdef class NativeLinearSolver(NativeSolver):
         return self.linear.data_loss
 
     @property
+    def gradient(self):
+        """A copy of that at x, once the solver has evaluated it."""
+        gradient = np.empty(self.solver.size)
+        memcpy(address(gradient), self.solver.here.gradient, gradient.nbytes)
+        return gradient
+
+    @property
+    def allowed_rounding(self):
+        return solver_kernels().allowed_rounding(&self.linear)
+
+    def rounded_to_float32(self, x):
+        cdef const double* point = <const double*>readable("x", x, np.float64, self.solver.size)
+        rounded = np.empty(self.solver.size)
+        solver_kernels().round_to_float32(&self.linear, point, <double*>address(rounded))
+        with np.errstate(over="ignore"):
+            return rounded.astype(np.float32)
+
+    @property
     def unsquarable(self):
         """A column whose squares overflow or underflow, and which of the two; or None."""
         if self.linear.overflowing >= 0:

@@ -62,6 +62,10 @@ include "linear/columns.pyx"
 include "linear/start.pyx"
 include "linear/plan.pyx"
 include "linear/hessian.pyx"
+include "linear/covered_columns.pyx"
+include "linear/precondition.pyx"
+include "linear/refinement.pyx"
+include "linear/flat_directions.pyx"
 include "linear/proximal.pyx"
 include "linear/row_space.pyx"
 include "linear/search.pyx"
@@ -101,6 +105,7 @@ cdef void fill "gdk_fill"(SolverKernels* table) noexcept nogil:
     table.close_linear = close_linear_solver
     table.allows_plan = allows_plan
     table.round_to_float32 = round_to_float32
+    table.allowed_rounding = allowed_rounding
     table.check_rounding = check_rounding
 
     table.dual_suits = dual_suits

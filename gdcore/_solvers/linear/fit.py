@@ -20,8 +20,6 @@ _MEMORY = 10
 _WORKING_VECTORS = 28  # of x's size, beside the pairs
 _ROW_VECTORS = 4  # for each output
 _MOST_CLASSES_A_ROW, _FEW_CLASSES = 10, 1000
-_PROMISE = 1e-3  # of a score, in its unit
-_FLOAT32_EPS = float(np.finfo(np.float32).eps)
 
 
 class LinearFit:
@@ -84,20 +82,10 @@ class LinearFit:
 
     def outward(self, inner: Array) -> Array:
         """A point of the solver's, as the objective takes it."""
-        x = self.layout.outward(self._rounded(inner))
+        if self._linear._dtype == np.float32:
+            inner = self.native.rounded_to_float32(inner)
+        x = self.layout.outward(inner)
         return np.clip(x, *self._limits) if self._limits else x
-
-    def _rounded(self, x: Array) -> Array:
-        """x in the model's type. The intercepts make up for the rounding of the coefficients."""
-        layout = self.layout
-        if self._linear._dtype == x.dtype:
-            return x
-        with np.errstate(over="ignore", invalid="ignore"):
-            rounded = x.astype(self._linear._dtype)
-            error = layout.coefs(x) - layout.coefs(rounded)
-            at_shift = (error * self.native.shift[:-1]).sum(axis=1)
-            rounded[layout.coefficients :] = x[layout.coefficients :] + at_shift
-        return rounded
 
     def verdict(self, outcome: Outcome, x: Array, data_loss: float) -> Verdict:
         """On a point of the solver's, at which it ended, and the loss there without penalties."""
@@ -119,20 +107,20 @@ class LinearFit:
             count = len(native.working_set[1])
             return verdicts.screened_name(native.method, count, smoothed=progress.width > 0)
         rows, has_l1 = self._linear._data_shape.rows, self._linear._penalty.l1 > 0
-        return verdicts.method_name(progress, rows, layout.width, layout.outputs, has_l1)
+        return verdicts.method_name(progress, rows, layout.outputs, has_l1)
 
-    def _survives_rounding(self, x: Array, data_loss: float) -> bool:
-        progress = LinearProgress.of(self.native.linear_progress)
-        unit = progress.unit
-        loss, move = self.rows.loss_and_move(self.layout.inward(self.outward(x)), x, unit)
-        # An exact fit is good to the rounding of its scores, unless that is all there is to them.
-        rounding = 8 * _FLOAT32_EPS * progress.score_size
-        if progress.first_unit > progress.least_unit:
-            rounding = min(rounding, _PROMISE * progress.first_unit)
-        allowed = max(_PROMISE * unit, math.sqrt(self._tol or 0) * progress.first_unit, rounding)
-        if not self._linear._loss._smooth:
-            return loss - data_loss <= allowed / 2
-        return move * unit <= allowed
+    def has_same_scores(self, x: Array, inner: Array) -> bool:
+        """Whether a point of the objective's keeps the promise, if the solver's is the optimum."""
+        unit = self.native.linear_progress["unit"]
+        move = self.rows.loss_and_move(self.layout.inward(x), inner, unit)[1]
+        return move * unit <= self.native.allowed_rounding
+
+    def _survives_rounding(self, inner: Array, data_loss: float) -> bool:
+        x = self.outward(inner)
+        if self._linear._loss._smooth:
+            return self.has_same_scores(x, inner)
+        loss = self.rows.loss_and_move(self.layout.inward(x), None, 1.0)[0]
+        return loss - data_loss <= self.native.allowed_rounding / 2
 
     def _no_finite_optimum(self) -> Verdict:
         layout, direction = self.layout, self.native.recession

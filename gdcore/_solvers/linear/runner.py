@@ -49,6 +49,16 @@ class LinearLBFGS(LBFGSRunner[NativeLinearSolver]):
     def point(self) -> Array:
         return self._fit.outward(self._native.x)
 
+    def known(self) -> tuple[float, Array] | None:
+        """The solver's last pass serves, unless that was of a part, a smoothing or another type."""
+        native, layout = self._native, self._fit.layout
+        is_whole = not isinstance(native, NativeScreen) and layout.used is None
+        if not (is_whole and native.outcome is Outcome.OPTIMAL) or native.linear_progress["width"]:
+            return None
+        if self._objective._dtype != native.x.dtype:
+            return None
+        return native.loss, layout.outward(native.gradient)
+
     def _verdict(self, outcome: Outcome) -> Verdict:
         return self._fit.verdict(outcome, self._native.x, self._native.data_loss)
 

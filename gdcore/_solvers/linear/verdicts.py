@@ -10,7 +10,7 @@ from gdcore._solvers.protocol import Verdict
 _MOST_NAMED = 8
 
 
-def method_name(progress: LinearProgress, rows: int, width: int, outputs: int, l1: bool) -> str:
+def method_name(progress: LinearProgress, rows: int, outputs: int, l1: bool) -> str:
     sample = "" if progress.sample == rows else f" from about {progress.sample:,} rows"
     if progress.kind == EstimateKind.ROW_SPACE:
         method = "Newton's method" if outputs == 1 else "L-BFGS with a Hessian for each class"
@@ -21,8 +21,6 @@ def method_name(progress: LinearProgress, rows: int, width: int, outputs: int, l
             method += " by QR"
     elif not progress.count:
         method = "L-BFGS on standardized columns"
-    elif progress.count < width:
-        method = f"L-BFGS with a Hessian of the {progress.count:,} fullest columns{sample}"
     else:
         method = f"L-BFGS with a Hessian for each class{sample}"
     notes = []

@@ -1,7 +1,7 @@
 # The columns' statistics. X is never changed: centring and scaling are the preconditioner's work.
 
 cdef void open_columns(Job* owner, Columns* columns, int64_t length) noexcept nogil:
-    columns.zeros, columns.felt_size = new_vector(owner, length), new_vector(owner, length)
+    columns.zeros, columns.weighted_size = new_vector(owner, length), new_vector(owner, length)
     columns.mean = new_vector(owner, 2 * length)  # one answer holds both
     columns.spread = columns.mean + length if columns.mean else NULL
     columns.inverse_spread, columns.size = new_vector(owner, length), new_vector(owner, length)

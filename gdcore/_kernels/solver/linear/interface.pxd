@@ -11,7 +11,7 @@ ctypedef Status (*Answer)(Job* job, void* rows, const Request* request, double* 
 cdef enum EstimateKind:  # of the Hessian, from the best
     WHOLE      # over the covered columns
     ROW_SPACE  # the same as a matrix of rows by rows, for each output
-    BLOCKS     # for each output, the Hessian of the covered columns and the others' diagonal
+    BLOCKS     # for each output its own Hessian or, if no column is covered, its diagonal
 
 cdef struct Estimate:
     int kind
@@ -47,7 +47,7 @@ cdef struct Columns:  # for each column, with the intercept's last
     double* spread  # its mean square; 0 for a column that can change no score
     double* inverse_spread
     double* size    # the root mean square of the column as it is
-    double* felt_size  # the same, less any outliers that the last Hessian gave no weight
+    double* weighted_size  # the same, less any outliers that the last Hessian gave no weight
     bint has_shift
 
 cdef struct DataShape:

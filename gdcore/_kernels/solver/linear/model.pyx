@@ -101,7 +101,7 @@ cdef double score_size(const LinearSolver* m) noexcept nogil:
     for k in range(m.shape.outputs):
         total += fabs(x[coefficients(m) + k])
         for j in range(width):
-            total += fabs(x[k * width + j]) * m.columns.felt_size[j]
+            total += fabs(x[k * width + j]) * m.columns.weighted_size[j]
     return total
 
 
@@ -112,9 +112,9 @@ cdef double loss_noise(const LinearSolver* m) noexcept nogil:
     return 16 * DBL_EPSILON * (magnitude + here.steepness * score_size(m))
 
 
-cdef inline void feel_column(LinearSolver* m, int64_t j, double spread) noexcept nogil:
+cdef inline void weigh_column(LinearSolver* m, int64_t j, double spread) noexcept nogil:
     """`spread` is the shifted column's mean square under the rows' curvatures."""
-    m.columns.felt_size[j] = min(m.columns.size[j], sqrt(spread) + fabs(m.columns.shift[j]))
+    m.columns.weighted_size[j] = min(m.columns.size[j], sqrt(spread) + fabs(m.columns.shift[j]))
 
 
 cdef double penalty_of(const LinearSolver* m, const double* x) noexcept nogil:

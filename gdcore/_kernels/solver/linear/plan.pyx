@@ -59,7 +59,7 @@ cdef double estimate_cost(const DataShape* shape, Estimate plan) noexcept nogil:
         return factoring_cost(shape, plan) + square(shape.rows) * filled
     cdef double per_row = size * (0.025 * size + 1)
     if shape.sparse:
-        filled *= min(1.0, 10 * size / (shape.width + 1))  # covered columns are the fuller ones
+        filled *= min(1.0, 10 * size / (shape.width + 1))  # those in use are the fuller ones
         per_row = min(per_row, filled * (0.5 * filled + 2))
     cdef double grams = shape.outputs * ((shape.outputs + 1) / 2.0 if plan.kind == WHOLE else 1)
     return (

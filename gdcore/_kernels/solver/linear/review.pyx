@@ -63,7 +63,7 @@ cdef bint is_due(const LinearSolver* m) noexcept nogil:
     return passes_for(m, plan) <= max(3.0, 1.5 * progress.age)
 
 
-cdef void keep_up(LinearSolver* m, bint doubted) noexcept nogil:
+cdef void maintain_estimate(LinearSolver* m, bint doubted) noexcept nogil:
     """`doubted` means that the estimate sees nothing left to gain, but cannot be trusted for it."""
     cdef const Progress* progress = &m.solver.progress
     cdef bint poor = progress.length < 0.1 and not (m.progress.width and progress.length)
@@ -73,7 +73,7 @@ cdef void keep_up(LinearSolver* m, bint doubted) noexcept nogil:
         refresh(m, 4 if m.progress.failures else 2 if poor else 1.4)
 
 
-cdef void narrow(LinearSolver* m) noexcept nogil:
+cdef void narrow_smoothing(LinearSolver* m) noexcept nogil:
     cdef LinearProgress* progress = &m.progress
     cdef double factor = 0.02 if progress.stage_steps <= QUICK_STAGE else 0.2
     cdef double slack = details_of(m).here.slack
@@ -138,7 +138,7 @@ cdef Outcome conclude_stage(LinearSolver* m, bint solved) noexcept nogil:
     if (hidden or (blurred and not m.progress.refined)) and can_refine(m):
         refine(m)
     elif not is_last_stage(m) and (solved or nearly):
-        narrow(m)
+        narrow_smoothing(m)
     else:
         return OPTIMAL if not hidden and (solved or is_at_rounding(m)) else STALLED
     return RUNNING
@@ -156,7 +156,7 @@ cdef void refine(LinearSolver* m) noexcept nogil:
     refresh(m, INFINITY)
 
 
-cdef Outcome judge(LinearSolver* m) noexcept nogil:
+cdef Outcome check_stopping(LinearSolver* m) noexcept nogil:
     cdef LinearProgress* progress = &m.progress
     cdef int64_t steps = m.solver.progress.steps
     if traits(m).link == IDENTITY_LINK and (progress.width or progress.move < 1):
@@ -178,7 +178,7 @@ cdef Outcome judge(LinearSolver* m) noexcept nogil:
     if can_refine(m) and hides_gain(m, False):
         refine(m)
     else:
-        keep_up(m, doubted)
+        maintain_estimate(m, doubted)
     return RUNNING
 
 
@@ -188,7 +188,7 @@ cdef void review_linear(Solver* solver) noexcept nogil:
     cdef Outcome outcome = RUNNING
     cdef bint changed
     if solver.progress.steps:
-        outcome = judge(m)
+        outcome = check_stopping(m)
     if solver.status != OK or outcome != RUNNING:  # so a finished run can be reviewed again
         m.progress = before
         solver.progress.outcome = outcome if solver.status == OK else RUNNING

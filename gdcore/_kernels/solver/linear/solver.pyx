@@ -9,7 +9,7 @@ cdef void build_estimate(LinearSolver* m) noexcept nogil:
         anchor = Iterate(m.anchor, solver.there.gradient, 0)
         evaluate(m, &anchor, NULL, m.progress.anchor_width)
     release(&details.estimate)
-    copy(m.columns.felt_size, m.columns.size, m.shape.width + 1)
+    copy(m.columns.weighted_size, m.columns.size, m.shape.width + 1)
     memset(&solver.preconditioner, 0, sizeof(Preconditioner))
     solver.preconditioner.rescales = not is_coupled(m)
     if plan.kind == ROW_SPACE:

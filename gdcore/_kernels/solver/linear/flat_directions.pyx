@@ -1,0 +1,39 @@
+# What the Hessian's damping may hide from the stopping test.
+
+cdef struct Hidden:
+    double gain, move
+
+
+cdef void remove_common_pull(const Hessian* h, int64_t outputs) noexcept nogil:
+    """A shift of all the classes is flat indeed, and has no more to gain than the steps find."""
+    cdef int64_t i, k
+    cdef double pull, damping
+    for i in range(h.size):
+        pull = damping = 0
+        for k in range(outputs):
+            pull += h.packed[k * h.size + i]
+            damping += h.damping[k * h.size + i]
+        for k in range(outputs if damping else 0):
+            h.packed[k * h.size + i] -= pull * (h.damping[k * h.size + i] / damping)
+
+
+cdef Hidden find_hidden(LinearSolver* m) noexcept nogil:
+    """The most that may be left to do in directions where the damping outweighs the curvature."""
+    cdef Hessian* h = &details_of(m).hessian
+    cdef int64_t index, column, covered = h.blocks * h.order
+    cdef Hidden hidden = Hidden(0, 0)
+    cdef double slope, step, rounding = 8 * DBL_EPSILON * details_of(m).here.steepness
+    pack_gradient(m, least_subgradient(&m.solver), h.packed)
+    for _ in range(3):  # each round keeps the flat directions, and shrinks the others
+        solve_covered(h, h.packed)
+        multiply_each(h.packed, h.damping, covered)
+    if is_multiclass(&m.loss):
+        remove_common_pull(h, m.shape.outputs)
+    for index in range(covered):
+        column = covered_column(m, index % h.size)
+        slope = fabs(h.packed[index]) - rounding * m.columns.weighted_size[column]
+        if h.damping[index] and slope > 0:
+            step = slope / max(h.flattest[index], m.l2[covered_parameter(m, index)])
+            hidden.gain += slope * step / 2
+            hidden.move += step * sqrt(m.columns.spread[column]) / m.progress.unit
+    return hidden

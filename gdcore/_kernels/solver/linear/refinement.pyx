@@ -1,0 +1,68 @@
+# A more exact Hessian, by QR.
+#
+# Cholesky's method cannot see directions that are flatter than its damping. For nearly dependent
+# columns the estimate is refined, as in CholeskyQR2: a first factor whitens the rows, and their
+# Hessian is factorized again, which doubles the digits.
+
+cdef void whiten(LinearSolver* m) noexcept nogil:
+    """Sets the basis to the factor of the outputs' summed Hessians."""
+    cdef Hessian* h = &details_of(m).hessian
+    cdef Request request = hessian_request(m, True)
+    cdef Square basis = Square(h.basis, h.size, h.size)
+    cdef const double* free = m.solver.face.free
+    cdef int64_t i, k, index
+    ask(m, &request, h.matrix)
+    complete_diagonal(m)
+    clear(h.basis, h.size * h.size)
+    for i in range(h.size):
+        for k in range(m.shape.outputs):
+            index = k * h.size + i
+            add_multiple(row_of(&basis, i) + i, 1, diagonal_entry(h, index), h.size - i)
+        h.spare[i] = INFINITY if free and not free[covered_parameter(m, i)] else 0
+    factorize(&m.solver, &basis, h.spare)
+
+
+cdef void add_whitened_l2(LinearSolver* m) noexcept nogil:
+    cdef Hessian* h = &details_of(m).hessian
+    cdef Square basis = Square(h.basis, h.size, h.size)
+    cdef double* row = h.packed
+    cdef int64_t i, j, k
+    for j in range(h.size - 1):
+        clear(row, h.size)
+        row[j] = sqrt(m.l2[covered_parameter(m, j)])
+        if row[j] and may_go_on(&m.solver):
+            solve_lower(&basis, row)
+            for k in range(m.shape.outputs):
+                for i in range(j, h.size):
+                    add_multiple(diagonal_entry(h, k * h.size + i), row[i], row + i, h.size - i)
+
+
+cdef void estimate_refined(LinearSolver* m) noexcept nogil:
+    """A column is left out if it adds no more to the others than the rounding of its entries."""
+    cdef Hessian* h = &details_of(m).hessian
+    cdef Request request = hessian_request(m, True)
+    cdef Square matrix = block_of(h, h.matrix, 0), basis = Square(h.basis, h.size, h.size)
+    cdef int64_t index
+    whiten(m)
+    request.basis = h.basis
+    ask(m, &request, h.matrix)
+    add_whitened_l2(m)
+    for index in range(h.order):
+        if h.unseen[index]:
+            diagonal_entry(h, index)[0] += diagonal_of(&basis, index % h.size) > 0
+        h.spare[index] = max(
+            h.flattest[index] * square(diagonal_of(&basis, index % h.size)),
+            1e-13 * diagonal_entry(h, index)[0],
+        )
+        if m.solver.l1:  # then a flat direction may still lead downhill, as far as a zero
+            diagonal_entry(h, index)[0] += 2 * h.spare[index]
+    factorize(&m.solver, &matrix, h.spare)
+
+
+cdef void refine_on_face(Solver* solver) noexcept nogil:
+    cdef Hessian* h = &details_of(linear_of(solver)).hessian
+    if not same_bits(h.face, solver.face.free, solver.size):
+        h.face[0] = NAN
+        estimate_refined(linear_of(solver))
+        if solver.status == OK:
+            copy(h.face, solver.face.free, solver.size)
