@@ -3,12 +3,12 @@
 from gdcore._objectives.protocols import BlockwiseLinear, Distributed, Layered
 from gdcore._objectives.second_order import require_room_for_hessian, require_smooth
 from gdcore._rules import LBFGS, FirstOrderRule, Newton
-from gdcore._solvers.iterative import Iterative
 from gdcore._solvers.linear import dual
+from gdcore._solvers.linear.newton import CheckedNewton
 from gdcore._solvers.linear.runner import LinearLBFGS
 from gdcore._solvers.protocol import RunContext, Runner
-from gdcore._solvers.smooth import newton
 from gdcore._solvers.smooth.function import FunctionLBFGS
+from gdcore._solvers.smooth.newton import NewtonRunner
 from gdcore._solvers.stochastic.auto_rate.runner import AutoRate
 from gdcore._solvers.stochastic.first_order import FirstOrder
 from gdcore._solvers.stochastic.local_sgd import LocalSGD
@@ -57,7 +57,5 @@ def _newton(rule: Newton, context: RunContext) -> Runner:
     require_smooth(objective, "Newton", f'use optimizer="auto" or {_FIRST_ORDER}')
     alternative = 'optimizer="auto" without hessian=' if objective._hessian else 'optimizer="auto"'
     require_room_for_hessian(objective, f"use {alternative}, which needs none")
-    rule = newton.with_horizon(rule, context.progress, context.epochs)
-    return Iterative(
-        context, newton.NewtonState, lambda x, state: newton.solve(objective, x, tol, state, rule)
-    )
+    is_checked = isinstance(objective, BlockwiseLinear) and tol is None
+    return (CheckedNewton if is_checked else NewtonRunner)(rule, context)

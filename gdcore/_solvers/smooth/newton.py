@@ -17,7 +17,8 @@ from gdcore._objectives.second_order import (
     hessian_precision,
 )
 from gdcore._rules import Newton
-from gdcore._solvers.protocol import Iterate, Solver, Verdict
+from gdcore._solvers.iterative import Iterative
+from gdcore._solvers.protocol import Iterate, RunContext, Solver, Verdict
 from gdcore._solvers.smooth.line_search import Trial, move, rounding_error, search
 from gdcore._solvers.smooth.quadratic_model import QuadraticModel
 from gdcore._solvers.smooth.stopping import (
@@ -55,7 +56,16 @@ class NewtonState(SolverState):
         check_vectors(size, self.peak_curvature)
 
 
-def with_horizon(rule: Newton, progress: Progress, epochs: int) -> Newton:
+class NewtonRunner(Iterative):
+    def __init__(self, rule: Newton, context: RunContext) -> None:
+        objective, tol = context.objective, context.settings.tol
+        rule = _with_horizon(rule, context.progress, context.epochs)
+        super().__init__(
+            context, NewtonState, lambda x, state: _solve(objective, x, tol, state, rule)
+        )
+
+
+def _with_horizon(rule: Newton, progress: Progress, epochs: int) -> Newton:
     """The rule with a schedule's ``steps=None`` fitted to the run that first used it."""
     if not (callable(rule.lr) and epochs):
         return rule
@@ -64,7 +74,7 @@ def with_horizon(rule: Newton, progress: Progress, epochs: int) -> Newton:
     return replace(rule, lr=schedules._spanning(rule.lr, progress.horizon))
 
 
-def solve(
+def _solve(
     objective: BaseObjective,
     x: Array,
     tol: float | None,

@@ -1,0 +1,45 @@
+"""Newton's method on a linear model, held to the same promise as "auto".
+
+Newton's own tests are of the loss, in which one large count or a nearly singular Hessian can hide
+rows that are still far off. So the compiled solver, which tests each score, has the last word.
+"""
+
+from dataclasses import replace
+from typing import cast
+
+import numpy as np
+
+from gdcore._binding.solver import Outcome
+from gdcore._objectives.linear import Linear
+from gdcore._rules import Newton
+from gdcore._solvers.linear.fit import LinearFit
+from gdcore._solvers.protocol import Clock, RunContext, Verdict
+from gdcore._solvers.smooth.newton import NewtonRunner
+
+_MOST_STEPS = 1000
+
+
+class CheckedNewton(NewtonRunner):
+    def __init__(self, rule: Newton, context: RunContext) -> None:
+        super().__init__(rule, context)
+        self._is_plain_formula = rule.damping != "auto" and not rule.line_search
+
+    def advance(self, epochs: int, clock: Clock) -> Verdict | None:
+        verdict = super().advance(epochs, clock)
+        return self._checked(verdict) if verdict and verdict.converged else verdict
+
+    def _checked(self, claim: Verdict) -> Verdict:
+        fit = LinearFit(cast(Linear, self._objective), self.point(), None, screens=False)
+        native = fit.native
+        native.advance(*np.empty((3, _MOST_STEPS)), Clock(0.0, None))
+        if native.outcome is Outcome.RUNNING:
+            return Verdict(False, "Newton's method stopped at a point that may be no optimum")
+        if native.outcome is Outcome.OPTIMAL and fit.has_same_scores(self.point(), native.x):
+            return claim
+        verdict = fit.verdict(native.outcome, native.x, native.data_loss)
+        if not verdict.converged:
+            return verdict
+        if self._is_plain_formula:
+            return Verdict(False, 'Newton\'s method stopped short of the optimum; use "auto"')
+        self._reached, self._loss = replace(self._reached, x=fit.outward(native.x)), native.loss
+        return Verdict(True, f"Newton's method stopped short, and then {verdict.message}")
