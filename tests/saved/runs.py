@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
 import gdcore as gd
 from gdcore import losses, schedules
@@ -14,6 +15,9 @@ SAVED_AT = 3  # epochs
 
 X = np.sin(np.arange(1, 41)[:, None] * np.array([1.0, 2.3, 5.1]))
 WIDE = np.sin(np.arange(1, 41)[:, None] * np.arange(1, 901) ** 1.5)
+WORDS = csr_array(
+    np.maximum(np.sin(np.arange(1, 251)[:, None] * np.arange(1, 1001) ** 1.5) - 0.99, 0) * 30
+)
 SCORE = X @ [1.0, -2.0, 0.5] + np.cos(7 * np.arange(40))
 TABLE = pd.DataFrame(
     {"size": X[:, 0], "colour": pd.Categorical(["red", "blue", "red", "green"] * 10)}
@@ -77,6 +81,7 @@ RUNS = {
         {},
     ),
     "auto-screened": (gd.Linear(WIDE, SCORE, l1=1e-3), {}),
+    "auto-dual": (gd.Linear(WORDS, np.arange(250) % 3 == 0, "logistic", l2=1e-4), {}),
     "auto-network": (gd.Network(X, SCORE, hidden=(4,)), {}),
     "auto-function": (rosenbrock, START),
     "auto-bounded": (rosenbrock, {"bounds": (-2, 0.5), **START}),

@@ -11,7 +11,18 @@ from tests.saved.runs import FOLDER, RUNS, SAVED_AT
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
-NAMES = ["adam", "momentum", "auto-rate", "auto-network", "auto-function", "auto-bounded", "newton"]
+NAMES = [
+    "adam",
+    "momentum",
+    "auto-rate",
+    "auto-network",
+    "auto-function",
+    "auto-bounded",
+    "auto-linear",
+    "auto-screened",
+    "auto-dual",
+    "newton",
+]
 
 
 def unpacked(path):
@@ -43,6 +54,8 @@ def integers(node):
             yield node, key
 
 
+# A working set may have any length.
+@pytest.mark.parametrize("run", [name for name in NAMES if name != "auto-screened"], indirect=True)
 def test_an_array_of_another_shape_is_refused(run):
     path, _ = run
     document, arrays = unpacked(path)
