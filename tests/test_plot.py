@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from matplotlib import pyplot
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array
 
 import gdcore as gd
 from tests.functions import barrier, rosenbrock, transformed
@@ -63,6 +64,59 @@ def test_paths_of_rules_and_of_given_points(problem):
     assert ax.get_xlim()[1] > 3 > -2 > ax.get_ylim()[0]
 
 
+def descend_by_hand(problem, x, lr, size, epochs):
+    points = [np.array(x, float)]
+    for epoch in range(epochs):
+        for rows in gd.minibatches(problem.n_samples, size, epoch=epoch):
+            points.append(points[-1] - lr * problem.value_and_grad(points[-1], rows)[1])
+    return points
+
+
+@pytest.mark.parametrize("form", [np.asarray, csr_array])
+def test_each_run_has_its_batch_size_and_every_step_is_drawn(form, rng):
+    X = rng.normal(size=(30, 1)) * (rng.random((30, 1)) < 0.6)
+    problem = gd.Linear(form(X), X[:, 0] + rng.normal(size=30), l2=0.3)
+    runs = dict.fromkeys(["all", "some", "one"], gd.SGD(0.1))
+    ax = gd.plot.paths(problem, runs, [2, 3], batch_size={"some": 8, "one": 1}, epochs=3)
+    for line, size in zip(ax.lines, (30, 8, 1), strict=True):
+        assert_allclose(line.get_xydata(), descend_by_hand(problem, [2, 3], 0.1, size, 3))
+
+
+@pytest.mark.parametrize("rule", [gd.Adam(0.1), gd.Nesterov(0.05), gd.SGD("auto")])
+def test_the_steps_pass_through_each_epochs_answer(problem, rule):
+    ends = []
+    options = {"batch_size": 30, "epochs": 12}
+    gd.minimize(problem, optimizer=rule, callback=lambda run: ends.append(run.x), **options)
+    (line,) = gd.plot.paths(problem, {"a": rule}, **options).lines
+    assert_array_equal(line.get_xydata()[4::4], ends)
+
+
+def test_an_average_is_drawn_at_each_epochs_end(problem):
+    options = {"batch_size": 30, "epochs": 5, "average": True}
+    points = gd.plot.paths(problem, {"a": gd.SGD(0.1)}, **options).lines[0].get_xydata()
+    assert len(points) == 6
+    assert_array_equal(points[-1], gd.minimize(problem, optimizer=gd.SGD(0.1), **options).x)
+
+
+def test_minibatches_that_diverge_are_drawn_as_far_as_they_were_good(problem):
+    with pytest.raises(gd.DivergenceError) as caught:
+        gd.minimize(problem, optimizer=gd.SGD(2.5), batch_size=50, epochs=99)
+    ax = gd.plot.paths(problem, {"a": gd.SGD(2.5)}, batch_size=50, epochs=99)
+    assert labels(ax) == ["a (diverged)"]
+    assert_array_equal(ax.lines[0].get_xydata()[-1], caught.value.result.x)
+
+
+def test_losses_against_steps_follow_a_change_of_batches(problem, tmp_path):
+    result = gd.minimize(problem, optimizer=gd.SGD(0.1), batch_size=30, epochs=2)
+    result = gd.resume(gd.resume(result, problem, epochs=1), problem, batch_size=10, epochs=2)
+    gd.resume(result, problem, batch_size=None, epochs=2).save(tmp_path / "run.npz")
+    runs = {"a": gd.load(tmp_path / "run.npz"), "b": gd.minimize(problem)}
+    ax = gd.plot.losses(runs, against="steps")
+    assert ax.lines[0].get_xdata().tolist() == [4, 8, 12, 22, 32, 33, 34]
+    assert_array_equal(ax.lines[1].get_xdata(), runs["b"].history["epoch"])
+    assert ax.get_xlabel() == "steps"
+
+
 def test_the_contours_are_level_lines_of_the_objective(problem):
     (contours,) = gd.plot.paths(problem, {"mine": [[-1, 2], [3, -1]]}).collections
     for level, path in zip(contours.levels, contours.get_paths(), strict=True):
@@ -95,6 +149,8 @@ def test_a_refusal_leaves_no_empty_figure(problem):
         gd.plot.paths(rosenbrock, {"a": "auto"}, np.zeros(3))
     with pytest.raises(ValueError, match=r"shape \(n, 2\)"):
         gd.plot.paths(problem, {"a": [1, 2, 3]})
+    with pytest.raises(ValueError, match="batch_size names 'b'"):
+        gd.plot.paths(problem, {"a": gd.SGD()}, batch_size={"b": 1}, epochs=1)
     with pytest.raises(ValueError, match="at most 100"):
         gd.plot.batch_variance(problem, [0, 0], [101])
     assert not pyplot.get_fignums()

@@ -28,5 +28,11 @@ class Loop:
     def stationarity(self, x: Array, gradient: Array) -> float: ...
     def roll_back(self) -> None: ...
     def advance(
-        self, rates: float | Array, momenta: Array | None, losses: Array, times: Array, clock: Clock
+        self,
+        rates: float | Array,
+        momenta: Array | None,
+        losses: Array,
+        times: Array,
+        clock: Clock,
+        iterates: Array | None = None,
     ) -> Outcome: ...

@@ -138,8 +138,11 @@ cdef class Loop:
     def roll_back(self):
         self.native.kernels.roll_back(self.native.problem, &self.run)
 
-    def advance(self, rates, momenta, losses, times, clock):
-        """Runs up to `len(losses)` epochs. `rates` may be one number, and `momenta` None."""
+    def advance(self, rates, momenta, losses, times, clock, iterates=None):
+        """Runs up to `len(losses)` epochs. `rates` may be one number, and `momenta` None.
+
+        `iterates` gets x after each step.
+        """
         cdef Call call = Call()
         cdef Job* job = call.start(self.native.problem, self.threads)
         cdef Status status
@@ -156,6 +159,9 @@ cdef class Loop:
         self.run.momenta = by_step("momenta", momenta, steps + 1)
         self.run.losses = <double*>writable("losses", losses, np.float64, epochs)
         self.run.times = <double*>writable("times", times, np.float64, epochs)
+        self.run.iterates = writable(
+            "iterates", iterates, self.native.dtype, steps * self.native.problem.size
+        ) if iterates is not None else NULL
         self.run.last_epoch = cursor.epoch + epochs
         self.run.origin, self.run.pause = clock.origin, clock.pause
         self.native.attach(call)

@@ -18,7 +18,8 @@ from gdcore._types import Array, Data
 
 @storable(
     "run_state",
-    "settings progress best plateau seconds fingerprint penalty_checksum evaluations structure",
+    "settings progress best plateau seconds fingerprint penalty_checksum evaluations structure "
+    "milestones",
 )
 @dataclass
 class RunState:
@@ -31,6 +32,7 @@ class RunState:
     penalty_checksum: int | None = None
     evaluations: int = 0
     structure: Branch | None = None  # of a nested x
+    milestones: Array | None = None  # see `pace`
 
     def _validate(self) -> None:
         x, best = self.progress.x, self.best.x
@@ -40,6 +42,10 @@ class RunState:
         for bound in self.settings.bounds or ():  # each is broadcast to x
             require(bound.size and x.size % bound.size == 0, "the bounds and the iterate")
         require(not self.structure or self.structure.size == x.size, "x's parts and the iterate")
+        marks = self.milestones
+        if marks is not None:
+            is_table = marks.size and marks.shape[1:] == (2,)
+            require(is_table and (np.diff(marks[:, 0]) > 0).all(), "the epochs and their steps")
 
 
 class _LikeX0:

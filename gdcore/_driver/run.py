@@ -15,7 +15,7 @@ from gdcore._driver.result import Result, RunState
 from gdcore._errors import ConvergenceWarning, DivergenceError, warn
 from gdcore._objectives.base import BaseObjective
 from gdcore._solvers.history import History
-from gdcore._solvers.protocol import Clock, RunContext, Verdict
+from gdcore._solvers.protocol import Clock, RunContext, Trail, Verdict
 from gdcore._solvers.select import choose
 from gdcore._storage import files
 from gdcore._types import Array
@@ -65,8 +65,10 @@ class Run:
         self._capped = Verdict(False, f"reached epochs={controls.epochs}")
         self._seconds_saving = 0.0
         self._earlier_evaluations = state.evaluations
-        context = RunContext(objective, state.settings, state.progress, history, controls.epochs)
-        self._runner = choose(context)
+        trail = controls.callback if isinstance(controls.callback, Trail) else None
+        self._runner = choose(
+            RunContext(objective, state.settings, state.progress, history, controls.epochs, trail)
+        )
         self._watched = any(
             option is not None
             for option in (

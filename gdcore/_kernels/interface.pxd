@@ -352,6 +352,7 @@ cdef struct Run:
     double pause  # return at the first epoch's end after this time
     double* losses  # one for each epoch of the call; may be null
     double* times   # likewise
+    void* iterates  # x after each step of the call; may be null
 
     const Kernels* float64  # the table, whatever the element type of the run
 

@@ -29,6 +29,16 @@ class Iterate(NamedTuple):
 Solver: TypeAlias = Generator[Iterate, None, Verdict]
 
 
+class Trail(list[Array]):
+    """The start, and x after each step of a first-order rule.
+
+    Given as the callback of a new run in one process, it is filled by the compiled loop.
+    """
+
+    def __call__(self, result: object) -> None:
+        """An epoch's end has nothing to add."""
+
+
 class RunContext(NamedTuple):
     """What a `Runner` is made from. It writes to `progress` and `history`."""
 
@@ -37,6 +47,7 @@ class RunContext(NamedTuple):
     progress: Progress
     history: History
     epochs: int  # the most that this call will run
+    trail: Trail | None = None
 
 
 class Clock:

@@ -75,12 +75,14 @@ cdef Status finish_epoch(Job* job, Run* run, int64_t* taken) noexcept nogil:
             return DIVERGED
         if isnan(cursor.start):
             cursor.start = value + cursor.penalty
-        taken[0] += 1
         cursor.batch += 1
         cursor.steps += 1
         cursor.averaged += run.state.total != NULL
         cursor.seen += batch.count
         cursor.loss_sum += batch.count * value
+        if run.iterates:
+            keep_iterate(job, run, taken[0])
+        taken[0] += 1
     return OK
 
 
@@ -88,6 +90,12 @@ cdef inline void flush(Job* job, Run* run) noexcept nogil:
     if run.flush:
         run.flush(job, run)
     run.work = 0
+
+
+cdef void keep_iterate(Job* job, Run* run, int64_t step) noexcept nogil:
+    cdef int64_t size = job.problem.size
+    flush(job, run)
+    memcpy(<real*>run.iterates + step * size, run.state.x, size * sizeof(real))
 
 
 cdef Status loop_over_epochs(Job* job, Run* run) noexcept nogil:

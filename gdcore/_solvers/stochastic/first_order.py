@@ -39,6 +39,7 @@ class FirstOrder:
         objective, settings, progress = context.objective, context.settings, context.progress
         _check_fit(rule, objective, settings)
         self._objective, self._progress, self._history = objective, progress, context.history
+        self._trail = context.trail
         self._state = progress.state_of(FirstOrderState) or FirstOrderState()
         progress.solver_state = self._state
         if rule.lr != "auto":
@@ -149,7 +150,11 @@ class FirstOrder:
             self._history.rows(name, cursor.epoch, epochs) for name in ("loss", "lr", "seconds")
         )
         lr[:] = rates if isinstance(rates, float) else rates[::-batches][::-1]  # of last steps
-        outcome = self._loop.advance(rates, momenta, losses, times, clock)
+        x, trail = self._progress.x, self._trail
+        iterates = np.empty((steps, x.size), x.dtype) if trail else None
+        outcome = self._loop.advance(rates, momenta, losses, times, clock, iterates)
+        if trail and iterates is not None:  # replacing those of an epoch that was taken back
+            trail[cursor.steps + 1 :] = iterates[: max(self._loop.cursor.steps - cursor.steps, 0)]
         if outcome is Outcome.DIVERGED:
             raise self._divergence()
         return outcome

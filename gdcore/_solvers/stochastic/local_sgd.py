@@ -94,8 +94,15 @@ class _AveragingLoop(Loop):
         self._snapshots: list[tuple[Array, Cursor]] = []  # at the last two epochs' starts
 
     def advance(
-        self, rates: float | Array, momenta: Array | None, losses: Array, times: Array, clock: Clock
+        self,
+        rates: float | Array,
+        momenta: Array | None,
+        losses: Array,
+        times: Array,
+        clock: Clock,
+        iterates: Array | None = None,
     ) -> Outcome:
+        """It keeps no `iterates`, since each block has its own."""
         first = self.cursor.steps
         for done in range(len(losses)):
             self._take_snapshot()
