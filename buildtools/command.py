@@ -18,6 +18,8 @@ _TABLES = {
     "64": (64, KERNELS / "kernels.pyx"),
     "solver": (64, KERNELS / "solver" / "kernels.pyx"),
 }
+# The modules of the binding whose own time shows in a small step.
+_PER_STEP = (".buffers", ".core", ".stepper", ".tensors")
 
 
 @dataclass
@@ -64,7 +66,8 @@ class BuildWithKernels(build_ext):
     def binding_modules(self) -> Iterator[Extension]:
         for extension in self.extensions:
             extension.sources = [str(translate(extension.sources[0]))]
-            extension.extra_compile_args = self.flags.binding
+            busy = self.flags.per_step if extension.name.endswith(_PER_STEP) else []
+            extension.extra_compile_args = self.flags.binding + busy
             extension.extra_link_args = self.flags.link
             yield extension
 
