@@ -7,6 +7,7 @@ set -euo pipefail
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 WORK=${GDCORE_WORK:-${XDG_CACHE_HOME:-$HOME/.cache}/gdcore-checks}
 PYTHON=${PYTHON:-python3}
+# shellcheck disable=SC2034
 CCACHE=$(command -v ccache || true) # optional
 mkdir -p "$WORK"
 cd "$WORK"

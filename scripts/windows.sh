@@ -26,7 +26,7 @@ step_build() {
         CFLAGS="-DNDEBUG -fwrapv -DMS_WIN64 -I$python/include" \
         LDSHARED="$MINGW-gcc -shared -s $python/python$tag.dll" \
         _PYTHON_HOST_PLATFORM=win-amd64 SETUPTOOLS_EXT_SUFFIX=".cp$tag-win_amd64.pyd"
-    imports=$(find windows/build/lib* -name '*.pyd' -o -name '*.dll' | xargs "$MINGW-objdump" -p | grep 'DLL Name')
+    imports=$("$MINGW-objdump" -p windows/build/lib*/gdcore/{lib/*.dll,_binding/*.pyd} | grep 'DLL Name')
     if grep -Ev "KERNEL32|api-ms-win-crt|python$tag" <<<"$imports"; then
         fail "the wheel needs those DLLs, which Windows lacks"
     fi
