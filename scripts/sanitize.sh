@@ -4,13 +4,13 @@ source "$(dirname "$0")/common.sh"
 export CC=gcc CXX=g++
 
 step_build() {
-    GDCORE_SANITIZE=1 build_wheel sanitize "$PYTHON"
+    build_wheel sanitize "$PYTHON" GDCORE_SANITIZE=1 CC="$CCACHE gcc"
     install_wheel sanitize "$PYTHON"
     local library needed
     for library in sanitize/venv/lib/*/site-packages/gdcore/{lib/libgdcore,_binding/core*}.so; do
         needed=$(nm --dynamic --undefined-only "$library")
         contains "$needed" __asan_report_load
-        contains "$needed" __ubsan_handle_out_of_bounds_abort
+        contains "$needed" __ubsan_handle_type_mismatch_v1_abort
     done
 }
 
