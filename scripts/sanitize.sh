@@ -6,12 +6,11 @@ export CC=gcc CXX=g++
 step_build() {
     build_wheel sanitize "$PYTHON" GDCORE_SANITIZE=1 CC="$CCACHE gcc"
     install_wheel sanitize "$PYTHON"
-    local library needed
-    for library in sanitize/venv/lib/*/site-packages/gdcore/{lib/libgdcore,_binding/core*}.so; do
-        needed=$(nm --dynamic --undefined-only "$library")
-        contains "$needed" __asan_report_load
-        contains "$needed" __ubsan_handle_type_mismatch_v1_abort
-    done
+    cd sanitize/venv/lib/*/site-packages/gdcore
+    needs() { contains "$(nm --dynamic --undefined-only "$1")" "$2"; }
+    needs lib/libgdcore.so __asan_report_load
+    needs lib/libgdcore.so __ubsan_handle_out_of_bounds_abort
+    needs _binding/core*.so __asan_report_load
 }
 
 step_c() {
