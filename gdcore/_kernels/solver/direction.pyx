@@ -103,6 +103,9 @@ cdef void find_step(Solver* solver) noexcept nogil:
     if solver.has_step:
         return
     solver.cut_short = False
+    if solver.preconditioner.descend:
+        solver.slope, solver.has_step = solver.preconditioner.descend(solver), True
+        return
     if not solver.face.free:
         two_loop(solver, solver.here.gradient)
         copy(solver.end, solver.here.x, solver.size)
@@ -160,6 +163,8 @@ cdef double l1_slope(const Solver* solver, double length) noexcept nogil:
 
 
 cdef inline double first_slope(const Solver* solver) noexcept nogil:
+    if solver.has_step and solver.slope:
+        return solver.slope
     return dot(solver.here.gradient, solver.step, solver.size) + l1_slope(solver, 0)
 
 

@@ -34,6 +34,8 @@ cdef struct Preconditioner:  # an estimate H of the Hessian, which the history's
     # Replaces a vector by H⁻¹ times it. Entries that the solver's face holds are 0, and stay so.
     void (*solve)(Solver* solver, double* vector) noexcept nogil
     bint rescales  # H has the Hessian's shape but not its size, which the last pair supplies
+    # May be null. Without a face: sets `step` and `end` by itself, and returns the first slope.
+    double (*descend)(Solver* solver) noexcept nogil
     # May be null. For an H that couples the parameters: prepares `solve` for the present face.
     void (*restrict_to_face)(Solver* solver) noexcept nogil
     # May be null. Sets `end` to the minimum of the quadratic model, with its bounds and L1 term.
@@ -76,6 +78,7 @@ cdef struct Solver:  # the first member of each kind of solver, which supplies t
     double* weights  # two for each pair
     Face face       # its arrays are null without bounds and L1
     bint has_step   # `step` is that of the present point and preconditioner
+    double slope    # along that step, or 0 where it is not known
     bint cut_short  # by a limit that it does not allow for, so its length tells nothing
     double loss     # the user's objective at the answer; `here.value` may be smoothed
 

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import rosen_hess
 
 import gdcore as gd
@@ -21,6 +21,21 @@ def test_most_steps_cost_one_evaluation(rng):
     assert_allclose(result.x, bowl.minimum, atol=1e-5)
     assert result.epochs < 100
     assert len(calls) < result.epochs + 30
+
+
+@pytest.mark.parametrize("size", [60, 1100])
+def test_the_compact_form_takes_the_steps_of_the_two_loop_recursion(size, rng):
+    """Bounds that never bind make the solver use the recursion itself."""
+    start, options = 1 + rng.normal(size=size) / 3, {"optimizer": gd.LBFGS(7)}
+    compact, plain = (
+        gd.minimize(rosenbrock, start, bounds=bounds, callback=lambda r: r.epochs == 16, **options)
+        for bounds in (None, (-1e9, 1e9))
+    )
+    assert_allclose(compact.x, plain.x, atol=1e-9)
+
+    begun = gd.minimize(rosenbrock, start, callback=lambda r: r.epochs == 9, **options)
+    resumed = gd.resume(begun, rosenbrock, callback=lambda r: r.epochs == 16)
+    assert_array_equal(resumed.x, compact.x)
 
 
 def test_it_learns_the_parameters_scales(rng):

@@ -21,32 +21,56 @@ cdef void guess_diagonal(FunctionSolver* f) noexcept nogil:
         f.diagonal[j] = 0.5 / steepest if steepest > DBL_MIN else 1
 
 
+cdef struct PairSizes:  # of a move s and a change y, by the diagonal D
+    double curvature  # s · y
+    double modelled   # s · D⁻¹s
+    double changed    # y · Dy, over the free parameters
+
+
+cdef PairSizes measure_newest_pair(FunctionSolver* f, double* terms) noexcept nogil:
+    """`terms` gets each parameter's part of `modelled`."""
+    cdef const Solver* solver = &f.solver
+    cdef PairSizes sizes = PairSizes(0, 0, 0)
+    cdef double scaled_change[SEGMENT]
+    cdef const double* move
+    cdef const double* change
+    cdef int64_t j, segment, first, size, start = pair_start(solver, 0)
+    for segment in range(segment_count(solver)):
+        first = segment * SEGMENT
+        move, change = solver.moves + start + first, solver.changes + start + first
+        size = segment_size(solver, first)
+        for j in range(size):
+            terms[first + j] = move[j] / f.diagonal[first + j]
+            scaled_change[j] = change[j] * f.diagonal[first + j]
+        if solver.face.free:
+            multiply_each(scaled_change, solver.face.free + first, size)
+        sizes.curvature += dot(move, change, size)
+        sizes.modelled += dot(terms + first, move, size)
+        sizes.changed += dot(scaled_change, change, size)
+        multiply_each(terms + first, move, size)
+    return sizes
+
+
 cdef void update_diagonal(FunctionSolver* f) noexcept nogil:
     """Matches its overall size to the newest pair, then takes the diagonal of its BFGS update."""
     cdef Solver* solver = &f.solver
-    cdef int64_t j, size = solver.size, start = pair_start(solver, 0)
-    cdef const double* move = solver.moves + start
-    cdef const double* change = solver.changes + start
+    cdef const double* change = solver.changes + pair_start(solver, 0)
+    cdef const double* is_free = solver.face.free
     cdef double* diagonal = f.diagonal
-    # The step has been taken, so its arrays are free.
-    cdef double* scaled_move = solver.step
-    cdef double* scaled_change = solver.end
-    cdef double curvature = dot(move, change, size)
-    if not 0 < curvature < INFINITY:
+    cdef double* terms = solver.step  # the step has been taken, so its array is free
+    cdef PairSizes sizes = measure_newest_pair(f, terms)
+    if not 0 < sizes.curvature < INFINITY:
         # Along a concave line, only the search has shown how long a step may be.
-        scale_by(diagonal, clamp(2 * solver.progress.length, 1, 1e3), size)
+        scale_by(diagonal, clamp(2 * solver.progress.length, 1, 1e3), solver.size)
         return
-    for j in range(size):
-        scaled_move[j] = move[j] / diagonal[j]
-    for j in range(size):
-        scaled_change[j] = change[j] * diagonal[j]
-    hold(solver, scaled_change)
-    cdef double per_curvature = 1 / curvature, per_modelled = 1 / dot(scaled_move, move, size)
-    cdef double stiffening = dot(scaled_change, change, size) * per_curvature
-    cdef double kept, updated
-    for j in range(size):
-        kept = max(1 - scaled_move[j] * move[j] * per_modelled, 1e-8)
-        updated = diagonal[j] / (stiffening * kept + scaled_change[j] * change[j] * per_curvature)
+    cdef double per_curvature = 1 / sizes.curvature, per_modelled = 1 / sizes.modelled
+    cdef double stiffening = sizes.changed * per_curvature
+    cdef double kept, added, updated
+    cdef int64_t j
+    for j in range(solver.size):
+        kept = max(1 - terms[j] * per_modelled, 1e-8)
+        added = change[j] * diagonal[j] * (is_free[j] if is_free else 1) * change[j]
+        updated = diagonal[j] / (stiffening * kept + added * per_curvature)
         diagonal[j] = updated if (updated > 0) & (updated < INFINITY) else diagonal[j]
 
 

@@ -10,7 +10,7 @@ cdef void evaluate_at(FunctionSolver* f, Iterate* point) noexcept nogil:
     cdef Batch every_row = Batch(NULL, f.problem.rows, f.problem.rows)
     cdef Evaluation evaluation = Evaluation(point.x, every_row, 0, 0, point.gradient)
     cdef int64_t j
-    point.value = NAN
+    point.value, f.compact.is_placed = NAN, False
     if not may_go_on(solver):
         return
     if f.single_x:
@@ -47,7 +47,7 @@ cdef inline double total_fall(const FunctionSolver* f) noexcept nogil:
 
 cdef inline bint is_at_origin(const FunctionSolver* f) noexcept nogil:
     """To the precision of the first x."""
-    return norm(f.solver.here.x, f.solver.size) <= f.epsilon * f.progress.first_norm
+    return x_norm(f) <= f.epsilon * f.progress.first_norm
 
 
 cdef double largest_magnitude(const double* values, int64_t size) noexcept nogil:

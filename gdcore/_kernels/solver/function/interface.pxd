@@ -38,6 +38,18 @@ cdef struct FunctionProgress:  # with the diagonal, what this kind adds to `Prog
     bint tried_origin
     bint met_wall  # in the search along the model's last step
 
+cdef struct Compact:  # for the step in compact form; each array has room for the whole memory
+    double* overlaps  # (memory, memory): change · move, valid where a pair's curvature is cached
+    int64_t count
+    int64_t* pairs    # the rows of the ring that a pass takes; the other arrays follow this list
+    const double** segments
+    double* sums
+    double* segment_sums
+    double* factors
+    # What the last pass leaves with the step, to spare others a pass of their own.
+    double step_norm, x_norm
+    bint is_placed  # `there.x` is still the step's end
+
 cdef struct FunctionSolver:  # the caller zeroes it, and fills it as far as `progress`
     Solver solver
     const Kernels* kernels  # of the problem's element type
@@ -58,6 +70,7 @@ cdef struct FunctionSolver:  # the caller zeroes it, and fills it as far as `pro
     double* probe_changes
     double* probe_curvatures
     void* quadratic  # for few parameters with bounds
+    Compact compact  # for many parameters without bounds
 
 
 cdef inline int64_t default_memory(int64_t size) noexcept nogil:

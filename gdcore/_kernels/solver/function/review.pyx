@@ -37,9 +37,10 @@ cdef void plan_to_descend(FunctionSolver* f) noexcept nogil:
     f.progress.plan = DESCEND
     if f.progress.tried_origin or not 0 < solver.here.value <= 1e-12 * total_fall(f):
         return
-    cdef double x_norm = norm(solver.here.x, solver.size)
-    cdef double approach = -dot(solver.step, solver.here.x, solver.size) / x_norm
-    if x_norm <= f.progress.first_norm / 100 and approach >= x_norm / 100:
+    cdef double distance = x_norm(f)
+    if not distance <= f.progress.first_norm / 100:
+        return
+    if -dot(solver.step, solver.here.x, solver.size) / distance >= distance / 100:
         f.progress.plan = SHRINK_TO_ORIGIN
 
 

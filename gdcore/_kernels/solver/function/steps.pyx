@@ -16,7 +16,8 @@ cdef bint is_endless(const Solver* solver, const LineSearch* search, Trial trial
 
 cdef Trial try_length(Solver* solver, double length) noexcept nogil:
     cdef FunctionSolver* f = as_function(solver)
-    place_on_line(solver, length)
+    if not (length == 1 and has_compact_step(f) and f.compact.is_placed):
+        place_on_line(solver, length)
     evaluate_at(f, &solver.there)
     f.placed = length
     f.found_wall |= not isfinite(solver.there.value)
@@ -45,7 +46,8 @@ cdef double wolfe_step(FunctionSolver* f) noexcept nogil:
         return 0
     if trial.length != f.placed:
         trial = try_length(solver, trial.length)
-    return trial.length if is_finite_point(&solver.there, solver.size) else 0
+    # The slope is finite only if the whole gradient is.
+    return trial.length if isfinite(trial.value) and isfinite(trial.slope) else 0
 
 
 cdef void fit_step_to_bounds(Solver* solver) noexcept nogil:

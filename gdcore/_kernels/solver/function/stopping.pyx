@@ -37,7 +37,7 @@ cdef bint is_small_step(const FunctionSolver* f, double length, double share) no
     cdef const Solver* solver = &f.solver
     cdef const double* x = solver.here.x
     cdef int64_t j
-    if not length * norm(solver.step, solver.size) <= max(share, 1e-3) * norm(x, solver.size):
+    if not length * step_norm(f) <= max(share, 1e-3) * x_norm(f):
         return False
     cdef double rounding = 8 * f.epsilon * sqrt(largest_term(f))
     for j in range(solver.size):
