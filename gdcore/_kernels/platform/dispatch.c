@@ -61,15 +61,27 @@ static const struct {
 #endif
 };
 
+/* Under a hypervisor each question to the CPU takes microseconds, so the answer is kept. Threads
+ * that race here store the same number. */
+static int known_level(void) {
+#ifdef _MSC_VER
+    static volatile int known = -1;
+#else
+    static _Atomic int known = -1;
+#endif
+    if (known < 0) known = highest_level();
+    return known;
+}
+
 /* The instruction sets that run here, the best at rank 0; null past the last. */
 const char *gdk_instruction_set(int rank) {
-    int level = highest_level() - rank;
+    int level = known_level() - rank;
     return level < 0 ? 0 : levels[level].name;
 }
 
 /* Fills the float32 and float64 tables. Returns nonzero if the named set does not run here. */
 int gdk_load_kernels(const char *name, void *float32, void *float64) {
-    for (int level = highest_level(); level >= 0; level--) {
+    for (int level = known_level(); level >= 0; level--) {
         if (strcmp(name, levels[level].name) == 0) {
             levels[level].float32(float32);
             levels[level].float64(float64);
@@ -81,6 +93,6 @@ int gdk_load_kernels(const char *name, void *float32, void *float64) {
 
 /* Fills the solver's table, for a set that `gdk_load_kernels` has accepted. */
 void gdk_load_solver(const char *name, void *solver) {
-    for (int level = highest_level(); level >= 0; level--)
+    for (int level = known_level(); level >= 0; level--)
         if (strcmp(name, levels[level].name) == 0) levels[level].solver(solver);
 }
