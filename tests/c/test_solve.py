@@ -84,6 +84,57 @@ def test_wide_sparse_data_gets_pythons_bits(loss, l2, is_dual, dtype):
         solved(problem, dtype)
 
 
+@DTYPES
+@pytest.mark.parametrize("loss", ["squared", "logistic", "softmax"])
+def test_l1_on_many_columns_gets_the_bits_of_pythons_working_sets(loss, dtype):
+    X, y = table(loss, dtype, rows=100)
+    X = np.hstack([X, np.random.default_rng(1).normal(size=(100, 600)).astype(dtype)])
+    expected = gd.minimize(gd.Linear(X, y, loss, l1=0.1))
+    assert "working set" in expected.message
+    problem, steps = c.linear(X, y, loss, l1=0.1), []
+    watch = PROGRESS(lambda x, size, step, *_: steps.append(step) or 0)
+    for progress in None, watch:
+        c.call("problem_set_progress", problem, progress, None)
+        np.testing.assert_array_equal(solved(problem, dtype), expected.x)
+    assert steps == list(range(1, expected.epochs + 1))
+
+
+def hashed(loss, dtype=np.float64, index_type=np.int32):
+    """A table whose five columns are scattered among many empty ones."""
+    X, y = table(loss, dtype)
+    X, places = sparse.csr_array(X), np.array([3, 70, 2000, 2001, 4999], index_type)
+    return sparse.csr_array((X.data, places[X.indices], X.indptr), (len(y), 5000)), y
+
+
+@pytest.mark.parametrize(("dtype", "index_type"), [(np.float32, np.int32), (np.float64, np.int64)])
+@pytest.mark.parametrize("settings", [{"l2": 0.01, "intercept": False}, {"l1": 0.01}], ids=str)
+def test_empty_columns_are_left_out_as_in_python(settings, dtype, index_type):
+    X, y = hashed("softmax", dtype, index_type)
+    factors = np.linspace(1, 2, 5000, dtype=dtype)
+    problem = c.linear(X, y, "softmax", **settings)
+    problem.give(penalty_weights=factors)
+    x = np.full(int(problem["size"]), 1e-3, dtype)
+    same = gd.Linear(X, y, "softmax", penalty_weights=factors, **settings)
+    expected = gd.minimize(same, x.copy())
+    assert solve(problem, x) == expected.loss
+    np.testing.assert_array_equal(x, expected.x)
+
+
+def test_an_empty_column_that_may_not_be_zero_pays_its_penalty():
+    X, y = hashed("squared")
+    problem, low = c.linear(X, y, "squared", l2=0.5), np.full(5001, -np.inf)
+    x, least = np.zeros(5001), []
+    for low[10] in 0, 2:
+        c.call("problem_set_bounds", problem, low, None)
+        least.append(solve(problem, x))
+    assert (x[10], least[1] - least[0]) == (2, pytest.approx(1))
+
+
+def test_a_matrix_without_entries_fits_the_intercept():
+    x = solved(c.linear(sparse.csr_array((3, 5000)), [1, 2, 6], "squared"))
+    np.testing.assert_allclose(x, [0] * 5000 + [3])
+
+
 def test_a_tolerance_means_what_it_does_in_python():
     X, y = table("logistic")
     loose = gd.minimize(gd.Linear(X, y, "logistic"), tol=0.1).x

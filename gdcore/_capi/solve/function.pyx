@@ -7,7 +7,8 @@ cdef enum:
 
 
 cdef void publish_function(Solve* solve, Solver* solver) noexcept nogil:
-    write_elements(solver.here.x, solver.size, solve.point, solve.itemsize)
+    if solver.here.x != solve.point:
+        write_point(solve, solver.here.x)
     solve.loss = solver.loss
 
 
@@ -17,6 +18,8 @@ cdef gd_status solve_function(Solve* solve) noexcept nogil:
     memset(&function, 0, sizeof(FunctionSolver))
     function.kernels, function.problem = solve.objective.tables.chosen, solve.objective.problem
     function.may_probe, function.diagonal = size <= FEW_PARAMETERS, new_doubles(solve, size)
+    if solve.itemsize == sizeof(double):  # which spares each step a copy
+        function.solver.here.x = <double*>solve.point
     cdef int64_t memory = default_memory(size) if function.may_probe else SHORT_MEMORY
     cdef gd_status status = fill_solver(solve, &function.solver, size, memory)
     if status == GD_OK:

@@ -9,6 +9,9 @@ cdef struct Solve:
     void* point    # the start, and then each answer, as the user holds x
     double loss    # at that point
     int64_t steps
+    int64_t size           # of the user's parameters, those that the solver has
+    const int64_t* places  # their indices in x; null if they are all
+    Screen* screen         # null unless the steps are its rounds
 
 # Sets the call's point and loss from a solver's.
 ctypedef void (*Publish)(Solve* solve, Solver* solver) noexcept nogil
@@ -51,26 +54,29 @@ cdef bint user_stops(const Solve* solve) noexcept nogil:
 cdef gd_status fill_solver(
     Solve* solve, Solver* solver, int64_t size, int64_t memory
 ) noexcept nogil:
-    """Any parameters past the problem's own start at zero, and have no bounds."""
+    """Any parameters past the user's start at zero, and have no bounds. An x that is set stays."""
     cdef const Objective* objective = solve.objective
-    cdef int64_t j, given = objective.problem.size
+    cdef int64_t j
     cdef double* bounds = NULL
     memory = objective.solving.memory or memory
     if not addressable(2.0 * memory * size):
         return GD_NO_MEMORY
     solver.size, solver.memory, solver.tol, solver.loss = size, memory, tolerance(solve), NAN
-    solver.here.x, solver.moves = new_doubles(solve, size), new_doubles(solve, 2 * memory * size)
+    solver.moves = new_doubles(solve, 2 * memory * size)
+    if not solver.here.x:
+        solver.here.x = new_doubles(solve, size)
+        read_parameters(solve, solve.point, solver.here.x)
     if objective.low:
         bounds = new_doubles(solve, 2 * size)
     if solve.workspace.out_of_memory:
         return GD_NO_MEMORY
     solver.changes = solver.moves + memory * size
-    read_elements(solve.point, solve.itemsize, given, solver.here.x)
     if bounds:
         solver.low, solver.high = bounds, bounds + size
-        for j in range(size):
-            bounds[j] = element(objective.low, solve.itemsize, j) if j < given else -INFINITY
-            bounds[size + j] = element(objective.high, solve.itemsize, j) if j < given else INFINITY
+        read_parameters(solve, objective.low, bounds)
+        read_parameters(solve, objective.high, bounds + size)
+        for j in range(solve.size, size):
+            bounds[j], bounds[size + j] = -INFINITY, INFINITY
     return GD_OK
 
 
@@ -83,7 +89,10 @@ cdef gd_status run_lbfgs(Solve* solve, Solver* solver, Publish publish) noexcept
         if stopped:
             return GD_INTERRUPTED
         log, before = next_steps(solve), solver.progress.steps
-        status = solve.kernels.advance(&solve.job, solver, &log)
+        if solve.screen:
+            status = solve.kernels.advance_screen(&solve.job, solve.screen, &log)
+        else:
+            status = solve.kernels.advance(&solve.job, solver, &log)
         solve.steps += solver.progress.steps - before
         publish(solve, solver)
         if status != OK:

@@ -11,9 +11,11 @@ from gdcore._kernels.solver.function.interface cimport (
 from gdcore._kernels.solver.interface cimport OPTIMAL, RUNNING, UNBOUNDED, Log, Solver
 from gdcore._kernels.solver.linear.interface cimport DataShape, LinearSolver
 from gdcore._kernels.solver.passes.interface cimport Rows
+from gdcore._kernels.solver.screening.interface cimport LEAST_SCREENED, PenaltyTerm, Screen
 from gdcore._kernels.solver.table cimport SolverKernels
 
 include "run.pyx"
+include "layout.pyx"
 include "function.pyx"
 include "linear.pyx"
 include "dual.pyx"
@@ -56,6 +58,7 @@ cdef public gd_status gd_solve(const Objective* objective, void* x, double* loss
     cdef Solve solve
     memset(&solve, 0, sizeof(Solve))
     solve.objective, solve.itemsize = objective, objective.tables.chosen.itemsize
+    solve.size = objective.problem.size
     solve.job = new_job(objective, objective.solving.threads)
     load_solver(objective.tables.name, &solve.kernels)
     cdef size_t size = objective.problem.size * solve.itemsize
