@@ -1,5 +1,6 @@
 /* Replaces glibc's allocator for the whole process, OpenMP included, to count its calls and to
- * make each one fail in turn. */
+ * make each one fail in turn.
+ * Arguments: the file of a model of a table with a zone and an offset, and the rules' names. */
 #include <gdcore.h>
 #include <stdio.h>
 #include <string.h>
@@ -75,15 +76,20 @@ static int fit(int linear) {
     return status;
 }
 
+enum { WIDE = 5000 }; /* enough for a working set, for leaving out columns, and for compact steps */
+
 /* The same for gd_solve, on a callback, or on an unsorted CSR matrix with every optional array. */
-static int solve(int linear) {
-    static const float values[] = {1, 2, -1, 3, 2, 1}, y[] = {0, 1, 1}, ones[] = {1, 1, 1, 1};
+static int solve(int linear, int size) {
+    static const float values[] = {1, 2, -1, 3, 2, 1}, y[] = {0, 1, 1};
     static const int indices[] = {1, 0, 2, 0, 1, 2}, starts[] = {0, 2, 4, 6};
-    union { float f32[4]; double f64[4]; } point = {{0}}, start;
+    static float ones[WIDE];
+    union { float f32[2 * WIDE]; double f64[WIDE]; } point = {{0}}, start;
     gd_problem *problem = NULL;
     int status;
+    for (int j = 0; j < size; j++) ones[j] = 1;
     if (linear) {
-        status = gd_problem_linear_csr("logistic", GD_F32, 3, 3, values, indices, starts, 32, y, &problem);
+        status = gd_problem_linear_csr("logistic", GD_F32, 3, size - 1, values, indices, starts, 32,
+                                       y, &problem);
         if (!status) status = gd_problem_set(problem, "l1", 0.01);
         if (!status) status = gd_problem_set_weights(problem, ones);
         if (!status) status = gd_problem_set_offset(problem, y);
@@ -91,7 +97,7 @@ static int solve(int linear) {
         if (!status) status = gd_problem_set_bounds(problem, NULL, ones);
     } else {
         point.f64[0] = 1;
-        status = gd_problem_function(bowl, NULL, GD_F64, 0, 4, &problem);
+        status = gd_problem_function(bowl, NULL, GD_F64, 0, size, &problem);
     }
     start = point;
     if (!status) status = gd_solve(problem, &point, NULL);
@@ -99,18 +105,46 @@ static int solve(int linear) {
     return (memcmp(&start, &point, sizeof point) != 0) == (status == GD_OK) ? status : -1;
 }
 
-int main(int count, char **rules) {
-    long loops = 0, needed = 0, reported = 0, leaked = live;
-    for (int i = 1; i < count; i++)
-        loops |= calls_in_a_loop(rules[i], GD_F32, 1) | calls_in_a_loop(rules[i], GD_F64, 1);
+static char exported[1024];
+static size_t exported_size;
 
-    for (int kind = 0; kind < 4; kind++) {
-        int (*attempt)(int) = kind < 2 ? fit : solve, linear = kind % 2;
-        long first = calls, made = attempt(linear) == GD_OK ? calls - first : 0;
+/* The status of the loading, or -1 if anything after it fails or allocates. */
+static int predict(void) {
+    static const int32_t columns[] = {0}, starts[] = {0, 1};
+    double rows[16] = {0}, offset[2] = {0}, out[2];
+    gd_model *model = NULL;
+    int status = gd_model_load(exported, exported_size, &model);
+    if (status) return model ? -1 : status;
+    long before = calls;
+    status |= gd_model_set_level(model, rows, "zone", "");
+    status |= gd_model_predict_dense(model, GD_PREDICTIONS, 2, rows, offset, out);
+    status |= gd_model_predict_csr(model, GD_SCORES, 1, rows, columns, starts, 32, offset, out);
+    gd_model_free(model);
+    return status || calls != before ? -1 : GD_OK;
+}
+
+enum { KINDS = 7 };
+
+static int attempt(int kind) {
+    if (kind < 2) return fit(kind);
+    return kind < 6 ? solve(kind % 2, kind < 4 ? 4 : WIDE) : predict();
+}
+
+int main(int count, char **words) {
+    FILE *file = fopen(words[1], "rb");
+    exported_size = fread(exported, 1, sizeof exported, file);
+    fclose(file);
+
+    long loops = 0, needed = 0, reported = 0, leaked = live;
+    for (int i = 2; i < count; i++)
+        loops |= calls_in_a_loop(words[i], GD_F32, 1) | calls_in_a_loop(words[i], GD_F64, 1);
+
+    for (int kind = 0; kind < KINDS; kind++) {
+        long first = calls, made = attempt(kind) == GD_OK ? calls - first : 0;
         if (!made) return 1;
         for (long i = 0; i < made; i++) {
             failing = calls + i;
-            reported += attempt(linear) == GD_NO_MEMORY;
+            reported += attempt(kind) == GD_NO_MEMORY;
         }
         failing = -1;
         needed += made;

@@ -27,8 +27,9 @@ def test_misuse_gets_a_status_and_prints_nothing(tmp_path):
     platform.libc_ver()[0] != "glibc" or "-fsanitize" in os.environ.get("CFLAGS", ""),
     reason="replaces glibc's allocator",
 )
-def test_a_step_allocates_nothing_and_a_failed_allocation_is_a_status(tmp_path):
-    printed = run(build(HERE / "allocations.c", tmp_path), *{r._kernel for r in RULES.values()})
+def test_steps_and_predictions_allocate_nothing_and_a_failed_allocation_is_a_status(tmp_path):
+    program, model = build(HERE / "allocations.c", tmp_path), HERE / "models" / "linear-1.gdmodel"
+    printed = run(program, model, *{rule._kernel for rule in RULES.values()})
     in_steps, with_threads, needed, reported, leaked = map(int, printed.split())
     assert in_steps == 0
     assert reported == needed > 10

@@ -84,7 +84,9 @@ def assert_agrees(handle, model, X, offset=None):
             continue
         expected = getattr(model, method)(X, offset).reshape(len(X), -1)
         for rows in X, sparse.csr_array(X):
-            assert_allclose(predict(handle, output, rows, offset), expected, 1e-12, 1e-13)
+            found = predict(handle, output, rows, offset)
+            assert_allclose(found, expected, 1e-12, 1e-13)
+            assert_array_equal(predict(handle, output, rows[:1], offset), found[:1])
 
 
 def sealed(content):
@@ -110,14 +112,13 @@ def test_every_loss_predicts_as_in_python(loss, hidden, rng, exported):
 
 
 def test_every_width_and_activation_on_each_instruction_set(both_isa, rng, exported):
-    for width in range(20):
+    for width in range(1, 36):
         X = rng.normal(size=(3, width))
         activation = ["relu", "tanh", "logistic"][width % 3]
-        problem = gd.Linear(X, [0, 1, 2], "softmax")
-        if width > 0:
-            problem = gd.Network(X, [0, 1, 2], "softmax", hidden=width, activation=activation)
-        model = random_model(problem, rng)
-        assert_agrees(load(exported(model)), model, X)
+        network = gd.Network(X, [0, 1, 2], "softmax", hidden=width, activation=activation)
+        for problem in network, gd.Linear(X, [0, 1, 1], "logistic"):
+            model = random_model(problem, rng)
+            assert_agrees(load(exported(model)), model, X)
 
 
 @pytest.mark.parametrize("hidden", [(1023,), (1024,), (2, 32766, 2)])
@@ -172,6 +173,7 @@ def test_a_refused_prediction_writes_nothing(rng, exported):
         ("NEEDS_OFFSET", ("model_predict", handle, 2, X, out)),
         ("NOT_FINITE", (*dense, 2, np.array([1, 1, 1, 1, 1, np.nan]), two, out)),
         ("NOT_FINITE", (*dense, 2, X, np.array([1, np.inf]), out)),
+        ("NOT_FINITE", (*dense, 1, np.array([1, -np.inf, 1]), two, out)),
         ("NULL_POINTER", (*dense, 2, None, two, out)),
         ("NULL_POINTER", (*dense, 2, X, two, None)),
         ("NULL_POINTER", ("model_predict", None, 2, X, out)),

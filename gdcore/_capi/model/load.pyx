@@ -34,7 +34,7 @@ cdef struct Model "gd_model":
     int64_t feature_count
     gd_feature* features
     const gd_feature** ordered  # by `compare_features`
-    void* content  # a copy of the bytes, which the predictor and the features point into
+    void* content  # holds a copy of the bytes, which the predictor and the features point into
     Tables tables
 
 
@@ -120,10 +120,12 @@ cdef gd_status read_model(Model* self, const void* data, size_t size) noexcept n
     cdef gd_status status = load_tables(&self.tables, GD_F64)
     if status != GD_OK:
         return status
-    self.content = malloc(size)
+    self.content = malloc(size + CACHE_LINE)
     if not self.content:
         return GD_NO_MEMORY
-    cdef Reader reader = Reader(<const char*>memcpy(self.content, data, size), size)
+    # A linear model's weights follow 64 bytes of counts, so they too begin on a cache line.
+    cdef void* start = <void*>round_up(<uintptr_t>self.content, CACHE_LINE)
+    cdef Reader reader = Reader(<const char*>memcpy(start, data, size), size)
     cdef const ModelHeader* header = <const ModelHeader*>take(&reader, 1, sizeof(ModelHeader))
     if not header or header.flags > ALL_FLAGS:
         return GD_BAD_MODEL

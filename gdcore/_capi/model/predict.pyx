@@ -10,7 +10,7 @@ cdef Status predict_in_large_room(const Model* self, const Query* query) noexcep
     return self.tables.float64.predict(&self.predictor, query, scratch)
 
 
-cdef bint clashes(
+cdef inline bint clashes(
     const void* out, size_t written, const void* array, size_t count, int itemsize
 ) noexcept nogil:
     """Whether an array is misaligned, or overlaps the bytes that are to be written."""
@@ -22,7 +22,7 @@ cdef bint clashes(
     return <uintptr_t>out < last and first < <uintptr_t>out + written
 
 
-cdef gd_status check_arrays(const Predictor* model, const Query* query) noexcept nogil:
+cdef inline gd_status check_arrays(const Predictor* model, const Query* query) noexcept nogil:
     cdef const Matrix* matrix = &query.matrix
     cdef size_t rows = matrix.rows
     cdef size_t written = rows * model.answers[<int>query.answer] * sizeof(double)
@@ -43,7 +43,9 @@ cdef gd_status check_arrays(const Predictor* model, const Query* query) noexcept
     return GD_OK if not matrix.starts or columns_are_inside(matrix) else GD_BAD_INDEX
 
 
-cdef gd_status answer_query(const Model* self, gd_output output, Query* query) noexcept nogil:
+cdef inline gd_status answer_query(
+    const Model* self, gd_output output, Query* query
+) noexcept nogil:
     if not self or not query.out:
         return GD_NULL_POINTER
     cdef const Predictor* model = &self.predictor

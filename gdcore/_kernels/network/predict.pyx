@@ -71,11 +71,11 @@ cdef int64_t largest_at(const real* scores, int64_t count) noexcept nogil:
     return best
 
 
-cdef void write_predictions(
+cdef inline void write_predictions(
     const Predictor* model, const real* scores, int64_t count, real* out
 ) noexcept nogil:
     cdef int64_t k
-    if model.multiclass:
+    if count > 1 and model.multiclass:
         out[0] = <real>largest_at(scores, count)
         return
     for k in range(count):
@@ -87,12 +87,12 @@ cdef void write_predictions(
             out[k] = <real>model.labels[scores[k] > 0]
 
 
-cdef void write_probabilities(
+cdef inline void write_probabilities(
     const Predictor* model, const real* scores, int64_t count, real* out
 ) noexcept nogil:
-    cdef real top, total = 0
+    cdef real top, odds, total = 0
     cdef int64_t k
-    if model.multiclass:
+    if count > 1 and model.multiclass:
         top = scores[largest_at(scores, count)]
         for k in range(count):
             out[k] = exponential(scores[k] - top)
@@ -100,35 +100,83 @@ cdef void write_probabilities(
         for k in range(count):
             out[k] /= total
     elif count == 1:
-        out[0], out[1] = sigmoid(-scores[0]).value, sigmoid(scores[0]).value
+        k, odds = scores[0] > 0, exponential(min(scores[0], -scores[0]))
+        out[k] = 1 / (1 + odds)
+        out[1 - k] = odds * out[k]
     else:  # each output is a label of its own
         for k in range(count):
             out[k] = sigmoid(scores[k]).value
 
 
-cdef Status predict(const Predictor* model, const Query* query, void* scratch) noexcept nogil:
-    cdef const Matrix* matrix = &query.matrix
-    cdef const real* offset = <const real*>query.offset
-    cdef int64_t row, k, first = 0, last = matrix.rows * matrix.width
-    cdef int64_t outputs = model.sizes[model.depth]
-    cdef real* scores
-    cdef real* out
+cdef bint rows_are_finite(const Matrix* matrix) noexcept nogil:
+    cdef int64_t first = 0, last = matrix.rows * matrix.width
     if matrix.starts:
         first, last = row_start(matrix, 0), row_start(matrix, matrix.rows)
-    if not all_finite(<const real*>matrix.values + first, last - first):
-        return NOT_FINITE
-    if offset and not all_finite(offset, matrix.rows * outputs):
+    return all_finite(<const real*>matrix.values + first, last - first)
+
+
+cdef inline void write_output(
+    const Predictor* model, Answer answer, const real* scores, int64_t count, real* out
+) noexcept nogil:
+    if answer == PREDICTIONS:
+        write_predictions(model, scores, count, out)
+    elif answer == PROBABILITIES:
+        write_probabilities(model, scores, count, out)
+    else:
+        memcpy(out, scores, count * sizeof(real))
+
+
+cdef inline bint has_lone_score(const Predictor* model, const Matrix* matrix) noexcept nogil:
+    """Whether the rows are dense, and the model is linear with one output."""
+    return model.room == 1 and not matrix.starts
+
+
+cdef inline real lone_score(const Predictor* model, const real* row, int64_t width) noexcept nogil:
+    """Setting up the general product would take longer than this one."""
+    cdef const real* weights = <const real*>model.parameters
+    cdef vector even = splat(0), odd = splat(0)  # two sums, so that neither waits for the other
+    cdef int64_t at = 0
+    cdef int count
+    while at + 2 * LANES <= width:
+        even = multiply_add(load(row + at), load(weights + at), even)
+        odd = multiply_add(load(row + at + LANES), load(weights + at + LANES), odd)
+        at += 2 * LANES
+    while at < width:
+        count = min(<int64_t>LANES, width - at)
+        odd = multiply_add(load_part(row + at, count), load_part(weights + at, count), odd)
+        at += count
+    return sum_lanes(multiply_add(even, splat(1), odd)) + weights[width]
+
+
+cdef Status predict_rows(const Predictor* model, const Query* query, void* scratch) noexcept nogil:
+    cdef const Matrix* matrix = &query.matrix
+    cdef const real* offset = <const real*>query.offset
+    cdef int64_t row, k, width = matrix.width, outputs = model.sizes[model.depth]
+    cdef real* scores = <real*>scratch
+    cdef real* out
+    if not rows_are_finite(matrix) or (offset and not all_finite(offset, matrix.rows * outputs)):
         return NOT_FINITE
     for row in range(matrix.rows):
-        scores = score_row(model, matrix, row, <real*>scratch)
-        out = <real*>query.out + row * model.answers[<int>query.answer]
-        if offset:
-            for k in range(outputs):
-                scores[k] += offset[row * outputs + k]
-        if query.answer == PREDICTIONS:
-            write_predictions(model, scores, outputs, out)
-        elif query.answer == PROBABILITIES:
-            write_probabilities(model, scores, outputs, out)
+        if has_lone_score(model, matrix):
+            scores[0] = lone_score(model, <const real*>matrix.values + row * width, width)
         else:
-            memcpy(out, scores, outputs * sizeof(real))
+            scores = score_row(model, matrix, row, <real*>scratch)
+        for k in range(outputs if offset else 0):
+            scores[k] += offset[row * outputs + k]
+        out = <real*>query.out + row * model.answers[<int>query.answer]
+        write_output(model, query.answer, scores, outputs, out)
     return OK
+
+
+cdef Status predict(const Predictor* model, const Query* query, void* scratch) noexcept nogil:
+    """A linear score is finite only if its row is, so a single row usually needs no other check."""
+    cdef const Matrix* matrix = &query.matrix
+    cdef real score
+    if matrix.rows == 1 and has_lone_score(model, matrix):
+        score = lone_score(model, <const real*>matrix.values, matrix.width)
+        if query.offset:
+            score += (<const real*>query.offset)[0]
+        if isfinite(score):
+            write_output(model, query.answer, &score, 1, <real*>query.out)
+            return OK
+    return predict_rows(model, query, scratch)
