@@ -59,13 +59,26 @@ step_example() {
     wine misuse.exe
 }
 
-step_quick() { run_tests tests/c tests/saved tests/test_binding.py; }
-
-step_test() { run_tests "${ALL_TESTS[@]}"; }
-
-run_tests() {
+# These set the C library's answers beside Python's, so they try both.
+step_quick() {
     enter_tests
-    windows_python -m pytest -q "$@"
+    windows_python -m pytest -q tests/c
+}
+
+# Wine 8's allocator slows down as a process ages, so each folder gets a new one.
+step_test() {
+    local folder failed=()
+    enter_tests
+    if [[ -n ${TESTS:-} ]]; then
+        windows_python -m pytest -q "${ALL_TESTS[@]}"
+        return
+    fi
+    windows_python -m pytest -q tests/test_*.py || failed+=(tests)
+    for folder in tests/*/; do
+        [[ $folder != tests/torch/ ]] || continue # torch is not installed
+        windows_python -m pytest -q "$folder" || failed+=("$folder")
+    done
+    ((${#failed[@]} == 0)) || fail "tests failed in ${failed[*]}"
 }
 
 # Under Wine, Python cannot start unless its streams are pipes or a terminal.
