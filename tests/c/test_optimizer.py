@@ -28,7 +28,7 @@ PROBES = [-math.inf, -1e-300, 0, 1e-300, 0.5, 1 - 2**-53, 1, 1 + 2**-52, 1e308, 
 @pytest.mark.parametrize("rule", RULES.values(), ids=RULES)
 def test_steps_have_pythons_bits(rule, dtype, both_isa, rng):
     assert c.library.gd_instruction_set().decode() == both_isa
-    for size, options in [(0, {}), (37, {}), (9001, {"clip_norm": 50.0, "threads": 3})]:
+    for size, options in [(0, {}), (37, {}), (33_001, {"clip_norm": 50.0, "threads": 3})]:
         x = rng.normal(size=size).astype(dtype)
         expected = x.copy()
         python, handle = gd.Optimizer(expected, rule, **options), c.optimizer(rule._kernel, x)

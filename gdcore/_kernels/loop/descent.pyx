@@ -1,5 +1,10 @@
 # One step of a run: the rule with the problem's penalties, then the bounds and the average.
 
+cdef enum:
+    # Parameters. The gradient is in one thread's cache, so others pay only at larger sizes than in
+    # an optimizer's step. The bits of a measurement depend on it.
+    LEAST_DESCENT_SHARE = 1 << 15
+
 cdef struct Descent:
     const Run* run
     const Penalty* penalty
@@ -122,7 +127,7 @@ cdef void measure_share(void* context, int64_t share) noexcept nogil:
 cdef void measure_descent(Descent* descent, Cursor* cursor, int threads) noexcept nogil:
     cdef Measurement measurement
     measurement.descent = descent
-    measurement.shares = min(<int64_t>NORM_SHARES, descent.size // (8 * LEAST_THREAD_SHARE) + 1)
+    measurement.shares = min(<int64_t>NORM_SHARES, descent.size // LEAST_DESCENT_SHARE + 1)
     parallel(measure_share, &measurement, measurement.shares, threads)
     cdef StepSums total = total_of(&measurement.sums[0], measurement.shares)
     advance_scalars(&descent.run.rule, cursor.steps + 1, &total, &cursor.scalars[0])
@@ -142,8 +147,7 @@ cdef Status plain_step(Job* job, Run* run, const Batch* batch, double* value) no
     plan_descent(&descent, problem, run, batch.count)
     if run.rule.traits.measures_first:
         measure_descent(&descent, &run.state.cursor, job.threads)
-    # The gradient is in this thread's cache, so more threads pay only at larger sizes than usual.
-    descent.shares = max(1, min(<int64_t>job.threads, problem.size // (8 * LEAST_THREAD_SHARE)))
+    descent.shares = max(1, min(<int64_t>job.threads, problem.size // LEAST_DESCENT_SHARE))
     # `parallel` also flushes subnormals, which the loop leaves alone around the user's code.
     if descent.shares > 1 or problem.calls_user:
         parallel(descend_share, &descent, descent.shares, job.threads)

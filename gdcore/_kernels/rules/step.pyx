@@ -1,7 +1,10 @@
 # One step of an optimizer over its arrays, which may differ in element type.
 
 cdef enum:
-    LEAST_THREAD_SHARE = 4096  # parameters; measured by `python -m benchmarks scaling`
+    # Of parameters. Adam takes about as long on these as the slower hosts take to start a thread
+    # and wait for it: see `python -m benchmarks scaling`.
+    LEAST_THREAD_BYTES = 1 << 16
+    LEAST_SUM_SHARE = 4096  # parameters; the bits of a sum depend on it
     NORM_SHARES = 64
 
 cdef enum Stage:
@@ -46,7 +49,7 @@ cdef void sweep_share(void* context, int64_t share) noexcept nogil:
 
 cdef inline int64_t fixed_shares(int64_t size) noexcept nogil:
     """For a sum, whose bits must not depend on the threads."""
-    return min(<int64_t>NORM_SHARES, size // LEAST_THREAD_SHARE + 1)
+    return min(<int64_t>NORM_SHARES, size // LEAST_SUM_SHARE + 1)
 
 
 cdef double gradient_norm(Sweep* sweep, double unit, int threads) noexcept nogil:
@@ -97,14 +100,16 @@ cdef inline void update_all(const Step* step, Clipping clipping) noexcept nogil:
 cdef Status step_tensors(const Step* step) noexcept nogil:
     cdef Sweep sweep
     cdef double norm, unit = 1
-    cdef int64_t i
+    cdef int64_t i, size, total_bytes = 0
     cdef int threads = 1
     sweep.step = step
     sweep.size = 0
     sweep.clipping = Clipping(1, 1)
     for i in range(step.count):
-        sweep.size += gradient_size(&step.tensors[i])
-    if sweep.size >= 2 * LEAST_THREAD_SHARE:
+        size = gradient_size(&step.tensors[i])
+        sweep.size += size
+        total_bytes += size * step.tensors[i].kernels.itemsize
+    if total_bytes >= 2 * LEAST_THREAD_BYTES:
         threads = resolve_threads(step.threads)
 
     if step.check_finite or step.clip_norm:
@@ -124,7 +129,7 @@ cdef Status step_tensors(const Step* step) noexcept nogil:
         update_all(step, sweep.clipping)
     else:
         sweep.stage = UPDATE
-        sweep.shares = min(<int64_t>threads, sweep.size // LEAST_THREAD_SHARE)
+        sweep.shares = min(<int64_t>threads, total_bytes // LEAST_THREAD_BYTES)
         parallel(sweep_share, &sweep, sweep.shares, threads)
     for i in range(step.count):
         if step.tensors[i].span.gradient:
