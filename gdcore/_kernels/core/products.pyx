@@ -7,6 +7,7 @@ cdef enum:
     DOT_OUTPUTS = 3 + 2 * (<int>REGISTERS == 32)
     COMBINE_OUTPUTS = 5
     COMBINE_VECTORS = 2 + 2 * (<int>REGISTERS == 32)
+    COMBINE_ROWS = (1 << 14) // (COMBINE_VECTORS * sizeof(vector))  # half of a first-level cache
     LONE_VECTORS = 8  # one output alone needs more sums under way, or each waits for the last
 
 cdef struct Product:
@@ -118,6 +119,7 @@ cdef inline void combine_block(
     cdef vector factor
     cdef real* matrix = p.matrix + output * p.pitch + column
     cdef const real* scores = p.scores + output * p.stride
+    cdef bint prefetches = output == 0 and p.upcoming != NULL
     cdef int64_t i, pitch = p.pitch, stride = p.stride
     cdef int k, v
     for k in range(outputs):
@@ -126,7 +128,7 @@ cdef inline void combine_block(
                 load_some(matrix + k * pitch + v * LANES, lanes) if add else splat(0)
             )
     for i in range(p.count):
-        if i & 1 and output == 0 and p.upcoming:
+        if prefetches and i & 1:
             for v in range(vectors):
                 prefetch(p.upcoming[i] + column + v * LANES)
             if column + vectors * LANES >= p.width:
@@ -159,6 +161,19 @@ cdef inline void combine_columns(
         combine_block(p, add, output, 1, column, vectors, lanes)
 
 
+cdef inline void combine_panel(const Product* p, bint add, int64_t column) noexcept nogil:
+    """Takes the rows in blocks, which stay in the cache while all the outputs go over them."""
+    cdef Product part = p[0]
+    cdef int64_t block, first
+    for block in range((p.count - 1) // COMBINE_ROWS + 1):
+        first = block * COMBINE_ROWS
+        part.count = min(<int64_t>COMBINE_ROWS, p.count - first)
+        part.rows, part.scores = p.rows + first, p.scores + first
+        if p.upcoming:
+            part.upcoming = p.upcoming + first
+        combine_columns(&part, add or block > 0, column, COMBINE_VECTORS, LANES)
+
+
 cdef void combine(const Product* p, bint add) noexcept nogil:
     """matrix[k] = Σᵢ scores[k, i] rows[i], plus its former value if `add`."""
     cdef int64_t column = 0
@@ -170,7 +185,7 @@ cdef void combine(const Product* p, bint add) noexcept nogil:
             combine_block(p, add, 0, 1, column, LONE_VECTORS // 2, LANES)
             column += LONE_VECTORS // 2 * LANES
     while column + COMBINE_VECTORS * LANES <= p.width:
-        combine_columns(p, add, column, COMBINE_VECTORS, LANES)
+        combine_panel(p, add, column)
         column += COMBINE_VECTORS * LANES
     while column + LANES <= p.width:
         combine_columns(p, add, column, 1, LANES)

@@ -3,6 +3,7 @@
 cdef enum:
     MOST_BLOCK_ROWS = 1024
     WINDOW_BLOCKS = 32
+    SWAP_GROUP = 64
 
 
 cdef inline uint64_t random_bits(uint64_t key, uint64_t counter) noexcept nogil:
@@ -20,10 +21,18 @@ cdef inline int64_t random_below(uint64_t draw, uint64_t bound) noexcept nogil:
 
 
 cdef void shuffle(int64_t* items, int64_t count, uint64_t key) noexcept nogil:
-    cdef int64_t i, j
-    for i in range(1, count):
-        j = random_below(random_bits(key, i), i + 1)
-        items[i], items[j] = items[j], items[i]
+    """Fisher-Yates. A group's partners are all drawn first, so that their cache misses overlap."""
+    cdef int64_t partners[SWAP_GROUP]
+    cdef int64_t i, j, last, first = 1
+    while first < count:
+        last = min(first + SWAP_GROUP, count)
+        for i in range(first, last):
+            j = partners[i - first] = random_below(random_bits(key, i), i + 1)
+            prefetch(items + j)
+        for i in range(first, last):
+            j = partners[i - first]
+            items[i], items[j] = items[j], items[i]
+        first = last
 
 
 cdef void count_from(int64_t first, int64_t* items, int64_t count) noexcept nogil:

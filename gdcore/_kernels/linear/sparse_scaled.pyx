@@ -34,6 +34,8 @@ cdef void open_scaled(Job* job, Run* run) noexcept nogil:
         scaled.l1_applied = <double*>reserve(job, linear.matrix.width * sizeof(double))
     job.workspace = scaled
     run.step, run.flush, run.flush_interval = scaled_step, flush_scaled, flush_interval(linear)
+    if run.partition.size == 1 and not run.partition.larger and linear.targets.outputs == 1:
+        run.step = scaled_row_step
 
 
 cdef inline void apply_pending_l1(
@@ -79,8 +81,21 @@ cdef void flush_scaled(Job* job, Run* run) noexcept nogil:
     scaled.scale = 1
 
 
-cdef inline void prefetch_start(const Matrix* matrix, int64_t row) noexcept nogil:
-    prefetch(<const char*>matrix.starts + row * (8 if matrix.wide else 4))
+cdef inline void prefetch_start(const Matrix* matrix, const Batch* batch) noexcept nogil:
+    """A row's own prefetch must read its start."""
+    if batch.rows and batch.known > STARTS_AHEAD:
+        prefetch_entry(matrix.starts, batch.rows[STARTS_AHEAD], 8 if matrix.wide else 4)
+
+
+cdef inline real penalize_scaled(Job* job, Run* run, const Coefficients* c) noexcept nogil:
+    """Takes a step's penalties. Returns the change of x for each unit of the loss's gradient."""
+    cdef Scaled* scaled = <Scaled*>job.workspace
+    scaled.scale *= 1 - run.rule.lr * <double>c.decay
+    if not 1e-15 < fabs(scaled.scale) < 1e15:
+        flush_scaled(job, run)
+    if scaled.l1_applied:
+        scaled.l1_total += run.rule.lr * c.l1 / fabs(scaled.scale)
+    return <real>(-run.rule.lr * c.scale / scaled.scale)
 
 
 cdef Status scaled_step(Job* job, Run* run, const Batch* batch, double* value) noexcept nogil:
@@ -93,8 +108,7 @@ cdef Status scaled_step(Job* job, Run* run, const Batch* batch, double* value) n
     cdef Tile tile
     plan_descent(&descent, job.problem, run, batch.count)
 
-    if batch.rows and batch.known > STARTS_AHEAD:  # a row's own prefetch must read its start
-        prefetch_start(&linear.matrix, batch.rows[STARTS_AHEAD])
+    prefetch_start(&linear.matrix, batch)
     scaled.rows.batch = batch
     scaled.rows.coef_scale = <real>scaled.scale
     value[0] = 0
@@ -111,10 +125,7 @@ cdef Status scaled_step(Job* job, Run* run, const Batch* batch, double* value) n
         job.problem.size - coefs,
     )
 
-    scaled.scale *= 1 - run.rule.lr * <double>descent.penalized.decay
-    if not 1e-15 < fabs(scaled.scale) < 1e15:
-        flush_scaled(job, run)
-    cdef real factor = <real>(-run.rule.lr * descent.penalized.scale / scaled.scale)
+    cdef real factor = penalize_scaled(job, run, &descent.penalized)
     for part in range(parts):
         if parts > 1:
             cut_part(&tile, scaled, part)
@@ -123,9 +134,32 @@ cdef Status scaled_step(Job* job, Run* run, const Batch* batch, double* value) n
             for i in range(tile.count):
                 slopes[k * TILE + i] *= factor
         tile_gradient(&linear.matrix, &tile, slopes, outputs, <real*>run.state.x, True)
-    if scaled.l1_applied:
-        scaled.l1_total += run.rule.lr * descent.penalized.l1 / fabs(scaled.scale)
     run.work += batch.count * job.problem.cost
+    return OK
+
+
+cdef Status scaled_row_step(Job* job, Run* run, const Batch* batch, double* value) noexcept nogil:
+    """`scaled_step` for one row and one output, where starting its loops would be much of it."""
+    cdef const Linear* linear = <const Linear*>job.problem
+    cdef Scaled* scaled = <Scaled*>job.workspace
+    cdef real* x = <real*>run.state.x
+    cdef real* intercept = x + job.problem.penalty.count
+    cdef real slope  # the score, until the loss has seen it
+    cdef Descent descent
+    cdef Tile tile
+    plan_descent(&descent, job.problem, run, 1)
+    prefetch_start(&linear.matrix, batch)
+    cut_tile(&tile, batch, 0, 1, scaled.rows.distance)
+    if scaled.l1_applied:
+        apply_tile_l1(scaled, &tile)
+    score_tile(&linear.matrix, &tile, x, 1, &slope)
+    slope = fma(<real>scaled.scale, slope, intercept[0] if linear.intercept else <real>0)
+    value[0] = tile_loss(&linear.targets, &tile, &slope, 1)
+    if linear.intercept:
+        sgd(descent.unpenalized, intercept, &slope, 1)
+    slope *= penalize_scaled(job, run, &descent.penalized)
+    tile_gradient(&linear.matrix, &tile, &slope, 1, x, True)
+    run.work += job.problem.cost
     return OK
 
 
