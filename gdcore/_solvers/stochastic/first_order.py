@@ -21,6 +21,11 @@ from gdcore._solvers.stochastic.tolerance import Tolerance
 from gdcore._types import Array
 
 _STEPS_PER_CALL = 2**14  # whose rates are worked out at once, unless one epoch has more
+_CALL_WORK = 2**22  # multiplications that take about as long as a call of the loop
+# The first loss costs a pass, and matters only to a run that may have diverged. Until then it may
+# have this value, from which no finite loss diverges.
+_UNMEASURED = math.inf
+_STRICTEST_START = -1.0  # a loss that has not diverged from this start has done so from none
 
 
 class LoopOptions(NamedTuple):
@@ -39,7 +44,7 @@ class FirstOrder:
         objective, settings, progress = context.objective, context.settings, context.progress
         _check_fit(rule, objective, settings)
         self._objective, self._progress, self._history = objective, progress, context.history
-        self._trail = context.trail
+        self._trail, self._seed = context.trail, settings.seed
         self._state = progress.state_of(FirstOrderState) or FirstOrderState()
         progress.solver_state = self._state
         if rule.lr != "auto":
@@ -59,7 +64,7 @@ class FirstOrder:
             threads=objective._threads,
         )
         self._loop = self._open_loop()
-        self._loop.cursor = self._with_first_loss(cursor)
+        self._loop.cursor = self._with_first_loss(cursor, context)
         self._concluded: tuple[float, Array] | None = None
         self._tolerance = None
         if settings.tol is not None:
@@ -82,17 +87,51 @@ class FirstOrder:
         state.partition = self._partition
         return cursor if average else replace(cursor, averaged=0)
 
-    def _with_first_loss(self, cursor: Cursor) -> Cursor:
+    def _with_first_loss(self, cursor: Cursor, context: RunContext) -> Cursor:
         """Evaluates an objective that is new to the run."""
+        cursor = self._with_measured_start(cursor)
         if not math.isnan(self._state.first_loss):
             return cursor
         is_whole_function = self._partition.whole and self._objective._calls_user
         if is_whole_function and math.isnan(cursor.start):
             return cursor  # the first step will tell, without another call
-        loss = self._objective._value(self._progress.x)
-        self._state.first_loss = loss if math.isfinite(loss) else math.nan
+        if math.isnan(cursor.start) and self._first_loss_can_wait(context):
+            self._state.first_loss = _UNMEASURED
+            return replace(cursor, start=_UNMEASURED)
+        self._state.first_loss = self._finite_loss(self._progress.x)
         # One chunk of a stream may happen to fit well already, and a rise there is no divergence.
         return replace(cursor, start=float(np.fmax(cursor.start, self._state.first_loss)))
+
+    def _first_loss_can_wait(self, context: RunContext) -> bool:
+        """If it is dear, as at a network's default start, which can be drawn again from the seed.
+
+        Meanwhile each epoch takes a call of its own.
+        """
+        objective, x = self._objective, self._progress.x
+        if context.settings.tol is not None or self._rule.lr == "auto" or not x.any():
+            return False
+        if (objective.n_samples or 1) * objective._size < context.epochs * _CALL_WORK:
+            return False
+        start = objective._default_start(self._seed)
+        return start is not None and np.array_equal(x, start)
+
+    def _with_measured_start(self, cursor: Cursor) -> Cursor:
+        if cursor.start != _UNMEASURED:
+            return cursor
+        start = self._objective._default_start(self._seed)
+        loss = math.nan if start is None else self._finite_loss(start)
+        if self._state.first_loss == _UNMEASURED:  # and so the objective is the same
+            self._state.first_loss = loss
+        return replace(cursor, start=loss)
+
+    def _finite_loss(self, x: Array) -> float:
+        loss = self._objective._value(x)
+        return loss if math.isfinite(loss) else math.nan
+
+    def _has_diverged(self, loss: float) -> bool:
+        if diverged(_STRICTEST_START, loss):
+            self._loop.cursor = self._with_measured_start(self._loop.cursor)
+        return diverged(self._loop.cursor.start, loss)
 
     def _with_horizon(self, rule: FirstOrderRule, cursor: Cursor, epochs: int) -> FirstOrderRule:
         """The rule with any ``steps=None`` fitted to the run that first used it."""
@@ -143,7 +182,8 @@ class FirstOrder:
     def _run_epochs(self, epochs: int, clock: Clock) -> Outcome:
         cursor, batches = self._loop.cursor, self._partition.batches
         most = _STEPS_PER_CALL // batches if self._rule._scheduled else _STEPS_PER_CALL
-        epochs = min(epochs, max(most, 1))
+        is_unmeasured = cursor.start == _UNMEASURED
+        epochs = 1 if is_unmeasured else min(epochs, max(most, 1))
         steps = epochs * batches - cursor.batch
         rates, momenta = self._rates(cursor.steps, steps), self._momenta(cursor.steps, steps)
         losses, lr, times = (
@@ -153,6 +193,10 @@ class FirstOrder:
         x, trail = self._progress.x, self._trail
         iterates = np.empty((steps, x.size), x.dtype) if trail else None
         outcome = self._loop.advance(rates, momenta, losses, times, clock, iterates)
+        if is_unmeasured and outcome is Outcome.FINISHED and self._has_diverged(losses[0]):
+            self._loop.cursor = replace(self._loop.cursor, epoch=cursor.epoch)  # it does not count
+            self._loop.roll_back()
+            outcome = Outcome.DIVERGED
         if trail and iterates is not None:  # replacing those of an epoch that was taken back
             trail[cursor.steps + 1 :] = iterates[: max(self._loop.cursor.steps - cursor.steps, 0)]
         if outcome is Outcome.DIVERGED:
@@ -173,7 +217,7 @@ class FirstOrder:
 
     def _divergence(self) -> DivergenceError:
         """For a loop that has been rolled back."""
-        cursor = self._loop.cursor
+        cursor = self._loop.cursor = self._with_measured_start(self._loop.cursor)
         if math.isnan(cursor.start):
             return DivergenceError("the loss is not finite at the start; choose another x0")
         return DivergenceError(
@@ -204,7 +248,7 @@ class FirstOrder:
 
     def conclude(self, verdict: Verdict) -> tuple[float, Verdict]:
         loss, gradient = self._objective._evaluate(self.point())
-        if diverged(self._loop.cursor.start, loss):
+        if self._has_diverged(loss):
             self._loop.roll_back()
             raise self._divergence()
         self._concluded = loss, gradient
