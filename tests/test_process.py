@@ -44,7 +44,7 @@ def test_importing_loads_no_library_but_numpy():
             import threadpoolctl  # which must be told of the OpenMP in gdcore.dll
         before = set(sys.modules)
         from gdcore import *
-        added = {name.partition(".")[0] for name in set(sys.modules) - before}
+        added = {name.partition(".")[0] for name in set(sys.modules) - before} - {"numpy"}
         print(sorted(n for n in added - sys.stdlib_module_names if "cython" not in n))
     """
     assert python(program) == "['gdcore']"
