@@ -28,7 +28,7 @@ from benchmarks.synthetic import logistic_data
 
 EPOCHS, BATCH = 5, 32
 SHAPES = ((500_000, 28), (400_000, 100), (60_000, 784))
-PEERS = ("optax", "SGDClassifier", "NumPy", "torch")
+PEERS = ("optax", "SGDClassifier")
 
 
 def ours(X: np.ndarray, y: np.ndarray, loss: str) -> np.ndarray:
@@ -36,10 +36,10 @@ def ours(X: np.ndarray, y: np.ndarray, loss: str) -> np.ndarray:
     return gd.minimize(problem, optimizer=gd.Adam(), batch_size=BATCH, epochs=EPOCHS).x
 
 
-def orders(rows: int) -> Iterator[np.ndarray]:
+def orders(rows: int, epochs: int = EPOCHS) -> Iterator[np.ndarray]:
     """For each epoch, an array with a batch in each line. All the sizes here divide evenly."""
     rng = np.random.default_rng(0)
-    return (rng.permutation(rows).reshape(-1, BATCH) for _ in range(EPOCHS))
+    return (rng.permutation(rows).reshape(-1, BATCH) for _ in range(epochs))
 
 
 def batches(rows: int) -> Iterator[np.ndarray]:
@@ -67,16 +67,15 @@ def fastest_optax(X: np.ndarray, y: np.ndarray, classes: int) -> Callable[[], np
 
         return jax.lax.scan(step, carry, order, unroll=unroll)[0]
 
-    def fit(unroll: int) -> np.ndarray:
+    def fit(unroll: int, epochs: int = EPOCHS) -> np.ndarray:
         params = (jnp.zeros((X.shape[1], *shape)), jnp.zeros(shape))
         carry = (params, rule.init(params))
-        for order in orders(len(X)):
+        for order in orders(len(X), epochs):
             carry = epoch(carry, features, labels, order.astype(np.int32), unroll)
         return np.append(np.asarray(carry[0][0]).T, carry[0][1])
 
-    variants = {str(unroll): functools.partial(fit, unroll) for unroll in (1, 4)}
-    timings = race(variants, 1)
-    return variants[min(timings, key=lambda name: timings[name].seconds)]
+    timings = race({str(unroll): functools.partial(fit, unroll, 1) for unroll in (1, 4)}, 1)
+    return functools.partial(fit, int(min(timings, key=lambda name: timings[name].seconds)))
 
 
 def scikit_learn(X: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -119,17 +118,15 @@ def logistic(options: Options) -> Iterator[list[str]]:
         contestants = {
             "gdcore": functools.partial(ours, X, y, "logistic"),
             "optax": fastest_optax(X, y, 1),
-            "SGDClassifier": functools.partial(scikit_learn, X, y),
-            "NumPy": lambda X=X, y=y: numpy_logistic(X, y, batches(len(X))),
         }
         timings = race(contestants, options.rounds, warm_up=False)
-        timings |= race({"torch": functools.partial(pytorch, X, y)}, 1, warm_up=False)  # slow
+        timings |= race({"SGDClassifier": functools.partial(scikit_learn, X, y)}, 1, warm_up=False)
         checked(timings, X, y, "logistic")
         ratios.append([timings[peer].seconds / timings["gdcore"].seconds for peer in PEERS])
-        yield [name, duration(timings["gdcore"].seconds), *(versus(timings, p) for p in PEERS), ""]
+        yield [name, duration(timings["gdcore"].seconds), *(versus(timings, p) for p in PEERS)]
     if len(ratios) == len(SHAPES):
         means = map(statistics.geometric_mean, zip(*ratios, strict=True))
-        yield ["geometric mean", "", *(f"{mean:.3g}x" for mean in means), ""]
+        yield ["geometric mean", "", *(f"{mean:.3g}x" for mean in means)]
 
 
 def table(options: Options) -> Iterator[list[str]]:
@@ -139,20 +136,26 @@ def table(options: Options) -> Iterator[list[str]]:
         contestants = {"gdcore": lambda: ours(X, y, "softmax"), "optax": fastest_optax(X, y, 10)}
         timings = race(contestants, options.rounds, warm_up=False)
         checked(timings, X, y, "softmax")
-        yield [name, duration(timings["gdcore"].seconds), versus(timings, "optax"), "", "", "", ""]
+        yield [name, duration(timings["gdcore"].seconds), versus(timings, "optax"), ""]
+
+
+def loops(options: Options) -> Iterator[list[str]]:
+    """The peers that return to Python at each step, on a table that they finish soon."""
     if options.only in (name := "logistic, 6,400 x 28"):
         X, y = logistic_data(6400, 28)
         listed = X.tolist(), y.tolist()
         contestants = {
             "gdcore": lambda: ours(X, y, "logistic"),
             "NumPy": lambda: numpy_logistic(X, y, batches(len(X))),
+            "torch": lambda: pytorch(X, y),
             "Python": lambda: python_logistic(*listed, batches(len(X))),
         }
         timings = race(contestants, options.rounds)
         checked(timings, X, y, "logistic")
-        numpy, python = versus(timings, "NumPy"), versus(timings, "Python")
-        yield [name, duration(timings["gdcore"].seconds), "", "", numpy, "", python]
+        peers = (versus(timings, peer) for peer in ("NumPy", "torch", "Python"))
+        yield [name, duration(timings["gdcore"].seconds), *peers]
 
 
 def run(options: Options) -> None:
-    print_table("Five epochs", ["Work", "gdcore", *PEERS, "Python"], table(options))
+    print_table("Five epochs", ["Work", "gdcore", *PEERS], table(options))
+    print_table("Loops in Python", ["Work", "gdcore", "NumPy", "torch", "Python"], loops(options))

@@ -1,8 +1,7 @@
-"""A shuffled epoch of Adam on a ReLU network in float32: the whole call, and the epoch alone."""
+"""Three shuffled epochs of Adam on a ReLU network in float32: the whole call."""
 
 import functools
 import itertools
-import statistics
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -12,13 +11,11 @@ import numpy as np
 import optax
 import torch
 from sklearn.neural_network import MLPClassifier, MLPRegressor
-from threadpoolctl import threadpool_limits
 
 import gdcore as gd
 from benchmarks import fashion
 from benchmarks.harness import (
     Options,
-    Timing,
     duration,
     print_table,
     race,
@@ -26,10 +23,12 @@ from benchmarks.harness import (
     versus,
 )
 
+EPOCHS = 3
+TRIAL_BATCHES = 100  # on which a peer's settings are chosen
 PEERS = ("optax", "torch", "scikit-learn")
 
 Layers = list[tuple[Any, Any]]  # weights as (units, inputs), and biases
-Epoch = Callable[[], Layers]
+Fit = Callable[[], Layers]
 
 
 class Work(NamedTuple):
@@ -51,8 +50,9 @@ class Work(NamedTuple):
         return layers_of(self.fit(0))
 
     def order(self) -> np.ndarray:
-        """gdcore's batches, one in each line."""
-        return np.array(gd.minibatches(len(self.y), self.batch))
+        """gdcore's batches of all the epochs, one in each line."""
+        epochs = [gd.minibatches(len(self.y), self.batch, epoch=epoch) for epoch in range(EPOCHS)]
+        return np.concatenate(epochs)
 
     def loss_at(self, layers: Layers) -> float:
         x = np.concatenate([np.ravel(a) for arrays in zip(*layers, strict=True) for a in arrays])
@@ -63,13 +63,13 @@ def layers_of(result: gd.Result) -> Layers:
     return list(zip(result.model.coefs, result.model.intercepts, strict=True))
 
 
-def fastest_optax(work: Work) -> Epoch:
+def fastest_optax(work: Work) -> Fit:
     """Compilation and the copy into JAX's memory are not timed."""
     rule, start = optax.adam(1e-3), work.start()
     data = jnp.asarray(work.X), jnp.asarray(work.y), jnp.asarray(work.order(), jnp.int32)
 
     @functools.partial(jax.jit, static_argnums=(2, 3))
-    def epoch(layers: Layers, data: Any, transposed: bool, unroll: int) -> Layers:
+    def fit(layers: Layers, data: Any, transposed: bool, unroll: int) -> Layers:
         def turn(layers: Layers) -> Layers:
             return [(W.T if transposed else W, b) for W, b in layers]
 
@@ -89,19 +89,22 @@ def fastest_optax(work: Work) -> Epoch:
         params = turn(layers)
         return turn(jax.lax.scan(step, (params, rule.init(params)), data[2], unroll=unroll)[0][0])
 
-    variants = {
-        str(choice): lambda choice=choice: jax.block_until_ready(epoch(start, data, *choice))
-        for choice in itertools.product((False, True), (1, 4))
-    }
-    timings = race(variants, 1)
-    return variants[min(timings, key=lambda name: timings[name].seconds)]
+    def trial(choice: tuple[bool, int]) -> None:
+        jax.block_until_ready(fit(start, few, *choice))
+
+    choices = list(itertools.product((False, True), (1, 4)))
+    few = *data[:2], data[2][:TRIAL_BATCHES]
+    timings = race({str(choice): functools.partial(trial, choice) for choice in choices}, 3)
+    fastest = min(choices, key=lambda choice: timings[str(choice)].seconds)
+    compiled = fit.lower(start, data, *fastest).compile()
+    return lambda: jax.block_until_ready(compiled(start, data))
 
 
-def fastest_torch(work: Work) -> Epoch:
+def fastest_torch(work: Work) -> Fit:
     X, y, order = map(torch.from_numpy, (work.X, work.y, work.order()))
     start, functional = work.start(), torch.nn.functional
 
-    def epoch(threads: int, order: Any = order) -> Layers:
+    def fit(threads: int, order: Any = order) -> Layers:
         former = torch.get_num_threads()
         torch.set_num_threads(threads)
         layers = [[torch.tensor(a, requires_grad=True) for a in layer] for layer in start]
@@ -120,39 +123,22 @@ def fastest_torch(work: Work) -> Epoch:
         return [(W.detach().numpy(), b.detach().numpy()) for W, b in layers]
 
     counts = {1, torch.get_num_threads()}
-    timings = race({str(k): functools.partial(epoch, k, order[:200]) for k in counts}, 1)
-    return functools.partial(epoch, min(counts, key=lambda k: timings[str(k)].seconds))
+    timings = race({str(k): functools.partial(fit, k, order[:TRIAL_BATCHES]) for k in counts}, 1)
+    return functools.partial(fit, min(counts, key=lambda k: timings[str(k)].seconds))
 
 
-def scikit_learn(work: Work) -> Epoch:
+def scikit_learn(work: Work) -> Fit:
     """It draws its own weights and batches."""
     kind = MLPClassifier if work.loss == "softmax" else MLPRegressor
     options = {"classes": np.unique(work.y)} if work.loss == "softmax" else {}
 
-    def epoch() -> Layers:
+    def fit() -> Layers:
         model = kind(hidden_layer_sizes=work.hidden, alpha=0, batch_size=work.batch, random_state=0)
-        model.partial_fit(work.X, work.y, **options)
+        for _ in range(EPOCHS):
+            model.partial_fit(work.X, work.y, **options)
         return [(W.T, b) for W, b in zip(model.coefs_, model.intercepts_, strict=True)]
 
-    return epoch
-
-
-def blas_products(work: Work) -> Callable[[], None]:
-    """An epoch's matrix products and nothing else, on one batch that stays in the cache."""
-    calls = []
-    for depth, (W, _) in enumerate(work.start()):
-        inputs, deltas = (np.ones((work.batch, size), np.float32) for size in W.shape[::-1])
-        pairs = [(inputs, W.T), (deltas.T, inputs), (deltas, W)][: 3 if depth else 2]
-        calls += [(a, b, a @ b) for a, b in pairs]
-
-    def epoch(threads: int | None) -> None:
-        with threadpool_limits(threads, "blas"):
-            for arguments in calls * (len(work.y) // work.batch):
-                np.matmul(*arguments)
-
-    variants = {str(threads): functools.partial(epoch, threads) for threads in (1, None)}
-    timings = race(variants, 1)
-    return variants[min(timings, key=lambda name: timings[name].seconds)]
+    return fit
 
 
 def multiplications(work: Work) -> int:
@@ -161,34 +147,25 @@ def multiplications(work: Work) -> int:
     return len(work.y) * (3 * sum(sizes) - sizes[0])
 
 
-def measure(work: Work, rounds: int) -> tuple[list[str], list[str]]:
-    """The cells for whole calls, and those for the epoch alone."""
+def measure(work: Work, rounds: int) -> list[str]:
     later_epochs: list[float] = []
 
-    def two_epochs() -> None:
-        """The first starts after a pass for the loss, so the second is the one timed."""
-        later_epochs.append(np.diff(work.fit(2).history["seconds"])[0])
+    def ours() -> Layers:
+        result = work.fit(EPOCHS)
+        later_epochs.extend(np.diff(result.history["seconds"]))
+        return layers_of(result)
 
     square = np.ones((2048, 2048), np.float32)
-    contestants = {
-        "two epochs": two_epochs,
-        "gdcore": lambda: layers_of(work.fit(1)),
-        "optax": fastest_optax(work),
-        "BLAS": blas_products(work),
-        "sgemm": lambda: square @ square,
-    }
+    contestants = {"gdcore": ours, "optax": fastest_optax(work), "sgemm": lambda: square @ square}
     calls = race(contestants, rounds, warm_up=False)
     slow = {"torch": fastest_torch(work), "scikit-learn": scikit_learn(work)}
-    calls |= race(slow, min(rounds, 3), warm_up=False)
+    calls |= race(slow, 1, warm_up=False)
     require_agreement({name: work.loss_at(calls[name].answer) for name in ("gdcore", *PEERS)}, 0.25)
 
-    epoch = statistics.median(later_epochs)
-    alone = calls | {"gdcore": Timing(epoch, None)}
+    epoch = float(np.median(later_epochs))
     least = multiplications(work) * calls["sgemm"].seconds / len(square) ** 3
-    return (
-        [duration(calls["gdcore"].seconds), *(versus(calls, peer) for peer in PEERS)],
-        [duration(epoch), versus(alone, "optax"), versus(alone, "BLAS"), f"{least / epoch:.0%}"],
-    )
+    peers = (versus(calls, peer) for peer in PEERS)
+    return [duration(calls["gdcore"].seconds), *peers, f"{duration(epoch)} ({least / epoch:.0%})"]
 
 
 def works(options: Options) -> Iterator[tuple[str, Work]]:
@@ -205,14 +182,8 @@ def works(options: Options) -> Iterator[tuple[str, Work]]:
 
 
 def run(options: Options) -> None:
-    cells = {name: measure(work, options.rounds) for name, work in works(options)}
     print_table(
-        "A network: a whole call of one epoch",
-        ["Network", "gdcore", *PEERS],
-        ([name, *call] for name, (call, _) in cells.items()),
-    )
-    print_table(
-        "A network: an epoch alone",
-        ["Network", "gdcore", "optax", "BLAS, products only", "Share of sgemm"],
-        ([name, *epoch] for name, (_, epoch) in cells.items()),
+        "Three epochs of a network",
+        ["Network", "gdcore", *PEERS, "One epoch (share of sgemm)"],
+        ([name, *measure(work, options.rounds)] for name, work in works(options)),
     )

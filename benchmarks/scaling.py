@@ -2,7 +2,6 @@
 
 import functools
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -15,8 +14,22 @@ from benchmarks.harness import Options, duration, print_table, race
 from benchmarks.synthetic import logistic_data
 from gdcore._binding import core
 
-IMPORT = (
-    "import numpy, time; t = time.perf_counter(); import gdcore; print(time.perf_counter() - t)"
+# Prints the seconds that each line takes.
+IMPORTS = """
+from time import perf_counter
+uses = "gd.Optimizer, gd.Adam", "gd.minimize, gd.Linear"
+for line in ("import numpy", "import gdcore as gd", *uses):
+    start = perf_counter()
+    exec(line)
+    print(perf_counter() - start)
+"""
+# They straddle the size at which threads begin to be used.
+STEPS = (
+    (16_384, "float32"),
+    (32_768, "float32"),
+    (16_384, "float64"),
+    (65_536, "float32"),
+    (10**6, "float32"),
 )
 
 
@@ -29,7 +42,6 @@ def epochs(X: np.ndarray, y: np.ndarray) -> None:
 
 
 def threads(options: Options) -> Iterator[list[str]]:
-    """The sizes of the steps straddle the one at which threads begin to be used."""
     counts = sorted({1, core.default_threads()})
     X, y = logistic_data(400_000, 100)
     works = {
@@ -38,11 +50,11 @@ def threads(options: Options) -> Iterator[list[str]]:
             functools.partial(full_batch, gd.Linear(X, y, "logistic")),
         )
     }
-    for size in (4096, 8192, 16_384, 10**6):
-        ones = np.ones(size, np.float32)
+    for size, dtype in STEPS:
+        ones = np.ones(size, dtype)
         steppers = {n: gd.Optimizer(ones.copy(), gd.Adam(), threads=n) for n in counts}
-        works[f"Adam step, {size:,}"] = (
-            10**8 // size,
+        works[f"Adam step, {size:,} in {dtype}"] = (
+            3 * 10**7 // size,
             lambda n, each=steppers, g=ones: each[n].step(g),
         )
     for name, (calls, work) in works.items():
@@ -58,19 +70,23 @@ def growth(options: Options) -> Iterator[list[str]]:
     if options.only in "rows":
         # Both are larger than a last-level cache.
         sizes = {f"{rows:,}": logistic_data(rows, 100) for rows in (200_000, 2_000_000)}
-        timings = race({k: functools.partial(epochs, *v) for k, v in sizes.items()}, options.rounds)
+        contestants = {name: functools.partial(epochs, *data) for name, data in sizes.items()}
+        timings = race(contestants, options.rounds, warm_up=False)
         small, large = (timing.seconds for timing in timings.values())
         yield [
             f"five epochs on {' and '.join(sizes)} rows x 100",
             f"{duration(small)} and {duration(large)} ({large / small:.3g}x)",
         ]
     if options.only in "import":
-        command = [sys.executable, "-c", IMPORT]
+        command = [sys.executable, "-c", IMPORTS]
         with tempfile.TemporaryDirectory() as cache:  # an installed package has its bytecode
             env = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": cache}
             runs = range(options.rounds + 1)
-            times = [float(subprocess.check_output(command, env=env)) for _ in runs][1:]
-        yield ["`import gdcore`, after NumPy", duration(statistics.median(times))]
+            printed = [subprocess.check_output(command, env=env).split() for _ in runs][1:]
+        numpy, *stages = np.median(np.array(printed, float), axis=0)
+        names = "`import gdcore`", "then the first use of `Optimizer`", "then that of `minimize`"
+        for name, seconds in zip(names, stages, strict=True):
+            yield [name, f"{duration(seconds)} ({seconds / numpy:.2f} of NumPy's import)"]
 
 
 def run(options: Options) -> None:

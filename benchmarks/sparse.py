@@ -94,47 +94,41 @@ def spread(X: Any) -> Any:
     return scipy.sparse.csr_matrix((X.data, columns, X.indptr), (X.shape[0], WIDE))
 
 
+def raced(
+    X: Any, y: np.ndarray, settings: tuple[Any, ...], peers: dict[str, Any], rounds: int
+) -> list[str]:
+    matrices = {"gdcore": X, "wide": spread(X)}
+    contestants = {who: functools.partial(ours, M, y, *settings) for who, M in matrices.items()}
+    timings = race(contestants | peers, rounds, warm_up=False)
+    losses = {
+        who: gd.Linear(matrices.get(who, X), y, "logistic").value_and_grad(timing.answer)[0]
+        for who, timing in timings.items()
+        if timing.answer is not None
+    }
+    require_agreement(losses, 0.05)
+    others = "; ".join(f"{peer} {versus(timings, peer)}" for peer in peers)
+    return [duration(timings["gdcore"].seconds), versus(timings, "wide"), others]
+
+
 def table(options: Options) -> Iterator[list[str]]:
-    X, y = tables.imdb()
-    X, y = scipy.sparse.csr_matrix(X, dtype=np.float32).sorted_indices(), y.astype(np.float32)
-    wide = spread(X)
-    with wabbit_pass(X, y) as wabbit:
-        works = {
-            "SGD with L2, batch 1": (
-                (gd.SGD(SGD_RATE), 1, L2),
-                {"SGDClassifier": lambda: scikit_learn(X, y), "Vowpal Wabbit": wabbit},
-            ),
-            "the same, ten epochs": (
-                (gd.SGD(SGD_RATE), 1, L2, 10),
-                {"SGDClassifier": lambda: scikit_learn(X, y, 10)},
-            ),
-            "lazy Adam, batch 32": (
-                (gd.Adam(ADAM_RATE, lazy=True), BATCH, 0),
-                {"torch SparseAdam": torch_epoch(X, y)},
-            ),
-            "Momentum with L2, batch 32": ((gd.Momentum(SGD_RATE), BATCH, L2), {}),
-        }
-        for name, (settings, peers) in works.items():
-            if options.only not in name:
-                continue
-            contestants = {
-                "gdcore": functools.partial(ours, X, y, *settings),
-                "wide": functools.partial(ours, wide, y, *settings),
-            }
-            timings = race(contestants | peers, options.rounds)
-            losses = {
-                who: gd.Linear(wide if who == "wide" else X, y, "logistic").value_and_grad(
-                    t.answer
-                )[0]
-                for who, t in timings.items()
-                if t.answer is not None
-            }
-            require_agreement(losses, 0.05)
-            others = "; ".join(f"{peer} {versus(timings, peer)}" for peer in peers)
-            yield [name, duration(timings["gdcore"].seconds), versus(timings, "wide"), others]
+    X64, y = tables.imdb()
+    X, y = scipy.sparse.csr_matrix(X64, dtype=np.float32), y.astype(np.float32)
+    sgd, rounds = (gd.SGD(SGD_RATE), 1, L2), options.rounds
+    for matrix in (X64, X):
+        if options.only in (name := f"SGD with L2, batch 1, ten epochs, {matrix.dtype}"):
+            peers = {"SGDClassifier": functools.partial(scikit_learn, matrix, y, 10)}
+            yield [name, *raced(matrix, y, (*sgd, 10), peers, rounds)]
+    if options.only in (name := "SGD with L2, batch 1"):
+        with wabbit_pass(X, y) as wabbit:
+            peers = {"SGDClassifier": lambda: scikit_learn(X, y), "Vowpal Wabbit": wabbit}
+            yield [name, *raced(X, y, sgd, peers, rounds)]
+    if options.only in (name := "lazy Adam, batch 32"):
+        settings = gd.Adam(ADAM_RATE, lazy=True), BATCH, 0
+        peers = {"torch SparseAdam": torch_epoch(X, y)}
+        yield [name, *raced(X, y, settings, peers, min(rounds, 3))]
+    if options.only in (name := "Momentum with L2, batch 32"):
+        yield [name, *raced(X, y, (gd.Momentum(SGD_RATE), BATCH, L2), {}, rounds)]
 
 
 def run(options: Options) -> None:
-    print_table(
-        "One epoch on IMDB", ["Work", "gdcore", "Over 2²⁰ columns", "Peers"], table(options)
-    )
+    print_table("Epochs on IMDB", ["Work", "gdcore", "Over 2²⁰ columns", "Peers"], table(options))
