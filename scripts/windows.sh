@@ -74,7 +74,7 @@ step_test() {
         return
     fi
     windows_python -m pytest -q tests/test_*.py || failed+=(tests)
-    for folder in tests/*/; do
+    for folder in tests/[a-z]*/; do
         [[ $folder != tests/torch/ ]] || continue # torch is not installed
         windows_python -m pytest -q "$folder" || failed+=("$folder")
     done
