@@ -11,6 +11,7 @@ from gdcore import _checks
 from gdcore._data.fields import Field
 from gdcore._data.tables import Columns, Label, Levels, sorted_levels
 from gdcore._data.text import require_categories
+from gdcore._errors import warn
 from gdcore._types import Array, Matrix
 
 Missing: TypeAlias = Literal["refuse", "indicate"]
@@ -63,9 +64,8 @@ class Census:
                 categories[j] = _Category(field.levels, by_level, int(text_rows))
                 sums[1, j] = by_level[None]
             elif policy.indicates_missing:
-                sums[:, j] = _dense_sums(field.numbers(np.dtype(np.float64))[:, None], weights)[
-                    :, 0
-                ]
+                numbers = field.numbers(np.dtype(np.float64))
+                sums[:, j : j + 1] = _dense_sums(numbers[:, None], weights)
         return cls(tuple(fields), True, categories, sums)
 
     @classmethod
@@ -82,6 +82,12 @@ class Census:
         return replace(self, categories=categories, sums=self.sums + other.sums)
 
     def columns(self, policy: Policy) -> Columns:
+        if index := [name for name in self.names if str(name).startswith("__index_level_")]:
+            warn(
+                f"column {index[0]!r} of X is a row index that pandas left in the table, and is "
+                "fitted as a feature; drop it, or write the table without its index",
+                UserWarning,
+            )
         present, absent, total = self.sums
         has_gaps = (absent > 0) & policy.indicates_missing
         levels: list[Levels | None] = [None] * len(self.names)
@@ -117,12 +123,14 @@ def level_weights(field: Field, weights: Array | None) -> Counter[Label | None]:
 
 def added_weights(columns: Columns, fields: Mapping[Label, Field], weights: Array | None) -> Array:
     """The weight that more rows give to each level of these columns, end to end."""
-    added: list[float] = []
-    for name, levels in zip(columns.names, columns.levels, strict=True):
-        if levels and name in fields:
-            by_level = level_weights(fields[name], weights)
-            added += [by_level[level] for level in levels]
-    return np.array(added)
+    added = [np.empty(0)]
+    for j, (name, span) in enumerate(columns.spans.items()):
+        if columns.levels[j] and name in fields:
+            by_label = level_weights(fields[name], weights)
+            places, totals = np.array(columns.places(j, list(by_label))), list(by_label.values())
+            # An unknown label's place of -1 falls before the span.
+            added.append(np.bincount(places + 1, totals, span.stop + 1)[span.start + 1 :])
+    return np.concatenate(added)
 
 
 def after_rows(columns: Columns, added: Array) -> Columns:

@@ -16,6 +16,7 @@ from gdcore._types import Array, Data, DType, Matrix
 
 MISSING_REMEDY = '; to fit and predict with missing values, set missing="indicate"'
 _UNSEEN_REMEDY = '; to give new levels the mean effect, fit with unseen="average"'
+_DECLARE = "To learn levels that a stream's first chunk lacks, declare them there in a category"
 
 # The matrix is sparse if a category has more levels than the first, and that saves memory; or if
 # there are so many coded columns, and that saves most of it.
@@ -123,7 +124,15 @@ class TableEncoder:
     def _numbers(self, j: int) -> tuple[Array, Array | int]:
         """With the mean in place of a missing one, and which those are."""
         field, means = self._fields[j], self._columns.means
-        values, gaps = field.numbers(self._dtype), 0
+        try:
+            values, gaps = field.numbers(self._dtype), 0
+        except TypeError:
+            if not field.is_text:
+                raise
+            raise TypeError(
+                f"{field.title} holds text, but the model takes numbers there. Make it numeric, as "
+                f'by pandas.to_numeric(errors="coerce"). {_DECLARE}'
+            ) from None
         if means is not None and core.find_not_finite(values, 0) >= 0:
             gaps = np.isnan(values)
             values = np.where(gaps, self._dtype.type(means[j]), values)
@@ -132,8 +141,8 @@ class TableEncoder:
 
     def _one_hot(self, j: int) -> tuple[Array, Array | int]:
         columns, field = self._columns, self._fields[j]
-        start, positions, labels = columns._starts[j], columns._positions[j] or {}, field.labels
-        places = np.array([positions.get(label, -1) for label in labels], np.int32)
+        start, labels = columns._starts[j], field.labels
+        places = np.array(columns.places(j, labels), np.int32)
         weights = np.array(columns.weights[j] if columns.weights else ())
         if self._predicting and columns.averages_unseen and weights.any():
             places[np.isin(places, start + np.flatnonzero(weights == 0))] = -1
@@ -147,9 +156,8 @@ class TableEncoder:
             raise ValueError(f"{field.title} has a missing value at row {row}{MISSING_REMEDY}")
         if not weights.any() or not (columns.averages_unseen or is_missing.all()):
             level = labels[codes[unknown[is_missing.argmin()]]]
-            raise ValueError(
-                f"{field.title} has the level {level!r}, unseen in training{_UNSEEN_REMEDY}"
-            )
+            remedy = _UNSEEN_REMEDY if self._predicting else f"{_UNSEEN_REMEDY}. {_DECLARE}"
+            raise ValueError(f"{field.title} has the level {level!r}, unseen in training{remedy}")
         self._averaged[j] = unknown
         return where.clip(min=start), where >= 0
 

@@ -78,6 +78,9 @@ def read_features(
 
 
 def _as_matrix(X: Data) -> Matrix:
+    for method in ("collect", "read_all"):  # polars' and Arrow's tables that are yet to be read
+        if hasattr(type(X), method):
+            raise TypeError(f"X is a {type(X).__name__}, which has no rows yet; pass X.{method}()")
     if not is_sparse(X):
         X = as_floats("X", X)
     if X.ndim != 2:

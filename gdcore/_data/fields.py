@@ -16,6 +16,8 @@ from gdcore._types import Array, Data, DType
 if TYPE_CHECKING:
     from narwhals import Series
 
+_TIMES = datetime.date, datetime.time, datetime.timedelta
+
 
 class Factors(NamedTuple):
     codes: Array  # for each row, its position among the values, or -1 if it is missing
@@ -24,6 +26,8 @@ class Factors(NamedTuple):
 
 class Field:
     def __init__(self, name: Label, column: Series[Any]) -> None:
+        if column.implementation.is_pyarrow():
+            column = _without_views(column)
         self.title, self._column = f"column {name!r} of X", column
         self._native = column.to_native()
         self._is_pandas = column.implementation.is_pandas_like()
@@ -81,7 +85,8 @@ class Field:
             return as_floats(self.title, values, dtype)
         except TypeError as error:
             for value in values:
-                if isinstance(value, datetime.date | datetime.time | datetime.timedelta):
+                is_period = type(value).__name__ == "Period"  # pandas', which has no such base
+                if is_period or isinstance(value, _TIMES):
                     raise dates_error(self.title, type(value).__name__) from None
             raise TypeError(
                 f'{error}. Make it numeric, or a category, as by .astype("category") in pandas'
@@ -128,6 +133,22 @@ class Field:
         if self.is_category and (column.dtype == nw.Enum or str(self._native.dtype) == "category"):
             return tuple(map(as_label, column.cat.get_categories().to_list()))
         return sorted_levels({label for label in self.labels if label is not None})
+
+
+def _without_views(column: Series[Any]) -> Series[Any]:
+    """Arrow cannot search or filter views of strings, which are how polars hands it text."""
+    import narwhals.stable.v2 as nw
+    import pyarrow as pa
+
+    array = column.to_native()
+    if str(array.type) == "string_view":
+        array = array.cast(pa.large_string())
+    elif pa.types.is_dictionary(array.type) and str(array.type.value_type) == "string_view":
+        plain = pa.dictionary(array.type.index_type, pa.large_string(), array.type.ordered)
+        array = array.cast(plain)
+    else:
+        return column
+    return nw.from_native(array, series_only=True)
 
 
 def read_fields(table: Data) -> dict[Label, Field]:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -56,6 +57,15 @@ def as_label(given: Hashable) -> Label:
     return plain if isinstance(plain, int | float) else str(plain)
 
 
+def _as_number(label: Label | None) -> int | float | None:
+    if not isinstance(label, str):
+        return label
+    for parse in (int, float):  # a long code has more digits than a float holds
+        with contextlib.suppress(ValueError):
+            return parse(label)
+    return {"true": True, "false": False}.get(label.lower())
+
+
 def sorted_levels(levels: Iterable[Label]) -> tuple[Label, ...]:
     """Numbers first and then text, as pandas sorts them."""
     return tuple(sorted(levels, key=lambda level: (isinstance(level, str), level)))
@@ -98,6 +108,30 @@ class Columns:
             None if levels is None else dict(zip(levels, itertools.count(start)))
             for levels, start in zip(self.levels, self._starts, strict=False)
         ]
+
+    def places(self, j: int, labels: Sequence[Label | None]) -> list[int]:
+        """The coded column of each of a category's labels, or -1.
+
+        A reader of files guesses types from the rows at hand, so it may give 2 for the level "2".
+        """
+        positions = self._positions[j] or {}
+        places = [positions.get(label, -1) for label in labels]
+        unknown = [i for i, place in enumerate(places) if place < 0 and labels[i] is not None]
+        for i in unknown:
+            is_text, number = isinstance(labels[i], str), _as_number(labels[i])
+            if number is not None:
+                places[i] = (positions if is_text else self._spelled[j]).get(number, -1)
+        return places
+
+    @functools.cached_property
+    def _spelled(self) -> list[dict[Label | None, int]]:
+        """`_positions` by the numbers that text levels spell. Where two spell one, it has -1."""
+        spelled: list[dict[Label | None, int]] = [{} for _ in self.names]
+        for numbers, positions in zip(spelled, self._positions, strict=True):
+            for level, place in (positions or {}).items():
+                if isinstance(level, str) and (number := _as_number(level)) is not None:
+                    numbers[number] = -1 if number in numbers else place
+        return spelled
 
     @property
     def width(self) -> int:

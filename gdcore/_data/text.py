@@ -1,6 +1,7 @@
 """Text that should not become a category. Casting a column to one overrules these tests."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 _AS_CATEGORY = 'If it is a category, make it one, as by .astype("category") in pandas'
@@ -21,18 +22,24 @@ _NO_VALUE = {
     "unknown",
 }
 _NUMBER = r"[-+(]?[$€£¥]? ?[-+]?(\d[\d,.' _]*|\.\d+)(e[-+]?\d+)? ?[%$€£¥]?\)?|[-+]?inf(inity)?"
+_QUANTITY = r"[-+]?\d[\d,.]* ?([^\W\d]{1,8}(/[^\W\d]{1,3})?)"  # a number and its unit
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_TIME = r"\d\d?:\d\d(:\d\d(\.\d+)?)? ?([ap]m)? ?(z|utc|[-+]\d\d:?\d\d)?"
+_TIME = r"\d\d?:\d\d(:\d\d(\.\d+)?)? ?([ap]m)? ?(z|utc|gmt|[-+]\d\d:?\d\d)?"
 _DAY = (
-    r"\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3(\d\d|\d{4})"
-    rf"|\d\d?[- ]{_MONTH}[- ]\d{{2,4}}|{_MONTH}\.? \d\d?,? \d{{4}}"
+    r"\d{4}(?P<mark>[-/.])\d\d?(?P=mark)\d\d?|\d\d?(?P<sign>[-/.])\d\d?(?P=sign)(\d\d|\d{4})"
+    rf"|\d\d?[- ]?{_MONTH}[- ]?\d{{2,4}}|{_MONTH}\.? \d\d?,? \d{{4}}"
 )
-_DATE = rf"({_DAY})([t ]{_TIME})?|{_TIME}"
+_WEEKDAY = "(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? "
+_YEAR_AND_MONTH = rf"(19|20)\d\d[-/](0[1-9]|1[0-2])|{_MONTH}[- ](19|20)\d\d"
+_DATE = rf"({_WEEKDAY})?({_DAY})((t|,? ){_TIME})?|{_TIME}|{_YEAR_AND_MONTH}"
+# Chinese, Japanese and Thai have no spaces. Two of their characters count as a word.
+_WORD = re.compile(r"[\u0e00-\u0e7f\u3040-\u9fff]{1,2}|[^\s\u0e00-\u0e7f\u3040-\u9fff]+")
 
 _SAMPLE = 1000  # of the levels
 _NEARLY_ALL = 0.9  # which leaves room for typing errors
+_MANY = 20  # levels; fewer may be labels, as in "2", "3", "4", "5more"
 # Free text has several words and seldom repeats. So does a short table's column of labels, though.
-_WORDS, _LONG_WORDS, _LEAST_SENTENCES, _LEAST_IDENTIFIERS = 3, 6, 20, 100
+_WORDS, _LONG_WORDS, _LEAST_IDENTIFIERS = 3, 6, 100
 
 
 def require_categories(title: str, levels: Sequence[object], rows: int) -> None:
@@ -41,17 +48,15 @@ def require_categories(title: str, levels: Sequence[object], rows: int) -> None:
     texts = [text for text in sample if text.lower() not in _NO_VALUE]
     if not texts:
         return
-    if example := _nearly_all(_DATE, texts):
-        raise dates_error(title, repr(example))
-    if example := _nearly_all(_NUMBER, texts):
+    if len(dates := _matches(_DATE, texts)) >= _NEARLY_ALL * len(texts):
+        raise dates_error(title, repr(dates[0][0]))
+    if example := _number_among(texts) or _quantity_among(texts):
         raise TypeError(
             f"{title} holds numbers as text, such as {example!r}. Make it numeric, as by "
-            f'pandas.to_numeric(errors="coerce"). {_AS_CATEGORY}'
+            f'pandas.to_numeric(errors="coerce") once any units are gone. {_AS_CATEGORY}'
         )
-    words = sum(len(text.split()) for text in texts) / len(texts)
-    enough = len(levels) >= _LEAST_SENTENCES or words >= _LONG_WORDS
-    is_prose = words >= _WORDS and len(levels) > rows / 2 and enough
-    if is_prose or (len(levels) >= _LEAST_IDENTIFIERS and len(levels) > _NEARLY_ALL * rows):
+    is_identifier = len(levels) >= _LEAST_IDENTIFIERS and len(levels) > _NEARLY_ALL * rows
+    if is_identifier or _is_prose(texts, len(levels), rows):
         raise TypeError(
             f"{title} looks like free text or an identifier: it has {len(levels):,} different "
             f"values in {rows:,} rows, such as {texts[0]!r:.60}. Drop it, or make features of it, "
@@ -66,7 +71,30 @@ def dates_error(title: str, example: str) -> TypeError:
     )
 
 
-def _nearly_all(pattern: str, texts: Sequence[str]) -> str | None:
-    """An example, if they match."""
-    matches = list(filter(re.compile(pattern, re.IGNORECASE).fullmatch, texts))
-    return matches[0] if len(matches) >= _NEARLY_ALL * len(texts) else None
+def _matches(pattern: str, texts: Sequence[str]) -> list[re.Match[str]]:
+    return list(filter(None, map(re.compile(pattern, re.IGNORECASE).fullmatch, texts)))
+
+
+def _number_among(texts: Sequence[str]) -> str | None:
+    """An example, if the texts are numbers apart from some remarks, such as "<0.5"."""
+    numbers = [match[0] for match in _matches(_NUMBER, texts)]
+    are_measured = len(numbers) >= _MANY or any("." in number for number in numbers)
+    if len(numbers) >= _NEARLY_ALL * len(texts) or (are_measured and 2 * len(numbers) > len(texts)):
+        return numbers[0]
+    return None
+
+
+def _quantity_among(texts: Sequence[str]) -> str | None:
+    """An example, if the texts are many numbers of one unit."""
+    matches = _matches(_QUANTITY, texts)
+    for _, count in Counter(match[1] for match in matches).most_common(1):
+        if count >= max(_MANY, _NEARLY_ALL * len(texts)):
+            return matches[0][0]
+    return None
+
+
+def _is_prose(texts: Sequence[str], levels: int, rows: int) -> bool:
+    words = sum(len(_WORD.findall(text)) for text in texts) / len(texts)
+    if words >= _LONG_WORDS:
+        return levels > rows / (10 if levels >= _MANY else 2)
+    return words >= _WORDS and levels >= _MANY and levels > rows / 2

@@ -28,6 +28,7 @@ LIBRARIES = {
     "arrow-backed": lambda frame: frame.convert_dtypes(dtype_backend="pyarrow"),
     "polars": pl.from_pandas,
     "arrow": lambda frame: pa.Table.from_pandas(frame, preserve_index=False),
+    "arrow-views": lambda frame: pa.table(pl.from_pandas(frame)),
     "dask": lambda frame: dd.from_pandas(frame, 3),
 }
 LENIENT = {"missing": "indicate", "unseen": "average"}
@@ -141,6 +142,32 @@ def test_a_declared_level_without_rows_is_new(raw):
     assert_allclose(model.predict(row.assign(town="Looe")), model.predict(row.assign(town="Bude")))
 
 
+@pytest.mark.parametrize("rows", [1, 20])
+@pytest.mark.parametrize(
+    ("levels", "later"),
+    [(["2", "02", "3", "5more"], 3), (["007", "8"], 7.0), ([3, 4], "3"), (["True", "no"], True)],
+)
+def test_a_level_is_known_whatever_type_a_reader_guessed(levels, later, rows):
+    frame = pd.DataFrame({"g": pd.Categorical(levels, levels)})
+    model = GDRegressor(unseen="average").fit(frame, np.arange(len(levels)))
+    wanted = 2 * (len(levels) == 4)
+    assert_allclose(model.predict(pd.DataFrame({"g": [later] * rows})), wanted, atol=1e-9)
+    assert_allclose(model.predict(pd.DataFrame({"g": [2] * rows})), (len(levels) - 1) / 2)
+
+
+def test_tables_that_need_a_step_first_are_told_which(raw):
+    frame, y = raw[0][["b"]], raw[1]
+    with pytest.raises(TypeError, match=r"LazyFrame.*X.collect\(\)"):
+        gd.Linear(pl.from_pandas(frame).lazy(), y)
+    with pytest.raises(TypeError, match="'month' of X holds dates"):
+        gd.Linear(frame.assign(month=DAYS.to_period("M")), y)
+    with pytest.warns(UserWarning, match="'__index_level_0__' of X is a row index"):
+        gd.Linear(pa.Table.from_pandas(frame.sort_values("b")), y)
+    stream = GDRegressor(**LENIENT).partial_fit(frame.assign(town=np.nan), y)
+    with pytest.raises(TypeError, match=r"'town' of X holds text.*declare them"):
+        stream.partial_fit(frame.assign(town="Ayr"), y)
+
+
 def test_the_default_refusals_name_the_options(raw):
     frame, y, _ = raw
     for table in (frame[["a"]], frame[["town"]], frame[["a"]].to_numpy()):
@@ -161,6 +188,11 @@ NOT_CATEGORIES = {
     "marks": (["?", "1.5", "N/A", "-2e3"] * 30, "numbers as text"),
     "money": ([f"${i},200.50" for i in range(119)] + ["ask"], "numbers as text"),
     "percent": ([f" {i}%" for i in range(120)], "numbers as text"),
+    "remarks": (["0.7", "1.5", "2.25", "<0.5"] * 30, "numbers as text"),
+    "censored": ([str(i % 40) if i % 4 else f">{i % 40}" for i in range(120)], "numbers as text"),
+    "units": ([f"{i % 30} km/h" for i in range(120)], "numbers as text"),
+    "months": (DAYS.strftime("%Y-%m"), "dates"),
+    "mail": (DAYS[:40].repeat(3).strftime("%a, %d %b %Y %H:%M:%S GMT"), "dates"),
     "timestamps": (DAYS, "dates"),
     "zoned": (DAYS.tz_localize("UTC"), "dates"),
     "durations": (DAYS - DAYS[0], "dates"),
@@ -169,6 +201,8 @@ NOT_CATEGORIES = {
     "dotted": (DAYS.strftime("%d.%m.%Y"), "dates"),
     "spelled": (DAYS.strftime("%b %d, %Y"), "dates"),
     "prose": ([f"the parcel came {i % 70} days late" for i in range(120)], "free text"),
+    "templates": ([f"the parcel came {i % 30} days too late" for i in range(120)], "free text"),
+    "unspaced": ([f"包裹迟到了{i % 70}天" for i in range(120)], "free text"),
     "identifiers": ([f"P{i}" for i in range(120)], "identifier"),
 }
 
@@ -190,7 +224,14 @@ def test_a_cast_overrules_the_refusal(kind):
 
 @pytest.mark.parametrize(
     "levels",
-    [["2", "3", "4", "5more"], ["18-25", "26-35", "?"], ["Isle of Man", "Costa Rica"], ["May"]],
+    [
+        ["2", "3", "4", "5more"],
+        ["18-25", "26-35", "?"],
+        ["Isle of Man", "Costa Rica"],
+        ["May"],
+        ["36 months", "60 months"],
+        ["2012-13", "2013-14"],
+    ],
 )
 def test_ordinary_categories_pass(levels):
     assert gd.Linear(pd.DataFrame({"g": levels}), np.arange(len(levels)))._width == len(levels)

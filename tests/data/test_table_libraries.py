@@ -65,6 +65,7 @@ def dictionary(*chunks):
 WORDS, NUMBERS = list("cabca"), [30, 10, 20, 30, 10]
 CATEGORIES = {
     "polars": (pl.DataFrame({"g": WORDS}, {"g": pl.Categorical}), WORDS, "abc"),
+    "polars on arrow": (pa.table(pl.DataFrame({"g": WORDS}, {"g": pl.Categorical})), WORDS, "abc"),
     "enum": (pl.DataFrame({"g": WORDS}, {"g": pl.Enum(list("dcab"))}), WORDS, "dcab"),
     "arrow": (pa.table({"g": dictionary(WORDS[:2], WORDS[2:])}), WORDS, "abc"),
     "integers": (pa.table({"g": dictionary(NUMBERS)}), NUMBERS, [10, 20, 30]),
