@@ -1,5 +1,6 @@
 """A `Network` in the units in which one learning rate suits every data set."""
 
+import copy
 import dataclasses
 from dataclasses import dataclass
 from typing import Self
@@ -80,6 +81,21 @@ class Standardized(BaseObjective):
     @property
     def _n_coefs(self) -> int:
         return self._network._n_coefs
+
+    @property
+    def counted_rows(self) -> Array:
+        return np.flatnonzero(self._targets.shares)
+
+    def split(self, rows: Array) -> tuple[Self, Self]:
+        """On all but these rows, and on these alone. Both share X: the other rows lose weight."""
+        chosen = np.zeros(len(self._targets.y), bool)
+        chosen[rows] = True
+        parts = copy.copy(self), copy.copy(self)
+        for part, mask in zip(parts, (~chosen, chosen), strict=True):
+            weights = self._targets.shares * mask
+            weights = (weights / weights.mean()).astype(self._dtype)
+            part._targets = dataclasses.replace(self._targets, weights=weights)
+        return parts
 
     def _to_outer(self, coefs: list[Array]) -> None:
         coefs[0] *= self.units.scale

@@ -5,6 +5,7 @@ from scipy import sparse
 from sklearn.datasets import load_breast_cancer, load_digits
 
 import gdcore as gd
+from gdcore._solvers.stochastic.first_order import FirstOrder
 from tests import reference
 
 
@@ -71,6 +72,38 @@ def test_defaults_classify_raw_tables(load, loss):
     assert np.mean(model.predict(X[1::2]) == y[1::2]) > 0.94
 
 
+@pytest.mark.parametrize(("loss", "rows"), [("logistic", 2500), ("squared", 200)])
+def test_defaults_do_not_fit_noise(rng, loss, rows):
+    X = rng.normal(size=(rows + 10_000, 15)).astype(np.float32)
+    y = 0.4 * X[:, :5].sum(axis=1) + rng.logistic(size=len(X))
+    y = y > 3.3 if loss == "logistic" else y
+    losses = []
+    for kind, options in ((gd.Linear, {}), (gd.Network, {"hidden": (32, 32)})):
+        x = gd.minimize(kind(X[:rows], y[:rows], loss, **options), threads=1).x
+        losses.append(kind(X[rows:], y[rows:], loss, **options).value_and_grad(x)[0])
+    assert losses[1] < 1.05 * losses[0]
+
+
+def test_a_run_that_ends_among_its_pilots_has_their_weights(rng, monkeypatch):
+    table = wavy(rng)
+    network, advance, calls = gd.Network(*table, hidden=8), FirstOrder.advance, []
+
+    def interrupt_third_pilot(runner, epochs, clock):
+        calls.append(epochs)
+        if len(calls) == 3:
+            advance(runner, 7, clock)
+            raise KeyboardInterrupt
+        return advance(runner, epochs, clock)
+
+    monkeypatch.setattr(FirstOrder, "advance", interrupt_third_pilot)
+    with pytest.raises(KeyboardInterrupt) as interrupt:
+        gd.minimize(network)
+    part = interrupt.value.result
+    assert part.epochs == 0
+    assert part.loss < 1.05 * gd.minimize(gd.Linear(*table)).loss
+    assert_array_equal(gd.resume(part, network).x, gd.minimize(network).x)
+
+
 def test_defaults_fit_large_counts_with_exposure(rng):
     X, y = wavy(rng, 2000)
     exposure = rng.uniform(1, 1e3, 2000)
@@ -95,7 +128,8 @@ def test_sparse_equals_dense(rng, density):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_constants_and_weightless_rows_do_no_harm(rng, dtype):
-    X, y = wavy(rng, 50)
+    X = wavy(rng, 50)[0]
+    y = np.sin(2 * X[:, 0]) + X[:, 2]
     X[:, 1], X[0], y[0] = 0.1, 1e37, 1e37
     weights = np.arange(50) > 0
     result = fit(X.astype(dtype), y, epochs=None, sample_weight=weights)
@@ -107,7 +141,7 @@ def test_constants_and_weightless_rows_do_no_harm(rng, dtype):
 
 
 def test_threads_do_not_change_the_bits(rng):
-    X = rng.normal(size=(900, 200)).astype(np.float32)
+    X = rng.normal(size=(400, 200)).astype(np.float32)
     network = gd.Network(X, X[:, 0] ** 2, hidden=(120, 70), dropout=0.1, l2=1e-3)
     first, *others = (gd.minimize(network, epochs=2, threads=k).x for k in (1, 2, 3))
     for other in others:

@@ -1,38 +1,46 @@
-"""AdamW on the standardized network, over one cycle of warm-up and decay."""
+"""AdamW on the standardized network, over one cycle of the rate, after pilots of its decay."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import cast
 
 import numpy as np
 
 from gdcore import schedules
 from gdcore._batches import Batching
-from gdcore._objectives.network.standardized import Standardization
+from gdcore._objectives.network.standardized import Standardization, Standardized
 from gdcore._objectives.protocols import Layered
 from gdcore._rules import AdamW
 from gdcore._solvers.history import History
 from gdcore._solvers.protocol import Clock, RunContext, Verdict
+from gdcore._solvers.settings import Settings
 from gdcore._solvers.state import Progress, SolverState, check_vectors
 from gdcore._solvers.stochastic.first_order import FirstOrder
+from gdcore._solvers.stochastic.network.decay import DECAYS, DecaySearch
 from gdcore._storage import storable
 from gdcore._storage.validation import require
 from gdcore._types import Array
 
-_PEAK_RATE, _WEIGHT_DECAY, _WARMUP_SHARE = 1e-2, 0.1, 0.05
+_PEAK_RATE, _WARMUP_SHARE = 1e-2, 0.05
 _BATCH_SIZE, _EPOCHS = 128, 40
 _LEAST_STEPS, _MOST_STEPS = 1000, 200_000  # where `_EPOCHS` would give fewer, or more
+_PILOT_SHARE, _LEAST_PILOT_STEPS = 0.25, 500  # of a cycle, unless that is shorter still
 
 
-@storable("network_training_state", "units inner first_epoch last_epoch")
+@storable("network_training_state", "units inner first_epoch last_epoch decay pilot_losses pilot")
 @dataclass
 class TrainingState(SolverState):
     units: Standardization
     inner: Progress  # the first-order run, in those units
     first_epoch: int  # of the current cycle
     last_epoch: int
+    decay: float | None = DECAYS[0]  # None until the pilots have chosen it
+    pilot_losses: list[float] = field(default_factory=list)  # on their held-out rows
+    pilot: Progress | None = None  # one that is under way
 
     def check_size(self, size: int) -> None:
-        check_vectors(size, self.inner.x)
+        check_vectors(size, self.inner.x, self.pilot.x if self.pilot else None)
+        require(self.decay is None or self.decay in DECAYS, "the decay and its choices")
         require(max(self.first_epoch, self.inner.epochs) <= self.last_epoch, "the cycle's epochs")
         require(self.units.shift.shape == self.units.scale.shape, "the columns' shifts and scales")
 
@@ -62,32 +70,80 @@ class Training:
             )
         self._network, self._progress, self._history = context.objective, progress, context.history
         state = progress.state_of(TrainingState) or _first_state(network, progress, settings.seed)
-        progress.solver_state, self._inner = state, state.inner
+        progress.solver_state, self._state, self._settings = state, state, settings
         if progress.epochs + context.epochs > state.last_epoch:  # a new cycle
             state.first_epoch, state.last_epoch = progress.epochs, progress.epochs + context.epochs
-            state.inner.solver_state = None
+            state.inner.solver_state, state.pilot, state.pilot_losses = None, None, []
+        self._batches, self._epochs = _batches(network), context.epochs
+        self._objective, self._inner_history = network._standardized(state.units), History()
+        self._runner: FirstOrder | None = None  # until the decay is chosen
+        self._pilot: FirstOrder | None = None
+        self._concluded: tuple[float, Array] | None = None
+        self.must_converge = settings.tol is not None
 
-        steps = (state.last_epoch - state.first_epoch) * _batches(network)
+    def advance(self, epochs: int, clock: Clock) -> Verdict | None:
+        state = self._state
+        if state.decay is None:
+            state.decay = self._chosen_decay(clock)
+        if state.decay is None:
+            return None
+        if self._runner is None:
+            settings = self._cycle(state.decay, state.last_epoch - state.first_epoch)
+            context = RunContext(
+                self._objective, settings, state.inner, self._inner_history, self._epochs
+            )
+            self._runner = FirstOrder(cast(AdamW, settings.optimizer), context)
+        return self._runner.advance(epochs, clock)
+
+    def _cycle(self, decay: float, epochs: int) -> Settings:
+        steps = epochs * self._batches
         warm = int(_WARMUP_SHARE * steps)
         rate = schedules.Warmup(
             schedules.Cosine(_PEAK_RATE, steps=max(steps - warm, 1)), steps=warm
         )
-        rule = AdamW(rate, weight_decay=_WEIGHT_DECAY)
-        batching = Batching(n_batches=_batches(network), shuffle=settings.batching.shuffle)
-        settings = replace(settings, optimizer=rule, batching=batching)
-        self._objective, self._inner_history = network._standardized(state.units), History()
-        self._runner = FirstOrder(
-            rule,
-            RunContext(self._objective, settings, state.inner, self._inner_history, context.epochs),
-        )
-        self._concluded: tuple[float, Array] | None = None
-        self.must_converge = self._runner.must_converge
+        batching = Batching(n_batches=self._batches, shuffle=self._settings.batching.shuffle)
+        return replace(self._settings, optimizer=AdamW(rate, weight_decay=decay), batching=batching)
 
-    def advance(self, epochs: int, clock: Clock) -> Verdict | None:
-        return self._runner.advance(epochs, clock)
+    def _chosen_decay(self, clock: Clock) -> float | None:
+        """None if the time is up first. The run then stands at a pilot's weights."""
+        state, seed = self._state, self._settings.seed
+        search = DecaySearch(self._objective.counted_rows, self._batches, seed)
+        start = self._objective._default_start(seed)  # a user's own may know the held-out rows
+        clock.pause = math.inf  # a progress bar has nothing to show yet
+        is_untrained = np.array_equal(start, state.inner.x)
+        while (trial := search.after(state.pilot_losses)).fold is not None:
+            training, held_out = self._objective.split(trial.fold)
+            pilot = state.pilot = state.pilot or Progress(start, 1.0)
+            finished = self._run_pilot(training, pilot, trial.decay, clock)
+            if is_untrained and (finished or not state.pilot_losses):
+                self._progress.x = self._objective.fold(pilot.x)
+            if not finished:
+                return None
+            losses = [*state.pilot_losses, held_out._value(pilot.x, penalized=False)]
+            self._network._count(pilot.steps + 1)
+            state.pilot, state.pilot_losses = None, losses
+        return trial.decay
+
+    def _run_pilot(self, rows: Standardized, pilot: Progress, decay: float, clock: Clock) -> bool:
+        """Whether it came to its end."""
+        cycle = self._state.last_epoch - self._state.first_epoch
+        epochs = min(
+            cycle, math.ceil(max(_PILOT_SHARE * cycle, _LEAST_PILOT_STEPS / self._batches))
+        )
+        settings = replace(self._cycle(decay, epochs), tol=None)
+        context = RunContext(rows, settings, pilot, History(), epochs - pilot.epochs)
+        self._pilot = FirstOrder(cast(AdamW, settings.optimizer), context)
+        while pilot.epochs < epochs and clock.now() <= clock.deadline:
+            self._pilot.advance(epochs - pilot.epochs, clock)
+            self._pilot.record()
+        return pilot.epochs >= epochs
 
     def record(self) -> None:
-        progress, inner = self._progress, self._inner
+        progress, inner = self._progress, self._state.inner
+        if self._runner is None:
+            if self._pilot:
+                self._pilot.record()
+            return
         self._runner.record()
         span = progress.epochs, max(inner.epochs - progress.epochs, 0)
         for name in ("loss", "lr", "seconds"):
@@ -104,7 +160,8 @@ class Training:
         return self._concluded
 
     def conclude(self, verdict: Verdict) -> tuple[float, Verdict]:
-        _, verdict = self._runner.conclude(verdict)
+        if self._runner:
+            _, verdict = self._runner.conclude(verdict)
         self.record()
         self._concluded = self._network._evaluate(self.point())
         return self._concluded[0], verdict
@@ -116,4 +173,4 @@ def _first_state(network: Layered, progress: Progress, seed: int) -> TrainingSta
     if not np.array_equal(start, standardized._default_start(seed)):
         start = standardized.unfold(start)
     inner = Progress(start, 1.0, progress.epochs, progress.steps)
-    return TrainingState(standardized.units, inner, progress.epochs, progress.epochs)
+    return TrainingState(standardized.units, inner, progress.epochs, progress.epochs, decay=None)
