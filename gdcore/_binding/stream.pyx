@@ -8,12 +8,13 @@ from gdcore._kernels.interface cimport (
     DIVERGED,
     IN_ORDER,
     NOT_FINITE,
+    OK,
     Job,
     Partition,
     Status,
 )
-from gdcore._kernels.solver.stream.interface cimport Stream, StreamCoef, StreamColumn
-from libc.stdint cimport int64_t
+from gdcore._kernels.solver.stream.interface cimport ColumnSums, Stream, StreamCoef, StreamColumn
+from libc.stdint cimport int64_t, uint32_t
 
 import numpy as np
 
@@ -23,6 +24,7 @@ include "../_kernels/rules/adagrad_idle.pyx"
 CENTRE = 0
 COLUMN_FIELDS = sizeof(StreamColumn) // sizeof(double)
 OUTPUT_FIELDS = sizeof(StreamCoef) // sizeof(double)
+LINE_FIELDS = 8  # in a cache line
 
 
 def decay_adagrad(
@@ -45,7 +47,8 @@ cdef class NativeStream:
     """`learn` changes the table in place, and `undo` takes that back, however it ended."""
 
     cdef Stream stream
-    cdef object table, penalty, saved, saved_columns
+    cdef object table, penalty, copies, sums
+    cdef bint has_learned
 
     def __init__(self, table, int64_t outputs, dict tally, penalty, bint unscaled):
         cdef Stream* stream = &self.stream
@@ -68,9 +71,13 @@ cdef class NativeStream:
         return self.stream.tally
 
     @property
-    def changed_columns(self):
-        """Those of the last chunk, without the intercepts' place."""
-        return self.saved_columns[1 : self.stream.saved_count]
+    def centred_columns(self):
+        """After `learn`, those whose centre is not zero. A chunk changes every one of them."""
+        changed = np.sort(self.changed_columns()[: None if self.stream.has_centres else 0])
+        return changed[self.table[changed, CENTRE] != 0]
+
+    cdef changed_columns(self):
+        return self.sums[: self.stream.column_count, 0]
 
     def coefs(self, columns=None):
         """As (columns, outputs), in the user's units."""
@@ -105,18 +112,23 @@ cdef class NativeStream:
         stream.mean_y, stream.epoch = mean_y, epoch
         stream.partition = Partition(rows, rows, 1, 0, BY_ROWS if shuffle else IN_ORDER, seed)
 
-        stream.saved_count, stream.loss_sum = 0, 0
-        stream.capacity = min(width, X.size + len(centred)) + 1
-        self.saved = np.empty((stream.capacity, self.table.shape[1]))
-        self.saved_columns = np.empty(stream.capacity, np.int64)
-        stream.saved = address(self.saved)
-        stream.saved_columns = <int64_t*>address(self.saved_columns)
+        stream.loss_sum, stream.capacity = 0, min(width, X.size + len(centred)) + 1
+        if len(centred) > width or stream.capacity >> 32:
+            raise ValueError("a chunk must use fewer than 2³² columns, and list each once")
+        self.copies = np.empty(stream.capacity * self.table.shape[1] + LINE_FIELDS)
+        first = -<int64_t>address(self.copies) // <int64_t>sizeof(double) % LINE_FIELDS
+        self.copies = self.copies[first : first - LINE_FIELDS].reshape(stream.capacity, -1)
+        self.sums = np.empty((stream.capacity, sizeof(ColumnSums) // sizeof(int64_t)), np.int64)
+        places = np.empty(X.size if stream.matrix.starts else 0, np.uint32)
+        stream.copies, stream.sums = address(self.copies), <ColumnSums*>address(self.sums)
+        stream.places = <uint32_t*>address(places)
 
         cdef Call call = Call()
         cdef Job* job = call.start(NULL, 1)
         cdef Status status
         with nogil:
             status = solver_kernels().learn_chunk(job, stream)
+        self.has_learned = status == OK
         call.finish(status)
         if status == NOT_FINITE:
             raise ValueError(
@@ -130,5 +142,5 @@ cdef class NativeStream:
         return stream.loss_sum / (rows * weight_scale)
 
     def undo(self):
-        if count := self.stream.saved_count:
-            self.table[self.saved_columns[:count]] = self.saved[:count]
+        if self.has_learned:
+            self.table[self.changed_columns()] = self.copies[: self.stream.column_count]

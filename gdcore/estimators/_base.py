@@ -15,6 +15,7 @@ from gdcore._binding import core
 from gdcore._dask.collections import gather, is_dask, persist, without_rows
 from gdcore._data.census import Missing, Unseen
 from gdcore._data.moments import Moments
+from gdcore._data.sparse import is_sparse
 from gdcore._data.tables import Columns, as_frame, column_names, is_table
 from gdcore._diagnostics.inference.options import Errors, Weights
 from gdcore._diagnostics.summary import summarize
@@ -274,8 +275,8 @@ class GDEstimator(NestedSettings):
     def _has_fitted_form(self, X: Data) -> bool:
         """Whether scikit-learn's checks, which take longer than a few rows do, are sure to pass."""
         names = vars(self).get("feature_names_in_")
-        if type(X) is np.ndarray:
-            is_plain = X.ndim == 2 and X.dtype.kind == "f" and X.size > 0 and names is None
+        if type(X) is np.ndarray or (is_sparse(X) and X.format == "csr"):
+            is_plain = X.ndim == 2 and X.dtype.kind in "biuf" and X.shape[0] > 0 and names is None
             return is_plain and X.shape[1] == vars(self).get("n_features_in_")
         return names is not None and is_table(X) and column_names(X) == names.tolist()
 

@@ -241,7 +241,8 @@ class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
             classes = labels
         if classes is None and not fitted:
             raise ValueError("classes must be passed on the first call to partial_fit")
-        classes = self.classes_ if classes is None else find_classes("classes", classes)
+        is_known = classes is None or (fitted and _are_listed(classes, self.classes_))
+        classes = self.classes_ if is_known else find_classes("classes", classes)
         if fitted and not np.array_equal(classes, self.classes_):
             raise ValueError(f"classes is {classes}, but the model has {self.classes_}")
         return self._partial_fit(examples, classes)._set_classes(classes, examples.y)
@@ -303,6 +304,12 @@ class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
         if loss._gives_probabilities:
             return Tasks(objective)
         return Tasks(objective._retargeted(functools.partial(_against_rest, loss)), listed=True)
+
+
+def _are_listed(given: Data, classes: Array) -> bool:
+    """A stream often repeats its classes in every call, and sorting them out again is slow."""
+    listed = given.tolist() if isinstance(given, np.ndarray) else given
+    return isinstance(listed, list) and listed == classes.tolist()
 
 
 def _against_rest(loss: losses._Loss, targets: Targets) -> Targets:

@@ -85,7 +85,8 @@ def checked_targets(y: Data, estimator: BaseEstimator) -> Data:
         _limits.require_memory(y.shape[0] * y.shape[-1] * 8, "y as a dense array")
         y = y.toarray()
     y = as_array("y", y)
-    return y if has_several_targets(y) else column_or_1d(y, warn=True)
+    is_plain = y.ndim == 1 and y.dtype.kind != "c"  # scikit-learn's check takes a chunk's time
+    return y if is_plain or has_several_targets(y) else column_or_1d(y, warn=True)
 
 
 def has_several_targets(y: Data) -> bool:

@@ -163,6 +163,22 @@ def test_a_full_sparse_column_that_stops_being_full(rng):
     assert_allclose(model.predict(X), before, atol=1e-3)
 
 
+def test_a_full_sparse_column_whose_first_mean_is_zero(rng):
+    X = np.append([-1, 1], rng.normal(5, 1, 998))[:, None]
+    model = GDRegressor().partial_fit(scipy.sparse.csr_array(X[:2]), X[:2, 0])
+    assert feed(model, scipy.sparse.csr_array(X), X[:, 0], 50).score(X, X[:, 0]) > 0.99
+
+
+@pytest.mark.parametrize("penalty", [{}, {"l1": 1e-3, "penalty_weights": np.arange(400) % 3}])
+def test_where_the_columns_lie_does_not_matter(rng, penalty):
+    X, y = hashed(rng, 900, 400, 3)
+    order, weights = rng.permutation(400), rng.integers(0, 3, 900)
+    moved = {k: v[order] if np.ndim(v) else v for k, v in penalty.items()}
+    first = feed(GDClassifier(**penalty), X, y, 300, sample_weight=weights)
+    second = feed(GDClassifier(**moved), X[:, order], y, 300, sample_weight=weights)
+    assert_allclose(first.coef_[:, order], second.coef_, atol=1e-9)
+
+
 @pytest.mark.parametrize(
     ("rule", "penalty"),
     [

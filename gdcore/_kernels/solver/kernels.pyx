@@ -43,6 +43,7 @@ include "iteration.pyx"
 include "function/solver.pyx"
 
 include "stream/columns.pyx"
+include "stream/chunk.pyx"
 include "stream/steps.pyx"
 
 include "passes/rows.pyx"

@@ -158,11 +158,8 @@ class ImplicitStream:
             seed=seed,
             epoch=epoch,
         )
-        centred, tally = self.centred, native.tally
-        if share == 1 or centred.size or not objective._sparse:
-            changed = np.sort(native.changed_columns)
-            centred = changed[stream.table[changed, CENTRE] != 0]
-        stream = replace(stream, tally=tally, centred=centred, scores=scores)
+        tally = native.tally
+        stream = replace(stream, tally=tally, centred=native.centred_columns, scores=scores)
         return stream, loss, step * math.exp(tally["log_boost"])
 
     def _scale(self, objective: Linear) -> float:

@@ -3,12 +3,6 @@
 # Coefficients are those of standardized columns. A chunk reads and writes only the columns that
 # it has, so each column notes when it was last penalized, and catches up when it is next used.
 
-cdef enum:
-    COLUMNS_AHEAD = 24  # entries, by which a prefetch of their columns leads
-
-cdef struct ColumnSums:  # over a chunk's non-zero entries, about the column's former centre
-    double weight, first, second
-
 
 cdef inline int64_t column_bytes(const Stream* stream) noexcept nogil:
     return sizeof(StreamColumn) + stream.targets.outputs * sizeof(StreamCoef)
@@ -18,12 +12,21 @@ cdef inline StreamColumn* table_column(const Stream* stream, int64_t j) noexcept
     return <StreamColumn*>(<char*>stream.table + j * column_bytes(stream))
 
 
-cdef inline StreamColumn* saved_column(const Stream* stream, int64_t place) noexcept nogil:
-    return <StreamColumn*>(<char*>stream.saved + place * column_bytes(stream))
+cdef inline StreamColumn* copied_column(const Stream* stream, int64_t place) noexcept nogil:
+    return <StreamColumn*>(<char*>stream.copies + place * column_bytes(stream))
 
 
 cdef inline StreamCoef* coefs_of(const StreamColumn* column) noexcept nogil:
     return <StreamCoef*>(column + 1)
+
+
+cdef inline void copy_column(
+    const Stream* stream, const StreamColumn* source, StreamColumn* target
+) noexcept nogil:
+    cdef int64_t k
+    target[0] = source[0]
+    for k in range(stream.targets.outputs):
+        coefs_of(target)[k] = coefs_of(source)[k]
 
 
 cdef inline double to_user_units(const StreamColumn* column) noexcept nogil:
@@ -106,60 +109,6 @@ cdef void read_stream(
             )
 
 
-cdef inline void save_column(Stream* stream, int64_t j) noexcept nogil:
-    cdef StreamColumn* column = table_column(stream, j)
-    cdef StreamColumn* saved = saved_column(stream, stream.saved_count)
-    cdef int64_t k
-    saved[0] = column[0]
-    for k in range(stream.targets.outputs):
-        coefs_of(saved)[k] = coefs_of(column)[k]
-    stream.saved_columns[stream.saved_count] = j
-    stream.saved_count += 1
-
-
-cdef inline ColumnSums* sums_of(
-    Stream* stream, ColumnSums* sums, int64_t j, double entry
-) noexcept nogil:
-    """Saves a column at its first `entry`. Until `rescale_column`, its clock is minus its place."""
-    cdef StreamColumn* column = table_column(stream, j)
-    if column.clock >= 0 and stream.saved_count < stream.capacity:
-        save_column(stream, j)
-        column.clock = 1 - stream.saved_count
-        if not stream.tally.weight:  # sums about zero would lose the digits of 1e9 ± 1
-            column.centre = entry
-    # Only a second thread at work on the same stream could make the place wrong.
-    return sums + min(<uint64_t><int64_t>-column.clock, <uint64_t>stream.capacity - 1)
-
-
-cdef double sum_columns(Stream* stream, ColumnSums* sums) noexcept nogil:
-    """Returns the chunk's weight."""
-    cdef Matrix matrix = stream.matrix
-    cdef int64_t row, first, position, j, last = first_entry(&matrix, matrix.rows) - 1
-    cdef double weight, entry, total = 0
-    cdef ColumnSums* into
-    for position in range(stream.centred_count):  # the chunk may lack them, and so uncentre them
-        sums_of(stream, sums, stream.centred[position], 0)
-    for row in range(matrix.rows):
-        weight, first = row_weight(stream, row), first_entry(&matrix, row)
-        if not weight:
-            continue
-        total += weight
-        for position in range(first, first_entry(&matrix, row + 1)):
-            j, entry = position - first, entry_at(stream, position)
-            if matrix.starts:
-                j = column_at(&matrix, position)
-                prefetch(
-                    table_column(stream, column_at(&matrix, min(position + COLUMNS_AHEAD, last)))
-                )
-            into = sums_of(stream, sums, j, entry)
-            if entry:
-                entry -= table_column(stream, j).centre
-                into.weight += weight
-                into.first += weight * entry
-                into.second += weight * entry * entry
-    return total
-
-
 cdef inline double largest_coef(const Stream* stream, const StreamColumn* column) noexcept nogil:
     cdef const StreamCoef* coefs = coefs_of(column)
     cdef double largest = 0
@@ -179,7 +128,7 @@ cdef inline double factor_for(const StreamColumn* column, double squares) noexce
     return column.factor
 
 
-cdef void move_units(
+cdef inline void move_units(
     const Stream* stream, StreamColumn* column, ColumnSums sums, double chunk_weight
 ) noexcept nogil:
     """Takes a chunk's sums into a column's centre and factor, and notes whether it is in doubt."""
@@ -206,15 +155,16 @@ cdef void move_units(
         column.filled = -column.filled
 
 
-cdef bint rescale_column(
-    Stream* stream, int64_t place, const ColumnSums* sums, double chunk_weight
-) noexcept nogil:
-    """Brings a saved column up to date, in its new units. False if its squares overflow."""
-    cdef int64_t k, j = stream.saved_columns[place]
-    cdef const StreamColumn* former = saved_column(stream, place)
-    cdef StreamColumn* column = table_column(stream, j)
-    cdef StreamCoef* intercepts = coefs_of(table_column(stream, stream.matrix.width))
+cdef bint rescale_column(Stream* stream, int64_t place, double chunk_weight) noexcept nogil:
+    """Copies a column, and brings it up to date in its new units. False if its squares overflow."""
+    cdef const ColumnSums* sums = stream.sums + place
+    cdef int64_t k, j = sums.column
+    cdef const StreamColumn* former = table_column(stream, j)
+    cdef StreamColumn* column = copied_column(stream, place)
+    cdef StreamCoef* intercepts = coefs_of(copied_column(stream, 0))
     cdef StreamCoef* coef
+    copy_column(stream, former, column)
+    column.centre = sums.centre
     move_units(stream, column, sums[0], chunk_weight)
     if not isfinite(column.factor):
         return False
@@ -238,20 +188,3 @@ cdef bint rescale_column(
             kept * value * to_user_units(former) * (column.centre - former.centre)
         )
     return True
-
-
-cdef Status take_in_chunk(Job* job, Stream* stream) noexcept nogil:
-    """Saves each column that the chunk will change, and takes the chunk into its units."""
-    cdef ColumnSums* sums = <ColumnSums*>reserve(job, stream.capacity * sizeof(ColumnSums))
-    cdef int64_t place
-    if not sums:
-        return NO_MEMORY
-    save_column(stream, stream.matrix.width)  # the intercepts take place 0, so no clock is -0
-    cdef double weight = sum_columns(stream, sums)
-    for place in range(1, stream.saved_count):
-        prefetch(table_column(stream, stream.saved_columns[min(place + 8, stream.saved_count - 1)]))
-        if not rescale_column(stream, place, sums + place, weight):
-            stream.faulty_column = stream.saved_columns[place]
-            return NOT_FINITE
-    stream.tally.weight += weight
-    return OK

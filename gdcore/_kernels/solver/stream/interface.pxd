@@ -1,7 +1,7 @@
 # A stream's state, and one chunk. All arrays are float64, but for the matrix's values if `single`.
 
 from gdcore._kernels.interface cimport Matrix, Partition, Targets
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint32_t
 
 
 cdef struct StreamColumn:  # in the table, each is followed by a StreamCoef for each output
@@ -13,6 +13,10 @@ cdef struct StreamCoef:
     double value, threshold  # the coefficient is the value, moved so far towards zero
     double gain              # one over the root of Adagrad's sum; 0 before the first step
     double trace             # the value's derivative by the logarithm of the rate
+
+cdef struct ColumnSums:  # over a chunk's non-zero entries in a column, about its former centre
+    int64_t column
+    double centre, weight, first, second
 
 cdef struct StreamTally:
     int64_t rows
@@ -51,6 +55,8 @@ cdef struct Stream:
     double wild_score  # more than one column would usually add to a score
     double loss_sum  # weighted, with each row's taken before its step
     int64_t faulty_column
-    void* saved  # the columns as they were before the chunk, for the caller to undo it
-    int64_t* saved_columns
-    int64_t saved_count, capacity
+    int64_t column_count, capacity  # of those in use, each at a place; the intercepts' is 0
+    ColumnSums* sums   # by place
+    void* copies       # by place; after a chunk that ends well, the columns as they were before it
+    uint32_t* places   # for each entry of a sparse matrix
+    bint has_centres   # some column that the chunk has changed is centred

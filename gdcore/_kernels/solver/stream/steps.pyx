@@ -9,7 +9,7 @@ cdef enum:
 
 cdef struct StreamRow:
     int64_t count, room  # its entries, of which the intercept's is the last; and the most in a row
-    int64_t* numbers     # for each entry
+    int64_t first        # its first entry's position in the matrix
     StreamColumn** columns
     real* values   # standardized
     real* elapsed  # since its column was penalized
@@ -29,7 +29,6 @@ cdef void open_stream_row(Job* job, const Stream* stream, StreamRow* row) noexce
     for i in range(matrix.rows):
         longest = max(longest, first_entry(matrix, i + 1) - first_entry(matrix, i))
     row.room = longest + 1
-    row.numbers = <int64_t*>reserve(job, row.room * sizeof(int64_t))
     row.columns = <StreamColumn**>reserve(job, row.room * sizeof(void*))
     row.values = <real*>reserve(job, row.room * sizeof(real))
     row.elapsed = <real*>reserve(job, row.room * sizeof(real))
@@ -45,44 +44,51 @@ cdef void open_stream_row(Job* job, const Stream* stream, StreamRow* row) noexce
     row.loss.link = describe_loss(row.loss.loss).link
 
 
+cdef inline void prefetch_entries(const Stream* stream, int64_t number) noexcept nogil:
+    cdef int64_t first = first_entry(&stream.matrix, number), size = 4 if stream.single else 8
+    cdef int64_t count = first_entry(&stream.matrix, number + 1) - first
+    prefetch_all(<const char*>stream.matrix.values + first * size, count * size)
+    if stream.matrix.starts:
+        prefetch_all(stream.places + first, count * sizeof(uint32_t))
+
+
 cdef inline void gather_row(
     const Stream* shared, StreamRow* row, int64_t number, int64_t upcoming
 ) noexcept nogil:
     cdef Stream stream = shared[0]  # which the writes cannot alias
     cdef const Matrix* matrix = &stream.matrix
-    cdef int64_t i, j, first = first_entry(matrix, number), ahead = first_entry(matrix, upcoming)
+    cdef int64_t i, first = first_entry(matrix, number)
     cdef int64_t count = first_entry(matrix, number + 1) - first
-    cdef int64_t ahead_count = first_entry(matrix, upcoming + 1) - ahead if matrix.starts else 0
     cdef StreamColumn* column
     cdef bint in_doubt = False
     for i in range(count):
-        j = column_at(matrix, first + i) if matrix.starts else i
-        column = table_column(&stream, j)
-        row.numbers[i], row.columns[i] = j, column
+        column = copied_column(&stream, stream.places[first + i] if matrix.starts else i + 1)
+        row.columns[i] = column
         row.values[i] = (entry_at(&stream, first + i) - column.centre) * column.factor
         row.elapsed[i] = stream.tally.clock - column.clock
         column.clock = stream.tally.clock
         in_doubt |= column.filled < 0
-        if i < ahead_count:
-            prefetch(table_column(&stream, column_at(matrix, ahead + i)))
-    for i in range(count, ahead_count):
-        prefetch(table_column(&stream, column_at(matrix, ahead + i)))
-    row.columns[count], row.values[count] = table_column(&stream, matrix.width), stream.intercept
-    row.count, row.in_doubt = count + 1, in_doubt
+    if matrix.starts and row_weight(&stream, upcoming):
+        for i in range(row_start(matrix, upcoming), row_start(matrix, upcoming + 1)):
+            prefetch(copied_column(&stream, stream.places[i]))
+    row.columns[count], row.values[count] = copied_column(&stream, 0), stream.intercept
+    row.first, row.count, row.in_doubt = first, count + 1, in_doubt
 
 
 cdef inline void score_row(
     const Stream* shared, StreamRow* row, int64_t k, bint only_l2
 ) noexcept nogil:
     cdef Stream stream = shared[0]
-    cdef int64_t i, last = row.count - 1
+    cdef int64_t i, j = 0, last = row.count - 1
     cdef real* gains = row.gains + k * row.room
     cdef StreamCoef* coef = coefs_of(row.columns[last]) + k
     cdef double value, score = coef.value, trace = coef.trace
     gains[last] = coef.gain
     for i in range(last):
         coef = coefs_of(row.columns[i]) + k
-        value = penalize(&stream, row.columns[i], row.numbers[i], coef, row.elapsed[i], only_l2)
+        if not only_l2:
+            j = column_at(&stream.matrix, row.first + i) if stream.matrix.starts else i
+        value = penalize(&stream, row.columns[i], j, coef, row.elapsed[i], only_l2)
         score += value * row.values[i]
         trace += coef.trace * row.values[i]
         gains[i] = coef.gain
@@ -274,6 +280,7 @@ cdef Status learn_rows(Job* job, Stream* stream) noexcept nogil:
     cdef double seen = tally.weight / (tally.weight + stream.inherited_weight)
     cdef double rate = stream.first_step * sqrt(seen / (1 + tally.entries / tally.weight))
     for i in range(rows):
+        prefetch_entries(stream, order[min(i + 3, rows - 1)])
         if not row_weight(stream, order[i]):
             continue
         gather_row(stream, &row, order[i], order[min(i + 1, rows - 1)])
@@ -288,11 +295,13 @@ cdef Status learn_rows(Job* job, Stream* stream) noexcept nogil:
 
 
 cdef Status learn_chunk(Job* job, Stream* stream) noexcept nogil:
-    """Whatever the status, the columns that were changed have been saved."""
+    """Unless the status is OK, the table is as it was."""
     cdef int former = flush_subnormals(1)
     cdef Status status = take_in_chunk(job, stream)
     if status == OK:
         status = learn_rows(job, stream)
+    if status == OK:
+        swap_copies(stream)
     flush_subnormals(former)
     release(job)
     return status
