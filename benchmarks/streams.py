@@ -15,7 +15,7 @@ from benchmarks import tables
 from benchmarks.harness import Options, duration, print_table, race, versus
 from gdcore.estimators import GDClassifier
 
-WIDTH, SINGLE_ROWS, CLASSES = 2**20, 300, np.array([0, 1])
+WIDTH, SINGLE_ROWS, CLASSES = 2**20, 200, np.array([0, 1])
 ALPHAS = (1e-3, 1e-4, 1e-5, 1e-6)
 
 Chunks = list[tables.Table]
