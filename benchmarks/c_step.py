@@ -1,26 +1,16 @@
 """What a step from C costs beyond its arithmetic. Needs gcc or clang."""
 
-import os
-import shlex
 import statistics
 import subprocess
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from benchmarks.c_compiler import build
 from benchmarks.harness import Options, duration, print_table, require_agreement
-from gdcore import _c_library
 
 CONTESTANTS = ("gdcore", "inlined")
 STEPS = 300_000
-
-
-def build(folder: Path) -> Path:
-    program, source = folder / "c_step", Path(__file__).with_suffix(".c")
-    compiler = [*shlex.split(os.environ.get("CC", "cc")), "-O3", "-march=native", "-fno-math-errno"]
-    flags = [*_c_library.compile_flags(), *_c_library.link_flags(), "-lm"]
-    subprocess.run([*compiler, source, *flags, "-o", program], check=True)
-    return program
 
 
 def row(program: Path, rule: str, size: int, rounds: int) -> list[str]:
@@ -47,4 +37,4 @@ def table(program: Path, options: Options) -> Iterator[list[str]]:
 def run(options: Options) -> None:
     header = ["Work", "gd_optimizer_step", "The bare rule, inlined", "Difference"]
     with tempfile.TemporaryDirectory() as folder:
-        print_table("One step from C", header, table(build(Path(folder)), options))
+        print_table("One step from C", header, table(build(__file__, Path(folder)), options))
