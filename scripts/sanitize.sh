@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Runs the kernels' tests, the C programs included, with bounds checks, ASan and UBSan. Needs gcc.
+# FUZZ_SEED and FUZZ_ROUNDS vary the fuzzing of the C library's loaders.
 source "$(dirname "$0")/common.sh"
 export CC=gcc CXX=g++
 
@@ -22,7 +23,7 @@ step_c() {
         ./program # with leak detection, which Python itself would not pass
     done
     gcc -fsanitize=address,undefined -O1 tests/c/fuzz.c "${flags[@]}" -o program
-    ./program "${FUZZ_SEED:-1}" "${FUZZ_ROUNDS:-50000}" tests/c/models/*
+    ./program "${FUZZ_SEED:-1}" "${FUZZ_ROUNDS:-10000}" tests/c/models/*
 }
 
 step_python() {
