@@ -1,10 +1,9 @@
 """Numbers in 16 and 8 bits, as NumPy arrays."""
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from gdcore._binding import formats
-from gdcore._types import Array, DType
+from gdcore._types import Array, DType, DTypeLike
 
 # NumPy has no such type. Unlike plain uint16, this cannot be mistaken for a user's integers.
 BFLOAT16 = np.dtype([("bfloat16", np.uint16)], align=True)
