@@ -3,6 +3,7 @@
 cdef extern from "vector.h" nogil:
     ctypedef float real "gdk_real"
     ctypedef unsigned int bits "gdk_bits"
+    ctypedef void* Unaliased "gdk_unaliased"  # a parameter that overlaps no other
     ctypedef struct vector "gdk_vector":
         pass
 
@@ -26,3 +27,4 @@ cdef extern from "vector.h" nogil:
     real sum_lanes "gdk_sum"(vector v)
     void sum_four "gdk_sum_four"(real* out, vector a, vector b, vector c, vector d)
     void prefetch "gdk_prefetch"(const void* p)
+    void prefetch_near "gdk_prefetch_near"(const void* p)  # into the first-level cache

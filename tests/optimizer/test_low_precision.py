@@ -98,6 +98,19 @@ def test_the_bits_do_not_depend_on_the_threads(dtype, options, sparse, rng):
         assert_equal(other, found[0])
 
 
+@pytest.mark.parametrize(("dtype", "options"), [(np.float32, {}), *FORMS.values()], ids=str)
+@pytest.mark.parametrize("rule", [gd.Adam(eps=1e-3, weight_decay=0.1), gd.AdamW(eps_in_sqrt=True)])
+def test_adams_own_loops_have_the_bits_of_the_general_one(dtype, options, rule, isa, rng):
+    # A gradient of another type than the weights' takes the general one.
+    start, gradients = rng.normal(size=1000), rng.integers(-99, 99, (5, 1000)) / 64
+    x, y = start.astype(dtype), start.astype(dtype)
+    gradients[2, 600] = np.nan
+    own = stepped(x, rule, gradients.astype(dtype), **options)
+    general = stepped(y, rule, gradients.astype("f2" if dtype != np.float16 else "f4"), **options)
+    assert_array_equal(x.astype(float), y.astype(float))
+    assert_equal(own.state_dict(), general.state_dict())
+
+
 def test_each_seed_and_each_array_has_its_own_noise():
     def rounded(seed):
         params = [np.ones(1000, bfloat16) for _ in range(2)]

@@ -25,7 +25,8 @@ cdef enum:
 
 
 cdef struct Extremes:  # of a block's magnitudes that are not zero, as bits
-    int32_t smallest, largest
+    uint32_t below_smallest  # one less, since that wraps a zero out of the way
+    int32_t largest
 
 
 cdef inline int32_t nan_code(bint is_signed) noexcept nogil:
@@ -37,16 +38,15 @@ cdef inline int32_t size_bits(float x) noexcept nogil:
     return float_bits(x) & <uint32_t>MAGNITUDE_BITS
 
 
-cdef inline Extremes find_extremes(const real* values, int64_t size) noexcept nogil:
-    cdef int32_t pattern, largest = 0
-    cdef uint32_t less_one, below = <uint32_t>MAGNITUDE_BITS - 1U
-    cdef int64_t i
-    for i in range(size):
-        pattern = size_bits(<float>values[i])
-        largest = pattern if pattern > largest else largest
-        less_one = <uint32_t>pattern - 1U  # which wraps a zero out of the way
-        below = less_one if less_one < below else below
-    return Extremes(below + 1, largest)
+cdef inline Extremes no_extremes() noexcept nogil:
+    return Extremes(<uint32_t>MAGNITUDE_BITS - 1U, 0)
+
+
+cdef inline void widen_extremes(Extremes* extremes, real value) noexcept nogil:
+    cdef int32_t pattern = size_bits(<float>value), largest = extremes.largest
+    cdef uint32_t below = <uint32_t>pattern - 1U, lowest = extremes.below_smallest
+    extremes.largest = pattern if pattern > largest else largest
+    extremes.below_smallest = below if below < lowest else lowest
 
 
 cdef inline int32_t typical_exponent(const real* values, int64_t size) noexcept nogil:
@@ -74,7 +74,7 @@ cdef inline int32_t choose_coarseness(
     """How many bits of mantissa, of the four, the block gives up."""
     cdef int32_t codes = nan_code(is_signed) - 2, coarseness
     # Dividing by the factor changes a difference of bits by less than a quarter of a power of two.
-    cdef int32_t spread = extremes.largest - extremes.smallest + (1 << 21)
+    cdef int32_t spread = extremes.largest - <int32_t>extremes.below_smallest + (1 << 21)
     for coarseness in range(2):
         if spread >> (FINEST_SHIFT + coarseness) < codes - 2:
             return coarseness
@@ -86,41 +86,34 @@ cdef inline int32_t choose_coarseness(
     return MOST_COARSENESS
 
 
-cdef inline int32_t base_bits(bint is_signed, int32_t largest, int32_t scale) noexcept nogil:
-    """For a scale that has all else. The largest value, rounded up, gets the last finite code."""
-    cdef int32_t shift = FINEST_SHIFT + (scale & COARSENESS_BITS)
-    cdef int32_t top = float_bits(bits_float(largest) * (<float>1 / factor_of(scale))) >> shift
-    return max(top + 1 - (nan_code(is_signed) - 2), 0) << shift
+cdef inline int32_t choose_scale(
+    bint is_signed, const real* values, int64_t size, Extremes extremes, int32_t factor
+) noexcept nogil:
+    """The largest value, rounded up, gets the last finite code."""
+    cdef int32_t coarseness = choose_coarseness(is_signed, values, size, extremes)
+    cdef int32_t shift = FINEST_SHIFT + coarseness
+    cdef int32_t top = float_bits(bits_float(extremes.largest) * (<float>1 / factor_of(factor)))
+    return max((top >> shift) + 1 - (nan_code(is_signed) - 2), 0) << shift | factor | coarseness
 
 
-cdef inline void write_codes(
-    bint is_signed, const real* values, uint8_t* codes, int64_t size, int32_t scale, Dither dither
+cdef inline uint8_t to_code(
+    bint is_signed, real value, int32_t scale, uint32_t phase
 ) noexcept nogil:
     cdef int32_t shift = FINEST_SHIFT + (scale & COARSENESS_BITS)
-    cdef int32_t pattern, code, lowest, base = scale >> shift
-    cdef float inverse = <float>1 / factor_of(scale)
-    cdef int64_t i
-    for i in range(size):
-        pattern = size_bits(<float>values[i] * inverse)
-        code = ((pattern + <int32_t>(dither.phase >> (32 - shift))) >> shift) - base
-        lowest = 0 if is_signed else pattern if pattern < 1 else 1
-        code = code if code > lowest else lowest
-        codes[i] = code | (float_bits(<float>values[i]) >> 24 & 0x80U if is_signed else 0U)
-        dither.phase += dither.stride
+    cdef int32_t pattern = size_bits(<float>value * (<float>1 / factor_of(scale)))
+    cdef int32_t noise = phase >> (32 - shift)
+    cdef int32_t code = ((pattern + noise) >> shift) - (scale >> shift)
+    cdef int32_t lowest = 0 if is_signed else pattern if pattern < 1 else 1
+    code = code if code > lowest else lowest
+    return code | (float_bits(<float>value) >> 24 & 0x80U if is_signed else 0U)
 
 
-cdef inline void read_codes(
-    bint is_signed, const uint8_t* codes, real* values, int64_t size, int32_t scale
-) noexcept nogil:
+cdef inline float from_code(bint is_signed, uint32_t byte, int32_t scale) noexcept nogil:
+    """For a finite value."""
     cdef int32_t shift = FINEST_SHIFT + (scale & COARSENESS_BITS)
-    cdef uint32_t byte, code, pattern, base = <uint32_t>scale >> shift << shift
-    cdef float factor = factor_of(scale)
-    cdef int64_t i
-    for i in range(size):
-        byte = codes[i]
-        code = byte & <uint32_t>nan_code(is_signed)
-        pattern = (code << shift) + base if code else 0U
-        values[i] = factor * bits_float(pattern | (byte ^ code) << 24)
+    cdef uint32_t code = byte & <uint32_t>nan_code(is_signed)
+    cdef uint32_t pattern = (code << shift) + (<uint32_t>scale >> shift << shift)
+    return factor_of(scale) * bits_float((pattern if code else 0U) | (byte ^ code) << 24)
 
 
 cdef int32_t quantize_not_finite(
@@ -152,16 +145,20 @@ cdef int32_t quantize(
 
     Given its former scale, it keeps that factor, so that unchanged values are not rounded again.
     """
-    cdef Extremes extremes = find_extremes(values, size)
+    cdef Extremes extremes = no_extremes()
+    cdef int i
+    for i in range(size):
+        widen_extremes(&extremes, values[i])
     if extremes.largest > LARGEST_CODED:
         return quantize_not_finite(is_signed, values, codes, size, dither, former)
-    cdef int32_t scale = former[0] & FACTOR_BITS if former else factor_bits(extremes.largest)
-    scale |= choose_coarseness(is_signed, values, size, extremes)
-    scale |= base_bits(is_signed, extremes.largest, scale)
+    cdef int32_t factor = former[0] & FACTOR_BITS if former else factor_bits(extremes.largest)
+    cdef int32_t scale = choose_scale(is_signed, values, size, extremes, factor)
     if is_signed:
-        write_codes(True, values, codes, size, scale, dither)
+        for i in range(size):
+            codes[i] = to_code(True, values[i], scale, phase_at(dither, i))
     else:
-        write_codes(False, values, codes, size, scale, dither)
+        for i in range(size):
+            codes[i] = to_code(False, values[i], scale, phase_at(dither, i))
     return scale
 
 
@@ -171,9 +168,11 @@ cdef void dequantize(
     cdef int32_t code, nan = nan_code(is_signed)
     cdef int64_t i
     if is_signed:
-        read_codes(True, codes, values, size, scale)
+        for i in range(size):
+            values[i] = from_code(True, codes[i], scale)
     else:
-        read_codes(False, codes, values, size, scale)
+        for i in range(size):
+            values[i] = from_code(False, codes[i], scale)
     for i in range(size if scale & HAS_NOT_FINITE else 0):
         code = codes[i] & nan
         if code >= nan - 1:

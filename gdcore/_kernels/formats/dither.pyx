@@ -22,5 +22,9 @@ cdef inline Dither dither_at(uint64_t seed, int64_t step, int stream, int64_t fi
     return Dither(phase + <uint32_t>(<uint64_t>first % SCALE_BLOCK) * stride, stride)
 
 
+cdef inline uint32_t phase_at(Dither dither, int offset) noexcept nogil:
+    return dither.phase + <uint32_t>offset * dither.stride
+
+
 cdef inline Dither to_nearest() noexcept nogil:
     return Dither(0x80000000U, 0)

@@ -95,22 +95,44 @@ cdef void narrow_stochastically(
         dither.phase += dither.stride
 
 
-cdef inline void adopt_as(
-    Format format, const uint16_t* halves, real* master, int64_t size
-) noexcept nogil:
-    cdef uint32_t half
-    cdef real kept
-    cdef int64_t i
-    for i in range(size):
-        half, kept = halves[i], master[i]
-        master[i] = kept if nearest_half(format, <float>kept) == half else from_half(format, half)
+cdef inline real adopted(Format format, uint32_t half, real master) noexcept nogil:
+    """A weight that is not its master's rounding was set by its owner, and replaces the master."""
+    return master if nearest_half(format, <float>master) == half else from_half(format, half)
 
 
 cdef void adopt_changes(
     Format format, const uint16_t* halves, real* master, int64_t size
 ) noexcept nogil:
-    """A weight that is not its master's rounding was set by its owner, and replaces the master."""
+    cdef int64_t i
     if format == BFLOAT16:
-        adopt_as(BFLOAT16, halves, master, size)
+        for i in range(size):
+            master[i] = adopted(BFLOAT16, halves[i], master[i])
     else:
-        adopt_as(FLOAT16, halves, master, size)
+        for i in range(size):
+            master[i] = adopted(FLOAT16, halves[i], master[i])
+
+
+cdef struct Neighbours:
+    real even, odd
+
+
+cdef inline bint is_little_endian() noexcept nogil:
+    """Reading and writing pairs relies on it."""
+    cdef uint16_t one = 1
+    return (<uint8_t*>&one)[0]
+
+
+cdef inline Neighbours read_pair(const uint16_t* halves) noexcept nogil:
+    cdef uint32_t word
+    memcpy(&word, halves, sizeof(word))
+    return Neighbours(from_bfloat16(word), bits_float(word & 0xFFFF0000U))
+
+
+cdef inline void write_pair(
+    uint16_t* halves, Neighbours pair, Dither dither, int offset
+) noexcept nogil:
+    """For results of bfloat16 operands: a NaN among those has no low bits to carry from."""
+    cdef uint32_t even = float_bits(<float>pair.even) + (phase_at(dither, offset) >> 16)
+    cdef uint32_t odd = float_bits(<float>pair.odd) + (phase_at(dither, offset + 1) >> 16)
+    cdef uint32_t word = even >> 16 | odd & 0xFFFF0000U
+    memcpy(halves, &word, sizeof(word))

@@ -18,6 +18,7 @@
 
 typedef GDK_BY_TYPE(float, double) gdk_real;
 typedef GDK_BY_TYPE(uint32_t, uint64_t) gdk_bits;
+typedef void *__restrict gdk_unaliased;
 #define GDK_TINY GDK_BY_TYPE(FLT_MIN, DBL_MIN)
 #define gdk_sqrt GDK_BY_TYPE(sqrtf, sqrt)
 #define gdk_abs GDK_BY_TYPE(fabsf, fabs)
@@ -61,6 +62,7 @@ typedef gdk_real gdk_vector;
 #else
 #define gdk_prefetch(p) ((void)(p))
 #endif
+#define gdk_prefetch_near gdk_prefetch
 #endif
 
 #ifndef gdk_sum_four

@@ -49,6 +49,7 @@ typedef gdk_narrow gdk_vector;
 #define gdk_store GDK_WIDEST(storeu)
 /* Into the second-level cache, which can have more loads under way than the first. */
 #define gdk_prefetch(p) _mm_prefetch((const char *)(p), _MM_HINT_T1)
+#define gdk_prefetch_near(p) _mm_prefetch((const char *)(p), _MM_HINT_T0)
 #define gdk_sum_four(out, a, b, c, d) \
     gdk_sum_narrow(out, gdk_fold(a), gdk_fold(b), gdk_fold(c), gdk_fold(d))
 

@@ -1,5 +1,7 @@
 # What a step does to one array, in its own element type and formats.
 
+include "packed_adam.pyx"
+
 cdef enum:
     ROWS_AHEAD = 8
     SCALED_AT_ONCE = 256
@@ -126,7 +128,10 @@ cdef void update_tensor(
         first = min((first + unit - 1) // unit * unit, last)
     if tensor.selection.index:
         update_rows(&c, clipping, tensor, first // inner, last // inner)
-    else:
+        return
+    if last - first >= SCALE_BLOCK and clipping.scale >= TINY:
+        first = step_packed_adam(&c, tensor, first, last)
+    if first < last:
         update_stretch(&c, clipping, tensor, Stretch(first, last - first, first))
 
 

@@ -96,27 +96,26 @@ cdef void unpack_state(const Tensor* tensor, Stretch part, Unpacked* block) noex
     block.span = Span(x, NULL, &block.slots, 0, part.size)
 
 
+cdef inline void pack_slot(
+    const Tensor* tensor, int slot, Stretch part, const real* buffer
+) noexcept nogil:
+    cdef Packed array = packed_slot(tensor, slot)
+    cdef Stretch stored = stored_together(tensor, array.format, part)
+    cdef Dither dither = dither_at(tensor.precision.seed, tensor.steps, slot, stored.first)
+    pack_block(&array, stored.first, stored.size, buffer, dither, stored.size > part.size)
+
+
 cdef void pack_state(const Tensor* tensor, Stretch part, Unpacked* block) noexcept nogil:
-    cdef uint64_t seed = tensor.precision.seed
-    cdef Packed array
-    cdef Stretch stored
-    cdef Dither dither
+    cdef Packed weights = Packed(tensor.precision.x, tensor.span.x, NULL)
+    cdef Dither dither = to_nearest()
     cdef int slot
     for slot in range(block.slots.count):
-        array = packed_slot(tensor, slot)
-        if array.format != NATIVE:
-            stored = stored_together(tensor, array.format, part)
-            dither = dither_at(seed, tensor.steps, slot, stored.first)
-            pack_block(
-                &array, stored.first, stored.size, buffer_of(block, slot), dither,
-                stored.size > part.size,
-            )
-    array = Packed(tensor.precision.x, tensor.span.x, NULL)
-    if array.format != NATIVE:
-        dither = to_nearest()
+        if tensor.precision.slots[slot] != NATIVE:
+            pack_slot(tensor, slot, part, buffer_of(block, slot))
+    if weights.format != NATIVE:
         if not tensor.precision.master:
-            dither = dither_at(seed, tensor.steps, WEIGHTS_STREAM, part.first)
-        pack_block(&array, part.first, part.size, <const real*>block.span.x, dither, False)
+            dither = dither_at(tensor.precision.seed, tensor.steps, WEIGHTS_STREAM, part.first)
+        pack_block(&weights, part.first, part.size, <const real*>block.span.x, dither, False)
 
 
 cdef inline void prefetch_values(
