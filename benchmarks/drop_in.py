@@ -13,7 +13,7 @@ from torch.nn.functional import cross_entropy
 import gdcore.torch
 from benchmarks.harness import Options, duration, print_table, race, require_agreement, versus
 
-SIZES = {"1 million": (1_000_000, 20), "32 million": (32_000_000, 1)}  # and the calls in a turn
+SIZES = {"1 million": (1_000_000, 50), "32 million": (32_000_000, 1)}  # and the calls in a turn
 TENSORS = 16
 # torch fuses only SGD, Adagrad and the Adams. For the others it has a loop and `foreach`.
 UNFUSED = ("Adamax", "NAdam", "RAdam", "RMSprop", "Adadelta", "Rprop", "ASGD")
@@ -44,7 +44,7 @@ def rule_row(name: str, size: str, rounds: int) -> list[str]:
     firsts = {who: each.param_groups[0]["params"][0].detach() for who, each in optimizers.items()}
     require_agreement({who: float((x - start[0]).norm()) for who, x in firsts.items()}, 0.01)
     steps = {who: optimizer.step for who, optimizer in optimizers.items()}
-    timings = race(steps, rounds, calls, warm_up=False)
+    timings = race(steps, rounds if calls > 1 else min(rounds, 3), calls, warm_up=False)
     best = min(timings.keys() - {"gdcore"}, key=lambda who: timings[who].seconds)
     return [name, size, duration(timings["gdcore"].seconds), versus(timings, best), best]
 
