@@ -81,7 +81,7 @@ def test_weights_offsets_factors_and_each_type(name, intercept, dtype, index, rn
 
 @pytest.mark.parametrize("l2", [1e-6, 1e-8])
 def test_poisson_with_a_slight_penalty(l2, rng):
-    X = sparse.random_array((ROWS, 4 * WIDTH), density=0.01, format="csr", rng=rng)
+    X = sparse.csr_array(sparse.random(ROWS, 4 * WIDTH, density=0.01, random_state=rng))
     y = targets("poisson", X, rng)
     result = gd.minimize(gd.Linear(X, y, "poisson", l2=l2))
     best = newton_scores(X, y, "poisson", l2)
