@@ -93,6 +93,7 @@ class Stream:
         undo: Undo,
     ) -> LiveResult:
         began, earlier = core.seconds(), outline_of(previous) if previous else None
+        objective._warn_if_rounded()  # the steps are in float64, but the model is in X's type
         shuffle = _checks.choice("shuffle", options["shuffle"], (True, False, "blocks"))
         if options["batch_size"] is not None:  # which a step on each row has no use for
             _checks.integer("batch_size", options["batch_size"], 1)

@@ -124,6 +124,14 @@ def test_a_stream_keeps_its_coding_and_averages_over_all_its_rows(library, raw):
     assert_allclose(model.predict(rows[:1].assign(town="Looe")), mean)
 
 
+def test_the_default_stream_takes_gaps_and_new_levels(raw):
+    frame, y, weights = raw
+    model = GDRegressor(**LENIENT).partial_fit(frame, y, weights)
+    twin = GDRegressor().partial_fit(by_hand(frame, frame, weights), y, weights)
+    model.partial_fit(NEW.drop(columns="id"), y[:4])
+    assert_allclose(model.coef_, twin.partial_fit(by_hand(NEW, frame, weights), y[:4]).coef_)
+
+
 @pytest.mark.parametrize("library", ["pandas", "dask"])
 def test_resume_codes_new_rows_as_the_model_does(library, raw):
     frame, y, weights = raw

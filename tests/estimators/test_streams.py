@@ -202,6 +202,16 @@ def test_a_rule_on_wide_chunks_takes_the_steps_that_it_takes_on_dense_ones(rng, 
     assert_allclose(wide.result_.x, dense.result_.x, 0, 1e-8)
 
 
+@pytest.mark.parametrize("l2", [1e-4, 0.05])
+def test_adagrad_makes_up_the_decay_of_idle_columns_within_an_epoch(rng, l2):
+    X, y = hashed(rng, 400, 4096)
+    options = {"optimizer": gd.Adagrad(0.1), "batch_size": 1, "epochs": 2, "threads": 1}
+    sparse, dense = (
+        gd.minimize(gd.Linear(each, y, "logistic", l2=l2), **options) for each in (X, X.toarray())
+    )
+    assert_allclose(sparse.x, dense.x, 0, 1e-8)
+
+
 def test_a_lazy_rule_on_wide_chunks_is_resume(rng):
     X, y = hashed(rng, 60, 4096)
     options = {"optimizer": gd.Adam(0.1, lazy=True), "batch_size": 4}
