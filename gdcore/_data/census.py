@@ -117,13 +117,13 @@ def level_weights(field: Field, weights: Array | None) -> Counter[Label | None]:
     labels, counter = field.labels, Counter[Label | None]()
     totals = np.bincount(field.factors.codes.astype(np.intp) % len(labels), weights, len(labels))
     for label, total in zip(labels, totals.astype(float).tolist(), strict=True):
-        counter[label] += total  # type: ignore[assignment]
+        counter[label] += total
     return counter
 
 
 def added_weights(columns: Columns, fields: Mapping[Label, Field], weights: Array | None) -> Array:
     """The weight that more rows give to each level of these columns, end to end."""
-    added = [np.empty(0)]
+    added: list[Array] = [np.empty(0)]
     for j, (name, span) in enumerate(columns.spans.items()):
         if columns.levels[j] and name in fields:
             by_label = level_weights(fields[name], weights)

@@ -41,7 +41,8 @@ class Averaged:
 
     @property
     def dtype(self) -> DType:
-        return np.dtype(self.known.dtype)
+        dtype: DType = self.known.dtype
+        return dtype
 
     def __getitem__(self, rows: slice) -> Self:
         return type(self)(self.known[rows], self.rows[rows], self.shares)
@@ -124,6 +125,7 @@ class TableEncoder:
     def _numbers(self, j: int) -> tuple[Array, Array | int]:
         """With the mean in place of a missing one, and which those are."""
         field, means = self._fields[j], self._columns.means
+        gaps: Array | int
         try:
             values, gaps = field.numbers(self._dtype), 0
         except TypeError:
@@ -172,7 +174,7 @@ class TableEncoder:
         )
         for slot, where, values in self._entries():
             indices[:, slot], data[:, slot] = where, values
-        starts = np.arange(shape[0] + 1, dtype=index) * index(filled)
+        starts = (np.arange(shape[0] + 1) * filled).astype(index)
         return csr_array((data.ravel(), indices.ravel(), starts), shape)
 
     def _csr_of_stored(self, shape: tuple[int, int]) -> Matrix:

@@ -148,7 +148,8 @@ def _without_views(column: Series[Any]) -> Series[Any]:
         array = array.cast(plain)
     else:
         return column
-    return nw.from_native(array, series_only=True)
+    column = nw.from_native(array, series_only=True)
+    return column
 
 
 def read_fields(table: Data) -> dict[Label, Field]:

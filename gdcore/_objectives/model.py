@@ -71,7 +71,8 @@ class Model:
         return scores
 
     def _inputs(self, X: Data, offset: Data) -> Matrix:
-        schema, matrix = self._schema, None
+        schema = self._schema
+        matrix: Matrix = None
         if schema.columns and self._dtype == np.float64 and is_table(X):
             matrix = encode_few_rows(schema.columns, X)
         if matrix is None:

@@ -112,7 +112,8 @@ class _LiveModel(LinearModel):
 
     @property
     def _dtype(self) -> DType:
-        return np.dtype(self._live.outline.x.dtype)
+        dtype: DType = self._live.outline.x.dtype
+        return dtype
 
     def _scores(self, matrix: Matrix) -> Array:
         is_copied = "whole_model" in vars(self._live)
