@@ -148,8 +148,8 @@ def _without_views(column: Series[Any]) -> Series[Any]:
         array = array.cast(plain)
     else:
         return column
-    column = nw.from_native(array, series_only=True)
-    return column
+    readable: Series[Any] = nw.from_native(array, series_only=True)
+    return readable
 
 
 def read_fields(table: Data) -> dict[Label, Field]:

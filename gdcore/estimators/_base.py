@@ -90,7 +90,7 @@ class GDEstimator(NestedSettings):
     def __copy__(self) -> Self:
         """A stream learns in place, so two estimators cannot share one."""
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
+        twin.__dict__.update(vars(self))
         if self.__sklearn_is_fitted__() and isinstance(self._results[0], LiveResult):
             twin._results = copy.deepcopy(self._results)
         return twin
@@ -231,7 +231,7 @@ class GDEstimator(NestedSettings):
         if not self._has_hidden_layers:
             if self.dropout:
                 raise ValueError("dropout needs hidden layers, as in hidden=(100,)")
-            return Linear._coded_by(
+            linear: Supervised = Linear._coded_by(
                 columns,
                 l1=l1,
                 penalty_weights=self.penalty_weights,
@@ -239,6 +239,7 @@ class GDEstimator(NestedSettings):
                 intercept=self.fit_intercept,
                 **shared,
             )
+            return linear
         if any(self._searched):
             raise ValueError('"cv" is for linear models; for a network, use GridSearchCV')
         if l1 or not self.fit_intercept:
@@ -317,7 +318,7 @@ class GDEstimator(NestedSettings):
             threads=self._threads(),
         )
         trial._found = l1, l2
-        self.__dict__ = vars(trial._fit_at_strengths(examples, held_out, classes))
+        self.__dict__ = trial._fit_at_strengths(examples, held_out, classes).__dict__
         return self
 
     def _fit_at_strengths(

@@ -187,10 +187,10 @@ class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
         examples = self._examples(X, y, sample_weight, offset, self._warm)
         held_out = self._validation_set(X_val, y_val, sample_weight_val, offset_val)
         labels = self._labels_of(examples.y, self._warm)
-        if labels is None and not self._warm:
-            classes = find_classes("y", examples.y)
+        if self._warm:
+            classes = self.classes_
         else:
-            classes = self.classes_ if self._warm else labels
+            classes = find_classes("y", examples.y) if labels is None else labels
         return self._fit(examples, held_out, classes)._set_classes(classes, examples.y)
 
     def _labels_of(self, y: Data, fitted: bool) -> Array | None:
