@@ -98,6 +98,7 @@ def test_the_bar_counts_the_fits(rng, capsys):
 
 
 @pytest.mark.parametrize("cv", [None, 3])
+@pytest.mark.usefixtures("interruptible")
 def test_an_interrupt_ends_every_fold_and_keeps_the_finished_strengths(cv, rng):
     X, y = draw(rng, "logistic", 5000, 40)
     problem, strengths = gd.Linear(X, y, "logistic"), np.geomspace(0.1, 1e-4, 10**5)

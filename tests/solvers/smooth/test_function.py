@@ -178,6 +178,7 @@ def test_bounded_least_squares_in_any_units(rng, size, bounds, spread):
 @both_checks
 @pytest.mark.parametrize("bounds", [None, (-2, 0.8)])
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.usefixtures("interruptible")
 def test_an_interrupt_at_any_evaluation_resumes_to_the_same_bits(bounds, dtype):
     fun, start = transformed(rosenbrock, constant=1), np.array([-1.2, 1, 0.5], dtype)
     whole = gd.minimize(fun, start, bounds=bounds)
