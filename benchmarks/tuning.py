@@ -69,5 +69,5 @@ def rows(name: str, task: Task) -> Iterator[list[str]]:
 def run(options: Options) -> None:
     chosen = [name for name in TASKS if options.only in name]
     table = (row for name in chosen for row in rows(name, TASKS[name](options.data)))
-    header = ["Task", "Rule", "`lr`", "Test loss, by seed", "Against the tuned Adam"]
+    header = ["Task", "Rule", "`lr`", "Test loss, by seed", "Against Adam with a cosine"]
     print_table("Without a schedule or a rate", header, table)
