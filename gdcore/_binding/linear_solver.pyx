@@ -80,9 +80,8 @@ cdef class NativeLinearSolver(NativeSolver):
         memcpy(address(gradient), self.solver.here.gradient, gradient.nbytes)
         return gradient
 
-    @property
-    def allowed_rounding(self):
-        return solver_kernels().allowed_rounding(&self.linear)
+    def keeps_promise(self, double rise, double move):
+        return solver_kernels().keeps_promise(&self.linear, rise, move)
 
     def rounded_to_float32(self, x):
         cdef const double* point = <const double*>readable("x", x, np.float64, self.solver.size)

@@ -106,7 +106,7 @@ cdef void fill "gdk_fill"(SolverKernels* table) noexcept nogil:
     table.close_linear = close_linear_solver
     table.allows_plan = allows_plan
     table.round_to_float32 = round_to_float32
-    table.allowed_rounding = allowed_rounding
+    table.keeps_promise = keeps_promise
     table.check_rounding = check_rounding
 
     table.dual_suits = dual_suits

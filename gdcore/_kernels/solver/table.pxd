@@ -34,7 +34,7 @@ cdef struct SolverKernels:
     void (*round_to_float32)(
         const LinearSolver* solver, const double* x, double* rounded
     ) noexcept nogil
-    double (*allowed_rounding)(const LinearSolver* solver) noexcept nogil
+    bint (*keeps_promise)(const LinearSolver* solver, double rise, double move) noexcept nogil
     Status (*check_rounding)(Job* job, LinearSolver* solver, bint* survives) noexcept nogil
     bint (*allows_plan)(const LinearSolver* solver, const LinearProgress* progress) noexcept nogil
 

@@ -96,7 +96,8 @@ class LinearFit:
         method = self._method_name()
         if outcome is Outcome.STALLED:
             return verdicts.stalled(method)
-        if self._linear._dtype == np.float32 and not self._survives_rounding(x, data_loss):
+        is_rounded = self._linear._dtype == np.float32
+        if is_rounded and not self.keeps_promise(self.outward(x), x, data_loss):
             return verdicts.lost_in_float32(method)
         return verdicts.reached(method)
 
@@ -109,18 +110,11 @@ class LinearFit:
         rows, has_l1 = self._linear._data_shape.rows, self._linear._penalty.l1 > 0
         return verdicts.method_name(progress, rows, layout.outputs, has_l1)
 
-    def has_same_scores(self, x: Array, inner: Array) -> bool:
-        """Whether a point of the objective's keeps the promise, if the solver's is the optimum."""
+    def keeps_promise(self, x: Array, optimum: Array, data_loss: float) -> bool:
+        """Whether a point of the objective's is near enough to the solver's optimum."""
         unit = self.native.linear_progress["unit"]
-        move = self.rows.loss_and_move(self.layout.inward(x), inner, unit)[1]
-        return move * unit <= self.native.allowed_rounding
-
-    def _survives_rounding(self, inner: Array, data_loss: float) -> bool:
-        x = self.outward(inner)
-        if self._linear._loss._smooth:
-            return self.has_same_scores(x, inner)
-        loss = self.rows.loss_and_move(self.layout.inward(x), None, 1.0)[0]
-        return loss - data_loss <= self.native.allowed_rounding / 2
+        loss, move = self.rows.loss_and_move(self.layout.inward(x), optimum, unit)
+        return self.native.keeps_promise(loss - data_loss, move)
 
     def _no_finite_optimum(self) -> Verdict:
         layout, direction = self.layout, self.native.recession

@@ -34,7 +34,8 @@ class CheckedNewton(NewtonRunner):
         native.advance(*np.empty((3, _MOST_STEPS)), Clock(0.0, None))
         if native.outcome is Outcome.RUNNING:
             return Verdict(False, "Newton's method stopped at a point that may be no optimum")
-        if native.outcome is Outcome.OPTIMAL and fit.has_same_scores(self.point(), native.x):
+        is_optimal = native.outcome is Outcome.OPTIMAL
+        if is_optimal and fit.keeps_promise(self.point(), native.x, native.data_loss):
             return claim
         verdict = fit.verdict(native.outcome, native.x, native.data_loss)
         if not verdict.converged:

@@ -20,9 +20,10 @@ cdef void remove_common_pull(const Hessian* h, int64_t outputs) noexcept nogil:
 cdef Hidden find_hidden(LinearSolver* m) noexcept nogil:
     """The most that may be left to do in directions where the damping outweighs the curvature."""
     cdef Hessian* h = &details_of(m).hessian
-    cdef int64_t index, column, covered = h.blocks * h.order
+    cdef int64_t index, j, column, covered = h.blocks * h.order
     cdef Hidden hidden = Hidden(0, 0)
     cdef double slope, step, rounding = 8 * DBL_EPSILON * details_of(m).here.steepness
+    cdef double losses = fabs(m.progress.first_loss) + fabs(m.solver.loss)
     pack_gradient(m, least_subgradient(&m.solver), h.packed)
     for _ in range(3):  # each round keeps the flat directions, and shrinks the others
         solve_covered(h, h.packed)
@@ -30,10 +31,12 @@ cdef Hidden find_hidden(LinearSolver* m) noexcept nogil:
     if is_multiclass(&m.loss):
         remove_common_pull(h, m.shape.outputs)
     for index in range(covered):
-        column = covered_column(m, index % h.size)
+        column, j = covered_column(m, index % h.size), covered_parameter(m, index)
         slope = fabs(h.packed[index]) - rounding * m.columns.weighted_size[column]
         if h.damping[index] and slope > 0:
-            step = slope / max(h.flattest[index], m.l2[covered_parameter(m, index)])
+            step = slope / max(h.flattest[index], m.l2[j])
+            if m.solver.l1 and m.solver.l1[j]:  # or the penalty would outweigh all that was gained
+                step = min(step, losses / m.solver.l1[j])
             hidden.gain += slope * step / 2
             hidden.move += step * sqrt(m.columns.spread[column]) / m.progress.unit
     return hidden

@@ -113,6 +113,8 @@ cdef bint hides_gain(LinearSolver* m, bint ending) noexcept nogil:
     cdef Hidden hidden = find_hidden(m)
     if not ending:
         return hidden.gain > max(stage_goal(m), 1e3 * fabs(m.solver.progress.promised))
+    if m.solver.tol < 0 and m.solver.l1 and not can_refine(m):
+        return hidden.gain > allowed_rise(m)
     if m.solver.tol < 0 and not m.progress.width and hidden.move > move_tolerance():
         return can_refine(m) or hidden.gain > stage_goal(m)
     return hidden.gain > stage_goal(m)

@@ -27,6 +27,15 @@ cdef double allowed_rounding(const LinearSolver* m) noexcept nogil:
     return max(promise * progress.unit, tolerated, rounding)
 
 
+cdef bint keeps_promise(const LinearSolver* m, double rise, double move) noexcept nogil:
+    """For a point with a loss `rise` above the optimum's, and scores `move` units from it."""
+    if traits(m).shape == KINKED:
+        return rise <= allowed_rounding(m) / 2
+    if m.solver.l1 and rise <= allowed_rise(m):
+        return True
+    return move * m.progress.unit <= allowed_rounding(m)
+
+
 cdef Status check_rounding(Job* job, LinearSolver* m, bint* survives) noexcept nogil:
     """Whether the optimum in `here` is still one in float32. It takes a pass."""
     cdef Solver* solver = &m.solver
@@ -34,8 +43,5 @@ cdef Status check_rounding(Job* job, LinearSolver* m, bint* survives) noexcept n
     solver.job, solver.status = job, OK
     round_to_float32(m, solver.here.x, rounded.x)
     cdef Sums sums = evaluate(m, &rounded, solver.here.x, 0)
-    if traits(m).shape == KINKED:
-        survives[0] = sums.data_loss - m.data_loss <= allowed_rounding(m) / 2
-    else:
-        survives[0] = sums.move * m.progress.unit <= allowed_rounding(m)
+    survives[0] = keeps_promise(m, sums.data_loss - m.data_loss, sums.move)
     return solver.status

@@ -17,6 +17,11 @@ cdef inline double trusted_drift() noexcept nogil:
     return 0.7
 
 
+cdef inline double allowed_rise(const LinearSolver* m) noexcept nogil:
+    """Of a smooth loss under L1, where the promise is of the loss."""
+    return 3e-4 * square(m.progress.unit)
+
+
 cdef double target_gap(const LinearSolver* m) noexcept nogil:
     """How far above its minimum the objective may end."""
     cdef const LinearProgress* progress = &m.progress
@@ -40,6 +45,8 @@ cdef double stage_goal(const LinearSolver* m) noexcept nogil:
 cdef bint is_last_stage(const LinearSolver* m) noexcept nogil:
     cdef const LinearProgress* progress = &m.progress
     if not progress.width:
+        return True
+    if traits(m).shape == KINKED and rounding_move(m) > 16:  # the scores' last digits are wider
         return True
     if traits(m).shape != KINKED or details_of(m).here.slack > target_gap(m):
         return False
@@ -143,9 +150,9 @@ cdef bint is_at_rounding(const LinearSolver* m) noexcept nogil:
             10 * target_gap(m), 16 * rounding_move(m) * m.progress.width
         )
     # Large terms that cancel can make the rounding itself too coarse for the promise.
-    cdef double exact_fit = 1e-8 * m.progress.first_unit + 64 * DBL_EPSILON * m.progress.score_size
-    if m.solver.l1 and m.progress.move <= rounding_move(m):  # the promise is of the loss
-        if promised <= 3e-4 * square(m.progress.unit):
-            return True
+    cdef double exact_fit = 1e-6 * m.progress.first_unit + 64 * DBL_EPSILON * m.progress.score_size
+    cdef bint is_noise = m.progress.move <= rounding_move(m) or promised <= loss_noise(m)
+    if m.solver.l1 and is_noise and promised <= allowed_rise(m):
+        return True
     cdef double allowed = allowed_move(m) if m.solver.tol >= 0 else move_tolerance()
     return m.progress.move <= max(allowed, min(rounding_move(m), exact_fit / m.progress.unit))
