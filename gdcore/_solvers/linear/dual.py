@@ -179,6 +179,7 @@ class DualAscent:
             return
         state, epochs = self._state, self._native.epochs
         state.progress = DualProgress.of(self._native.progress)
+        self._linear._count(max(self._earlier_epochs + epochs - self._progress.epochs, 0))
         vars(self._progress).update(  # in one call, which an interrupt cannot divide
             x=self.point(),
             epochs=self._earlier_epochs + epochs,

@@ -8,6 +8,7 @@ from scipy import sparse
 
 import gdcore as gd
 from gdcore._solvers.linear import rows as linear_rows
+from tests.saved.runs import RUNS
 from tests.solvers.linear.auto_oracle import LOSSES, Case, draw_targets
 
 
@@ -167,3 +168,18 @@ def test_no_hessian_passes_the_cap(rng):
     assert X.shape[1] ** 2 > linear_rows.MOST_ENTRIES
     result = gd.minimize(gd.Linear(X, rng.normal(size=4000), l2=1e-3), optimizer=gd.LBFGS())
     assert "standardized" in result.message
+
+
+@pytest.mark.parametrize("name", ["auto-linear", "auto-screened", "auto-dual"])
+def test_evaluations_count_each_steps_passes(name):
+    result = gd.minimize(RUNS[name][0])
+    assert result.epochs <= result.evaluations <= 2 * result.epochs + 2
+
+
+def test_the_gradient_is_that_at_the_answer(rng):
+    X = rng.normal(size=(50, 3)) + np.array([0, 100, 0])
+    for intercept in (True, False):
+        problem = gd.Linear(X, X[:, 0] > 0, "logistic", l2=0.1, intercept=intercept)
+        result = gd.minimize(problem, bounds=(-0.3, 0.3))
+        assert np.allclose(result.gradient, problem.value_and_grad(result.x)[1], atol=1e-12)
+        assert np.abs(result.gradient).max() > 0.01

@@ -51,7 +51,7 @@ cdef void work_on_slice(void* context, int64_t _) noexcept nogil:
     elif not continue_pass(solver):
         return
     elif stage == TRYING_START:
-        judge_start(solver)
+        review_start(solver)
     elif stage == ADOPTING:
         begin_pass(solver, SWEEPING)
     elif stage == SWEEPING:

@@ -140,7 +140,7 @@ cdef void start_dual(DualSolver* solver) noexcept nogil:
         start_cold(solver)
 
 
-cdef void judge_start(DualSolver* solver) noexcept nogil:
+cdef void review_start(DualSolver* solver) noexcept nogil:
     """The caller's x has given each row a touch. Those are kept if it beats the baseline."""
     cdef DualProgress* progress = &solver.progress
     cdef double loss = progress.tally.loss + start_penalty(solver)

@@ -26,7 +26,7 @@ cdef void conclude(FunctionSolver* f, int finding) noexcept nogil:
 
 cdef void plan_to_finish(FunctionSolver* f) noexcept nogil:
     cdef Solver* solver = &f.solver
-    f.progress.plan, f.progress.finding = FINISH, judge_last_step(f)
+    f.progress.plan, f.progress.finding = FINISH, review_last_step(f)
     if not is_minimum(f.progress.finding) or same_bits(solver.end, solver.here.x, solver.size):
         conclude(f, f.progress.finding)
 
@@ -108,7 +108,7 @@ cdef void review_function(Solver* solver) noexcept nogil:
         (review_by_probes if f.probe_moves else review_by_steps)(f, is_stuck)
     elif plan == SHRINK_TO_ORIGIN:
         f.progress.plan = DESCEND
-    elif plan == NEWTON and not is_minimum(judge_last_step(f)):
+    elif plan == NEWTON and not is_minimum(review_last_step(f)):
         f.progress.plan = TRY_BOLD_UNITS
     elif plan == TRY_BOLD_UNITS:
         f.progress.plan = TRY_RELATIVE_UNITS

@@ -88,7 +88,7 @@ cdef bint is_exact_fit(const FunctionSolver* f) noexcept nogil:
     return max(gain, fabs(solver.here.value)) < share * largest_term(f)
 
 
-cdef Finding judge_last_step(const FunctionSolver* f) noexcept nogil:
+cdef Finding review_last_step(const FunctionSolver* f) noexcept nogil:
     """Once nothing leads further. Many functions are less exact than their type."""
     cdef double gain = promised_gain(&f.solver), loose = max(tolerance(f), sqrt(default_tol(f)))
     if not isfinite(gain):

@@ -14,6 +14,7 @@ cdef Trial try_on_scores(Solver* solver, double length) noexcept nogil:
 cdef Trial visit(LinearSolver* m, double length) noexcept nogil:
     cdef Solver* solver = &m.solver
     place_on_line(solver, length)
+    solver.progress.evaluations += 1
     details_of(m).there = evaluate(m, &solver.there, solver.here.x, m.progress.width)
     cdef double slope = dot(solver.there.gradient, solver.step, solver.size)
     return Trial(length, solver.there.value, slope + l1_slope(solver, length))

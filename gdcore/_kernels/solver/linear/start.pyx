@@ -156,7 +156,9 @@ cdef void start(LinearSolver* m) noexcept nogil:
     copy(given.x, solver.here.x, solver.size)
     make_admissible(m, given.x)
     cdef Iterate* best = &solver.there
+    cdef int64_t evaluations = 1
     if not is_zero(solver.here.x, solver.size):
+        evaluations += 1
         details.there = evaluate(m, &given, NULL, m.progress.width)
         if details.there.loss < details.here.loss or not isfinite(details.here.loss):
             details.here, best = details.there, &given
@@ -165,3 +167,4 @@ cdef void start(LinearSolver* m) noexcept nogil:
         memmove(solver.here.gradient, best.gradient, solver.size * sizeof(double))
         solver.here.value, details.evaluated_width = best.value, m.progress.width
         m.progress.started = True
+        solver.progress.evaluations += evaluations

@@ -23,7 +23,7 @@ cdef double curvature_task(
         else:
             apply_loss(loss, &arguments)
         if is_multiclass(loss):
-            sharpen_slopes(&arguments)
+            mend_label_slopes(&arguments)
             for k in range(p.outputs):
                 memcpy(curvature + k * rows, slopes + k * TILE, count * sizeof(real))
         elif p.request.part == NEGATIVE_PART:

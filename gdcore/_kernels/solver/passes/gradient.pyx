@@ -34,7 +34,7 @@ cdef inline void add_weighted(
     total[0] += tile_sum(values, count)
 
 
-cdef void sharpen_slopes(const Scores* scores) noexcept nogil:
+cdef void mend_label_slopes(const Scores* scores) noexcept nogil:
     """The label's slope is its probability less 1, which loses the digits that the others keep."""
     cdef const real* y = <const real*>scores.y
     cdef real* slopes = <real*>scores.slope
@@ -71,7 +71,7 @@ cdef void add_losses(
     else:
         apply_loss(&targets.loss, &arguments)
     if is_multiclass(&targets.loss):
-        sharpen_slopes(&arguments)
+        mend_label_slopes(&arguments)
     add_weighted(p.rows, first, count, values, sums + <int>VALUE)
     sums[<int>MAGNITUDE] += tile_magnitude(values, count)
     for k in range(p.outputs):

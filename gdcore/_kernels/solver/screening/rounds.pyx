@@ -109,6 +109,7 @@ cdef Status advance_screen(Job* job, Screen* s, const Log* log) noexcept nogil:
         if solver.status != OK:
             break
         solver.progress.steps, solver.progress.reviewed = solver.progress.steps + 1, True
+        solver.progress.evaluations += 1
         if s.stretch.solved:
             solver.progress.outcome = s.stretch.outcomes[0] or STALLED
         now = seconds() - log.origin
