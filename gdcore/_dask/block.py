@@ -18,7 +18,7 @@ from gdcore.losses import _Loss
 T = TypeVar("T")
 
 
-class Summary(NamedTuple):
+class BlockSummary(NamedTuple):
     """What the whole data set must know of a block."""
 
     rows: int
@@ -111,11 +111,11 @@ class HeldBlock:
     def reweighted(self, counts: Array) -> Self:
         return self.retargeted(lambda targets: targets.reweighted(counts))
 
-    def summary(self) -> Summary | Exception:
+    def summary(self) -> BlockSummary | Exception:
         if self.error:
             return self.error
         X, targets = self.X, self.targets
-        return Summary(
+        return BlockSummary(
             rows=X.shape[0],
             width=X.shape[1],
             entries=X.size,

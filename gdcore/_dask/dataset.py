@@ -11,7 +11,7 @@ from typing import Self, TypeVar, cast
 
 import numpy as np
 
-from gdcore._dask.block import HeldBlock, LocalRows, Summary
+from gdcore._dask.block import BlockSummary, HeldBlock, LocalRows
 from gdcore._dask.cluster import Blocks
 from gdcore._dask.collections import Partitions, partition, persist, without_rows
 from gdcore._dask.rowwise import Pieces, count_rows, cut_array, cut_like, join
@@ -59,7 +59,7 @@ class DaskDataset:
         places = [slice(at, at + each.rows) for at, each in zip(firsts, summaries, strict=True)]
         self._hold(blocks, summaries, places)
 
-    def _hold(self, blocks: Blocks, summaries: list[Summary], places: list[slice]) -> None:
+    def _hold(self, blocks: Blocks, summaries: list[BlockSummary], places: list[slice]) -> None:
         weighted = [i for i, each in enumerate(summaries) if each.mean_weight]
         self.blocks, self.summaries = blocks.select(weighted), [summaries[i] for i in weighted]
         self.block_rows = [places[i] for i in weighted]
@@ -74,7 +74,7 @@ class DaskDataset:
         dataset = copy.copy(self)
         dataset._changes, dataset.targets = [*self._changes, change], change(self.targets)
         dataset.blocks = self.blocks.derive(HeldBlock.retargeted, [[change]] * len(self.blocks))
-        dataset.summaries = cast(list[Summary], dataset.blocks.each(HeldBlock.summary))
+        dataset.summaries = cast(list[BlockSummary], dataset.blocks.each(HeldBlock.summary))
         return dataset
 
     def cut(self, name: str, values: Array) -> dict[int, Array]:
@@ -87,7 +87,7 @@ class DaskDataset:
         """The same X, not copied, with each row counted so many times. It cannot be recoded."""
         dataset = copy.copy(self)
         blocks = self.blocks.derive(HeldBlock.reweighted, [[counts[at]] for at in self.block_rows])
-        summaries = cast(list[Summary], blocks.each(HeldBlock.summary))
+        summaries = cast(list[BlockSummary], blocks.each(HeldBlock.summary))
         mean_weight = _mean_weight(summaries, self.rows)
         dataset.targets = dataclasses.replace(self.targets, mean_weight=mean_weight)
         dataset._hold(blocks, summaries, self.block_rows)
@@ -173,8 +173,10 @@ def _common_columns(censuses: Sequence[Census | None], policy: Policy) -> Column
     return functools.reduce(operator.add, taken).columns(policy)
 
 
-def _checked(answers: Sequence[Summary | Exception], starts: dict[int, int]) -> list[Summary]:
-    summaries: list[Summary] = []
+def _checked(
+    answers: Sequence[BlockSummary | Exception], starts: dict[int, int]
+) -> list[BlockSummary]:
+    summaries: list[BlockSummary] = []
     for answer, (index, start) in zip(answers, starts.items(), strict=True):
         place = f"in block {index} of X, whose row 0 is row {start} of the whole"
         if isinstance(answer, Exception):
@@ -187,14 +189,14 @@ def _checked(answers: Sequence[Summary | Exception], starts: dict[int, int]) -> 
     return summaries
 
 
-def _common_labels(summaries: Sequence[Summary]) -> tuple[int, int] | None:
+def _common_labels(summaries: Sequence[BlockSummary]) -> tuple[int, int] | None:
     telling = [each.labels for each in summaries if not each.all_ones]
     if len(set(telling)) > 1:
         raise ValueError("y has both -1 and 0, but two classes are 0 and 1, -1 and 1, or booleans")
     return telling[0] if telling else summaries[0].labels
 
 
-def _mean_weight(summaries: Sequence[Summary], rows: int) -> float:
+def _mean_weight(summaries: Sequence[BlockSummary], rows: int) -> float:
     heaviest = max(each.mean_weight for each in summaries)
     if not heaviest:
         raise ValueError("sample_weight is zero for every row")

@@ -9,7 +9,7 @@ import zlib
 import numpy as np
 
 from gdcore._data.arrays import as_floats
-from gdcore._driver import pace
+from gdcore._driver import milestones
 from gdcore._driver.result import Result, RunState
 from gdcore._driver.watch import Best, Plateau
 from gdcore._errors import warn
@@ -37,7 +37,7 @@ def resumed_state(
 ) -> RunState:
     """A copy of the result's state, fit to go on with."""
     former, state = result._state, copy.deepcopy(result._state)
-    progress, state.milestones = state.progress, pace.milestones(former)
+    progress, state.milestones = state.progress, milestones.updated(former)
     progress.x = as_floats("the saved x", progress.x, objective._dtype)
     _change_settings(state, settings)
     _tie_to(objective, state)

@@ -32,7 +32,7 @@ class RunState:
     penalty_checksum: int | None = None
     evaluations: int = 0
     structure: Branch | None = None  # of a nested x
-    milestones: Array | None = None  # see `pace`
+    milestones: Array | None = None  # see milestones.py
 
     def _validate(self) -> None:
         x, best = self.progress.x, self.best.x

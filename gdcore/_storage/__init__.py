@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import SupportsIndex, TypeVar
 
 from gdcore._storage import document, version1
-from gdcore._storage.layouts import BY_NAME, BY_TYPE, Layout
+from gdcore._storage.layouts import BY_NAME, BY_TYPE, StoredType
 
 T = TypeVar("T")
 
@@ -38,7 +38,7 @@ def storable(name: str, fields: str = "", /, **renamed: str) -> Callable[[type[T
             attributes, make = attributes or {key: key for key in declared}, cls
             if sorted(attributes.values()) != sorted(declared):
                 raise TypeError(f"storable({name!r}) must name exactly the fields {declared}")
-        BY_NAME[name] = BY_TYPE[cls] = Layout(name, make, attributes)
+        BY_NAME[name] = BY_TYPE[cls] = StoredType(name, make, attributes)
         for method, function in _METHODS.items():
             setattr(cls, method, function)
         return cls

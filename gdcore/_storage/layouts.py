@@ -5,17 +5,17 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 
-class Layout(NamedTuple):
+class StoredType(NamedTuple):
     name: str
     make: Callable[..., object]
     attributes: dict[str, str]  # by their stored names
 
 
-BY_NAME: dict[str, Layout] = {}
-BY_TYPE: dict[type, Layout] = {}
+BY_NAME: dict[str, StoredType] = {}
+BY_TYPE: dict[type, StoredType] = {}
 
 
-def layout_named(name: str) -> Layout:
+def layout_named(name: str) -> StoredType:
     if name not in BY_NAME:  # a type is registered by its module, which may not be imported yet
         package = importlib.import_module("gdcore")
         for public in package.__all__:

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from gdcore import _checks
-from gdcore._driver import pace
+from gdcore._driver import milestones
 from gdcore._driver.result import Result
 from gdcore._types import Array
 from gdcore.plot._axes import LABELS, axes_for, show_legend
@@ -70,7 +70,7 @@ def losses(
 
 def _positions(result: Result, axis: str) -> Array:
     if axis == "steps":
-        return pace.steps_at(result._state, result.history["epoch"])
+        return milestones.steps_at(result._state, result.history["epoch"])
     return result.history[axis]
 
 

@@ -11,7 +11,7 @@ from gdcore._binding.solver import Outcome
 from gdcore._errors import DivergenceError
 from gdcore._objectives.linear import Linear
 from gdcore._solvers.linear import verdicts
-from gdcore._solvers.linear.rows import Rows
+from gdcore._solvers.linear.rows import RowSource
 from gdcore._solvers.linear.state import LinearProgress
 from gdcore._solvers.protocol import Verdict
 from gdcore._types import Array
@@ -37,7 +37,7 @@ class LinearFit:
     ) -> None:
         _refuse_stray_labels(linear)
         self._linear, self._limits, self._tol = linear, limits, tol
-        self.rows = Rows(linear)
+        self.rows = RowSource(linear)
         self.layout = layout = self.rows.layout
         memory = memory or _MEMORY
         self._require_room(memory)

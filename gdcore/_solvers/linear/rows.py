@@ -21,7 +21,7 @@ _ALL_BUT_ROUNDING = 1 - 1e-10
 MOST_ENTRIES = 2**23  # of a Hessian: 64 MiB
 
 
-class Rows:
+class RowSource:
     def __init__(self, linear: BlockwiseLinear) -> None:
         self._linear, self._local, used = linear, None, None
         self._latency = _DISTRIBUTED_LATENCY if isinstance(linear, Distributed) else _LOCAL_LATENCY

@@ -11,7 +11,7 @@ from gdcore._binding.screening import Method, NativeScreen
 from gdcore._binding.solver import Outcome
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.protocols import BlockwiseLinear
-from gdcore._solvers.linear.rows import Rows
+from gdcore._solvers.linear.rows import RowSource
 from gdcore._solvers.smooth.lbfgs import Iteration
 from gdcore._solvers.state import SolverState, check_vectors
 from gdcore._storage import storable
@@ -108,7 +108,7 @@ class LinearState(SolverState):
 
     def recognizes(self, objective: BaseObjective, x: Array, loss: float) -> bool:
         """This solver's sums are in float64, and so not rounded as the objective's own are."""
-        rows, point = Rows(cast(BlockwiseLinear, objective)), self.iteration.x
+        rows, point = RowSource(cast(BlockwiseLinear, objective)), self.iteration.x
         if rows.layout.coefficients + rows.layout.outputs != point.size:
             return False
         return math.isclose(rows.loss_and_move(point, None, 1)[0], self.data_loss, rel_tol=1e-13)

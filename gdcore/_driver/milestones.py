@@ -12,7 +12,7 @@ from gdcore._types import Array
 _MOST_MILESTONES = 1000  # or the state of a stream of unequal chunks would grow for ever
 
 
-def milestones(state: RunState) -> Array:
+def updated(state: RunState) -> Array:
     """Those so far, and one for the last whole epoch."""
     progress = state.progress
     first_order = progress.state_of(FirstOrderState)
@@ -20,14 +20,15 @@ def milestones(state: RunState) -> Array:
     marks = [[0, 0]] if state.milestones is None else state.milestones.tolist()
     if latest[0] == marks[-1][0]:
         return np.array(marks)
-    if len(marks) > 1 and _pace(marks[-2], marks[-1]) == _pace(marks[-1], list(latest)):
-        marks.pop()
-    return np.array([*marks, latest][-_MOST_MILESTONES:])
+    marks.append(list(latest))
+    if len(marks) > 2 and _steps_per_epoch(*marks[-3:-1]) == _steps_per_epoch(*marks[-2:]):
+        del marks[-2]
+    return np.array(marks[-_MOST_MILESTONES:])
 
 
 def steps_at(state: RunState, epochs: Array) -> Array:
     """Refuses where the record does not tell, as after `partial_fit` on unequal chunks."""
-    known_epochs, known_steps = milestones(state).T
+    known_epochs, known_steps = updated(state).T
     is_even = not np.any(np.diff(known_steps) % np.diff(known_epochs))
     if not is_even or np.any(epochs < known_epochs[0]):
         raise ValueError(
@@ -38,5 +39,5 @@ def steps_at(state: RunState, epochs: Array) -> Array:
     return steps
 
 
-def _pace(earlier: list[int], later: list[int]) -> float:
+def _steps_per_epoch(earlier: list[int], later: list[int]) -> float:
     return (later[1] - earlier[1]) / (later[0] - earlier[0])
