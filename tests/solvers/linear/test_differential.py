@@ -25,6 +25,11 @@ def test_no_claim_is_false_and_no_well_posed_problem_is_given_up(first):
     [
         pytest.param(556, id="l2 alone holds a huge column"),
         pytest.param(2416, id="an outlier in a one-hot column separates its row"),
+        pytest.param(969, id="a kink's width falls below the scores' rounding"),
+        pytest.param(1256, id="float32 moves only an outlier's score, under l1"),
+        pytest.param(1258, id="an exact fit of far columns"),
+        pytest.param(1571, id="softmax with l1, saturated rows and far columns"),
+        pytest.param(3852, id="an absent class sinks below all rounding"),
     ],
 )
 def test_a_rare_kind_of_problem(seed):

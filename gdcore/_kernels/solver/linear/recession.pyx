@@ -74,6 +74,20 @@ cdef bint recedes_without(LinearSolver* m, const double* direction, double share
     return weights[<int>GAINING] > 0 and weights[<int>LOSING] == 0
 
 
+cdef bint has_absent_class(LinearSolver* m) noexcept nogil:
+    """Its intercept falls for ever, even once its probability has sunk below all rounding."""
+    cdef Request request = new_request(TARGET_MEANS, NULL)
+    cdef double* shares = details_of(m).sums
+    cdef double* direction = m.solver.scratch
+    cdef int64_t k
+    if not (is_multiclass(&m.loss) and m.shape.intercept and ask(m, &request, shares)):
+        return False
+    clear(direction, m.solver.size)
+    for k in range(m.shape.outputs):
+        direction[coefficients(m) + k] = -1 if shares[k] <= 0 else 0
+    return not is_zero(direction, m.solver.size) and recedes(m, direction)
+
+
 cdef bint has_receded(LinearSolver* m) noexcept nogil:
     """Whether x is already so far out that the rows which would gain have no curvature left."""
     cdef Hessian* h = &details_of(m).hessian

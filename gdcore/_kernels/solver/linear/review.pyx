@@ -135,6 +135,8 @@ cdef Outcome conclude_stage(LinearSolver* m, bint solved) noexcept nogil:
     if m.progress.plan.kind == WHOLE and not m.progress.refined and can_recede(m):
         if has_receded(m):
             return UNBOUNDED
+    if has_absent_class(m):
+        return UNBOUNDED
     cdef bint nearly = m.solver.progress.promised <= details_of(m).here.slack
     cdef bint blurred = m.columns.has_shift and is_exact(m) and not (solved or is_at_rounding(m))
     if (hidden or (blurred and not m.progress.refined)) and can_refine(m):
