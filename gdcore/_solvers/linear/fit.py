@@ -37,7 +37,7 @@ class LinearFit:
     ) -> None:
         _refuse_stray_labels(linear)
         self._linear, self._limits, self._tol = linear, limits, tol
-        self.rows = RowSource(linear)
+        self.rows = RowSource(linear, narrows=_allow_zero(limits, linear._n_coefs))
         self.layout = layout = self.rows.layout
         memory = memory or _MEMORY
         self._require_room(memory)
@@ -134,6 +134,10 @@ class LinearFit:
             names = self._linear._columns.coded_names
             return [repr(names[column]) for column in columns]
         return [str(column) for column in columns]
+
+
+def _allow_zero(limits: tuple[Array, Array] | None, coefs: int) -> bool:
+    return limits is None or bool((limits[0][:coefs] <= 0).all() and (limits[1][:coefs] >= 0).all())
 
 
 def _refuse_stray_labels(linear: Linear) -> None:

@@ -22,11 +22,14 @@ MOST_ENTRIES = 2**23  # of a Hessian: 64 MiB
 
 
 class RowSource:
-    def __init__(self, linear: BlockwiseLinear) -> None:
+    """If it `narrows`, the solver may lack the empty columns, whose coefficients are then zero."""
+
+    def __init__(self, linear: BlockwiseLinear, *, narrows: bool) -> None:
         self._linear, self._local, used = linear, None, None
         self._latency = _DISTRIBUTED_LATENCY if isinstance(linear, Distributed) else _LOCAL_LATENCY
         if not (isinstance(linear, Distributed) or linear._shared_passes):
-            self._local, used = linear._reduce_blocks(_narrowed_passes, max, 0)
+            opened = functools.partial(_local_passes, narrows)
+            self._local, used = linear._reduce_blocks(opened, max, 0)
         outputs, width = linear._targets.outputs, linear._data_shape.columns
         self.layout = Layout(outputs, width, linear._intercept, used)
 
@@ -107,9 +110,9 @@ class _Request(Question[Array]):
         return list(answer_gradients(list(map(_passes_of, blocks)), requests))
 
 
-def _narrowed_passes(block: Block) -> tuple[RowPasses, Array | None]:
+def _local_passes(narrows: bool, block: Block) -> tuple[RowPasses, Array | None]:
     X = block.linear._X
-    used = used_columns(X)
+    used = used_columns(X) if narrows else None
     return block.passes(X if used is None else narrowed(X, used)), used
 
 

@@ -108,7 +108,8 @@ class LinearState(SolverState):
 
     def recognizes(self, objective: BaseObjective, x: Array, loss: float) -> bool:
         """This solver's sums are in float64, and so not rounded as the objective's own are."""
-        rows, point = RowSource(cast(BlockwiseLinear, objective)), self.iteration.x
+        point = self.iteration.x
+        rows = RowSource(cast(BlockwiseLinear, objective), narrows=point.size < objective._size)
         if rows.layout.coefficients + rows.layout.outputs != point.size:
             return False
         return math.isclose(rows.loss_and_move(point, None, 1)[0], self.data_loss, rel_tol=1e-13)

@@ -220,3 +220,12 @@ def test_the_absolute_loss_with_l1_on_more_columns_than_rows(rows, rng):
     limits = {"A_ub": np.r_[X.T, -X.T], "b_ub": np.full(4 * rows, l1 * rows)}
     dual = optimize.linprog(-y / rows, A_eq=np.ones((1, rows)), b_eq=0, bounds=(-1, 1), **limits)
     assert result.loss == pytest.approx(-dual.fun, abs=1e-3)
+
+
+def test_the_loss_has_the_penalty_on_an_empty_column_that_a_bound_holds(rng):
+    X = sp.csr_array((np.ones(20), (np.arange(20), np.arange(20) % 4)), shape=(20, 10_000))
+    problem = gd.Linear(X, rng.normal(size=20), l2=0.5, coef_bounds={10: (2, None)})
+    result = gd.minimize(problem)
+    assert result.x[10] == 2
+    assert result.loss == pytest.approx(problem.value_and_grad(result.x)[0])
+    assert gd.resume(result, problem).loss == pytest.approx(result.loss)
