@@ -116,4 +116,5 @@ def _share_of_losses(points: Array, block: Block) -> Array:
     rows = np.flatnonzero(weights).astype(np.int64)
     problem = linear._penalized(Penalty())._native()
     losses = [problem.evaluate(x, rows, None, linear._threads)[0] for x in points]
-    return np.array(losses) * (block.share * len(rows) / linear.n_samples)
+    shares: Array = np.array(losses) * (block.share * len(rows) / linear.n_samples)
+    return shares

@@ -116,7 +116,8 @@ def _visited(
             raise ValueError(f"runs[{label!r}] must have shape (n, 2), not {points.shape}")
         return label, points
     problem = as_objective(objective)._prepared(x0)
-    trail = Trail([problem._default_start(0) if x0 is None else problem._flat("x0", x0)])
+    start = problem._default_start(0) if x0 is None else None
+    trail = Trail([problem._flat("x0", x0) if start is None else start])
     by_step = _shows_each_step(run, problem, options)
 
     def after_epoch(result: Result) -> None:

@@ -89,7 +89,7 @@ class Member:
     @scalars.setter
     def scalars(self, values: list[float]) -> None:
         for key, value in zip(self._keys.scalars, values, strict=False):
-            self._views[key][0] = value
+            self._views[key][0] = value  # type: ignore[call-overload]  # it is a view of floats
 
     def _numbers(self, copy: bool) -> Entry:
         """The count and the scalars. Stochastic rounding needs a count under any rule."""

@@ -179,7 +179,8 @@ class Linear(Supervised):
             recoded._fit_penalty_to_columns()
         return recoded
 
-    @functools.wraps(__init__, assigned=())  # so that `help` shows the real arguments
+    # The wrapping lets `help` show the real arguments.
+    @functools.wraps(__init__, assigned=())  # type: ignore[misc]
     def __new__(cls, X: Data = None, *others: object, **options: object) -> Self:
         kind = DistributedLinear if cls is Linear and is_dask(X) else cls
         return cast(Self, super().__new__(kind))

@@ -31,7 +31,8 @@ class CheckedNewton(NewtonRunner):
     def _checked(self, claim: Verdict) -> Verdict:
         fit = LinearFit(cast(Linear, self._objective), self.point(), None, screens=False)
         native = fit.native
-        native.advance(*np.empty((3, _MOST_STEPS)), Clock(0.0, None))
+        losses, lengths, times = np.empty((3, _MOST_STEPS))
+        native.advance(losses, lengths, times, Clock(0.0, None))
         if native.outcome is Outcome.RUNNING:
             return Verdict(False, "Newton's method stopped at a point that may be no optimum")
         is_optimal = native.outcome is Outcome.OPTIMAL
