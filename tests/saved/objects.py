@@ -8,7 +8,7 @@ import gdcore as gd
 from gdcore import losses, schedules
 from gdcore.estimators import GDClassifier, GDRegressor
 from tests.functions import rosenbrock
-from tests.saved.runs import RUNS, SAVED_AT, SCORE, TABLE, X, own_schedule
+from tests.saved.runs import MANY_COLUMNS, RUNS, SAVED_AT, SCORE, TABLE, WORDS, X, own_schedule
 
 GRADES = np.array(["low", "fair", "high"])[np.digitize(SCORE, [-1, 1])]
 SPARSE = csr_array(X * (np.abs(X) > 0.5))
@@ -93,7 +93,8 @@ def scores(name, estimator):
 
 def model_scores(name, model):
     offset = X[:, 0] if name == "adagrad" else None
-    return model.decision_function(TABLE if name == "adam" else X, offset)
+    rows = {"adam": TABLE, "auto-screened": MANY_COLUMNS, "auto-dual": WORDS}.get(name, X)
+    return model.decision_function(rows, offset)
 
 
 def probe(name, objective):

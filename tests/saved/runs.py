@@ -14,7 +14,7 @@ FOLDER = Path(__file__).parent
 SAVED_AT = 3  # epochs
 
 X = np.sin(np.arange(1, 41)[:, None] * np.array([1.0, 2.3, 5.1]))
-WIDE = np.sin(np.arange(1, 41)[:, None] * np.arange(1, 901) ** 1.5)
+MANY_COLUMNS = np.sin(np.arange(1, 41)[:, None] * np.arange(1, 901) ** 1.5)
 WORDS = csr_array(
     np.maximum(np.sin(np.arange(1, 251)[:, None] * np.arange(1, 1001) ** 1.5) - 0.99, 0) * 30
 )
@@ -80,7 +80,7 @@ RUNS = {
         gd.Linear(X, np.column_stack([SCORE, X[:, 0] * SCORE]) > 0, "hinge", l2=0.01),
         {},
     ),
-    "auto-screened": (gd.Linear(WIDE, SCORE, l1=1e-3), {}),
+    "auto-screened": (gd.Linear(MANY_COLUMNS, SCORE, l1=1e-3), {}),
     "auto-dual": (gd.Linear(WORDS, np.arange(250) % 3 == 0, "logistic", l2=1e-4), {}),
     "auto-network": (gd.Network(X, SCORE, hidden=(4,)), {}),
     "auto-function": (rosenbrock, START),
