@@ -9,7 +9,8 @@ from numpy.testing import assert_allclose
 
 import gdcore as gd
 from gdcore._storage import document, layouts
-from tests.saved.runs import FOLDER, RUNS, SAVED_AT, TABLE, X
+from tests.saved.objects import model_scores
+from tests.saved.runs import FOLDER, RUNS, SAVED_AT
 
 FILES = sorted(FOLDER.glob("version-*/*.npz"))
 # A rule's steps are fixed by its formula. The other methods may come to take better ones.
@@ -29,9 +30,7 @@ def test_the_answer_and_the_model_come_back(path):
         return
     assert result.loss == pytest.approx(objective.value_and_grad(result.x)[0])
     same = gd.minimize(objective, result.x, optimizer=gd.SGD(), epochs=0).model
-    rows = TABLE if path.stem == "adam" else X
-    offset = X[:, 0] if path.stem == "adagrad" else None
-    assert_allclose(result.model.predict(rows, offset), same.predict(rows, offset))
+    assert_allclose(model_scores(path.stem, result.model), model_scores(path.stem, same))
 
 
 @pytest.mark.parametrize("path", FIXED, ids=named)
