@@ -111,8 +111,9 @@ def test_dask(loss, options, rng):
 
 
 @pytest.mark.parametrize("schedule", ["shared"], indirect=True)
-@pytest.mark.parametrize("optimizer", ["auto", gd.Newton()], ids=str)
-def test_least_squares_needs_one_hessian_for_all(optimizer, schedule, monkeypatch, rng):
+@pytest.mark.parametrize(("optimizer", "hessians"), [("auto", 1), (gd.Newton(), 2)], ids=str)
+def test_least_squares_shares_its_hessians(optimizer, hessians, schedule, monkeypatch, rng):
+    """Newton's second is for the check of its scores."""
     sizes, on_block = [], shared_passes._on_block
 
     def counting(asked, group, block):
@@ -122,7 +123,7 @@ def test_least_squares_needs_one_hessian_for_all(optimizer, schedule, monkeypatc
     monkeypatch.setattr(shared_passes, "_on_block", counting)
     X, Y, _ = make("squared", rng, targets=6)
     gd.minimize(gd.Linear(X, Y), optimizer=optimizer)
-    assert sizes.count(12**2) == 1
+    assert sizes.count(12**2) == hessians
 
 
 @pytest.mark.parametrize("schedule", SCHEDULES, indirect=True)

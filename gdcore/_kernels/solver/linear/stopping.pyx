@@ -96,8 +96,8 @@ cdef double next_gain(LinearSolver* m) noexcept nogil:
 
 
 cdef inline bint is_polishing(const LinearSolver* m) noexcept nogil:
-    """A Newton step that takes next to no time is worth the digits that it adds."""
-    return is_exact(m) and estimate_cost(&m.shape, m.progress.plan) < 1e5
+    """A Newton step that takes next to no work is worth the digits that it adds."""
+    return is_exact(m) and estimate_cost(&m.shape, m.progress.plan) < m.shape.latency + 1e5
 
 
 cdef bint is_closing_in(LinearSolver* m) noexcept nogil:
