@@ -1,7 +1,7 @@
 # The two products of a tile's rows, for a CSR matrix.
 #
-# With shuffled rows, scoring prefetches the columns of an upcoming row, and the gradient its values.
-# Both go along that row as they go along their own: a burst of prefetches would stall the processor.
+# With shuffled rows, scoring prefetches the columns of an upcoming row, and the gradient its
+# values. Both spread that over their own row, since a burst would stall the processor.
 
 cdef enum:
     SHORT_ROW = 32  # entries, on average

@@ -4,6 +4,9 @@
 # score by leverage · t, and the best tangent is the one that touches the loss at the score which it
 # brings about. So the step is the loss's proximal map, and needs no conjugate.
 
+from libc.float cimport DBL_MAX
+
+
 cdef enum:
     MOST_NEWTON_STEPS = 60
 
