@@ -1,6 +1,6 @@
 """Lasso paths, and cross-validation of L2, against their specialists: the whole call.
 
-adelie needs NumPy 1, so it runs only in an environment of its own; see docs/benchmarks.md.
+adelie needs NumPy 1, so it runs only in an environment of its own; see docs/benchmarks/fits.md.
 """
 
 import functools
@@ -22,9 +22,10 @@ from gdcore._binding import core
 
 GAP = 1e-6  # of each lasso, as a share of the possible gain: the tolerance that peers must reach
 CV_ERROR = 1e-5  # of each validation loss, as a share of it
+CV_TOL = 1e-4  # the peers' default
 STRENGTHS = 50
 # Where the search for each peer's tolerance starts: its default, or else 1e-4.
-FIRST_DIGITS = {"adelie": 7, "skglm": 4, "LogisticRegressionCV": 4, "glum": 4}
+FIRST_DIGITS = {"adelie": 7, "skglm": 4}
 L2_STRENGTHS = np.geomspace(1e-1, 1e-7, 20)
 
 Fit = Callable[[float], np.ndarray]  # from a tolerance to a path's answers
@@ -220,14 +221,20 @@ def cv_table(options: Options) -> Iterator[list[str]]:
         problem = gd.Linear(X, y, "logistic")
         return gd.path(problem, l1_ratio=0, strengths=L2_STRENGTHS, cv=folds).validation_losses
 
-    def is_accurate(losses: np.ndarray) -> bool:
-        return bool(np.abs(losses / exact - 1).max() <= CV_ERROR)
-
-    yield [name, *contest(ours, cv_peers(X, y, folds), is_accurate, options)[0]]
+    # The peers keep their default tolerance. Tighter ones only add to their time, and on these raw
+    # columns they leave scikit-learn's error as it is.
+    peers = {peer: functools.partial(fit, CV_TOL) for peer, fit in cv_peers(X, y, folds).items()}
+    timings = race({"gdcore": ours}, options.rounds) | race(peers, 1, warm_up=False)
+    errors = {key: np.abs(each.answer / exact - 1).max() for key, each in timings.items()}
+    if errors["gdcore"] > CV_ERROR:
+        raise AssertionError(f"gdcore's validation losses are off by {errors['gdcore']:.1e}")
+    for key, error in errors.items():
+        yield [name, key, versus(timings, key), f"{error:.0e}"]
 
 
 def run(options: Options) -> None:
-    header = ["Data", "gdcore", "Fastest peer", "Other peers, timed once"]
     with warnings.catch_warnings(action="ignore"):
+        header = ["Data", "gdcore", "Fastest peer", "Other peers, timed once"]
         print_table(f"Lasso paths of {STRENGTHS} strengths", header, lasso_table(options))
+        header = ["Data", "Solver", "Time", "Largest relative error"]
         print_table("5 folds by 20 strengths of L2", header, cv_table(options))
