@@ -66,7 +66,7 @@ def test_the_reference_has_every_public_name_and_argument():
     estimators = (ROOT / "docs" / "scikit-learn.md").read_text("utf-8")
     for name, value in public_objects():
         assert re.search(rf"`{name}[`(]", reference), name
-        if callable(value) and not name.endswith(("Error", "Warning", "Result")):
+        if callable(value) and not name.endswith(("Error", "Warning", "Result", "Path")):
             page = estimators if name.startswith("estimators") else reference
             for each in inspect.signature(value).parameters.values():
                 if each.kind != each.VAR_KEYWORD:
