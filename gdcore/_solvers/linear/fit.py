@@ -36,7 +36,7 @@ class LinearFit:
         memory: int | None = None,
     ) -> None:
         _refuse_stray_labels(linear)
-        self._linear, self._limits, self._tol = linear, limits, tol
+        self._linear, self._limits = linear, limits
         self.rows = RowSource(linear, narrows=_allow_zero(limits, linear._n_coefs))
         self.layout = layout = self.rows.layout
         memory = memory or _MEMORY
