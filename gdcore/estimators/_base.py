@@ -1,7 +1,6 @@
-"""What the two estimators share: from parameters to calls of `minimize`, and back to attributes."""
+"""What the two estimators share: from parameters to calls of `minimize`."""
 
 import copy
-import sys
 from collections.abc import Iterable, Sequence
 from typing import Literal, Self, cast
 
@@ -26,18 +25,16 @@ from gdcore._driver.result import Result
 from gdcore._objectives.linear import Linear
 from gdcore._objectives.linear.model import LinearModel
 from gdcore._objectives.linear.penalty_options import CoefBounds, PenaltyWeights
-from gdcore._objectives.model import Model
 from gdcore._objectives.network import Network
 from gdcore._objectives.supervised import Supervised
 from gdcore._path.folds import Splits
-from gdcore._path.result import Path
 from gdcore._rules import FirstOrderRule
 from gdcore._solvers.settings import Method
 from gdcore._types import Array, Data
 from gdcore.estimators._examples import Examples, checked_features, checked_targets
+from gdcore.estimators._fitted import FittedAttributes
 from gdcore.estimators._live import LiveResult, outline_of, whole
 from gdcore.estimators._search import Search, Splitter, Strength, is_searched
-from gdcore.estimators._settings import NestedSettings
 from gdcore.estimators._stream import Stream, Undo
 from gdcore.estimators._tasks import RunOptions, Tasks, time_shares
 
@@ -45,7 +42,7 @@ from gdcore.estimators._tasks import RunOptions, Tasks, time_shares
 _EPOCHS, _TOL = 1000, 1e-3
 
 
-class GDEstimator(NestedSettings):
+class GDEstimator(FittedAttributes):
     """No attribute is set until all the runs of a fit have ended well."""
 
     loss: str | losses._Loss
@@ -76,10 +73,8 @@ class GDEstimator(NestedSettings):
     n_jobs: int | None
     random_state: int | np.random.RandomState | None
 
-    _results: Sequence[Result | LiveResult]
     _streams: list[Stream]
     _moments: Moments | None = None  # of all the rows so far, if they standardize the penalty
-    _path: Path | None = None
     _found = 0.0, 0.0  # l1 and l2, at the best strength of that path
 
     def _store(self, arguments: dict[str, object]) -> None:
@@ -87,40 +82,11 @@ class GDEstimator(NestedSettings):
         for name in self._get_param_names():
             setattr(self, name, arguments[name])
 
-    def __copy__(self) -> Self:
-        """A stream learns in place, so two estimators cannot share one."""
-        twin = object.__new__(type(self))
-        twin.__dict__.update(vars(self))
-        if self.__sklearn_is_fitted__() and isinstance(self._results[0], LiveResult):
-            twin._results = copy.deepcopy(self._results)
-        return twin
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_results")
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         tags.input_tags.allow_nan = self.missing == "indicate"
         return tags
-
-    @property
-    def result_(self) -> Result | list[Result]:
-        check_is_fitted(self)
-        results = [whole(result) for result in self._results]
-        return results[0] if len(results) == 1 else results
-
-    @property
-    def n_iter_(self) -> int:
-        check_is_fitted(self)
-        return max(result.epochs for result in self._results)
-
-    @property
-    def path_(self) -> Path:
-        check_is_fitted(self)
-        if self._path is None:
-            raise AttributeError('path_ needs a fit with l1="cv" or l2="cv"')
-        return self._path
 
     @property
     def l1_(self) -> float:
@@ -172,46 +138,6 @@ class GDEstimator(NestedSettings):
             if result
         ]
         return tables[0] if len(tables) == 1 else Summary._joined(tables, classes)
-
-    @property
-    def _models(self) -> list[Model]:
-        return [result.model for result in self._results]
-
-    def _linear_part(self, name: str) -> list[Array]:
-        check_is_fitted(self)
-        if not isinstance(self._models[0], LinearModel):
-            raise AttributeError(f"a network has no {name}_; its layers are in result_.model")
-        return [getattr(model, name) for model in self._models]
-
-    def _coefs(self) -> list[Array]:
-        """For ``coef_``. scikit-learn's selectors take its entries for X's columns, and offer no
-        hook to say otherwise. Without it they turn to `feature_importances_`."""
-        coefs, reader = self._linear_part("coef"), sys._getframe(2).f_globals.get("__name__", "")
-        is_coded = coefs[0].shape[-1] != self.n_features_in_
-        if is_coded and reader.startswith("sklearn.feature_selection"):
-            raise AttributeError("coef_ is by coded column; select by feature_importances_")
-        return coefs
-
-    @property
-    def feature_importances_(self) -> Array:
-        sizes = np.abs(np.vstack(self._linear_part("coef"))).sum(axis=0)
-        columns = self._fitted_columns
-        if not columns:
-            return np.asarray(sizes)
-        largest = np.array([sizes[span].max(initial=0) for span in columns.spans.values()])
-        indicated = list(columns.indicated)
-        largest[indicated] = np.maximum(largest[indicated], sizes[columns._starts[-1] :])
-        return largest
-
-    def _require_offset_to_score(self, offset: Data) -> None:
-        check_is_fitted(self)
-        if offset is None and self._models[0]._schema.has_offset:
-            raise ValueError(
-                "the model was fitted with an offset, so it needs offset= here too. A search or "
-                "cross-validation passes it to score after "
-                "sklearn.set_config(enable_metadata_routing=True), if the estimator has "
-                ".set_fit_request(offset=True).set_score_request(offset=True)"
-            )
 
     def _tasks(self, examples: Examples, classes: Array | None, columns: Columns | None) -> Tasks:
         """A table is coded by `columns`, if there are any yet."""
@@ -399,10 +325,6 @@ class GDEstimator(NestedSettings):
         finally:
             while undo and vars(self).get("_results") is not results:
                 undo.pop()()
-
-    @property
-    def _fitted_columns(self) -> Columns | None:
-        return self._models[0]._schema.columns
 
     def _earlier(
         self, tasks: Tasks, fitted: bool

@@ -1,0 +1,96 @@
+"""What a fitted estimator tells of its results and its models."""
+
+import copy
+import sys
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from gdcore._data.tables import Columns
+from gdcore._driver.result import Result
+from gdcore._objectives.linear.model import LinearModel
+from gdcore._objectives.model import Model
+from gdcore._path.result import Path
+from gdcore._types import Array, Data
+from gdcore.estimators._live import LiveResult, whole
+from gdcore.estimators._settings import NestedSettings
+
+
+class FittedAttributes(NestedSettings):
+    _results: Sequence[Result | LiveResult]
+    _path: Path | None = None
+
+    def __copy__(self) -> Self:
+        """A stream learns in place, so two estimators cannot share one."""
+        twin = object.__new__(type(self))
+        twin.__dict__.update(vars(self))
+        if self.__sklearn_is_fitted__() and isinstance(self._results[0], LiveResult):
+            twin._results = copy.deepcopy(self._results)
+        return twin
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_results")
+
+    @property
+    def result_(self) -> Result | list[Result]:
+        check_is_fitted(self)
+        results = [whole(result) for result in self._results]
+        return results[0] if len(results) == 1 else results
+
+    @property
+    def n_iter_(self) -> int:
+        check_is_fitted(self)
+        return max(result.epochs for result in self._results)
+
+    @property
+    def path_(self) -> Path:
+        check_is_fitted(self)
+        if self._path is None:
+            raise AttributeError('path_ needs a fit with l1="cv" or l2="cv"')
+        return self._path
+
+    @property
+    def _models(self) -> list[Model]:
+        return [result.model for result in self._results]
+
+    def _linear_part(self, name: str) -> list[Array]:
+        check_is_fitted(self)
+        if not isinstance(self._models[0], LinearModel):
+            raise AttributeError(f"a network has no {name}_; its layers are in result_.model")
+        return [getattr(model, name) for model in self._models]
+
+    def _coefs(self) -> list[Array]:
+        """For ``coef_``. scikit-learn's selectors take its entries for X's columns, and offer no
+        hook to say otherwise. Without it they turn to `feature_importances_`."""
+        coefs, reader = self._linear_part("coef"), sys._getframe(2).f_globals.get("__name__", "")
+        is_coded = coefs[0].shape[-1] != self.n_features_in_
+        if is_coded and reader.startswith("sklearn.feature_selection"):
+            raise AttributeError("coef_ is by coded column; select by feature_importances_")
+        return coefs
+
+    @property
+    def feature_importances_(self) -> Array:
+        sizes = np.abs(np.vstack(self._linear_part("coef"))).sum(axis=0)
+        columns = self._fitted_columns
+        if not columns:
+            return np.asarray(sizes)
+        largest = np.array([sizes[span].max(initial=0) for span in columns.spans.values()])
+        indicated = list(columns.indicated)
+        largest[indicated] = np.maximum(largest[indicated], sizes[columns._starts[-1] :])
+        return largest
+
+    def _require_offset_to_score(self, offset: Data) -> None:
+        check_is_fitted(self)
+        if offset is None and self._models[0]._schema.has_offset:
+            raise ValueError(
+                "the model was fitted with an offset, so it needs offset= here too. A search or "
+                "cross-validation passes it to score after "
+                "sklearn.set_config(enable_metadata_routing=True), if the estimator has "
+                ".set_fit_request(offset=True).set_score_request(offset=True)"
+            )
+
+    @property
+    def _fitted_columns(self) -> Columns | None:
+        return self._models[0]._schema.columns
