@@ -3,7 +3,7 @@
 from gdcore._binding.buffers cimport readable, writable
 from gdcore._binding.core cimport Call, address, solver_kernels
 from gdcore._kernels.interface cimport Job, Status
-from gdcore._kernels.solver.interface cimport OPTIMAL, RUNNING, STALLED, UNBOUNDED, Log
+from gdcore._kernels.solver.interface cimport MERGED, OPTIMAL, RUNNING, STALLED, UNBOUNDED, Log
 from libc.math cimport NAN
 
 from enum import IntEnum
@@ -11,7 +11,8 @@ from enum import IntEnum
 import numpy as np
 
 Outcome = IntEnum(
-    "Outcome", {"RUNNING": RUNNING, "OPTIMAL": OPTIMAL, "STALLED": STALLED, "UNBOUNDED": UNBOUNDED}
+    "Outcome",
+    dict(RUNNING=RUNNING, OPTIMAL=OPTIMAL, STALLED=STALLED, UNBOUNDED=UNBOUNDED, MERGED=MERGED),
 )
 
 

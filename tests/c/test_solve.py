@@ -274,6 +274,12 @@ def test_an_optimum_that_float32_cannot_hold_is_not_success():
     solved(c.linear(X.astype(float), y, "squared"))
 
 
+def test_float32_columns_that_a_sentinel_merges_are_not_success():
+    X = np.r_[np.random.default_rng(0).normal(size=(200, 2)), [[1e9, 1e9]]].astype(np.float32)
+    with c.refused("NEEDS_F64"):
+        solved(c.linear(X, np.sign(X[:, 0] - X[:, 1]), "squared"), np.float32)
+
+
 def test_a_failed_callback_leaves_the_last_whole_step():
     values = []
 

@@ -104,4 +104,6 @@ cdef gd_status run_lbfgs(Solve* solve, Solver* solver, Publish publish) noexcept
         return GD_NOT_FINITE
     if solver.progress.outcome == UNBOUNDED:
         return GD_NO_OPTIMUM
+    if solver.progress.outcome == MERGED:
+        return GD_NEEDS_F64
     return GD_OK if solver.progress.outcome == OPTIMAL else GD_STOPPED_SHORT

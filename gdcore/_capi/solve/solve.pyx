@@ -8,7 +8,7 @@ from gdcore._kernels.solver.function.interface cimport (
     FunctionSolver,
     default_memory,
 )
-from gdcore._kernels.solver.interface cimport OPTIMAL, RUNNING, UNBOUNDED, Log, Solver
+from gdcore._kernels.solver.interface cimport MERGED, OPTIMAL, RUNNING, UNBOUNDED, Log, Solver
 from gdcore._kernels.solver.linear.interface cimport DataShape, LinearSolver
 from gdcore._kernels.solver.passes.interface cimport Rows
 from gdcore._kernels.solver.screening.interface cimport LEAST_SCREENED, PenaltyTerm, Screen

@@ -9,6 +9,7 @@ cdef enum Outcome:
     OPTIMAL
     STALLED    # no step lowers the objective, though the optimum has not been shown
     UNBOUNDED  # there is no finite optimum
+    MERGED     # optimal only if float32 columns that agree only beside a huge row count as repeated
 
 cdef struct Progress:  # with x and the history's pairs, all that the iteration hands on
     int64_t steps, evaluations

@@ -90,12 +90,15 @@ class LinearFit:
     def verdict(self, outcome: Outcome, x: Array, data_loss: float) -> Verdict:
         """On a point of the solver's, at which it ended, and the loss there without penalties."""
         if not math.isfinite(self.native.loss):
-            raise DivergenceError(f"the loss is {self.native.loss} at the start; choose another x0")
+            remedy = "choose another x0" + (", or widen the bounds" if self._limits else "")
+            raise DivergenceError(f"the loss is {self.native.loss} at the start; {remedy}")
         if outcome is Outcome.UNBOUNDED:
             return self._no_finite_optimum()
         method = self._method_name()
         if outcome is Outcome.STALLED:
             return verdicts.stalled(method)
+        if outcome is Outcome.MERGED:
+            return verdicts.merged_in_float32(method)
         is_rounded = self._linear._dtype == np.float32
         if is_rounded and not self.keeps_promise(self.outward(x), x, data_loss):
             return verdicts.lost_in_float32(method)

@@ -57,6 +57,14 @@ def lost_in_float32(method: str) -> Verdict:
     )
 
 
+def merged_in_float32(method: str) -> Verdict:
+    return Verdict(
+        False,
+        f"{method} could not tell some columns apart in float32, beside a row with huge entries, "
+        "and fitted them as repeated. Convert X to float64, or set l2",
+    )
+
+
 def no_finite_optimum(columns: Sequence[str], absent: Sequence[int], classes: bool) -> Verdict:
     """`columns` are those whose coefficients grow; `absent` the classes whose intercepts fall."""
     if columns:

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
+import gdcore as gd
 from tests.solvers.linear import awkward, oracle, promise
 from tests.solvers.linear.active_set import Uncertified
 from tests.solvers.linear.long_double import Exact
@@ -34,7 +35,7 @@ class Verdict:
 
     @property
     def failed(self):
-        return self.kind not in (*RIGHT, UNCERTIFIED)
+        return self.kind not in (*RIGHT, UNCERTIFIED, promise.REPEATED)
 
     def __str__(self):
         return f"{self.seed} | {self.problem} | {self.fault} | {self.message}"
@@ -46,7 +47,7 @@ def judge(seed, cache=None):
     try:
         result, caught = promise.fit(problem)
     except Exception as error:
-        return Verdict(seed, str(problem), "exception", repr(error))
+        return _raised(exact, verdict, error)
     verdict.message = result.message
     try:
         optimum = _cached_optimum(exact, cache and cache / f"{seed}.pickle")
@@ -57,6 +58,17 @@ def judge(seed, cache=None):
         verdict.kind, verdict.fault = broken.kind, str(broken)
     else:
         verdict.kind = RIGHT[0 if result.converged else 1 if optimum is None else 2]
+    return verdict
+
+
+def _raised(exact, verdict, error):
+    """Bounds can leave no point at which even long double holds the loss."""
+    verdict.kind, verdict.fault = "exception", repr(error)
+    try:
+        oracle.solve(exact)
+    except Uncertified as reason:
+        if isinstance(error, gd.DivergenceError) and "overflows" in str(reason):
+            verdict.kind, verdict.fault = RIGHT[2], ""
     return verdict
 
 

@@ -14,6 +14,7 @@ from tests.solvers.linear.recession import Cone
 SOON = 200  # steps, by which a run without a finite optimum has ended
 MOST_SECONDS = 20  # so that a run which never ends is reported
 SHARE_SLACK = 0.01  # of a quantile's share of the rows
+REPEATED = "columns repeated but for rounding"  # which the promise counts as repeated
 
 
 class Broken(AssertionError):
@@ -60,7 +61,10 @@ def _check_without_an_optimum(exact, result, caught):
     named = named_columns(" ".join(str(each.message) for each in caught))
     if not named:
         raise Broken("no column named", "there is no finite optimum")
-    if innocent := [j for j in named if j >= exact.columns or not cone.moves(j)]:
+    # A coefficient that cancels others in an outlier's row moves by next to nothing in usual units.
+    cones = cone, Cone(exact, size_of=np.max)
+    guilty = [j for j in named if j < exact.columns and any(each.moves(j) for each in cones)]
+    if innocent := [j for j in named if j not in guilty]:
         raise Broken("wrong column named", f"{innocent} cannot grow for ever")
 
 
@@ -77,7 +81,14 @@ def _check_a_claim(exact, optimum, x):
     elif exact.value(optimum.x) - exact.value(x) > oracle.loss_allowance(exact, optimum.x):
         raise Uncertified("gdcore's loss is lower")
     if fault:
-        raise Broken("false claim", fault)
+        raise Broken(REPEATED if _rests_on_rounding(exact, optimum.x - x) else "false claim", fault)
+
+
+def _rests_on_rounding(exact, way):
+    """Whether float32 columns repeat each other along it, but for their entries' rounding."""
+    design = exact.design
+    unfelt = np.abs(design @ way) <= np.finfo(np.float32).eps * (np.abs(design) @ np.abs(way))
+    return exact.problem.dtype == np.float32 and unfelt.mean() > 0.5
 
 
 def miss(exact, optimum, x):

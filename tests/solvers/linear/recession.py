@@ -16,10 +16,11 @@ SLACK = 1e-9  # of a row's change, relative to its terms
 class Cone:
     """The directions d along which nothing gets worse: `rising` d ≥ 0 and `fixed` d = 0."""
 
-    def __init__(self, exact):
+    def __init__(self, exact, size_of=typical):
+        """`size_of` gives a column's unit from the sizes of its entries."""
         self._exact, y = exact, exact.y[:, 0]
         movable = (exact.l2 + exact.l1 == 0) & np.isinf([exact.low, exact.high]).any(axis=0)
-        design, self._to_x = _standardized(exact, movable)
+        design, self._to_x = _standardized(exact, movable, size_of)
         rows = design[:, 0]
         match exact.problem.loss:
             case "softmax":
@@ -76,7 +77,7 @@ class Cone:
         return np.where(np.abs(found.x) > 1e-12, found.x, 0) if found.fun < -1e-7 else None
 
 
-def _standardized(exact, movable):
+def _standardized(exact, movable, size_of):
     """The design in variables of about unit size, and the matrix from those to x."""
     outputs, columns = exact.problem.outputs, exact.columns
     X, to_x = exact.design[:, 0, :columns], np.eye(exact.size)
@@ -88,7 +89,7 @@ def _standardized(exact, movable):
             design[:, k, own] -= centres
             to_x[intercept, own] = -centres
     sizes = np.abs(design).reshape(-1, exact.size).T
-    scales = [typical(column) or 1 for column in sizes]
+    scales = [size_of(column) or 1 for column in sizes]
     return design / scales, to_x / scales
 
 

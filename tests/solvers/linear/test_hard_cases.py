@@ -71,6 +71,27 @@ def test_one_huge_entry_does_not_flatten_the_slope():
     assert_allclose(result.x, np.log([4, 0.5]), atol=1e-3)
 
 
+def test_a_sentinel_among_timestamps_does_not_separate_the_classes():
+    days = np.array([0, 0, 0, 1, 1, 1])
+    x = np.r_[1.7e9 + 86_400 * days, 9.2e18]
+    model = fit(x, [0, 0, 1, 0, 1, 1, 1], "logistic").model
+    assert_allclose(model.predict_proba(x[:6, None])[:, 1], (days + 1) / 3, atol=1e-3)
+
+
+def test_powers_of_a_column_that_separates_the_classes_have_no_finite_optimum(rng):
+    t = rng.uniform(3, 9, 200)
+    with pytest.warns(gd.ConvergenceWarning, match="no finite optimum"):
+        gd.minimize(gd.Linear(t[:, None] ** np.arange(1, 7), np.sin(2 * t) > 0, "logistic"))
+
+
+def test_float32_columns_that_share_a_sentinel_are_not_silently_merged(rng):
+    X = np.r_[rng.normal(size=(200, 2)), [[1e9, 1e9]]].astype(np.float32)
+    y = X[:, 0] - X[:, 1] + rng.normal(size=201) / 10
+    with pytest.warns(gd.ConvergenceWarning, match="float32"):
+        assert not gd.minimize(gd.Linear(X, y)).converged
+    assert_allclose(fit(X.astype(float), y).x[:2], [1, -1], atol=0.05)
+
+
 @pytest.mark.parametrize(
     ("centre", "spread", "dtype"), [(48.85, 0.02, np.float32), (1.7e9, 100, np.float64)]
 )

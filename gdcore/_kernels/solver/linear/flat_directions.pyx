@@ -17,8 +17,11 @@ cdef void remove_common_pull(const Hessian* h, int64_t outputs) noexcept nogil:
             h.packed[k * h.size + i] -= pull * (h.damping[k * h.size + i] / damping)
 
 
-cdef Hidden find_hidden(LinearSolver* m) noexcept nogil:
-    """The most that may be left to do in directions where the damping outweighs the curvature."""
+cdef Hidden find_hidden(LinearSolver* m, double flatness=1) noexcept nogil:
+    """The most that may be left to do in directions where the damping outweighs the curvature.
+
+    They are taken to have `flatness` times the least curvature that the data can hold.
+    """
     cdef Hessian* h = &details_of(m).hessian
     cdef int64_t index, j, column, covered = h.blocks * h.order
     cdef Hidden hidden = Hidden(0, 0)
@@ -36,7 +39,7 @@ cdef Hidden find_hidden(LinearSolver* m) noexcept nogil:
         if column == m.shape.width and not can_refine(m):
             continue  # the intercepts are flat only together with a coefficient, or all at once
         if h.damping[index] and slope > 0:
-            step = slope / max(h.flattest[index], m.l2[j])
+            step = slope / max(flatness * h.flattest[index], m.l2[j])
             if m.solver.l1 and m.solver.l1[j]:  # or the penalty would outweigh all that was gained
                 step = min(step, losses / m.solver.l1[j])
             hidden.gain += slope * step / 2

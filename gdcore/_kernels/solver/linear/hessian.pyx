@@ -96,6 +96,8 @@ cdef Request hessian_request(const LinearSolver* m, bint coupled) noexcept nogil
     request.columns, request.count = h.columns, h.size - 1
     request.share = <double>m.progress.plan.sample / m.shape.rows
     request.scale = m.columns.inverse_spread
+    if is_newton_exact(m) and not is_zero(m.l2, m.solver.size):  # made-up curvature could hide L2's
+        request.part = POSITIVE_PART
     return request
 
 
@@ -104,7 +106,9 @@ cdef inline double blur_damping(const LinearSolver* m, double blur) noexcept nog
 
     In float32 it also hides the gain that columns offer which agree but for their rounding.
     """
-    return min(1e5 * blur, 1e-4) if m.shape.single else min(1e16 * blur, 1e-7)
+    if m.shape.single:
+        return min(1e5 * blur, 1e-4)
+    return min(1e16 * blur, 1e-7 if can_refine(m) else 1e-9)  # only QR sees below the damping
 
 
 cdef inline bint is_newton_exact(const LinearSolver* m) noexcept nogil:

@@ -42,7 +42,8 @@ cdef struct Details:
     Sums here, there
     double evaluated_width  # of `here`; NaN before its first pass
     double* sums
-    bint surveyed, estimated
+    double* target_means
+    bint surveyed, estimated, has_means
     Job estimate  # owns the memory of the next two
     Hessian hessian
     RowSpace row_space
@@ -93,6 +94,14 @@ cdef bint ask(LinearSolver* m, Request* request, double* out) noexcept nogil:
     return m.solver.status == OK
 
 
+cdef const double* target_means(LinearSolver* m) noexcept nogil:
+    """The answer to `TARGET_MEANS`, which is asked for once."""
+    cdef Details* details = details_of(m)
+    cdef Request request = new_request(TARGET_MEANS, NULL)
+    details.has_means = details.has_means or ask(m, &request, details.target_means)
+    return details.target_means
+
+
 cdef double score_size(const LinearSolver* m) noexcept nogil:
     """A bound on the terms of a usual row's score, which sets that score's rounding error."""
     cdef const double* x = m.solver.here.x
@@ -135,7 +144,8 @@ cdef Sums evaluate(
     cdef Request request = new_request(GRADIENT, point.x)
     cdef int64_t j
     request.start, request.width, request.unit = start, width, m.progress.unit
-    request.rounding = 4 * DBL_EPSILON
+    # Under a link, only a saturated row has a score so large that this share of it matters.
+    request.rounding = 1e-10 if can_recede(m) else 4 * DBL_EPSILON
     request.shift = m.columns.shift if m.progress.refined and m.columns.has_shift else NULL
     ask(m, &request, sums)
     for j in range(m.solver.size):

@@ -10,6 +10,8 @@ cdef void load_quadratic(LinearSolver* m, bint centred) noexcept nogil:
         set_variable(q, i, solver, covered_parameter(m, i))
         if centred and i % h.size == h.size - 1:  # then this is the change of a mean score
             q.x[i], q.low[i], q.high[i] = 0, -INFINITY, INFINITY
+        elif not is_live(m, covered_column(m, i % h.size)):  # the pairs would teach it rounding
+            q.low[i] = q.high[i] = q.x[i]
         for j in range(i, size):
             row_of(&q.matrix, i)[j] = row_of(&q.matrix, j)[i] = h.matrix[i * size + j]
     pack_gradient(m, solver.here.gradient, q.gradient)

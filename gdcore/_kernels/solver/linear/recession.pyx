@@ -3,6 +3,21 @@
 # On the way out, Newton's steps keep changing those rows' scores while the gain vanishes. So does
 # the way to a finite optimum that one huge entry hides, which is why a step alone proves nothing.
 
+cdef inline double cancelled_change() noexcept nogil:
+    """A direction is known only so well: a change below this share of a score's terms is none."""
+    return 1e-6
+
+
+cdef inline double small_part() noexcept nogil:
+    """Of a direction, as a share of its largest: usually what is left of the finite fit."""
+    return 1e-5
+
+
+cdef inline double least_direction() noexcept nogil:
+    """A part of x that changes the scores by less may be rounding."""
+    return 1e-3
+
+
 cdef bint can_recede(const LinearSolver* m) noexcept nogil:
     return traits(m).link in (LOG_LINK, LOGIT_LINK)
 
@@ -15,95 +30,108 @@ cdef inline bint is_open(const LinearSolver* m, int64_t j, double direction) noe
     return not is_penalized(m, j)
 
 
-cdef bint clean_direction(const LinearSolver* m, double* direction, double share) noexcept nogil:
-    """Centres it, and clears what is not open or negligible. Tells whether anything is left."""
-    cdef const Columns* c = &m.columns
-    cdef int64_t j, k, b, width = m.shape.width
-    cdef double largest = 0, raw
+cdef void load_direction(LinearSolver* m, const double* direction) noexcept nogil:
+    """Into the solver's `recession`, which is for the shifted columns."""
+    cdef int64_t k, width = m.shape.width
+    copy(m.recession, direction, m.solver.size)
+    for k in range(m.shape.outputs):
+        m.recession[coefficients(m) + k] += dot(direction + k * width, m.columns.shift, width)
+
+
+cdef inline double part_size(
+    const LinearSolver* m, const double* direction, int64_t k, int64_t column
+) noexcept nogil:
+    return fabs(direction[parameter(m, k, column)]) * sqrt(m.columns.spread[column])
+
+
+cdef double largest_part(const LinearSolver* m, const double* direction) noexcept nogil:
+    cdef double largest = 0
+    cdef int64_t j, k
+    for k in range(m.shape.outputs):
+        for j in range(m.shape.width + 1):
+            largest = max(largest, part_size(m, direction, k, j))
+    return largest
+
+
+cdef void drop_small_parts(const LinearSolver* m, double* direction, double size) noexcept nogil:
+    cdef int64_t j, k
+    for k in range(m.shape.outputs):
+        for j in range(m.shape.width + 1):
+            direction[parameter(m, k, j)] *= part_size(m, direction, k, j) > size
+
+
+cdef bint has_open_intercepts(
+    const LinearSolver* m, const double* direction, double negligible
+) noexcept nogil:
+    cdef int64_t k, b, width = m.shape.width
+    cdef double unshifted
     for k in range(m.shape.outputs):
         b = coefficients(m) + k
-        direction[b] += dot(direction + k * width, c.shift, width)
-        largest = max(largest, fabs(direction[b]))
-        for j in range(width):
-            direction[k * width + j] *= is_open(m, k * width + j, direction[k * width + j])
-            largest = max(largest, fabs(direction[k * width + j]) * sqrt(c.spread[j]))
-    cdef double negligible = share * largest
-    for k in range(m.shape.outputs):
-        for j in range(width + 1):
-            b = parameter(m, k, j)
-            direction[b] *= fabs(direction[b]) * sqrt(c.spread[j]) > negligible
-        raw = direction[b] - dot(direction + k * width, c.shift, width)
-        if fabs(raw) > negligible and not is_open(m, b, raw):
+        unshifted = direction[b] - dot(direction + k * width, m.columns.shift, width)
+        if fabs(unshifted) > negligible and not is_open(m, b, unshifted):
             return False
-    return 1e-3 < largest < INFINITY
+    return True
+
+
+cdef bint count_rows(LinearSolver* m, double unfelt, double* counts) noexcept nogil:
+    """Those that gain and that lose along the solver's `recession`."""
+    cdef Request request = new_request(RECESSION, m.recession)
+    request.shift, request.rounding = m.columns.shift, unfelt
+    return ask(m, &request, counts)
+
+
+cdef bint recedes(LinearSolver* m, const double* direction, double least=0) noexcept nogil:
+    """If so, the solver's `recession` holds the direction. Its largest part must exceed `least`.
+
+    Beside an outlier, its small parts may be real, or seem larger than they are.
+    """
+    return (
+        recedes_without(m, direction, least, small_part())
+        or recedes_without(m, direction, least, 1e-4 * small_part())
+        or recedes_without(m, direction, least, 1e3 * small_part())
+    )
+
+
+cdef bint recedes_without(
+    LinearSolver* m, const double* direction, double least, double share
+) noexcept nogil:
+    """Without the parts that are not open, or are below that share of the largest."""
+    cdef double* kept = m.recession
+    cdef double counts[<int>FATES]
+    cdef int64_t j
+    load_direction(m, direction)
+    if not m.solver.low:
+        centre_classes(m, kept)
+    for j in range(coefficients(m)):
+        kept[j] *= is_open(m, j, kept[j])
+    cdef double largest = largest_part(m, kept)
+    drop_small_parts(m, kept, share * largest)
+    if not (least < largest < INFINITY and has_open_intercepts(m, kept, share * largest)):
+        return False
+    if is_zero(kept, coefficients(m)) and not lacks_a_class(m):  # this spares the pass
+        return False
+    if not count_rows(m, cancelled_change(), counts):
+        return False
+    return counts[<int>GAINING] > 0 and counts[<int>LOSING] == 0
 
 
 cdef bint lacks_a_class(LinearSolver* m) noexcept nogil:
     """Or has no count above zero. Only then can the intercepts recede by themselves."""
-    cdef Request request = new_request(TARGET_MEANS, NULL)
-    cdef double* means = details_of(m).sums
+    cdef const double* means = target_means(m)
     cdef int64_t k
-    for k in range(m.shape.outputs if ask(m, &request, means) else 0):
+    for k in range(m.shape.outputs):
         if means[k] <= 0 or has_one_class(m, means[k]):
             return True
     return False
 
 
-cdef bint recedes(LinearSolver* m, const double* direction) noexcept nogil:
-    """If so, the solver's `recession` holds the direction, for the shifted columns.
-
-    Its small parts are usually what is left of the finite fit. Beside an outlier they are real.
-    """
-    return recedes_without(m, direction, 1e-5) or recedes_without(m, direction, 1e-9)
-
-
-cdef bint recedes_without(LinearSolver* m, const double* direction, double share) noexcept nogil:
-    """Without the parts that are below that share of the largest."""
-    cdef Request request = new_request(RECESSION, m.recession)
-    cdef double weights[2]
-    memmove(m.recession, direction, m.solver.size * sizeof(double))
-    request.shift = m.columns.shift
-    if not m.solver.low:
-        centre_classes(m, m.recession)
-    if not clean_direction(m, m.recession, share):
-        return False
-    if is_zero(m.recession, coefficients(m)) and not lacks_a_class(m):  # this spares the pass
-        return False
-    if not ask(m, &request, weights):
-        return False
-    return weights[<int>GAINING] > 0 and weights[<int>LOSING] == 0
-
-
 cdef bint has_absent_class(LinearSolver* m) noexcept nogil:
     """Its intercept falls for ever, even once its probability has sunk below all rounding."""
-    cdef Request request = new_request(TARGET_MEANS, NULL)
-    cdef double* shares = details_of(m).sums
     cdef double* direction = m.solver.scratch
     cdef int64_t k
-    if not (is_multiclass(&m.loss) and m.shape.intercept and ask(m, &request, shares)):
+    if not (is_multiclass(&m.loss) and m.shape.intercept):
         return False
     clear(direction, m.solver.size)
     for k in range(m.shape.outputs):
-        direction[coefficients(m) + k] = -1 if shares[k] <= 0 else 0
+        direction[coefficients(m) + k] = -1 if target_means(m)[k] <= 0 else 0
     return not is_zero(direction, m.solver.size) and recedes(m, direction)
-
-
-cdef bint has_receded(LinearSolver* m) noexcept nogil:
-    """Whether x is already so far out that the rows which would gain have no curvature left."""
-    cdef Hessian* h = &details_of(m).hessian
-    cdef double* direction = m.solver.scratch
-    cdef int64_t k, index, width = m.shape.width, covered = h.blocks * h.order
-    pack_step(m, m.solver.here.x, h.packed)
-    copy(h.spare, h.packed, covered)
-    for _ in range(3):  # each round keeps the flat directions, and shrinks the others
-        multiply_each(h.packed, h.damping, covered)
-        solve_covered(h, h.packed)
-    clear(direction, m.solver.size)
-    for index in range(covered):
-        direction[covered_parameter(m, index)] = (h.spare if h.unseen[index] else h.packed)[index]
-    for k in range(m.shape.outputs):
-        direction[coefficients(m) + k] -= dot(direction + k * width, shift_of(m), width)
-    if recedes(m, direction):
-        return True
-    scale_by(direction, -1, m.solver.size)
-    return recedes(m, direction)

@@ -37,6 +37,25 @@ cdef void add_whitened_l2(LinearSolver* m) noexcept nogil:
                     add_multiple(diagonal_entry(h, k * h.size + i), row[i], row + i, h.size - i)
 
 
+cdef void drop_blurred(LinearSolver* m) noexcept nogil:
+    """A column may also differ from a sum of others by no more than the rounding of those."""
+    cdef Hessian* h = &details_of(m).hessian
+    cdef Square factor = block_of(h, h.matrix, 0), basis = Square(h.basis, h.size, h.size)
+    cdef double* direction = h.packed  # of curvature 1
+    cdef int64_t k, index
+    for index in range(h.order):
+        if diagonal_of(&factor, index) < 2 or not may_go_on(&m.solver):
+            continue  # the first factor saw most of its curvature
+        clear(direction, h.order)
+        direction[index] = 1
+        solve_upper(&factor, direction)
+        for k in range(m.shape.outputs):
+            solve_upper(&basis, direction + k * h.size)
+        multiply_each(direction, direction, h.order)
+        if dot(direction, h.flattest, h.order) > 1:
+            drop_variable(&factor, index)
+
+
 cdef void estimate_refined(LinearSolver* m) noexcept nogil:
     """A column is left out if it adds no more to the others than the rounding of its entries."""
     cdef Hessian* h = &details_of(m).hessian
@@ -57,6 +76,8 @@ cdef void estimate_refined(LinearSolver* m) noexcept nogil:
         if m.solver.l1:  # then a flat direction may still lead downhill, as far as a zero
             diagonal_entry(h, index)[0] += 2 * h.spare[index]
     factorize(&m.solver, &matrix, h.spare)
+    if not m.solver.l1:
+        drop_blurred(m)
 
 
 cdef void refine_on_face(Solver* solver) noexcept nogil:

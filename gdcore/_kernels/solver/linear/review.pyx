@@ -8,6 +8,7 @@ cdef enum:
     FIRST_BUDGET = 15  # the passes that a first estimate may cost
     MOST_FAILURES = 3
     QUICK_STAGE = 2  # steps
+    LONG_STAGE = 32
 
 
 cdef void renew(LinearSolver* m, Estimate plan) noexcept nogil:
@@ -99,6 +100,10 @@ cdef void measure_unit(LinearSolver* m) noexcept nogil:
     progress.unit = unit
 
 
+cdef inline bint is_dragging_on(const LinearSolver* m) noexcept nogil:
+    return m.progress.stage_steps % LONG_STAGE == 0
+
+
 cdef bint hides_gain(LinearSolver* m, bint ending) noexcept nogil:
     """Whether Cholesky's damping may be what keeps the steps short."""
     cdef bint constrained = m.solver.face.free != NULL
@@ -106,12 +111,12 @@ cdef bint hides_gain(LinearSolver* m, bint ending) noexcept nogil:
         return False
     if constrained:  # this takes a factorization of its own
         # A face that is still changing has flat directions which the next steps will leave.
-        if not (is_last_stage(m) if ending else m.progress.stage_steps % 32 == 0):
+        if not (is_last_stage(m) if ending else is_dragging_on(m)):
             return False
         find_face(&m.solver)
         factorize_covered(m)
     cdef Hidden hidden = find_hidden(m)
-    if not ending:
+    if not (ending or (is_dragging_on(m) and not m.progress.width)):
         return hidden.gain > max(stage_goal(m), 1e3 * fabs(m.solver.progress.promised))
     if m.solver.tol < 0 and m.solver.l1 and not can_refine(m):
         return hidden.gain > allowed_rise(m)
@@ -132,10 +137,8 @@ cdef bint is_receding(LinearSolver* m) noexcept nogil:
 cdef Outcome conclude_stage(LinearSolver* m, bint solved) noexcept nogil:
     """For a stage that is solved, or can go no further."""
     cdef bint hidden = hides_gain(m, True)
-    if m.progress.plan.kind == WHOLE and not m.progress.refined and can_recede(m):
-        if has_receded(m):
-            return UNBOUNDED
-    if has_absent_class(m):
+    cdef Outcome saturation = check_saturation(m)
+    if saturation == UNBOUNDED or has_absent_class(m):
         return UNBOUNDED
     cdef bint nearly = m.solver.progress.promised <= details_of(m).here.slack
     cdef bint blurred = m.columns.has_shift and is_exact(m) and not (solved or is_at_rounding(m))
@@ -143,8 +146,10 @@ cdef Outcome conclude_stage(LinearSolver* m, bint solved) noexcept nogil:
         refine(m)
     elif not is_last_stage(m) and (solved or nearly):
         narrow_smoothing(m)
+    elif hidden or saturation == STALLED or not (solved or is_at_rounding(m)):
+        return STALLED
     else:
-        return OPTIMAL if not hidden and (solved or is_at_rounding(m)) else STALLED
+        return compare_with_float64(m) if may_have_merged_columns(m) else OPTIMAL
     return RUNNING
 
 

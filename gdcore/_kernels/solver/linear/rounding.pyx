@@ -45,3 +45,60 @@ cdef Status check_rounding(Job* job, LinearSolver* m, bint* survives) noexcept n
     cdef Sums sums = evaluate(m, &rounded, solver.here.x, 0)
     survives[0] = keeps_promise(m, sums.data_loss - m.data_loss, sums.move)
     return solver.status
+
+
+cdef bint may_have_merged_columns(LinearSolver* m) noexcept nogil:
+    """Whether float32 columns that agree but for their rounding may have been fitted as one."""
+    if not (m.shape.single and m.progress.plan.kind == WHOLE) or m.solver.l1 or m.solver.tol >= 0:
+        return False
+    if m.progress.refined:
+        return True
+    cdef Hidden hidden = find_hidden(m, square(DBL_EPSILON / FLT_EPSILON))
+    return hidden.gain > stage_goal(m) or hidden.move > move_tolerance()
+
+
+cdef bint rests_on_rounding(LinearSolver* m, const double* exact) noexcept nogil:
+    """Whether the way to that point moves most scores by no more than their entries' rounding.
+
+    Such columns count as repeated. Those that agree only beside a huge row do not.
+    """
+    cdef Request request = new_request(RECESSION, m.solver.scratch)
+    cdef double counts[<int>FATES]
+    subtract(m.solver.scratch, exact, m.solver.here.x, m.solver.size)
+    centre_classes(m, m.solver.scratch)
+    request.shift, request.rounding = m.columns.zeros, 4 * FLT_EPSILON
+    if not ask(m, &request, counts):
+        return False
+    return counts[<int>GAINING] + counts[<int>LOSING] < counts[<int>UNMOVED]
+
+
+cdef Outcome compare_with_float64(LinearSolver* m) noexcept nogil:
+    """Goes on in a second fit, which takes the entries as exact.
+
+    Its answer is not kept: it rests on terms that cancel, and rounding them would ruin it.
+    """
+    cdef LinearSolver exact
+    cdef Solver* solver = &exact.solver
+    cdef Outcome outcome = OPTIMAL
+    cdef double rise, move
+    memset(&exact, 0, sizeof(LinearSolver))
+    exact.shape, exact.loss, exact.l2 = m.shape, m.loss, m.l2
+    exact.answer, exact.source, exact.rows = m.answer, m.source, m.rows
+    exact.shape.single, solver.low, solver.high = False, m.solver.low, m.solver.high
+    reserve_state(&solver.workspace, &exact, m)
+    solver.status = NO_MEMORY if solver.workspace.out_of_memory else open_linear_solver(&exact)
+    if solver.status == OK:
+        copy(solver.here.x, m.solver.here.x, solver.size)
+        run_to_end(m.solver.job, solver)
+    m.solver.status = solver.status
+    if solver.progress.outcome == UNBOUNDED:
+        copy(m.recession, exact.recession, solver.size)
+        outcome = UNBOUNDED
+    elif solver.status == OK:
+        rise = m.solver.loss - solver.loss - loss_noise(m)
+        copy(m.solver.there.x, solver.here.x, solver.size)
+        move = evaluate(m, &m.solver.there, m.solver.here.x, 0).move
+        if rise > 0 and not (keeps_promise(m, rise, move) or rests_on_rounding(m, solver.here.x)):
+            outcome = MERGED
+    close_linear_solver(&exact)
+    return outcome

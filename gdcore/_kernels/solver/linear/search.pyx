@@ -1,5 +1,9 @@
 # How far to step. After the whole step's pass, the search needs only the rows' scores.
 
+cdef enum:
+    LONGEST_MOVE = 64  # of a stretched step, under a link: further out, rounding hides every gain
+
+
 cdef Trial try_on_scores(Solver* solver, double length) noexcept nogil:
     """The penalties' values are left out, since this search goes by the slopes."""
     cdef LinearSolver* m = linear_of(solver)
@@ -41,6 +45,8 @@ cdef double search_scores(Solver* solver) noexcept nogil:
     if solver.cut_short:
         details.there.move = max(details.there.move, 1.0)
     cdef double proposed = details.there.move
+    if can_recede(m) and proposed > 0:
+        search.longest = min(search.longest, max(LONGEST_MOVE / proposed, 1.0))
     if not origin.slope < 0:
         return 0
     if suffices(m, &search, whole):
@@ -53,6 +59,8 @@ cdef double search_scores(Solver* solver) noexcept nogil:
     cdef double length = search_line(solver, &search, whole).length
     if length and length != 1:
         visit(m, length)
+        if not details.there.move and solver.there.value >= origin.value:  # too short to be a step
+            length = 0
     details.there.move = max(details.there.move, min(proposed, 1.0))
     return length if solver.there.value <= origin.value + 100 * loss_noise(m) else 0
 

@@ -53,6 +53,7 @@ cdef Status open_linear_solver(LinearSolver* m) noexcept nogil:
         return NO_MEMORY
     m.details, m.overflowing, m.underflowing = details, -1, -1
     details.sums = new_vector(&solver.workspace, LOSS_SUMS + 2 * solver.size)
+    details.target_means = new_vector(&solver.workspace, 2 * m.shape.outputs)
     details.evaluated_width = m.data_loss = NAN
     open_columns(&solver.workspace, &m.columns, m.shape.width + 1)
     solver.prepare, solver.search = prepare_linear, search_scores

@@ -72,10 +72,9 @@ cdef void search_intercept(LinearSolver* m) noexcept nogil:
 cdef void fit_baseline(LinearSolver* m) noexcept nogil:
     """Leaves the intercepts in `there`."""
     cdef double* point = m.solver.there.x
-    cdef double* means = new_vector(&details_of(m).estimate, 2 * m.shape.outputs)
-    cdef Request request = new_request(TARGET_MEANS, NULL)
+    cdef const double* means = target_means(m)
     cdef LossShape shape = traits(m).shape
-    if not (has_memory(m, &details_of(m).estimate) and ask(m, &request, means)):
+    if m.solver.status != OK:
         return
     clear(point, m.solver.size)
     guess_intercepts(m, means, point + coefficients(m))
@@ -99,13 +98,13 @@ cdef void choose_units(LinearSolver* m) noexcept nogil:
     cdef LinearProgress* progress = &m.progress
     cdef double* point = m.solver.there.x
     cdef const double* sums
-    cdef double width = 1
+    cdef double usual, width = 1
     progress.unit, progress.least_unit = 1, 1e-8
     if traits(m).link == IDENTITY_LINK:
         progress.unit = median_residual(m, point)
         # An exact fit has no spread of residuals, and is solved to rounding.
         progress.least_unit = max(
-            (1e-11 if traits(m).shape == PIECEWISE else 1e-7) * progress.unit,
+            (1e-7 if traits(m).shape == QUADRATIC else 1e-11) * progress.unit,
             1e4 * DBL_EPSILON * fabs(point[coefficients(m)]),
             1e-20 * sqrt(progress.baseline) if traits(m).shape == QUADRATIC else 0,
         )
@@ -118,6 +117,10 @@ cdef void choose_units(LinearSolver* m) noexcept nogil:
         width = max(width, progress.unit)
     progress.first_unit = max(progress.unit, 1e-3 * width * (traits(m).shape != QUADRATIC))
     progress.score_size = progress.unit + fabs(point[coefficients(m)])
+    if m.shape.single and traits(m).shape == QUADRATIC:  # outliers may have drawn the baseline away
+        clear(m.solver.end, m.solver.size)
+        usual = 4 * median_residual(m, m.solver.end)
+        progress.score_size = min(progress.score_size, usual or INFINITY)
     progress.width = width if width > narrowest_smoothing(&m.loss) else 0
 
 

@@ -193,10 +193,7 @@ cdef Status run_pass(Job* job, Pass* p, double* out) noexcept nogil:
     if kind == SQUARES:
         return sum_squares(job, p, out)
     if kind == RECESSION:
-        return sum_pass(
-            job, recession_task, p, count, size, 4 * p.outputs * reading_cost(rows),
-            2 * most_entries(p), out,
-        )
+        return sum_recession(job, p, out)
     if kind in (MOMENTS, DIAGONAL):
         p.sets = p.outputs if kind == DIAGONAL else 1
         return sum_moments(job, p, out)
@@ -221,7 +218,7 @@ cdef int64_t answer_size(const Request* request, int64_t outputs, int64_t width)
         return (width + 2) * BATCH
     if request.kind == TARGET_MEANS:
         return 2 * outputs
-    return EXPONENTS if request.kind == RESIDUALS else 2
+    return EXPONENTS if request.kind == RESIDUALS else <int>FATES
 
 
 cdef void finish_answer(const Rows* rows, const Request* request, double* out) noexcept nogil:

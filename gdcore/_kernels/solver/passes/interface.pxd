@@ -16,7 +16,7 @@ cdef enum PassKind:
     LINE          # the `LossSum`s at start + length · (x - start), and the intercepts' gradient
     RESIDUALS     # the weight of the rows for each binary exponent of |score - y| at x
     HESSIAN       # at x: (outputs · m)² if coupled, or else (outputs, m, m), for m = count + 1
-    RECESSION     # the weight of the rows that gain and that lose far along the direction x
+    RECESSION     # how many rows have each `Fate` far along the direction x
     # For least squares with one output
     PRODUCTS      # (fresh_count, count): the means of the products of the shifted columns
     SQUARES       # (width + 2, BATCH): the gradient and then the loss, at each of the `points`
@@ -30,6 +30,9 @@ cdef enum LossSum:
     MOVES      # Σ (change of score since `start` / reach)⁸, whose root bounds the largest
     SLOPE      # by the length, along a line
     LOSS_SUMS
+
+cdef enum Fate:  # of a row's loss; under softmax, once for each rival class
+    GAINING, LOSING, UNMOVED, FATES
 
 cdef enum:
     EXPONENTS = 2048

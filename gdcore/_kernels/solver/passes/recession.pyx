@@ -2,9 +2,6 @@
 #
 # If some gain and none lose, the loss has no minimum. The direction is for the shifted rows.
 
-cdef enum:
-    GAINING, LOSING
-
 cdef struct Move:
     double change, size  # of a score, and the sum of its terms' magnitudes
 
@@ -22,9 +19,14 @@ cdef Move move_of(const Pass* p, const Entries* entries, int64_t k) noexcept nog
     return move
 
 
-cdef inline bint is_felt(Move move) noexcept nogil:
-    """A direction is known only so well, and a smaller change may be terms that should cancel."""
-    return fabs(move.change) > 1e-6 * move.size
+cdef inline bint is_felt(const Pass* p, Move move) noexcept nogil:
+    return fabs(move.change) > p.request.rounding * move.size
+
+
+cdef inline Fate fate_of(const Pass* p, Move move, bint gains) noexcept nogil:
+    if not is_felt(p, move):
+        return UNMOVED
+    return GAINING if gains else LOSING
 
 
 cdef double recession_task(
@@ -35,20 +37,76 @@ cdef double recession_task(
     cdef Entries entries = open_entries(p, scratch)
     cdef Move move, own
     cdef int64_t k, row
-    cdef real y, weight
-    out[<int>GAINING] = out[<int>LOSING] = 0
+    cdef real y
+    memset(out, 0, <int>FATES * sizeof(real))
     for row in range(first, last):
-        y, weight = (<const real*>p.rows.targets.y)[row], weight_of(p.rows, row)
+        if not weight_of(p.rows, row):
+            continue
+        y = (<const real*>p.rows.targets.y)[row]
         read_row(p, row, &entries)
         if not is_multiclass(loss):
             move = move_of(p, &entries, 0)
-            if is_felt(move):
-                out[GAINING if tails_off(loss, y, move.change) else LOSING] += weight
+            out[<int>fate_of(p, move, tails_off(loss, y, move.change))] += 1
         elif 0 <= y < p.outputs:
             own = move_of(p, &entries, <int64_t>y)
             for k in range(p.outputs):
                 move = move_of(p, &entries, k)
                 move = Move(move.change - own.change, move.size + own.size)
-                if is_felt(move):
-                    out[GAINING if move.change < 0 else LOSING] += weight
+                out[<int>fate_of(p, move, move.change < 0)] += k != y
     return 0
+
+
+cdef Status count_moved_rows(Job* job, Pass* p, double* out) noexcept nogil:
+    return sum_pass(
+        job, recession_task, p, p.rows.matrix.rows, p.request.size,
+        4 * p.outputs * reading_cost(p.rows), 2 * most_entries(p), out,
+    )
+
+
+cdef void move_origin(const Pass* p, Entries* entries, double* intercepts) noexcept nogil:
+    """Sets them to the changes of this row's scores, less what is not felt."""
+    cdef Move move, other
+    cdef int64_t k, earlier
+    for k in range(p.outputs):
+        move = move_of(p, entries, k)
+        intercepts[k] = move.change if is_felt(p, move) else 0
+        for earlier in range(k):
+            other = move_of(p, entries, earlier)
+            if not is_felt(p, Move(move.change - other.change, move.size + other.size)):
+                intercepts[k] = intercepts[earlier]
+
+
+cdef Status count_from_row(Job* job, Pass* p, int64_t row, double* out) noexcept nogil:
+    """Counts again, with the columns shifted by that row's entries."""
+    cdef Request request = p.request[0]
+    cdef int64_t width = p.rows.matrix.width
+    cdef double* direction = new_vector(job, point_size(p.rows))
+    cdef double* origin = new_vector(job, width + 1)
+    cdef Entries entries = open_entries(p, new_vector(job, 2 * most_entries(p)))
+    cdef Pass second
+    if job.out_of_memory:
+        return NO_MEMORY
+    read_row(p, row, &entries)
+    copy(direction, request.x, p.outputs * width)
+    move_origin(p, &entries, direction + p.outputs * width)
+    p.shift, p.shifted_count = <const real*>origin, 0
+    write_row(p, row, &entries, <real*>origin)
+    request.x, request.shift, origin[width] = direction, origin, 0
+    cdef Status status = open_pass(job, &second, p.rows, &request)
+    return count_moved_rows(job, &second, out) if status == OK else status
+
+
+cdef Status sum_recession(Job* job, Pass* p, double* out) noexcept nogil:
+    """A column's mean is far from all its usual entries if one is an outlier. Their terms are then
+    so large that their differences go unfelt, which they do not when measured from one of them."""
+    cdef double again[<int>FATES]
+    cdef int64_t row
+    cdef Status status = count_moved_rows(job, p, out)
+    if status != OK or out[<int>LOSING]:
+        return status
+    for row in range(p.rows.matrix.rows):
+        if weight_of(p.rows, row):
+            status = count_from_row(job, p, row, again)
+            out[<int>LOSING] = again[<int>LOSING] > 0
+            break
+    return status

@@ -3,7 +3,6 @@
 # Along a path, that solver and its Hessian last for as long as the set does.
 
 cdef enum:
-    MOST_STEPS = 1000  # at one strength
     COPIED_AT_ONCE = 4096  # rows between two checks for an interrupt
 
 
@@ -102,18 +101,14 @@ cdef void fill_part_solver(Screen* s, Part* part) noexcept nogil:
     cdef LinearSolver* m = &part.linear
     cdef Solver* solver = &m.solver
     cdef Job* owner = &part.owner
-    cdef int64_t size = whole.shape.outputs * (s.set.count + 1)
-    solver.size, solver.tol, solver.memory = size, whole.solver.tol, whole.solver.memory
-    solver.here.x = narrow_vector(s, whole.solver.here.x, new_vector(owner, size))
+    reserve_state(owner, m, whole)
+    cdef int64_t size = solver.size
+    narrow_vector(s, whole.solver.here.x, solver.here.x)
     solver.l1 = narrow_vector(s, whole.solver.l1, new_vector(owner, size))
     m.l2 = narrow_vector(s, whole.l2, new_vector(owner, size))
     if whole.solver.low:
         solver.low = narrow_vector(s, whole.solver.low, new_vector(owner, size))
         solver.high = narrow_vector(s, whole.solver.high, new_vector(owner, size))
-    solver.moves = new_vector(owner, solver.memory * size)
-    solver.changes = new_vector(owner, solver.memory * size)
-    m.anchor, m.recession = new_vector(owner, size), new_vector(owner, size)
-    m.columns.shift = new_vector(owner, s.set.count + 1)
     m.loss, m.answer, m.keeps_hessian = whole.loss, answer_request, whole.keeps_hessian
     m.source = m.rows = &part.rows
 
@@ -135,12 +130,6 @@ cdef void open_part(Screen* s) noexcept nogil:
         open_rows(&part.rows)
         whole.solver.status = open_linear_solver(&part.linear)
     part.is_open = whole.solver.status == OK
-
-
-cdef Outcome run_to_end(Job* job, Solver* solver) noexcept nogil:
-    cdef Log log = Log(MOST_STEPS, 0, INFINITY, NULL, NULL, NULL)
-    advance_solver(job, solver, &log)
-    return <Outcome>solver.progress.outcome
 
 
 cdef void adopt_part(Screen* s) noexcept nogil:
