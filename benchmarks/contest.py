@@ -13,6 +13,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 import gdcore as gd
 from benchmarks.harness import THREAD_LIMITS, duration, fastest_threads, race, versus
@@ -130,9 +131,11 @@ class Contest:
 
     def _trial(self, name: str, tol: float, cap: int) -> Trial:
         def timed() -> Trial:
-            start = time.perf_counter()
-            model = self._fit(name, tol, cap)
-            seconds = time.perf_counter() - start
+            # Snap ML leaves OpenMP at one thread for the whole process; this puts that back.
+            with threadpool_limits(None):
+                start = time.perf_counter()
+                model = self._fit(name, tol, cap)
+                seconds = time.perf_counter() - start
             iterations = int(np.max(model.n_iter_))
             return Trial(name, tol, cap, iterations, seconds, self.gap(parameters(model)))
 
