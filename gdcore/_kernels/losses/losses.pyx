@@ -6,13 +6,14 @@ cdef enum:
     LOSS_KINDS  # their number
 
 cdef enum:
-    SOFTMAX_ROWS = 32
+    STAGED_ROWS = 32  # that go through one stage of a loss before the next stage begins
     LOSS_COST = 16  # of one output of one row, in multiplications
 
 cdef struct Point:
     real value, slope, curvature
 
 ctypedef Point (*Pointwise)(real z, real y, real parameter) noexcept nogil
+ctypedef void (*Staged)(const Scores* scores, int64_t first, int64_t count) noexcept nogil
 
 
 cdef inline Point squared_loss(real z, real y, real _) noexcept nogil:
@@ -20,8 +21,15 @@ cdef inline Point squared_loss(real z, real y, real _) noexcept nogil:
 
 
 cdef inline Point logistic_loss(real z, real y, real _) noexcept nogil:
-    # Written for the likelier class, so that a confident score loses no digits.
-    cdef real odds = exponential(-magnitude(z))
+    return logistic_from_odds(z, y, lesser_odds(z))
+
+
+cdef inline real lesser_odds(real z) noexcept nogil:
+    """Those against the likelier class, so that a confident score loses no digits."""
+    return exponential(-magnitude(z))
+
+
+cdef inline Point logistic_from_odds(real z, real y, real odds) noexcept nogil:
     cdef real larger = <real>1 / (<real>1 + odds)
     cdef real smaller = odds * larger
     cdef real miss = <real>1 - y if z > 0 else -y
@@ -96,14 +104,32 @@ cdef inline Point negative_binomial_loss(real z, real y, real alpha) noexcept no
     )
 
 
-cdef void softmax_loss(const Scores* scores, int64_t first, int64_t count) noexcept nogil:
+cdef inline void logistic_rows(const Scores* scores, int64_t first, int64_t count) noexcept nogil:
+    """In one loop, a row's chain of operations would be too long to overlap with the next's."""
     cdef const real* z = <const real*>scores.z + first
     cdef const real* y = <const real*>scores.y + first
     cdef real* value = <real*>scores.value + first
     cdef real* slope = <real*>scores.slope + first
-    cdef real top[SOFTMAX_ROWS]
-    cdef real total[SOFTMAX_ROWS]
-    cdef int64_t label[SOFTMAX_ROWS]
+    cdef real odds[STAGED_ROWS]
+    cdef real unwanted[STAGED_ROWS]
+    cdef real* curvature = <real*>scores.curvature + first if scores.curvature else &unwanted[0]
+    cdef Point point
+    cdef int64_t i
+    for i in range(count):
+        odds[i] = lesser_odds(z[i])
+    for i in range(count):
+        point = logistic_from_odds(z[i], y[i], odds[i])
+        value[i], slope[i], curvature[i] = point.value, point.slope, point.curvature
+
+
+cdef void softmax_rows(const Scores* scores, int64_t first, int64_t count) noexcept nogil:
+    cdef const real* z = <const real*>scores.z + first
+    cdef const real* y = <const real*>scores.y + first
+    cdef real* value = <real*>scores.value + first
+    cdef real* slope = <real*>scores.slope + first
+    cdef real top[STAGED_ROWS]
+    cdef real total[STAGED_ROWS]
+    cdef int64_t label[STAGED_ROWS]
     cdef bint valid  # a C caller's labels are not copied, and may have changed since their check
     cdef int64_t i, k, stride = scores.stride
     for i in range(count):
@@ -147,13 +173,19 @@ cdef inline void each_row(Pointwise function, real parameter, const Scores* scor
             value[i], slope[i] = point.value, point.slope
 
 
+cdef inline void each_group(Staged function, const Scores* scores) noexcept nogil:
+    cdef int64_t first = 0
+    while first < scores.count:
+        function(scores, first, min(<int64_t>STAGED_ROWS, scores.count - first))
+        first += STAGED_ROWS
+
+
 cdef void apply_loss(const Loss* loss, const Scores* scores) noexcept nogil:
     cdef real parameter = <real>loss.parameter
-    cdef int64_t first = 0
     if loss.kind == SOFTMAX:
-        while first < scores.count:
-            softmax_loss(scores, first, min(<int64_t>SOFTMAX_ROWS, scores.count - first))
-            first += SOFTMAX_ROWS
+        each_group(softmax_rows, scores)
+    elif loss.kind == LOGISTIC and scores.count >= 2 * LANES:
+        each_group(logistic_rows, scores)
     elif loss.kind == SQUARED:
         each_row(squared_loss, parameter, scores)
     elif loss.kind == LOGISTIC:
