@@ -9,6 +9,7 @@ cdef enum:
     COMBINE_VECTORS = 2 + 2 * (<int>REGISTERS == 32)
     COMBINE_ROWS = (1 << 14) // (COMBINE_VECTORS * sizeof(vector))  # half of a first-level cache
     LONE_VECTORS = 8  # one output alone needs more sums under way, or each waits for the last
+    LINE_VECTORS = <int>CACHE_LINE // sizeof(vector)
 
 cdef struct Product:
     const real** rows
@@ -115,7 +116,7 @@ cdef inline void combine_block(
     const Product* p, bint add, int64_t output, int outputs, int64_t column, int vectors, int lanes
 ) noexcept nogil:
     cdef vector sums[COMBINE_OUTPUTS * COMBINE_VECTORS]
-    cdef vector values[LONE_VECTORS]
+    cdef vector values[COMBINE_VECTORS]
     cdef vector factor
     cdef real* matrix = p.matrix + output * p.pitch + column
     cdef const real* scores = p.scores + output * p.stride
@@ -174,16 +175,53 @@ cdef inline void combine_panel(const Product* p, bint add, int64_t column) noexc
         combine_columns(&part, add or block > 0, column, COMBINE_VECTORS, LANES)
 
 
+cdef inline void combine_lone_block(
+    const Product* p, bint add, int64_t column, int64_t end, int vectors
+) noexcept nogil:
+    """Vectors that would pass `end` stop there. Where they overlap, they store the same sums."""
+    cdef vector sums[LONE_VECTORS]
+    cdef int64_t places[LONE_VECTORS]
+    cdef vector factor
+    cdef const real* row
+    cdef int64_t i
+    cdef int v
+    for v in range(vectors):
+        places[v] = min(column + v * LANES, end - LANES)
+        sums[v] = load(p.matrix + places[v]) if add else splat(0)
+    for i in range(p.count):
+        if p.upcoming and i & 1:
+            for v in range((vectors - 1) // LINE_VECTORS + 1):
+                prefetch(p.upcoming[i] + places[v * LINE_VECTORS])
+            if end == p.width:
+                prefetch_end(p.upcoming[i], p.width)
+        row, factor = p.rows[i], splat(p.scores[i])
+        for v in range(vectors):
+            sums[v] = multiply_add(factor, load(row + places[v]), sums[v])
+    for v in range(vectors):
+        store(p.matrix + places[v], sums[v])
+
+
+cdef void combine_lone(const Product* p, bint add) noexcept nogil:
+    """`combine` for one output. The last block has at least a vector of columns to itself."""
+    cdef int64_t column = 0, whole = LONE_VECTORS * LANES, half = whole // 2
+    while p.width - column >= whole + LANES:
+        combine_lone_block(p, add, column, column + whole, LONE_VECTORS)
+        column += whole
+    if p.width - column > whole:
+        combine_lone_block(p, add, column, column + half, LONE_VECTORS // 2)
+        column += half
+    if p.width - column > half:
+        combine_lone_block(p, add, column, p.width, LONE_VECTORS)
+    else:
+        combine_lone_block(p, add, column, p.width, LONE_VECTORS // 2)
+
+
 cdef void combine(const Product* p, bint add) noexcept nogil:
     """matrix[k] = Σᵢ scores[k, i] rows[i], plus its former value if `add`."""
     cdef int64_t column = 0
-    if p.outputs == 1:
-        while column + LONE_VECTORS * LANES <= p.width:
-            combine_block(p, add, 0, 1, column, LONE_VECTORS, LANES)
-            column += LONE_VECTORS * LANES
-        if column + LONE_VECTORS // 2 * LANES <= p.width:
-            combine_block(p, add, 0, 1, column, LONE_VECTORS // 2, LANES)
-            column += LONE_VECTORS // 2 * LANES
+    if p.outputs == 1 and p.width > LANES:
+        combine_lone(p, add)
+        return
     while column + COMBINE_VECTORS * LANES <= p.width:
         combine_panel(p, add, column)
         column += COMBINE_VECTORS * LANES
