@@ -10,7 +10,7 @@ from gdcore._kernels.runtime cimport *
 from gdcore._kernels.vector cimport *
 from libc.math cimport INFINITY, NAN, fabs, isfinite, isnan, pow, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t
-from libc.stdlib cimport calloc, free
+from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy, memset, strcmp
 
 include "core/elementary.pyx"

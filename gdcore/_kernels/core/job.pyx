@@ -6,7 +6,15 @@ cdef extern from "pages.h" nogil:
 
 cdef void* reserve(Job* job, int64_t size) noexcept nogil:
     """Zeroed, aligned bytes that last until `release`. On failure, null, and the job is marked."""
-    cdef void** block = <void**>calloc(size + CACHE_LINE + sizeof(void*), 1)
+    return adopt(job, <void**>calloc(size + CACHE_LINE + sizeof(void*), 1), size)
+
+
+cdef void* reserve_uncleared(Job* job, int64_t size) noexcept nogil:
+    """For what other threads will write: clearing it here would take it from their caches."""
+    return adopt(job, <void**>malloc(size + CACHE_LINE + sizeof(void*)), size)
+
+
+cdef void* adopt(Job* job, void** block, int64_t size) noexcept nogil:
     if not block:
         job.out_of_memory = True
         return NULL

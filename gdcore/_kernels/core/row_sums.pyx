@@ -18,12 +18,14 @@ cdef struct RowSum:
     RowTask task
     void* context
     int64_t size, least_rows, most_rows
-    int64_t buffers, buffer_bytes, scratch_bytes  # a buffer is a block's scratch, then its partial
-    char* memory
+    int64_t buffers, partial_bytes  # a buffer holds one block's partial and value
+    char* partials
+    int64_t scratch_bytes
+    char* scratch  # for each thread
     double* values
     double* total
     # The current wave
-    int64_t count, block_rows, first_block, blocks
+    int64_t count, block_rows, first_block, blocks, shares
     real* out
 
 
@@ -37,26 +39,33 @@ cdef void open_row_sum(
     sums.most_rows = max(sums.least_rows, MOST_BLOCK_WORK // cost)
     sums.buffers = job.threads * (4 if size < LEAST_BLOCK_WORK else 1)
     sums.scratch_bytes = whole_lines(scratch_bytes)
-    sums.buffer_bytes = sums.scratch_bytes + whole_lines(size * sizeof(real))
-    sums.memory = <char*>reserve(job, sums.buffers * sums.buffer_bytes)
+    sums.partial_bytes = whole_lines(size * sizeof(real))
+    sums.scratch = <char*>reserve(job, job.threads * sums.scratch_bytes)
+    sums.partials = <char*>reserve_uncleared(job, sums.buffers * sums.partial_bytes)
     sums.values = <double*>reserve(job, sums.buffers * sizeof(double))
-    sums.total = <double*>reserve(job, size * sizeof(double))
+    sums.total = <double*>reserve_uncleared(job, size * sizeof(double))
 
 
 cdef inline real* partial_of(const RowSum* sums, int64_t buffer) noexcept nogil:
-    return <real*>(sums.memory + buffer * sums.buffer_bytes + sums.scratch_bytes)
+    return <real*>(sums.partials + buffer * sums.partial_bytes)
 
 
-cdef void sum_block(void* context, int64_t buffer) noexcept nogil:
+cdef inline void* scratch_of(const RowSum* sums, int64_t share) noexcept nogil:
+    return sums.scratch + share * sums.scratch_bytes
+
+
+cdef void sum_blocks(void* context, int64_t share) noexcept nogil:
     cdef RowSum* sums = <RowSum*>context
-    cdef int64_t first = (sums.first_block + buffer) * sums.block_rows
-    sums.values[buffer] = sums.task(
-        sums.context,
-        first,
-        min(first + sums.block_rows, sums.count),
-        partial_of(sums, buffer) if sums.out else NULL,
-        sums.memory + buffer * sums.buffer_bytes,
-    )
+    cdef int64_t buffer, first, blocks = sums.blocks
+    for buffer in range(blocks * share // sums.shares, blocks * (share + 1) // sums.shares):
+        first = (sums.first_block + buffer) * sums.block_rows
+        sums.values[buffer] = sums.task(
+            sums.context,
+            first,
+            min(first + sums.block_rows, sums.count),
+            partial_of(sums, buffer) if sums.out else NULL,
+            scratch_of(sums, share),
+        )
 
 
 cdef void fold_partials(void* context, int64_t share) noexcept nogil:
@@ -82,7 +91,7 @@ cdef inline Status sum_rows(
 ) noexcept nogil:
     """Runs the task over `count` rows. With a null `out`, only their value is summed."""
     if count < 2 * sums.least_rows:
-        value[0] = sums.task(sums.context, 0, count, out, sums.memory)
+        value[0] = sums.task(sums.context, 0, count, out, sums.scratch)
         return OK
     return sum_waves(job, sums, count, value, out)
 
@@ -103,7 +112,8 @@ cdef Status sum_waves(
         if sums.first_block and interrupted(job):
             return STOPPED
         sums.blocks = min(sums.buffers, blocks - sums.first_block)
-        parallel(sum_block, sums, sums.blocks, job.threads)
+        sums.shares = min(<int64_t>job.threads, sums.blocks)
+        parallel(sum_blocks, sums, sums.shares, job.threads)
         for buffer in range(sums.blocks):
             value[0] += sums.values[buffer]
         if out:

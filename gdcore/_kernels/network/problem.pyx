@@ -48,10 +48,6 @@ cdef Status evaluate_network(
     return status
 
 
-cdef inline NetworkBuffer* buffer_at(const NetworkPass* p, int64_t index) noexcept nogil:
-    return <NetworkBuffer*>(p.sums.memory + index * p.sums.buffer_bytes)
-
-
 cdef void open_network_pass(Job* job, const Run* run) noexcept nogil:
     cdef const Problem* problem = job.problem
     cdef NetworkPass* p = <NetworkPass*>reserve(job, sizeof(NetworkPass))
@@ -65,10 +61,10 @@ cdef void open_network_pass(Job* job, const Run* run) noexcept nogil:
     p.sums.most_rows = max(p.sums.most_rows, 4 * SUMMED_ROWS)
     p.sums.task, p.sums.context = network_rows, p
     job.workspace = p
-    for index in range(p.sums.buffers):
+    for index in range(job.threads):
         if job.out_of_memory:
             return
-        buffer = buffer_at(p, index)
+        buffer = <NetworkBuffer*>scratch_of(&p.sums, index)
         open_chunk(job, &buffer.chunk, min(<int64_t>SUMMED_ROWS, problem.rows), 1)
         buffer.chunk.run = run
         buffer.gradient = <real*>reserve(job, problem.size * sizeof(real))

@@ -14,7 +14,7 @@ from gdcore._kernels.vector cimport *
 from libc.float cimport DBL_EPSILON, DBL_MIN, FLT_EPSILON
 from libc.math cimport INFINITY, NAN, copysign, fabs, floor, isfinite, isnan, ldexp, log, pow, sqrt
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t, uintptr_t
-from libc.stdlib cimport calloc, free
+from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcmp, memcpy, memmove, memset, strcmp
 
 include "../core/elementary.pyx"
