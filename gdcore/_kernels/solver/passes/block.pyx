@@ -21,9 +21,9 @@ cdef void close_rows(Rows* rows) noexcept nogil:
 
 
 cdef inline bint has_room(Rows* rows, double** array, int64_t size) noexcept nogil:
-    """Reserves an array on its first use."""
+    """Reserves an array on its first use, which must write it before reading."""
     if not array[0]:
-        array[0] = new_vector(&rows.workspace, size)
+        array[0] = <double*>reserve_uncleared(&rows.workspace, size * sizeof(double))
     return array[0] != NULL
 
 
@@ -31,7 +31,7 @@ cdef Status claim_scores(Pass* p) noexcept nogil:
     """Gives the request's x the older of the two places for scores."""
     cdef Rows* rows = p.rows
     cdef KnownScores* known = &rows.known[1 - rows.newest]
-    known.valid = False
+    known.valid, rows.curved = False, NULL
     if not (
         has_room(rows, &known.x, point_size(rows))
         and has_room(rows, &known.scores, p.outputs * rows.matrix.rows)
@@ -45,30 +45,31 @@ cdef Status claim_scores(Pass* p) noexcept nogil:
 
 cdef Status sum_gradient(Job* job, Pass* p, double* out) noexcept nogil:
     cdef Rows* rows = p.rows
-    cdef Status status = claim_scores(p)
-    if status == OK:
-        status = sum_pass(
-            job, gradient_task, p, rows.matrix.rows, LOSS_SUMS + point_size(rows),
-            p.outputs * (reading_cost(rows) + LOSS_COST),
-            p.outputs * TILE + widening_room(rows, p.outputs) + 2 * most_entries(p), out,
-        )
-        rows.known[rows.newest].valid = status == OK
+    cdef LossInfo loss = describe_loss(&rows.targets.loss)
+    if claim_scores(p) != OK:
+        return NO_MEMORY
+    # A Hessian often follows, and would work out the same exponentials again.
+    if loss.shape == CURVED and loss.convex and not p.request.width:
+        if not has_room(rows, &rows.curvature, p.outputs * rows.matrix.rows):
+            return NO_MEMORY
+        p.curvature = <real*>rows.curvature
+    cdef Status status = sum_pass(
+        job, gradient_task, p, rows.matrix.rows, LOSS_SUMS + point_size(rows),
+        p.outputs * (reading_cost(rows) + LOSS_COST),
+        p.outputs * TILE + widening_room(rows, p.outputs) + 2 * most_entries(p), out,
+    )
+    rows.known[rows.newest].valid = status == OK
+    if status == OK and p.curvature:
+        rows.curved = <const double*>p.scores
     return status
 
 
 cdef Status score_intercepts(Job* job, Pass* p) noexcept nogil:
-    """The scores of a point without coefficients, which need no reading of the matrix."""
-    cdef const real* intercepts = <const real*>p.request.x + p.outputs * p.rows.matrix.width
-    cdef real* tile = <real*>new_vector(job, p.outputs * TILE)
-    cdef int64_t first = 0
-    if not tile or claim_scores(p) != OK:
+    if claim_scores(p) != OK:
         return NO_MEMORY
-    while first < p.rows.matrix.rows:
-        memset(tile, 0, p.outputs * TILE * sizeof(real))
-        add_intercepts(p, intercepts, first, min(<int64_t>TILE, p.rows.matrix.rows - first), tile)
-        first += TILE
-    p.rows.known[p.rows.newest].valid = True
-    return OK
+    cdef Status status = fill_pass(job, intercepts_task, p, p.outputs * LOSS_COST, p.outputs * TILE)
+    p.rows.known[p.rows.newest].valid = status == OK
+    return status
 
 
 cdef Status find_scores(Job* job, Rows* rows, const double* x, real** scores) noexcept nogil:
@@ -96,26 +97,22 @@ cdef Status find_scores(Job* job, Rows* rows, const double* x, real** scores) no
 
 cdef Status find_curvatures(Job* job, Pass* p) noexcept nogil:
     cdef Rows* rows = p.rows
-    cdef double unused
+    if rows.curved == <const double*>p.scores and p.request.part != NEGATIVE_PART:
+        return OK
+    rows.curved = NULL
     if not has_room(rows, &rows.curvature, p.outputs * rows.matrix.rows):
         return NO_MEMORY
-    return sum_pass(
-        job, curvature_task, p, rows.matrix.rows, 0, p.outputs * LOSS_COST,
-        (p.outputs + 1) * TILE, &unused,
-    )
+    return fill_pass(job, curvature_task, p, p.outputs * LOSS_COST, (p.outputs + 1) * TILE)
 
 
 cdef Status find_lengths(Job* job, Pass* p) noexcept nogil:
     """Once for all requests, which must therefore agree in their shift and scale."""
     cdef Rows* rows = p.rows
-    cdef double unused
     if rows.lengths:
         return OK
     if not has_room(rows, &rows.lengths, rows.matrix.rows):
         return NO_MEMORY
-    cdef Status status = sum_pass(
-        job, lengths_task, p, rows.matrix.rows, 0, reading_cost(rows), 2 * most_entries(p), &unused
-    )
+    cdef Status status = fill_pass(job, lengths_task, p, reading_cost(rows), 2 * most_entries(p))
     if status != OK:
         rows.lengths = NULL
     return status
@@ -135,12 +132,17 @@ cdef Status estimate_hessian(Job* job, Pass* p, double* out) noexcept nogil:
         return status
     if request.laxity:
         return revise_hessian(job, p, out)
-    drawn = draw_rows(rows, request.share) if request.share < 1 else take_every_row(rows)
+    if request.share < 1:
+        drawn = draw_rows(rows, request.share)
+    elif rows.targets.weights or describe_loss(&rows.targets.loss).shape != QUADRATIC:
+        drawn = take_every_row(rows)
+    else:
+        drawn, status = rows.matrix.rows, fill_pass(job, listing_task, p, LOSS_COST, 0)
     if rows.matrix.starts and request.columns:
         p.places = list_places(job, request.columns, request.count, rows.matrix.width)
         if not p.places:
             return NO_MEMORY
-    return sum_hessian(job, p, drawn, out)
+    return sum_hessian(job, p, drawn, out) if status == OK else status
 
 
 cdef Status list_shifted(Job* job, Pass* p) noexcept nogil:
@@ -198,9 +200,8 @@ cdef Status run_pass(Job* job, Pass* p, double* out) noexcept nogil:
         p.sets = p.outputs if kind == DIAGONAL else 1
         return sum_moments(job, p, out)
     if kind == RESIDUALS:
-        count_residuals(p, out)
-    else:
-        sum_targets(rows, out)
+        return sum_pass(job, residuals_task, p, count, size, LOSS_COST, 0, out)
+    sum_targets(rows, out)
     return OK
 
 

@@ -24,8 +24,7 @@ cdef double curvature_task(
             apply_loss(loss, &arguments)
         if is_multiclass(loss):
             mend_label_slopes(&arguments)
-            for k in range(p.outputs):
-                memcpy(curvature + k * rows, slopes + k * TILE, count * sizeof(real))
+            keep_slopes(p.rows, first, &arguments)
         elif p.request.part == NEGATIVE_PART:
             for i in range(count):
                 curvature[i] = greater(0, -curvature[i])
@@ -46,45 +45,64 @@ cdef inline real own_curvature(
     return magnitude(curvature) * greater(0, 1 - magnitude(curvature)) if multiclass else curvature
 
 
-cdef void total_curvatures(const Rows* rows, double* totals) noexcept nogil:
-    """Over each row's outputs, times its weight."""
+cdef const double* total_curvatures(Rows* rows) noexcept nogil:
+    """Over each row's outputs, times its weight. They may take the room of `factors`."""
     cdef bint multiclass = is_multiclass(&rows.targets.loss)
     cdef int64_t k, row, count = rows.matrix.rows
+    cdef double* totals = rows.factors
+    if rows.targets.outputs == 1 and not rows.targets.weights:
+        return rows.curvature
     clear(totals, count)
     for k in range(rows.targets.outputs):
         for row in range(count):
             totals[row] += own_curvature(rows, multiclass, k, row)
     weigh(rows, 0, count, <real*>totals)
+    return totals
 
 
 cdef int64_t take_every_row(Rows* rows) noexcept nogil:
     """Lists those that have any curvature in `drawn`, with their `factors`."""
+    cdef const double* totals = total_curvatures(rows)
     cdef int64_t row, count = 0
-    total_curvatures(rows, rows.factors)
     for row in range(rows.matrix.rows):
-        if rows.factors[row]:
+        if totals[row]:
             rows.drawn[count], rows.factors[count] = row, weight_of(rows, row)
             count += 1
     return count
 
 
+cdef double listing_task(
+    void* context, int64_t first, int64_t last, real* out, void* scratch
+) noexcept nogil:
+    """`take_every_row` where all have curvature, so that each thread can list its own."""
+    cdef Rows* rows = (<const Pass*>context).rows
+    cdef int64_t row
+    for row in range(first, last):
+        rows.drawn[row], rows.factors[row] = row, 1
+    return 0
+
+
+cdef inline double at_most_one(double x) noexcept nogil:
+    return lesser(x, 1)
+
+
 cdef int64_t draw_rows(Rows* rows, double share) noexcept nogil:
     """Importance sampling, by curvature times squared length, which favours rare columns."""
+    cdef const double* totals = total_curvatures(rows)
     cdef double* chances = rows.factors
+    cdef int64_t* drawn = rows.drawn
     cdef int64_t row, count = 0, size = rows.matrix.rows
-    cdef double chance, weight, certain = INFINITY, wanted = share * size
-    total_curvatures(rows, chances)
+    cdef double chance, weight, wanted = share * size
     # A row without curvature now may have some after the next step.
-    cdef double floor = 0.02 * add_up(itself, <real*>chances, size, 1) / size
+    cdef double floor = 0.02 * add_up(itself, <const real*>totals, size, 1) / size
     for row in range(size):
-        chances[row] = (chances[row] + floor) * rows.lengths[row]
-    for _ in range(3):  # what the certain rows do not need goes to the others
-        for row in range(size):
-            chances[row] = lesser(chances[row], certain)
-        certain = add_up(itself, <real*>chances, size, 1) / wanted
+        chances[row] = (totals[row] + floor) * rows.lengths[row]
+    cdef double certain = add_up(itself, <real*>chances, size, 1) / wanted
+    for _ in range(2):  # what the certain rows do not need goes to the others
+        certain *= add_up(at_most_one, <real*>chances, size, 1 / max(certain, DBL_MIN)) / wanted
     for row in range(size):
         chance = chances[row]
-        rows.drawn[count], chances[count] = row, chance
+        drawn[count], chances[count] = row, chance
         count += golden_fraction(row) * certain < chance
     for row in range(count):
         weight = weight_of(rows, rows.drawn[row])

@@ -50,6 +50,16 @@ cdef void mend_label_slopes(const Scores* scores) noexcept nogil:
             slopes[k * TILE + i] = -others[i] if y[i] == k else slopes[k * TILE + i]
 
 
+cdef inline void keep_slopes(const Rows* rows, int64_t first, const Scores* tile) noexcept nogil:
+    """Under softmax, they stand for the curvatures."""
+    cdef int64_t k
+    for k in range(tile.outputs):
+        memcpy(
+            rows.curvature + k * rows.matrix.rows + first, <const real*>tile.slope + k * TILE,
+            tile.count * sizeof(real),
+        )
+
+
 cdef void add_losses(
     const Pass* p, int64_t first, int64_t count, real* scores, real* sums
 ) noexcept nogil:
@@ -63,6 +73,8 @@ cdef void add_losses(
         scores, <const real*>targets.y + first, count, p.outputs, TILE, &values[0], scores, NULL
     )
     cdef int64_t k
+    if p.curvature:
+        arguments.curvature = p.curvature + first
     if p.request.width:
         arguments.curvature = &curvatures[0]
         apply_smoothed_loss(&targets.loss, p.request.width, &arguments, true_losses, slacks)
@@ -72,6 +84,8 @@ cdef void add_losses(
         apply_loss(&targets.loss, &arguments)
     if is_multiclass(&targets.loss):
         mend_label_slopes(&arguments)
+        if p.curvature:
+            keep_slopes(p.rows, first, &arguments)
     add_weighted(p.rows, first, count, values, sums + <int>VALUE)
     sums[<int>MAGNITUDE] += tile_magnitude(values, count)
     for k in range(p.outputs):
@@ -124,6 +138,19 @@ cdef inline void add_intercepts(
         for i in range(count if offset else 0):
             tile[i] += offset[(first + i) * p.outputs + k]
         memcpy(p.scores + k * p.rows.matrix.rows + first, tile, count * sizeof(real))
+
+
+cdef double intercepts_task(
+    void* context, int64_t first, int64_t last, real* out, void* scratch
+) noexcept nogil:
+    """Keeps the scores of a point without coefficients, which need no reading of the matrix."""
+    cdef const Pass* p = <const Pass*>context
+    cdef const real* intercepts = <const real*>p.request.x + p.outputs * p.rows.matrix.width
+    while first < last:
+        memset(scratch, 0, p.outputs * TILE * sizeof(real))
+        add_intercepts(p, intercepts, first, min(<int64_t>TILE, last - first), <real*>scratch)
+        first += TILE
+    return 0
 
 
 cdef void add_shifted_rows(
@@ -208,12 +235,16 @@ cdef double line_task(
     return 0
 
 
-cdef void count_residuals(const Pass* p, double* weights) noexcept nogil:
+cdef double residuals_task(
+    void* context, int64_t first, int64_t last, real* weights, void* scratch
+) noexcept nogil:
+    cdef const Pass* p = <const Pass*>context
     cdef const real* y = <const real*>p.rows.targets.y
     cdef int64_t row
-    clear(weights, EXPONENTS)
-    for row in range(p.rows.matrix.rows):
+    memset(weights, 0, EXPONENTS * sizeof(real))
+    for row in range(first, last):
         weights[to_bits(p.scores[row] - y[row]) << 1 >> (MANTISSA + 1)] += weight_of(p.rows, row)
+    return 0
 
 
 cdef void sum_targets(const Rows* rows, double* sums) noexcept nogil:

@@ -53,13 +53,15 @@ cdef inline void gram_strip(
         row += GRAM_OUTPUTS
 
 
-cdef void gram_tile(const real* panels, int64_t count, real* out, int64_t pitch) noexcept nogil:
-    cdef int64_t column = 0
+cdef void gram_tile(
+    const real* panels, int64_t count, int64_t size, real* out, int64_t pitch
+) noexcept nogil:
+    cdef int64_t column = 0, end = whole_vectors(size)
     # The narrow strips come first, where they are short.
-    while (pitch - column) % (GRAM_VECTORS * LANES):
+    while (end - column) % (GRAM_VECTORS * LANES):
         gram_strip(panels, count, column, 1, out, pitch)
         column += LANES
-    while column < pitch:
+    while column < end:
         gram_strip(panels, count, column, GRAM_VECTORS, out, pitch)
         column += GRAM_VECTORS * LANES
 
@@ -73,6 +75,24 @@ cdef inline void pack_row(const real* row, real scale, int64_t pitch, real* pane
                 panels + panel * PANEL * GRAM_ROWS + v * LANES,
                 multiply_add(load(row + panel * PANEL + v * LANES), splat(scale), splat(0)),
             )
+
+
+cdef inline void pack_stored_row(
+    const real* row, int64_t width, const real* addend, real scale, real* panels
+) noexcept nogil:
+    """The same for a row that is not padded. `addend` is: it shifts the row, and appends its 1."""
+    cdef uint64_t j = 0
+    while j + LANES <= <uint64_t>width:
+        pack_vector(load(row + j), addend, scale, j, panels)
+        j += LANES
+    pack_vector(load_part(row + j, width % LANES), addend, scale, j, panels)
+
+
+cdef inline void pack_vector(
+    vector entries, const real* addend, real scale, uint64_t column, real* panels
+) noexcept nogil:
+    entries = multiply_add(entries, splat(1), load(addend + column))
+    store(<real*>in_panel(panels, column), multiply_add(entries, splat(scale), splat(0)))
 
 
 cdef inline void scatter_products(

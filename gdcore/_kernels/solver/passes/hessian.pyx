@@ -6,6 +6,7 @@ cdef enum:
     ENTRIES_AT_ONCE = 1 << 16  # small Gram matrices share one reading of the rows
     PACKING_LAG = 4  # rows
     SCATTER_COST = 16  # of a sparse product, in the multiplications of a dense one
+    COSTED_ROWS = 1024  # enough to judge their mean cost by
 
 cdef struct OutputPair:
     int64_t lower, higher
@@ -78,6 +79,27 @@ cdef inline void write_and_pack(
             )
 
 
+cdef inline bint can_pack_in_place(const Pass* p) noexcept nogil:
+    """Whether the rows, as they are stored, lack only their shift and their 1."""
+    return not (p.rows.matrix.starts or p.rows.single or p.request.columns or p.request.basis)
+
+
+cdef void pack_in_place(
+    const Pass* p, int64_t first, int64_t count, const real* scales, real* addend, real* panels
+) noexcept nogil:
+    cdef const int64_t* drawn = p.rows.drawn + first
+    cdef const real* values = <const real*>p.rows.matrix.values
+    cdef int64_t i, pitch = gram_pitch(p), width = p.rows.matrix.width
+    cdef bint prefetches = p.request.share < 1 or pitch > 4 * PANEL
+    for i in range(width):
+        addend[i] = -p.shift[i]
+    addend[width] = 1
+    for i in range(count):
+        if prefetches:
+            prefetch_stored_row(p.rows, drawn[min(i + 6, count - 1)])
+        pack_stored_row(values + drawn[i] * width, width, addend, scales[i], panels + i * PANEL)
+
+
 cdef double dense_grams_task(
     void* context, int64_t first, int64_t last, real* out, void* scratch
 ) noexcept nogil:
@@ -96,11 +118,13 @@ cdef double dense_grams_task(
             find_gram_factors(p, pair, first, count, scales)
             for i in range(count):
                 scales[i] = root(scales[i])
-            if k == 0:
+            if p.sets == 1 and can_pack_in_place(p):
+                pack_in_place(p, first, count, scales, written, panels)
+            elif k == 0:
                 write_and_pack(p, first, count, scales, &entries, written, panels)
             for i in range(count if k else 0):
                 pack_row(written + i * pitch, scales[i], pitch, panels + i * PANEL)
-            gram_tile(panels, count, out + k * pitch * pitch, pitch)
+            gram_tile(panels, count, covered_size(p), out + k * pitch * pitch, pitch)
         first += count
     return 0
 
@@ -137,6 +161,19 @@ cdef void place_block(
                 out[i * stride + j] = out[j * stride + i] = -gram[i * pitch + j]
 
 
+cdef int64_t scatter_cost(const Pass* p, int64_t drawn) noexcept nogil:
+    """Of a drawn row of a CSR matrix. A sample favours the long ones, which cost far more."""
+    cdef const Matrix* matrix = &p.rows.matrix
+    cdef int64_t i, row, entries, stride = drawn // COSTED_ROWS + 1
+    cdef int64_t costed = (drawn + stride - 1) // stride
+    cdef double products = 0
+    for i in range(costed):
+        row = p.rows.drawn[i * stride]
+        entries = row_start(matrix, row + 1) - row_start(matrix, row) + p.shifted_count + 1
+        products += square(min(entries, covered_size(p))) / 2
+    return <int64_t>(SCATTER_COST * products / max(costed, 1)) + 1
+
+
 cdef Status sum_hessian(Job* job, Pass* p, int64_t drawn, double* out) noexcept nogil:
     """Only the upper triangles are filled; the rest is zero."""
     cdef const Matrix* matrix = &p.rows.matrix
@@ -149,7 +186,7 @@ cdef Status sum_hessian(Job* job, Pass* p, int64_t drawn, double* out) noexcept 
     cdef Status status = OK if grams else NO_MEMORY
     entries = min(entries, covered_size(p))
     if matrix.starts and not p.request.basis and entries * entries * SCATTER_COST < 2 * cost:
-        task, cost, scratch = sparse_grams_task, entries * entries * SCATTER_COST // 2, 0
+        task, cost, scratch = sparse_grams_task, scatter_cost(p, drawn), 0
     if matrix.starts:
         scratch += 2 * most_entries(p)
     clear(out, p.request.size)

@@ -89,6 +89,7 @@ cdef struct Rows:  # a block, and what it remembers only to save work
     KnownScores known[2]
     int newest
     double* curvature  # (outputs, rows), unweighted; for softmax, the slopes, which give it
+    const double* curved  # the known scores whose gradient's pass left it there, or null
     double* lengths    # of the rows, once a sample has been drawn
     double* factors    # of the rows in a Hessian
     int64_t* drawn

@@ -6,6 +6,7 @@ cdef struct Pass:
     int64_t outputs
     real* scores        # at x
     const real* start   # the scores at the request's start
+    real* curvature     # where a gradient's pass leaves the rows'; may be null
     const real* shift
     const int64_t* shifted  # the columns of a CSR matrix whose shift is not zero
     int64_t shifted_count
@@ -40,12 +41,21 @@ cdef Status sum_pass(
         own.threads = 1
     sums.task, sums.context = task, p
     open_row_sum(&own, &sums, size, cost, scratch * sizeof(real))
-    sums.least_rows = max(sums.least_rows, 64 * size // cost)
-    sums.most_rows = max(sums.most_rows, 4 * sums.least_rows)
+    # Two blocks repay their partials at this size. Each further one gains less, so they grow.
+    cdef int64_t least = 64 * size // cost, grown = <int64_t>sqrt(0.5 * count * least)
+    sums.most_rows = max(sums.most_rows, 4 * sums.least_rows, 8 * least)
+    sums.least_rows = max(sums.least_rows, least, min(grown, 8 * least))
     if not own.out_of_memory:
         status = sum_rows(&own, &sums, count, &unused, <real*>out)
     release(&own)
     return status
+
+
+cdef Status fill_pass(
+    Job* job, RowTask task, Pass* p, int64_t cost, int64_t scratch
+) noexcept nogil:
+    """Runs a task that writes something for every row, and sums nothing."""
+    return sum_pass(job, task, p, p.rows.matrix.rows, 0, cost, scratch, NULL)
 
 
 cdef inline int64_t reading_cost(const Rows* rows) noexcept nogil:
