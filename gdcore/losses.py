@@ -5,6 +5,7 @@ are in ``_kernels/losses/losses.pyx``, where the C library finds them too.
 """
 
 import enum
+import functools
 import math
 from dataclasses import dataclass
 from typing import ClassVar, Self
@@ -22,6 +23,12 @@ __all__ = ["Huber", "NegativeBinomial", "Quantile", "Tweedie"]
 # What y may be, and how its mean gives the score. Both are in the order of the kernels' enums.
 _Support = enum.Enum("_Support", "REAL NONNEGATIVE POSITIVE PROBABILITY BINARY CLASS", start=0)
 _Link = enum.Enum("_Link", "IDENTITY LOG LOGIT MARGIN", start=0)
+
+
+@functools.lru_cache
+def _support_and_link(loss: "_Loss") -> tuple[_Support, _Link]:
+    support, link = describe_loss(loss)
+    return _Support(support), _Link(link)
 
 
 @dataclass(frozen=True, repr=False)
@@ -51,11 +58,11 @@ class _Loss:
 
     @property
     def _support(self) -> _Support:
-        return _Support(describe_loss(self)[0])
+        return _support_and_link(self)[0]
 
     @property
     def _link(self) -> _Link:
-        return _Link(describe_loss(self)[1])
+        return _support_and_link(self)[1]
 
     @property
     def _log_link(self) -> bool:

@@ -75,6 +75,8 @@ class Targets:
                 arrays[name] = array.astype(dtype, copy=False)
                 if arrays[name].itemsize < array.itemsize and (arrays[name] != array).any():
                     unrounded[name] = array
+        if all(array is getattr(self, name) for name, array in arrays.items()):
+            return self
         return replace(self, unrounded=unrounded, **arrays)
 
     def reweighted(self, counts: Array) -> Self:

@@ -27,8 +27,9 @@ class History:
         first -= self._forgotten
         if first + count > len(self._epochs):
             capacity = max(first + count, 2 * len(self._epochs))
+            unwritten = np.full(capacity, np.nan)
             self.columns = {
-                key: np.concatenate([column, np.full(capacity - len(column), np.nan)])
+                key: np.concatenate([column, unwritten[len(column) :]])
                 for key, column in self.columns.items()
             }
             self._epochs = self._forgotten + np.arange(1, capacity + 1)
