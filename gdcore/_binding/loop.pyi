@@ -2,7 +2,7 @@ from collections.abc import Sequence
 
 from gdcore._batches import Partition
 from gdcore._binding.problems import NativeProblem
-from gdcore._binding.records import Cursor, Outcome
+from gdcore._binding.records import Cursor, LoopExit
 from gdcore._rules.base import Constants
 from gdcore._solvers.protocol import Clock
 from gdcore._types import Array
@@ -35,4 +35,4 @@ class Loop:
         times: Array,
         clock: Clock,
         iterates: Array | None = None,
-    ) -> Outcome: ...
+    ) -> LoopExit: ...

@@ -29,9 +29,9 @@ from gdcore._binding import records
 cdef int64_t LARGEST_COUNT = 1LL << 62  # leaves room to count on without overflow
 cdef dict SHUFFLES = {False: IN_ORDER, True: BY_ROWS, "blocks": BY_BLOCKS}
 cdef dict OUTCOMES = {
-    STOPPED: records.Outcome.STOPPED,
-    DIVERGED: records.Outcome.DIVERGED,
-    CONVERGED: records.Outcome.CONVERGED,
+    STOPPED: records.LoopExit.STOPPED,
+    DIVERGED: records.LoopExit.DIVERGED,
+    CONVERGED: records.LoopExit.CONVERGED,
 }
 
 
@@ -168,4 +168,4 @@ cdef class Loop:
         with nogil:
             status = self.native.kernels.run_epochs(job, &self.run)
         call.finish(status)
-        return OUTCOMES.get(status, records.Outcome.FINISHED)
+        return OUTCOMES.get(status, records.LoopExit.FINISHED)

@@ -1,8 +1,8 @@
-from gdcore._kernels.solver.passes.interface cimport Request, Rows
+from gdcore._kernels.solver.passes.interface cimport Request, RowBlock
 
 
 cdef class RowPasses:
-    cdef Rows rows
+    cdef RowBlock rows
     cdef object owners
     cdef int threads
 

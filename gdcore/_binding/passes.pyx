@@ -32,7 +32,7 @@ cdef class RowPasses:
 
     def __init__(self, X, targets, double share, int threads, weights=None):
         """Without `targets` it gives only moments, under the `weights`."""
-        cdef Rows* rows = &self.rows
+        cdef RowBlock* rows = &self.rows
         self.owners, self.threads = (X, targets, weights), threads
         fill_matrix(&rows.matrix, X)
         if targets is None:
@@ -115,7 +115,7 @@ def answer_gradients(list blocks, list requests):
     cdef RowPasses block, first = blocks[0]
     cdef int64_t k, count = len(blocks), entries = first.rows.matrix.width + 1
     memory = np.zeros(count, np.uintp), np.zeros(count * sizeof(Request), np.uint8)
-    cdef Rows** rows = <Rows**>address(memory[0])
+    cdef RowBlock** rows = <RowBlock**>address(memory[0])
     cdef Request* asked = <Request*>address(memory[1])
     for k, (block, request) in enumerate(zip(blocks, requests, strict=True)):
         rows[k] = &block.rows

@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass, field
 
 
-class Outcome(enum.Enum):
+class LoopExit(enum.Enum):
     """Why the loop returned."""
 
     FINISHED = enum.auto()  # it ran all its epochs, or paused between two

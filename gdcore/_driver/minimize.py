@@ -1,4 +1,4 @@
-"""`minimize` and `resume`, which check their arguments and start a `Run`."""
+"""`minimize` and `resume`, which check their arguments and start a `Driver`."""
 
 from collections.abc import Callable
 from typing import Literal
@@ -8,7 +8,7 @@ from gdcore._batches import Shuffle
 from gdcore._data.arrays import as_finite
 from gdcore._driver.carry_over import first_state, resumed_state
 from gdcore._driver.result import Result, RunState
-from gdcore._driver.run import Controls, Run
+from gdcore._driver.run import Controls, Driver
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.function import ObjectiveLike, as_objective
 from gdcore._objectives.model import Model
@@ -143,7 +143,7 @@ def minimize(
     scorer = _validation(validation, problem, settings, x)
     epochs = _epochs(epochs, problem, state)
     controls = Controls(epochs, scorer, max_seconds, checkpoint, callback, progress)
-    return Run(problem, state, History(), controls).finish()
+    return Driver(problem, state, History(), controls).finish()
 
 
 def resume(
@@ -200,7 +200,7 @@ def resume(
     state = resumed_state(result, history, changed, problem, scorer)
     epochs = _epochs(epochs, problem, state)
     controls = Controls(epochs, scorer, max_seconds, checkpoint, callback, progress)
-    return Run(problem, state, history, controls).finish()
+    return Driver(problem, state, history, controls).finish()
 
 
 def _epochs(epochs: int | None, problem: BaseObjective, state: RunState) -> int:

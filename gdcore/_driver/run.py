@@ -53,7 +53,7 @@ class Controls:
             raise TypeError(f"callback must be a function of the result, not {self.callback!r}")
 
 
-class Run:
+class Driver:
     def __init__(
         self, objective: BaseObjective, state: RunState, history: History, controls: Controls
     ) -> None:

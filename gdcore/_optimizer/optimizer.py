@@ -14,7 +14,7 @@ from gdcore._optimizer.formats import widened
 from gdcore._optimizer.owners import is_tensor, mark_written, view_of
 from gdcore._optimizer.parameter import Parameter, Rows, refuse_overlap
 from gdcore._optimizer.precision import Precision
-from gdcore._optimizer.state import State
+from gdcore._optimizer.state import ParameterState
 from gdcore._optimizer.structure import LikeParams, Structure
 from gdcore._rules import FirstOrderRule
 from gdcore._types import Array, Rate
@@ -99,7 +99,7 @@ class Optimizer:
         pairs = list(zip(self._parameters, rules, strict=True))
         needed = [each for p, rule in pairs for each in precision.arrays(rule, p).values()]
         _limits.require_memory(sum(dtype.itemsize * size for dtype, size in needed), "the state")
-        self._states = [State(p, rule, precision) for p, rule in pairs]
+        self._states = [ParameterState(p, rule, precision) for p, rule in pairs]
 
         # Arrays that share a rule share its number, so that its schedule is called once a step.
         numbers = {key: i for i, key in enumerate(dict.fromkeys(map(id, rules)))}
@@ -285,7 +285,7 @@ class Optimizer:
             ]
         return self._structure.rebuild(ratios)
 
-    def _members(self) -> "zip[tuple[Parameter, FirstOrderRule, State]]":
+    def _members(self) -> "zip[tuple[Parameter, FirstOrderRule, ParameterState]]":
         return zip(self._parameters, self._rules, self._states, strict=True)
 
     def state_dict(self, convert: Callable[[Array], object] | None = None) -> StateDict:
@@ -389,7 +389,7 @@ def _precision_of(state: StateDict, own: Precision) -> Precision:
 
 
 def _loader(
-    entry: Mapping[str, object], parameter: Parameter, rule: FirstOrderRule, state: State
+    entry: Mapping[str, object], parameter: Parameter, rule: FirstOrderRule, state: ParameterState
 ) -> Callable[[], None]:
     if entry["rule"] != rule._kind:
         raise ValueError(f"the state is of {entry['rule']}, but {parameter.name} uses {rule._kind}")

@@ -17,7 +17,7 @@ from gdcore._types import Array, DType
 _PACKED = ("uint16", "int8", "uint8")
 
 
-class State:
+class ParameterState:
     """`arrays` are flat, and follow the order of the parameter's memory."""
 
     def __init__(self, parameter: Parameter, rule: FirstOrderRule, precision: Precision) -> None:

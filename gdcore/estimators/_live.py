@@ -17,7 +17,7 @@ from gdcore._storage import storable
 from gdcore._types import Array, DType, Matrix
 
 
-class Coefficients(Protocol):
+class CoefSource(Protocol):
     def coefs(self, columns: Array | None = None) -> Array:
         """Of some columns or of all, as (columns, outputs)."""
 
@@ -33,7 +33,7 @@ class Coefficients(Protocol):
 class LiveResult:
     """Takes the place of a `Result` until the next chunk, before which it must be `release`d."""
 
-    coefficients: Coefficients
+    coefficients: CoefSource
     schema: Schema
     has_intercept: bool
     outline: Result  # right in all but its parameters, of which only the type counts

@@ -11,7 +11,7 @@ from gdcore._binding.tensors import Footprint
 from gdcore._optimizer.owners import view_of
 from gdcore._optimizer.parameter import Parameter
 from gdcore._optimizer.precision import MASTER, SCALES, Precision
-from gdcore._optimizer.state import State
+from gdcore._optimizer.state import ParameterState
 from gdcore._rules import FirstOrderRule
 
 Entry: TypeAlias = dict[str, Any]  # torch's dict of one parameter's state
@@ -53,7 +53,7 @@ class Member:
     ) -> None:
         self.parameter, self.entry, self._keys = parameter, entry, keys
         self.kind, self.precision = rule._kind, precision
-        self.state = State(parameter, rule, precision)
+        self.state = ParameterState(parameter, rule, precision)
         had_state = any(entry.get(key) is not None for key in keys.slots.values())
         self._steps = int(had_state)  # for a rule that counts none, and may treat the first apart
         numbers = self._numbers(copy)
@@ -109,7 +109,7 @@ class Member:
         return numbers
 
     def _key(self, name: str) -> str:
-        """The entry's key for one of the arrays of `State`."""
+        """The entry's key for one of the arrays of `ParameterState`."""
         if name == MASTER:
             return MASTER
         if name.endswith(SCALES):
@@ -153,7 +153,7 @@ class Member:
             self.entry[_AXES] = tuple(self.parameter.axes)
 
     def _as_saved(self) -> Entry:
-        """The entry in the form that `State` loads, with first values for what it lacks."""
+        """The entry as `ParameterState` loads it, with first values for what it lacks."""
         entry, shape = self.entry, self.parameter.array.shape
         saved: Entry = {"packed": {}, "axes": entry.get(_AXES, self.parameter.axes)}
         for name, key in self._keys.slots.items():

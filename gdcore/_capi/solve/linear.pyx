@@ -39,7 +39,7 @@ cdef DataShape shape_of(const Solve* solve, int64_t width) noexcept nogil:
     return shape
 
 
-cdef gd_status fill_linear(Solve* solve, LinearSolver* model, Rows* rows) noexcept nogil:
+cdef gd_status fill_linear(Solve* solve, LinearSolver* model, RowBlock* rows) noexcept nogil:
     cdef const Linear* linear = &solve.objective.linear
     cdef const Penalty* penalty = &linear.problem.penalty
     cdef int64_t size = linear.targets.outputs * (rows.matrix.width + 1)
@@ -88,10 +88,10 @@ cdef gd_status judge_float32(Solve* solve, LinearSolver* model) noexcept nogil:
 
 cdef gd_status solve_linear(Solve* solve, const Targets* targets) noexcept nogil:
     cdef LinearSolver model
-    cdef Rows rows
+    cdef RowBlock rows
     cdef Screen screen
     memset(&model, 0, sizeof(LinearSolver))
-    memset(&rows, 0, sizeof(Rows))
+    memset(&rows, 0, sizeof(RowBlock))
     memset(&screen, 0, sizeof(Screen))
     rows.matrix, rows.targets = solve.objective.linear.matrix, targets[0]
     cdef gd_status status = leave_out_empty_columns(solve, &rows.matrix)

@@ -28,7 +28,7 @@ class Fit(NamedTuple):
     basis: Matrix  # sparse; a row of X, with its 1 for an intercept, is multiplied by it
 
 
-class _Chunk(NamedTuple):
+class _ScoredRows(NamedTuple):
     """Some rows that have weight. From `scores` on, an array's first axis is the outputs."""
 
     rows: Array  # within the block
@@ -127,14 +127,14 @@ def _pairs(count: int) -> Iterator[tuple[int, int]]:
     return itertools.combinations_with_replacement(range(count), 2)
 
 
-def _add_gram(total: Array, j: int, k: int, chunk: _Chunk, factors: Array) -> None:
+def _add_gram(total: Array, j: int, k: int, chunk: _ScoredRows, factors: Array) -> None:
     gram = dense(chunk.design.T @ (chunk.design * (factors * chunk.shares)[:, None]))
     total[j, :, k] += gram
     if j != k:
         total[k, :, j] += gram
 
 
-def _chunks(fit: Fit, block: Block) -> Iterator[_Chunk]:
+def _chunks(fit: Fit, block: Block) -> Iterator[_ScoredRows]:
     linear, targets = block.linear, block.linear._targets.astype(np.float64)
     shares = targets.shares * block.share
     weighted = np.flatnonzero(shares)
@@ -148,7 +148,9 @@ def _chunks(fit: Fit, block: Block) -> Iterator[_Chunk]:
             scores += targets.offset.reshape(linear.n_samples, -1)[rows]
         scores = np.ascontiguousarray(scores.T)
         y = np.ascontiguousarray(targets.y.reshape(linear.n_samples, -1)[rows].T)
-        yield _Chunk(rows, shares[rows], X @ fit.basis, scores, y, *_apply(targets.loss, scores, y))
+        yield _ScoredRows(
+            rows, shares[rows], X @ fit.basis, scores, y, *_apply(targets.loss, scores, y)
+        )
 
 
 def _apply(loss: _Loss, scores: Array, y: Array) -> tuple[Array, Array, Array]:

@@ -15,7 +15,7 @@ cdef struct DualQuery:
     real leverage      # positive
     real relaxation    # a factor on a step that has a closed form
     real slope, touch  # the present tangent: its slope, and the score at which it touches
-    Point at_touch     # the loss there, whose slope differs before a row's first step
+    LossPoint at_touch     # the loss there, whose slope differs before a row's first step
 
 cdef struct DualAnswer:
     real slope, touch
@@ -75,7 +75,7 @@ cdef inline DualAnswer newton_step(Pointwise loss, const DualQuery* row) noexcep
     Newton's method starts from the present tangent, and mostly takes one step. It may stop short,
     since any tangent is feasible.
     """
-    cdef Point point = row.at_touch
+    cdef LossPoint point = row.at_touch
     cdef real touch = row.touch, low = -INFINITY, high = INFINITY, reach = 2
     cdef real excess, move
     for _ in range(MOST_NEWTON_STEPS):

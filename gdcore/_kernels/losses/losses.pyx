@@ -9,18 +9,18 @@ cdef enum:
     STAGED_ROWS = 32  # that go through one stage of a loss before the next stage begins
     LOSS_COST = 16  # of one output of one row, in multiplications
 
-cdef struct Point:
+cdef struct LossPoint:
     real value, slope, curvature
 
-ctypedef Point (*Pointwise)(real z, real y, real parameter) noexcept nogil
+ctypedef LossPoint (*Pointwise)(real z, real y, real parameter) noexcept nogil
 ctypedef void (*Staged)(const Scores* scores, int64_t first, int64_t count) noexcept nogil
 
 
-cdef inline Point squared_loss(real z, real y, real _) noexcept nogil:
-    return Point(<real>0.5 * (z - y) * (z - y), z - y, 1)
+cdef inline LossPoint squared_loss(real z, real y, real _) noexcept nogil:
+    return LossPoint(<real>0.5 * (z - y) * (z - y), z - y, 1)
 
 
-cdef inline Point logistic_loss(real z, real y, real _) noexcept nogil:
+cdef inline LossPoint logistic_loss(real z, real y, real _) noexcept nogil:
     return logistic_from_odds(z, y, lesser_odds(z))
 
 
@@ -29,60 +29,60 @@ cdef inline real lesser_odds(real z) noexcept nogil:
     return exponential(-magnitude(z))
 
 
-cdef inline Point logistic_from_odds(real z, real y, real odds) noexcept nogil:
+cdef inline LossPoint logistic_from_odds(real z, real y, real odds) noexcept nogil:
     cdef real larger = <real>1 / (<real>1 + odds)
     cdef real smaller = odds * larger
     cdef real miss = <real>1 - y if z > 0 else -y
-    return Point(
+    return LossPoint(
         log_one_plus(odds) + miss * z, miss + (-smaller if z > 0 else smaller), smaller * larger
     )
 
 
-cdef inline Point poisson_loss(real z, real y, real _) noexcept nogil:
+cdef inline LossPoint poisson_loss(real z, real y, real _) noexcept nogil:
     cdef real mean = exponential(z)
-    return Point(mean - y * z, mean - y, mean)
+    return LossPoint(mean - y * z, mean - y, mean)
 
 
-cdef inline Point hinge_loss(real z, real y, real _) noexcept nogil:
+cdef inline LossPoint hinge_loss(real z, real y, real _) noexcept nogil:
     cdef real sign = y + y - <real>1
     cdef real lack = <real>1 - sign * z
-    return Point(greater(0, lack), -sign if lack >= 0 else <real>0, 0)
+    return LossPoint(greater(0, lack), -sign if lack >= 0 else <real>0, 0)
 
 
-cdef inline Point squared_hinge_loss(real z, real y, real _) noexcept nogil:
+cdef inline LossPoint squared_hinge_loss(real z, real y, real _) noexcept nogil:
     cdef real sign = y + y - <real>1
     cdef real lack = greater(0, <real>1 - sign * z)
-    return Point(lack * lack, <real>-2 * sign * lack, <real>2 if lack > 0 else <real>0)
+    return LossPoint(lack * lack, <real>-2 * sign * lack, <real>2 if lack > 0 else <real>0)
 
 
-cdef inline Point absolute_loss(real z, real y, real _) noexcept nogil:
-    return Point(magnitude(z - y), <real>1 if z > y else <real>-1 if z < y else <real>0, 0)
+cdef inline LossPoint absolute_loss(real z, real y, real _) noexcept nogil:
+    return LossPoint(magnitude(z - y), <real>1 if z > y else <real>-1 if z < y else <real>0, 0)
 
 
-cdef inline Point huber_loss(real z, real y, real delta) noexcept nogil:
+cdef inline LossPoint huber_loss(real z, real y, real delta) noexcept nogil:
     cdef real slope = clamp(z - y, -delta, delta)
     cdef real curvature = <real>1 if slope == z - y else <real>0
-    return Point(slope * (z - y - <real>0.5 * slope), slope, curvature)
+    return LossPoint(slope * (z - y - <real>0.5 * slope), slope, curvature)
 
 
-cdef inline Point quantile_loss(real z, real y, real q) noexcept nogil:
+cdef inline LossPoint quantile_loss(real z, real y, real q) noexcept nogil:
     cdef real slope = <real>1 - q if z > y else -q if z < y else <real>0
-    return Point(slope * (z - y), slope, 0)
+    return LossPoint(slope * (z - y), slope, 0)
 
 
-cdef inline Point tweedie_loss(real z, real y, real power) noexcept nogil:
+cdef inline LossPoint tweedie_loss(real z, real y, real power) noexcept nogil:
     cdef real a = <real>2 - power, b = <real>1 - power
     cdef real fitted = exponential(a * z)
     cdef real observed = y * exponential(b * z) if y else <real>0
     # At a power of 2 or 1, a term takes its limit, less a constant.
-    return Point(
+    return LossPoint(
         (fitted / a if a else z) - (observed / b if b else y * z),
         fitted - observed,
         a * fitted - b * observed,
     )
 
 
-cdef inline Point negative_binomial_loss(real z, real y, real alpha) noexcept nogil:
+cdef inline LossPoint negative_binomial_loss(real z, real y, real alpha) noexcept nogil:
     """(y + 1/α) log(1 + αμ) - yz for the mean μ = exp(z), written in αμ or its inverse, whichever
     is at most 1. So it tends to Poisson's loss as α vanishes, and is finite where μ overflows."""
     # A branch on α alone would keep gcc from vectorizing the loop over the rows.
@@ -97,7 +97,7 @@ cdef inline Point negative_binomial_loss(real z, real y, real alpha) noexcept no
     cdef real scaled = (<real>1 + alpha * y) * mean
     cdef real low_value = scaled * log_ratio - y * z
     cdef real high_value = size * z + (y + size) * (log_alpha + log_term)
-    return Point(
+    return LossPoint(
         high_value if odds > 1 else low_value,
         (size - y * small if odds > 1 else mean - y) * share,
         ((y + size) * small if odds > 1 else scaled) * share * share,
@@ -113,7 +113,7 @@ cdef inline void logistic_rows(const Scores* scores, int64_t first, int64_t coun
     cdef real odds[STAGED_ROWS]
     cdef real unwanted[STAGED_ROWS]
     cdef real* curvature = <real*>scores.curvature + first if scores.curvature else &unwanted[0]
-    cdef Point point
+    cdef LossPoint point
     cdef int64_t i
     for i in range(count):
         odds[i] = lesser_odds(z[i])
@@ -161,7 +161,7 @@ cdef inline void each_row(Pointwise function, real parameter, const Scores* scor
     cdef real* value = <real*>scores.value
     cdef real* slope = <real*>scores.slope
     cdef real* curvature = <real*>scores.curvature
-    cdef Point point
+    cdef LossPoint point
     cdef int64_t i
     if curvature:
         for i in range(scores.count):

@@ -25,7 +25,7 @@ cdef inline double narrowest_smoothing(const Loss* loss) noexcept nogil:
     return loss.parameter if loss.kind == HUBER else INFINITY
 
 
-cdef inline Point smoothed_size(real r, real width) noexcept nogil:
+cdef inline LossPoint smoothed_size(real r, real width) noexcept nogil:
     """√(r² + width²) - width, which stands in for |r|.
 
     Far from the kink the curvature is overstated, or a step there could overshoot without bound.
@@ -33,7 +33,7 @@ cdef inline Point smoothed_size(real r, real width) noexcept nogil:
     cdef real length = root(r * r + width * width)
     cdef real inverse = 1 / length
     cdef real sine = r * inverse, cosine = width * inverse
-    return Point(r * r / (length + width), sine, (cosine * cosine + 1e-4) * inverse)
+    return LossPoint(r * r / (length + width), sine, (cosine * cosine + 1e-4) * inverse)
 
 
 cdef void smooth_hinge(
@@ -48,7 +48,7 @@ cdef void smooth_hinge(
     cdef real edge = -20 * width
     cdef real lean = -smoothed_size(edge, width).slope
     cdef real sign, lack, share, scale = 1 / (1 + lean)
-    cdef Point size
+    cdef LossPoint size
     cdef int64_t i
     for i in range(scores.count):
         sign = 2 * y[i] - 1
@@ -75,7 +75,7 @@ cdef void smooth_residual(
     cdef double tilt = 0.5 - loss.parameter if loss.kind == QUANTILE else 0
     cdef double steepness = bowl if bowl else 1 if loss.kind == ABSOLUTE else 0.5
     cdef real r, inside, length
-    cdef Point size
+    cdef LossPoint size
     cdef int64_t i
     for i in range(scores.count):
         r = z[i] - y[i]

@@ -47,7 +47,7 @@ cdef void draw_row_keys(Chunk* chunk) noexcept nogil:
         chunk.row_keys[i] = <uint32_t>random_bits(key, batch_row(chunk.batch, chunk.start + i))
 
 
-cdef void drop_out(const Chunk* chunk, const Units* units) noexcept nogil:
+cdef void drop_out(const Chunk* chunk, const UnitShare* units) noexcept nogil:
     cdef double rate = chunk.network.dropout
     cdef uint32_t unit_key, threshold = <uint32_t>(rate * 4294967296.0)
     cdef uint64_t key = dropout_key(chunk.run, 2)
@@ -62,7 +62,7 @@ cdef void drop_out(const Chunk* chunk, const Units* units) noexcept nogil:
 
 
 cdef inline void activate_each(
-    ActivationFunction function, const Chunk* chunk, const Units* units
+    ActivationFunction function, const Chunk* chunk, const UnitShare* units
 ) noexcept nogil:
     cdef const real* biases = chunk.x + chunk.network.problem.penalty.count + units.first
     cdef real* outputs = units.outputs
@@ -77,7 +77,7 @@ cdef inline void activate_each(
             outputs[u * pitch + i], deltas[u * pitch + i] = activated.value, activated.slope
 
 
-cdef void activate(const Chunk* chunk, const Units* units) noexcept nogil:
+cdef void activate(const Chunk* chunk, const UnitShare* units) noexcept nogil:
     cdef const Network* network = chunk.network
     if is_output_layer(chunk, units.layer):
         activate_each(identity, chunk, units)

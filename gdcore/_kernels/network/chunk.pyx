@@ -46,7 +46,7 @@ cdef struct Chunk:
     const Run* run  # null outside training, which turns dropout off
     uint32_t row_keys[CHUNK_ROWS]
 
-cdef struct Units:  # one thread's share of a layer
+cdef struct UnitShare:  # one thread's share of a layer
     const Layer* layer
     int64_t share, first, count
     const real* weights
@@ -76,18 +76,20 @@ cdef inline bint is_output_layer(const Chunk* chunk, const Layer* layer) noexcep
     return layer == chunk.layers + chunk.network.depth - 1
 
 
-cdef inline Units share_of(const Chunk* chunk, const Layer* layer, int64_t share) noexcept nogil:
+cdef inline UnitShare share_of(
+    const Chunk* chunk, const Layer* layer, int64_t share
+) noexcept nogil:
     cdef int64_t first = layer.units * share // layer.shares
     cdef int64_t weights = layer.weights + first * layer.inputs
     cdef int64_t line = (layer.first + first) * chunk.pitch
     cdef real* gradient = chunk.gradient + weights if chunk.gradient else <real*>NULL
-    return Units(
+    return UnitShare(
         layer, share, layer.first + first, layer.units * (share + 1) // layer.shares - first,
         chunk.x + weights, gradient, chunk.outputs + line, chunk.deltas + line,
     )
 
 
-cdef inline real* input_rows(const Units* units) noexcept nogil:
+cdef inline real* input_rows(const UnitShare* units) noexcept nogil:
     return units.layer.input_rows + units.share * units.layer.share_pitch
 
 

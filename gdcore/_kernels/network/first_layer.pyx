@@ -50,7 +50,7 @@ cdef void prefetch_slice(
         )
 
 
-cdef void forward_packed(const Chunk* chunk, const Units* units) noexcept nogil:
+cdef void forward_packed(const Chunk* chunk, const UnitShare* units) noexcept nogil:
     """Packs a group of rows, and takes it through all the units while the next one is fetched."""
     cdef int64_t width = units.layer.inputs, row_bytes = width * sizeof(real)
     cdef int64_t wanted = DOT_ROWS * row_bytes // PREFETCH_BYTES + 1
@@ -76,7 +76,7 @@ cdef void forward_packed(const Chunk* chunk, const Units* units) noexcept nogil:
         first += p.count
 
 
-cdef const real* pack_lines(const Chunk* chunk, const Units* units) noexcept nogil:
+cdef const real* pack_lines(const Chunk* chunk, const UnitShare* units) noexcept nogil:
     """Packs narrow rows, and returns them as lines."""
     cdef const Layer* layer = units.layer
     cdef real* lines = layer.input_lines + units.share * multiple_of_4(layer.inputs) * chunk.pitch
@@ -89,7 +89,7 @@ cdef const real* pack_lines(const Chunk* chunk, const Units* units) noexcept nog
     return lines
 
 
-cdef void forward_sparse(const Chunk* chunk, const Units* units) noexcept nogil:
+cdef void forward_sparse(const Chunk* chunk, const UnitShare* units) noexcept nogil:
     """Centred rows would be dense, so the weights are standardized in their place."""
     cdef const Network* network = chunk.network
     cdef const real* scale = <const real*>network.scale
@@ -113,7 +113,7 @@ cdef void forward_sparse(const Chunk* chunk, const Units* units) noexcept nogil:
             line[i] = <real>0 if weightless(chunk, i) else line[i] - at_shift
 
 
-cdef void sparse_weight_gradient(const Chunk* chunk, const Units* units) noexcept nogil:
+cdef void sparse_weight_gradient(const Chunk* chunk, const UnitShare* units) noexcept nogil:
     cdef const Network* network = chunk.network
     cdef const real* scale = <const real*>network.scale
     cdef const real* shift = <const real*>network.shift

@@ -4,7 +4,7 @@
 # their number, and each unit's weights and state stay in the cache of one core.
 
 ctypedef void (*LayerTask)(
-    const Chunk* chunk, const Units* units, const void* argument
+    const Chunk* chunk, const UnitShare* units, const void* argument
 ) noexcept nogil
 
 cdef struct LayerJob:
@@ -16,7 +16,7 @@ cdef struct LayerJob:
 
 cdef void run_share(void* context, int64_t share) noexcept nogil:
     cdef const LayerJob* job = <const LayerJob*>context
-    cdef Units units = share_of(job.chunk, job.layer, share)
+    cdef UnitShare units = share_of(job.chunk, job.layer, share)
     job.task(job.chunk, &units, job.argument)
 
 
@@ -30,7 +30,7 @@ cdef void run_layer(
         parallel(run_share, &job, job.layer.shares, chunk.threads)
 
 
-cdef void forward_units(const Chunk* chunk, const Units* units, const void* _) noexcept nogil:
+cdef void forward_units(const Chunk* chunk, const UnitShare* units, const void* _) noexcept nogil:
     cdef const Layer* layer = units.layer
     cdef Matmul m = Matmul(
         units.weights, layer.inputs, 1, layer.input_lines, units.outputs, layer.inputs,
@@ -79,7 +79,7 @@ cdef double forward(Chunk* chunk) noexcept nogil:
     return chunk_loss(chunk)
 
 
-cdef void backward_deltas(const Chunk* chunk, const Units* units, const void* _) noexcept nogil:
+cdef void backward_deltas(const Chunk* chunk, const UnitShare* units, const void* _) noexcept nogil:
     """Backpropagates the next layer's deltas. The output layer has them from the loss."""
     cdef const Layer* following = units.layer + 1
     if is_output_layer(chunk, units.layer):
@@ -92,7 +92,7 @@ cdef void backward_deltas(const Chunk* chunk, const Units* units, const void* _)
     matmul(&m, chunk.count, True)
 
 
-cdef void weight_gradient(const Chunk* chunk, const Units* units) noexcept nogil:
+cdef void weight_gradient(const Chunk* chunk, const UnitShare* units) noexcept nogil:
     cdef const Layer* layer = units.layer
     cdef const real* rows[CHUNK_ROWS]
     cdef int64_t i
@@ -118,7 +118,7 @@ cdef void weight_gradient(const Chunk* chunk, const Units* units) noexcept nogil
         combine(&p, False)
 
 
-cdef void backward_units(const Chunk* chunk, const Units* units, const void* _) noexcept nogil:
+cdef void backward_units(const Chunk* chunk, const UnitShare* units, const void* _) noexcept nogil:
     cdef const Layer* layer = units.layer
     cdef real* biases = chunk.gradient + chunk.network.problem.penalty.count + units.first
     cdef Product p = Product(

@@ -70,13 +70,15 @@ cdef void open_network_pass(Job* job, const Run* run) noexcept nogil:
         buffer.gradient = <real*>reserve(job, problem.size * sizeof(real))
 
 
-cdef void update_units(const Chunk* chunk, const Units* units, const void* descent) noexcept nogil:
+cdef void update_units(
+    const Chunk* chunk, const UnitShare* units, const void* descent
+) noexcept nogil:
     cdef int64_t first = units.weights - chunk.x
     descend_range(<const Descent*>descent, first, first + units.count * units.layer.inputs)
 
 
 cdef void backward_and_update(
-    const Chunk* chunk, const Units* units, const void* descent
+    const Chunk* chunk, const UnitShare* units, const void* descent
 ) noexcept nogil:
     backward_units(chunk, units, NULL)
     update_units(chunk, units, descent)

@@ -132,7 +132,7 @@ cdef inline void adam_in_floats(
             first += CHUNK
 
 
-cdef struct Moments:  # of a block, on their way to bytes
+cdef struct BlockMoments:  # of a block, on their way to bytes
     real* means
     real* squares
     Extremes of_means, of_squares
@@ -143,7 +143,7 @@ cdef inline Formats in_bytes() noexcept nogil:
 
 
 cdef inline void adam_from_bytes(
-    Coefficients c, int64_t first, int32_t m_scale, int32_t s_scale, Moments* moments,
+    Coefficients c, int64_t first, int32_t m_scale, int32_t s_scale, BlockMoments* moments,
     Unaliased x, Unaliased gradient, Unaliased m, Unaliased s,
 ) noexcept nogil:
     cdef real mean, mean_square
@@ -166,7 +166,7 @@ cdef inline int32_t block_scale(
 
 
 cdef inline void write_moments(
-    const Tensor* tensor, int64_t first, Moments moments, Unaliased m, Unaliased s
+    const Tensor* tensor, int64_t first, BlockMoments moments, Unaliased m, Unaliased s
 ) noexcept nogil:
     cdef int32_t m_scale = block_scale(True, moments.means, moments.of_means)
     cdef int32_t s_scale = block_scale(False, moments.squares, moments.of_squares)
@@ -195,7 +195,7 @@ cdef inline int64_t adam_in_bytes(
     cdef void* m = tensor.span.slots.arrays[0]
     cdef void* s = tensor.span.slots.arrays[1]
     cdef Unpacked block
-    cdef Moments moments
+    cdef BlockMoments moments
     cdef int32_t m_scale, s_scale
     moments.means, moments.squares = buffer_of(&block, 0), buffer_of(&block, 1)
     while first < end:
@@ -207,8 +207,8 @@ cdef inline int64_t adam_in_bytes(
             c, first, m_scale, s_scale, &moments, tensor.span.x, <void*>tensor.span.gradient, m, s
         )
         if max(moments.of_means.largest, moments.of_squares.largest) > LARGEST_CODED:
-            pack_slot(tensor, 0, Stretch(first, SCALE_BLOCK, first), moments.means)
-            pack_slot(tensor, 1, Stretch(first, SCALE_BLOCK, first), moments.squares)
+            pack_slot(tensor, 0, Segment(first, SCALE_BLOCK, first), moments.means)
+            pack_slot(tensor, 1, Segment(first, SCALE_BLOCK, first), moments.squares)
         else:
             write_moments(tensor, first, moments, m, s)
         first += SCALE_BLOCK

@@ -7,15 +7,15 @@ cdef enum:
     LEAST_SUM_SHARE = 4096  # parameters; the bits of a sum depend on it
     NORM_SHARES = 64
 
-cdef enum Stage:
+cdef enum GradientTask:
     NORM, MEASURE, UPDATE
 
-cdef struct Sweep:  # a pass over the gradients laid end to end, cut into equal shares
+cdef struct GradientPass:  # a pass over the gradients laid end to end, cut into equal shares
     const Step* step
     int64_t size, shares
     double unit  # multiplies the gradient while its norm is measured
     Clipping clipping
-    Stage stage
+    GradientTask stage
     double squares[NORM_SHARES]
     StepSums sums[NORM_SHARES]
 
@@ -28,7 +28,7 @@ cdef inline int64_t share_start(int64_t size, int64_t share, int64_t shares) noe
 
 
 cdef void sweep_share(void* context, int64_t share) noexcept nogil:
-    cdef Sweep* sweep = <Sweep*>context
+    cdef GradientPass* sweep = <GradientPass*>context
     cdef int64_t first = share_start(sweep.size, share, sweep.shares)
     cdef int64_t last = share_start(sweep.size, share + 1, sweep.shares)
     cdef const Tensor* tensor = sweep.step.tensors
@@ -52,7 +52,7 @@ cdef inline int64_t fixed_shares(int64_t size) noexcept nogil:
     return min(<int64_t>NORM_SHARES, size // LEAST_SUM_SHARE + 1)
 
 
-cdef double gradient_norm(Sweep* sweep, double unit, int threads) noexcept nogil:
+cdef double gradient_norm(GradientPass* sweep, double unit, int threads) noexcept nogil:
     cdef double total = 0
     cdef int64_t share
     sweep.stage, sweep.unit, sweep.shares = NORM, unit, fixed_shares(sweep.size)
@@ -63,7 +63,7 @@ cdef double gradient_norm(Sweep* sweep, double unit, int threads) noexcept nogil
     return sqrt(total)
 
 
-cdef inline void prepare_rules(Sweep* sweep, int threads) noexcept nogil:
+cdef inline void prepare_rules(GradientPass* sweep, int threads) noexcept nogil:
     """All that the rules do before the update."""
     cdef Tensor* tensor
     cdef StepSums total = StepSums(0, 0)
@@ -98,7 +98,7 @@ cdef inline void update_all(const Step* step, Clipping clipping) noexcept nogil:
 
 
 cdef Status step_tensors(const Step* step) noexcept nogil:
-    cdef Sweep sweep
+    cdef GradientPass sweep
     cdef double norm, unit = 1
     cdef int64_t i, size, total_bytes = 0
     cdef int threads = 1

@@ -54,7 +54,7 @@ cdef void scale_and_apply(
 
 
 cdef void update_in_blocks(
-    const Coefficients* c, Clipping clipping, const Tensor* tensor, Stretch part
+    const Coefficients* c, Clipping clipping, const Tensor* tensor, Segment part
 ) noexcept nogil:
     cdef int64_t end = part.first + part.size
     cdef Unpacked block
@@ -72,7 +72,7 @@ cdef void update_in_blocks(
 
 
 cdef inline void update_stretch(
-    const Coefficients* c, Clipping clipping, const Tensor* tensor, Stretch part
+    const Coefficients* c, Clipping clipping, const Tensor* tensor, Segment part
 ) noexcept nogil:
     cdef Span span
     if is_packed(tensor):
@@ -86,10 +86,10 @@ cdef inline void update_stretch(
         apply_clipped(c, clipping, &span)
 
 
-cdef inline Stretch selected_row(const Selection* s, int64_t number) noexcept nogil:
+cdef inline Segment selected_row(const Selection* s, int64_t number) noexcept nogil:
     """The parameters of the gradient's run `number` of `inner` elements."""
     cdef int64_t row = number // s.count * s.rows + s.index[number % s.count]
-    return Stretch(row * s.inner, s.inner, number * s.inner)
+    return Segment(row * s.inner, s.inner, number * s.inner)
 
 
 cdef void update_rows(
@@ -132,11 +132,11 @@ cdef void update_tensor(
     if last - first >= SCALE_BLOCK and clipping.scale >= TINY:
         first = step_packed_adam(&c, tensor, first, last)
     if first < last:
-        update_stretch(&c, clipping, tensor, Stretch(first, last - first, first))
+        update_stretch(&c, clipping, tensor, Segment(first, last - first, first))
 
 
 cdef void start_tensor(const Tensor* tensor) noexcept nogil:
-    cdef Stretch part = Stretch(0, 0, 0)
+    cdef Segment part = Segment(0, 0, 0)
     cdef Unpacked block
     if not is_packed(tensor):
         start_slots(tensor.rule, &tensor.span)
@@ -152,7 +152,7 @@ cdef void start_tensor(const Tensor* tensor) noexcept nogil:
 cdef void tensor_answer(const Tensor* tensor, void* out) noexcept nogil:
     """Writes the rule's answer in the format of the weights."""
     cdef Packed halves = Packed(tensor.precision.x, out, NULL)
-    cdef Stretch part = Stretch(0, 0, 0)
+    cdef Segment part = Segment(0, 0, 0)
     cdef Unpacked block
     cdef real* answer = buffer_of(&block, MOST_SLOTS + 1)
     while part.first < tensor.span.size:

@@ -4,7 +4,7 @@
 cdef enum:
     BUFFERS = MOST_SLOTS + 2  # the slots, the weights and the gradient
 
-cdef struct Stretch:  # consecutive parameters of a tensor
+cdef struct Segment:  # consecutive parameters of a tensor
     int64_t first, size
     int64_t gradient_first  # differs from `first` if the gradient holds only some rows
 
@@ -41,8 +41,8 @@ cdef inline Packed packed_slot(const Tensor* tensor, int slot) noexcept nogil:
     )
 
 
-cdef inline Stretch stored_together(
-    const Tensor* tensor, Format format, Stretch part
+cdef inline Segment stored_together(
+    const Tensor* tensor, Format format, Segment part
 ) noexcept nogil:
     """The part, or its whole block if that has one scale."""
     if has_scales(format):
@@ -51,7 +51,7 @@ cdef inline Stretch stored_together(
     return part
 
 
-cdef inline real* unpack_weights(const Tensor* tensor, Stretch part, real* buffer) noexcept nogil:
+cdef inline real* unpack_weights(const Tensor* tensor, Segment part, real* buffer) noexcept nogil:
     cdef Format format = tensor.precision.x
     if format == NATIVE:
         return <real*>tensor.span.x + part.first
@@ -75,17 +75,17 @@ cdef inline const real* unpack_gradient(
 
 
 cdef inline real* unpack_slot(
-    const Tensor* tensor, int slot, Stretch part, real* buffer
+    const Tensor* tensor, int slot, Segment part, real* buffer
 ) noexcept nogil:
     cdef Packed array = packed_slot(tensor, slot)
     if array.format == NATIVE:
         return <real*>array.values + part.first
-    cdef Stretch stored = stored_together(tensor, array.format, part)
+    cdef Segment stored = stored_together(tensor, array.format, part)
     unpack_block(&array, stored.first, stored.size, buffer)
     return buffer + (part.first - stored.first)
 
 
-cdef void unpack_state(const Tensor* tensor, Stretch part, Unpacked* block) noexcept nogil:
+cdef void unpack_state(const Tensor* tensor, Segment part, Unpacked* block) noexcept nogil:
     """Makes `block.span` of a part within one block, without a gradient."""
     cdef int slot
     block.slots.count = tensor.span.slots.count
@@ -97,15 +97,15 @@ cdef void unpack_state(const Tensor* tensor, Stretch part, Unpacked* block) noex
 
 
 cdef inline void pack_slot(
-    const Tensor* tensor, int slot, Stretch part, const real* buffer
+    const Tensor* tensor, int slot, Segment part, const real* buffer
 ) noexcept nogil:
     cdef Packed array = packed_slot(tensor, slot)
-    cdef Stretch stored = stored_together(tensor, array.format, part)
+    cdef Segment stored = stored_together(tensor, array.format, part)
     cdef Dither dither = dither_at(tensor.precision.seed, tensor.steps, slot, stored.first)
     pack_block(&array, stored.first, stored.size, buffer, dither, stored.size > part.size)
 
 
-cdef void pack_state(const Tensor* tensor, Stretch part, Unpacked* block) noexcept nogil:
+cdef void pack_state(const Tensor* tensor, Segment part, Unpacked* block) noexcept nogil:
     cdef Packed weights = Packed(tensor.precision.x, tensor.span.x, NULL)
     cdef Dither dither = to_nearest()
     cdef int slot

@@ -5,7 +5,7 @@ from gdcore._kernels.solver.dual.interface cimport DualSolver
 from gdcore._kernels.solver.function.interface cimport FunctionSolver
 from gdcore._kernels.solver.interface cimport Log, Solver
 from gdcore._kernels.solver.linear.interface cimport Answer, LinearProgress, LinearSolver
-from gdcore._kernels.solver.passes.interface cimport Request, Rows
+from gdcore._kernels.solver.passes.interface cimport Request, RowBlock
 from gdcore._kernels.solver.screening.interface cimport Screen
 from gdcore._kernels.solver.stream.interface cimport Stream
 from libc.stdint cimport int64_t
@@ -21,11 +21,11 @@ cdef struct SolverKernels:
         const Stream* stream, const int64_t* columns, int64_t count, double* out
     ) noexcept nogil
 
-    void (*open_rows)(Rows* rows) noexcept nogil
-    void (*close_rows)(Rows* rows) noexcept nogil
+    void (*open_rows)(RowBlock* rows) noexcept nogil
+    void (*close_rows)(RowBlock* rows) noexcept nogil
     Answer answer
     Status (*answer_gradients)(
-        Job* job, Rows** blocks, const Request* requests, int64_t count, double* out
+        Job* job, RowBlock** blocks, const Request* requests, int64_t count, double* out
     ) noexcept nogil
     int64_t (*answer_size)(const Request* request, int64_t outputs, int64_t width) noexcept nogil
 

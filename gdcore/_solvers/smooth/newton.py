@@ -85,7 +85,7 @@ def _solve(
     point = probe(objective, x)
     here = Start.at(point)
     state.start = state.start or here
-    newton = _Iteration(objective, rule, StoppingTest(objective._dtype, tol, state.start), state)
+    newton = _NewtonSteps(objective, rule, StoppingTest(objective._dtype, tol, state.start), state)
     while True:
         # Overflow far from a minimum is routine, and every result is checked.
         with np.errstate(all="ignore"):
@@ -98,7 +98,7 @@ def _solve(
         yield Iterate(point.x, point.loss, outcome.length, verdict)
 
 
-class _Iteration:
+class _NewtonSteps:
     """One run's settings. All that changes from step to step is in `state`."""
 
     def __init__(

@@ -9,7 +9,7 @@ import numpy as np
 from gdcore import _limits
 from gdcore._batches import Partition
 from gdcore._binding.loop import Loop, diverged
-from gdcore._binding.records import Cursor, Outcome
+from gdcore._binding.records import Cursor, LoopExit
 from gdcore._data.state import state_array
 from gdcore._errors import DivergenceError, warn
 from gdcore._objectives.base import BaseObjective
@@ -172,14 +172,14 @@ class FirstOrder:
             self._run_epochs(epochs, clock)
             return None
         if tolerance.is_compiled:
-            converged = self._run_epochs(epochs, clock) is Outcome.CONVERGED
+            converged = self._run_epochs(epochs, clock) is LoopExit.CONVERGED
             return tolerance.review_compiled_stop(self.point()) if converged else None
         if tolerance.precedes_steps and (verdict := tolerance.test(self.point())):
             return verdict
-        finished = self._run_epochs(1, clock) is Outcome.FINISHED
+        finished = self._run_epochs(1, clock) is LoopExit.FINISHED
         return tolerance.test(self.point()) if finished and not tolerance.precedes_steps else None
 
-    def _run_epochs(self, epochs: int, clock: Clock) -> Outcome:
+    def _run_epochs(self, epochs: int, clock: Clock) -> LoopExit:
         cursor, batches = self._loop.cursor, self._partition.batches
         most = _STEPS_PER_CALL // batches if self._rule._scheduled else _STEPS_PER_CALL
         is_unmeasured = cursor.start == _UNMEASURED
@@ -193,13 +193,13 @@ class FirstOrder:
         x, trail = self._progress.x, self._trail
         iterates = np.empty((steps, x.size), x.dtype) if trail else None
         outcome = self._loop.advance(rates, momenta, losses, times, clock, iterates)
-        if is_unmeasured and outcome is Outcome.FINISHED and self._has_diverged(losses[0]):
+        if is_unmeasured and outcome is LoopExit.FINISHED and self._has_diverged(losses[0]):
             self._loop.cursor = replace(self._loop.cursor, epoch=cursor.epoch)  # it does not count
             self._loop.roll_back()
-            outcome = Outcome.DIVERGED
+            outcome = LoopExit.DIVERGED
         if trail and iterates is not None:  # replacing those of an epoch that was taken back
             trail[cursor.steps + 1 :] = iterates[: max(self._loop.cursor.steps - cursor.steps, 0)]
-        if outcome is Outcome.DIVERGED:
+        if outcome is LoopExit.DIVERGED:
             raise self._divergence()
         return outcome
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from gdcore._batches import Batching, Partition
 from gdcore._binding.loop import Loop, diverged
-from gdcore._binding.records import Cursor, Outcome
+from gdcore._binding.records import Cursor, LoopExit
 from gdcore._data.state import state_array
 from gdcore._objectives.linear.objective import Block
 from gdcore._objectives.protocols import Distributed
@@ -101,14 +101,14 @@ class _AveragingLoop(Loop):
         times: Array,
         clock: Clock,
         iterates: Array | None = None,
-    ) -> Outcome:
+    ) -> LoopExit:
         """It keeps no `iterates`, since each block has its own."""
         first = self.cursor.steps
         for done in range(len(losses)):
             self._take_snapshot()
             while (cursor := self.cursor).batch < self._batches:
                 if clock.now() > clock.deadline:
-                    return Outcome.STOPPED
+                    return LoopExit.STOPPED
                 taken = cursor.steps - first
                 steps = min(self._objective._interval or 1, self._batches - cursor.batch)
                 per_step = _slice(rates, taken, steps), _slice(momenta, taken, steps)
@@ -121,7 +121,7 @@ class _AveragingLoop(Loop):
             losses[done], times[done] = loss, clock.now()
             if times[done] > clock.pause:
                 break
-        return Outcome.FINISHED
+        return LoopExit.FINISHED
 
     def _run_round(self, work: _Round) -> bool:
         """Takes the steps on every block. If all went well, moves to their average."""
@@ -154,9 +154,9 @@ class _AveragingLoop(Loop):
         if not (self._snapshots and self.cursor.batch):
             self._snapshots = [*self._snapshots[-1:], (np.concatenate(self._arrays), self.cursor)]
 
-    def _diverge(self) -> Outcome:
+    def _diverge(self) -> LoopExit:
         self.roll_back()
-        return Outcome.DIVERGED
+        return LoopExit.DIVERGED
 
     def roll_back(self) -> None:
         """To the start of the last epoch that went well, or else of the first."""
@@ -203,7 +203,7 @@ def _take_steps(work: _Round, block: Block) -> Array:
         )
         loop.cursor = _after(place, taken, arrays)
         rates, momenta = _slice(work.rates, taken, steps), _slice(work.momenta, taken, steps)
-        failed = loop.advance(rates, momenta, loss, time, Clock(0.0, None)) is not Outcome.FINISHED
+        failed = loop.advance(rates, momenta, loss, time, Clock(0.0, None)) is not LoopExit.FINISHED
         loss_sum += math.nan if failed else steps * (loss[0] - loop.cursor.penalty)
         taken, scalars = taken + steps, loop.cursor.scalars
     numbers = [loss_sum, *scalars.values()]

@@ -29,7 +29,7 @@ cdef inline void ascend_row(
         score, tile.y[i], solver.targets.loss.parameter,
         leverage or DBL_MIN,  # an empty row without an intercept
         1.2 if progress.sweeps else 0.6,  # at first, the rows yet to come do part of the work
-        row.slope, row.touch, Point(touches.values[i], touches.slopes[i], touches.curvatures[i]),
+        row.slope, row.touch, RowLoss(touches.values[i], touches.slopes[i], touches.curvatures[i]),
     )
     cdef DualAnswer answer = (<DualStep>solver.step)(&query)
     cdef double change = tile.shares[i] * (answer.slope - row.slope)
@@ -136,7 +136,7 @@ cdef void wake_rows(
     """Leaves asleep just the rows that a step would put to sleep."""
     cdef DualStep step = <DualStep>solver.step
     cdef double clearance = solver.progress.clearance, parameter = solver.targets.loss.parameter
-    cdef DualQuery query = DualQuery(0, 0, parameter, 1, 1, 0, 0, Point(0, 0, 0))
+    cdef DualQuery query = DualQuery(0, 0, parameter, 1, 1, 0, 0, RowLoss(0, 0, 0))
     cdef const DualRow* row
     cdef int64_t i
     cdef bint sleeps

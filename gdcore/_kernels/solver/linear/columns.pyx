@@ -1,6 +1,6 @@
 # The columns' statistics. X is never changed: centring and scaling are the preconditioner's work.
 
-cdef void open_columns(Job* owner, Columns* columns, int64_t length) noexcept nogil:
+cdef void open_columns(Job* owner, ColumnSurvey* columns, int64_t length) noexcept nogil:
     columns.zeros, columns.weighted_size = new_vector(owner, length), new_vector(owner, length)
     columns.mean = new_vector(owner, 2 * length)  # one answer holds both
     columns.spread = columns.mean + length if columns.mean else NULL
@@ -13,7 +13,7 @@ cdef bint take_moments(LinearSolver* m, const double* shift) noexcept nogil:
     return ask(m, &request, m.columns.mean)
 
 
-cdef inline void move_shift(const Columns* c, int64_t j) noexcept nogil:
+cdef inline void move_shift(const ColumnSurvey* c, int64_t j) noexcept nogil:
     """To the column's mean."""
     c.shift[j] += c.mean[j]
     c.spread[j] -= c.mean[j] * c.mean[j]
@@ -22,7 +22,7 @@ cdef inline void move_shift(const Columns* c, int64_t j) noexcept nogil:
 
 cdef void shift_far_columns(LinearSolver* m) noexcept nogil:
     """To a Hessian's digits, a column of timestamps is a multiple of the intercept's ones."""
-    cdef Columns* c = &m.columns
+    cdef ColumnSurvey* c = &m.columns
     # A shift slows the passes over a sparse X, so there it is kept for columns that need it.
     cdef double far = 0.98 if m.shape.sparse else 0.5
     cdef bint cancelled = False
@@ -42,7 +42,7 @@ cdef void shift_far_columns(LinearSolver* m) noexcept nogil:
 
 
 cdef void survey_columns(LinearSolver* m) noexcept nogil:
-    cdef Columns* c = &m.columns
+    cdef ColumnSurvey* c = &m.columns
     cdef int64_t j, width = m.shape.width
     clear(c.shift, width)
     if not take_moments(m, c.zeros):

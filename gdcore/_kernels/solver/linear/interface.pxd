@@ -2,7 +2,7 @@
 
 from gdcore._kernels.interface cimport Job, Loss, Status
 from gdcore._kernels.solver.interface cimport Solver
-from gdcore._kernels.solver.passes.interface cimport Request, Rows
+from gdcore._kernels.solver.passes.interface cimport Request, RowBlock
 from libc.stdint cimport int64_t
 
 
@@ -40,7 +40,7 @@ cdef struct LinearProgress:  # the estimate of the Hessian is not saved, but reb
     double calm_size  # and their share of what would be of note
     int64_t failures  # steps in a row that led nowhere
 
-cdef struct Columns:  # for each column, with the intercept's last
+cdef struct ColumnSurvey:  # for each column, with the intercept's last
     double* shift   # its mean, if that is far from zero; the caller owns this array
     double* zeros
     double* mean    # of the shifted column
@@ -63,12 +63,12 @@ cdef struct LinearSolver:
     const double* l2  # for each parameter
     Answer answer
     void* source
-    Rows* rows  # if they are all in one block of this process; else null
+    RowBlock* rows  # if they are all in one block of this process; else null
     LinearProgress progress
     double* anchor     # the caller's: where the estimate was made
     double* recession  # the caller's: the direction without a minimum, if that is the outcome
     int64_t overflowing, underflowing  # a column that cannot be squared, or -1
-    Columns columns
+    ColumnSurvey columns
     double data_loss  # at x, without the penalties
     bint keeps_hessian  # beside its factor, for a change of the penalty
     double* aim    # where Newton's first step led after the last such change, and

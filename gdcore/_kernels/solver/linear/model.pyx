@@ -1,6 +1,6 @@
 # The objective of a linear model, from the passes over its rows.
 
-cdef struct Sums:  # what a pass found at a point
+cdef struct PointSums:  # what a pass found at a point
     double loss  # the user's objective
     double data_loss  # and the same without the penalties
     double slack
@@ -39,7 +39,7 @@ cdef struct RowSpace:
     double* by_row
 
 cdef struct Details:
-    Sums here, there
+    PointSums here, there
     double evaluated_width  # of `here`; NaN before its first pass
     double* sums
     double* target_means
@@ -116,7 +116,7 @@ cdef double score_size(const LinearSolver* m) noexcept nogil:
 
 cdef double loss_noise(const LinearSolver* m) noexcept nogil:
     """The rounding error of the value at `here`."""
-    cdef const Sums* here = &details_of(m).here
+    cdef const PointSums* here = &details_of(m).here
     cdef double magnitude = here.magnitude + is_multiclass(&m.loss)  # it takes log(1 + little)
     return 16 * DBL_EPSILON * (magnitude + here.steepness * score_size(m))
 
@@ -136,7 +136,7 @@ cdef double penalty_of(const LinearSolver* m, const double* x) noexcept nogil:
     return dot(terms, x, size)
 
 
-cdef Sums evaluate(
+cdef PointSums evaluate(
     LinearSolver* m, Iterate* point, const double* start, double width
 ) noexcept nogil:
     """One pass at `point.x`. The move is that from `start`, which may be null."""
@@ -159,7 +159,7 @@ cdef Sums evaluate(
         clear(point.gradient + coefficients(m), m.shape.outputs)
     cdef double penalty = penalty_of(m, point.x), move = pow(sums[<int>MOVES], 0.125)
     point.value = sums[<int>VALUE] + penalty
-    return Sums(
+    return PointSums(
         sums[<int>TRUE_LOSS] + penalty,
         sums[<int>TRUE_LOSS],
         sums[<int>SLACK],

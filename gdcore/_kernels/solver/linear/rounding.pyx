@@ -42,7 +42,7 @@ cdef Status check_rounding(Job* job, LinearSolver* m, bint* survives) noexcept n
     cdef Iterate rounded = solver.there
     solver.job, solver.status = job, OK
     round_to_float32(m, solver.here.x, rounded.x)
-    cdef Sums sums = evaluate(m, &rounded, solver.here.x, 0)
+    cdef PointSums sums = evaluate(m, &rounded, solver.here.x, 0)
     survives[0] = keeps_promise(m, sums.data_loss - m.data_loss, sums.move)
     return solver.status
 

@@ -25,7 +25,7 @@ cdef inline double allowed_rise(const LinearSolver* m) noexcept nogil:
 cdef double target_gap(const LinearSolver* m) noexcept nogil:
     """How far above its minimum the objective may end."""
     cdef const LinearProgress* progress = &m.progress
-    cdef const Sums* here = &details_of(m).here
+    cdef const PointSums* here = &details_of(m).here
     cdef double fall = progress.baseline - here.loss, tol = m.solver.tol
     if not m.shape.intercept or m.solver.low:
         fall = min(fabs(fall), progress.first_loss - here.loss)
@@ -143,7 +143,7 @@ cdef bint is_calm(const LinearSolver* m) noexcept nogil:
 
 cdef bint is_at_rounding(const LinearSolver* m) noexcept nogil:
     """For a run that can go no further: whether what it still proposes is too small to matter."""
-    cdef const Sums* here = &details_of(m).here
+    cdef const PointSums* here = &details_of(m).here
     cdef double promised = fabs(m.solver.progress.promised)
     if m.progress.width:
         return here.slack + promised <= max(

@@ -3,11 +3,11 @@
 # An answer depends on its request alone. The block keeps the scores of the last two points, and
 # works them out again if it lacks them.
 
-cdef inline int64_t point_size(const Rows* rows) noexcept nogil:
+cdef inline int64_t point_size(const RowBlock* rows) noexcept nogil:
     return rows.targets.outputs * (rows.matrix.width + 1)
 
 
-cdef void open_rows(Rows* rows) noexcept nogil:
+cdef void open_rows(RowBlock* rows) noexcept nogil:
     cdef int64_t row
     rows.longest = 0 if rows.matrix.starts else rows.matrix.width
     for row in range(rows.matrix.rows if rows.matrix.starts else 0):
@@ -16,11 +16,11 @@ cdef void open_rows(Rows* rows) noexcept nogil:
         )
 
 
-cdef void close_rows(Rows* rows) noexcept nogil:
+cdef void close_rows(RowBlock* rows) noexcept nogil:
     release(&rows.workspace)
 
 
-cdef inline bint has_room(Rows* rows, double** array, int64_t size) noexcept nogil:
+cdef inline bint has_room(RowBlock* rows, double** array, int64_t size) noexcept nogil:
     """Reserves an array on its first use, which must write it before reading."""
     if not array[0]:
         array[0] = <double*>reserve_uncleared(&rows.workspace, size * sizeof(double))
@@ -29,7 +29,7 @@ cdef inline bint has_room(Rows* rows, double** array, int64_t size) noexcept nog
 
 cdef Status claim_scores(Pass* p) noexcept nogil:
     """Gives the request's x the older of the two places for scores."""
-    cdef Rows* rows = p.rows
+    cdef RowBlock* rows = p.rows
     cdef KnownScores* known = &rows.known[1 - rows.newest]
     known.valid, rows.curved = False, NULL
     if not (
@@ -44,7 +44,7 @@ cdef Status claim_scores(Pass* p) noexcept nogil:
 
 
 cdef Status sum_gradient(Job* job, Pass* p, double* out) noexcept nogil:
-    cdef Rows* rows = p.rows
+    cdef RowBlock* rows = p.rows
     cdef LossInfo loss = describe_loss(&rows.targets.loss)
     if claim_scores(p) != OK:
         return NO_MEMORY
@@ -72,7 +72,7 @@ cdef Status score_intercepts(Job* job, Pass* p) noexcept nogil:
     return status
 
 
-cdef Status find_scores(Job* job, Rows* rows, const double* x, real** scores) noexcept nogil:
+cdef Status find_scores(Job* job, RowBlock* rows, const double* x, real** scores) noexcept nogil:
     """They stay the newest, so that the next point does not replace them."""
     cdef Request request
     cdef Pass p
@@ -96,7 +96,7 @@ cdef Status find_scores(Job* job, Rows* rows, const double* x, real** scores) no
 
 
 cdef Status find_curvatures(Job* job, Pass* p) noexcept nogil:
-    cdef Rows* rows = p.rows
+    cdef RowBlock* rows = p.rows
     if rows.curved == <const double*>p.scores and p.request.part != NEGATIVE_PART:
         return OK
     rows.curved = NULL
@@ -107,7 +107,7 @@ cdef Status find_curvatures(Job* job, Pass* p) noexcept nogil:
 
 cdef Status find_lengths(Job* job, Pass* p) noexcept nogil:
     """Once for all requests, which must therefore agree in their shift and scale."""
-    cdef Rows* rows = p.rows
+    cdef RowBlock* rows = p.rows
     if rows.lengths:
         return OK
     if not has_room(rows, &rows.lengths, rows.matrix.rows):
@@ -119,7 +119,7 @@ cdef Status find_lengths(Job* job, Pass* p) noexcept nogil:
 
 
 cdef Status estimate_hessian(Job* job, Pass* p, double* out) noexcept nogil:
-    cdef Rows* rows = p.rows
+    cdef RowBlock* rows = p.rows
     cdef const Request* request = p.request
     cdef int64_t drawn
     cdef Status status = find_lengths(job, p) if request.share < 1 else OK
@@ -160,7 +160,7 @@ cdef Status list_shifted(Job* job, Pass* p) noexcept nogil:
     return OK
 
 
-cdef Status open_pass(Job* job, Pass* p, Rows* rows, const Request* request) noexcept nogil:
+cdef Status open_pass(Job* job, Pass* p, RowBlock* rows, const Request* request) noexcept nogil:
     """Finds the scores and the curvatures that the request rests on."""
     cdef Status status = OK
     cdef int kind = request.kind
@@ -179,7 +179,7 @@ cdef Status open_pass(Job* job, Pass* p, Rows* rows, const Request* request) noe
 
 
 cdef Status run_pass(Job* job, Pass* p, double* out) noexcept nogil:
-    cdef const Rows* rows = p.rows
+    cdef const RowBlock* rows = p.rows
     cdef int kind = p.request.kind
     cdef int64_t count = rows.matrix.rows, size = p.request.size
     if kind == GRADIENT:
@@ -222,7 +222,7 @@ cdef int64_t answer_size(const Request* request, int64_t outputs, int64_t width)
     return EXPONENTS if request.kind == RESIDUALS else <int>FATES
 
 
-cdef void finish_answer(const Rows* rows, const Request* request, double* out) noexcept nogil:
+cdef void finish_answer(const RowBlock* rows, const Request* request, double* out) noexcept nogil:
     """Turns sums over the block into its part of the model's means."""
     scale_by(out, rows.share, request.size)
     if request.kind in (GRADIENT, LINE):
@@ -234,7 +234,7 @@ cdef void finish_answer(const Rows* rows, const Request* request, double* out) n
 cdef Status answer_request(
     Job* caller, void* block, const Request* request, double* out
 ) noexcept nogil:
-    cdef Rows* rows = <Rows*>block
+    cdef RowBlock* rows = <RowBlock*>block
     cdef Job job = caller[0]
     cdef Pass p
     job.reserved, job.threads = NULL, resolve_threads(caller.threads)

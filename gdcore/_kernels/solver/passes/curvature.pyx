@@ -38,14 +38,14 @@ cdef double curvature_task(
 
 
 cdef inline real own_curvature(
-    const Rows* rows, bint multiclass, int64_t k, int64_t row
+    const RowBlock* rows, bint multiclass, int64_t k, int64_t row
 ) noexcept nogil:
     """By the score of output k."""
     cdef real curvature = rows.curvature[k * rows.matrix.rows + row]
     return magnitude(curvature) * greater(0, 1 - magnitude(curvature)) if multiclass else curvature
 
 
-cdef const double* total_curvatures(Rows* rows) noexcept nogil:
+cdef const double* total_curvatures(RowBlock* rows) noexcept nogil:
     """Over each row's outputs, times its weight. They may take the room of `factors`."""
     cdef bint multiclass = is_multiclass(&rows.targets.loss)
     cdef int64_t k, row, count = rows.matrix.rows
@@ -60,7 +60,7 @@ cdef const double* total_curvatures(Rows* rows) noexcept nogil:
     return totals
 
 
-cdef int64_t take_every_row(Rows* rows) noexcept nogil:
+cdef int64_t take_every_row(RowBlock* rows) noexcept nogil:
     """Lists those that have any curvature in `drawn`, with their `factors`."""
     cdef const double* totals = total_curvatures(rows)
     cdef int64_t row, count = 0
@@ -75,7 +75,7 @@ cdef double listing_task(
     void* context, int64_t first, int64_t last, real* out, void* scratch
 ) noexcept nogil:
     """`take_every_row` where all have curvature, so that each thread can list its own."""
-    cdef Rows* rows = (<const Pass*>context).rows
+    cdef RowBlock* rows = (<const Pass*>context).rows
     cdef int64_t row
     for row in range(first, last):
         rows.drawn[row], rows.factors[row] = row, 1
@@ -86,7 +86,7 @@ cdef inline double at_most_one(double x) noexcept nogil:
     return lesser(x, 1)
 
 
-cdef int64_t draw_rows(Rows* rows, double share) noexcept nogil:
+cdef int64_t draw_rows(RowBlock* rows, double share) noexcept nogil:
     """Importance sampling, by curvature times squared length, which favours rare columns."""
     cdef const double* totals = total_curvatures(rows)
     cdef double* chances = rows.factors

@@ -18,7 +18,9 @@ cdef inline real tile_magnitude(const real* values, int64_t count) noexcept nogi
     return tile_sum(sizes, count)
 
 
-cdef inline void weigh(const Rows* rows, int64_t first, int64_t count, real* values) noexcept nogil:
+cdef inline void weigh(
+    const RowBlock* rows, int64_t first, int64_t count, real* values
+) noexcept nogil:
     """A row of no weight counts for nothing, even if its loss has overflowed."""
     cdef const real* weights = <const real*>rows.targets.weights
     cdef int64_t i
@@ -28,7 +30,7 @@ cdef inline void weigh(const Rows* rows, int64_t first, int64_t count, real* val
 
 
 cdef inline void add_weighted(
-    const Rows* rows, int64_t first, int64_t count, real* values, real* total
+    const RowBlock* rows, int64_t first, int64_t count, real* values, real* total
 ) noexcept nogil:
     weigh(rows, first, count, values)
     total[0] += tile_sum(values, count)
@@ -50,7 +52,9 @@ cdef void mend_label_slopes(const Scores* scores) noexcept nogil:
             slopes[k * TILE + i] = -others[i] if y[i] == k else slopes[k * TILE + i]
 
 
-cdef inline void keep_slopes(const Rows* rows, int64_t first, const Scores* tile) noexcept nogil:
+cdef inline void keep_slopes(
+    const RowBlock* rows, int64_t first, const Scores* tile
+) noexcept nogil:
     """Under softmax, they stand for the curvatures."""
     cdef int64_t k
     for k in range(tile.outputs):
@@ -168,7 +172,7 @@ cdef void add_shifted_rows(
                 )
 
 
-cdef inline int64_t pass_tile_rows(const Rows* rows, int64_t outputs) noexcept nogil:
+cdef inline int64_t pass_tile_rows(const RowBlock* rows, int64_t outputs) noexcept nogil:
     """In whole vectors, so that the losses' loops have no scalar tails."""
     return max(<int64_t>DOT_ROWS, tile_rows(&rows.matrix, outputs) // LANES * LANES)
 
@@ -247,7 +251,7 @@ cdef double residuals_task(
     return 0
 
 
-cdef void sum_targets(const Rows* rows, double* sums) noexcept nogil:
+cdef void sum_targets(const RowBlock* rows, double* sums) noexcept nogil:
     cdef const real* y = <const real*>rows.targets.y
     cdef const real* offset = <const real*>rows.targets.offset
     cdef int64_t row, k, outputs = rows.targets.outputs, count = rows.matrix.rows

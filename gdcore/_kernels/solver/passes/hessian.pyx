@@ -25,7 +25,7 @@ cdef inline OutputPair pair_of_set(int64_t number, int64_t outputs) noexcept nog
 
 cdef inline real gram_factor(const Pass* p, OutputPair pair, int64_t position) noexcept nogil:
     """Of a drawn row. It is never negative: two classes' block is subtracted instead."""
-    cdef const Rows* rows = p.rows
+    cdef const RowBlock* rows = p.rows
     cdef int64_t row = rows.drawn[position]
     if pair.lower == pair.higher:
         return rows.factors[position] * own_curvature(rows, p.outputs > 1, pair.lower, row)
@@ -38,7 +38,7 @@ cdef inline real gram_factor(const Pass* p, OutputPair pair, int64_t position) n
 cdef inline void find_gram_factors(
     const Pass* p, OutputPair pair, int64_t first, int64_t count, real* factors
 ) noexcept nogil:
-    cdef const Rows* rows = p.rows
+    cdef const RowBlock* rows = p.rows
     cdef int64_t i
     if p.outputs == 1:  # the usual case, without its tests
         for i in range(count):

@@ -79,7 +79,7 @@ cdef struct Revised:  # the last Hessian that was asked for with a `laxity`
     double* curvature  # of each row, as it is counted there
     double* peaks      # of the diagonal
 
-cdef struct Rows:  # a block, and what it remembers only to save work
+cdef struct RowBlock:  # a block, and what it remembers only to save work
     Matrix matrix
     bint single  # the matrix holds float32; all else is float64
     Targets targets

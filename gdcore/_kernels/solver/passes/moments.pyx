@@ -122,7 +122,7 @@ cdef double sparse_moments_task(
 
 
 cdef Status sum_moments(Job* job, Pass* p, double* out) noexcept nogil:
-    cdef const Rows* rows = p.rows
+    cdef const RowBlock* rows = p.rows
     cdef int64_t j, k, length = rows.matrix.width + 1, size = 2 * p.sets * length
     cdef int64_t cost = 2 * p.sets * (reading_cost(rows) + p.shifted_count)
     if not rows.matrix.starts:

@@ -14,7 +14,7 @@ cdef inline bint has_changed(const Pass* p, int64_t row) noexcept nogil:
 
 
 cdef bint is_worth_revising(const Pass* p) noexcept nogil:
-    cdef const Rows* rows = p.rows
+    cdef const RowBlock* rows = p.rows
     cdef int64_t row, changed = 0, vanished = 0
     if not rows.revised.valid or rows.revised.shift != p.request.shift:
         return False
@@ -26,7 +26,7 @@ cdef bint is_worth_revising(const Pass* p) noexcept nogil:
 
 cdef int64_t list_changes(const Pass* p, double sign) noexcept nogil:
     """Draws the rows whose curvature has risen, or else fallen, with factors for the change."""
-    cdef const Rows* rows = p.rows
+    cdef const RowBlock* rows = p.rows
     cdef double* counted = rows.revised.curvature
     cdef int64_t row, count = 0
     cdef double change
@@ -57,7 +57,7 @@ cdef bint keeps_its_digits(const Revised* revised, int64_t order) noexcept nogil
 
 
 cdef Status revise_hessian(Job* job, Pass* p, double* out) noexcept nogil:
-    cdef Rows* rows = p.rows
+    cdef RowBlock* rows = p.rows
     cdef Revised* revised = &rows.revised
     cdef int64_t order = rows.matrix.width + 1
     cdef Status status = OK

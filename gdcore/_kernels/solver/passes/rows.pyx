@@ -1,7 +1,7 @@
 # How a pass reads rows: by tiles as they are stored, or one at a time, shifted and with their 1.
 
 cdef struct Pass:
-    Rows* rows
+    RowBlock* rows
     const Request* request
     int64_t outputs
     real* scores        # at x
@@ -58,16 +58,18 @@ cdef Status fill_pass(
     return sum_pass(job, task, p, p.rows.matrix.rows, 0, cost, scratch, NULL)
 
 
-cdef inline int64_t reading_cost(const Rows* rows) noexcept nogil:
+cdef inline int64_t reading_cost(const RowBlock* rows) noexcept nogil:
     """Of a row, in the multiplications of a dense product."""
     return row_entries(&rows.matrix) * (4 if rows.matrix.starts else 1)
 
 
-cdef inline real weight_of(const Rows* rows, int64_t row) noexcept nogil:
+cdef inline real weight_of(const RowBlock* rows, int64_t row) noexcept nogil:
     return (<const real*>rows.targets.weights)[row] if rows.targets.weights else <real>1
 
 
-cdef inline void widen(const Rows* rows, int64_t first, int64_t count, real* out) noexcept nogil:
+cdef inline void widen(
+    const RowBlock* rows, int64_t first, int64_t count, real* out
+) noexcept nogil:
     """Copies stored values, whichever their type."""
     cdef const float* values = <const float*>rows.matrix.values + first
     cdef int64_t i
@@ -78,12 +80,12 @@ cdef inline void widen(const Rows* rows, int64_t first, int64_t count, real* out
         memcpy(out, <const real*>rows.matrix.values + first, count * sizeof(real))
 
 
-cdef inline int64_t widening_room(const Rows* rows, int64_t outputs) noexcept nogil:
+cdef inline int64_t widening_room(const RowBlock* rows, int64_t outputs) noexcept nogil:
     return tile_rows(&rows.matrix, outputs) * rows.longest if rows.single else 0
 
 
 cdef void read_tile(
-    const Rows* rows, int64_t first, int64_t count, RowTile* view, real* room
+    const RowBlock* rows, int64_t first, int64_t count, RowTile* view, real* room
 ) noexcept nogil:
     cdef const Matrix* matrix = &rows.matrix
     cdef Batch batch = Batch(NULL, matrix.rows, matrix.rows)
@@ -108,7 +110,7 @@ cdef void read_tile(
             (<int32_t*>&view.starts[0])[i] = <int32_t>(row_start(matrix, first + i) - start)
 
 
-cdef inline void prefetch_stored_row(const Rows* rows, int64_t row) noexcept nogil:
+cdef inline void prefetch_stored_row(const RowBlock* rows, int64_t row) noexcept nogil:
     """A sample's rows are too far apart for the processor to foresee."""
     cdef const Matrix* matrix = &rows.matrix
     cdef int64_t start, count, size = 4 if rows.single else 8, index = 8 if matrix.wide else 4

@@ -14,7 +14,7 @@ cdef double shared_gradient_task(
 ) noexcept nogil:
     """Sums each target's coefficients' gradient, and then each one's `LossSum`s and intercept's."""
     cdef const SharedPass* shared = <const SharedPass*>context
-    cdef const Rows* rows = shared.passes.rows
+    cdef const RowBlock* rows = shared.passes.rows
     cdef int64_t k, count, targets = shared.count, width = rows.matrix.width
     cdef real* slopes = <real*>scratch
     cdef real* sums
@@ -38,7 +38,7 @@ cdef double shared_gradient_task(
 
 
 cdef Status sum_shared_gradients(Job* job, SharedPass* shared, double* out) noexcept nogil:
-    cdef const Rows* rows = shared.passes.rows
+    cdef const RowBlock* rows = shared.passes.rows
     cdef int64_t k, targets = shared.count, width = rows.matrix.width, cost = width + LOSS_COST
     cdef int64_t size = targets * (width + LOSS_SUMS + 1)
     cdef int64_t scratch = TILE * (targets + (width if rows.single else 0))
@@ -63,7 +63,7 @@ cdef Status sum_shared_gradients(Job* job, SharedPass* shared, double* out) noex
 
 
 cdef Status answer_gradients(
-    Job* caller, Rows** blocks, const Request* requests, int64_t count, double* out
+    Job* caller, RowBlock** blocks, const Request* requests, int64_t count, double* out
 ) noexcept nogil:
     """Answers a GRADIENT request for each block, of one output and without a shift, in turn."""
     cdef Job job = caller[0]

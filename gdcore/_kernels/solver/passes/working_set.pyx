@@ -187,7 +187,7 @@ cdef double dense_squares_task(
 
 
 cdef inline const real* as_doubles(
-    const Rows* rows, int64_t first, int64_t count, real* room
+    const RowBlock* rows, int64_t first, int64_t count, real* room
 ) noexcept nogil:
     """Stored values, where they are if they are float64."""
     if not rows.single:
@@ -197,7 +197,7 @@ cdef inline const real* as_doubles(
 
 
 cdef Status sum_squares(Job* job, Pass* p, double* out) noexcept nogil:
-    cdef const Rows* rows = p.rows
+    cdef const RowBlock* rows = p.rows
     cdef int64_t j, k, width = rows.matrix.width, size = p.request.size
     cdef int64_t cost = BATCH * reading_cost(rows), room = rows.longest * rows.single
     if rows.matrix.starts:

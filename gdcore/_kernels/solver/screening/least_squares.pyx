@@ -142,7 +142,7 @@ cdef void move_to_point(Screen* s, int index) noexcept nogil:
     """Makes it the whole model's present point."""
     cdef LinearSolver* m = s.whole
     cdef Iterate* here = &m.solver.here
-    cdef Sums* sums = &details_of(m).here
+    cdef PointSums* sums = &details_of(m).here
     cdef const double* answer = kept_by(s).sums + index
     cdef int64_t j, size = m.solver.size
     set_strength(s, s.stretch.strengths[index])

@@ -138,7 +138,7 @@ cdef void adopt_part(Screen* s) noexcept nogil:
     cdef const LinearSolver* part = &kept_by(s).part.linear
     cdef Solver* solver = &m.solver
     widen_vector(s, part.solver.here.x, solver.there.x)
-    cdef Sums sums = evaluate(m, &solver.there, NULL, part.progress.width)
+    cdef PointSums sums = evaluate(m, &solver.there, NULL, part.progress.width)
     if solver.status != OK:
         return
     copy(solver.here.x, solver.there.x, solver.size)

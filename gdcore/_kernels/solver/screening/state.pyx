@@ -10,7 +10,7 @@ cdef struct Gram:  # of the centred columns of a working set, with the factor of
 cdef struct Part:  # the model of a working set alone
     Job owner
     LinearSolver linear
-    Rows rows
+    RowBlock rows
     bint is_open
 
 cdef struct ScreenDetails:

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from gdcore._binding.loop import Loop
-from gdcore._binding.records import Outcome
+from gdcore._binding.records import LoopExit
 from gdcore._errors import DivergenceError
 from gdcore._rules import FirstOrderRule
 from gdcore._solvers.protocol import Clock, RunContext, Verdict
@@ -144,4 +144,4 @@ class AutoRate(FirstOrder):
         rates = peak * np.tile(steering.taper(batches), epochs)
         momenta = self._momenta(loop.cursor.steps, len(rates))
         outcome = loop.advance(rates, momenta, np.empty(epochs), np.empty(epochs), Clock(0, None))
-        return self._objective._value(x) if outcome is Outcome.FINISHED else math.inf
+        return self._objective._value(x) if outcome is LoopExit.FINISHED else math.inf

@@ -19,7 +19,7 @@ _ENOUGH_HELD_OUT = 1500  # rows, beyond which no more folds are run
 _FIRST_GUESS = 12.0  # times the ratio that noise gives
 
 
-class Trial(NamedTuple):
+class Pilot(NamedTuple):
     decay: float
     fold: Array | None  # the rows to hold out, or None if the decay is the one chosen
 
@@ -38,10 +38,10 @@ class DecaySearch:
         guess = _FIRST_GUESS / math.sqrt(batches)
         self._first = int(np.abs(np.log(DECAYS) - math.log(guess)).argmin())
 
-    def after(self, losses: list[float]) -> Trial:
+    def after(self, losses: list[float]) -> Pilot:
         """What comes after the trials that gave these held-out losses."""
         if not self._folds:
-            return Trial(DECAYS[0], None)
+            return Pilot(DECAYS[0], None)
         finished, fold = divmod(len(losses), len(self._folds))
         totals = np.reshape(losses[: len(losses) - fold], (finished, len(self._folds))).sum(axis=1)
         tried: dict[int, float] = {}
@@ -53,6 +53,6 @@ class DecaySearch:
             wanted = (best - 1, best + 1, best - 2, 0)
             untried = [k for k in wanted if 0 <= k < len(DECAYS) and k not in tried]
             if not untried:
-                return Trial(DECAYS[best], None)
+                return Pilot(DECAYS[best], None)
             rung = untried[0]
-        return Trial(DECAYS[rung], self._folds[fold])
+        return Pilot(DECAYS[rung], self._folds[fold])
