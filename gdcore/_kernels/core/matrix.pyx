@@ -7,6 +7,10 @@ ctypedef fused index_t:
     int32_t
     int64_t
 
+ctypedef fused stored_t:  # the solver reads float32 too, though it computes in float64
+    float
+    double
+
 
 cdef inline int64_t row_start(const Matrix* matrix, int64_t row) noexcept nogil:
     if matrix.wide:

@@ -9,7 +9,7 @@ cdef enum:
 
 
 cdef inline void add_row(
-    DualSolver* solver, const index_t* columns, const value_t* values, int64_t count,
+    DualSolver* solver, const index_t* columns, const stored_t* values, int64_t count,
     const DualRow* row, double product, double change,
 ) noexcept nogil:
     """Follows a `change` of share · slope. `product` is that of the row and the coefficients."""
@@ -19,7 +19,7 @@ cdef inline void add_row(
 
 
 cdef inline void ascend_row(
-    DualSolver* solver, const index_t* columns, const value_t* values, int64_t count,
+    DualSolver* solver, const index_t* columns, const stored_t* values, int64_t count,
     const DualTile* tile, int64_t i, const TilePoints* touches, double product, double score,
 ) noexcept nogil:
     cdef DualProgress* progress = &solver.progress
@@ -29,7 +29,8 @@ cdef inline void ascend_row(
         score, tile.y[i], solver.targets.loss.parameter,
         leverage or DBL_MIN,  # an empty row without an intercept
         1.2 if progress.sweeps else 0.6,  # at first, the rows yet to come do part of the work
-        row.slope, row.touch, RowLoss(touches.values[i], touches.slopes[i], touches.curvatures[i]),
+        row.slope, row.touch,
+        LossPoint(touches.values[i], touches.slopes[i], touches.curvatures[i]),
     )
     cdef DualAnswer answer = (<DualStep>solver.step)(&query)
     cdef double change = tile.shares[i] * (answer.slope - row.slope)
@@ -42,7 +43,7 @@ cdef inline void ascend_row(
 
 
 cdef inline void prefetch_upcoming(
-    const DualSolver* solver, const index_t* columns, const value_t* values, int64_t position
+    const DualSolver* solver, const index_t* columns, const stored_t* values, int64_t position
 ) noexcept nogil:
     cdef const index_t* starts = <const index_t*>solver.matrix.starts
     cdef int64_t last = solver.awake - 1
@@ -51,11 +52,11 @@ cdef inline void prefetch_upcoming(
     prefetch(starts + far)
     prefetch(solver.rows + far)
     prefetch_row(starts, near, columns, sizeof(index_t))
-    prefetch_row(starts, near, values, sizeof(value_t))
+    prefetch_row(starts, near, values, sizeof(stored_t))
 
 
 cdef void visit_rows(
-    DualSolver* solver, const index_t* columns, const value_t* values, const DualTile* tile,
+    DualSolver* solver, const index_t* columns, const stored_t* values, const DualTile* tile,
     const TilePoints* touches, double* scores,
 ) noexcept nogil:
     """Scores each row of a tile, and does to it what the stage asks."""
@@ -73,7 +74,7 @@ cdef void visit_rows(
             row.length = row_squares(columns + first, values + first, count, solver.inverse_factors)
             row.length /= solver.l2
             progress.longest = max(progress.longest, row.length)
-        product = row_dot(columns + first, values + first, count, solver.coef)
+        product = sparse_dot(columns + first, values + first, count, <real*>solver.coef)
         scores[i] = product + solver.progress.intercept + tile.offsets[i]
         if progress.stage == SWEEPING:
             ascend_row(
@@ -136,7 +137,7 @@ cdef void wake_rows(
     """Leaves asleep just the rows that a step would put to sleep."""
     cdef DualStep step = <DualStep>solver.step
     cdef double clearance = solver.progress.clearance, parameter = solver.targets.loss.parameter
-    cdef DualQuery query = DualQuery(0, 0, parameter, 1, 1, 0, 0, RowLoss(0, 0, 0))
+    cdef DualQuery query = DualQuery(0, 0, parameter, 1, 1, 0, 0, LossPoint(0, 0, 0))
     cdef const DualRow* row
     cdef int64_t i
     cdef bint sleeps

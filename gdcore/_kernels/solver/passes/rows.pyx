@@ -219,11 +219,6 @@ cdef inline int64_t entry_column(const Pass* p, const Entries* entries, int64_t 
     return entries.columns[i] if p.rows.matrix.starts else i
 
 
-ctypedef fused stored_t:
-    float
-    double
-
-
 cdef inline void shift_row(
     const stored_t* row, const real* shift, const int64_t* columns, int64_t count, real* out
 ) noexcept nogil:
