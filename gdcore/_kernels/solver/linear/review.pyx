@@ -128,7 +128,8 @@ cdef bint hides_gain(LinearSolver* m, bint ending) noexcept nogil:
 cdef bint is_receding(LinearSolver* m) noexcept nogil:
     cdef Solver* solver = &m.solver
     cdef double fall = max(m.progress.first_loss - solver.loss, 1.0)
-    if not (can_recede(m) and m.progress.move > 0.1 and solver.progress.promised < 1e-7 * fall):
+    cdef bint is_level = solver.progress.promised < smooth_gap() * fall
+    if not (can_recede(m) and m.progress.move > receding_move() and is_level):
         return False
     find_step(solver)
     return recedes(m, solver.step) or recedes(m, solver.here.x)

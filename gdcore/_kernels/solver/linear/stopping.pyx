@@ -7,16 +7,6 @@ cdef enum:
     LEAST_CALM = 5  # steps that must change nothing, when the estimate is not of the whole Hessian
 
 
-cdef inline double move_tolerance() noexcept nogil:
-    """Of the last step, which is longer than what it leaves."""
-    return 5e-4
-
-
-cdef inline double trusted_drift() noexcept nogil:
-    """A move changes a row's curvature by at most its exponential."""
-    return 0.7
-
-
 cdef inline double allowed_rise(const LinearSolver* m) noexcept nogil:
     """Of a smooth loss under L1, where the promise is of the loss."""
     return 3e-4 * square(m.progress.unit)
@@ -30,11 +20,11 @@ cdef double target_gap(const LinearSolver* m) noexcept nogil:
     if not m.shape.intercept or m.solver.low:
         fall = min(fabs(fall), progress.first_loss - here.loss)
     if traits(m).shape != KINKED:
-        return (1e-7 if tol < 0 else tol) * max(fall, 0.0) + loss_noise(m)
-    fall = max(fall, 1e-4 * progress.baseline)  # a constant can be the optimum
+        return (smooth_gap() if tol < 0 else tol) * max(fall, 0.0) + loss_noise(m)
+    fall = max(fall, kinked_gap() * progress.baseline)  # a constant can be the optimum
     if tol >= 0:
-        return max(tol * fall, loss_noise(m), 1e-4 * progress.least_unit)
-    return 1e-4 * clamp(fall, progress.least_unit, progress.unit)
+        return max(tol * fall, loss_noise(m), kinked_gap() * progress.least_unit)
+    return kinked_gap() * clamp(fall, progress.least_unit, progress.unit)
 
 
 cdef double stage_goal(const LinearSolver* m) noexcept nogil:
@@ -52,7 +42,7 @@ cdef bint is_last_stage(const LinearSolver* m) noexcept nogil:
         return False
     # Rows within a width of a quantile's line could lie on either side of it.
     if m.solver.tol < 0 and traits(m).link == IDENTITY_LINK and is_coupled(m):
-        return progress.width <= 2e-4 * progress.unit
+        return progress.width <= last_width() * progress.unit
     return True
 
 
@@ -63,18 +53,18 @@ cdef inline bint has_exact_model(const LinearSolver* m) noexcept nogil:
 
 cdef double allowed_move(const LinearSolver* m) noexcept nogil:
     if m.progress.width:
-        return 0.3 if is_last_stage(m) and is_coupled(m) else INFINITY
+        return smoothed_move() if is_last_stage(m) and is_coupled(m) else INFINITY
     if m.solver.tol < 0:
         if has_exact_model(m):
-            return 0.05
+            return exact_model_move()
         return move_tolerance() * (4 if is_coupled(m) and traits(m).shape == CURVED else 1)
-    return 0.1 if can_recede(m) else INFINITY  # a Newton step below 1 shows a finite optimum
+    return receding_move() if can_recede(m) else INFINITY
 
 
 cdef double rounding_move(const LinearSolver* m) noexcept nogil:
     """A move that the rounding of the scores' terms may make up."""
     cdef double reach = m.progress.width or m.progress.unit
-    return 64 * DBL_EPSILON * score_size(m) / reach
+    return score_rounding() * score_size(m) / reach
 
 
 cdef bint is_trusted(const LinearSolver* m) noexcept nogil:
@@ -97,7 +87,8 @@ cdef double next_gain(LinearSolver* m) noexcept nogil:
 
 cdef inline bint is_polishing(const LinearSolver* m) noexcept nogil:
     """A Newton step that takes next to no work is worth the digits that it adds."""
-    return is_exact(m) and estimate_cost(&m.shape, m.progress.plan) < m.shape.latency + 1e5
+    cdef double cost = estimate_cost(&m.shape, m.progress.plan)
+    return is_exact(m) and cost < m.shape.latency + negligible_cost()
 
 
 cdef bint is_closing_in(LinearSolver* m) noexcept nogil:
@@ -107,16 +98,20 @@ cdef bint is_closing_in(LinearSolver* m) noexcept nogil:
         return False
     if m.solver.tol >= 0 or m.progress.width:
         return True
+    cdef double move = m.progress.move
     if has_exact_model(m):  # each step doubles the digits for one pass
         least = max(1e-12 * m.progress.unit, DBL_EPSILON * score_size(m))
-        return gain <= square(least) or (gain > 0.01 * last and m.progress.move <= move_tolerance())
-    if is_polishing(m) and gain > 1e-18 * details_of(m).hessian.level and gain < 0.01 * last:
+        return gain <= square(least) or (
+            gain > quadratic_ratio() * last and move <= move_tolerance()
+        )
+    least = negligible_gain() * details_of(m).hessian.level
+    if is_polishing(m) and least < gain < quadratic_ratio() * last:
         return False
     if traits(m).shape == PIECEWISE:
-        return m.progress.calm > 1 and (gain <= 1e-4 * last or m.progress.move <= rounding_move(m))
-    if m.progress.move > move_tolerance():
-        return gain <= 0.04 * last and m.progress.drift <= trusted_drift() / 2
-    return gain <= 0.3 * last or m.progress.move < 0.01 * move_tolerance()
+        return m.progress.calm > 1 and (gain <= settled_ratio() * last or move <= rounding_move(m))
+    if move > move_tolerance():
+        return gain <= fast_ratio() * last and m.progress.drift <= trusted_drift() / 2
+    return gain <= steady_ratio() * last or move < move_tolerance() / 100
 
 
 cdef double step_size(const LinearSolver* m) noexcept nogil:
@@ -150,7 +145,7 @@ cdef bint is_at_rounding(const LinearSolver* m) noexcept nogil:
             10 * target_gap(m), 16 * rounding_move(m) * m.progress.width
         )
     # Large terms that cancel can make the rounding itself too coarse for the promise.
-    cdef double exact_fit = 1e-6 * m.progress.first_unit + 64 * DBL_EPSILON * m.progress.score_size
+    cdef double exact_fit = 1e-6 * m.progress.first_unit + score_rounding() * m.progress.score_size
     cdef bint is_noise = m.progress.move <= rounding_move(m) or promised <= loss_noise(m)
     if m.solver.l1 and is_noise and promised <= allowed_rise(m):
         return True
