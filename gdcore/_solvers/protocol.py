@@ -1,5 +1,6 @@
 """What the driver and a solver say to each other."""
 
+import copy
 import math
 from collections.abc import Generator
 from typing import NamedTuple, Protocol, TypeAlias
@@ -60,6 +61,11 @@ class Clock:
 
     def now(self) -> float:
         return core.seconds() - self.origin
+
+    def without_pause(self) -> "Clock":
+        unbroken = copy.copy(self)
+        unbroken.pause = math.inf
+        return unbroken
 
 
 class Runner(Protocol):

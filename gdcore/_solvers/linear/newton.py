@@ -26,13 +26,16 @@ class CheckedNewton(NewtonRunner):
 
     def advance(self, epochs: int, clock: Clock) -> Verdict | None:
         verdict = super().advance(epochs, clock)
-        return self._checked(verdict) if verdict and verdict.converged else verdict
+        return self._checked(verdict, clock) if verdict and verdict.converged else verdict
 
-    def _checked(self, claim: Verdict) -> Verdict:
+    def _checked(self, claim: Verdict, clock: Clock) -> Verdict:
         fit = LinearFit(cast(Linear, self._objective), self.point(), None, screens=False)
         native = fit.native
         losses, lengths, times = np.empty((3, _MOST_STEPS))
-        native.advance(losses, lengths, times, Clock(0.0, None))
+        native.advance(losses, lengths, times, clock.without_pause())
+        self._objective._count(native.progress["evaluations"])
+        if native.outcome is Outcome.RUNNING and clock.now() > clock.deadline:
+            return Verdict(False, "reached max_seconds before Newton's optimum was confirmed")
         if native.outcome is Outcome.RUNNING:
             return Verdict(False, "Newton's method stopped at a point that may be no optimum")
         is_optimal = native.outcome is Outcome.OPTIMAL

@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import gdcore as gd
+from gdcore._solvers.smooth.newton import NewtonRunner
 from tests.solvers.linear import awkward, oracle, promise
 from tests.solvers.linear.long_double import Exact
 
@@ -31,6 +32,23 @@ def test_the_plain_formula_is_left_where_it_stops():
 def test_one_large_count_does_not_hide_another_row(large):
     result = gd.minimize(gd.Linear([[0.0], [1.0]], [1, large], "poisson"), optimizer=gd.Newton())
     assert_allclose(result.model.predict([[0], [1]]), [1, large], rtol=1e-3)
+
+
+def test_the_check_keeps_to_max_seconds(monkeypatch):
+    advance = NewtonRunner.advance
+
+    def until_the_time_is_up(runner, epochs, clock):
+        verdict = advance(runner, epochs, clock)
+        clock.origin -= 2 * clock.deadline
+        return verdict
+
+    problem = gd.Linear(POWERS, Y)
+    with monkeypatch.context() as patch:
+        patch.setattr(NewtonRunner, "advance", until_the_time_is_up)
+        with pytest.warns(gd.ConvergenceWarning, match="max_seconds"):
+            result = gd.minimize(problem, optimizer=gd.Newton(), max_seconds=1000)
+    assert not result.converged
+    assert gd.resume(result, problem).converged
 
 
 def test_no_claim_is_false_on_awkward_problems():
