@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -88,6 +90,32 @@ def test_passes_agree_with_numpy(columns, filled, layout, dtype, isa, rng):
     np.testing.assert_allclose(passes.answer(**request), expected.ravel(), atol=1e-14)
     sampled = passes.answer(share=0.5, scale=1 / np.mean(A**2, axis=0), **request)
     assert 0 < np.abs(sampled - expected.ravel()).max() < 0.15 * expected.max()
+
+
+@pytest.mark.parametrize("loss", ["logistic", "poisson", "squared"])
+@pytest.mark.parametrize("columns", [1, 3, 4, 8, 11, 16, 23, 37])
+def test_a_hessian_is_that_of_its_own_point_whatever_came_before(columns, loss, isa, rng):
+    X, y = rng.normal(size=(9000, columns)), reference.targets(loss, 9000, rng)
+    passes = RowPasses(X, gd.Linear(X, y, loss)._targets, 1 / 9000, 2)
+    shift = np.append(rng.normal(size=columns), 0)
+    A = np.c_[X, np.ones(9000)] - shift
+    points = 0.2 * rng.normal(size=(3, columns + 1))
+    points[0, :-1] = 0
+    for x, other in itertools.product(points, points):
+        z = X @ x[:-1] + x[-1]
+        curvature = {"logistic": 0.25 / np.cosh(z / 2) ** 2, "poisson": np.exp(z), "squared": 1}
+        passes.answer(kind=PassKind.GRADIENT, x=other)
+        found = passes.answer(kind=PassKind.HESSIAN, x=x, shift=shift)
+        expected = np.triu(A.T * curvature[loss] @ A) / 9000
+        np.testing.assert_allclose(found, expected.ravel(), atol=1e-12)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_gradient_counts_each_column_once_at_any_width(dtype, isa, rng):
+    for columns in range(1, 290):
+        X, y = rng.integers(-3, 4, (64, columns)), rng.integers(-3, 4, 64)
+        linear = gd.Linear(X.astype(dtype), y, intercept=False)
+        np.testing.assert_array_equal(linear.value_and_grad(np.zeros(columns))[1], -y @ X / 64)
 
 
 @pytest.mark.parametrize(
