@@ -15,6 +15,7 @@ step_fetch() {
     # This is quicker from outside Wine. pip later checks that the packages fit.
     tool uv pip install -q --python "$PYTHON" --python-platform windows --only-binary :all: \
         --target "$python/Lib/site-packages" -r "$ROOT/pyproject.toml" --extra test pip
+    rm -rf "$python"/Lib/site-packages/*polars* # its binary does not load under Wine 8
 }
 
 step_build() {
@@ -68,6 +69,8 @@ step_quick() {
 # Wine 8's allocator slows down as a process ages, so each folder gets a new one.
 step_test() {
     local folder failed=()
+    "$PYTHON" -c 'import sys; sys.exit(sys.version_info < (3, 13))' ||
+        fail "set PYTHON to 3.13 or later; under Wine, an older one hangs in Dask's clock"
     enter_tests
     if [[ -n ${TESTS:-} ]]; then
         windows_python -m pytest -q "${ALL_TESTS[@]}"

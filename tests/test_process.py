@@ -74,7 +74,9 @@ def test_threads_may_be_the_first_to_use_every_name():
 
 def test_an_unbuilt_tree_says_what_to_do(tmp_path):
     unbuilt = shutil.ignore_patterns("*.so", "*.pyd", "*.a", "__pycache__")
-    shutil.copytree(Path(gd.__file__).parent, tmp_path / "gdcore", ignore=unbuilt)
+    shutil.copytree(
+        Path(gd.__file__).parent, tmp_path / "gdcore", ignore=unbuilt, copy_function=shutil.copy
+    )
     # An editable install would lend the copy its own compiled modules.
     program = "import sys; del sys.meta_path[sys.meta_path.index(PathFinder) + 1 :]; import gdcore"
     printed = python(f"from importlib.machinery import PathFinder; {program}", cwd=tmp_path)

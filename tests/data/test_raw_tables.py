@@ -8,7 +8,6 @@ import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 import scipy.sparse
@@ -21,14 +20,19 @@ from sklearn.model_selection import GridSearchCV
 import gdcore as gd
 from gdcore.estimators import GDClassifier, GDRegressor
 
+
+def to_polars(frame):
+    return pytest.importorskip("polars").from_pandas(frame)
+
+
 LIBRARIES = {
     "pandas": lambda frame: frame,
     "objects": lambda frame: frame.astype(object),
     "nullable": lambda frame: frame.convert_dtypes(),
     "arrow-backed": lambda frame: frame.convert_dtypes(dtype_backend="pyarrow"),
-    "polars": pl.from_pandas,
+    "polars": to_polars,
     "arrow": lambda frame: pa.Table.from_pandas(frame, preserve_index=False),
-    "arrow-views": lambda frame: pa.table(pl.from_pandas(frame)),
+    "arrow-views": lambda frame: pa.table(to_polars(frame)),
     "dask": lambda frame: dd.from_pandas(frame, 3),
 }
 LENIENT = {"missing": "indicate", "unseen": "average"}
@@ -166,7 +170,7 @@ def test_a_level_is_known_whatever_type_a_reader_guessed(levels, later, rows):
 def test_tables_that_need_a_step_first_are_told_which(raw):
     frame, y = raw[0][["b"]], raw[1]
     with pytest.raises(TypeError, match=r"LazyFrame.*X.collect\(\)"):
-        gd.Linear(pl.from_pandas(frame).lazy(), y)
+        gd.Linear(to_polars(frame).lazy(), y)
     with pytest.raises(TypeError, match="'month' of X holds dates"):
         gd.Linear(frame.assign(month=DAYS.to_period("M")), y)
     with pytest.warns(UserWarning, match="'__index_level_0__' of X is a row index"):

@@ -5,7 +5,6 @@ import sys
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -13,6 +12,8 @@ from scipy.sparse import issparse
 
 import gdcore as gd
 from gdcore.estimators import GDClassifier, GDRegressor
+
+pl = pytest.importorskip("polars")
 
 MAKERS = {
     "pandas": pd.DataFrame,
