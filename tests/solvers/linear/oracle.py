@@ -55,7 +55,8 @@ def _smooth_or_saturated(exact, x):
 
 def _smooth(exact, x, most_steps):
     def accuracy(z):
-        return 1e-7 * unit(exact, z) + 1e-12 * (np.abs(z) + exact.scale)
+        share = 1e-15 if exact.regression else 1e-12  # of a score; well below its `rounding`
+        return 1e-7 * unit(exact, z) + 1e-12 * exact.scale + share * np.abs(z)
 
     x, basis = active_set.minimize(exact, x, accuracy, most_steps)
     if exact.problem.l1:
