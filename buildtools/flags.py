@@ -17,6 +17,7 @@ _GNU_KERNELS = [
     "-fvisibility=hidden",
     "-Wno-unused-function",
     "-Werror=uninitialized",
+    "-Werror=incompatible-pointer-types",  # Cython cannot tell which type `real` is
 ]
 # Few x86 CPUs still run the baseline, so its code is kept small and quick to compile.
 _X86_BASELINE = ["-O2", "-ftree-vectorize"]

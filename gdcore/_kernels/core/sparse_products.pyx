@@ -14,13 +14,13 @@ cdef inline void prefetch_entry(const void* array, int64_t index, int64_t itemsi
 
 
 cdef inline real sparse_dot(
-    const index_t* columns, const stored_t* values, int64_t count, const real* coef
+    const index_t* columns, const real* values, int64_t count, const real* coef
 ) noexcept nogil:
     return prefetching_dot(columns, values, count, coef, NULL)
 
 
 cdef inline real prefetching_dot(
-    const index_t* columns, const stored_t* values, int64_t count, const real* coef,
+    const index_t* columns, const real* values, int64_t count, const real* coef,
     const void* upcoming_columns,
 ) noexcept nogil:
     cdef real sums[4]

@@ -74,7 +74,7 @@ cdef void visit_rows(
             row.length = row_squares(columns + first, values + first, count, solver.inverse_factors)
             row.length /= solver.l2
             progress.longest = max(progress.longest, row.length)
-        product = sparse_dot(columns + first, values + first, count, <real*>solver.coef)
+        product = row_dot(columns + first, values + first, count, solver.coef)
         scores[i] = product + solver.progress.intercept + tile.offsets[i]
         if progress.stage == SWEEPING:
             ascend_row(

@@ -4,6 +4,22 @@ cdef enum:
     ROWS_AHEAD = 4  # by which the prefetch of a row leads its step
 
 
+cdef inline double row_dot(
+    const index_t* columns, const stored_t* values, int64_t count, const double* coef
+) noexcept nogil:
+    """`sparse_dot` cannot serve both types: Cython would take any `real` for a float."""
+    cdef double sums[4]
+    cdef int64_t block, i
+    for i in range(4):
+        sums[i] = 0
+    for block in range(count // 4):
+        for i in range(4):
+            sums[i] = fma(values[4 * block + i], coef[columns[4 * block + i]], sums[i])
+    for i in range(count // 4 * 4, count):
+        sums[0] = fma(values[i], coef[columns[i]], sums[0])
+    return (sums[0] + sums[1]) + (sums[2] + sums[3])
+
+
 cdef inline void row_add(
     const index_t* columns, const stored_t* values, int64_t count, double amount,
     const double* factors, double* coef,
