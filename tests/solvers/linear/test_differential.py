@@ -43,11 +43,19 @@ def test_no_claim_is_false_and_no_well_posed_problem_is_given_up(first):
         pytest.param(7848, id="an outlier's row is saturated at once"),
         pytest.param(8523, id="l2 alone curves a rare column under Huber's loss"),
         pytest.param(9316, id="outliers in y do not loosen an exact float32 fit"),
+        pytest.param(7227, id="softmax with far columns ends on steps that are only rounding"),
     ],
 )
 def test_a_rare_kind_of_problem(seed):
     (verdict,) = differential.judge_all([seed])
     assert not verdict.failed, str(verdict)
+
+
+@needs_long_double
+def test_a_score_that_only_a_bound_decides_is_right_or_warned_of():
+    """Two columns are the same but for one saturated row."""
+    (verdict,) = differential.judge_all([6224])
+    assert verdict.kind in ("converged", "gave up"), str(verdict)
 
 
 def test_bounds_that_hold_a_far_column_away_from_zero_do_not_overflow_the_start():
