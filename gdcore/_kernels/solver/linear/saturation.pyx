@@ -45,9 +45,10 @@ cdef Outcome judge_flat_part(LinearSolver* m) noexcept nogil:
         if recedes(m, direction, least_direction()):
             return UNBOUNDED
         scale_by(direction, -1, solver.size)
-    # A penalty has a say in such scores, and so has a step that still moved any.
-    cdef bint moved = solver.progress.length > 0 and m.progress.move > 0
-    if solver.l1 != NULL or not is_zero(m.l2, solver.size) or moved:
+    # A penalty has a say in such scores, and so has a step that could still be taken. Where a bound
+    # may be what ends the direction, that step must also have moved some score.
+    cdef bint stepped = solver.progress.length > 0 and (m.progress.move > 0 or not solver.low)
+    if solver.l1 != NULL or not is_zero(m.l2, solver.size) or stepped:
         return RUNNING
     return STALLED
 
