@@ -116,8 +116,10 @@ cdef void write_answer(const Rule* rule, const Span* span, void* answer) noexcep
     elif rule.traits.looks_ahead:
         for i in range(span.size):
             out[i] = x[i] + <real>rule.next_momentum * real_slot(span, 0)[i]
+    elif rule.kind == ASGD:
+        memcpy(out, real_slot(span, 0), span.size * sizeof(real))
     else:
-        memcpy(out, real_slot(span, 0) if rule.kind == ASGD else x, span.size * sizeof(real))
+        memcpy(out, x, span.size * sizeof(real))
 
 
 cdef inline StepSums total_of(const StepSums* shares, int64_t count) noexcept nogil:

@@ -120,7 +120,8 @@ cdef void update_tensor(
     cdef Coefficients c
     set_coefficients(&c, tensor.rule, tensor.steps + 1)
     add_weight_decay(&c, tensor.rule)
-    c.scalars, c.sums = &tensor.scalars[0], sums
+    c.scalars = &tensor.scalars[0]
+    c.sums = sums
     if clipping.scale >= TINY:
         c.scale *= <real>clipping.scale
     if unit > 1:  # a unit belongs to the share that holds its first element
