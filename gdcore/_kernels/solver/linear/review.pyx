@@ -143,7 +143,8 @@ cdef Outcome conclude_stage(LinearSolver* m, bint solved) noexcept nogil:
         return UNBOUNDED
     cdef bint nearly = m.solver.progress.promised <= details_of(m).here.slack
     cdef bint blurred = m.columns.has_shift and is_exact(m) and not (solved or is_at_rounding(m))
-    if (hidden or (blurred and not m.progress.refined)) and can_refine(m):
+    cdef bint doubted = (blurred or saturation == STALLED) and not m.progress.refined
+    if (hidden or doubted) and can_refine(m):
         refine(m)
     elif not is_last_stage(m) and (solved or nearly):
         narrow_smoothing(m)
