@@ -51,7 +51,9 @@ def test_each_column_has_the_model_that_it_has_alone(model, calls, data):
     assert_allclose(together.coef_, np.vstack([each.coef_ for each in alone]), atol=1e-9)
     assert_allclose(together.intercept_, np.hstack([each.intercept_ for each in alone]), atol=1e-9)
     wanted = np.column_stack([each.predict(X) for each in alone])
-    assert_allclose(together.predict(X), wanted, atol=1e-9, strict=True)
+    predicted = together.predict(X)
+    assert (predicted.shape, predicted.dtype) == (wanted.shape, wanted.dtype)
+    assert_allclose(predicted, wanted, atol=1e-9)
     if hasattr(together, "predict_proba"):
         assert_allclose(together.predict_proba(X)[:, 2], alone[2].predict_proba(X)[:, 1])
         assert_allclose(np.exp(together.predict_log_proba(X)), together.predict_proba(X))

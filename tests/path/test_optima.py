@@ -26,9 +26,9 @@ def test_least_squares_agrees_with_scikit_learn(shape, l1_ratio, rng):
     found = gd.path(gd.Linear(X, y), l1_ratio=l1_ratio, strengths=20, min_ratio=0.03)
     X = X.toarray() if sp.issparse(X) else X
     centred = X - X.mean(axis=0), y - y.mean()
-    alphas, coefs, _ = enet_path(
-        *centred, l1_ratio=l1_ratio, alphas=20, eps=0.03, tol=1e-12, max_iter=10**5
-    )
+    strongest = np.abs(centred[0].T @ centred[1]).max() / (len(y) * l1_ratio)
+    alphas = strongest * np.geomspace(1, 0.03, 20)
+    coefs = enet_path(*centred, l1_ratio=l1_ratio, alphas=alphas, tol=1e-12, max_iter=10**5)[1]
     assert_allclose(found.strengths, alphas, 1e-8)
     assert_allclose(found.coefs, coefs.T, atol=1e-6)
     assert_allclose(found.intercepts, y.mean() - X.mean(axis=0) @ coefs, atol=1e-6)

@@ -119,7 +119,8 @@ def test_each_array_keeps_its_precision_and_a_number_follows_them():
 
 def test_arrays_of_one_shape_are_still_one_array():
     result = gd.minimize(lambda x: (np.sum((x - 3) ** 2), 2 * (x - 3)), [np.zeros(2), np.ones(2)])
-    assert_allclose(result.x, np.full((2, 2), 3.0), strict=True)
+    assert (result.x.shape, result.x.dtype) == ((2, 2), np.float64)
+    assert_allclose(result.x, 3.0)
 
 
 def test_rows_and_diagnostics(rng):
