@@ -84,6 +84,7 @@ def _gnu(platform: str) -> Flags:
             for name, wide in flags.instruction_sets.items():
                 flags.instruction_sets[name] = [x for it in wide for x in ("-Xarch_x86_64", it)]
     elif is_windows(platform):
+        del flags.threads["openmp"]  # MinGW's crashes when a thread that has led a team exits
         # MinGW's gcc does not align the stack for AVX.
         flags.kernels.append("-Wa,-muse-unaligned-vector-move")
         flags.shared = ["-static"]  # gdcore.dll then needs no DLL but Windows's own

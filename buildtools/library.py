@@ -40,8 +40,6 @@ def _link_dll(compiler: Any, objects: list[str], folder: Path, flags: list[str])
         )
         (folder / "gdcore.exp").unlink(missing_ok=True)
     else:
-        if "-fopenmp" in flags:  # for threadpoolctl; PRIVATE keeps them from the user's linker
-            exports += ["omp_get_max_threads PRIVATE", "omp_set_num_threads PRIVATE"]
         listing = Path(objects[0]).with_name("gdcore.def")
         listing.write_text("\n".join(["EXPORTS", *exports, ""]), "utf-8")
         outputs = ["-o", str(folder / "gdcore.dll"), f"-Wl,--out-implib,{imports}"]

@@ -3,7 +3,6 @@
 import functools
 import importlib
 import os
-import sys
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -17,16 +16,6 @@ if TYPE_CHECKING:
 
 if _quota := _limits.cpu_quota():
     core.set_cpu_quota(_quota)
-
-if sys.platform == "win32":
-    import threadpoolctl
-
-    class _OwnOpenMP(threadpoolctl.OpenMPController):
-        """MinGW links the OpenMP runtime into gdcore.dll, where threadpoolctl would not look."""
-
-        filename_prefixes = ("gdcore",)
-
-    threadpoolctl.register(_OwnOpenMP)
 
 
 def requested(threads: int | None) -> int:

@@ -23,7 +23,7 @@ step_build() {
     from_conda mingw gcc_impl_win-64=15
     python=$(python_for win-64)
     tag=$("$PYTHON" -c 'import sysconfig; print(sysconfig.get_config_var("py_version_nodot"))')
-    build_wheel windows "$PYTHON" CC="$CCACHE $MINGW-gcc" AR="$MINGW-ar" GDCORE_THREADS=openmp \
+    build_wheel windows "$PYTHON" CC="$CCACHE $MINGW-gcc" AR="$MINGW-ar" GDCORE_THREADS=posix \
         CFLAGS="-DNDEBUG -fwrapv -DMS_WIN64 -I$python/include" \
         LDSHARED="$MINGW-gcc -shared -s $python/python$tag.dll" \
         _PYTHON_HOST_PLATFORM=win-amd64 SETUPTOOLS_EXT_SUFFIX=".cp$tag-win_amd64.pyd"
@@ -43,7 +43,7 @@ step_install() {
     wine winecfg -v win10
     windows_python -m pip install -q --no-index --no-compile --force-reinstall --no-deps windows/dist/*.whl
     windows_python -m pip check
-    contains "$(windows_python -m gdcore)" "(OpenMP)"
+    contains "$(windows_python -m gdcore)" "POSIX threads"
 }
 
 # The C example, against the archive. With the DLL, it needs no other file beside it.
@@ -53,7 +53,7 @@ step_example() {
     cd windows/c
     cp lib/gdcore.dll .
     "$MINGW-gcc" "$ROOT/examples/c/train.c" -Iinclude lib/gdcore.lib -o shared.exe
-    "$MINGW-gcc" "$ROOT/examples/c/train.c" -Iinclude lib/gdcore_static.lib -fopenmp -static -o static.exe
+    "$MINGW-gcc" "$ROOT/examples/c/train.c" -Iinclude lib/gdcore_static.lib -pthread -static -o static.exe
     "$MINGW-gcc" "$ROOT/tests/c/misuse.c" -Iinclude lib/gdcore.lib -o misuse.exe
     contains "$(wine shared.exe)" "$C_EXAMPLE_SOLVED"
     contains "$(wine static.exe)" "$C_EXAMPLE_SOLVED"
@@ -63,7 +63,7 @@ step_example() {
 # These set the C library's answers beside Python's, so they try both.
 step_quick() {
     enter_tests
-    windows_python -m pytest -q tests/c
+    windows_python -m pytest -q tests/c tests/test_process.py::test_a_thread_may_exit_after_its_fit
 }
 
 # Wine 8's allocator slows down as a process ages, so each folder gets a new one.

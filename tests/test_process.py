@@ -40,8 +40,6 @@ def python(program, cwd=None, **environment):
 def test_importing_loads_no_library_but_numpy():
     program = """
         import sys, numpy.typing
-        if sys.platform == "win32":
-            import threadpoolctl  # which must be told of the OpenMP in gdcore.dll
         before = set(sys.modules)
         from gdcore import *
         added = {name.partition(".")[0] for name in set(sys.modules) - before} - {"numpy"}
@@ -114,6 +112,22 @@ def test_threads_and_a_second_fit_do_not_change_the_bits(loss, sparse, batch_siz
 
     with ThreadPoolExecutor(2) as pool:
         assert len({*map(bits, [1, 2, 3, 8]), *pool.map(bits, [2, 2, 1, 10**6])}) == 1
+
+
+def test_a_thread_may_exit_after_its_fit():
+    program = """
+        import threading, numpy as np, gdcore as gd
+        X = np.random.default_rng(0).normal(size=(9000, 150))
+        problem, losses = gd.Linear(X, X[:, 0]), []
+        def fit():
+            losses.append(gd.minimize(problem, optimizer=gd.SGD(0.1), epochs=1, threads=4).loss)
+        for _ in range(20):
+            thread = threading.Thread(target=fit)
+            thread.start()
+            thread.join()
+        print(len(losses), len(set(losses)))
+    """
+    assert python(program, PYTHONFAULTHANDLER="1") == "20 1"
 
 
 @needs_posix

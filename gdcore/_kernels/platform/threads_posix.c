@@ -1,4 +1,4 @@
-/* A pool of POSIX threads: for macOS, where a second copy of OpenMP in a process crashes, and for
+/* A pool of POSIX threads: for macOS and MinGW, where OpenMP can crash the process, and for
  * compilers without OpenMP. It serves one caller at a time; another works alone meanwhile. */
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE /* for the affinity */
@@ -64,12 +64,14 @@ static int start_worker(worker *w) {
     return 1;
 }
 
+#ifndef _WIN32
 /* A forked child has none of the workers. */
 static void forget_workers(void) { memset(&pool, 0, sizeof pool); }
 
 __attribute__((constructor)) static void prepare_for_forks(void) {
     pthread_atfork(0, 0, forget_workers);
 }
+#endif
 
 void gdk_team(gdk_member member, void *context, int threads) {
     if (atomic_exchange(&pool.taken, 1)) {
@@ -93,7 +95,11 @@ int gdk_processors(void) {
     cpu_set_t allowed;
     if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
 #endif
+#ifdef _WIN32
+    long online = pthread_num_processors_np(); /* those of the process's affinity */
+#else
     long online = sysconf(_SC_NPROCESSORS_ONLN);
+#endif
     return online < 1 ? 1 : (int)online;
 }
 
