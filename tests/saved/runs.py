@@ -13,7 +13,8 @@ from tests.functions import rosenbrock
 FOLDER = Path(__file__).parent
 SAVED_AT = 3  # epochs
 
-X = np.sin(np.arange(1, 41)[:, None] * np.array([1.0, 2.3, 5.1]))
+# Sines, which differ in their last bit between systems. A saved run would take that for new data.
+X = np.load(FOLDER / "X.npy")
 MANY_COLUMNS = np.sin(np.arange(1, 41)[:, None] * np.arange(1, 901) ** 1.5)
 WORDS = csr_array(
     np.maximum(np.sin(np.arange(1, 251)[:, None] * np.arange(1, 1001) ** 1.5) - 0.99, 0) * 30
