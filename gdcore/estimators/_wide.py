@@ -176,7 +176,7 @@ class WideResult(LiveResult):
         if not wide.serves(objective, options) or objective._intercept != self.has_intercept:
             return None
         # The first column joins them, so that even a chunk of empty rows has one.
-        columns, places = np.unique(np.append(X.indices, 0), return_inverse=True)
+        columns, places = np.unique(np.append(X.indices, np.int32(0)), return_inverse=True)
         narrow, shape = copy.copy(objective), (X.shape[0], len(columns))
         entries = X.data, places[:-1].astype(X.indices.dtype), X.indptr
         narrow._hold(type(X)(entries, shape), objective._targets)
