@@ -43,7 +43,8 @@ def test_importing_loads_no_library_but_numpy():
         before = set(sys.modules)
         from gdcore import *
         added = {name.partition(".")[0] for name in set(sys.modules) - before} - {"numpy"}
-        print(sorted(n for n in added - sys.stdlib_module_names if "cython" not in n))
+        added -= {*sys.stdlib_module_names, "_missing_stdlib_info"}  # Python 3.15 lists it nowhere
+        print(sorted(name for name in added if "cython" not in name))
     """
     assert python(program) == "['gdcore']"
 

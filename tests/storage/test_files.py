@@ -84,6 +84,7 @@ def test_the_old_file_survives_a_kill(path):
     assert sorted(os.listdir(path.parent)) == ["another", path.name]
 
 
+@pytest.mark.skipif(os.name == "nt", reason="Windows refuses to replace a file that is in use")
 def test_saves_to_one_file_may_overlap(path):
     result = gd.load(path)
     with ThreadPoolExecutor(4) as pool:
