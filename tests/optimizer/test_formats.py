@@ -29,7 +29,8 @@ def test_every_16_bit_gradient_is_read_exactly(dtype, real):
     gd.Optimizer(x, gd.SGD(1.0)).step(gradient)
     with np.errstate(invalid="ignore"):
         expected = -gradient.astype(real)
-    normal = ~(np.abs(expected) < np.finfo(real).tiny)  # a step flushes subnormals
+    # A step flushes subnormals; on Arm, also the float32 ones that it reads.
+    normal = ~(np.abs(expected) < np.finfo(np.float32).tiny)
     assert_array_equal(x[normal], expected[normal])
 
 

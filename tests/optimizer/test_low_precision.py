@@ -108,7 +108,12 @@ def test_adams_own_loops_have_the_bits_of_the_general_one(dtype, options, rule, 
     own = stepped(x, rule, gradients.astype(dtype), **options)
     general = stepped(y, rule, gradients.astype("f2" if dtype != np.float16 else "f4"), **options)
     assert_array_equal(x.astype(float), y.astype(float))
-    assert_equal(own.state_dict(), general.state_dict())
+    assert_equal(own.state_dict(with_one_nan), general.state_dict(with_one_nan))
+
+
+def with_one_nan(array):
+    """Of bfloat16's bits. The sign of a NaN depends on the processor and the order of operands."""
+    return np.where(array == 0xFFC0, 0x7FC0, array) if array.dtype == np.uint16 else array
 
 
 def test_each_seed_and_each_array_has_its_own_noise():
