@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import gdcore as gd
 from gdcore._optimizer.formats import decode, encode
+from tests.machine import ON_ARM
 
 HALVES = [ml_dtypes.bfloat16, np.float16]
 pytestmark = pytest.mark.usefixtures("isa")
@@ -30,7 +31,7 @@ def test_every_16_bit_gradient_is_read_exactly(dtype, real):
     with np.errstate(invalid="ignore"):
         expected = -gradient.astype(real)
     # A step flushes subnormals; on Arm, also the float32 ones that it reads.
-    normal = ~(np.abs(expected) < np.finfo(np.float32).tiny)
+    normal = ~(np.abs(expected) < np.finfo(np.float32 if ON_ARM else real).tiny)
     assert_array_equal(x[normal], expected[normal])
 
 

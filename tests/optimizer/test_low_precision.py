@@ -11,6 +11,7 @@ from ml_dtypes import bfloat16
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
 import gdcore as gd
+from tests.machine import ON_ARM
 from tests.reference import RULES
 
 STATE_DTYPES = ["bfloat16", "int8"]
@@ -108,11 +109,12 @@ def test_adams_own_loops_have_the_bits_of_the_general_one(dtype, options, rule, 
     own = stepped(x, rule, gradients.astype(dtype), **options)
     general = stepped(y, rule, gradients.astype("f2" if dtype != np.float16 else "f4"), **options)
     assert_array_equal(x.astype(float), y.astype(float))
-    assert_equal(own.state_dict(with_one_nan), general.state_dict(with_one_nan))
+    convert = with_one_nan if ON_ARM else None
+    assert_equal(own.state_dict(convert), general.state_dict(convert))
 
 
 def with_one_nan(array):
-    """Of bfloat16's bits. The sign of a NaN depends on the processor and the order of operands."""
+    """Of bfloat16's bits. On Arm, the two loops give NaNs of different signs."""
     return np.where(array == 0xFFC0, 0x7FC0, array) if array.dtype == np.uint16 else array
 
 
