@@ -143,8 +143,8 @@ cdef Outcome conclude_stage(LinearSolver* m, bint solved) noexcept nogil:
         return UNBOUNDED
     cdef bint nearly = m.solver.progress.promised <= details_of(m).here.slack
     cdef bint blurred = m.columns.has_shift and is_exact(m) and not (solved or is_at_rounding(m))
-    cdef bint doubted = (blurred or saturation == STALLED) and not m.progress.refined
-    if (hidden or doubted) and can_refine(m):
+    cdef bint needs_qr = (blurred or saturation == STALLED) and not m.progress.refined
+    if (hidden or needs_qr) and can_refine(m):
         refine(m)
     elif not is_last_stage(m) and (solved or nearly):
         narrow_smoothing(m)
