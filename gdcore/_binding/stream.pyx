@@ -13,7 +13,7 @@ from gdcore._kernels.interface cimport (
     Partition,
     Status,
 )
-from gdcore._kernels.solver.stream.interface cimport ColumnSums, Stream, StreamCoef, StreamColumn
+from gdcore._kernels.stream.interface cimport ColumnSums, Stream, StreamCoef, StreamColumn
 from libc.stdint cimport int64_t, uint32_t
 
 import numpy as np

@@ -8,7 +8,7 @@ from gdcore._kernels.solver.interface cimport *
 from gdcore._kernels.solver.linear.interface cimport *
 from gdcore._kernels.solver.passes.interface cimport *
 from gdcore._kernels.solver.screening.interface cimport *
-from gdcore._kernels.solver.stream.interface cimport *
+from gdcore._kernels.stream.interface cimport *
 from gdcore._kernels.solver.table cimport *
 from gdcore._kernels.vector cimport *
 from libc.float cimport DBL_EPSILON, DBL_MIN, FLT_EPSILON
@@ -42,9 +42,9 @@ include "iteration.pyx"
 
 include "function/solver.pyx"
 
-include "stream/columns.pyx"
-include "stream/chunk.pyx"
-include "stream/steps.pyx"
+include "../stream/columns.pyx"
+include "../stream/chunk.pyx"
+include "../stream/steps.pyx"
 
 include "passes/rows.pyx"
 include "passes/gradient.pyx"

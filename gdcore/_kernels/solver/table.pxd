@@ -7,7 +7,7 @@ from gdcore._kernels.solver.interface cimport Log, Solver
 from gdcore._kernels.solver.linear.interface cimport Answer, LinearProgress, LinearSolver
 from gdcore._kernels.solver.passes.interface cimport Request, RowBlock
 from gdcore._kernels.solver.screening.interface cimport Screen
-from gdcore._kernels.solver.stream.interface cimport Stream
+from gdcore._kernels.stream.interface cimport Stream
 from libc.stdint cimport int64_t
 
 

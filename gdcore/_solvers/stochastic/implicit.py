@@ -1,6 +1,6 @@
 """The default for a stream's linear model: implicit steps, which cannot pass a row's target.
 
-The arithmetic is in ``_kernels/solver/stream/``. A chunk changes only its own columns of the table.
+The arithmetic is in ``_kernels/stream/``. A chunk changes only its own columns of the table.
 """
 
 import math
