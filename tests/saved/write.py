@@ -5,32 +5,16 @@ changes. A released version's files are never written again.
 """
 
 import json
-import pickle
 import warnings
 
 import numpy as np
-import pandas as pd
 
 import gdcore as gd
 from gdcore._storage.document import VERSION
 from tests.c import library as c
 from tests.saved import interface, objects
+from tests.saved.cases.case import dumps
 from tests.saved.runs import FOLDER, SAVED_AT
-
-
-class PortablePickler(pickle.Pickler):
-    """Keeps the private modules of NumPy and pandas, which move between releases, out of a file."""
-
-    def reducer_override(self, value):
-        if type(value) is np.ndarray:
-            return np.ndarray, ((0,), "b"), value.__reduce__()[2]
-        if isinstance(value, np.generic):
-            return type(value), (value.item(),)
-        if isinstance(value, pd.DataFrame):
-            return pd.DataFrame, ({name: column.values for name, column in value.items()},)
-        if isinstance(value, pd.Categorical):
-            return pd.Categorical, (value.tolist(),)
-        return NotImplemented
 
 
 def answers(stored):
@@ -77,8 +61,7 @@ def main():
     for name, result in stored["results"].items():
         result.save(folder / f"{name}.npz")
     for kind, content in stored.items():
-        with (folder / "pickles" / f"{kind}.pickle").open("wb") as file:
-            PortablePickler(file, protocol=4).dump(content)
+        (folder / "pickles" / f"{kind}.pickle").write_bytes(dumps(content))
     np.savez_compressed(folder / "pickles" / "answers.npz", **answers(stored))
     write_json(folder / "c-states.json", c_states())
     described = interface.describe()

@@ -1,0 +1,28 @@
+"""All that users stored with a release still opens, answers as it did then, and goes on."""
+
+import lzma
+import pickle
+
+import numpy as np
+import pytest
+
+from tests.saved.runs import FOLDER
+from tests.saved.write_release import cases
+
+
+def pinned():
+    for path in sorted(FOLDER.glob("release-*/*.pickle.xz")):
+        module = path.name.partition(".")[0]
+        for name, entry in pickle.loads(lzma.decompress(path.read_bytes())).items():
+            yield pytest.param(module, name, *entry, id=f"{path.parent.name}-{module}-{name}")
+
+
+@pytest.mark.parametrize(("module", "name", "stored", "answers"), list(pinned()))
+def test_it_answers_as_its_release_did(module, name, stored, answers):
+    if module == "torch_optimizers":
+        pytest.importorskip("torch")
+    case = cases(module)[name]
+    for found, expected in zip(case.use(stored), answers, strict=True):
+        assert np.shape(found) == np.shape(expected)
+        error = np.linalg.norm(np.asarray(found, float) - expected)
+        assert error <= case.tolerance * np.linalg.norm(expected)
