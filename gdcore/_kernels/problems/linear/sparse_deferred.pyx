@@ -5,7 +5,7 @@
 # read, and many can be applied as one. Adagrad's under L2 is not linear, but has a series. A lazy
 # rule skips the idle steps instead.
 
-include "../rules/adagrad_idle.pyx"
+include "../../rules/adagrad_idle.pyx"
 
 cdef enum:
     TOUCH_GROUP = 16
