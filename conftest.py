@@ -47,6 +47,12 @@ def rng() -> np.random.Generator:
 
 
 @pytest.fixture
+def eager_threads(monkeypatch: pytest.MonkeyPatch) -> None:
+    """Independent runs go side by side, however small they are."""
+    monkeypatch.setattr("gdcore._side_by_side._LEAST_WORK", 0)
+
+
+@pytest.fixture
 def interruptible() -> Iterator[None]:
     """A shell starts its background jobs with SIGINT ignored."""
     former = signal.signal(signal.SIGINT, signal.default_int_handler)

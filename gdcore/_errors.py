@@ -2,8 +2,13 @@
 
 import sys
 import warnings
+from contextvars import ContextVar
 from types import FrameType
-from typing import Any
+from typing import Any, TypeAlias
+
+Held: TypeAlias = list[tuple[str, type[Warning]]]
+# A worker thread has no line of the user's to name, so it keeps its warnings for its caller.
+held_warnings: ContextVar[Held | None] = ContextVar("held_warnings", default=None)
 
 
 class DivergenceError(ArithmeticError):
@@ -28,6 +33,9 @@ class TooLargeError(MemoryError, ValueError):
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn at the line that called gdcore, through however many of its layers."""
+    if (held := held_warnings.get()) is not None:
+        held.append((message, category))
+        return
     frame: FrameType | None = sys._getframe()
     level = 1
     while frame and frame.f_globals.get("__name__", "").startswith("gdcore."):

@@ -12,6 +12,7 @@ from gdcore._errors import TooLargeError
 _CGROUPS = Path("/sys/fs/cgroup")
 _MEMBERSHIP = Path("/proc/self/cgroup")
 _WORTH_CHECKING = 2**27
+_SPARE_SHARE = 0.25  # of the memory, which may go to saving time
 
 
 def cpu_quota() -> int | None:
@@ -30,6 +31,13 @@ def require_memory(size: float, purpose: str, remedy: str = "") -> None:
             f"{purpose} needs {size / 1e9:,.1f} GB, more memory than there is"
             + (f"; {remedy}" if remedy else "")
         )
+
+
+def affordable(count: int, size: float) -> int:
+    """How many of `count` needs of `size` bytes to meet at once; at least one."""
+    if count * size <= _WORTH_CHECKING:
+        return count
+    return max(min(count, int(_SPARE_SHARE * _memory() / size)), 1)
 
 
 def _fits(size: int) -> bool:

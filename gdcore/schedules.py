@@ -6,7 +6,7 @@ pickled and saved with a result. After its end, a schedule holds its last value.
 
 import dataclasses
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, is_dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -57,6 +57,13 @@ def _values(rate: Rate, steps: Array) -> Array:
 
 def _spanning(rate: Rate, steps: int) -> Any:
     return rate._spanning(steps) if isinstance(rate, _Schedule) else rate
+
+
+def _calls_user(setting: object) -> bool:
+    """Whether a rate, or anything in a rule, is a function of the user's."""
+    if callable(setting) and not isinstance(setting, _Schedule):
+        return True
+    return is_dataclass(setting) and any(map(_calls_user, vars(setting).values()))
 
 
 def _known_length(schedule: _Schedule, steps: int | None) -> int:

@@ -14,6 +14,7 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uintptr_t
 from libc.string cimport memset, strcmp
 
+import contextvars
 import ctypes
 import os
 
@@ -46,6 +47,8 @@ cdef SolverKernels solver
 cdef str chosen
 cdef object ndarray = np.ndarray
 cdef double SIGNAL_INTERVAL = 0.02
+# Ctrl-C reaches only the main thread. Another is interrupted once one of its events is set.
+stop_signals = contextvars.ContextVar("stop_signals", default=())
 
 
 def instruction_sets():
@@ -149,6 +152,12 @@ cdef bint same_layout(const Py_buffer* a, const Py_buffer* b) noexcept:
     return True
 
 
+def check_stop():
+    for event in stop_signals.get():
+        if event.is_set():
+            raise KeyboardInterrupt
+
+
 cdef bint poll(void* listener) noexcept nogil:
     cdef double time = now()
     if time > (<Call>listener).deadline:
@@ -159,6 +168,7 @@ cdef bint poll(void* listener) noexcept nogil:
         (<Call>listener).next_check = time + SIGNAL_INTERVAL
         try:
             PyErr_CheckSignals()
+            check_stop()
         except BaseException as error:
             (<Call>listener).error = error
             return True
@@ -170,6 +180,7 @@ cdef class Call:
 
     def __cinit__(self):
         self.deadline = INFINITY
+        check_stop()  # a short call never polls
 
     cdef Job* start(self, const Problem* problem, int threads) noexcept:
         memset(&self.job, 0, sizeof(Job))

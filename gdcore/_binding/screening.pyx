@@ -9,7 +9,6 @@ from gdcore._kernels.solver.interface cimport Log
 from gdcore._kernels.solver.passes cimport interface as passes
 from gdcore._kernels.solver.screening cimport interface
 from gdcore._kernels.solver.screening.interface cimport Screen, PenaltyTerm
-from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
 
 from enum import IntEnum
@@ -35,7 +34,6 @@ cdef class NativeScreen(NativeLinearSolver):
 
     cdef Screen screen
     cdef object columns, factors
-    cdef bint cancelled
     cdef readonly object points
 
     def __init__(self, source, dict shape, loss, x, l2, l1, *others):
@@ -76,7 +74,7 @@ cdef class NativeScreen(NativeLinearSolver):
         return solver_kernels().advance_screen(job, &self.screen, log)
 
     def solve(self, strengths):
-        """The first of them and perhaps more, unless it is cancelled. With none, it only starts.
+        """The first of them and perhaps more. With none, it only starts.
 
         Their answers are the leading `points`. For each it returns the objective, the loss without
         the penalty, and the outcome. It writes into the arrays `l2` and `l1` that it was made with.
@@ -91,8 +89,6 @@ cdef class NativeScreen(NativeLinearSolver):
         for k in range(screen.stretch.count):
             screen.stretch.strengths[k] = strengths[k]
         self.attach(call)
-        if self.cancelled:
-            return []
         with nogil:
             status = solver_kernels().advance_path(job, screen)
         call.finish(status)
@@ -110,12 +106,6 @@ cdef class NativeScreen(NativeLinearSolver):
 
     def use_threads(self, int threads):
         self.threads = threads
-
-    def cancel(self):
-        """From another thread: ends `solve`, now and from now on."""
-        self.cancelled = True
-        if self.call is not None:
-            self.call.deadline = -INFINITY
 
 
 cdef PenaltyTerm term(tuple given, Py_ssize_t size) except *:

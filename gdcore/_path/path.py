@@ -1,7 +1,7 @@
 """`path`."""
 
+import functools
 import operator
-from collections.abc import Iterator
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, Never
 
@@ -10,8 +10,9 @@ from gdcore._objectives.linear import Linear
 from gdcore._path.folds import Splits, checked_splits, make_folds
 from gdcore._path.result import Path
 from gdcore._path.strengths import checked_strengths, spaced_strengths
-from gdcore._path.tracing import Tracing
-from gdcore._solvers.linear.path import Mix, PathSolver
+from gdcore._path.tracing import Counter, Tracing, solvers_at_once, trace
+from gdcore._side_by_side import side_by_side
+from gdcore._solvers.linear.path import Mix, NullModel, PathSolver
 from gdcore._types import Data
 
 if TYPE_CHECKING:
@@ -108,30 +109,36 @@ def mixed_path(
     objective._verify_data()
     objective = objective._prepared(None, _threads.requested(threads))
     splits = None if cv is None else checked_splits(cv)
-    models = objective._targets.models
-    solver = PathSolver(objective, mix) if models == 1 else None
+    targets = _targets_of(objective)
+    solver = PathSolver(objective, mix) if len(targets) == 1 else None
     if isinstance(wanted, int):
-        solvers = (solver or PathSolver(target, mix) for target in _targets_of(objective))
-        nulls = (each.null_model() for each in solvers)
+        nulls = [solver.null_model()] if solver else _null_models(targets, mix)
         wanted = spaced_strengths(nulls, count, min_ratio, objective._data_shape.rows)
-    fits = models * count * (1 + (splits if isinstance(splits, int) else len(splits or ())))
-    paths = []
+    folds = [[] if splits is None else make_folds(target, splits, seed) for target in targets]
+    fits = len(targets) * count * (1 + len(folds[0]))
     with _bar(fits) if progress else nullcontext() as bar:
-        for target in _targets_of(objective):
-            folds = [] if splits is None else make_folds(target, splits, seed)
-            tracing = Tracing(target, mix, wanted, folds, None if bar is None else bar.update)
-            paths.append(tracing.run(solver or PathSolver(target, mix)))
-    return paths[0] if models == 1 else Path._of_targets(paths, objective._schema)
+        report = None if bar is None else Counter(bar.update)
+        tracings = [
+            Tracing(target, mix, wanted, its_folds, solver, report)
+            for target, its_folds in zip(targets, folds, strict=True)
+        ]
+        return trace(objective, tracings, solvers_at_once(targets[0], count))
 
 
-def _targets_of(objective: Linear) -> Iterator[Linear]:
-    """The objective of each target in turn. They share X."""
-    if objective._targets.models == 1:
-        yield objective
-        return
-    for number in range(objective._targets.models):
-        target = objective._retargeted(operator.methodcaller("target", number))
-        yield target._prepared(None, objective._threads)
+def _targets_of(objective: Linear) -> list[Linear]:
+    """The objective of each target. They share X."""
+    if (models := objective._targets.models) == 1:
+        return [objective]
+    picks = [operator.methodcaller("target", number) for number in range(models)]
+    return [objective._retargeted(pick)._prepared(None, objective._threads) for pick in picks]
+
+
+def _null_models(targets: list[Linear], mix: Mix) -> list[NullModel]:
+    def null_model(target: Linear, threads: int) -> NullModel:
+        return PathSolver(target._prepared(None, threads), mix).null_model()
+
+    runs = [functools.partial(null_model, target) for target in targets]
+    return side_by_side(runs, targets[0]._threads, solvers_at_once(targets[0], 0))
 
 
 def _bar(fits: int) -> "tqdm[Never]":

@@ -1,27 +1,66 @@
-"""Traces a path on all the rows and on each fold, side by side."""
+"""Traces a path on all the rows and on each fold, for each target, side by side."""
 
 import functools
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from weakref import WeakSet
 
 import numpy as np
 
-from gdcore._binding import core
 from gdcore._errors import ConvergenceWarning, warn
 from gdcore._objectives.linear import Linear
 from gdcore._objectives.protocols import Distributed
 from gdcore._path.folds import Fold, mean_losses
 from gdcore._path.result import Path
+from gdcore._side_by_side import most_at_once, side_by_side
+from gdcore._solvers import costs
 from gdcore._solvers.linear.path import Mix, PathSolver, Solved
 from gdcore._types import Array
 
-_SIGNAL_INTERVAL = 0.05  # seconds; on Windows, Ctrl-C does not end a wait
+_STRENGTHS_A_FIT = 4  # each starts from the last, so this many cost as much as one fit from zero
+
+
+def solvers_at_once(target: Linear, strengths: int) -> int:
+    if isinstance(target, Distributed):
+        return 1  # its workers are busy with one, and each of its blocks keeps one cache
+    shape, outputs = target._data_shape, target._targets.outputs
+    work = costs.fit_work(shape, outputs) * (1 + strengths / _STRENGTHS_A_FIT)
+    return most_at_once(target._threads, work=work, memory=costs.fit_memory(shape, outputs))
+
+
+def trace(objective: Linear, tracings: Sequence["Tracing"], most: int) -> Path:
+    """The path of an objective, from a `Tracing` of each of its targets."""
+
+    def joined(chosen: Array | slice, *, validated: bool) -> Path:
+        paths = [tracing.path(chosen, validated=validated) for tracing in tracings]
+        return paths[0] if len(paths) == 1 else Path._of_targets(paths, objective._schema)
+
+    try:
+        side_by_side([run for each in tracings for run in each.runs()], objective._threads, most)
+    except KeyboardInterrupt as interrupt:
+        unfinished = np.isnan([tracing.losses for tracing in tracings]).any(axis=0)
+        vars(interrupt)["result"] = joined(np.flatnonzero(~unfinished), validated=False)
+        raise
+    for tracing in tracings:
+        tracing.warn_of_failures()
+    return joined(slice(None), validated=True)
+
+
+class Counter:
+    """Reports finished fits, from one thread at a time."""
+
+    def __init__(self, report: Callable[[int], object]) -> None:
+        self._report, self._lock = report, threading.Lock()
+
+    def __call__(self, fits: int) -> None:
+        with self._lock:
+            self._report(fits)
 
 
 class Tracing:
-    """The strengths are solved from the greatest down, and stored in the order given."""
+    """Of one target. The strengths are solved from the greatest down, and stored as given.
+
+    `solver` is that of all the rows, if there is one already.
+    """
 
     def __init__(
         self,
@@ -29,64 +68,25 @@ class Tracing:
         mix: Mix,
         strengths: Array,
         folds: Sequence[Fold],
-        report: Callable[[int], object] | None,
+        solver: PathSolver | None,
+        report: Counter | None,
     ) -> None:
         count = len(strengths)
         self._objective, self._mix, self._folds = objective, mix, folds
-        self._at_work: WeakSet[PathSolver] = WeakSet()
-        self._lock, self._cancelled = threading.Lock(), False
         self._strengths, self._order = strengths, np.argsort(-strengths, kind="stable")
-        self._report = report
+        self._solver, self._report = solver, report
         self._points = np.zeros((count, objective._size), objective._dtype)
-        self._losses = np.full(count, np.nan)
+        self.losses = np.full(count, np.nan)
         self._validation_losses = np.full((count, len(folds)), np.nan)
         # For the whole and then each fold: by a strength's index, why its fit did not converge.
         self._failures: list[dict[int, str]] = [{} for _ in range(len(folds) + 1)]
 
-    def run(self, solver: PathSolver) -> Path:
-        """`solver` is that of all the rows."""
-        tasks = [functools.partial(self._trace_whole, solver)]
-        threads = self._objective._threads or core.default_threads()
-        # Dask's workers are busy with one fold, and each of its blocks keeps one cache.
-        is_local = not isinstance(self._objective, Distributed)
-        workers = min(threads, 1 + len(self._folds)) if is_local else 1
-        share = threads // workers if workers > 1 else self._objective._threads
-        solver.use_threads(share)
-        tasks += [functools.partial(self._trace_fold, n, share) for n in range(len(self._folds))]
-        try:
-            if workers > 1:
-                self._run_side_by_side(tasks, workers)
-            else:
-                for task in tasks:
-                    task()
-        except KeyboardInterrupt as interrupt:
-            vars(interrupt)["result"] = self._path(np.flatnonzero(~np.isnan(self._losses)), None)
-            raise
-        self._warn_of_failures()
-        return self._path(slice(None), self._validation_losses if self._folds else None)
-
-    def _run_side_by_side(self, tasks: Sequence[Callable[[], None]], workers: int) -> None:
-        """A fit has the same bits at any thread count, so the sharing out changes no result."""
-        pool = ThreadPoolExecutor(workers, "gdcore-fold")
-        try:
-            waiting = {pool.submit(task) for task in tasks}
-            while waiting:
-                ended, waiting = wait(waiting, _SIGNAL_INTERVAL, FIRST_EXCEPTION)
-                for each in ended:
-                    each.result()
-        finally:
-            with self._lock:
-                self._cancelled = True
-                for solver in self._at_work:
-                    solver.cancel()
-            pool.shutdown(cancel_futures=True)
+    def runs(self) -> list[Callable[[int], None]]:
+        numbers = range(len(self._folds))
+        return [self._trace_whole, *(functools.partial(self._trace_fold, n) for n in numbers)]
 
     def _trace(self, solver: PathSolver, number: int) -> Iterator[tuple[Array, Solved]]:
         """Each stretch of solutions, with their indices."""
-        with self._lock:
-            self._at_work.add(solver)
-            if self._cancelled:
-                return
         done = 0
         for solved in solver.solve(self._strengths[self._order]):
             indices = self._order[done : done + len(solved.points)]
@@ -96,12 +96,13 @@ class Tracing:
             yield indices, solved
             done += len(indices)
             if self._report:
-                with self._lock:
-                    self._report(len(indices))
+                self._report(len(indices))
 
-    def _trace_whole(self, solver: PathSolver) -> None:
+    def _trace_whole(self, threads: int) -> None:
+        solver = self._solver or PathSolver(self._objective._prepared(None, threads), self._mix)
+        solver.use_threads(threads)
         for indices, solved in self._trace(solver, 0):
-            self._points[indices], self._losses[indices] = solved.points, solved.losses
+            self._points[indices], self.losses[indices] = solved.points, solved.losses
 
     def _trace_fold(self, number: int, threads: int) -> None:
         train, test = (
@@ -111,7 +112,7 @@ class Tracing:
         for indices, solved in self._trace(PathSolver(train, self._mix), number + 1):
             self._validation_losses[indices, number] = mean_losses(test, solved.points)
 
-    def _path(self, chosen: Array | slice, validation_losses: Array | None) -> Path:
+    def path(self, chosen: Array | slice, *, validated: bool) -> Path:
         objective, points = self._objective, self._points[chosen]
         outputs, boundary = objective._targets.outputs, objective._n_coefs
         leading = (len(points),) if outputs == 1 else (len(points), outputs)
@@ -124,13 +125,13 @@ class Tracing:
             self._strengths[chosen],
             points[:, :boundary].reshape(*leading, objective._width),
             intercepts,
-            self._losses[chosen],
+            self.losses[chosen],
             converged[chosen],
-            validation_losses,
+            self._validation_losses if validated and self._folds else None,
             objective._schema,
         )
 
-    def _warn_of_failures(self) -> None:
+    def warn_of_failures(self) -> None:
         failed = [(n, *failure) for n, its in enumerate(self._failures) for failure in its.items()]
         if failed:
             number, index, message = failed[0]

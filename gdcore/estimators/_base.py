@@ -1,7 +1,7 @@
 """What the two estimators share: from parameters to calls of `minimize`."""
 
 import copy
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Literal, Self, cast
 
 import numpy as np
@@ -20,7 +20,6 @@ from gdcore._diagnostics.inference.options import Errors, Weights
 from gdcore._diagnostics.summary import summarize
 from gdcore._diagnostics.summary_table import Summary
 from gdcore._driver.by_target import results_by_target
-from gdcore._driver.minimize import minimize
 from gdcore._driver.result import Result
 from gdcore._objectives.linear import Linear
 from gdcore._objectives.linear.model import LinearModel
@@ -31,12 +30,13 @@ from gdcore._path.folds import Splits
 from gdcore._rules import FirstOrderRule
 from gdcore._solvers.settings import Method
 from gdcore._types import Array, Data
+from gdcore.estimators._each_task import fit_each
 from gdcore.estimators._examples import Examples, checked_features, checked_targets
 from gdcore.estimators._fitted import FittedAttributes
 from gdcore.estimators._live import LiveResult, outline_of, whole
 from gdcore.estimators._search import Search, Splitter, Strength, is_searched
 from gdcore.estimators._stream import Stream, Undo
-from gdcore.estimators._tasks import RunOptions, Tasks, time_shares
+from gdcore.estimators._tasks import RunOptions, Tasks
 
 # For a first-order rule without `epochs`, as in SGDClassifier.
 _EPOCHS, _TOL = 1000, 1e-3
@@ -268,25 +268,13 @@ class GDEstimator(FittedAttributes):
         apart = own_stops or self._has_hidden_layers or (self._warm and len(self._results) > 1)
         tasks = tasks.apart() if apart else tasks
         earlier, _ = self._earlier(tasks, self._warm)
-        validations: Iterable[Supervised | None] = [None] * len(tasks)
-        if held_out:
-            held = self._tasks(held_out, classes, tasks.objective._columns)
-            validations = held.apart() if apart else held
-        shares = time_shares(self.max_seconds, len(tasks))
+        held = self._tasks(held_out, classes, tasks.objective._columns) if held_out else None
+        held = held.apart() if held and apart else held
         results: list[Result] = []
         streams: list[Stream] = []
-        for objective, validation, previous, seconds in zip(
-            tasks, validations, earlier, shares, strict=True
-        ):
-            start = None
-            if previous:
-                objective, start = objective._matching(previous.model), previous.x
-            result = minimize(
-                objective, start, validation=validation, max_seconds=seconds, **options
-            )
-            ends = results_by_target(result, cast(Linear, objective)) if tasks.listed else [result]
+        for ends, stream in fit_each(tasks, held, earlier, self.max_seconds, options):
             results += ends
-            streams += [Stream.after(objective)] * len(ends)
+            streams += [stream] * len(ends)
         return self._set_fitted(tasks, results, streams, None if self._warm else examples.X)
 
     def _partial_fit(self, examples: Examples, classes: Array | None = None) -> Self:

@@ -7,16 +7,12 @@ from typing import Self, TypedDict
 
 import numpy as np
 
-from gdcore import _checks
 from gdcore._batches import Shuffle
-from gdcore._binding import core
 from gdcore._data.targets import Targets, read_offset
 from gdcore._objectives.model import Model
 from gdcore._objectives.supervised import Supervised
 from gdcore._solvers.settings import Method
 from gdcore._types import Array, Data
-
-_LEAST_SECONDS = 1e-9  # once the time is up, each run that is left stops as soon as it can
 
 
 class RunOptions(TypedDict, total=False):
@@ -47,9 +43,10 @@ class Tasks:
         return len(self.changes) or 1
 
     def __iter__(self) -> Iterator[Supervised]:
-        if not self.changes:
-            yield self.objective
-        yield from map(self.objective._retargeted, self.changes)
+        return map(self.__getitem__, range(len(self)))
+
+    def __getitem__(self, number: int) -> Supervised:
+        return self.objective._retargeted(self.changes[number]) if self.changes else self.objective
 
     def apart(self) -> Self:
         """With a task for each target."""
@@ -68,13 +65,3 @@ def scores_of(models: Sequence[Model], X: Data, offset: Data) -> Array:
     if offset is not None:
         scores += read_offset(offset, len(scores), count, scores.dtype, schema.loss)
     return scores
-
-
-def time_shares(max_seconds: float | None, count: int) -> Iterator[float | None]:
-    """For each of `count` runs as it starts, an equal share of the time that is left."""
-    if max_seconds is None or count == 1:
-        yield from [max_seconds] * count
-        return
-    deadline = core.seconds() + _checks.positive("max_seconds", max_seconds)
-    for waiting in range(count, 0, -1):
-        yield max((deadline - core.seconds()) / waiting, _LEAST_SECONDS)

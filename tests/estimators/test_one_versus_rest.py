@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import gdcore as gd
-from gdcore.estimators import GDClassifier, _tasks
+from gdcore.estimators import GDClassifier, _each_task
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -29,8 +29,8 @@ def test_the_classes_share_max_seconds(rng):
 
 
 def test_time_that_one_class_leaves_goes_to_the_others(monkeypatch):
-    monkeypatch.setattr(_tasks.core, "seconds", iter([100, 100, 101, 110, 113]).__next__)
-    assert list(_tasks.time_shares(12, 4)) == pytest.approx([3, 11 / 3, 1, 0], abs=1e-6)
+    monkeypatch.setattr(_each_task.core, "seconds", iter([100, 100, 101, 110, 113]).__next__)
+    assert list(_each_task._time_shares(12, 4)) == pytest.approx([3, 11 / 3, 1, 0], abs=1e-6)
 
 
 @pytest.mark.parametrize("method", ["fit", "partial_fit"])

@@ -23,7 +23,7 @@ SCHEDULES = ["in turn", "threads", "shared"]
 def schedule(request, monkeypatch):
     """Small data is made to take the ways of large data."""
     if request.param != "in turn":
-        monkeypatch.setattr(runner, "_THREADED_ENTRIES", 0)
+        request.getfixturevalue("eager_threads")
     if request.param == "shared":
         monkeypatch.setattr(runner, "_SHARED_ENTRIES", 0)
         monkeypatch.setattr(runner, "_LARGEST_GROUP", 3)

@@ -65,13 +65,10 @@ class PathSolver:
     def use_threads(self, threads: int) -> None:
         self._native.use_threads(threads)
 
-    def cancel(self) -> None:
-        """From another thread: `solve` soon ends, without its remaining strengths."""
-        self._native.cancel()
-
     def solve(self, strengths: Array) -> Iterator[Solved]:
         """They should be decreasing."""
-        while len(strengths) and (answers := self._solve_some(strengths)):
+        while len(strengths):
+            answers = self._solve_some(strengths)
             losses, data_losses, outcomes = zip(*answers, strict=True)
             inner = self._native.points[: len(answers)]
             verdicts = [self._verdict(outcomes[-1], inner[-1], data_losses[-1])] * len(answers)

@@ -14,6 +14,7 @@ from gdcore._data.state import state_array
 from gdcore._errors import DivergenceError, warn
 from gdcore._objectives.base import BaseObjective
 from gdcore._rules import FirstOrderRule
+from gdcore._solvers import costs
 from gdcore._solvers.protocol import Clock, RunContext, Verdict
 from gdcore._solvers.settings import Settings
 from gdcore._solvers.stochastic.state import FirstOrderState
@@ -151,12 +152,9 @@ class FirstOrder:
     def _state_arrays(self, average: bool) -> list[Array | None]:
         """Moves x, the slots and the total into new arrays, which the loop updates in place."""
         state, size, dtype = self._state, self._objective._size, self._objective._dtype
+        memory = costs.steps_memory(self._objective, self._rule, average=average)
+        _limits.require_memory(memory, f"a run on {size} parameters")
         slots = self._rule._slots(dtype)
-        itemsize = dtype.itemsize + sum(each.itemsize for each in slots.values())
-        if average:
-            itemsize += 8
-        # The loop keeps two more copies to fall back on, and the result takes another.
-        _limits.require_memory(4 * size * itemsize, f"a run on {size} parameters")
         state.slots = {
             name: state_array(size, slots[name], place, state.slots.get(name))
             for place, name in enumerate(slots, 1)

@@ -1,18 +1,19 @@
 """Runs a solver for each target, so that each has the steps and the verdict of a fit of its own."""
 
-import copy
 import functools
 import math
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import cast
 
 import numpy as np
 
+from gdcore import schedules
 from gdcore._binding import core
 from gdcore._objectives.linear import Linear
 from gdcore._objectives.protocols import Distributed
+from gdcore._side_by_side import most_at_once, side_by_side
+from gdcore._solvers import costs
 from gdcore._solvers.history import History
 from gdcore._solvers.protocol import Clock, RunContext, Runner, Verdict
 from gdcore._solvers.state import Progress
@@ -20,18 +21,17 @@ from gdcore._solvers.targets.shared_passes import SharedPasses
 from gdcore._solvers.targets.state import TargetRun, TargetsState
 from gdcore._types import Array
 
-# Entries of X from which a target's work repays a thread, and a pass repays waiting for others.
-_THREADED_ENTRIES, _SHARED_ENTRIES = 2**16, 2**19
+_SHARED_ENTRIES = 2**19  # of X, from which a pass repays waiting for others
 # The targets that share passes are as many as keep this many numbers, or as many as X has.
 _LARGEST_GROUP, _GROUP_NUMBERS = 32, 2**25
-_NUMBERS_A_ROW, _HESSIANS, _LARGEST_HESSIAN = 7, 3, 2**23  # that a target's solver keeps
-_SLICE = 0.02  # seconds after which a thread looks whether it is to stop
 
 
 class _Target:
     """One target's run within a call. Its solver exists only from its turn until its verdict."""
 
-    def __init__(self, run: TargetRun, open_runner: Callable[[Progress, History], Runner]) -> None:
+    def __init__(
+        self, run: TargetRun, open_runner: Callable[[Progress, History, int], Runner]
+    ) -> None:
         self.run, self._open = replace(run, converged=False, message=""), open_runner
         self._history, self._first_epoch = History(run.history), run.progress.epochs
         self._runner: Runner | None = None
@@ -41,12 +41,11 @@ class _Target:
         """The epochs of this call."""
         return self.run.progress.epochs - self._first_epoch
 
-    def advance(self, goal: int, clock: Clock, stopping: list[bool]) -> None:
-        clock = copy.copy(clock)
-        runner = self._runner = self._runner or self._open(self.run.progress, self._history)
-        verdict = None
-        while not (verdict or stopping or self.done >= goal or clock.now() > clock.deadline):
-            clock.pause = clock.now() + _SLICE
+    def advance(self, goal: int, clock: Clock, threads: int) -> None:
+        """Its solver keeps the threads that it opened with."""
+        runner = self._runner or self._open(self.run.progress, self._history, threads)
+        self._runner, verdict = runner, None
+        while not (verdict or self.done >= goal or clock.now() > clock.deadline):
             verdict = runner.advance(goal - self.done, clock)
             runner.record()
         self.record(verdict)
@@ -78,15 +77,15 @@ class EachTarget:
     def __init__(self, context: RunContext, choose: Callable[[RunContext], Runner]) -> None:
         self._context, self._choose = context, choose
         self._linear = linear = cast(Linear, context.objective)
-        progress, count = context.progress, linear._targets.outputs
+        progress = context.progress
         self._first_epoch, self._first_step, self._done = progress.epochs, progress.steps, 0
         self._threads = linear._threads or core.default_threads()
+        self._in_turn = schedules._calls_user(context.settings.optimizer)
         shape = linear._data_shape
         is_large_and_tall = shape.entries >= _SHARED_ENTRIES and shape.rows >= shape.columns
         # The targets of a sparse X have nothing to share but a Hessian that never changes.
         gains = is_large_and_tall and (not shape.sparse or linear._loss._constant_curvature)
         self._shared = SharedPasses(linear) if gains or isinstance(linear, Distributed) else None
-        self._workers = min(self._threads, count) if shape.entries >= _THREADED_ENTRIES else 1
         self._limits = None if context.settings.bounds is None else context.settings.limits(linear)
         state = progress.state_of(TargetsState)
         runs = (
@@ -101,10 +100,10 @@ class EachTarget:
             _Target(run, functools.partial(self._open, number)) for number, run in enumerate(runs)
         ]
 
-    def _open(self, number: int, progress: Progress, history: History) -> Runner:
+    def _open(self, number: int, progress: Progress, history: History, threads: int) -> Runner:
         context, linear = self._context, self._linear
         target = self._shared.target(number) if self._shared else linear._target(number)
-        target._threads = 1 if self._shared else self._threads // self._workers
+        target._threads = threads
         target._count = linear._count  # type: ignore[method-assign]
         settings = context.settings
         if self._limits:
@@ -115,26 +114,28 @@ class EachTarget:
     def advance(self, epochs: int, clock: Clock) -> Verdict | None:
         # Where time is watched, no target may run to its end before the others have begun.
         goal = self._done + (1 if min(clock.pause, clock.deadline) < math.inf else epochs)
-        stopping: list[bool] = []
         jobs = {
-            number: functools.partial(target.advance, goal, clock, stopping)
+            number: functools.partial(target.advance, goal, clock.without_pause())
             for number, target in enumerate(self._targets)
             if not target.run.message
         }
         if self._shared:
             for numbers in np.array_split(list(jobs), math.ceil(len(jobs) / self._group_size)):
-                self._shared.run({number: jobs[number] for number in numbers.tolist()})
+                group = {number: functools.partial(jobs[number], 1) for number in numbers.tolist()}
+                self._shared.run(group, 1 if self._in_turn else self._threads)
         else:
-            _run_all(list(jobs.values()), self._workers, stopping)
+            shape = self._linear._data_shape
+            work, memory = costs.fit_work(shape), costs.fit_memory(shape)
+            most = 1 if self._in_turn else most_at_once(self._threads, work=work, memory=memory)
+            side_by_side(list(jobs.values()), self._threads, most)
         runs = [target.run for target in self._targets]
         return _verdict(runs) if all(run.message for run in runs) else None
 
     @property
     def _group_size(self) -> int:
         shape = self._linear._data_shape
-        hessian = min((shape.columns + 1) ** 2, _LARGEST_HESSIAN)
-        each = _NUMBERS_A_ROW * shape.rows + _HESSIANS * hessian
-        return min(max(max(_GROUP_NUMBERS, shape.entries) // each, 2), _LARGEST_GROUP)
+        affordable = 8 * max(_GROUP_NUMBERS, shape.entries) // costs.fit_memory(shape)
+        return min(max(affordable, 2), _LARGEST_GROUP)
 
     def record(self) -> None:
         targets, context = self._targets, self._context
@@ -170,20 +171,6 @@ class EachTarget:
             verdict = Verdict(False, f"{verdict.message}; {_verdict(runs).message}")
         loss = math.fsum(run.loss for run in runs)
         return self._linear._value(self.point()) if math.isnan(loss) else loss, verdict
-
-
-def _run_all(jobs: Sequence[Callable[[], None]], workers: int, stopping: list[bool]) -> None:
-    if workers == 1:
-        for job in jobs:
-            job()
-        return
-    pool = ThreadPoolExecutor(workers, "gdcore-target")
-    try:
-        for run in [pool.submit(job) for job in jobs]:
-            run.result()
-    finally:
-        stopping.append(True)
-        pool.shutdown(cancel_futures=True)
 
 
 def _verdict(runs: Sequence[TargetRun]) -> Verdict:

@@ -7,6 +7,7 @@ sleeps until its answer is there. The caller's thread makes the passes.
 import copy
 import functools
 import queue
+import threading
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeVar, cast
@@ -35,6 +36,7 @@ class SharedPasses:
         self._whole, self._is_local = whole, not isinstance(whole, Distributed)
         self._common: dict[Hashable, object] = {}
         self._group: frozenset[int] = frozenset()
+        self._awake = threading.Semaphore()  # each solver holds it, except while it waits
         # A question with the place for its answer, or None from a solver that has returned.
         self._inbox: queue.SimpleQueue[tuple[_Asked, Future[object]] | None] | None = None
 
@@ -42,16 +44,19 @@ class SharedPasses:
         """That target's objective, whose passes over blocks are made here."""
         return self._whole._target(number, functools.partial(self._ask, number))
 
-    def run(self, jobs: Mapping[int, Callable[[], None]]) -> None:
-        """Runs each target's job to its end. After an error none of them is still running."""
+    def run(self, jobs: Mapping[int, Callable[[], None]], threads: int) -> None:
+        """Runs each target's job to its end, with at most so many awake at a time.
+
+        After an error none of them is still running.
+        """
         inbox = self._inbox = queue.SimpleQueue()
-        self._group = frozenset(jobs)
+        self._group, self._awake = frozenset(jobs), threading.Semaphore(threads)
         waiting: list[tuple[_Asked, Future[object]]] = []
         runs: list[Future[None]] = []
         with ThreadPoolExecutor(len(jobs), "gdcore-target") as pool:
             try:
                 for job in jobs.values():
-                    runs.append(pool.submit(job))
+                    runs.append(pool.submit(self._when_awake, job))
                     runs[-1].add_done_callback(lambda _: inbox.put(None))
                 ended = 0
                 while ended < len(jobs):
@@ -65,6 +70,10 @@ class SharedPasses:
                 self._dismiss(runs, [place for _, place in waiting])
         for run in runs:
             run.result()
+
+    def _when_awake(self, job: Callable[[], None]) -> None:
+        with self._awake:
+            job()
 
     def _dismiss(self, runs: Sequence[Future[None]], places: Sequence[Future[object]]) -> None:
         """Refuses every question from now on, which ends each solver at its last whole step."""
@@ -86,7 +95,11 @@ class SharedPasses:
             return cast(T, self._answers([asked])[0])
         place: Future[object] = Future()
         self._inbox.put((asked, place))
-        return cast(T, place.result())
+        self._awake.release()
+        try:
+            return cast(T, place.result())
+        finally:
+            self._awake.acquire()
 
     def _serve(
         self, waiting: list[tuple[_Asked, Future[object]]]

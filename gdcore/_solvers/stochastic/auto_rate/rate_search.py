@@ -1,14 +1,18 @@
 """The search for the power of 2 that does best in a short trial."""
 
-import functools
 import math
 from collections.abc import Callable
+from typing import TypeAlias
 
 from gdcore._types import Array
 
 _ROUNDING = 1e-7  # a relative gain that float32 could make by chance
 _LARGEST_EXPONENT = 1000  # about what a float holds
 _MOST_HALVINGS = 120  # of the guess, after which the start is taken for a minimum
+_NEIGHBOURS = (-2, 2, -1, 1, -3, 3, -4, 4)  # of the best exponent so far, the likeliest trial first
+
+# The loss that a rate leads to. It is also told which rates may be asked for next.
+Trial: TypeAlias = Callable[[float, list[float]], float]
 
 
 def first_guess(loss: float, gradient: Array, normalized: bool) -> float:
@@ -22,22 +26,24 @@ def first_guess(loss: float, gradient: Array, normalized: bool) -> float:
     return guess if 0 < guess < math.inf else 1.0
 
 
-def best_rate(trial: Callable[[float], float], guess: float, loss: float) -> tuple[float, bool]:
-    """The rate, and whether it gains more than rounding could.
+def best_rate(trial: Trial, guess: float, loss: float) -> tuple[float, bool]:
+    """The rate, and whether it gains more than rounding could from a start at `loss`."""
+    known: dict[int, float] = {}
 
-    `trial` gives the loss that a rate leads to, from a start at `loss`.
-    """
-
-    @functools.cache
-    def outcome(exponent: int) -> float:
-        value = trial(2.0**exponent) if abs(exponent) < _LARGEST_EXPONENT else math.inf
-        return value if math.isfinite(value) else math.inf
+    def outcome(best: int, stride: int = 0) -> float:
+        if abs(exponent := best + stride) >= _LARGEST_EXPONENT:
+            return math.inf
+        if exponent not in known:
+            others = [best + k for k in _NEIGHBOURS if k != stride and best + k not in known]
+            value = trial(2.0**exponent, [2.0**each for each in others])
+            known[exponent] = value if math.isfinite(value) else math.inf
+        return known[exponent]
 
     top = min(round(math.log2(guess)), _LARGEST_EXPONENT) - 2
     for exponent in range(top, top - _MOST_HALVINGS, -3):
         if outcome(exponent) <= loss:
             break
     for stride in (-2, 2, -1, 1):
-        while outcome(exponent + stride) < outcome(exponent):
+        while outcome(exponent, stride) < outcome(exponent):
             exponent += stride
     return 2.0**exponent, outcome(exponent) < loss - _ROUNDING * abs(loss)

@@ -6,10 +6,13 @@ from functools import partial
 
 import numpy as np
 
+from gdcore._binding import core
 from gdcore._binding.loop import Loop
 from gdcore._binding.records import LoopExit
 from gdcore._errors import DivergenceError
 from gdcore._rules import FirstOrderRule
+from gdcore._side_by_side import most_at_once, side_by_side
+from gdcore._solvers import costs
 from gdcore._solvers.protocol import Clock, RunContext, Verdict
 from gdcore._solvers.stochastic.auto_rate import rate_search, steering
 from gdcore._solvers.stochastic.first_order import FirstOrder
@@ -18,6 +21,8 @@ from gdcore._types import Array
 
 _TRIAL_EPOCHS = 12  # of a full batch
 _TRIAL_BATCHES = 128  # or an eighth of an epoch, if that is more
+_MOST_PROBES = 8  # at once; a search seldom needs more
+_TEAM_WORK = 2**21  # multiplications of a step, for each thread that it keeps busy
 _SETBACK = 0.1  # the share of the fall so far that an epoch may give up
 _MOST_RETRIES = 60
 
@@ -123,25 +128,54 @@ class AutoRate(FirstOrder):
         guess = rate_search.first_guess(loss, gradient, self._rule._traits.is_normalized)
         batches = self._partition.batches
         few = min(batches, max(_TRIAL_BATCHES, batches // 8))
-        peak, gains = rate_search.best_rate(partial(self._trial, few), guess, loss)
+        peak, gains = rate_search.best_rate(self._trial(few), guess, loss)
         if not gains and few < batches:  # where the signal is weak, a few rows can all mislead
-            peak, _ = rate_search.best_rate(partial(self._trial, batches), guess, loss)
+            peak, _ = rate_search.best_rate(self._trial(batches), guess, loss)
         arrays = [array.copy() for array in self._live]
         return AutoRateState(peak, batches, loss, loss, arrays, self._loop.cursor, np.zeros_like(x))
 
-    def _trial(self, batches: int, peak: float) -> float:
-        """The loss after an epoch's first batches, taken on a copy of the state."""
+    def _trial(self, batches: int) -> rate_search.Trial:
+        """Of an epoch's first batches. Spare threads step ahead at rates that may be next."""
         epochs = _TRIAL_EPOCHS if self._partition.whole else 1
+        momenta = self._momenta(self._loop.cursor.steps, epochs * batches)
+        most = self._probes_at_once(batches)
+        ends: dict[float, Array | None] = {}
+
+        def loss_after(peak: float, others: list[float]) -> float:
+            if peak not in ends:
+                peaks = [peak, *(each for each in others if each not in ends)][:most]
+                probes = [partial(self._probe, epochs, batches, each, momenta) for each in peaks]
+                points = side_by_side(probes, self._objective._threads, most)
+                ends.update(zip(peaks, points, strict=True))
+            x = ends.pop(peak)
+            return math.inf if x is None else self._objective._value(x)
+
+        return loss_after
+
+    def _probes_at_once(self, batches: int) -> int:
+        """Some will not be needed, so they get only the threads that one's steps cannot use."""
+        objective, partition = self._objective, self._partition
+        if partition.whole or objective._calls_user:
+            return 1
+        threads = objective._threads or core.default_threads()
+        step = costs.steps_work(objective, partition.size)
+        memory = costs.steps_memory(objective, self._rule, average=False)
+        most = most_at_once(threads, work=batches * step, memory=memory)
+        return max(min(most, threads * _TEAM_WORK // step, _MOST_PROBES), 1)
+
+    def _probe(
+        self, epochs: int, batches: int, peak: float, momenta: Array | None, threads: int
+    ) -> Array | None:
+        """Steps on a copy of the state. Returns its x, unless it diverges."""
         x = self._progress.x.copy()
         loop = Loop(
             self._objective._native(),
             self._rule._constants(),
             replace(self._partition, batches=batches),
             [x, *(slot.copy() for slot in self._state.slots.values()), None],
-            **self._options._asdict(),
+            **self._options._replace(threads=threads)._asdict(),
         )
         loop.cursor = replace(self._loop.cursor, batch=0)
         rates = peak * np.tile(steering.taper(batches), epochs)
-        momenta = self._momenta(loop.cursor.steps, len(rates))
         outcome = loop.advance(rates, momenta, np.empty(epochs), np.empty(epochs), Clock(0, None))
-        return self._objective._value(x) if outcome is LoopExit.FINISHED else math.inf
+        return x if outcome is LoopExit.FINISHED else None

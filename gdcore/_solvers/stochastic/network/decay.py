@@ -4,7 +4,9 @@ Under Adam, a decay d holds a weight near its gradient's ratio of signal to nois
 ladder of decays serves every loss and all units, and noise alone gives a ratio of √(batch / rows).
 """
 
+import itertools
 import math
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +23,7 @@ _FIRST_GUESS = 12.0  # times the ratio that noise gives
 
 class Pilot(NamedTuple):
     decay: float
-    fold: Array | None  # the rows to hold out, or None if the decay is the one chosen
+    fold: int | None  # the one to hold out, or None if the decay is the one chosen
 
 
 class DecaySearch:
@@ -29,21 +31,21 @@ class DecaySearch:
 
     def __init__(self, rows: Array, batches: int, seed: int) -> None:
         """`rows` are those that have weight."""
-        self._folds: list[Array] = []
+        self.folds: list[Array] = []
         if len(rows) >= _LEAST_ROWS:
             count = math.ceil(_ENOUGH_HELD_OUT * _FOLDS / len(rows))
             # No epoch of training has this order, so its batches and the folds are independent.
             folds = minibatches(len(rows), n_batches=_FOLDS, seed=seed, epoch=2**62)
-            self._folds = [rows[fold] for fold in folds[:count]]
+            self.folds = [rows[fold] for fold in folds[:count]]
         guess = _FIRST_GUESS / math.sqrt(batches)
         self._first = int(np.abs(np.log(DECAYS) - math.log(guess)).argmin())
 
     def after(self, losses: list[float]) -> Pilot:
         """What comes after the trials that gave these held-out losses."""
-        if not self._folds:
+        if not self.folds:
             return Pilot(DECAYS[0], None)
-        finished, fold = divmod(len(losses), len(self._folds))
-        totals = np.reshape(losses[: len(losses) - fold], (finished, len(self._folds))).sum(axis=1)
+        finished, fold = divmod(len(losses), len(self.folds))
+        totals = np.reshape(losses[: len(losses) - fold], (finished, len(self.folds))).sum(axis=1)
         tried: dict[int, float] = {}
         rung, best = self._first, self._first
         for total in totals:
@@ -55,4 +57,18 @@ class DecaySearch:
             if not untried:
                 return Pilot(DECAYS[best], None)
             rung = untried[0]
-        return Pilot(DECAYS[rung], self._folds[fold])
+        return Pilot(DECAYS[rung], fold)
+
+    def upcoming(self, losses: list[float], ended: Mapping[Pilot, float], most: int) -> list[Pilot]:
+        """The next pilot, and those best run beside it, some of which the walk may not need.
+
+        They are the ones that it comes to if they all do badly, or all there are if there is room.
+        """
+        guessed, likely = list(losses), []
+        while (pilot := self.after(guessed)).fold is not None:
+            guessed.append(ended.get(pilot, math.inf))
+            likely.append(pilot)
+        asked = [self.after(losses[:count]) for count in range(len(losses))]
+        every = itertools.starmap(Pilot, itertools.product(DECAYS, range(len(self.folds))))
+        left = [p for p in dict.fromkeys([*likely, *every]) if p not in ended and p not in asked]
+        return left if len(left) <= most else [p for p in left if p in likely][:most]

@@ -1,22 +1,26 @@
 """AdamW on the standardized network, over one cycle of the rate, after pilots of its decay."""
 
+import functools
 import math
 from dataclasses import dataclass, field, replace
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from gdcore import schedules
 from gdcore._batches import Batching
+from gdcore._errors import DivergenceError
 from gdcore._objectives.network.standardized import Standardization, Standardized
 from gdcore._objectives.protocols import Layered
 from gdcore._rules import AdamW
+from gdcore._side_by_side import most_at_once, side_by_side
+from gdcore._solvers import costs
 from gdcore._solvers.history import History
 from gdcore._solvers.protocol import Clock, RunContext, Verdict
 from gdcore._solvers.settings import Settings
 from gdcore._solvers.state import Progress, SolverState, check_vectors
 from gdcore._solvers.stochastic.first_order import FirstOrder
-from gdcore._solvers.stochastic.network.decay import DECAYS, DecaySearch
+from gdcore._solvers.stochastic.network.decay import DECAYS, DecaySearch, Pilot
 from gdcore._storage import storable
 from gdcore._storage.validation import require
 from gdcore._types import Array
@@ -43,6 +47,14 @@ class TrainingState(SolverState):
         require(self.decay is None or self.decay in DECAYS, "the decay and its choices")
         require(max(self.first_epoch, self.inner.epochs) <= self.last_epoch, "the cycle's epochs")
         require(self.units.shift.shape == self.units.scale.shape, "the columns' shifts and scales")
+
+
+class _Ended(NamedTuple):
+    """A pilot's outcome."""
+
+    x: Array
+    steps: int
+    loss: float  # on its held-out rows
 
 
 def _batches(network: Layered) -> int:
@@ -77,7 +89,8 @@ class Training:
         self._batches, self._epochs = _batches(network), context.epochs
         self._objective, self._inner_history = network._standardized(state.units), History()
         self._runner: FirstOrder | None = None  # until the decay is chosen
-        self._pilot: FirstOrder | None = None
+        self._pilot: FirstOrder | None = None  # of `state.pilot`
+        self._piloted: Array | None = None  # the weights to show meanwhile
         self._concluded: tuple[float, Array] | None = None
         self.must_converge = settings.tol is not None
 
@@ -111,38 +124,78 @@ class Training:
         start = self._objective._default_start(seed)  # a user's own may know the held-out rows
         clock.pause = math.inf  # a progress bar has nothing to show yet
         is_untrained = np.array_equal(start, state.inner.x)
-        while (trial := search.after(state.pilot_losses)).fold is not None:
-            training, held_out = self._objective.split(trial.fold)
-            pilot = state.pilot = state.pilot or Progress(start, 1.0)
-            finished = self._run_pilot(training, pilot, trial.decay, clock)
-            if is_untrained and (finished or not state.pilot_losses):
-                self._progress.x = self._objective.fold(pilot.x)
-            if not finished:
+        splits = [self._objective.split(fold) for fold in search.folds]
+        ended: dict[Pilot, _Ended] = {}
+        while (pilot := search.after(state.pilot_losses)).fold is not None:
+            progress = state.pilot = state.pilot or Progress(start, 1.0)
+            if pilot not in ended:
+                losses = {each: outcome.loss for each, outcome in ended.items()}
+                wave = search.upcoming(state.pilot_losses, losses, self._pilots_at_once())
+                starts = [progress, *(Progress(start, 1.0) for _ in wave[1:])]
+                runs = [
+                    functools.partial(self._run_pilot, splits[cast(int, fold)], decay, its, clock)
+                    for (decay, fold), its in zip(wave, starts, strict=True)
+                ]
+                outcomes = side_by_side(runs, self._objective._threads, len(runs))
+                ended |= {each: end for each, end in zip(wave, outcomes, strict=True) if end}
+            if (outcome := ended.pop(pilot, None)) is None:
+                if is_untrained and not state.pilot_losses:
+                    self._piloted = progress.x
                 return None
-            losses = [*state.pilot_losses, held_out._value(pilot.x, penalized=False)]
-            self._network._count(pilot.steps + 1)
-            state.pilot, state.pilot_losses = None, losses
-        return trial.decay
+            if is_untrained:
+                self._piloted = outcome.x
+            self._network._count(outcome.steps + 1)
+            state.pilot, state.pilot_losses = None, [*state.pilot_losses, outcome.loss]
+        return pilot.decay
 
-    def _run_pilot(self, rows: Standardized, pilot: Progress, decay: float, clock: Clock) -> bool:
-        """Whether it came to its end."""
+    @property
+    def _pilot_epochs(self) -> int:
         cycle = self._state.last_epoch - self._state.first_epoch
-        epochs = min(
-            cycle, math.ceil(max(_PILOT_SHARE * cycle, _LEAST_PILOT_STEPS / self._batches))
+        return min(cycle, math.ceil(max(_PILOT_SHARE * cycle, _LEAST_PILOT_STEPS / self._batches)))
+
+    def _pilots_at_once(self) -> int:
+        return most_at_once(
+            self._objective._threads,
+            work=costs.steps_work(
+                self._objective, self._pilot_epochs * self._batches * _BATCH_SIZE
+            ),
+            memory=costs.steps_memory(self._objective, AdamW(), average=self._settings.average),
         )
+
+    def _run_pilot(
+        self,
+        split: tuple[Standardized, Standardized],
+        decay: float,
+        progress: Progress,
+        clock: Clock,
+        threads: int,
+    ) -> _Ended | None:
+        """None if the time is up, or if it diverges before the walk has come to it."""
+        training, held_out = (part._prepared(None, threads) for part in split)
+        epochs, is_next = self._pilot_epochs, progress is self._state.pilot
         settings = replace(self._cycle(decay, epochs), tol=None)
-        context = RunContext(rows, settings, pilot, History(), epochs - pilot.epochs)
-        self._pilot = FirstOrder(cast(AdamW, settings.optimizer), context)
-        while pilot.epochs < epochs and clock.now() <= clock.deadline:
-            self._pilot.advance(epochs - pilot.epochs, clock)
-            self._pilot.record()
-        return pilot.epochs >= epochs
+        context = RunContext(training, settings, progress, History(), epochs - progress.epochs)
+        runner = FirstOrder(cast(AdamW, settings.optimizer), context)
+        if is_next:
+            self._pilot = runner
+        try:
+            while progress.epochs < epochs and clock.now() <= clock.deadline:
+                runner.advance(epochs - progress.epochs, clock)
+                runner.record()
+        except DivergenceError:
+            if is_next:
+                raise
+        if progress.epochs < epochs:
+            return None
+        return _Ended(progress.x, progress.steps, held_out._value(progress.x, penalized=False))
 
     def record(self) -> None:
         progress, inner = self._progress, self._state.inner
         if self._runner is None:
             if self._pilot:
                 self._pilot.record()
+            if self._piloted is not None:
+                progress.x = self._objective.fold(self._piloted)
             return
         self._runner.record()
         span = progress.epochs, max(inner.epochs - progress.epochs, 0)

@@ -1,0 +1,35 @@
+"""What one run roughly takes, in multiplications and in memory, for those who start several."""
+
+from gdcore._objectives.base import BaseObjective
+from gdcore._objectives.linear.objective import DataShape
+from gdcore._rules import FirstOrderRule
+
+_ROW_WORK = 200  # multiplications that take as long as fetching a row and finding its loss
+_WORK_AN_ENTRY = 256  # of X, over all the passes of the linear solver
+_NUMBERS_A_ROW, _NUMBERS_A_PARAMETER = 7, 48  # that the linear solver keeps
+_HESSIANS, _LARGEST_HESSIAN = 3, 2**23
+
+
+def steps_work(objective: BaseObjective, rows: int) -> int:
+    """Of a first-order rule's steps on so many dense rows."""
+    return rows * (2 * objective._size + _ROW_WORK)
+
+
+def steps_memory(objective: BaseObjective, rule: FirstOrderRule, *, average: bool) -> int:
+    """In bytes. The loop keeps two more copies of the state, and the result takes another."""
+    dtype = objective._dtype
+    itemsize = dtype.itemsize + sum(each.itemsize for each in rule._slots(dtype).values())
+    order = 8 * (objective.n_samples or 0)
+    return 4 * objective._size * (itemsize + 8 * average) + order
+
+
+def fit_work(shape: DataShape, outputs: int = 1) -> int:
+    """Of one fit by the linear solver."""
+    return _WORK_AN_ENTRY * shape.entries * outputs
+
+
+def fit_memory(shape: DataShape, outputs: int = 1) -> int:
+    """In bytes. A sparse X's empty columns take none."""
+    parameters = outputs * (min(shape.columns, shape.entries) + 1)
+    vectors = _NUMBERS_A_ROW * shape.rows * outputs + _NUMBERS_A_PARAMETER * parameters
+    return 8 * (vectors + _HESSIANS * min(parameters**2, _LARGEST_HESSIAN))
