@@ -106,20 +106,3 @@ cdef DualAnswer tweedie_step(const DualQuery* row) noexcept nogil:
 
 cdef DualAnswer negative_binomial_step(const DualQuery* row) noexcept nogil:
     return newton_step(negative_binomial_loss, row)
-
-
-cdef DualStep dual_step_of(const Loss* loss) noexcept nogil:
-    """Null for a loss that has none: one that is not convex, or takes several scores together."""
-    cdef DualStep table[LOSS_KINDS]
-    memset(table, 0, sizeof(table))
-    table[<int>SQUARED] = squared_step
-    table[<int>LOGISTIC] = logistic_step
-    table[<int>POISSON] = poisson_step
-    table[<int>HINGE] = hinge_step
-    table[<int>SQUARED_HINGE] = squared_hinge_step
-    table[<int>ABSOLUTE] = absolute_step
-    table[<int>HUBER] = huber_step
-    table[<int>QUANTILE] = quantile_step
-    table[<int>NEGATIVE_BINOMIAL] = negative_binomial_step
-    table[<int>TWEEDIE] = tweedie_step
-    return table[loss.kind] if describe_loss(loss).convex else NULL

@@ -3,8 +3,10 @@
 # A row's slack is its true loss less the tangent to that loss which has the smoothed slope. So it
 # is the row's share of the duality gap.
 
-cdef inline bint is_multiclass(const Loss* loss) noexcept nogil:
-    return describe_loss(loss).support == CLASS_Y
+cdef inline Corner corner_of(const Loss* loss) noexcept nogil:
+    """All zeros for a loss that has none."""
+    cdef FindCorner corner = loss_row(loss).corner
+    return corner(loss.parameter) if corner else Corner(0, 0, 0)
 
 
 cdef inline bint tails_off(const Loss* loss, real y, real direction) noexcept nogil:
@@ -22,7 +24,7 @@ cdef inline double narrowest_smoothing(const Loss* loss) noexcept nogil:
     """
     if describe_loss(loss).shape == KINKED:
         return 0
-    return loss.parameter if loss.kind == HUBER else INFINITY
+    return corner_of(loss).bowl or INFINITY
 
 
 cdef inline LossPoint smoothed_size(real r, real width) noexcept nogil:
@@ -64,16 +66,15 @@ cdef void smooth_hinge(
 cdef void smooth_residual(
     const Loss* loss, real width, const Scores* scores, real* true_losses, real* slacks
 ) noexcept nogil:
-    """These losses are tilt · r + steepness · |r| for a residual r, but for Huber's bowl."""
+    """Smooths a loss that has a `Corner`."""
     cdef const real* z = <const real*>scores.z
     cdef const real* y = <const real*>scores.y
     cdef real* value = <real*>scores.value
     cdef real* slope = <real*>scores.slope
     cdef real* curvature = <real*>scores.curvature
-    cdef double bowl = loss.parameter if loss.kind == HUBER else 0
+    cdef Corner corner = corner_of(loss)
+    cdef double tilt = corner.tilt, steepness = corner.steepness, bowl = corner.bowl
     cdef double half_over_bowl = 0.5 / bowl if bowl else 0
-    cdef double tilt = 0.5 - loss.parameter if loss.kind == QUANTILE else 0
-    cdef double steepness = bowl if bowl else 1 if loss.kind == ABSOLUTE else 0.5
     cdef real r, inside, length
     cdef LossPoint size
     cdef int64_t i
@@ -118,9 +119,9 @@ cdef void make_positive(
     const Loss* loss, const real* z, const real* y, int64_t count, real* curvature
 ) noexcept nogil:
     """Gives a little curvature to the rows on which a step would otherwise have no scale."""
-    cdef real delta = <real>loss.parameter
+    cdef real delta = <real>corner_of(loss).bowl
     cdef int64_t i
-    if loss.kind == HUBER:
+    if delta:
         for i in range(count):
             curvature[i] = curvature[i] if curvature[i] else 1e-4 * square(delta / (z[i] - y[i]))
     else:

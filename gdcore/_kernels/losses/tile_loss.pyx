@@ -42,7 +42,7 @@ cdef double tile_loss(
                 scores[k * TILE + i] += offset[tile.rows[i] * outputs + k]
 
     cdef Scores arguments = Scores(scores, &y[0], count, outputs, TILE, &values[0], scores, NULL)
-    if outputs > 1 and targets.loss.kind != SOFTMAX:
+    if outputs > 1 and not is_multiclass(&targets.loss):
         add_target_losses(targets, tile, scores, values)
     else:
         for i in range(count):

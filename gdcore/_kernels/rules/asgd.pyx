@@ -2,7 +2,9 @@ cdef enum:  # ASGD's scalars. As in torch.optim, each step works out the next on
     NEXT_RATE, NEXT_SHARE, ASGD_RATE, ASGD_SHARE
 
 
-cdef void advance_asgd(const Rule* rule, int64_t t, double* scalars) noexcept nogil:
+cdef void advance_asgd(
+    const Rule* rule, int64_t t, const StepSums* sums, double* scalars
+) noexcept nogil:
     scalars[<int>ASGD_RATE] = rule.lr if t == 1 else scalars[<int>NEXT_RATE]
     scalars[<int>ASGD_SHARE] = 1 if t == 1 else scalars[<int>NEXT_SHARE]
     scalars[<int>NEXT_RATE] = rule.lr / pow(1 + rule.lambd * rule.lr * t, rule.alpha)
@@ -10,8 +12,9 @@ cdef void advance_asgd(const Rule* rule, int64_t t, double* scalars) noexcept no
 
 
 cdef inline void asgd(
-    Coefficients c, real* x, const real* gradient, real* average, int64_t size
+    Coefficients c, real* x, const real* gradient, const Span* span, int64_t size
 ) noexcept nogil:
+    cdef real* average = real_slot(span, 0)
     cdef real rate = <real>c.scalars[<int>ASGD_RATE], share = <real>c.scalars[<int>ASGD_SHARE]
     cdef real moved, lambd = <real>c.rule.lambd
     cdef int64_t i
@@ -23,3 +26,22 @@ cdef inline void asgd(
             average[i] = moved
         else:
             average[i] = fma(share, moved - average[i], average[i])
+
+
+cdef void asgd_answer(const Rule* rule, const Span* span, real* out) noexcept nogil:
+    memcpy(out, real_slot(span, 0), span.size * sizeof(real))
+
+
+cdef void apply_asgd(const Coefficients* c, const Span* span) noexcept nogil:
+    apply_loop(asgd, c, span)
+
+
+cdef void describe_asgd(Rule* rule, RuleRow* row) noexcept nogil:
+    start_row(row, rule, "asgd", lr=1e-2, weight_decay=0)
+    add_setting(row, "lambd", &rule.lambd, 1e-4, nonnegative())
+    add_setting(row, "alpha", &rule.alpha, 0.75, nonnegative())
+    add_setting(row, "t0", &rule.t0, 1e6, nonnegative())
+    add_slot(row, "average", EXACT)
+    add_scalar(row, "next_rate")
+    add_scalar(row, "next_share")
+    rule.traits.averages = rule.traits.adapts_lr = True

@@ -14,7 +14,7 @@ cdef struct Coefficients:
     real decoupled_decay  # its strength, for a rule that works out its own rate
     real l1
     const real* l1_factors  # multiply l1, one for each element of the span; may be null
-    L1Form l1_form          # set by `apply_rule`
+    L1Form l1_form          # set by `apply_loop`
     real momentum, next_momentum
     real beta1, rest1  # β and 1 - β
     real beta2, rest2

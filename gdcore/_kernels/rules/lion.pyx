@@ -3,8 +3,9 @@
 # With L1 the rate is capped at lr / l1, so that the proximal step is never longer than lr.
 
 cdef inline void lion(
-    Coefficients c, real* x, const real* gradient, real* m, int64_t size
+    Coefficients c, real* x, const real* gradient, const Span* span, int64_t size
 ) noexcept nogil:
+    cdef real* m = real_slot(span, 0)
     cdef real g, blend, divisor, moved
     cdef int64_t i
     for i in range(size):
@@ -17,3 +18,14 @@ cdef inline void lion(
             divisor = greater(greater(magnitude(blend), l1_at(&c, i)), TINY)
             moved = fma(-c.lr, blend / divisor, c.keep * x[i])
             x[i] = shrink(moved, c.lr * (l1_at(&c, i) / divisor))
+
+
+cdef void apply_lion(const Coefficients* c, const Span* span) noexcept nogil:
+    apply_loop(lion, c, span)
+
+
+cdef void describe_lion(Rule* rule, RuleRow* row) noexcept nogil:
+    start_row(row, rule, "lion", lr=1e-4, weight_decay=0)
+    add_betas(row, rule, 0.9, 0.99)
+    add_slot(row, "mean", SIGNED)
+    rule.traits.has_momentum = rule.traits.is_normalized = rule.traits.decay_is_decoupled = True

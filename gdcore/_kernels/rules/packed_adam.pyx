@@ -239,7 +239,7 @@ cdef int64_t step_packed_adam(
     """Steps whole blocks, if the rule and formats have a loop here. Returns where it stopped."""
     cdef int64_t end = last - (last - first) % SCALE_BLOCK
     cdef Coefficients c = given[0]
-    if sizeof(real) != 4 or (c.rule.kind != ADAM and c.rule.kind != ADAMW) or c.rule.amsgrad:
+    if sizeof(real) != 4 or rule_kernels(c.rule.kind).apply != apply_adam or c.rule.amsgrad:
         return first
     c.l1_form = NO_L1
     fold_bias_corrections(&c)

@@ -30,16 +30,18 @@ cdef inline double prodigy_distance(const Rule* rule, const double* scalars) noe
     return scalars[<int>DISTANCE] if scalars[<int>DISTANCE] else rule.d0
 
 
-cdef void measure_prodigy(
-    Coefficients c, const real* x, const real* gradient, const real* trace, const real* start,
-    int64_t size,
-) noexcept nogil:
+cdef void measure_prodigy(const Coefficients* given, const Span* span) noexcept nogil:
+    cdef Coefficients c = given[0]
+    cdef const real* x = <const real*>span.x
+    cdef const real* gradient = <const real*>span.gradient
+    cdef const real* trace = real_slot(span, 2)
+    cdef const real* start = real_slot(span, 3)
     cdef double d = prodigy_distance(c.rule, c.scalars)
     cdef ProdigyStep step = plan_prodigy(c.rule, d, c.scalars[<int>UPDATES] + 1)
     cdef real gains[TERMS_AT_ONCE]
     cdef real traces[TERMS_AT_ONCE]
     cdef real g
-    cdef int64_t i, j, count, end, width, first = 0
+    cdef int64_t i, j, count, end, width, first = 0, size = span.size
     while c.rule.lr and first < size:
         end = min(first + <int64_t>TERMS_AT_ONCE * TERMS_IN_A_SUM, size)
         width = min(<int64_t>TERMS_AT_ONCE, end - first)
@@ -57,7 +59,9 @@ cdef void measure_prodigy(
         c.sums.denominator += add_up(itself, traces, width, 1)
 
 
-cdef void advance_prodigy(const Rule* rule, const StepSums* sums, double* scalars) noexcept nogil:
+cdef void advance_prodigy(
+    const Rule* rule, int64_t t, const StepSums* sums, double* scalars
+) noexcept nogil:
     cdef double d = prodigy_distance(rule, scalars)
     scalars[<int>DISTANCE] = scalars[<int>FORMER_DISTANCE] = d
     scalars[<int>IS_MOVING] = sums.denominator != 0
@@ -69,8 +73,11 @@ cdef void advance_prodigy(const Rule* rule, const StepSums* sums, double* scalar
 
 
 cdef inline void prodigy(
-    Coefficients c, real* x, const real* gradient, real* m, real* s, real* trace, int64_t size
+    Coefficients c, real* x, const real* gradient, const Span* span, int64_t size
 ) noexcept nogil:
+    cdef real* m = real_slot(span, 0)
+    cdef real* s = real_slot(span, 1)
+    cdef real* trace = real_slot(span, 2)
     if not (c.rule.lr and c.scalars[<int>IS_MOVING]):
         return
     cdef double d = c.scalars[<int>FORMER_DISTANCE], new_d = c.scalars[<int>DISTANCE]
@@ -92,3 +99,25 @@ cdef inline void prodigy(
         x[i] = apply_l1(&c, x[i] - fma(rate, mean, decay * x[i]), rate, i)
         m[i], s[i] = mean, mean_square
         trace[i] = fma(step.memory, trace[i], step.trace_weight * g)
+
+
+cdef void apply_prodigy(const Coefficients* c, const Span* span) noexcept nogil:
+    apply_loop(prodigy, c, span)
+
+
+cdef void describe_prodigy(Rule* rule, RuleRow* row) noexcept nogil:
+    start_row(row, rule, "prodigy", lr=1, weight_decay=0)
+    describe_mean(rule, row)
+    add_setting(row, "d0", &rule.d0, 1e-6, between(0, INFINITY))
+    add_setting(row, "d_coef", &rule.d_coef, 1, between(0, INFINITY))
+    add_flag(row, "decouple", &rule.decoupled).preset = True
+    add_flag(row, "use_bias_correction", &rule.use_bias_correction)
+    add_flag(row, "safeguard_warmup", &rule.safeguard_warmup)
+    add_slot(row, "square", SQUARES)
+    add_slot(row, "trace", SIGNED)
+    add_slot(row, "start", EXACT).starts_at_x = True
+    add_scalar(row, "distance")
+    add_scalar(row, "numerator")
+    add_scalar(row, "updates")
+    rule.traits.decay_is_decoupled = rule.decoupled != 0
+    rule.traits.starts_slots = rule.traits.measures_first = rule.traits.adapts_lr = True

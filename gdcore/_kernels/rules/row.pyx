@@ -1,4 +1,4 @@
-# What the rows of the table of rules are written with.
+# What a rule describes its settings, slots and scalars with.
 
 cdef inline Range nonnegative() noexcept nogil:
     return Range(0, INFINITY, True, False)

@@ -5,7 +5,9 @@ cdef enum:  # its scalars
     WEIGHT_SUM, HIGHEST_RATE, WARMED_RATE, NEWEST_SHARE
 
 
-cdef void advance_schedule_free(const Rule* rule, int64_t t, double* scalars) noexcept nogil:
+cdef void advance_schedule_free(
+    const Rule* rule, int64_t t, const StepSums* sums, double* scalars
+) noexcept nogil:
     cdef double rate = rule.lr * (t / rule.warmup_steps if t < rule.warmup_steps else 1)
     cdef double highest = max(rate, scalars[<int>HIGHEST_RATE])
     cdef double weight = pow(<double>t, rule.r) * pow(highest, rule.weight_lr_power)
@@ -15,8 +17,10 @@ cdef void advance_schedule_free(const Rule* rule, int64_t t, double* scalars) no
 
 
 cdef inline void schedule_free(
-    Coefficients c, real* x, const real* gradient, real* z, real* s, int64_t size
+    Coefficients c, real* x, const real* gradient, const Span* span, int64_t size
 ) noexcept nogil:
+    cdef real* z = real_slot(span, 0)
+    cdef real* s = real_slot(span, 1)
     cdef real share = <real>c.scalars[<int>NEWEST_SHARE]
     cdef real follow = <real>(1 - c.rule.beta1 * (1 - c.scalars[<int>NEWEST_SHARE]))
     cdef real decay = <real>c.scalars[<int>WARMED_RATE] * c.decoupled_decay
@@ -33,10 +37,32 @@ cdef inline void schedule_free(
         z[i], s[i] = moved, mean_square
 
 
-cdef void schedule_free_average(
-    const Rule* rule, const real* x, const real* z, real* out, int64_t size
-) noexcept nogil:
+cdef void schedule_free_answer(const Rule* rule, const Span* span, real* out) noexcept nogil:
+    cdef const real* x = <const real*>span.x
+    cdef const real* z = real_slot(span, 0)
     cdef real weight = <real>(1 - 1 / rule.beta1)
     cdef int64_t i
-    for i in range(size):
+    for i in range(span.size):
         out[i] = x[i] + weight * (z[i] - x[i])
+
+
+cdef void apply_schedule_free(const Coefficients* c, const Span* span) noexcept nogil:
+    apply_loop(schedule_free, c, span)
+
+
+cdef void describe_schedule_free(Rule* rule, RuleRow* row) noexcept nogil:
+    start_row(row, rule, "schedulefree", lr=2.5e-3, weight_decay=0)
+    # At β₁ = 0 the average would leave no trace in x.
+    add_setting(row, "beta1", &rule.beta1, 0.9, between(0, 1)).argument = "betas"
+    add_setting(row, "beta2", &rule.beta2, 0.999, below_one()).argument = "betas"
+    add_setting(row, "eps", &rule.eps, 1e-8, nonnegative())
+    add_setting(row, "warmup_steps", &rule.warmup_steps, 0, nonnegative())
+    add_setting(row, "r", &rule.r, 0, nonnegative())
+    add_setting(row, "weight_lr_power", &rule.weight_lr_power, 2, nonnegative())
+    add_slot(row, "z", EXACT).starts_at_x = True
+    add_slot(row, "square", SQUARES)
+    add_scalar(row, "weight_sum")
+    add_scalar(row, "highest_rate")
+    rule.traits.has_momentum = rule.traits.is_normalized = rule.traits.decay_is_decoupled = True
+    rule.traits.starts_slots = rule.traits.averages = True
+    rule.traits.adapts_lr = rule.traits.refuses_bounds = True

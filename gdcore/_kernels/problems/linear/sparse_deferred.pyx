@@ -5,8 +5,6 @@
 # read, and many can be applied as one. Adagrad's under L2 is not linear, but has a series. A lazy
 # rule skips the idle steps instead.
 
-include "../../rules/adagrad_idle.pyx"
-
 cdef enum:
     TOUCH_GROUP = 16
     LEAST_IDLE_STEPS = 256  # between two uses of a column, for `decay_idly` to beat plain steps
@@ -43,7 +41,9 @@ cdef bint idle_steps_compose(const Linear* linear, const Run* run) noexcept nogi
 cdef bint decays_idly(const Linear* linear, const Run* run) noexcept nogil:
     """Whether the rule is Adagrad at one rate, with nothing but a decay on its idle columns."""
     cdef const Penalty* penalty = &linear.problem.penalty
-    if run.rule.kind != ADAGRAD or run.rule.lazy or not (penalty.l2 or run.rule.weight_decay):
+    if not (rule_kernels(run.rule.kind).decay_idly and (penalty.l2 or run.rule.weight_decay)):
+        return False
+    if run.rule.lazy:
         return False
     if run.rates or run.rule.lr_decay or run.summed or run.low or run.state.total or penalty.l1:
         return False

@@ -98,6 +98,10 @@ cdef inline real penalize_scaled(Job* job, Run* run, const Coefficients* c) noex
     return <real>(-run.rule.lr * c.scale / scaled.scale)
 
 
+cdef inline void move_intercept(const Coefficients* c, real* x, real gradient) noexcept nogil:
+    x[0] -= c.lr * (c.scale * gradient)
+
+
 cdef Status scaled_step(Job* job, Run* run, const Batch* batch, double* value) noexcept nogil:
     cdef const Linear* linear = <const Linear*>job.problem
     cdef Scaled* scaled = <Scaled*>job.workspace
@@ -120,10 +124,8 @@ cdef Status scaled_step(Job* job, Run* run, const Batch* batch, double* value) n
         value[0] += linear_slopes(&scaled.rows, &tile, slopes)
         intercept_gradient(linear, &tile, slopes, <real*>run.gradient, part > 0)
     value[0] /= batch.count
-    sgd(  # the intercepts
-        descent.unpenalized, <real*>run.state.x + coefs, <real*>run.gradient + coefs,
-        job.problem.size - coefs,
-    )
+    for k in range(coefs, job.problem.size):
+        move_intercept(&descent.unpenalized, <real*>run.state.x + k, (<real*>run.gradient)[k])
 
     cdef real factor = penalize_scaled(job, run, &descent.penalized)
     for part in range(parts):
@@ -156,7 +158,7 @@ cdef Status scaled_row_step(Job* job, Run* run, const Batch* batch, double* valu
     slope = fma(<real>scaled.scale, slope, intercept[0] if linear.intercept else <real>0)
     value[0] = tile_loss(&linear.targets, &tile, &slope, 1)
     if linear.intercept:
-        sgd(descent.unpenalized, intercept, &slope, 1)
+        move_intercept(&descent.unpenalized, intercept, slope)
     slope *= penalize_scaled(job, run, &descent.penalized)
     tile_gradient(&linear.matrix, &tile, &slope, 1, x, True)
     run.work += job.problem.cost

@@ -3,7 +3,6 @@
 
 from gdcore._kernels.solver.dual.interface cimport *
 
-include "../../losses/dual_steps.pyx"
 include "tiles.pyx"
 include "rows.pyx"
 include "passes.pyx"
