@@ -62,7 +62,14 @@ def _msvc() -> Flags:
     # /Zc:inline drops the unused Python module, and /GL would tie the static library to one
     # release of the compiler. Since Visual Studio 2022, /fp:precise fuses nothing.
     return Flags(
-        kernels=["/O2", "/std:c11", "/fp:precise", "/Zc:inline", "/GL-"],
+        kernels=[
+            "/O2",
+            "/std:c11",
+            "/experimental:c11atomics",
+            "/fp:precise",
+            "/Zc:inline",
+            "/GL-",
+        ],
         instruction_sets={"baseline": [], "avx2": ["/arch:AVX2"], "avx512": ["/arch:AVX512"]},
         threads={"openmp": ["/openmp"], "none": []},
     )

@@ -32,7 +32,7 @@ step_test() {
 step_races() {
     local platform=$ROOT/gdcore/_kernels/platform
     gcc -O1 -g -fsanitize=thread -pthread -I"$platform" "$ROOT/tests/c/teams.c" \
-        "$platform"/{parallel,clock,threads_posix}.c -o teams
+        "$platform"/{team,limits,pace,clock,threads_posix}.c -o teams
     TSAN_OPTIONS=die_after_fork=0 ./teams
 }
 

@@ -31,6 +31,7 @@ cdef extern from "services.h":
         const char* (*threading)() noexcept nogil
         int (*resolve_threads)(int requested) noexcept nogil
         void (*set_quota)(int cpus) noexcept nogil
+        void (*forget_stalls)() noexcept nogil
         double (*seconds)() noexcept nogil
 
 
@@ -86,6 +87,11 @@ def default_threads():
 
 def set_cpu_quota(int cpus):
     runtime.set_quota(cpus)
+
+
+def forget_stalls():
+    """Lets the next call try all its threads, however crowded the cores have been."""
+    runtime.forget_stalls()
 
 
 def seconds():

@@ -357,10 +357,13 @@ cdef struct Run:
     const Kernels* float64  # the table, whatever the element type of the run
 
     # A problem's `open` may replace `step` with a faster one that postpones some updates. `flush`
-    # applies them: whenever `work` reaches `flush_interval`, and at the end of each epoch.
+    # applies them whenever `work` reaches `flush_interval`. If it keeps the state in a layout of
+    # its own, `publish` copies that to `state`. Both end each epoch, and either may be null.
     Status (*step)(Job* job, Run* run, const Batch* batch, double* value) noexcept nogil
     void (*flush)(Job* job, Run* run) noexcept nogil
+    void (*publish)(Job* job, Run* run) noexcept nogil
     int64_t work, flush_interval  # in multiplications
+    int shares  # the most threads that a step can use
     void* gradient
 
 cdef struct Evaluation:  # of a whole objective, penalties included

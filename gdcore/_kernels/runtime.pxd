@@ -1,9 +1,14 @@
 from libc.stdint cimport int64_t
 
-ctypedef void (*Task)(void* context, int64_t index) noexcept nogil
+ctypedef void (*Body)(void* context) noexcept nogil
+ctypedef void (*Task)(void* context, int64_t share) noexcept nogil
 
 cdef extern from "runtime.h" nogil:
+    void lead "gdk_lead"(Body body, void* context, int threads)
     void parallel "gdk_parallel"(Task task, void* context, int64_t count, int threads)
+    int team_size "gdk_team_size"(int threads)
+    bint outgrown "gdk_outgrown"()
+    void end_step "gdk_end_step"(int shares)
     int resolve_threads "gdk_threads"(int requested)
     void set_quota "gdk_set_quota"(int cpus)
     const char* threading "gdk_threading"()

@@ -26,5 +26,7 @@ cdef extern from "vector.h" nogil:
     vector multiply_add "gdk_multiply_add"(vector a, vector b, vector c)
     real sum_lanes "gdk_sum"(vector v)
     void sum_four "gdk_sum_four"(real* out, vector a, vector b, vector c, vector d)
+    vector zip_low "gdk_zip_low"(vector a, vector b)  # the lower halves, interleaved
+    vector zip_high "gdk_zip_high"(vector a, vector b)
     void prefetch "gdk_prefetch"(const void* p)
     void prefetch_near "gdk_prefetch_near"(const void* p)  # into the first-level cache

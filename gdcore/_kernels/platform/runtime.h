@@ -4,15 +4,36 @@
 
 #include <stdint.h>
 
-/* parallel.c */
-typedef void (*gdk_task)(void *context, int64_t index);
+/* team.c */
+typedef void (*gdk_body)(void *context);
+typedef void (*gdk_task)(void *context, int64_t share);
+void gdk_lead(gdk_body body, void *context, int threads);
 void gdk_parallel(gdk_task task, void *context, int64_t count, int threads);
+int gdk_team_size(int threads);
+int gdk_outgrown(void);
+void gdk_end_step(int shares);
+
+/* limits.c */
 int gdk_threads(int requested);
 void gdk_set_quota(int cpus);
+int gdk_uncrowded(int threads);
+int gdk_report_stalls(int size, double seconds, double lost);
+void gdk_forget_stalls(void);
+
+/* pace.c */
+typedef struct {
+    int size, best, most; /* of the team: in this window, between trials, and at all */
+    int grows;            /* the next trial is of a larger one */
+    int wait, left;       /* windows between trials, and until the next decision */
+    int steps;            /* in this window */
+    double start, step_time;
+} gdk_pace;
+void gdk_start_pace(gdk_pace *pace, int most);
+void gdk_count_step(gdk_pace *pace, double now);
 
 /* One of threads_openmp.c, threads_posix.c and threads_none.c */
-typedef void (*gdk_member)(void *context, int me, int team);
-void gdk_team(gdk_member member, void *context, int threads); /* the team may be smaller */
+typedef void (*gdk_member)(void *context, int me, int granted);
+void gdk_region(gdk_member member, void *context, int threads); /* it may grant fewer */
 int gdk_processors(void);
 int gdk_thread_limit(void);
 const char *gdk_threading(void);

@@ -14,6 +14,7 @@ const gdk_services *gdk_get_services(void) {
         .threading = gdk_threading,
         .resolve_threads = gdk_threads,
         .set_quota = gdk_set_quota,
+        .forget_stalls = gdk_forget_stalls,
         .seconds = gdk_seconds,
     };
     return &services;

@@ -10,6 +10,7 @@ typedef struct {
     const char *(*threading)(void);
     int (*resolve_threads)(int requested);
     void (*set_quota)(int cpus);
+    void (*forget_stalls)(void);
     double (*seconds)(void);
 } gdk_services;
 

@@ -1,7 +1,7 @@
 /* For a toolchain without threads. */
 #include "runtime.h"
 
-void gdk_team(gdk_member member, void *context, int threads) {
+void gdk_region(gdk_member member, void *context, int threads) {
     (void)threads;
     member(context, 0, 1);
 }

@@ -40,8 +40,8 @@ __attribute__((constructor)) static void prepare_for_forks(void) {
 }
 #endif
 
-void gdk_team(gdk_member member, void *context, int threads) {
-    if (stranded) {
+void gdk_region(gdk_member member, void *context, int threads) {
+    if (stranded || threads < 2) {
         member(context, 0, 1);
         return;
     }

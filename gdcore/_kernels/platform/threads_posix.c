@@ -73,8 +73,8 @@ __attribute__((constructor)) static void prepare_for_forks(void) {
 }
 #endif
 
-void gdk_team(gdk_member member, void *context, int threads) {
-    if (atomic_exchange(&pool.taken, 1)) {
+void gdk_region(gdk_member member, void *context, int threads) {
+    if (threads < 2 || atomic_exchange(&pool.taken, 1)) {
         member(context, 0, 1);
         return;
     }

@@ -46,6 +46,8 @@ typedef GDK_BY_TYPE(float32x4_t, float64x2_t) gdk_vector;
 #define gdk_store GDK_BY_TYPE(vst1q_f32, vst1q_f64)
 #define gdk_multiply_add(a, b, c) GDK_BY_TYPE(vfmaq_f32, vfmaq_f64)(c, a, b)
 #define gdk_sum GDK_BY_TYPE(vaddvq_f32, vaddvq_f64)
+#define gdk_zip_low GDK_BY_TYPE(vzip1q_f32, vzip1q_f64)
+#define gdk_zip_high GDK_BY_TYPE(vzip2q_f32, vzip2q_f64)
 #else
 typedef gdk_real gdk_vector;
 #define GDK_REGISTERS 16
@@ -54,6 +56,8 @@ typedef gdk_real gdk_vector;
 #define gdk_store(p, v) (*(p) = (v))
 #define gdk_multiply_add gdk_fma
 #define gdk_sum(v) (v)
+#define gdk_zip_low(a, b) (a)
+#define gdk_zip_high(a, b) (b)
 #endif
 
 #ifndef gdk_prefetch
