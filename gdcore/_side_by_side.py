@@ -2,14 +2,18 @@
 
 The kernels release the GIL, and give the same bits at any thread count. So a caller can tell these
 runs from a plain loop over them only by the time that they take.
+
+Nobody waits for a thread that has not begun. That rules out `threading.Thread` and the executors,
+whose start waits until the new thread runs: on a busy machine, a whole time slice for each.
 """
 
+import _thread
 import contextvars
-import queue
+import functools
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
-from typing import TypeVar
+from contextlib import suppress
+from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -20,6 +24,7 @@ T = TypeVar("T")
 
 _LEAST_WORK = 2**24  # multiplications, about a millisecond's, from which a run repays a thread
 _SIGNAL_INTERVAL = 0.05  # seconds; on Windows, Ctrl-C does not end a wait
+_BEFORE_ALL = -1  # the number of a failure that stops every run
 
 
 def most_at_once(threads: int, *, work: float, memory: float) -> int:
@@ -37,57 +42,75 @@ def side_by_side(runs: Sequence[Callable[[int], T]], threads: int, most: int) ->
     """
     if (workers := min(most, len(runs))) <= 1:
         return [run(threads) for run in runs]
-    crew, pool = _Crew(), ThreadPoolExecutor(workers, "gdcore-run")
-    held: list[_errors.Held] = [[] for _ in runs]
-    try:
+    threads = threads or core.default_threads()
+    return _Crew(runs).finish([(threads + worker) // workers for worker in range(workers)])
+
+
+class _Stopped(BaseException):
+    """Ends a run whose answer is no longer wanted, wherever Ctrl-C could."""
+
+
+class _Crew(Generic[T]):
+    """The caller and its helpers, each of which takes the next run until none is left."""
+
+    def __init__(self, runs: Sequence[Callable[[int], T]]) -> None:
+        self._runs, self._numbers = runs, iter(range(len(runs)))
+        self._context, self._float_errors = contextvars.copy_context(), np.geterr()
+        self._answers: dict[int, T] = {}
+        self._failures: dict[int, BaseException] = {}
+        self._warnings: list[_errors.Held] = [[] for _ in runs]
+
+    def finish(self, parts: list[int]) -> list[T]:
+        """With a worker for each part of the threads. The caller has the last."""
+        seats = [threading.RLock() for _ in parts[:-1]]
         try:
-            futures = [
-                pool.submit(contextvars.copy_context().run, crew.perform, run, warnings)
-                for run, warnings in zip(runs, held, strict=True)
-            ]
-        except RuntimeError:  # the executor refuses all work once the main thread has ended
-            return [run(threads) for run in runs]
-        crew.begin(threads or core.default_threads(), workers)
-        answers = []
-        for future, warnings in zip(futures, held, strict=True):
-            while not future.done():
-                wait([future], _SIGNAL_INTERVAL)
-            for warning in warnings:
+            with suppress(RuntimeError):  # the system has no thread to give
+                for seat, threads in zip(seats, parts, strict=False):
+                    _thread.start_new_thread(self._help, (seat, threads))
+            self._work(parts[-1])
+            _take_over(seats)
+        except BaseException as interrupt:
+            self._failures[_BEFORE_ALL] = interrupt
+            _take_over(seats)
+        core.check_stop()  # the caller may itself be one of several runs
+        first_failed = min(self._failures, default=len(self._runs))
+        for held in self._warnings[: first_failed + 1]:
+            for warning in held:
                 _errors.warn(*warning)
-            answers.append(future.result())
-        return answers
-    finally:
-        crew.stop()
-        pool.shutdown(cancel_futures=True)
+        if self._failures:
+            raise self._failures[first_failed]
+        return [self._answers[number] for number in range(len(self._runs))]
+
+    def _help(self, seat: "threading.RLock", threads: int) -> None:
+        if seat.acquire(blocking=False):  # or else it has come too late
+            try:
+                self._work(threads)
+            finally:
+                seat.release()
+
+    def _work(self, threads: int) -> None:
+        for number in self._numbers:
+            try:
+                self._answers[number] = self._context.copy().run(self._perform, number, threads)
+            except _Stopped:
+                return
+            except BaseException as error:
+                self._failures[number if isinstance(error, Exception) else _BEFORE_ALL] = error
+
+    def _perform(self, number: int, threads: int) -> T:
+        core.stop_checks.set((*core.stop_checks.get(), functools.partial(self._check, number)))
+        _errors.held_warnings.set(self._warnings[number])
+        core.check_stop()
+        with np.errstate(**self._float_errors):
+            return self._runs[number](threads)
+
+    def _check(self, number: int) -> None:
+        if min(self._failures, default=number) < number:
+            raise _Stopped
 
 
-class _Crew:
-    """What the workers of one call share.
-
-    No run starts before `begin`, since the executor loses track of a thread if Ctrl-C comes while
-    it is starting it.
-    """
-
-    def __init__(self) -> None:
-        self._free_parts: queue.SimpleQueue[int] = queue.SimpleQueue()
-        self._stopped, self._float_errors = threading.Event(), np.geterr()
-
-    def begin(self, threads: int, workers: int) -> None:
-        for worker in reversed(range(workers)):
-            self._free_parts.put((threads + worker) // workers)
-
-    def stop(self) -> None:
-        self._stopped.set()
-        self._free_parts.put(0)  # each worker that is waiting passes it on
-
-    def perform(self, run: Callable[[int], T], warnings: _errors.Held) -> T:
-        """On a worker, in a context of its own."""
-        core.stop_signals.set((*core.stop_signals.get(), self._stopped))
-        _errors.held_warnings.set(warnings)
-        threads = self._free_parts.get()
-        try:
-            core.check_stop()
-            with np.errstate(**self._float_errors):
-                return run(threads)
-        finally:
-            self._free_parts.put(threads)
+def _take_over(seats: Sequence["threading.RLock"]) -> None:
+    """Waits for the helpers that are at work, and shuts out those that have not begun."""
+    for seat in seats:
+        while not seat.acquire(timeout=_SIGNAL_INTERVAL):
+            pass

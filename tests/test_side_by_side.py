@@ -29,24 +29,27 @@ TARGETS = np.c_[SCORE > 0, SCORE > 1, X[:, 3] > SCORE]
 GRADES = np.digitize(SCORE, [-1, 0, 1])
 
 
-def workers():
-    return [each for each in threading.enumerate() if each.name.startswith("gdcore")]
+at_work = []  # has an entry for each `endless` that has not ended
 
 
 def endless(threads):
-    gd.minimize(gd.Linear(X, SCORE), optimizer=gd.SGD(), epochs=10**9, threads=threads)
+    at_work.append(threads)
+    try:
+        gd.minimize(gd.Linear(X, SCORE), optimizer=gd.SGD(), epochs=10**9, threads=threads)
+    finally:
+        at_work.pop()
 
 
 @pytest.fixture
 def crews(eager_threads, monkeypatch):
     """The number of workers of each call that had several."""
-    sizes, begin = [], _side_by_side._Crew.begin
+    sizes, finish = [], _side_by_side._Crew.finish
 
-    def recording(crew, threads, count):
-        sizes.append(count)
-        begin(crew, threads, count)
+    def recording(crew, parts):
+        sizes.append(len(parts))
+        return finish(crew, parts)
 
-    monkeypatch.setattr(_side_by_side._Crew, "begin", recording)
+    monkeypatch.setattr(_side_by_side._Crew, "finish", recording)
     return sizes
 
 
@@ -68,7 +71,17 @@ def test_small_or_bulky_runs_take_turns(monkeypatch):
     assert most_at_once(16, work=1e12, memory=2**29) == 4
     assert most_at_once(16, work=1e12, memory=2**34) == 1
     assert most_at_once(16, work=1e5, memory=2**20) == 1
-    assert side_by_side([lambda threads: (threads, workers())] * 2, 16, 1) == [(16, [])] * 2
+    in_turn = side_by_side([lambda threads: (threads, threading.get_ident())] * 2, 16, 1)
+    assert in_turn == [(16, threading.get_ident())] * 2
+
+
+def test_nobody_waits_for_a_helper_that_has_not_begun(monkeypatch):
+    late, calls = [], []
+    monkeypatch.setattr(_thread, "start_new_thread", lambda *call: late.append(call))
+    assert side_by_side([calls.append] * 3, 2, 2) == [None] * 3
+    [(helper, arguments)] = late
+    helper(*arguments)
+    assert calls == [1] * 3
 
 
 @pytest.mark.skipif(core.threading() != "OpenMP", reason="threadpoolctl does not govern it")
@@ -95,7 +108,7 @@ def test_warnings_and_the_first_error_come_in_order_from_the_callers_line():
     assert [(str(w.message), w.filename) for w in caught] == [
         (f"run {n}", __file__) for n in (0, 1)
     ]
-    assert not workers()
+    assert not at_work
 
 
 def test_numpys_error_settings_reach_the_runs():
@@ -111,7 +124,7 @@ def test_ctrl_c_ends_every_run(nested, interruptible):
     with pytest.raises(KeyboardInterrupt):
         side_by_side([run] * 3, 4, 2)
     timer.join()
-    assert not workers()
+    assert not at_work
 
 
 def test_a_thread_can_go_on_after_the_main_thread_has_ended():

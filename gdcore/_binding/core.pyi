@@ -1,9 +1,9 @@
+from collections.abc import Callable
 from contextvars import ContextVar
-from threading import Event
 
 from gdcore._types import Array
 
-stop_signals: ContextVar[tuple[Event, ...]]
+stop_checks: ContextVar[tuple[Callable[[], None], ...]]
 
 def instruction_sets() -> list[str]: ...
 def instruction_set() -> str: ...

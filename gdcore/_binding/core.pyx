@@ -48,8 +48,8 @@ cdef SolverKernels solver
 cdef str chosen
 cdef object ndarray = np.ndarray
 cdef double SIGNAL_INTERVAL = 0.02
-# Ctrl-C reaches only the main thread. Another is interrupted once one of its events is set.
-stop_signals = contextvars.ContextVar("stop_signals", default=())
+# Ctrl-C reaches only the main thread. These functions may raise in its place, in any thread.
+stop_checks = contextvars.ContextVar("stop_checks", default=())
 
 
 def instruction_sets():
@@ -159,9 +159,8 @@ cdef bint same_layout(const Py_buffer* a, const Py_buffer* b) noexcept:
 
 
 def check_stop():
-    for event in stop_signals.get():
-        if event.is_set():
-            raise KeyboardInterrupt
+    for check in stop_checks.get():
+        check()
 
 
 cdef bint poll(void* listener) noexcept nogil:

@@ -9,7 +9,8 @@ from gdcore._types import Array
 _ROUNDING = 1e-7  # a relative gain that float32 could make by chance
 _LARGEST_EXPONENT = 1000  # about what a float holds
 _MOST_HALVINGS = 120  # of the guess, after which the start is taken for a minimum
-_NEIGHBOURS = (-2, 2, -1, 1, -3, 3, -4, 4)  # of the best exponent so far, the likeliest trial first
+# After a stride of 2 from the best exponent so far, the likeliest trials, in that direction.
+_ONWARD = (2, 4, 6, -2, 1, 3, -1, 8, 5)
 
 # The loss that a rate leads to. It is also told which rates may be asked for next.
 Trial: TypeAlias = Callable[[float, list[float]], float]
@@ -34,7 +35,8 @@ def best_rate(trial: Trial, guess: float, loss: float) -> tuple[float, bool]:
         if abs(exponent := best + stride) >= _LARGEST_EXPONENT:
             return math.inf
         if exponent not in known:
-            others = [best + k for k in _NEIGHBOURS if k != stride and best + k not in known]
+            onward = [k if stride > 0 else -k for k in _ONWARD] if stride % 2 == 0 else [-stride]
+            others = [best + k for k in onward if k != stride and best + k not in known]
             value = trial(2.0**exponent, [2.0**each for each in others])
             known[exponent] = value if math.isfinite(value) else math.inf
         return known[exponent]

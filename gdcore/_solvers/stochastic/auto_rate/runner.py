@@ -135,20 +135,22 @@ class AutoRate(FirstOrder):
         return AutoRateState(peak, batches, loss, loss, arrays, self._loop.cursor, np.zeros_like(x))
 
     def _trial(self, batches: int) -> rate_search.Trial:
-        """Of an epoch's first batches. Spare threads step ahead at rates that may be next."""
+        """Of an epoch's first batches. Spare threads try the rates that may be next."""
         epochs = _TRIAL_EPOCHS if self._partition.whole else 1
         momenta = self._momenta(self._loop.cursor.steps, epochs * batches)
         most = self._probes_at_once(batches)
-        ends: dict[float, Array | None] = {}
+        losses: dict[float, float | None] = {}
 
         def loss_after(peak: float, others: list[float]) -> float:
-            if peak not in ends:
-                peaks = [peak, *(each for each in others if each not in ends)][:most]
+            if peak not in losses:
+                peaks = [peak, *(each for each in others if each not in losses)][:most]
                 probes = [partial(self._probe, epochs, batches, each, momenta) for each in peaks]
-                points = side_by_side(probes, self._objective._threads, most)
-                ends.update(zip(peaks, points, strict=True))
-            x = ends.pop(peak)
-            return math.inf if x is None else self._objective._value(x)
+                found = side_by_side(probes, self._objective._threads, most)
+                losses.update(zip(peaks, found, strict=True))
+            if (loss := losses[peak]) is None:
+                return math.inf
+            self._objective._count(1)
+            return loss
 
         return loss_after
 
@@ -165,11 +167,11 @@ class AutoRate(FirstOrder):
 
     def _probe(
         self, epochs: int, batches: int, peak: float, momenta: Array | None, threads: int
-    ) -> Array | None:
-        """Steps on a copy of the state. Returns its x, unless it diverges."""
-        x = self._progress.x.copy()
+    ) -> float | None:
+        """Steps on a copy of the state. Returns the loss that it reaches, unless it diverges."""
+        x, native = self._progress.x.copy(), self._objective._native()
         loop = Loop(
-            self._objective._native(),
+            native,
             self._rule._constants(),
             replace(self._partition, batches=batches),
             [x, *(slot.copy() for slot in self._state.slots.values()), None],
@@ -178,4 +180,6 @@ class AutoRate(FirstOrder):
         loop.cursor = replace(self._loop.cursor, batch=0)
         rates = peak * np.tile(steering.taper(batches), epochs)
         outcome = loop.advance(rates, momenta, np.empty(epochs), np.empty(epochs), Clock(0, None))
-        return x if outcome is LoopExit.FINISHED else None
+        return (
+            sum(native.evaluate(x, None, None, threads)) if outcome is LoopExit.FINISHED else None
+        )
