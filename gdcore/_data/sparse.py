@@ -48,6 +48,14 @@ def as_csr(X: Data) -> Matrix:
     return matrix
 
 
+def csr_rows(X: Matrix, rows: slice) -> Matrix:
+    """Consecutive rows of a canonical matrix, without the copy that SciPy's slices make."""
+    starts = X.indptr[rows.start : rows.stop + 1]
+    part, entries = type(X)((len(starts) - 1, X.shape[1])), slice(starts[0], starts[-1])
+    part.data, part.indices, part.indptr = X.data[entries], X.indices[entries], starts - starts[0]
+    return part
+
+
 def _check_compressed(X: Data) -> None:
     rows, columns = np.floor_divide(X.shape, getattr(X, "blocksize", 1))
     lines, inner, length = (

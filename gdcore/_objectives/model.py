@@ -1,6 +1,8 @@
 """What all fitted models share. They hold no training data."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
@@ -11,10 +13,13 @@ from gdcore._data.features import Features
 from gdcore._data.tables import Columns, is_table
 from gdcore._data.targets import read_offset
 from gdcore._objectives.export import Layers, encode
+from gdcore._objectives.row_blocks import block_size, by_blocks
 from gdcore._storage import files, storable
 from gdcore._storage.validation import require
 from gdcore._types import Array, Data, DType, Matrix
 from gdcore.losses import _Loss
+
+Link: TypeAlias = Callable[[Array], Array]  # from the scores of some rows to their answers
 
 
 @storable("schema", "width columns loss outputs labels has_offset")
@@ -41,6 +46,15 @@ class Model:
     def _scores(self, matrix: Matrix) -> Array:
         raise NotImplementedError
 
+    def _for_sparse_blocks(self, dtype: DType) -> "Model":
+        """With its first weights in the type and order that SciPy would copy for each block."""
+        raise NotImplementedError
+
+    @property
+    def _units(self) -> list[int]:
+        """Of each layer."""
+        return [self._schema.outputs]
+
     @property
     def _dtype(self) -> DType:
         raise NotImplementedError
@@ -65,10 +79,23 @@ class Model:
         """
         if is_dask(X):
             return map_rows(self.decision_function, X, offset=offset)
-        schema, scores = self._schema, self._scores(self._inputs(X, offset))
+        return self._answers(self._inputs(X, offset), offset)
+
+    def _answers(self, matrix: Matrix, offset: Data = None, link: Link = np.asarray) -> Array:
+        model, schema, size = self, self._schema, block_size(matrix, self._units)
         if offset is not None:
-            scores += read_offset(offset, len(scores), schema.outputs, scores.dtype, schema.loss)
-        return scores
+            dtype = np.result_type(matrix.dtype, self._dtype)
+            offset = read_offset(offset, matrix.shape[0], schema.outputs, dtype, schema.loss)
+        if size and not isinstance(matrix, np.ndarray):
+            model = self._for_sparse_blocks(np.result_type(matrix.dtype, self._dtype))
+
+        def answer(block: Matrix, rows: slice) -> Array:
+            scores = model._scores(block)
+            if offset is not None:
+                scores += offset[rows]
+            return link(scores)
+
+        return by_blocks(answer, matrix, size) if size else answer(matrix, slice(None))
 
     def _inputs(self, X: Data, offset: Data) -> Matrix:
         schema = self._schema
@@ -86,7 +113,10 @@ class Model:
         """The mean for a regression, and the label for classes."""
         if is_dask(X):
             return map_rows(self.predict, X, offset=offset)
-        predicted = self._schema.loss._predict(self.decision_function(X, offset))
+        return self._answers(self._inputs(X, offset), offset, self._predictions)
+
+    def _predictions(self, scores: Array) -> Array:
+        predicted = self._schema.loss._predict(scores)
         return np.array(self._schema.labels)[predicted] if self._schema.labels else predicted
 
     def predict_proba(self, X: Data, offset: Data = None) -> Array:
@@ -98,7 +128,7 @@ class Model:
             raise ValueError(f"the loss {self._schema.loss!r} gives no probabilities")
         if is_dask(X):
             return map_rows(self.predict_proba, X, offset=offset)
-        return self._schema.loss._probabilities(self.decision_function(X, offset))
+        return self._answers(self._inputs(X, offset), offset, self._schema.loss._probabilities)
 
     def export(self, path: files.FilePath) -> None:
         """Write the model to one flat file, for ``gd_model_load`` in the C library.

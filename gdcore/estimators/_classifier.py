@@ -19,6 +19,7 @@ from gdcore._data.census import Missing, Unseen
 from gdcore._data.tables import Columns
 from gdcore._data.targets import Targets
 from gdcore._objectives.linear.penalty_options import CoefBounds, PenaltyWeights
+from gdcore._objectives.model import Link
 from gdcore._path.folds import Splits
 from gdcore._solvers.settings import Method
 from gdcore._types import Array, Data, DType
@@ -26,7 +27,7 @@ from gdcore.estimators._base import GDEstimator
 from gdcore.estimators._examples import Examples, has_several_targets, scored
 from gdcore.estimators._labels import encode, find_classes, indicators, row_weights
 from gdcore.estimators._search import Splitter, Strength
-from gdcore.estimators._tasks import Tasks, scores_of
+from gdcore.estimators._tasks import Tasks, answers_of
 
 _LOSSES = {name: loss for name, loss in losses._NAMED.items() if loss._classifies}
 
@@ -253,30 +254,31 @@ class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
         A model fitted with an `offset` needs one, here and in the other predictions. Each of
         them answers a Dask collection with a lazy Dask array.
         """
-        X = self._fitted_features(X)
-        return map_rows(functools.partial(scores_of, self._models), X, offset=offset)
+        return self._answers(np.asarray, self._fitted_features(X), offset)
+
+    def _answers(self, link: Link, X: Data, offset: Data) -> Array:
+        return map_rows(functools.partial(answers_of, self._models, link), X, offset=offset)
 
     def predict(self, X: Data, *, offset: Data = None) -> Array:
         """The class of each row, or its 0 or 1 for each label."""
-        scores = self.decision_function(X, offset=offset)
+        X = self._fitted_features(X)
         if self._indicator_type is not None:
-            return map_rows(functools.partial(_indicated, self._indicator_type), scores)
-        return map_rows(functools.partial(_labels, self.classes_), scores)
+            return self._answers(functools.partial(_indicated, self._indicator_type), X, offset)
+        return self._answers(functools.partial(_labels, self.classes_), X, offset)
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Data, *, offset: Data = None) -> Array:
         """The probabilities, with a column for each of ``classes_``."""
-        scores = self.decision_function(X, offset=offset)
+        X = self._fitted_features(X)
         if not (loss := self._models[0]._schema.loss)._gives_probabilities:
             raise ValueError(f"the model was fitted with {loss!r}, which gives no probabilities")
-        return map_rows(loss._probabilities, scores)
+        return self._answers(loss._probabilities, X, offset)
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_log_proba(self, X: Data, *, offset: Data = None) -> Array:
         """Their logarithms, which stay finite where a probability rounds to 0."""
-        scores = self.decision_function(X, offset=offset)
-        loss = self._models[0]._schema.loss
-        return map_rows(functools.partial(loss._probabilities, log=True), scores)
+        X, loss = self._fitted_features(X), self._models[0]._schema.loss
+        return self._answers(functools.partial(loss._probabilities, log=True), X, offset)
 
     def score(self, X: Data, y: Data, sample_weight: Data = None, *, offset: Data = None) -> float:
         """The accuracy of the predictions."""

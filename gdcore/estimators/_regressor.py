@@ -21,7 +21,7 @@ from gdcore._types import Array, Data
 from gdcore.estimators._base import GDEstimator
 from gdcore.estimators._examples import Examples, scored
 from gdcore.estimators._search import Splitter, Strength
-from gdcore.estimators._tasks import Tasks, scores_of
+from gdcore.estimators._tasks import Tasks, answers_of
 
 
 class GDRegressor(RegressorMixin, GDEstimator):  # type: ignore[misc]
@@ -127,8 +127,8 @@ class GDRegressor(RegressorMixin, GDEstimator):  # type: ignore[misc]
     def predict(self, X: Data, *, offset: Data = None) -> Array:
         """The mean or the quantile for each row. A model fitted with an `offset` needs one."""
         X = self._fitted_features(X)
-        scores = map_rows(functools.partial(scores_of, self._models), X, offset=offset)
-        return map_rows(self._models[0]._schema.loss._predict, scores)
+        means = functools.partial(answers_of, self._models, self._models[0]._schema.loss._predict)
+        return map_rows(means, X, offset=offset)
 
     def score(self, X: Data, y: Data, sample_weight: Data = None, *, offset: Data = None) -> float:
         """R² of the predictions."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from gdcore._batches import Shuffle
 from gdcore._data.targets import Targets, read_offset
-from gdcore._objectives.model import Model
+from gdcore._objectives.model import Link, Model
 from gdcore._objectives.supervised import Supervised
 from gdcore._solvers.settings import Method
 from gdcore._types import Array, Data
@@ -55,13 +55,12 @@ class Tasks:
         return type(self)(self.objective, picks) if count > 1 else self
 
 
-def scores_of(models: Sequence[Model], X: Data, offset: Data) -> Array:
-    """With a column for each of several tasks' models."""
+def answers_of(models: Sequence[Model], link: Link, X: Data, offset: Data) -> Array:
+    """The link of the scores, which have a column for each of several tasks' models."""
+    schema, matrix = models[0]._schema, models[0]._inputs(X, offset)  # once for them all
     if (count := len(models)) == 1:
-        return models[0].decision_function(X, offset)
-    schema = models[0]._schema
-    matrix = models[0]._inputs(X, offset)  # once for them all
-    scores = np.column_stack([model._scores(matrix) for model in models])
+        return models[0]._answers(matrix, offset, link)
+    scores = np.column_stack([model._answers(matrix) for model in models])
     if offset is not None:
         scores += read_offset(offset, len(scores), count, scores.dtype, schema.loss)
-    return scores
+    return link(scores)

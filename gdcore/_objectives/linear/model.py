@@ -38,5 +38,8 @@ class LinearModel(Model):
     def _layers(self) -> Layers:
         return Layers([np.atleast_2d(self.coef)], [np.atleast_1d(self.intercept)])
 
+    def _for_sparse_blocks(self, dtype: DType) -> "LinearModel":
+        return LinearModel(self._schema, np.asfortranarray(self.coef, dtype), self.intercept)
+
     def _scores(self, matrix: Matrix) -> Array:
         return np.asarray(matrix @ self.coef.T + self.intercept)

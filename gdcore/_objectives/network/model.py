@@ -1,7 +1,8 @@
 """A fitted `Network`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -11,8 +12,6 @@ from gdcore._objectives.model import Model
 from gdcore._storage import storable
 from gdcore._storage.validation import require
 from gdcore._types import Array, DType, Matrix
-
-_BLOCK_ENTRIES = 2**20  # of a layer's outputs, held at a time
 
 
 def _logistic(z: Array) -> Array:
@@ -61,15 +60,17 @@ class NetworkModel(Model):
     def _layers(self) -> Layers:
         return Layers(self.coefs, self.intercepts, self.activation)
 
+    @property
+    def _units(self) -> list[int]:
+        return [len(coef) for coef in self.coefs]
+
+    def _for_sparse_blocks(self, dtype: DType) -> Self:
+        return replace(self, coefs=[np.asfortranarray(self.coefs[0], dtype), *self.coefs[1:]])
+
     def _scores(self, matrix: Matrix) -> Array:
-        rows, outputs = matrix.shape[0], self._schema.outputs
-        scores = np.empty((rows, outputs), np.result_type(matrix.dtype, self.coefs[0].dtype))
-        block = max(_BLOCK_ENTRIES // max(map(len, self.coefs)), 1)
-        # SciPy would copy the transpose for each block.
-        first = self.coefs[0].T if isinstance(matrix, np.ndarray) else self.coefs[0].T.copy()
-        for start in range(0, rows, block):
-            sums = matrix[start : start + block] @ first + self.intercepts[0]
-            for coef, intercept in zip(self.coefs[1:], self.intercepts[1:], strict=True):
-                sums = ACTIVATIONS[self.activation](sums) @ coef.T + intercept
-            scores[start : start + block] = sums
-        return scores if outputs > 1 else scores[:, 0]
+        sums: Array = matrix @ self.coefs[0].T
+        sums += self.intercepts[0]
+        for coef, intercept in zip(self.coefs[1:], self.intercepts[1:], strict=True):
+            sums = ACTIVATIONS[self.activation](sums) @ coef.T
+            sums += intercept
+        return sums if self._schema.outputs > 1 else sums[:, 0]

@@ -226,13 +226,6 @@ def test_the_saved_model_predicts_what_was_trained(rng, tmp_path, loss, activati
     assert len(model.predict(plain.X[:0])) == 0
 
 
-def test_predictions_in_several_blocks(rng):
-    X = rng.normal(size=(700, 2)).astype(np.float32)
-    model = gd.minimize(gd.Network(X, X[:, 0], hidden=4000), optimizer=gd.SGD(), epochs=0).model
-    assert model.predict(X).dtype == np.float32
-    assert_allclose(model.predict(X)[::100], model.predict(X[::100]), atol=1e-6)
-
-
 def test_a_table_is_coded_as_in_training(rng):
     table = pd.DataFrame({"size": rng.random(30), "colour": pd.Categorical(list("rgb") * 10)})
     model = gd.minimize(gd.Network(table, table["size"]), optimizer=gd.SGD(), epochs=1).model

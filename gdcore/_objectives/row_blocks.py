@@ -1,0 +1,54 @@
+"""Answers for many rows, a block at a time: blocks stay in the cache, and share the threads."""
+
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from gdcore._data.encoding import Averaged
+from gdcore._data.sparse import csr_rows
+from gdcore._side_by_side import most_at_once, side_by_side
+from gdcore._threads import one_blas_thread
+from gdcore._types import Array, Matrix
+
+_LEAST_ROWS = 512  # of a block, which BLAS needs to reach its speed
+_FEWEST_BLOCKS = 8  # with fewer, the rows go whole, and the threads are left to BLAS
+_BLOCK_WORK = 2**25
+# In multiplications of a dense product: the time to fetch an entry of X; to gather a sparse one's
+# weights, and to multiply by each; to take a unit's activation; to turn a score into an answer.
+_FETCH, _GATHER, _SPARSE_PRODUCT, _ACTIVATION, _LINK = 8, 24, 8, 40, 200
+
+
+def block_size(matrix: Matrix, units: Sequence[int]) -> int | None:
+    """The rows of a block, for layers of so many units; None if there are too few to divide.
+
+    It depends on the data alone, so the threads change no bit.
+    """
+    if (rows := matrix.shape[0]) < _FEWEST_BLOCKS * _LEAST_ROWS:
+        return None
+    known = matrix.known if isinstance(matrix, Averaged) else matrix
+    product = units[0] if isinstance(known, np.ndarray) else _SPARSE_PRODUCT * units[0] + _GATHER
+    row_work = known.size * (_FETCH + product) // rows + _LINK * units[-1]
+    row_work += sum(inputs * (_ACTIVATION + sums) for inputs, sums in itertools.pairwise(units))
+    size: int = max(_BLOCK_WORK // row_work, _LEAST_ROWS)
+    return size if rows >= _FEWEST_BLOCKS * size else None
+
+
+def by_blocks(answer: Callable[[Matrix, slice], Array], matrix: Matrix, size: int) -> Array:
+    """Joins the answers for each block, which is given with its place among the rows."""
+
+    def answer_for(block: slice) -> Array:
+        is_csr = not isinstance(matrix, np.ndarray | Averaged)
+        with one_blas_thread:  # again, as some libraries have a count for each thread
+            return answer(csr_rows(matrix, block) if is_csr else matrix[block], block)
+
+    def fill(block: slice, threads: int) -> None:
+        answers[block] = answer_for(block)
+
+    rows, first = matrix.shape[0], answer_for(slice(0, 1))
+    answers = np.empty((rows, *first.shape[1:]), first.dtype)
+    runs = [functools.partial(fill, slice(start, start + size)) for start in range(0, rows, size)]
+    with one_blas_thread:
+        side_by_side(runs, 0, most_at_once(0, work=_BLOCK_WORK, memory=0))
+    return answers

@@ -1,0 +1,74 @@
+"""Predictions for many rows are made in blocks, on several threads."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse, special
+from threadpoolctl import threadpool_limits
+
+import gdcore as gd
+from gdcore._objectives import row_blocks
+from gdcore.estimators import GDClassifier
+
+ROWS = 4500  # eight blocks and a short one
+
+
+@pytest.fixture
+def blocks(monkeypatch, eager_threads):
+    """Small models are made to take the way of large ones. It has each call's count of blocks."""
+    counts, side_by_side = [], row_blocks.side_by_side
+
+    def counting(runs, *others):
+        counts.append(len(runs))
+        return side_by_side(runs, *others)
+
+    monkeypatch.setattr(row_blocks, "_BLOCK_WORK", 0)
+    monkeypatch.setattr(row_blocks, "side_by_side", counting)
+    return counts
+
+
+def plain_scores(model, X):
+    if hasattr(model, "coef"):
+        return X @ model.coef.T + model.intercept
+    hidden = np.tanh(X @ model.coefs[0].T + model.intercepts[0])
+    return np.squeeze(hidden @ model.coefs[1].T + model.intercepts[1])
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("dtypes", ["ff", "fd", "df"])
+@pytest.mark.parametrize("loss", ["logistic", "softmax"])
+@pytest.mark.parametrize("options", [{}, {"hidden": 5, "activation": "tanh"}])
+def test_blocks_give_the_plain_formula_at_any_thread_count(
+    options, loss, dtypes, layout, blocks, rng
+):
+    X = (rng.normal(size=(ROWS, 7)) * (rng.random((ROWS, 7)) < 0.3)).astype(dtypes[1])
+    y = rng.integers(3, size=ROWS) if loss == "softmax" else rng.choice([-1, 1], ROWS)
+    offset = rng.normal(size=(ROWS, 3) if loss == "softmax" else ROWS)
+    kind = gd.Network if options else gd.Linear
+    problem = kind(X.astype(dtypes[0]), y, loss, offset=offset, **options)
+    model = gd.minimize(problem, optimizer=gd.Adam(0.3), epochs=2).model
+
+    scores = model.decision_function(layout(X), offset)
+    assert scores.dtype == np.result_type(*dtypes)
+    assert_allclose(scores, plain_scores(model, X) + offset, atol=1e-5)
+    both = scores if loss == "softmax" else np.column_stack([0 * scores, scores])
+    assert_allclose(model.predict_proba(layout(X), offset), special.softmax(both, 1), atol=1e-6)
+    assert_array_equal(model.predict(layout(X), offset), np.unique(y)[both.argmax(axis=1)])
+    with threadpool_limits(1):
+        assert_array_equal(model.decision_function(layout(X), offset), scores)
+    assert blocks == [9] * 4
+
+
+@pytest.mark.filterwarnings("ignore:.*new")
+@pytest.mark.parametrize("loss", ["logistic", "hinge"])
+def test_an_estimator_labels_a_long_table_with_new_levels(loss, blocks, rng):
+    table = pd.DataFrame({"size": rng.normal(size=ROWS), "kind": rng.choice(list("abcd"), ROWS)})
+    grades = np.digitize(table["size"] + rng.normal(size=ROWS), [0, 1])
+    y = np.array(["low", "fair", "high"])[grades]
+    known = (table["kind"] != "d").to_numpy()
+    classifier = GDClassifier(loss, l2=0.01, unseen="average").fit(table[known], y[known])
+    in_parts = [classifier.predict(table[start : start + 500]) for start in range(0, ROWS, 500)]
+    assert not blocks
+    assert_array_equal(classifier.predict(table), np.concatenate(in_parts))
+    assert blocks
