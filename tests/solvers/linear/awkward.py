@@ -1,5 +1,6 @@
 """Random awkward problems for `Linear`, each fixed by its seed."""
 
+import json
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -44,6 +45,16 @@ class Problem:
     sparse: bool = False
     traits: list[str] = field(default_factory=list)
 
+    @classmethod
+    def read(cls, path):
+        """From a file in hard_cases/."""
+        fields = json.loads(path.read_text("utf-8"))
+        for name in fields.keys() & {"X", "y", "weights", "offset", "bounds"}:
+            fields[name] = np.array(fields[name], float)
+        if "bounds" in fields:
+            fields["bounds"] = tuple(fields["bounds"])
+        return cls(**fields | {"dtype": getattr(np, fields["dtype"])})
+
     def objective(self):
         kinds = {"huber": gd.losses.Huber, "quantile": gd.losses.Quantile}
         kinds["tweedie"] = gd.losses.Tweedie
@@ -68,6 +79,11 @@ class Problem:
 
 def draw(seed):
     return _Draw(seed).problem()
+
+
+def draw_cancelling(seed):
+    """Two large, exact columns whose difference is the signal, often beside a category."""
+    return _CancellingDraw(seed).problem()
 
 
 class _Draw:
@@ -276,3 +292,29 @@ class _Draw:
             case "equal" if len(low) > 1:
                 low[chosen[0]] = high[chosen[0]] = coef[chosen[0]] / 2
         return low, high
+
+
+class _CancellingDraw(_Draw):
+    def __init__(self, seed):
+        super().__init__(seed)
+        self.dtype = np.float32 if self.has("float32", 0.3) else np.float64
+        self.traits = ["float32"] * (self.dtype == np.float32)
+        self.intercept, self.shape = True, "usual"
+        self.levels = self.rng.integers(32, 45) * (self.outputs == 1 and self.has("levels", 0.6))
+
+    def has(self, trait, chance):
+        return super().has(trait, 1 if trait == "sparse" and self.levels else chance)
+
+    def plain_columns(self):
+        rng, rows = self.rng, self.rng.integers(40, 150) + 5 * self.levels
+        X = rng.normal(size=(rows, rng.integers(2, 5)))
+        X[:, 1] = rng.integers(0, rng.choice([2, 4]), rows)
+        return np.c_[X, np.eye(self.levels)[np.arange(rows) % self.levels]] if self.levels else X
+
+    def distorted(self, plain):
+        X, single = plain.copy(), self.dtype == np.float32
+        spread = self.magnitude(1, 4 if single else 7.5)
+        origin = self.rng.choice([0, 2.46e6 if single else 1.7e9])
+        X[:, 0] = (origin + spread * X[:, 0]).round()
+        X[:, 1] += X[:, 0]
+        return X, 1

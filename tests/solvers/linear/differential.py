@@ -1,24 +1,28 @@
 """Fits random awkward problems, and holds each result against the oracle's.
 
-    python -m tests.solvers.linear.differential FIRST COUNT [--cache FOLDER]
+    python -m tests.solvers.linear.differential FIRST COUNT [--family NAME] [--cache FOLDER]
 
-To look into one, `awkward.draw(seed)` is the problem, and `promise.fit(problem)` runs it.
+To look into a small one, `awkward.draw(seed)` is the problem, and `promise.fit(problem)` runs it.
 """
 
 import argparse
 import hashlib
 import pickle
 import sys
+import warnings
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 from threadpoolctl import threadpool_limits
 
 import gdcore as gd
-from tests.solvers.linear import awkward, oracle, promise
+from gdcore._solvers.linear import rows
+from tests.solvers.linear import awkward, large, oracle, promise
 from tests.solvers.linear.active_set import Uncertified
 from tests.solvers.linear.long_double import Exact
+from tests.solvers.smooth import starts
 
 RIGHT = ("converged", "no finite optimum", "ill-posed, and said so")
 UNCERTIFIED = "oracle uncertified"
@@ -27,7 +31,6 @@ ORACLE_SOURCES = ("awkward", "long_double", "active_set", "recession", "oracle")
 
 @dataclass
 class Verdict:
-    seed: int
     problem: str
     kind: str
     fault: str = ""
@@ -38,19 +41,19 @@ class Verdict:
         return self.kind not in (*RIGHT, UNCERTIFIED, promise.REPEATED)
 
     def __str__(self):
-        return f"{self.seed} | {self.problem} | {self.fault} | {self.message}"
+        return f"{self.problem} | {self.fault} | {self.message}"
 
 
-def judge(seed, cache=None):
-    problem = awkward.draw(seed)
-    exact, verdict = Exact(problem), Verdict(seed, str(problem), RIGHT[0])
+def judge(problem, cache=None):
+    """Against the oracle in long double, whose answer is kept in the file `cache`."""
+    exact, verdict = Exact(problem), Verdict(str(problem), RIGHT[0])
     try:
         result, caught = promise.fit(problem)
     except Exception as error:
         return _raised(exact, verdict, error)
     verdict.message = result.message
     try:
-        optimum = _cached_optimum(exact, cache and cache / f"{seed}.pickle")
+        optimum = _cached_optimum(exact, cache)
         promise.check(exact, optimum, result, caught)
     except Uncertified as reason:
         verdict.kind, verdict.fault = UNCERTIFIED, f"{UNCERTIFIED}: {reason}"
@@ -59,6 +62,36 @@ def judge(seed, cache=None):
     else:
         verdict.kind = RIGHT[0 if result.converged else 1 if optimum is None else 2]
     return verdict
+
+
+def judge_without_a_hessian(problem, cache=None):
+    """As if it were too wide to factorize, so that conjugate gradients must certify it."""
+    with mock.patch.object(rows, "MOST_ENTRIES", 0):
+        return judge(problem, cache)
+
+
+def judge_by_its_own_answer(problem, cache=None):
+    """For a problem that knows its optimum, and has the methods `fit` and `miss`."""
+    with warnings.catch_warnings(action="ignore", category=gd.ConvergenceWarning):
+        result = problem.fit()
+    verdict = Verdict(str(problem), RIGHT[0 if result.converged else 1], message=result.message)
+    if result.converged and (miss := problem.miss(result)):
+        verdict.kind, verdict.fault = "false claim", f"false claim: {miss}"
+    elif not result.converged and problem.has_optimum:
+        verdict.kind, verdict.fault = "gave up", f"gave up: {problem.miss(result)}"
+    return verdict
+
+
+# How each family's problems are drawn, and how they are judged.
+FAMILIES = {
+    "awkward": (awkward.draw, judge),
+    "cancelling": (awkward.draw_cancelling, judge),
+    "awkward-unfactored": (awkward.draw, judge_without_a_hessian),
+    "cancelling-unfactored": (awkward.draw_cancelling, judge_without_a_hessian),
+    "levels": (large.draw_levels, judge_by_its_own_answer),
+    "text": (large.draw_text, judge_by_its_own_answer),
+    "starts": (starts.draw, judge_by_its_own_answer),
+}
 
 
 def _raised(exact, verdict, error):
@@ -72,9 +105,13 @@ def _raised(exact, verdict, error):
     return verdict
 
 
-def judge_all(seeds, cache=None):
+def judge_all(family, seeds, cache=None):
+    draw, judge_one = FAMILIES[family]
     with threadpool_limits(1, "blas"):  # the oracle's matrices are small
-        yield from (judge(seed, cache) for seed in seeds)
+        for seed in seeds:
+            verdict = judge_one(draw(seed), cache and cache / f"{draw.__name__}-{seed}.pickle")
+            verdict.problem = f"{family} {seed} | {verdict.problem}"
+            yield verdict
 
 
 def _cached_optimum(exact, path):
@@ -104,11 +141,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("first", type=int, help="the first seed")
     parser.add_argument("count", type=int)
+    parser.add_argument("--family", choices=FAMILIES, default="awkward")
     parser.add_argument("--cache", type=Path, help="a folder for the oracle's answers")
     arguments = parser.parse_args()
     seeds = range(arguments.first, arguments.first + arguments.count)
     tally, failed = Counter(), False
-    for verdict in judge_all(seeds, arguments.cache and _cache_within(arguments.cache)):
+    cache = arguments.cache and _cache_within(arguments.cache)
+    for verdict in judge_all(arguments.family, seeds, cache):
         tally[verdict.kind] += 1
         failed |= verdict.failed
         if verdict.fault:
