@@ -5,7 +5,7 @@ from gdcore._binding.core cimport Call, kernels_for, solver_kernels
 from gdcore._binding.problems cimport fill_matrix, fill_targets
 from gdcore._kernels.interface cimport Job, Loss, Status
 from gdcore._kernels.solver.dual.interface cimport DualRow, DualSolver
-from gdcore._kernels.solver.interface cimport Log
+from gdcore._kernels.solver.lbfgs.interface cimport Log
 from libc.stdint cimport int64_t, uint8_t
 
 from enum import IntEnum

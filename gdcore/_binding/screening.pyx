@@ -5,10 +5,10 @@ from gdcore._binding.core cimport Call, address, solver_kernels
 from gdcore._binding.linear_solver cimport NativeLinearSolver
 from gdcore._binding.passes cimport copied
 from gdcore._kernels.interface cimport Job, Status
-from gdcore._kernels.solver.interface cimport Log
+from gdcore._kernels.solver.lbfgs.interface cimport Log
 from gdcore._kernels.solver.passes cimport interface as passes
-from gdcore._kernels.solver.screening cimport interface
-from gdcore._kernels.solver.screening.interface cimport Screen, PenaltyTerm
+from gdcore._kernels.solver.path cimport interface
+from gdcore._kernels.solver.path.interface cimport Screen, PenaltyTerm
 from libc.stdint cimport int64_t
 
 from enum import IntEnum

@@ -1,6 +1,6 @@
 from gdcore._binding.core cimport Call
 from gdcore._kernels.interface cimport Job, Status
-from gdcore._kernels.solver.interface cimport Log, Solver
+from gdcore._kernels.solver.lbfgs.interface cimport Log, Solver
 
 
 cdef class NativeSolver:

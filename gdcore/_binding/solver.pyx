@@ -3,7 +3,7 @@
 from gdcore._binding.buffers cimport readable, writable
 from gdcore._binding.core cimport Call, address, solver_kernels
 from gdcore._kernels.interface cimport Job, Status
-from gdcore._kernels.solver.interface cimport MERGED, OPTIMAL, RUNNING, STALLED, UNBOUNDED, Log
+from gdcore._kernels.solver.lbfgs.interface cimport MERGED, OPTIMAL, RUNNING, STALLED, UNBOUNDED, Log
 from libc.math cimport NAN
 
 from enum import IntEnum

@@ -8,10 +8,10 @@ from gdcore._kernels.solver.function.interface cimport (
     FunctionSolver,
     default_memory,
 )
-from gdcore._kernels.solver.interface cimport MERGED, OPTIMAL, RUNNING, UNBOUNDED, Log, Solver
+from gdcore._kernels.solver.lbfgs.interface cimport MERGED, OPTIMAL, RUNNING, UNBOUNDED, Log, Solver
 from gdcore._kernels.solver.linear.interface cimport DataShape, LinearSolver
 from gdcore._kernels.solver.passes.interface cimport RowBlock
-from gdcore._kernels.solver.screening.interface cimport LEAST_SCREENED, PenaltyTerm, Screen
+from gdcore._kernels.solver.path.interface cimport LEAST_SCREENED, PenaltyTerm, Screen
 from gdcore._kernels.solver.table cimport SolverKernels
 
 include "run.pyx"

@@ -4,10 +4,12 @@
 
 from gdcore._kernels.interface cimport *
 from gdcore._kernels.runtime cimport *
-from gdcore._kernels.solver.interface cimport *
+from gdcore._kernels.solver.dual.interface cimport *
+from gdcore._kernels.solver.function.interface cimport *
+from gdcore._kernels.solver.lbfgs.interface cimport *
 from gdcore._kernels.solver.linear.interface cimport *
 from gdcore._kernels.solver.passes.interface cimport *
-from gdcore._kernels.solver.screening.interface cimport *
+from gdcore._kernels.solver.path.interface cimport *
 from gdcore._kernels.stream.interface cimport *
 from gdcore._kernels.solver.table cimport *
 from gdcore._kernels.vector cimport *
@@ -31,20 +33,28 @@ include "../losses/losses.pyx"
 include "../losses/implicit.pyx"
 include "../losses/smoothing.pyx"
 
-include "status.pyx"
-include "vectors.pyx"
-include "cholesky.pyx"
-include "quadratic.pyx"
-include "history.pyx"
-include "direction.pyx"
-include "line_search.pyx"
-include "iteration.pyx"
-
-include "function/solver.pyx"
+include "lbfgs/status.pyx"
+include "lbfgs/vectors.pyx"
+include "lbfgs/cholesky.pyx"
+include "lbfgs/quadratic.pyx"
+include "lbfgs/history.pyx"
+include "lbfgs/direction.pyx"
+include "lbfgs/line_search.pyx"
+include "lbfgs/iteration.pyx"
 
 include "../stream/columns.pyx"
 include "../stream/chunk.pyx"
 include "../stream/steps.pyx"
+
+include "function/evaluation.pyx"
+include "function/compact.pyx"
+include "function/diagonal.pyx"
+include "function/bounded_model.pyx"
+include "function/probes.pyx"
+include "function/stopping.pyx"
+include "function/steps.pyx"
+include "function/review.pyx"
+include "function/solver.pyx"
 
 include "passes/rows.pyx"
 include "passes/gradient.pyx"
@@ -58,37 +68,44 @@ include "passes/working_set.pyx"
 include "passes/block.pyx"
 include "passes/shared.pyx"
 
-include "linear/model.pyx"
-include "linear/columns.pyx"
-include "linear/start.pyx"
-include "linear/plan.pyx"
-include "linear/hessian.pyx"
-include "linear/covered_columns.pyx"
-include "linear/precondition.pyx"
-include "linear/refinement.pyx"
-include "linear/flat_directions.pyx"
-include "linear/proximal.pyx"
-include "linear/row_space.pyx"
-include "linear/search.pyx"
-include "linear/recession.pyx"
-include "linear/saturation.pyx"
-include "linear/tolerances.pyx"
-include "linear/stopping.pyx"
-include "linear/review.pyx"
+include "linear/model/objective.pyx"
+include "linear/model/columns.pyx"
+include "linear/model/start.pyx"
+include "linear/model/search.pyx"
+include "linear/hessian/plan.pyx"
+include "linear/hessian/factor.pyx"
+include "linear/hessian/covered_columns.pyx"
+include "linear/hessian/precondition.pyx"
+include "linear/hessian/refinement.pyx"
+include "linear/hessian/proximal.pyx"
+include "linear/hessian/row_space.pyx"
+include "linear/hessian/estimate.pyx"
+include "linear/hessian/renewal.pyx"
+include "linear/stopping/tolerances.pyx"
+include "linear/stopping/goals.pyx"
+include "linear/stopping/flat_directions.pyx"
+include "linear/stopping/recession.pyx"
+include "linear/stopping/saturation.pyx"
+include "linear/stopping/review.pyx"
 include "linear/solver.pyx"
 include "linear/inner.pyx"
-include "linear/rounding.pyx"
-include "linear/penalty_change.pyx"
+include "linear/float32.pyx"
 
-include "screening/state.pyx"
-include "screening/choice.pyx"
-include "screening/active_set.pyx"
-include "screening/gram.pyx"
-include "screening/least_squares.pyx"
-include "screening/part.pyx"
-include "screening/rounds.pyx"
-
+include "dual/tiles.pyx"
+include "dual/rows.pyx"
+include "dual/passes.pyx"
+include "dual/start.pyx"
+include "dual/review.pyx"
 include "dual/solver.pyx"
+
+include "path/penalty_change.pyx"
+include "path/state.pyx"
+include "path/choice.pyx"
+include "path/active_set.pyx"
+include "path/gram.pyx"
+include "path/least_squares.pyx"
+include "path/part.pyx"
+include "path/rounds.pyx"
 
 
 cdef void fill "gdk_fill"(SolverKernels* table) noexcept nogil:

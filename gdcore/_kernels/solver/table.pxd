@@ -3,10 +3,10 @@
 from gdcore._kernels.interface cimport Job, Loss, Status
 from gdcore._kernels.solver.dual.interface cimport DualSolver
 from gdcore._kernels.solver.function.interface cimport FunctionSolver
-from gdcore._kernels.solver.interface cimport Log, Solver
+from gdcore._kernels.solver.lbfgs.interface cimport Log, Solver
 from gdcore._kernels.solver.linear.interface cimport Answer, LinearProgress, LinearSolver
 from gdcore._kernels.solver.passes.interface cimport Request, RowBlock
-from gdcore._kernels.solver.screening.interface cimport Screen
+from gdcore._kernels.solver.path.interface cimport Screen
 from gdcore._kernels.stream.interface cimport Stream
 from libc.stdint cimport int64_t
 

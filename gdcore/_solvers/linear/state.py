@@ -68,7 +68,7 @@ class LinearProgress:
 @storable("working_set", "method columns solved tol")
 @dataclass(frozen=True, eq=False)
 class WorkingSet:
-    """The struct of this name in ``solver/screening/interface.pxd``."""
+    """The struct of this name in ``solver/path/interface.pxd``."""
 
     method: int
     columns: Array

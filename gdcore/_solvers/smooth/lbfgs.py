@@ -24,7 +24,7 @@ Native = TypeVar("Native", bound=NativeSolver)
 class Iteration:
     """What the iteration hands on from step to step: a field of each kind's `SolverState`.
 
-    The numbers are those of ``Progress`` in ``solver/interface.pxd``.
+    The numbers are those of ``Progress`` in ``solver/lbfgs/interface.pxd``.
     """
 
     x: Array  # in float64, whatever the objective's type

@@ -1,14 +1,6 @@
 # Stochastic dual coordinate ascent for a linear model with L2, with shrinking. The intercept is
 # kept free of the penalty by the method of multipliers.
 
-from gdcore._kernels.solver.dual.interface cimport *
-
-include "tiles.pyx"
-include "rows.pyx"
-include "passes.pyx"
-include "start.pyx"
-include "review.pyx"
-
 cdef enum:
     LEAST_DUAL_ROWS = 250  # with fewer rows or columns, a Hessian is cheap
     LEAST_DUAL_WIDTH = 1000

@@ -159,6 +159,11 @@ cdef inline double x_norm(const FunctionSolver* f) noexcept nogil:
     return f.compact.x_norm if has_compact_step(f) else norm(f.solver.here.x, f.solver.size)
 
 
+cdef inline bint is_at_origin(const FunctionSolver* f) noexcept nogil:
+    """To the precision of the first x."""
+    return x_norm(f) <= f.epsilon * f.progress.first_norm
+
+
 cdef double compact_step(Solver* solver) noexcept nogil:
     cdef FunctionSolver* f = as_function(solver)
     measure_moves(f)

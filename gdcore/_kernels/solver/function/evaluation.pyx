@@ -45,11 +45,6 @@ cdef inline double total_fall(const FunctionSolver* f) noexcept nogil:
     return max(f.progress.first_value - f.solver.here.value, 0.0)
 
 
-cdef inline bint is_at_origin(const FunctionSolver* f) noexcept nogil:
-    """To the precision of the first x."""
-    return x_norm(f) <= f.epsilon * f.progress.first_norm
-
-
 cdef double largest_magnitude(const double* values, int64_t size) noexcept nogil:
     cdef double largest = 0
     cdef int64_t j

@@ -1,7 +1,7 @@
 # The boundary of the solver for functions.
 
 from gdcore._kernels.interface cimport Kernels, Problem
-from gdcore._kernels.solver.interface cimport Solver
+from gdcore._kernels.solver.lbfgs.interface cimport Solver
 from libc.stdint cimport int64_t
 
 

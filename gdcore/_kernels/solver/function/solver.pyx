@@ -1,17 +1,5 @@
 # The solver for a function that is known only by its values and gradients: a user's, or a network.
 
-from gdcore._kernels.solver.function.interface cimport *
-
-include "evaluation.pyx"
-include "compact.pyx"
-include "diagonal.pyx"
-include "bounded_model.pyx"
-include "probes.pyx"
-include "stopping.pyx"
-include "steps.pyx"
-include "review.pyx"
-
-
 cdef void begin_run(FunctionSolver* f) noexcept nogil:
     cdef Solver* solver = &f.solver
     f.progress.first_value = solver.here.value

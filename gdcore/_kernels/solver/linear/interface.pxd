@@ -1,7 +1,7 @@
 # The solver of a linear model. Its x is laid out as the passes take it, always with intercepts.
 
 from gdcore._kernels.interface cimport Job, Loss, Status
-from gdcore._kernels.solver.interface cimport Solver
+from gdcore._kernels.solver.lbfgs.interface cimport Solver
 from gdcore._kernels.solver.passes.interface cimport Request, RowBlock
 from libc.stdint cimport int64_t
 

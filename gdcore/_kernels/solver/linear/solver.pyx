@@ -1,31 +1,12 @@
 # A linear model as a kind of `Solver`.
 
-cdef void build_estimate(LinearSolver* m) noexcept nogil:
-    cdef Solver* solver = &m.solver
-    cdef Details* details = details_of(m)
-    cdef Estimate plan = m.progress.plan
-    cdef Iterate anchor = solver.here
-    if m.progress.age or m.progress.anchor_width != m.progress.width:  # as in a resumed run
-        anchor = Iterate(m.anchor, solver.there.gradient, 0)
-        evaluate(m, &anchor, NULL, m.progress.anchor_width)
-    release(&details.estimate)
-    copy(m.columns.weighted_size, m.columns.size, m.shape.width + 1)
-    memset(&solver.preconditioner, 0, sizeof(Preconditioner))
-    solver.preconditioner.rescales = not is_coupled(m)
-    if plan.kind == ROW_SPACE:
-        estimate_row_space(m)
-    else:
-        estimate_covered(m, &anchor)
-    details.estimated, solver.has_step = solver.status == OK, False
-
-
 cdef void prepare_point(LinearSolver* m) noexcept nogil:
     cdef Solver* solver = &m.solver
     cdef Details* details = details_of(m)
     if not details.surveyed:
         survey_columns(m)
     if not m.progress.started and solver.status == OK:
-        start(m)
+        choose_start(m)
         if solver.status == OK:
             renew(m, Estimate(BLOCKS, 0, m.shape.rows))
             upgrade(m, FIRST_BUDGET)
@@ -45,7 +26,7 @@ cdef void prepare_linear(Solver* solver) noexcept nogil:
         build_estimate(m)
 
 
-cdef Status open_linear_solver(LinearSolver* m) noexcept nogil:
+cdef Status open_exact_solver(LinearSolver* m) noexcept nogil:
     """The caller has filled the members up to `recession` and the shift, and zeroed the others."""
     cdef Solver* solver = &m.solver
     cdef Details* details = <Details*>reserve(&solver.workspace, sizeof(Details))

@@ -3,10 +3,6 @@
 # An answer depends on its request alone. The block keeps the scores of the last two points, and
 # works them out again if it lacks them.
 
-cdef inline int64_t point_size(const RowBlock* rows) noexcept nogil:
-    return rows.targets.outputs * (rows.matrix.width + 1)
-
-
 cdef void open_rows(RowBlock* rows) noexcept nogil:
     cdef int64_t row
     rows.longest = 0 if rows.matrix.starts else rows.matrix.width
@@ -18,13 +14,6 @@ cdef void open_rows(RowBlock* rows) noexcept nogil:
 
 cdef void close_rows(RowBlock* rows) noexcept nogil:
     release(&rows.workspace)
-
-
-cdef inline bint has_room(RowBlock* rows, double** array, int64_t size) noexcept nogil:
-    """Reserves an array on its first use, which must write it before reading."""
-    if not array[0]:
-        array[0] = <double*>reserve_uncleared(&rows.workspace, size * sizeof(double))
-    return array[0] != NULL
 
 
 cdef Status claim_scores(Pass* p) noexcept nogil:
@@ -143,21 +132,6 @@ cdef Status estimate_hessian(Job* job, Pass* p, double* out) noexcept nogil:
         if not p.places:
             return NO_MEMORY
     return sum_hessian(job, p, drawn, out) if status == OK else status
-
-
-cdef Status list_shifted(Job* job, Pass* p) noexcept nogil:
-    cdef int64_t j, count = 0, width = p.rows.matrix.width
-    for j in range(width):
-        count += p.shift[j] != 0
-    cdef int64_t* shifted = <int64_t*>reserve(job, count * sizeof(int64_t))
-    if not shifted:
-        return NO_MEMORY
-    for j in range(width if count else 0):
-        if p.shift[j]:
-            shifted[p.shifted_count] = j
-            p.shifted_count += 1
-    p.shifted = shifted
-    return OK
 
 
 cdef Status open_pass(Job* job, Pass* p, RowBlock* rows, const Request* request) noexcept nogil:

@@ -83,7 +83,7 @@ cdef Status count_from_row(Job* job, Pass* p, int64_t row, double* out) noexcept
     cdef double* direction = new_vector(job, point_size(p.rows))
     cdef double* origin = new_vector(job, width + 1)
     cdef Entries entries = open_entries(p, new_vector(job, 2 * most_entries(p)))
-    cdef Pass second
+    cdef Pass second = p[0]
     if job.out_of_memory:
         return NO_MEMORY
     read_row(p, row, &entries)
@@ -92,7 +92,8 @@ cdef Status count_from_row(Job* job, Pass* p, int64_t row, double* out) noexcept
     p.shift, p.shifted_count = <const real*>origin, 0
     write_row(p, row, &entries, <real*>origin)
     request.x, request.shift, origin[width] = direction, origin, 0
-    cdef Status status = open_pass(job, &second, p.rows, &request)
+    second.request, second.shift, second.shifted_count = &request, <const real*>origin, 0
+    cdef Status status = list_shifted(job, &second) if p.rows.matrix.starts else OK
     return count_moved_rows(job, &second, out) if status == OK else status
 
 

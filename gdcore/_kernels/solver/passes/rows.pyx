@@ -25,6 +25,17 @@ cdef struct RowTile:  # consecutive rows in float64
     int64_t starts[TILE + 1]
 
 
+cdef inline int64_t point_size(const RowBlock* rows) noexcept nogil:
+    return rows.targets.outputs * (rows.matrix.width + 1)
+
+
+cdef inline bint has_room(RowBlock* rows, double** array, int64_t size) noexcept nogil:
+    """Reserves an array on its first use, which must write it before reading."""
+    if not array[0]:
+        array[0] = <double*>reserve_uncleared(&rows.workspace, size * sizeof(double))
+    return array[0] != NULL
+
+
 cdef Status sum_pass(
     Job* job, RowTask task, Pass* p, int64_t count, int64_t size, int64_t cost, int64_t scratch,
     double* out,
@@ -121,6 +132,21 @@ cdef inline void prefetch_stored_row(const RowBlock* rows, int64_t row) noexcept
         prefetch_all(<const char*>matrix.columns + start * index, count * index)
     elif matrix.width < 512:
         prefetch_all(<const char*>matrix.values + row * matrix.width * size, matrix.width * size)
+
+
+cdef Status list_shifted(Job* job, Pass* p) noexcept nogil:
+    cdef int64_t j, count = 0, width = p.rows.matrix.width
+    for j in range(width):
+        count += p.shift[j] != 0
+    cdef int64_t* shifted = <int64_t*>reserve(job, count * sizeof(int64_t))
+    if not shifted:
+        return NO_MEMORY
+    for j in range(width if count else 0):
+        if p.shift[j]:
+            shifted[p.shifted_count] = j
+            p.shifted_count += 1
+    p.shifted = shifted
+    return OK
 
 
 cdef int64_t* list_places(

@@ -147,7 +147,7 @@ cdef void make_admissible(LinearSolver* m, double* x) noexcept nogil:
         x[j] = clamp(x[j], solver.low[j], solver.high[j])
 
 
-cdef void start(LinearSolver* m) noexcept nogil:
+cdef void choose_start(LinearSolver* m) noexcept nogil:
     cdef Solver* solver = &m.solver
     cdef Details* details = details_of(m)
     cdef Iterate given = Iterate(solver.end, solver.here.gradient, 0)

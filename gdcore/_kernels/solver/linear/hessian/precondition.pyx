@@ -21,7 +21,7 @@ cdef void pack_gradient(
         for i in range(size):
             column = covered_column(m, i)
             packed[k * size + i] = (
-                gradient[parameter(m, k, column)] - shift[column] * gradient[coefficients(m) + k]
+                gradient[index_of(m, k, column)] - shift[column] * gradient[coefficients(m) + k]
             )
 
 
@@ -29,7 +29,7 @@ cdef void pack_step(const LinearSolver* m, const double* step, double* packed) n
     cdef int64_t i, k, width = m.shape.width, size = details_of(m).hessian.size
     for k in range(m.shape.outputs):
         for i in range(size):
-            packed[k * size + i] = step[parameter(m, k, covered_column(m, i))]
+            packed[k * size + i] = step[index_of(m, k, covered_column(m, i))]
         packed[k * size + size - 1] += dot(step + k * width, shift_of(m), width)
 
 

@@ -40,11 +40,6 @@ cdef inline double last_width() noexcept nogil:
     return 2e-4
 
 
-cdef inline double negligible_cost() noexcept nogil:
-    """In nanoseconds: less than the rest of a call takes."""
-    return 1e5
-
-
 cdef inline double negligible_gain() noexcept nogil:
     """Over the rows' mean curvature: that of moving the scores by about 1e-9."""
     return 1e-18

@@ -17,7 +17,7 @@ cdef inline int64_t covered_column(const LinearSolver* m, int64_t i) noexcept no
 
 cdef inline int64_t covered_parameter(const LinearSolver* m, int64_t index) noexcept nogil:
     cdef int64_t size = details_of(m).hessian.size
-    return parameter(m, index // size, covered_column(m, index % size))
+    return index_of(m, index // size, covered_column(m, index % size))
 
 
 cdef inline Square block_of(const Hessian* h, double* values, int64_t block) noexcept nogil:
@@ -153,31 +153,3 @@ cdef void factorize_covered(LinearSolver* m) noexcept nogil:
     for block in range(h.blocks):
         matrix = block_of(h, h.factor, block)
         factorize(&m.solver, &matrix, h.spare + block * h.order)
-
-
-cdef void estimate_covered(LinearSolver* m, const Iterate* anchor) noexcept nogil:
-    cdef Hessian* h = &details_of(m).hessian
-    cdef Preconditioner* preconditioner = &m.solver.preconditioner
-    cdef Request request
-    if not open_hessian(m):
-        return
-    preconditioner.solve, preconditioner.reduce = solve_with_hessian, centre_gradient
-    if h.columns and h.size > 1:
-        choose_columns(m, anchor)
-    if m.progress.refined and m.solver.face.free:
-        h.face[0], preconditioner.restrict_to_face = NAN, refine_on_face
-    elif m.progress.refined:
-        estimate_refined(m)
-        return
-    if h.inverse:
-        estimate_diagonal(m)
-    if h.size > 1 or not h.inverse:
-        request = hessian_request(m, m.progress.plan.kind == WHOLE)
-        request.laxity = curvature_laxity() if is_revised(m) else 0
-        ask(m, &request, h.matrix)
-    complete_diagonal(m)
-    if h.quadratic.x:
-        preconditioner.minimize = proximal_newton_step
-    elif not m.progress.refined:
-        preconditioner.compensate = compensate_intercepts
-        factorize_covered(m)

@@ -61,11 +61,15 @@ cdef inline LossInfo traits(const LinearSolver* m) noexcept nogil:
     return describe_loss(&m.loss)
 
 
+cdef bint can_recede(const LinearSolver* m) noexcept nogil:
+    return traits(m).link in (LOG_LINK, LOGIT_LINK)
+
+
 cdef inline int64_t coefficients(const LinearSolver* m) noexcept nogil:
     return m.shape.outputs * m.shape.width
 
 
-cdef inline int64_t parameter(const LinearSolver* m, int64_t k, int64_t column) noexcept nogil:
+cdef inline int64_t index_of(const LinearSolver* m, int64_t k, int64_t column) noexcept nogil:
     """Where output k's entry for a column is in x. The intercept's column is the last."""
     return k * m.shape.width + column if column < m.shape.width else coefficients(m) + k
 
@@ -199,9 +203,9 @@ cdef void centre_classes(const LinearSolver* m, double* x) noexcept nogil:
     for j in range(m.shape.width + 1 if is_multiclass(&m.loss) else 0):
         mean = 0
         for k in range(outputs):
-            mean += x[parameter(m, k, j)] / outputs
+            mean += x[index_of(m, k, j)] / outputs
         for k in range(outputs):
-            x[parameter(m, k, j)] -= mean
+            x[index_of(m, k, j)] -= mean
 
 
 cdef inline bint is_bounded(const Solver* solver, int64_t j) noexcept nogil:

@@ -46,11 +46,6 @@ cdef bint is_last_stage(const LinearSolver* m) noexcept nogil:
     return True
 
 
-cdef inline bint has_exact_model(const LinearSolver* m) noexcept nogil:
-    """Then the next step's gain is the gap itself."""
-    return traits(m).shape == QUADRATIC and is_exact(m)
-
-
 cdef double allowed_move(const LinearSolver* m) noexcept nogil:
     if m.progress.width:
         return smoothed_move() if is_last_stage(m) and is_coupled(m) else INFINITY
@@ -83,12 +78,6 @@ cdef double next_gain(LinearSolver* m) noexcept nogil:
     """This takes no pass, and the next step reuses the work if the estimate stays."""
     find_step(&m.solver)
     return fabs(promised_gain(&m.solver))
-
-
-cdef inline bint is_polishing(const LinearSolver* m) noexcept nogil:
-    """A Newton step that takes next to no work is worth the digits that it adds."""
-    cdef double cost = estimate_cost(&m.shape, m.progress.plan)
-    return is_exact(m) and cost < m.shape.latency + negligible_cost()
 
 
 cdef bint is_closing_in(LinearSolver* m) noexcept nogil:

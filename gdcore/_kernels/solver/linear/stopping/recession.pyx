@@ -18,10 +18,6 @@ cdef inline double least_direction() noexcept nogil:
     return 1e-3
 
 
-cdef bint can_recede(const LinearSolver* m) noexcept nogil:
-    return traits(m).link in (LOG_LINK, LOGIT_LINK)
-
-
 cdef inline bint is_open(const LinearSolver* m, int64_t j, double direction) noexcept nogil:
     """Whether a parameter can go that way for ever, at no cost."""
     cdef const Solver* solver = &m.solver
@@ -41,7 +37,7 @@ cdef void load_direction(LinearSolver* m, const double* direction) noexcept nogi
 cdef inline double part_size(
     const LinearSolver* m, const double* direction, int64_t k, int64_t column
 ) noexcept nogil:
-    return fabs(direction[parameter(m, k, column)]) * sqrt(m.columns.spread[column])
+    return fabs(direction[index_of(m, k, column)]) * sqrt(m.columns.spread[column])
 
 
 cdef double largest_part(const LinearSolver* m, const double* direction) noexcept nogil:
@@ -57,7 +53,7 @@ cdef void drop_small_parts(const LinearSolver* m, double* direction, double size
     cdef int64_t j, k
     for k in range(m.shape.outputs):
         for j in range(m.shape.width + 1):
-            direction[parameter(m, k, j)] *= part_size(m, direction, k, j) > size
+            direction[index_of(m, k, j)] *= part_size(m, direction, k, j) > size
 
 
 cdef bint has_open_intercepts(

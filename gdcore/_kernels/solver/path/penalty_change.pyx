@@ -1,31 +1,9 @@
 # Goes on from the optimum of one penalty to that of another, with all that has been learnt.
 
-cdef inline double curvature_laxity() noexcept nogil:
-    return 0.1
-
-
-cdef inline Estimate exact_plan(const LinearSolver* m) noexcept nogil:
-    return Estimate(WHOLE, m.shape.width, m.shape.rows)
-
-
-cdef bint can_revise(const LinearSolver* m) noexcept nogil:
-    """Whether the Hessian is dear enough to be revised by the rows that have moved."""
-    if not (m.keeps_hessian and m.rows and m.shape.outputs == 1 and traits(m).shape == CURVED):
-        return False
-    cdef Estimate plan = m.progress.plan
-    if plan.kind != WHOLE or m.progress.refined or 2 * plan.count < m.shape.width:
-        return False
-    return fits(&m.shape, exact_plan(m)) and estimate_cost(&m.shape, exact_plan(m)) > 1e6
-
-
-cdef inline bint is_revised(const LinearSolver* m) noexcept nogil:
-    return can_revise(m) and is_exact(m) and m.progress.plan.count == m.shape.width
-
-
 cdef void review_on_path(Solver* solver) noexcept nogil:
     """A revision costs so little that it follows any step of note."""
     cdef LinearSolver* m = linear_of(solver)
-    review_linear(solver)
+    review_fit(solver)
     if solver.status != OK or solver.progress.outcome != RUNNING or not can_revise(m):
         return
     if not m.progress.age or m.progress.drift > curvature_laxity():

@@ -109,7 +109,7 @@ cdef double urgency(const LinearSolver* m, const Iterate* point, int64_t column)
     cdef double pull, most = -INFINITY
     cdef int64_t j, k
     for k in range(m.shape.outputs if is_live(m, column) else 0):
-        j = parameter(m, k, column)
+        j = index_of(m, k, column)
         if not is_at_rest(solver, point.x, j):
             return INFINITY
         pull = pull_from_rest(solver, point, j)
@@ -165,3 +165,46 @@ cdef bint allows_plan(const LinearSolver* m, const LinearProgress* progress) noe
     if plan.kind == BLOCKS and plan.count == m.shape.width:
         return not constrained and fits(&m.shape, plan)
     return is_diagonal(plan)
+
+
+cdef inline bint can_refine(const LinearSolver* m) noexcept nogil:
+    """One basis serves all the outputs, so they cannot each have a face of their own."""
+    return m.shape.outputs == 1 or not m.solver.face.free
+
+
+cdef inline bint has_exact_model(const LinearSolver* m) noexcept nogil:
+    """Then the next step's gain is the gap itself."""
+    return traits(m).shape == QUADRATIC and is_exact(m)
+
+
+cdef inline bint is_polishing(const LinearSolver* m) noexcept nogil:
+    """A Newton step that takes next to no work is worth the digits that it adds."""
+    cdef double cost = estimate_cost(&m.shape, m.progress.plan)
+    return is_exact(m) and cost < m.shape.latency + negligible_cost()
+
+
+cdef inline double negligible_cost() noexcept nogil:
+    """In nanoseconds: less than the rest of a call takes."""
+    return 1e5
+
+
+cdef inline double curvature_laxity() noexcept nogil:
+    return 0.1
+
+
+cdef inline Estimate exact_plan(const LinearSolver* m) noexcept nogil:
+    return Estimate(WHOLE, m.shape.width, m.shape.rows)
+
+
+cdef bint can_revise(const LinearSolver* m) noexcept nogil:
+    """Whether the Hessian is dear enough to be revised by the rows that have moved."""
+    if not (m.keeps_hessian and m.rows and m.shape.outputs == 1 and traits(m).shape == CURVED):
+        return False
+    cdef Estimate plan = m.progress.plan
+    if plan.kind != WHOLE or m.progress.refined or 2 * plan.count < m.shape.width:
+        return False
+    return fits(&m.shape, exact_plan(m)) and estimate_cost(&m.shape, exact_plan(m)) > 1e6
+
+
+cdef inline bint is_revised(const LinearSolver* m) noexcept nogil:
+    return can_revise(m) and is_exact(m) and m.progress.plan.count == m.shape.width

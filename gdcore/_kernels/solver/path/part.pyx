@@ -72,7 +72,7 @@ cdef inline int64_t whole_parameter(const Screen* s, int64_t j) noexcept nogil:
     cdef int64_t count = s.set.count, coefs = s.whole.shape.outputs * count
     if j >= coefs:
         return coefficients(s.whole) + j - coefs
-    return parameter(s.whole, j // count, s.set.columns[j % count])
+    return index_of(s.whole, j // count, s.set.columns[j % count])
 
 
 cdef double* narrow_vector(const Screen* s, const double* values, double* out) noexcept nogil:

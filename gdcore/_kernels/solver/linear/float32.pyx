@@ -86,7 +86,7 @@ cdef Outcome compare_with_float64(LinearSolver* m) noexcept nogil:
     exact.answer, exact.source, exact.rows = m.answer, m.source, m.rows
     exact.shape.single, solver.low, solver.high = False, m.solver.low, m.solver.high
     reserve_state(&solver.workspace, &exact, m)
-    solver.status = NO_MEMORY if solver.workspace.out_of_memory else open_linear_solver(&exact)
+    solver.status = NO_MEMORY if solver.workspace.out_of_memory else open_exact_solver(&exact)
     if solver.status == OK:
         copy(solver.here.x, m.solver.here.x, solver.size)
         run_to_end(m.solver.job, solver)
@@ -102,3 +102,20 @@ cdef Outcome compare_with_float64(LinearSolver* m) noexcept nogil:
             outcome = MERGED
     close_linear_solver(&exact)
     return outcome
+
+
+cdef void review_fit(Solver* solver) noexcept nogil:
+    """Reviews a step, and checks an optimum that may have merged float32 columns."""
+    cdef LinearSolver* m = linear_of(solver)
+    review_linear(solver)
+    if solver.progress.outcome == OPTIMAL and may_have_merged_columns(m):
+        solver.progress.outcome = compare_with_float64(m)
+    if solver.status != OK:
+        solver.progress.outcome = RUNNING
+
+
+cdef Status open_linear_solver(LinearSolver* m) noexcept nogil:
+    """Opens a solver whose entries may be rounded, as `open_exact_solver` does."""
+    cdef Status status = open_exact_solver(m)
+    m.solver.review = review_fit
+    return status
