@@ -1,13 +1,18 @@
 """What a run keeps from one call to the next."""
 
 import copy
+import math
 from dataclasses import dataclass
 from typing import Self, TypeVar
+
+import numpy as np
 
 from gdcore._objectives.base import BaseObjective
 from gdcore._storage import storable
 from gdcore._storage.validation import require
 from gdcore._types import Array
+
+_ROUNDING = 16  # units in the last place of a loss
 
 
 class SolverState:
@@ -35,6 +40,15 @@ class SolverState:
 
     def check_size(self, size: int) -> None:
         """Raises `ValueError` if a state from a file does not suit so many parameters."""
+
+
+class StepsState(SolverState):
+    """The base for first-order runs, whose state certifies nothing and would be dear to lose."""
+
+    def recognizes(self, objective: BaseObjective, x: Array, loss: float) -> bool:
+        """To within rounding, which differs between releases and between instruction sets."""
+        rounding = _ROUNDING * float(np.finfo(objective._dtype).eps)
+        return math.isclose(objective._value(x), loss, rel_tol=rounding)
 
 
 State = TypeVar("State", bound=SolverState)

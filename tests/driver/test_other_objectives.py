@@ -162,3 +162,16 @@ def test_partial_fit_sees_plateaus_across_full_batches(rng):
     for _ in range(20):
         model.partial_fit(rng.normal(size=(50, 2)), rng.normal(size=50))
     assert model.result_.history["lr"][-1] < 0.1
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("units", "is_same"), [(3, True), (300, False)])
+def test_a_rule_knows_its_objective_by_a_loss_that_was_rounded_otherwise(
+    units, is_same, dtype, rng
+):
+    X = rng.normal(size=(40, 3)).astype(dtype)
+    problem = gd.Linear(X, X[:, 0] > rng.logistic(size=40), "logistic")
+    first = gd.minimize(problem, optimizer=gd.SGD("auto"), batch_size=4, epochs=3)
+    unbroken = gd.resume(first, problem, epochs=3)
+    first._loss *= 1 + units * float(np.finfo(dtype).eps)
+    assert np.array_equal(gd.resume(first, problem, epochs=3).x, unbroken.x) == is_same

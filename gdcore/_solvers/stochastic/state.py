@@ -6,7 +6,7 @@ from typing import Self
 
 from gdcore._batches import Partition
 from gdcore._binding.records import Cursor
-from gdcore._solvers.state import SolverState, check_vectors
+from gdcore._solvers.state import StepsState, check_vectors
 from gdcore._storage import storable
 from gdcore._storage.validation import require
 from gdcore._types import Array
@@ -36,7 +36,7 @@ class AutoRateState:
     "cursor partition slots total first_loss first_gradient recent_losses auto_rate",
 )
 @dataclass
-class FirstOrderState(SolverState):
+class FirstOrderState(StepsState):
     cursor: Cursor = field(default_factory=Cursor)
     partition: Partition | None = None  # that the cursor points into
     slots: dict[str, Array] = field(default_factory=dict)  # the rule's own arrays
