@@ -12,7 +12,8 @@ import gdcore as gd
 from gdcore._binding import core
 
 # The test extra lacks torch, which is large.
-collect_ignore = [] if importlib.util.find_spec("torch") else ["gdcore/torch", "tests/torch"]
+_NEED_TORCH = ["gdcore/torch", "tests/torch", "tests/saved/cases/torch_optimizers.py"]
+collect_ignore = [] if importlib.util.find_spec("torch") else _NEED_TORCH
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

@@ -98,6 +98,17 @@ def seconds():
     return now()
 
 
+def copy(target, source, int threads):
+    """Between C-ordered arrays of one type and size, which do not overlap."""
+    if target.dtype != source.dtype or target.size != source.size or not target.flags.writeable:
+        raise ValueError("the target of a copy must be writable, and like its source")
+    cdef void* start = address(target)
+    cdef const void* given = address(source)
+    cdef int64_t size = source.nbytes
+    with nogil:
+        float64.copy_bytes(start, given, size, threads)
+
+
 def find_not_finite(values, int threads):
     """The flat index of the first NaN or infinity in a C-ordered float array, or -1."""
     cdef const Kernels* kernels = kernels_for(values.itemsize)

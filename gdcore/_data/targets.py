@@ -12,6 +12,7 @@ from gdcore._types import Array, Data, DType, DTypeLike
 from gdcore.losses import _Link, _Loss, _Support
 
 _MOST_CLASSES = 2**24  # labels are held in the element type
+_EXACT = 2**24  # float32 holds every integer up to this
 _SAMPLE = 4096  # rows enough to judge a spread by
 _TOLERATED_ROUNDING = 0.01  # as a share of the spread of y
 
@@ -176,7 +177,11 @@ def read_offset(
 
 def _unrounded(name: str, given: Data, dtype: DTypeLike) -> Array:
     """Floats with all the digits given, which are also finite in `dtype`."""
-    array = as_floats(name, given)
+    array = as_array(name, given)
+    is_whole = array.dtype.kind in "biu" and array.size
+    if is_whole and -_EXACT <= int(array.min()) <= int(array.max()) <= _EXACT:
+        return as_floats(name, array, dtype)  # such as labels, which need no detour by float64
+    array = as_floats(name, array if array.dtype.kind == "f" else given)
     narrowed = as_finite(name, array, dtype)
     return array if array.itemsize > narrowed.itemsize else narrowed
 
@@ -193,14 +198,14 @@ def _column(name: str, given: Data, rows: int, dtype: DTypeLike, several: bool =
 
 def _two_classes(values: Array, loss: _Loss, boolean: bool) -> tuple[Array, tuple[int, int]]:
     accepted = f"the loss {loss!r} takes labels 0 and 1, -1 and 1, or booleans"
-    if values.min() == -1:
+    if (least := values.min()) == -1:
         _require("y", values, np.abs(values) == 1, accepted)
         return (values + 1) / 2, (-1, 1)
-    if loss._support is _Support.PROBABILITY:
+    if loss._support is not _Support.PROBABILITY:
+        _require("y", values, (values == 0) | (values == 1), accepted)
+    elif least < 0 or values.max() > 1:
         accepted += ', or probabilities (more classes need "softmax")'
         _require("y", values, (values >= 0) & (values <= 1), accepted)
-    else:
-        _require("y", values, (values == 0) | (values == 1), accepted)
     return values, (False, True) if boolean else (0, 1)
 
 

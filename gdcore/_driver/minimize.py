@@ -137,12 +137,15 @@ def minimize(
         plateau=plateau,
     )
     x = problem._default_start(settings.seed) if x0 is None else None
+    is_default_start = x is not None
     if x is None:
         x = as_finite("x0", problem._flat("x0", x0)).copy()
     state = first_state(settings, problem, x)
     scorer = _validation(validation, problem, settings, x)
     epochs = _epochs(epochs, problem, state)
-    controls = Controls(epochs, scorer, max_seconds, checkpoint, callback, progress)
+    controls = Controls(
+        epochs, scorer, max_seconds, checkpoint, callback, progress, is_default_start
+    )
     return Driver(problem, state, History(), controls).finish()
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from gdcore import _checks
 from gdcore._binding.loop import diverged
+from gdcore._data.state import copied
 from gdcore._driver.result import Result, RunState
 from gdcore._errors import ConvergenceWarning, DivergenceError, warn
 from gdcore._objectives.base import BaseObjective
@@ -38,6 +39,7 @@ class Controls:
     checkpoint: files.FilePath | None
     callback: Callable[[Result], object] | None
     progress: bool
+    is_default_start: bool = False
 
     def __post_init__(self) -> None:
         _checks.settle(
@@ -67,7 +69,15 @@ class Driver:
         self._earlier_evaluations = state.evaluations
         trail = controls.callback if isinstance(controls.callback, Trail) else None
         self._runner = choose(
-            RunContext(objective, state.settings, state.progress, history, controls.epochs, trail)
+            RunContext(
+                objective,
+                state.settings,
+                state.progress,
+                history,
+                controls.epochs,
+                trail,
+                controls.is_default_start,
+            )
         )
         self._watched = any(
             option is not None
@@ -226,7 +236,7 @@ class Driver:
             verdict = Verdict(
                 False, f"{verdict.message}; x is from epoch {state.best.epoch}, the best"
             )
-        x, state.seconds = x.copy(), self._clock.now()
+        x, state.seconds = copied(x, self._objective._threads), self._clock.now()
         state.evaluations = self._earlier_evaluations + self._objective._evaluations
         return Result(
             x=x.reshape(self._objective._shape),
@@ -248,7 +258,7 @@ class _LateEvaluation:
     def __init__(
         self, objective: BaseObjective, x: Array, known: tuple[float, Array] | None
     ) -> None:
-        self._objective, self._x, self._known = objective, x.copy(), known
+        self._objective, self._x, self._known = objective, copied(x, objective._threads), known
 
     def loss(self) -> float:
         return self._evaluated()[0]

@@ -396,6 +396,7 @@ cdef struct Kernels:
     bint (*find_loss)(const char* name, Loss* loss) noexcept nogil
     LossInfo (*describe_loss)(const Loss* loss) noexcept nogil
     void (*apply_loss)(const Loss* loss, const Scores* scores) noexcept nogil
+    void (*copy_bytes)(void* target, const void* source, int64_t size, int threads) noexcept nogil
     int64_t (*find_not_finite)(const void* values, int64_t size, int threads) noexcept nogil
     bint (*is_canonical)(const Matrix* matrix, int threads) noexcept nogil
     bint (*rows_are_canonical)(const Matrix* matrix, int64_t first, int64_t last) noexcept nogil

@@ -83,6 +83,7 @@ cdef void fill "gdk_fill"(Kernels* table) noexcept nogil:
     table.find_loss = find_loss
     table.describe_loss = describe_loss
     table.apply_loss = apply_loss
+    table.copy_bytes = copy_bytes
     table.find_not_finite = find_not_finite
     table.is_canonical = is_canonical
     table.rows_are_canonical = rows_are_canonical

@@ -49,6 +49,7 @@ class RunContext(NamedTuple):
     history: History
     epochs: int  # the most that this call will run
     trail: Trail | None = None
+    is_default_start: bool = False  # x is the objective's own, but for any bounds
 
 
 class Clock:

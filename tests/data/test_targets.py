@@ -47,3 +47,11 @@ def test_harmless_rounding_is_silent_and_is_that_of_float32_targets(rng):
             for each in (y, y.astype(np.float32))
         ]
     assert_array_equal(*fits)
+
+
+@pytest.mark.parametrize("level", [0, 2**24, -(2**40)])
+def test_whole_targets_keep_their_digits_beside_a_float32_x(level):
+    y = level + np.array([1, 3, 5, 7])
+    problem = gd.Linear(np.arange(4, dtype=np.float32)[:, None], y, offset=np.full(4, level))
+    model = gd.minimize(problem).model
+    assert (model.coef[0], model.intercept) == pytest.approx((2, 1), abs=1e-4)

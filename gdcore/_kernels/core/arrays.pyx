@@ -1,10 +1,11 @@
-# Sums and scans over plain arrays. Sums are taken in double, in a fixed order.
+# Sums, copies and scans over plain arrays. Sums are taken in double, in a fixed order.
 
 cdef enum:
     CACHE_LINE = 64
     PARTIALS = 16  # independent sums, which the compiler may keep in vectors
     SCAN_BLOCK = 4096
     SCAN_SHARES = 64
+    COPY_SHARE = 1 << 19  # bytes
 
 ctypedef double (*Term)(double x) noexcept nogil
 
@@ -48,6 +49,25 @@ cdef inline void prefetch_all(const void* start, int64_t size) noexcept nogil:
     while line < <uintptr_t>start + size:
         prefetch(<const void*>line)
         line += CACHE_LINE
+
+
+cdef struct Copy:
+    char* target
+    const char* source
+    int64_t size
+
+
+cdef void copy_share(void* context, int64_t share) noexcept nogil:
+    cdef const Copy* copy = <const Copy*>context
+    cdef int64_t first = share * COPY_SHARE
+    memcpy(copy.target + first, copy.source + first, min(<int64_t>COPY_SHARE, copy.size - first))
+
+
+cdef void copy_bytes(void* target, const void* source, int64_t size, int threads) noexcept nogil:
+    """The threads also share the faults of a new target's pages, which cost more than the copy."""
+    cdef Copy copy = Copy(<char*>target, <const char*>source, size)
+    cdef int64_t shares = (size + COPY_SHARE - 1) // COPY_SHARE
+    parallel(copy_share, &copy, shares, resolve_threads(threads) if shares > 1 else 1)
 
 
 cdef struct Scan:

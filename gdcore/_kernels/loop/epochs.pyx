@@ -126,6 +126,8 @@ cdef Status loop_over_epochs(Job* job, Run* run) noexcept nogil:
             run.losses[done] = loss
         if run.times:
             run.times[done] = seconds() - run.origin
+            if cursor.start == INFINITY and diverged(-1, loss):
+                break  # the caller has put off measuring the start, which now matters
             if run.times[done] > run.pause:
                 break
             if run.times[done] > next_poll:  # a poll reads the clock, which slows tiny epochs

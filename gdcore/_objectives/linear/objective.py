@@ -18,6 +18,7 @@ from gdcore._dask.collections import is_dask
 from gdcore._dask.dataset import DaskDataset
 from gdcore._data.census import Missing, Policy, Unseen
 from gdcore._data.moments import Moments
+from gdcore._data.state import copied
 from gdcore._data.tables import Columns
 from gdcore._data.targets import Targets
 from gdcore._objectives.function import Objective
@@ -264,7 +265,7 @@ class Linear(Supervised):
     def _model(self, x: Array) -> LinearModel:
         outputs = self._targets.outputs
         boundary = outputs * self._width
-        coef = x[:boundary].reshape(outputs, self._width).copy()
+        coef = copied(x[:boundary], self._threads).reshape(outputs, self._width)
         intercept = x[boundary:].copy() if self._intercept else np.zeros(outputs, x.dtype)
         if outputs == 1:
             return LinearModel(self._schema, coef[0], float(intercept[0]))

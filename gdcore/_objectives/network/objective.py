@@ -1,7 +1,6 @@
 """`Network`."""
 
 import itertools
-import math
 from collections.abc import Iterable
 from typing import Literal, Self
 
@@ -10,10 +9,12 @@ import numpy as np
 from gdcore import _checks, _limits, losses
 from gdcore._binding.network import NetworkProblem
 from gdcore._data.census import Missing, Policy, Unseen
+from gdcore._data.state import copied
 from gdcore._objectives.model import Model
 from gdcore._objectives.network.architecture import Architecture
 from gdcore._objectives.network.model import ACTIVATIONS, NetworkModel
 from gdcore._objectives.network.standardized import Standardization, Standardized
+from gdcore._objectives.network.start import first_weights
 from gdcore._objectives.supervised import STORED, Supervised
 from gdcore._penalty import Penalty
 from gdcore._storage import storable
@@ -129,16 +130,12 @@ class Network(Supervised):
         return self._native().variance(x, self._threads)
 
     def _default_start(self, seed: int) -> Array:
-        x = np.zeros(self._size, self._dtype)
-        # Unlike a Generator's distributions, these bits are the same in every release of NumPy.
-        source = np.random.PCG64(seed)
-        for coef in self._architecture.layers(x)[0]:
-            bound = math.sqrt(6 / sum(coef.shape))
-            coef[:] = np.asarray(source.random_raw(coef.shape)).view(np.int64) * (bound / 2**63)
-        return x
+        return first_weights(self._architecture, self._size, self._dtype, seed, self._threads)
 
     def _model(self, x: Array) -> NetworkModel:
-        return NetworkModel(self._schema, *self._architecture.layers(x.copy()), self._activation)
+        return NetworkModel(
+            self._schema, *self._architecture.layers(copied(x, self._threads)), self._activation
+        )
 
     def _matching(self, model: Model | None) -> Self:
         if isinstance(model, NetworkModel):

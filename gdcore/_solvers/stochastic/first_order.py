@@ -22,9 +22,9 @@ from gdcore._solvers.stochastic.tolerance import Tolerance
 from gdcore._types import Array
 
 _STEPS_PER_CALL = 2**14  # whose rates are worked out at once, unless one epoch has more
-_CALL_WORK = 2**22  # multiplications that take about as long as a call of the loop
+_DEAR_WORK = 2**22  # multiplications of a pass, from which it outlasts a call of the loop
 # The first loss costs a pass, and matters only to a run that may have diverged. Until then it may
-# have this value, from which no finite loss diverges.
+# have this value, with which the loop returns after any epoch whose loss is suspect.
 _UNMEASURED = math.inf
 _STRICTEST_START = -1.0  # a loss that has not diverged from this start has done so from none
 
@@ -104,17 +104,12 @@ class FirstOrder:
         return replace(cursor, start=float(np.fmax(cursor.start, self._state.first_loss)))
 
     def _first_loss_can_wait(self, context: RunContext) -> bool:
-        """If it is dear, as at a network's default start, which can be drawn again from the seed.
-
-        Meanwhile each epoch takes a call of its own.
-        """
-        objective, x = self._objective, self._progress.x
-        if context.settings.tol is not None or self._rule.lr == "auto" or not x.any():
+        """If it is dear, and the start can be drawn again from the seed."""
+        objective = self._objective
+        if context.settings.tol is not None or self._rule.lr == "auto" or self._options.bounds:
             return False
-        if (objective.n_samples or 1) * objective._size < context.epochs * _CALL_WORK:
-            return False
-        start = objective._default_start(self._seed)
-        return start is not None and np.array_equal(x, start)
+        is_dear = (objective.n_samples or 1) * objective._size >= _DEAR_WORK
+        return context.is_default_start and is_dear
 
     def _with_measured_start(self, cursor: Cursor) -> Cursor:
         if cursor.start != _UNMEASURED:
@@ -154,14 +149,14 @@ class FirstOrder:
         state, size, dtype = self._state, self._objective._size, self._objective._dtype
         memory = costs.steps_memory(self._objective, self._rule, average=average)
         _limits.require_memory(memory, f"a run on {size} parameters")
-        slots = self._rule._slots(dtype)
+        slots, threads = self._rule._slots(dtype), self._objective._threads
         state.slots = {
-            name: state_array(size, slots[name], place, state.slots.get(name))
+            name: state_array(size, slots[name], place, state.slots.get(name), threads)
             for place, name in enumerate(slots, 1)
         }
-        total = state.total
-        state.total = state_array(size, np.float64, len(slots) + 1, total) if average else None
-        self._progress.x = state_array(size, dtype, 0, self._progress.x)
+        total, last = state.total, len(slots) + 1
+        state.total = state_array(size, np.float64, last, total, threads) if average else None
+        self._progress.x = state_array(size, dtype, 0, self._progress.x, threads)
         return [self._progress.x, *state.slots.values(), state.total]
 
     def advance(self, epochs: int, clock: Clock) -> Verdict | None:
@@ -180,8 +175,7 @@ class FirstOrder:
     def _run_epochs(self, epochs: int, clock: Clock) -> LoopExit:
         cursor, batches = self._loop.cursor, self._partition.batches
         most = _STEPS_PER_CALL // batches if self._rule._scheduled else _STEPS_PER_CALL
-        is_unmeasured = cursor.start == _UNMEASURED
-        epochs = 1 if is_unmeasured else min(epochs, max(most, 1))
+        epochs = min(epochs, max(most, 1))
         steps = epochs * batches - cursor.batch
         rates, momenta = self._rates(cursor.steps, steps), self._momenta(cursor.steps, steps)
         losses, lr, times = (
@@ -191,10 +185,12 @@ class FirstOrder:
         x, trail = self._progress.x, self._trail
         iterates = np.empty((steps, x.size), x.dtype) if trail else None
         outcome = self._loop.advance(rates, momenta, losses, times, clock, iterates)
-        if is_unmeasured and outcome is LoopExit.FINISHED and self._has_diverged(losses[0]):
-            self._loop.cursor = replace(self._loop.cursor, epoch=cursor.epoch)  # it does not count
-            self._loop.roll_back()
-            outcome = LoopExit.DIVERGED
+        if cursor.start == _UNMEASURED and outcome is LoopExit.FINISHED:
+            last = self._loop.cursor.epoch - 1
+            if self._has_diverged(losses[last - cursor.epoch]):
+                self._loop.cursor = replace(self._loop.cursor, epoch=last)  # it does not count
+                self._loop.roll_back()
+                outcome = LoopExit.DIVERGED
         if trail and iterates is not None:  # replacing those of an epoch that was taken back
             trail[cursor.steps + 1 :] = iterates[: max(self._loop.cursor.steps - cursor.steps, 0)]
         if outcome is LoopExit.DIVERGED:

@@ -119,7 +119,7 @@ class _AveragingLoop(Loop):
                 return self._diverge()
             self.cursor = replace(cursor, epoch=cursor.epoch + 1, batch=0, seen=0, loss_sum=0.0)
             losses[done], times[done] = loss, clock.now()
-            if times[done] > clock.pause:
+            if times[done] > clock.pause or cursor.start == math.inf:  # which is yet to be measured
                 break
         return LoopExit.FINISHED
 

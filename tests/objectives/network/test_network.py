@@ -289,3 +289,15 @@ def test_misuse_is_refused():
     result = gd.minimize(gd.Network(X, y, hidden=(3, 3)), optimizer=gd.Adam(), epochs=1)
     with pytest.raises(ValueError, match="but the model has hidden"):
         gd.resume(result, gd.Network(X, y, hidden=(3, 3), activation="tanh"), epochs=1)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_large_network_starts_at_the_seeds_numbers_in_order(threads):
+    network = gd.Network(np.ones((1, 700), np.float32), [1], hidden=(1500, 90))
+    result = gd.minimize(network, optimizer=gd.SGD(), epochs=0, seed=5, threads=threads)
+    source = np.random.PCG64(5)
+    for coef in result.model.coefs:
+        uniform = source.random_raw(coef.shape).view(np.int64) / 2**63
+        assert_array_equal(coef, np.float32(uniform * np.sqrt(6 / sum(coef.shape))))
+    assert not np.concatenate(result.model.intercepts).any()
+    assert not np.shares_memory(result.x, result.model.coefs[0])

@@ -36,7 +36,7 @@ def outcome(run):
 def both(monkeypatch, run):
     """The results with the first loss put off, and with it evaluated at once."""
     for work in (0, math.inf):
-        monkeypatch.setattr(first_order, "_CALL_WORK", work)
+        monkeypatch.setattr(first_order, "_DEAR_WORK", work)
         yield outcome(run)
 
 
@@ -68,8 +68,21 @@ def test_divergence_is_judged_alike(monkeypatch, y, rate, message):
     assert_same(late, early)
 
 
+@pytest.mark.parametrize("options", [{}, {"bounds": (1, 1e9)}, {"x0": np.ones(4)}])
+@pytest.mark.parametrize("rate", [0.01, jump(17, 1e5)])
+def test_a_linear_model_saves_the_pass_only_from_its_default_start(monkeypatch, rate, options):
+    def run():
+        rule = gd.SGD(rate)
+        return gd.minimize(gd.Linear(X, Y), optimizer=rule, batch_size=8, epochs=6, **options)
+
+    late, early = both(monkeypatch, run)
+    assert_same(late, early)
+    if rate == 0.01:
+        assert late.evaluations == early.evaluations - (not options)
+
+
 def test_a_start_that_overflows_is_named(monkeypatch):
-    monkeypatch.setattr(first_order, "_CALL_WORK", 0)
+    monkeypatch.setattr(first_order, "_DEAR_WORK", 0)
     with pytest.raises(gd.DivergenceError, match="not finite at the start"):
         fit(Y * 1e160)
 
@@ -89,6 +102,6 @@ def test_a_saved_run_still_knows_its_start(monkeypatch, tmp_path, options, messa
 
 
 def test_a_run_on_other_data_can_still_diverge(monkeypatch):
-    monkeypatch.setattr(first_order, "_CALL_WORK", 0)
+    monkeypatch.setattr(first_order, "_DEAR_WORK", 0)
     with pytest.raises(gd.DivergenceError):
         gd.resume(fit(), network(-Y), optimizer=gd.SGD(jump(32, 1e5)), epochs=2)

@@ -18,7 +18,7 @@ from gdcore._solvers import costs
 from gdcore._solvers.history import History
 from gdcore._solvers.protocol import Clock, RunContext, Verdict
 from gdcore._solvers.settings import Settings
-from gdcore._solvers.state import Progress, SolverState, check_vectors
+from gdcore._solvers.state import Progress, StepsState, check_vectors
 from gdcore._solvers.stochastic.first_order import FirstOrder
 from gdcore._solvers.stochastic.network.decay import DECAYS, DecaySearch, Pilot
 from gdcore._storage import storable
@@ -33,7 +33,7 @@ _PILOT_SHARE, _LEAST_PILOT_STEPS = 0.25, 500  # of a cycle, unless that is short
 
 @storable("network_training_state", "units inner first_epoch last_epoch decay pilot_losses pilot")
 @dataclass
-class TrainingState(SolverState):
+class TrainingState(StepsState):
     units: Standardization
     inner: Progress  # the first-order run, in those units
     first_epoch: int  # of the current cycle
@@ -174,7 +174,8 @@ class Training:
         training, held_out = (part._prepared(None, threads) for part in split)
         epochs, is_next = self._pilot_epochs, progress is self._state.pilot
         settings = replace(self._cycle(decay, epochs), tol=None)
-        context = RunContext(training, settings, progress, History(), epochs - progress.epochs)
+        left, is_new = epochs - progress.epochs, progress.solver_state is None
+        context = RunContext(training, settings, progress, History(), left, is_default_start=is_new)
         runner = FirstOrder(cast(AdamW, settings.optimizer), context)
         if is_next:
             self._pilot = runner
