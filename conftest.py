@@ -51,6 +51,7 @@ def rng() -> np.random.Generator:
 def eager_threads(monkeypatch: pytest.MonkeyPatch) -> None:
     """Independent runs go side by side, however small they are."""
     monkeypatch.setattr("gdcore._side_by_side._LEAST_WORK", 0)
+    monkeypatch.setattr("gdcore._side_by_side._CALL_WORK", 1e-9)
 
 
 @pytest.fixture

@@ -23,15 +23,21 @@ from gdcore._binding import core
 T = TypeVar("T")
 
 _LEAST_WORK = 2**24  # multiplications, about a millisecond's, from which a run repays a thread
+# So many take as long as the Python between two calls of the kernels, with its turn of the GIL.
+_CALL_WORK = 3 * 2**20
 _SIGNAL_INTERVAL = 0.05  # seconds; on Windows, Ctrl-C does not end a wait
 _BEFORE_ALL = -1  # the number of a failure that stops every run
 
 
-def most_at_once(threads: int, *, work: float, memory: float) -> int:
-    """How many runs may go side by side, if each takes so many multiplications and bytes."""
+def most_at_once(threads: int, *, work: float, memory: float, calls: float = 1) -> int:
+    """How many runs may go side by side, if each takes so many multiplications and bytes.
+
+    A run needs the GIL between its `calls` of the kernels, so short calls keep only a few busy.
+    """
     if work < _LEAST_WORK:
         return 1
-    return _limits.affordable(threads or core.default_threads(), memory)
+    busy = max(int(work / (calls * _CALL_WORK)), 1)
+    return _limits.affordable(min(threads or core.default_threads(), busy), memory)
 
 
 def side_by_side(runs: Sequence[Callable[[int], T]], threads: int, most: int) -> list[T]:

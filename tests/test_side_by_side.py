@@ -19,6 +19,7 @@ from gdcore import _limits, _side_by_side
 from gdcore._binding import core
 from gdcore._errors import warn
 from gdcore._side_by_side import most_at_once, side_by_side
+from gdcore._solvers.linear.path import PathSolver
 from gdcore._solvers.stochastic.first_order import FirstOrder
 from gdcore._solvers.targets import runner as targets_runner
 from gdcore.estimators import GDClassifier
@@ -71,6 +72,7 @@ def test_small_or_bulky_runs_take_turns(monkeypatch):
     assert most_at_once(16, work=1e12, memory=2**29) == 4
     assert most_at_once(16, work=1e12, memory=2**34) == 1
     assert most_at_once(16, work=1e5, memory=2**20) == 1
+    assert most_at_once(16, work=1e9, memory=2**20, calls=100) == 3
     in_turn = side_by_side([lambda threads: (threads, threading.get_ident())] * 2, 16, 1)
     assert in_turn == [(16, threading.get_ident())] * 2
 
@@ -217,6 +219,24 @@ def test_pilots_that_are_cut_short_go_on_to_the_same_bits(eager_threads, monkeyp
     for part in (caught.value.result, network(16, max_seconds=1e-9)):
         assert part.epochs == 0
         assert_array_equal(gd.resume(part, gd.Network(X, SCORE, hidden=6), threads=5).x, expected.x)
+
+
+def test_an_interrupted_path_has_the_strengths_that_every_target_finished(monkeypatch):
+    problem, strengths = gd.Linear(X, TARGETS, "logistic"), np.geomspace(0.1, 0.01, 6)
+    expected, solve, solvers = gd.path(problem, strengths=strengths), PathSolver.solve, []
+
+    def interrupting(solver, strengths):
+        solvers.append(solver)
+        if len(solvers) < 3:
+            yield from solve(solver, strengths)
+        else:
+            yield from solve(solver, strengths[:2])
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(PathSolver, "solve", interrupting)
+    with pytest.raises(KeyboardInterrupt) as caught:
+        gd.path(problem, strengths=strengths, threads=1)
+    assert_array_equal(caught.value.result.coefs, expected.coefs[:2])
 
 
 def test_a_pilot_that_the_walk_never_needs_may_diverge(eager_threads, monkeypatch):

@@ -24,7 +24,8 @@ def solvers_at_once(target: Linear, strengths: int) -> int:
         return 1  # its workers are busy with one, and each of its blocks keeps one cache
     shape, outputs = target._data_shape, target._targets.outputs
     work = costs.fit_work(shape, outputs) * (1 + strengths / _STRENGTHS_A_FIT)
-    return most_at_once(target._threads, work=work, memory=costs.fit_memory(shape, outputs))
+    memory, calls = costs.fit_memory(shape, outputs), costs.CALLS_A_RUN + strengths
+    return most_at_once(target._threads, work=work, memory=memory, calls=calls)
 
 
 def trace(objective: Linear, tracings: Sequence["Tracing"], most: int) -> Path:

@@ -4,8 +4,10 @@ from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.linear.objective import DataShape
 from gdcore._rules import FirstOrderRule
 
+CALLS_A_RUN = 5  # of the kernels, to start and end a run that nothing watches
 _ROW_WORK = 200  # multiplications that take as long as fetching a row and finding its loss
-_WORK_AN_ENTRY = 256  # of X, over all the passes of the linear solver
+_WORK_AN_ENTRY = 32  # of X, in a step of the linear solver
+_USUAL_STEPS = 8
 _NUMBERS_A_ROW, _NUMBERS_A_PARAMETER = 7, 48  # that the linear solver keeps
 _HESSIANS, _LARGEST_HESSIAN = 3, 2**23
 
@@ -23,9 +25,9 @@ def steps_memory(objective: BaseObjective, rule: FirstOrderRule, *, average: boo
     return 4 * objective._size * (itemsize + 8 * average) + order
 
 
-def fit_work(shape: DataShape, outputs: int = 1) -> int:
-    """Of one fit by the linear solver."""
-    return _WORK_AN_ENTRY * shape.entries * outputs
+def fit_work(shape: DataShape, outputs: int = 1, steps: int = _USUAL_STEPS) -> int:
+    """Of one fit by the linear solver, or of at most so many of its steps."""
+    return _WORK_AN_ENTRY * shape.entries * outputs * min(steps, _USUAL_STEPS)
 
 
 def fit_memory(shape: DataShape, outputs: int = 1) -> int:

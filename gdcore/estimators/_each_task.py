@@ -55,18 +55,17 @@ def _tasks_at_once(tasks: Tasks, options: RunOptions) -> int:
     rule, is_remote = options["optimizer"], isinstance(tasks.objective, Distributed)
     if len(tasks) == 1 or is_remote or options["progress"] or schedules._calls_user(rule):
         return 1
-    task = tasks[0]
+    task, epochs = tasks[0], min(options["epochs"] or _USUAL_EPOCHS, _USUAL_EPOCHS)
     if isinstance(rule, FirstOrderRule) or isinstance(task, Layered):
-        work = costs.steps_work(
-            task, min(options["epochs"] or _USUAL_EPOCHS, _USUAL_EPOCHS) * task.n_samples
-        )
-        memory = costs.steps_memory(
-            task, rule if isinstance(rule, FirstOrderRule) else AdamW(), average=True
-        )
+        work = costs.steps_work(task, epochs * task.n_samples)
+        rule = rule if isinstance(rule, FirstOrderRule) else AdamW()
+        memory = costs.steps_memory(task, rule, average=True)
     else:
         shape = cast(Linear, task)._data_shape
         work, memory = costs.fit_work(shape), costs.fit_memory(shape)
-    return most_at_once(options["threads"] or 0, work=work, memory=memory)
+    is_watched = any(options.get(name) for name in ("tol", "patience", "plateau"))
+    calls = costs.CALLS_A_RUN + epochs * is_watched
+    return most_at_once(options["threads"] or 0, work=work, memory=memory, calls=calls)
 
 
 def _time_shares(max_seconds: float, count: int) -> Iterator[float]:

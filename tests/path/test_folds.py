@@ -74,7 +74,7 @@ def test_folds_are_stratified_and_hold_each_row_out_once():
         ("logistic", (9000, 20, 1), 0),
     ],
 )
-def test_the_bits_do_not_depend_on_the_threads(loss, shape, l1_ratio, rng):
+def test_the_bits_do_not_depend_on_the_threads(loss, shape, l1_ratio, rng, eager_threads):
     problem = gd.Linear(*draw(rng, loss, *shape), loss)
     first, *others = (
         gd.path(problem, l1_ratio=l1_ratio, strengths=9, min_ratio=0.1, cv=2, threads=threads)

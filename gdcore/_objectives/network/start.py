@@ -9,8 +9,8 @@ from gdcore._objectives.network.architecture import Architecture
 from gdcore._side_by_side import most_at_once, side_by_side
 from gdcore._types import Array, DType
 
-_STRETCH = 2**17  # weights that are drawn at a time, within the cache
-_DRAW_WORK = 16  # multiplications that each weight counts as, so that threads start at a million
+_STRETCH = 2**18  # weights that are drawn at a time
+_DRAW_WORK = 64  # multiplications that take as long as drawing one
 
 
 def first_weights(

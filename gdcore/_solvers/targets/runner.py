@@ -124,12 +124,15 @@ class EachTarget:
                 group = {number: functools.partial(jobs[number], 1) for number in numbers.tolist()}
                 self._shared.run(group, 1 if self._in_turn else self._threads)
         else:
-            shape = self._linear._data_shape
-            work, memory = costs.fit_work(shape), costs.fit_memory(shape)
-            most = 1 if self._in_turn else most_at_once(self._threads, work=work, memory=memory)
+            most = 1 if self._in_turn else self._targets_at_once(goal - self._done)
             side_by_side(list(jobs.values()), self._threads, most)
         runs = [target.run for target in self._targets]
         return _verdict(runs) if all(run.message for run in runs) else None
+
+    def _targets_at_once(self, steps: int) -> int:
+        shape = self._linear._data_shape
+        work, memory = costs.fit_work(shape, steps=steps), costs.fit_memory(shape)
+        return most_at_once(self._threads, work=work, memory=memory, calls=costs.CALLS_A_RUN)
 
     @property
     def _group_size(self) -> int:

@@ -160,6 +160,7 @@ class Training:
                 self._objective, self._pilot_epochs * self._batches * _BATCH_SIZE
             ),
             memory=costs.steps_memory(self._objective, AdamW(), average=self._settings.average),
+            calls=costs.CALLS_A_RUN,
         )
 
     def _run_pilot(
