@@ -39,7 +39,7 @@ def test_a_pages_snippets_run_in_order(page, scratch):
                 pytest.importorskip(library)
         lines_before = "\n" * text.count("\n", 0, snippet.start(1))
         exec(compile(lines_before + snippet[1], page, "exec"), names)
-    assert names["gd"] is gd
+    assert names.get("gd") is gd or names["optim"] is gd.torch
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -14,9 +14,10 @@ from gdcore._kernels.interface cimport (
     Rule,
     RuleRow,
     Slots,
+    Spell,
     Tensor,
 )
-from gdcore._kernels.precision cimport has_scales, scale_count, slot_format
+from gdcore._kernels.precision cimport block_count, has_scales, scale_count, slot_format
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport strcmp
 
@@ -47,6 +48,22 @@ def scales_needed(dtype, int64_t size):
     """How many scales go with an array of state; None if its format has none."""
     cdef Format format = FORMATS.get(dtype, NATIVE)
     return scale_count(format, size) if has_scales(format) else None
+
+
+def new_spells(int64_t size):
+    """A blank record for an array of weights that are rounded stochastically."""
+    return np.zeros(spell_words(size), np.uint32)
+
+
+cdef int64_t spell_words(int64_t size) noexcept:
+    return (1 + block_count(size)) * (sizeof(Spell) // sizeof(int32_t))
+
+
+cdef int fill_spells(Tensor* tensor, spells) except -1:
+    cdef int64_t words = spell_words(tensor.span.size)
+    if tensor.precision.x != NATIVE and not tensor.precision.master:
+        tensor.precision.spells = <Spell*>writable("the spells", spells, np.uint32, words)
+    return 0
 
 
 def unpack(stored, scales, values):

@@ -10,7 +10,7 @@ cdef struct Optimizer "gd_optimizer":
     double start  # the loss that `gd_minimize` judges divergence by
     int state_bits  # 16 or 8, or 0 for full precision
     bint master_weights
-    void* memory  # holds the slots and the master weights
+    void* memory  # holds the slots, and then the master weights or the spells
     Settings settings  # those that are not the rule's
     Tables tables
 
@@ -26,6 +26,11 @@ cdef inline size_t array_bytes(const Optimizer* self) noexcept nogil:
 cdef inline size_t master_bytes(const Optimizer* self) noexcept nogil:
     cdef bint has_master = self.master_weights and self.tensor.precision.x != NATIVE
     return <size_t>self.tensor.span.size * sizeof(float) if has_master else 0
+
+
+cdef inline size_t spell_bytes(const Optimizer* self) noexcept nogil:
+    cdef bint rounds = self.tensor.precision.x != NATIVE and not self.master_weights
+    return (1 + block_count(self.tensor.span.size)) * sizeof(Spell) if rounds else 0
 
 
 cdef inline Format format_of(const Optimizer* self, int slot) noexcept nogil:
@@ -70,11 +75,12 @@ cdef gd_status allocate_state(Optimizer* self, const RuleRow* former) noexcept n
     cdef Precision* precision = &self.tensor.precision
     cdef Slots slots
     cdef size_t slot_room = place_slots(self, &slots, 0)
-    cdef char* memory = <char*>malloc(slot_room + master_bytes(self))
+    cdef size_t room = slot_room + master_bytes(self) + spell_bytes(self)
+    cdef char* memory = <char*>malloc(room)
     cdef int i, j
     if not memory:
         return GD_NO_MEMORY
-    memset(memory, 0, slot_room + master_bytes(self))  # also spares the first step page faults
+    memset(memory, 0, room)  # also spares the first step page faults
     place_slots(self, &slots, <uintptr_t>memory)
     for i in range(slots.count):
         for j in range(former.slot_count if former else 0):
@@ -85,6 +91,7 @@ cdef gd_status allocate_state(Optimizer* self, const RuleRow* former) noexcept n
     free(self.memory)
     self.memory, self.slots = memory, slots
     precision.master = memory + slot_room if master_bytes(self) else NULL
+    precision.spells = <Spell*>(memory + slot_room) if spell_bytes(self) else NULL
     for i in range(slots.count):
         precision.slots[i] = format_of(self, i)
         precision.scales[i] = <int32_t*>(

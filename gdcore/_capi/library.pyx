@@ -46,7 +46,7 @@ from gdcore cimport (
     gd_status,
 )
 from gdcore._kernels.interface cimport *
-from gdcore._kernels.precision cimport scale_count, slot_format, stored_size
+from gdcore._kernels.precision cimport block_count, scale_count, slot_format, stored_size
 from gdcore._kernels.runtime cimport instruction_set, load_kernels, resolve_threads
 from libc.float cimport DBL_MAX
 from libc.math cimport INFINITY, NAN, floor, isfinite, isinf, isnan

@@ -11,7 +11,7 @@ cdef gd_status open_optimizer(
         return GD_BAD_VALUE
     if not addressable(<double>size):
         return GD_NO_MEMORY
-    self.step.tensors, self.step.count = &self.tensor, 1
+    self.step.tensors, self.step.count, self.step.phases = &self.tensor, 1, ALL_PHASES
     self.tensor.kernels, self.tensor.rule = self.tables.chosen, &self.rule
     self.tensor.span.slots = &self.slots
     self.tensor.precision.x = self.tensor.precision.gradient = format

@@ -57,8 +57,8 @@ def minimize(
     objective : Linear, Network, Objective or callable
         A bare callable is ``fun(x) -> (value, gradient)``.
     x0 : array, or nested arrays, optional
-        The start, in any shape. A function needs one, which may also be dicts, lists and tuples
-        of NumPy, JAX or torch arrays.
+        The start, in any shape. A function needs one, which may be a NumPy, JAX or torch array or
+        any tree of them, and gets x in that type.
     optimizer : rule or "auto"
         "auto" needs no rate and no scaling, and stops at the optimum.
     bounds : (low, high), optional

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gdcore._data.nested import Branch
+from gdcore._data.nested import Structure
 from gdcore._driver.watch import Best, Plateau
 from gdcore._solvers.history import History
 from gdcore._solvers.settings import Settings
@@ -31,7 +31,7 @@ class RunState:
     fingerprint: int | None = None  # of the data
     penalty_checksum: int | None = None
     evaluations: int = 0
-    structure: Branch | None = None  # of a nested x
+    structure: Structure | None = None  # of an x that is not one NumPy array
     milestones: Array | None = None  # see milestones.py
 
     def _validate(self) -> None:

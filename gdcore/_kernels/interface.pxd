@@ -1,13 +1,13 @@
 # The boundary of the kernels: plain structs, and one table of functions for each element type.
 # A `void*` array holds elements of the table's type.
 
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
 
 cdef enum Status:
     OK
     NO_MEMORY
-    NOT_FINITE  # a gradient, under check_finite
+    NOT_FINITE  # a gradient, under check_finite or clip_norm
     STOPPED     # by the job's poll
     FAILED      # the user's function
     DIVERGED
@@ -108,12 +108,17 @@ cdef struct Packed:
     void* values
     int32_t* scales  # of bytes, one for each block
 
+cdef struct Spell:  # a time in which some weights have not moved: see rules/noise.pyx
+    uint32_t digest
+    uint32_t life, step  # of its beginning
+
 cdef struct Precision:  # how a tensor's arrays are stored; all zeros for full precision
     Format x, gradient
     Format slots[MOST_SLOTS]
     int32_t* scales[MOST_SLOTS]
     void* master    # 16-bit weights in full precision; without it they are rounded stochastically
     uint64_t seed
+    Spell* spells   # of weights so rounded: the array's next step, then one for each block; or null
 
 
 # Steps
@@ -150,12 +155,22 @@ cdef struct Clipping:  # the factor on the gradient
     double scale
     double root  # its square root, which is in range even where the factor underflows
 
+cdef enum:  # the phases of a step. Where other processes hold some arrays, each is a call.
+    NORM_PHASE = 1    # measures the gradient's norm, if it is needed
+    START_PHASE = 2   # fills the slots that do not start at zero, before an array's first step
+    SUMS_PHASE = 4    # for a rule that `measures_first`
+    UPDATE_PHASE = 8
+    ALL_PHASES = 15
+
 cdef struct Step:
     Tensor* tensors
     int64_t count
     double clip_norm  # 0 for none
     bint check_finite
     int threads  # 0 for the default
+    int phases
+    double norm, unit  # what the phases measure, for the later ones; the norm is times the unit
+    StepSums sums
 
 
 # Problems
@@ -378,7 +393,7 @@ cdef struct Kernels:
 
     bint (*find_rule)(const char* name, Rule* rule, RuleRow* row) noexcept nogil
     void (*describe_rule)(Rule* rule, RuleRow* row) noexcept nogil  # after a setting has changed
-    Status (*step)(const Step* step) noexcept nogil
+    Status (*step)(Step* step) noexcept nogil
     void (*update)(
         const Tensor* tensor, Clipping clipping, int64_t first, int64_t last, StepSums* sums
     ) noexcept nogil

@@ -31,5 +31,9 @@ cdef inline int stored_size(Format format, int native_size) noexcept nogil:
     return native_size if format == NATIVE else 1 if has_scales(format) else 2
 
 
+cdef inline int64_t block_count(int64_t size) noexcept nogil:
+    return (size + SCALE_BLOCK - 1) // SCALE_BLOCK
+
+
 cdef inline int64_t scale_count(Format format, int64_t size) noexcept nogil:
-    return (size + SCALE_BLOCK - 1) // SCALE_BLOCK if has_scales(format) else 0
+    return block_count(size) if has_scales(format) else 0

@@ -9,7 +9,7 @@ import numpy as np
 
 from gdcore._binding.problems import NativeProblem
 from gdcore._data.arrays import as_array, as_floats
-from gdcore._data.nested import Branch
+from gdcore._data.nested import Structure
 from gdcore._objectives.model import Model
 from gdcore._penalty import Penalty
 from gdcore._types import Array, Data, DType
@@ -22,7 +22,7 @@ class BaseObjective:
     n_samples: int | None
 
     _shape: tuple[int, ...]  # of x, as the user sees it
-    _structure: Branch | None = None  # of a nested x, whose `_shape` is flat
+    _structure: Structure | None = None  # of an x that is not NumPy's; a tree's `_shape` is flat
     _dtype: DType
     _counted = 0  # evaluations, by this prepared copy
     _threads = 0  # the most to use, or 0 for the default

@@ -1,11 +1,11 @@
 """The Hessian of any objective, from the best source that it has."""
 
-from collections.abc import Mapping
-
 import numpy as np
 
 from gdcore import _limits
 from gdcore._data.arrays import as_floats
+from gdcore._data.containers import contents_of
+from gdcore._data.nested import Branch
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.differences import Point, difference_hessian
 from gdcore._objectives.linear.variables import (
@@ -41,7 +41,7 @@ def hessian_at(objective: BaseObjective, point: Point) -> Array:
         return difference_hessian(objective, point)
     size, shape = objective._size, objective._shape
     given = objective._hessian(objective._shaped(point.x.copy()))
-    if objective._structure and isinstance(given, Mapping | list | tuple):
+    if isinstance(objective._structure, Branch) and contents_of(given):
         given = objective._structure.join_blocks("the Hessian", given)
     given = given.toarray() if hasattr(given, "toarray") else given
     matrix = as_floats("the Hessian", given, np.float64)

@@ -12,10 +12,10 @@ from gdcore import _checks, _limits, _threads
 from gdcore._binding.stepper import SelectedRows, Stepper
 from gdcore._optimizer.formats import widened
 from gdcore._optimizer.owners import is_tensor, mark_written, view_of
-from gdcore._optimizer.parameter import Parameter, Rows, refuse_overlap
+from gdcore._optimizer.parameter import Parameter, Rows, refuse_overlap, step_and_finish
 from gdcore._optimizer.precision import Precision
 from gdcore._optimizer.state import ParameterState
-from gdcore._optimizer.structure import LikeParams, Structure
+from gdcore._optimizer.structure import LikeParams, Tree
 from gdcore._rules import FirstOrderRule
 from gdcore._types import Array, Rate
 
@@ -32,7 +32,7 @@ class _Options(TypedDict, total=False):
 
 
 StateDict: TypeAlias = dict[str, Any]  # nested as the parameters are, for users to index
-_Pickled: TypeAlias = tuple[LikeParams[object], LikeParams[FirstOrderRule], _Options, StateDict]
+_Pickled: TypeAlias = tuple[LikeParams, LikeParams, _Options, StateDict]
 
 
 class Optimizer:
@@ -40,14 +40,16 @@ class Optimizer:
 
     Parameters
     ----------
-    params : array, or list or dict of arrays
+    params : array, or a tree of arrays
         float32, float64, their complex types, or the bfloat16 of torch or ml_dtypes, in any shape
         and layout. Anything that exposes writable CPU memory will do, a torch ``Parameter``
-        included. A tensor is followed if its memory, layout or precision changes.
-    rule : rule, or list or dict of rules like `params`
-        Any rule but `Newton`.
+        included. A tensor is followed if its memory, layout or precision changes. A tree is any
+        that `minimize` takes, and what is returned for each array comes in one of its type.
+    rule : rule, or a tree of rules like `params`
+        A first-order rule. `Newton` and `LBFGS` are for `minimize`.
     clip_norm : float, optional
-        Scale the gradients down, when needed, to this Euclidean norm over all the arrays.
+        Scale the gradients down, when needed, to this Euclidean norm over all the arrays. A step
+        whose norm is not finite is refused.
     check_finite : bool
         Refuse a step whose gradients hold a NaN or an infinity.
     threads : int, optional
@@ -90,12 +92,11 @@ class Optimizer:
             _checks.flag("check_finite", check_finite),
             _threads.requested(threads),
         )
-        self._structure = structure = Structure(params)
-        self._parameters = [
-            Parameter(structure.label("params", i), leaf) for i, leaf in enumerate(structure.leaves)
-        ]
+        self._tree = tree = Tree(params)
+        self._parameters = list(map(Parameter, tree.labels("params"), tree.leaves))
+        self._gradient_names = tree.labels("grads")
         refuse_overlap(self._parameters)
-        rules = [_checked(each) for each in structure.spread("rule", rule)]
+        rules = [_checked(each) for each in tree.spread("rule", rule)]
         pairs = list(zip(self._parameters, rules, strict=True))
         needed = [each for p, rule in pairs for each in precision.arrays(rule, p).values()]
         _limits.require_memory(sum(dtype.itemsize * size for dtype, size in needed), "the state")
@@ -105,24 +106,24 @@ class Optimizer:
         numbers = {key: i for i, key in enumerate(dict.fromkeys(map(id, rules)))}
         self._numbers = [numbers[id(each)] for each in rules]
         self._lock = threading.RLock()
-        self._steps = 0
         self._lr_assigned = False
         self._install(list({id(each): each for each in rules}.values()), None)
 
     def _install(self, distinct: list[FirstOrderRule], former: Stepper | None) -> None:
         """Builds the compiled side anew, with the counts and scalars of the former one."""
-        self._native = Stepper(
+        native = Stepper(
             [parameter.memory for parameter in self._parameters],
             [list(state.arrays.values()) for state in self._states],
+            [self._precision.noise(i, parameter) for i, parameter in enumerate(self._parameters)],
             self._numbers,
             [rule._constants() for rule in distinct],
             *self._native_options,
-            [self._precision.seed_of(i) for i in range(len(self._states))],
         )
         if former:
-            self._native.counts = former.counts
+            native.steps, native.counts = former.steps, former.counts
             for i in range(len(self._parameters)):
-                self._native.set_scalars(i, former.scalars(i))
+                native.set_scalars(i, former.scalars(i))
+        self._native = native
         self._plain = all(parameter.plain for parameter in self._parameters)
         self._foreign = any(parameter.foreign for parameter in self._parameters)
         self._adopt(distinct)
@@ -142,23 +143,23 @@ class Optimizer:
     @property
     def steps(self) -> int:
         """The steps taken so far."""
-        return self._steps
+        return self._native.steps
 
     @property
-    def lr(self) -> LikeParams[float]:
+    def lr(self) -> LikeParams:
         """The rate of the next step: one number, or one for each array if they differ.
 
-        Assign a number or a schedule, or a list or dict of them like `params`.
+        Assign a number or a schedule, or a tree of them like `params`.
         """
-        rates = [rule._value("lr", self._steps) for rule in self._distinct]
+        rates = [rule._value("lr", self.steps) for rule in self._distinct]
         if len(set(rates)) == 1:
             return rates[0]
-        return self._structure.rebuild([rates[number] for number in self._numbers])
+        return self._tree.rebuild([rates[number] for number in self._numbers])
 
     @lr.setter
     def lr(self, lr: object) -> None:
         with self._lock:
-            rates = self._structure.spread("lr", lr)
+            rates = self._tree.spread("lr", lr)
             keys = [(number, id(rate)) for number, rate in zip(self._numbers, rates, strict=True)]
             distinct = {
                 key: _checked(dataclasses.replace(self._distinct[key[0]], lr=cast(Rate, rate)))
@@ -181,32 +182,32 @@ class Optimizer:
 
         Parameters
         ----------
-        grads : array, or list or dict of arrays, like `params`
+        grads : array, or a tree of arrays, like `params`
             ``None`` skips an array, and `Rows` updates only some of its rows. The gradient of a
             complex array is ∂/∂Re + i ∂/∂Im.
         """
-        gradients = [grads] if self._structure.single else self._structure.flatten("grads", grads)
+        gradients = [grads] if self._tree.is_lone else self._tree.flatten("grads", grads)
         with self._lock:
             if self._foreign:
                 self._follow_parameters()
                 gradients = [
-                    view_of(self._structure.label("grads", i), each) if is_tensor(each) else each
-                    for i, each in enumerate(gradients)
+                    view_of(name, each) if is_tensor(each) else each
+                    for name, each in zip(self._gradient_names, gradients, strict=True)
                 ]
+            native = self._native
             for number, rule, looks_ahead in self._scheduled:
-                momentum = rule._value("momentum", self._steps)
-                following = rule._value("momentum", self._steps + 1) if looks_ahead else momentum
-                self._native.set_rates(number, rule._value("lr", self._steps), momentum, following)
+                momentum = rule._value("momentum", native.steps)
+                following = rule._value("momentum", native.steps + 1) if looks_ahead else momentum
+                native.set_rates(number, rule._value("lr", native.steps), momentum, following)
             try:
-                if not (self._plain and self._native.step(gradients)):
-                    self._convert_and_step(gradients)
+                if self._foreign or not (self._plain and native.step(gradients)):
+                    step_and_finish(
+                        native,
+                        lambda: self._convert_and_step(gradients),
+                        lambda: self._finish(gradients),
+                    )
             except FloatingPointError:
                 raise ValueError(f"{self._blame(gradients)} holds a NaN or an infinity") from None
-            self._steps += 1
-            if self._foreign:
-                for parameter, gradient in zip(self._parameters, gradients, strict=True):
-                    if gradient is not None:
-                        mark_written(parameter.given)
 
     def _follow_parameters(self) -> None:
         """Finds the arrays that their owners have moved, and lays their state out anew."""
@@ -222,22 +223,24 @@ class Optimizer:
         self._install(self._distinct, self._native)
 
     def _convert_and_step(self, gradients: list[object]) -> None:
-        # Clipping would turn a value too large for the parameters' type into NaN, so it is refused.
-        with np.errstate(over="raise" if self._options["clip_norm"] else "ignore"):
+        if self._foreign and self._plain and self._native.step(gradients):
+            return
+        with np.errstate(over="ignore"):
             converted = [self._convert(i, gradient) for i, gradient in enumerate(gradients)]
-        copied = [
-            (parameter, gradient)
-            for parameter, gradient in zip(self._parameters, gradients, strict=True)
-            if parameter.copied and gradient is not None
-        ]
-        for parameter, gradient in copied:
-            parameter.copy_in(gradient)
+        for parameter, gradient in zip(self._parameters, gradients, strict=True):
+            if parameter.copied and gradient is not None:
+                parameter.copy_in(gradient)
         self._native.step(converted)
-        for parameter, gradient in copied:
-            parameter.copy_out(gradient)
+
+    def _finish(self, gradients: list[object]) -> None:
+        for parameter, gradient in zip(self._parameters, gradients, strict=True):
+            if parameter.copied and gradient is not None:
+                parameter.copy_out(gradient)
+            if parameter.foreign and gradient is not None:
+                mark_written(parameter.given)
 
     def _convert(self, i: int, given: object) -> Array | SelectedRows | None:
-        parameter, name = self._parameters[i], self._structure.label("grads", i)
+        parameter, name = self._parameters[i], self._gradient_names[i]
         if given is None:
             return None
         if isinstance(given, Rows):
@@ -253,10 +256,10 @@ class Optimizer:
         for i, given in enumerate(gradients):
             values = given.values if isinstance(given, Rows) else given
             if values is not None and not np.isfinite(widened(view_of("grads", values))).all():
-                return self._structure.label("grads", i)
+                return self._gradient_names[i]
         return "grads, in the parameters' precision,"
 
-    def iterate(self) -> LikeParams[Array]:
+    def iterate(self) -> LikeParams:
         """The rule's answer, in new arrays: for most rules, the parameters.
 
         For `ScheduleFree` and `ASGD` it is their average, and for `Nesterov` with
@@ -266,14 +269,14 @@ class Optimizer:
         with self._lock:
             self._follow_parameters()
             points = [
-                rule._iterate(state.weights(), state.shaped_slots(), self._steps)
+                rule._iterate(state.weights(), state.shaped_slots(), self.steps)
                 if rule._traits.looks_ahead or (t and rule._traits.averages)
                 else state.weights().copy()
                 for (_, rule, state), t in zip(self._members(), self._native.counts, strict=True)
             ]
-        return self._structure.rebuild(points)
+        return self._tree.rebuild(points)
 
-    def signal_to_noise(self) -> LikeParams[Array]:
+    def signal_to_noise(self) -> LikeParams:
         """For `Adam`, ``|m̂| / σ`` of each parameter, where ``σ² = max(ŝ - m̂², 0)``.
 
         x / 0 is infinity, and 0 / 0 is 0. Well below 1, noise is what limits the steps.
@@ -283,7 +286,7 @@ class Optimizer:
                 p.shaped(rule._signal_to_noise(state.slots(), t))
                 for (p, rule, state), t in zip(self._members(), self._native.counts, strict=True)
             ]
-        return self._structure.rebuild(ratios)
+        return self._tree.rebuild(ratios)
 
     def _members(self) -> "zip[tuple[Parameter, FirstOrderRule, ParameterState]]":
         return zip(self._parameters, self._rules, self._states, strict=True)
@@ -310,7 +313,7 @@ class Optimizer:
                 if self._lr_assigned and not callable(rule.lr):
                     entry["lr"] = rule.lr
                 entries.append(entry)
-            saved = {"version": 1, "steps": self._steps, "state": self._structure.rebuild(entries)}
+            saved = {"version": 1, "steps": self.steps, "state": self._tree.plain(entries)}
             if not all(state.is_plain for state in self._states):
                 saved.update(version=_STATE_VERSION, seed=self._precision.seed)
             return saved
@@ -324,7 +327,7 @@ class Optimizer:
             try:
                 precision = _precision_of(state, self._precision)
                 steps = _checks.integer("steps", state["steps"])
-                entries = cast(list[StateDict], self._structure.flatten("state", state["state"]))
+                entries = cast(list[StateDict], self._tree.flatten("state", state["state"]))
                 counts = [_checks.integer("steps", entry["steps"]) for entry in entries]
                 loaders = [
                     _loader(entry, *member)
@@ -338,7 +341,7 @@ class Optimizer:
                 raise ValueError(f"state lacks {error}: it must come from state_dict()") from None
             if any("lr" in entry for entry in entries):
                 rates = [e.get("lr", rule.lr) for e, rule in zip(entries, self._rules, strict=True)]
-                self.lr = self._structure.rebuild(rates)
+                self.lr = self._tree.plain(rates)
             for load in loaders:
                 load()
             if precision != self._precision:
@@ -346,14 +349,12 @@ class Optimizer:
                 self._install(self._distinct, None)
             for i, values in enumerate(scalars):
                 self._native.set_scalars(i, values)
-            self._native.counts = counts
-            self._steps = steps
+            self._native.steps, self._native.counts = steps, counts
 
     def __getstate__(self) -> _Pickled:
-        rebuild = self._structure.rebuild
         return (
-            rebuild(self._structure.leaves),
-            rebuild(self._rules),
+            self._tree.rebuild(self._tree.leaves),
+            self._tree.plain(self._rules),
             cast(_Options, self._options | dataclasses.asdict(self._precision)),
             self.state_dict(),
         )
@@ -368,7 +369,7 @@ def _checked(rule: object) -> FirstOrderRule:
     if not isinstance(rule, FirstOrderRule):
         raise TypeError(
             f"rule must be a first-order rule such as gd.Adam(), not {rule!r}; "
-            'Newton and "auto" are for minimize'
+            'Newton, LBFGS and "auto" are for minimize'
         )
     if isinstance(rule.lr, str):
         raise ValueError('lr="auto" is for minimize, which can see the objective')

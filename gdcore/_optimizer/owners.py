@@ -1,6 +1,7 @@
 """Arrays whose memory another library owns, and may move or free between two steps."""
 
 import sys
+import types
 from typing import TYPE_CHECKING, TypeGuard
 
 import numpy as np
@@ -11,6 +12,11 @@ from gdcore._types import Array
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+_SHARED_TYPES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64"
+_TENSOR_TYPES = {
+    f"torch.{name}": np.dtype(name) for name in [*_SHARED_TYPES.split(), "complex64", "complex128"]
+} | {"torch.bfloat16": BFLOAT16}
 
 
 def is_tensor(given: object) -> TypeGuard["Tensor"]:
@@ -24,7 +30,7 @@ def view_of(name: str, given: object) -> Array:
     The bfloat16 of torch and of ml_dtypes comes as `BFLOAT16`.
     """
     if is_tensor(given):
-        return _view_of_tensor(name, given)
+        return view_of_tensor(name, given, keep_alive=given)
     if _has_masked_entries(given):
         raise ValueError(f"{name} has masked entries; fill them, as with .filled(0)")
     array = as_array(name, given)
@@ -33,24 +39,43 @@ def view_of(name: str, given: object) -> Array:
     return array
 
 
-def _view_of_tensor(name: str, tensor: "Tensor") -> Array:
-    torch = sys.modules["torch"]
+def view_of_tensor(name: str, tensor: "Tensor", keep_alive: object = None) -> Array:
+    """A view that is good until the tensor moves. ``numpy()`` would forbid resizing it for ever."""
+    require_own_memory(name, tensor)
+    dtype = _TENSOR_TYPES.get(str(tensor.dtype))
     try:
-        data = tensor.detach() if tensor.requires_grad else tensor
-        if data.dtype == torch.bfloat16:
-            array: Array = data.view(torch.int16).numpy().view(BFLOAT16)
-        else:
-            array = data.numpy()
+        if dtype is None:
+            raise TypeError(f"its dtype is {tensor.dtype}")
+        if not tensor.is_cpu or tensor.layout != sys.modules["torch"].strided:
+            raise TypeError(f"it is a {tensor.layout} tensor on the device {tensor.device}")
+        if tensor.is_conj() or tensor.is_neg():
+            raise TypeError("call resolve_conj() and resolve_neg() on it")
+        shape, strides, start = tuple(tensor.shape), tensor.stride(), tensor.data_ptr()
+        room = tensor.untyped_storage().nbytes() // dtype.itemsize - int(tensor.storage_offset())
     except (TypeError, RuntimeError) as error:
         raise TypeError(f"{name} cannot be read as an array in CPU memory: {error}") from None
-    needed = array.nbytes
-    if not array.flags.c_contiguous:
-        steps = zip(array.strides, array.shape, strict=True)
-        needed = array.itemsize + sum(stride * (length - 1) for stride, length in steps)
-    needed += int(tensor.storage_offset()) * array.itemsize
-    if array.size and tensor.untyped_storage().nbytes() < needed:
+    if 0 in shape:
+        return np.empty(shape, dtype)
+    last = sum(stride * (length - 1) for stride, length in zip(strides, shape, strict=True))
+    if not start or last >= room:
         raise ValueError(f"{name} has a storage too small for its shape: it was freed or resized")
-    return array
+    interface = {
+        "version": 3,
+        "data": (start, False),
+        "typestr": dtype.str,
+        "shape": shape,
+        "strides": tuple(stride * dtype.itemsize for stride in strides),
+    }
+    view = np.asarray(types.SimpleNamespace(__array_interface__=interface, owner=keep_alive))
+    return view.view(BFLOAT16) if dtype is BFLOAT16 else view
+
+
+def require_own_memory(name: str, tensor: "Tensor") -> None:
+    """A subclass that takes over torch's operations may keep its numbers anywhere, in any form."""
+    cls = type(tensor)
+    if cls.__torch_dispatch__ is not sys.modules["torch"].Tensor.__torch_dispatch__:
+        remedy = "gdcore.torch steps a DTensor" if cls.__name__ == "DTensor" else "use torch.optim"
+        raise TypeError(f"{name} is a {cls.__name__}, whose memory gdcore cannot read; {remedy}")
 
 
 def _has_masked_entries(given: object) -> bool:
@@ -62,8 +87,19 @@ def _has_masked_entries(given: object) -> bool:
 def location(name: str, given: object) -> object:
     """A value that changes whenever a view of `given` stops being its memory."""
     if is_tensor(given):
-        return given.data_ptr(), given.dtype, given.shape, given.stride()
+        room = given.untyped_storage().nbytes()
+        return given.data_ptr(), room, given.dtype, given.shape, given.stride()
     return view_of(name, given).__array_interface__
+
+
+def owner_of(given: object, view: Array) -> tuple[object, int]:
+    """The object that lasts as long as an array's memory does, and the array's place in it."""
+    if is_tensor(given):
+        return given.untyped_storage(), int(given.storage_offset())
+    start = view.__array_interface__["data"][0]
+    while isinstance(view.base, np.ndarray):
+        view = view.base
+    return view, start
 
 
 def mark_written(given: object) -> None:

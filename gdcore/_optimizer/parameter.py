@@ -3,12 +3,13 @@
 import functools
 import itertools
 import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from types import EllipsisType
 
 import numpy as np
 
-from gdcore._binding.stepper import SelectedRows
+from gdcore._binding.stepper import SelectedRows, Stepper
 from gdcore._optimizer.formats import HALVES, is_bfloat16, name_of, widened
 from gdcore._optimizer.owners import location, view_of
 from gdcore._types import Array, Data, DType
@@ -192,11 +193,30 @@ def _extent(array: Array) -> tuple[int, int]:
     )
 
 
-def refuse_overlap(parameters: list[Parameter]) -> None:
-    placed = sorted(((_extent(p.array), p) for p in parameters), key=lambda pair: pair[0])
-    for i, ((_, end), parameter) in enumerate(placed):
-        for (start, _), other in itertools.islice(placed, i + 1, None):
+def overlaps(arrays: list[Array]) -> Iterator[tuple[int, int]]:
+    """The places in the list of each two arrays that share memory."""
+    placed = sorted((_extent(array), place) for place, array in enumerate(arrays))
+    for i, ((_, end), first) in enumerate(placed):
+        for (start, _), second in itertools.islice(placed, i + 1, None):
             if start >= end:
                 break
-            if np.shares_memory(parameter.array, other.array):
-                raise ValueError(f"{parameter.name} and {other.name} overlap in memory")
+            if np.shares_memory(arrays[first], arrays[second]):
+                yield first, second
+
+
+def refuse_overlap(parameters: list[Parameter]) -> None:
+    for first, second in overlaps([parameter.array for parameter in parameters]):
+        names = parameters[first].name, parameters[second].name
+        raise ValueError("{} and {} overlap in memory".format(*names))
+
+
+def step_and_finish(stepper: Stepper, step: Callable[[], None], finish: Callable[[], None]) -> None:
+    """`finish` follows a step that was taken, even under Ctrl-C, so it must bear being repeated."""
+    taken = stepper.steps
+    try:
+        step()
+        finish()
+    except BaseException:
+        if stepper.steps != taken:
+            finish()
+        raise

@@ -1,5 +1,6 @@
 """Which arrays of state a parameter needs, and in what formats."""
 
+import weakref
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,14 +8,17 @@ import numpy as np
 from gdcore import _checks
 from gdcore._binding import formats
 from gdcore._optimizer.formats import HALVES
+from gdcore._optimizer.owners import owner_of
 from gdcore._optimizer.parameter import Parameter
 from gdcore._rules import FirstOrderRule
-from gdcore._types import DType
+from gdcore._types import Array, DType
 
 MASTER, SCALES = "master", "_scales"  # a name, and the ending of one
 
 _STATE_BITS = {None: 0, "bfloat16": 16, "int8": 8}
 _SEED_SPACING = 0xD1B54A32D192ED03  # odd, and unrelated to the kernels' own increment
+# By the id of their memory's owner, and then by place and size: see _kernels/rules/noise.pyx.
+_SPELLS: dict[int, dict[tuple[int, int], Array]] = {}
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,17 @@ class Precision:
             arrays[MASTER] = parameter.real, size
         return arrays
 
-    def seed_of(self, position: int) -> int:
-        """Each of an optimizer's arrays is rounded with noise of its own."""
-        return (self.seed + position * _SEED_SPACING) % 2**64
+    def noise(self, position: int, parameter: Parameter) -> tuple[int, Array | None]:
+        """For `Stepper`. Each of an optimizer's arrays is rounded with a seed of its own."""
+        is_rounded = parameter.memory.dtype in HALVES and not self.master_weights
+        seed = (self.seed + position * _SEED_SPACING) % 2**64
+        return seed, _spells(parameter) if is_rounded else None
+
+
+def _spells(parameter: Parameter) -> Array:
+    """They stay with the memory, so that a later optimizer finds them."""
+    owner, start = owner_of(parameter.given, parameter.array)
+    if id(owner) not in _SPELLS:
+        weakref.finalize(owner, _SPELLS.pop, id(owner), None)
+    size = parameter.memory.size
+    return _SPELLS.setdefault(id(owner), {}).setdefault((start, size), formats.new_spells(size))

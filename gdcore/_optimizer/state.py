@@ -1,6 +1,6 @@
 """One parameter's arrays of state, and their saved form."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Self
 
 import numpy as np
@@ -27,7 +27,10 @@ class ParameterState:
             for i, (name, (dtype, size)) in enumerate(precision.arrays(rule, parameter).items())
         }
         self._slots = [name for name in self.arrays if name != MASTER and not name.endswith(SCALES)]
-        self._packed = [name for name in self._slots if self.arrays[name].dtype.kind != "f"]
+
+    @property
+    def _packed(self) -> list[str]:
+        return [name for name in self._slots if self.arrays[name].dtype.kind != "f"]
 
     @property
     def is_plain(self) -> bool:
@@ -81,13 +84,17 @@ class ParameterState:
             entry["axes"] = list(self.parameter.axes)
         return entry
 
-    def loader(self, entry: Mapping[str, object]) -> Callable[[], None]:
+    def loader(
+        self, entry: Mapping[str, object], skipped: Collection[str] = ()
+    ) -> Callable[[], None]:
         """Checks what `saved` gave, in any format, and returns a function that copies it in."""
         parameter = self.parameter
         packed, axes = _read_layout(entry, parameter)
         same: dict[str, Array] = {}  # in this state's own format and order
         floats: dict[str, Array] = {}
         for name in self._slots:
+            if name in skipped:
+                continue
             if name not in packed:
                 floats[name] = self._read_floats(entry, name)
                 continue
@@ -99,7 +106,7 @@ class ParameterState:
                 floats[name] = parameter.shaped(values, axes)
         if MASTER in self.arrays and MASTER in entry:
             floats[MASTER] = self._read_floats(entry, MASTER)
-        elif MASTER in self.arrays:
+        elif MASTER in self.arrays and MASTER not in skipped:
             same[MASTER] = np.zeros(1, parameter.real)  # the next step takes the weights
 
         def load() -> None:

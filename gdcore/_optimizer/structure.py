@@ -1,50 +1,63 @@
-"""One array, a list of arrays or a dict of arrays, as a flat list and back."""
+"""An optimizer's array, or its tree of arrays, as a flat list and back."""
 
-from collections.abc import Hashable, Iterator, Mapping, ValuesView
-from typing import TypeAlias, TypeVar
+from collections.abc import Iterable, Iterator, ValuesView
+from typing import Any, TypeAlias
 
-T = TypeVar("T")
-LikeParams: TypeAlias = T | list[T] | dict[Hashable, T]
+from gdcore._data.containers import contents_of
+from gdcore._data.nested import Branch, Leaf, walk
+from gdcore._rules import FirstOrderRule
 
-_LISTS = (list, tuple, Iterator, ValuesView)
+LikeParams: TypeAlias = Any  # a value for each array, in the user's own containers
+
+_ANY_ARRAY = Leaf((), False, "numpy")  # a `Parameter` knows its shape and type
 
 
-class Structure:
+class Tree:
     def __init__(self, params: object) -> None:
-        self._keys = list(params) if isinstance(params, Mapping) else None
-        self.single = self._keys is None and not isinstance(params, _LISTS)
-        if isinstance(params, Mapping):
-            params = params.values()
-        self.leaves: list[object] = list(params) if isinstance(params, _LISTS) else [params]
+        self.leaves: list[object] = []
+        structure = walk("params", _listed(params), self._add)
+        self._root = structure if isinstance(structure, Branch) else None
+        self.is_lone = self._root is None
         if not self.leaves:
             raise ValueError("params is empty")
 
-    def label(self, name: str, i: int) -> str:
-        return name if self.single else f"{name}[{(self._keys[i] if self._keys else i)!r}]"
+    def _add(self, label: str, leaf: object) -> Leaf:
+        self.leaves.append(leaf)
+        return _ANY_ARRAY
+
+    def labels(self, name: str) -> list[str]:
+        return list(self._root.labels(name)) if self._root else [name]
 
     def flatten(self, name: str, given: object) -> list[object]:
-        if self.single:
+        """None may stand for all the arrays of an inner container."""
+        if not self._root:
             return [given]
-        if self._keys:
-            if not isinstance(given, Mapping):
-                raise TypeError(f"{name} must be a dict like params, not {type(given).__name__}")
-            if len(given) != len(self._keys) or any(key not in given for key in self._keys):
-                raise ValueError(f"{name} has the keys {list(given)}, but params has {self._keys}")
-            return [given[key] for key in self._keys]
-        if not isinstance(given, _LISTS):
-            raise TypeError(f"{name} must be a list like params, not {type(given).__name__}")
-        leaves = list(given)
-        if len(leaves) != len(self.leaves):
-            raise ValueError(f"{name} has {len(leaves)} items, but params has {len(self.leaves)}")
-        return leaves
+        return self._root.take_apart(
+            name, _listed(given), lambda item: item is None and given is not None, "params"
+        )
 
     def spread(self, name: str, given: object) -> list[object]:
-        """Like `flatten`, but one value may stand for all."""
-        if isinstance(given, (Mapping, *_LISTS)):
-            return self.flatten(name, given)
-        return [given] * len(self.leaves)
+        """Like `flatten`, but one rule or rate may stand for all the arrays of any container."""
+        if not self._root:
+            return [given]
+        return self._root.take_apart(name, _listed(given), _is_one_setting, "params")
 
-    def rebuild(self, leaves: list[T]) -> LikeParams[T]:
-        if self._keys:
-            return dict(zip(self._keys, leaves, strict=True))
-        return leaves[0] if self.single else leaves
+    def rebuild(self, leaves: Iterable[object]) -> LikeParams:
+        return self._root.assemble(iter(leaves)) if self._root else next(iter(leaves))
+
+    def plain(self, leaves: Iterable[object]) -> LikeParams:
+        """In dicts and lists alone, which any reader of checkpoints takes."""
+        return self._root.assemble(iter(leaves), plain=True) if self._root else next(iter(leaves))
+
+
+def _listed(given: object) -> object:
+    is_view = type(given) is not list and isinstance(given, Iterator | ValuesView)
+    return list(given) if is_view else given  # type: ignore[call-overload]
+
+
+def _is_one_setting(item: object) -> bool:
+    """Rules and schedules are dataclasses, but no containers. Equinox's modules are callable."""
+    contents = contents_of(item)
+    if contents is None or isinstance(item, FirstOrderRule):
+        return True
+    return callable(item) and contents.make is None

@@ -6,6 +6,7 @@ import numpy as np
 
 from gdcore import _checks
 from gdcore._data.arrays import as_floats
+from gdcore._data.containers import contents_of
 from gdcore._data.nested import Branch
 from gdcore._errors import warn
 from gdcore._objectives.base import BaseObjective
@@ -19,7 +20,7 @@ def standard_bounds(bounds: Data, objective: BaseObjective) -> Data:
     if hasattr(bounds, "lb") or _are_pairs(bounds, objective):
         low, high = from_scipy(bounds, objective._size)
         return low.reshape(objective._shape), high.reshape(objective._shape)
-    if bounds is not None and objective._structure:
+    if bounds is not None and isinstance(objective._structure, Branch):
         return _from_nested(bounds, objective._structure)
     return bounds
 
@@ -63,11 +64,11 @@ def _limit(name: str, given: Data, absent: float) -> Array:
 
 def _is_scalar(given: Data) -> bool:
     """None counts."""
-    return not isinstance(given, Mapping | list | tuple) and getattr(given, "shape", ()) == ()
+    return contents_of(given) is None and getattr(given, "shape", ()) == ()
 
 
 def _is_pair_of_scalars(given: Data) -> bool:
-    if _is_scalar(given) or isinstance(given, Mapping):
+    if _is_scalar(given) or isinstance(given, Mapping) or not hasattr(given, "__len__"):
         return False
     return len(given) == 2 and all(map(_is_scalar, given))
 
@@ -80,7 +81,8 @@ def _are_pairs(bounds: Data, objective: BaseObjective) -> bool:
         return False
     if len(bounds) != 2:
         return True
-    if objective._structure or (isinstance(bounds, tuple) and not isinstance(bounds[0], tuple)):
+    is_tree = isinstance(objective._structure, Branch)
+    if is_tree or (isinstance(bounds, tuple) and not isinstance(bounds[0], tuple)):
         return False
     low, high = as_floats("bounds", list(bounds))  # None becomes NaN
     return not (low <= high).all()

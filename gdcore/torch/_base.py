@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import math
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
@@ -11,14 +12,17 @@ import torch
 from torch.optim.optimizer import ParamsT, StateDict
 
 from gdcore import _checks
-from gdcore._optimizer.parameter import Parameter, refuse_overlap
+from gdcore._optimizer.owners import require_own_memory
+from gdcore._optimizer.parameter import refuse_overlap
 from gdcore._optimizer.precision import Precision
 from gdcore._rules import FirstOrderRule
 from gdcore._rules.base import Constants
-from gdcore.torch import _groups
+from gdcore.torch import _entries, _groups, _shards
+from gdcore.torch._entries import Entry, Keys
 from gdcore.torch._groups import FORMAT_KEYS, Group
-from gdcore.torch._member import Entry, Keys, Member
-from gdcore.torch._sweep import Place, Sweep, apart
+from gdcore.torch._member import Member, Recipe
+from gdcore.torch._shards import Spread
+from gdcore.torch._sweep import Place, Sweep, gradient_norm, rule_sums, turns
 
 Loss = TypeVar("Loss")
 
@@ -29,6 +33,11 @@ class _Cache:
 
     members: dict[int, Member] = dataclasses.field(default_factory=dict)  # by the parameter's id
     sweeps: list[Sweep] = dataclasses.field(default_factory=list)
+    spreads: list[Spread | None] = dataclasses.field(default_factory=list)  # alike on each rank
+    idle: list[int] = dataclasses.field(default_factory=list)  # positions that are in no sweep
+    fresh: list[torch.Tensor] = dataclasses.field(
+        default_factory=list
+    )  # whose state is this step's
     outline: object = None  # all else that the sweeps were built for
     lock: threading.RLock = dataclasses.field(default_factory=threading.RLock)
 
@@ -46,6 +55,10 @@ class BaseOptimizer(torch.optim.Optimizer):
     _kind: ClassVar[type[FirstOrderRule]]
     _keys: ClassVar[Keys]
     _renamed: ClassVar[Mapping[str, str]] = {}  # a rule's arguments that have other keys in a group
+    _group_keys: ClassVar[Mapping[str, str]]  # the key of each argument that the original takes
+
+    grad_norm: float | None = None
+    """The norm of the last step's gradients before they were clipped, if `clip_norm` is set."""
 
     def __init_subclass__(cls) -> None:
         """Shows the original's arguments to ``help`` and to frameworks that inspect them."""
@@ -54,6 +67,7 @@ class BaseOptimizer(torch.optim.Optimizer):
             own = inspect.signature(BaseOptimizer.__init__).parameters.values()
             arguments = {each.name: each for each in own if each.kind == each.KEYWORD_ONLY}
             shown = dict(inspect.signature(original).parameters)
+            cls._group_keys = {name: name for name in shown} | dict(cls._renamed)
             shown |= {name: each for name, each in arguments.items() if name not in shown}
             cls.__signature__ = inspect.Signature(list(shown.values()))  # type: ignore[attr-defined]
         else:
@@ -75,7 +89,14 @@ class BaseOptimizer(torch.optim.Optimizer):
         self._precision = Precision(state_dtype, master_weights, seed)  # type: ignore[arg-type]
         self._cache = _Cache()
         super().__init__(params, *settings, **named)
-        self._cache.members = self._take_state(self.param_groups, self.state)  # Adagrad has some
+        # They choose nothing here, but torch's class reads them from a checkpoint.
+        for key, value in {"foreach": foreach, "fused": fused}.items():
+            for group in (self.defaults, *self.param_groups):
+                if group.get(key, False) is None:
+                    group[key] = value
+        for entry in self.state.values():  # Adagrad begins with some, in the weights' type
+            entry.clear()
+        self._take_state(self.param_groups, self.state, self.state.__contains__)
 
     # What a subclass may change
 
@@ -83,12 +104,16 @@ class BaseOptimizer(torch.optim.Optimizer):
         return self._kind
 
     def _constants(self, group: Group) -> Constants:
-        return _groups.constants(self._kind_of(group), group, self._renamed)
+        return _groups.constants(self._kind_of(group), group, self._group_keys)
 
     def _rule(self, group: Group) -> FirstOrderRule:
         if group.get("clip_norm", self._clip_norm) != self._clip_norm:
             raise ValueError("clip_norm is of all the groups together; give it to the optimizer")
-        return _groups.rule(self._kind_of(group), group, self._renamed)
+        return _groups.rule(self._kind_of(group), group, self._group_keys)
+
+    def _first_values(self, group: Group) -> Mapping[str, float]:
+        """Of the state that does not start at 0, by its keys."""
+        return {}
 
     def _steps_by_rows(self, group: Group) -> bool:
         """Whether a sparse gradient moves only its own entries, and need not be made dense."""
@@ -102,17 +127,10 @@ class BaseOptimizer(torch.optim.Optimizer):
             )
 
     def _restore_counters(self, sweep: Sweep) -> None:
-        sweep.stepper.counts = [member.steps for member in sweep.members]
-        if self._keys.scalars:
-            for i, member in enumerate(sweep.members):
-                sweep.stepper.set_scalars(i, member.scalars)
+        sweep.stepper.restore_counters()
 
-    def _record_counters(self, sweep: Sweep, stepped: list[int]) -> None:
-        counts = sweep.stepper.counts
-        for i in stepped:
-            sweep.members[i].steps = counts[i]
-            if self._keys.scalars:
-                sweep.members[i].scalars = sweep.stepper.scalars(i)
+    def _record_counters(self, sweep: Sweep) -> None:
+        """Those that the groups hold. It may be called twice for one step."""
 
     # torch's interface
 
@@ -122,7 +140,7 @@ class BaseOptimizer(torch.optim.Optimizer):
             self._rule(param_group)
             _groups.precision(param_group, self._precision)
             for name, tensor in _named(len(self.param_groups) - 1, param_group):
-                _require_cpu(name, tensor)
+                _check_parameter(name, tensor)
         except Exception:
             self.param_groups.pop()
             raise
@@ -141,6 +159,18 @@ class BaseOptimizer(torch.optim.Optimizer):
         with self._cache.lock:
             self._step()
         return loss
+
+    def state_dict(self) -> StateDict:
+        """As torch's. The 8-bit state of a ``DTensor`` is decoded, so that it can be resharded."""
+
+        def decode(_: torch.optim.Optimizer, saved: StateDict) -> None:
+            sharded = {id(e): key for key, e in self.state.items() if _shards.is_sharded(key)}
+            for number, entry in saved["state"].items():
+                if id(entry) in sharded:
+                    saved["state"][number] = _entries.decoded(sharded[id(entry)], entry)
+
+        with self._cache.lock, self.register_state_dict_post_hook(decode, prepend=True):
+            return super().state_dict()
 
     def load_state_dict(self, state_dict: StateDict) -> None:
         """Copy in a checkpoint of this class or of the original, in this optimizer's precision."""
@@ -171,30 +201,58 @@ class BaseOptimizer(torch.optim.Optimizer):
         for key, value in state["state"].items():
             entry = value.entry if isinstance(value, _Shielded) else value
             entries[key] = dict(entry) if isinstance(entry, dict) else entry
-        members = self._take_state(groups, entries)
+        self._take_state(groups, entries, entries.get)
         super().__setstate__(state | {"state": entries})
-        self._cache.members, self._cache.sweeps, self._cache.outline = members, [], None
+        self._cache.members, self._cache.sweeps, self._cache.outline = {}, [], None
 
     # The step
 
     def _step(self) -> None:
-        groups = self.param_groups
-        tensors = [tensor for group in groups for tensor in group["params"]]
+        cache = self._cache
+        tensors = [tensor for group in self.param_groups for tensor in group["params"]]
         gradients = [tensor.grad for tensor in tensors]
+        try:
+            norm = self._prepare(tensors, gradients)
+            sums = [0.0, 0.0]
+            if self._keys.scalars_are_shared:
+                for sweep in cache.sweeps:
+                    self._restore_counters(sweep)
+                sums = rule_sums(cache.sweeps, cache.spreads, norm)
+            # So that autograd refuses a backward pass that needs the values from before.
+            torch.autograd.graph.increment_version(
+                [each for each, grad in zip(tensors, gradients, strict=True) if grad is not None]
+            )
+            cache.fresh.clear()
+            for sweep in cache.sweeps:
+                self._restore_counters(sweep)
+                sweep.update(norm, sums, self._record_counters)
+        finally:
+            for sweep in cache.sweeps:
+                sweep.release()
+            while cache.fresh:  # the step was refused
+                self.state.pop(cache.fresh.pop(), None)
+
+    def _prepare(self, tensors: list[torch.Tensor], gradients: list[torch.Tensor | None]) -> float:
+        """All that may refuse the step. Returns the gradients' norm, if they are to be clipped."""
+        cache = self._cache
         for is_sparse in {each.is_sparse for each in gradients if each is not None}:
             self._check_layout(is_sparse)
         if not (self._is_current(tensors, gradients) and self._update_rules()):
             self._rebuild(tensors)
-        by_rows = [self._steps_by_rows(group) for group in groups]
-        work = [(sweep, sweep.read(gradients, by_rows)) for sweep in self._cache.sweeps]
-        for sweep, arrays in work:
-            self._restore_counters(sweep)
-            sweep.step(arrays)
-            self._record_counters(sweep, [i for i, each in enumerate(arrays) if each is not None])
-        # So that autograd refuses a backward pass that needs the values from before.
-        torch.autograd.graph.increment_version(
-            [tensor for tensor, grad in zip(tensors, gradients, strict=True) if grad is not None]
-        )
+            for sweep in cache.sweeps:
+                sweep.follow(self.state, gradients)
+        by_rows = [self._steps_by_rows(group) for group in self.param_groups]
+        for sweep in cache.sweeps:
+            sweep.read(gradients, by_rows)
+        if not self._clip_norm:
+            return 0.0
+        self.grad_norm = norm = gradient_norm(cache.sweeps, cache.spreads)
+        if not math.isfinite(norm):
+            raise ValueError(
+                f"the norm of the gradients is {norm}, so they cannot be clipped: one holds a NaN "
+                "or an infinity. No parameter was changed"
+            )
+        return norm
 
     def _outline(self, tensors: list[torch.Tensor]) -> object:
         watched = (*FORMAT_KEYS, "clip_norm", "capturable", "differentiable")
@@ -204,15 +262,12 @@ class BaseOptimizer(torch.optim.Optimizer):
     def _is_current(
         self, tensors: list[torch.Tensor], gradients: list[torch.Tensor | None]
     ) -> bool:
-        members, state = self._cache.members, self.state
-        if self._outline(tensors) != self._cache.outline:
-            return False
-        for tensor, gradient in zip(tensors, gradients, strict=True):
-            if gradient is not None:
-                member = members.get(id(tensor))
-                if member is None or not member.footprint.is_current(state.get(tensor)):
-                    return False
-        return True
+        cache = self._cache
+        return (
+            self._outline(tensors) == cache.outline
+            and all(gradients[position] is None for position in cache.idle)
+            and all(sweep.follow(self.state, gradients) for sweep in cache.sweeps)
+        )
 
     def _update_rules(self) -> bool:
         """False if a setting is out of range, or needs other state."""
@@ -223,60 +278,72 @@ class BaseOptimizer(torch.optim.Optimizer):
             return False
 
     def _rebuild(self, tensors: list[torch.Tensor]) -> None:
-        cache, places = self._cache, []
+        cache, places, idle = self._cache, [], []
         members: dict[int, Member] = {}
         cache.outline = None
-        for position, (number, name, tensor, rule, precision) in enumerate(
-            self._each(self.param_groups)
-        ):
-            member = members.get(id(tensor)) or cache.members.get(id(tensor))
-            if not (
-                member
-                and member.footprint.is_current(self.state.get(tensor))
-                and (member.kind, member.precision) == (rule._kind, precision)
-            ):
-                if tensor.grad is None:
-                    continue
-                member = self._member(name, tensor, self.state.get(tensor, {}), rule, precision)
-                if member.entry:  # plain SGD has none, as in torch
-                    self.state[tensor] = member.entry
-            members[id(tensor)] = member
-            places.append(Place(position, number, member))
-        if self._clip_norm or self._keys.scalars_are_shared:  # one sweep must see them all
-            refuse_overlap([place.member.parameter for place in places])
+        for position, (number, name, tensor, recipe) in enumerate(self._each(self.param_groups)):
+            if member := members.get(id(tensor)) or self._current_member(name, tensor, recipe):
+                members[id(tensor)] = member
+                places.append(Place(position, number, member))
+            else:
+                idle.append(position)
+        spreads: list[Spread | None] = [None] * len(tensors)
+        if self._clip_norm or self._keys.scalars_are_shared:  # they are measured before any moves
+            refuse_overlap([each.member.parameter for each in places if not each.member.is_absent])
+            spreads = list(map(_shards.spread_of, tensors))
+        parts = defaultdict(list)
+        for turn, place in zip(turns([place.member for place in places]), places, strict=True):
+            parts[turn, spreads[place.position]].append(place)
         rules, threads = list(map(self._constants, self.param_groups)), torch.get_num_threads()
-        cache.sweeps = [Sweep(each, rules, self._clip_norm or 0, threads) for each in apart(places)]
-        cache.members, cache.outline = members, self._outline(tensors)
+        cache.sweeps = [
+            Sweep(parts[key], key[1], rules, self._clip_norm or 0, threads)
+            for key in sorted(parts, key=lambda key: key[0])
+        ]
+        cache.members, cache.idle, cache.spreads = members, idle, list(dict.fromkeys(spreads))
+        cache.outline = self._outline(tensors)
 
-    def _each(
-        self, groups: list[Group]
-    ) -> Iterator[tuple[int, str, torch.Tensor, FirstOrderRule, Precision]]:
+    def _current_member(self, name: str, tensor: torch.Tensor, recipe: Recipe) -> Member | None:
+        """None for a parameter that has not needed one yet."""
+        member = self._cache.members.get(id(tensor))
+        if member and (member.kind, member.precision) == (recipe.rule._kind, recipe.precision):
+            # One that is freed while it has no gradient is kept for when it comes back.
+            member.is_absent = not member.footprint.follow(self.state)
+            if tensor.grad is None if member.is_absent else not member.footprint.has_moved:
+                return member
+        elif tensor.grad is None:
+            return None
+        if not (entry := self.state.get(tensor, {})):
+            self._cache.fresh.append(tensor)
+        member = self._member(name, tensor, entry, recipe)
+        if entry:  # plain SGD has none, as in torch
+            self.state[tensor] = entry
+        return member
+
+    def _each(self, groups: list[Group]) -> Iterator[tuple[int, str, torch.Tensor, Recipe]]:
         for number, group in enumerate(groups):
             rule, precision = self._rule(group), _groups.precision(group, self._precision)
+            recipe = Recipe(self._keys, rule, precision, self._first_values(group))
             for name, tensor in _named(number, group):
-                yield number, name, tensor, rule, precision
+                yield number, name, tensor, recipe
 
     def _member(
-        self,
-        name: str,
-        tensor: torch.Tensor,
-        entry: Entry,
-        rule: FirstOrderRule,
-        precision: Precision,
-        copy: bool = False,
+        self, name: str, tensor: torch.Tensor, entry: Entry, recipe: Recipe, copy: bool = False
     ) -> Member:
-        _require_cpu(name, tensor)
-        return Member(Parameter(name, tensor), entry, self._keys, rule, precision, copy=copy)
+        _check_parameter(name, tensor)
+        former = self._cache.members.get(id(tensor))
+        reformat = former is not None and former.precision != recipe.precision
+        return Member(name, tensor, entry, recipe, copy=copy, reformat=reformat)
 
     def _take_state(
-        self, groups: list[Group], entries: Mapping[torch.Tensor, Entry]
-    ) -> dict[int, Member]:
+        self,
+        groups: list[Group],
+        entries: Mapping[torch.Tensor, Entry],
+        has_state: Callable[[torch.Tensor], object],
+    ) -> None:
         """Replaces the entries' tensors by copies, checked and in this optimizer's precision."""
-        return {
-            id(tensor): self._member(name, tensor, entries[tensor], rule, precision, copy=True)
-            for _, name, tensor, rule, precision in self._each(groups)
-            if entries.get(tensor)
-        }
+        for _, name, tensor, recipe in self._each(groups):
+            if has_state(tensor):
+                self._member(name, tensor, entries[tensor], recipe, copy=True)
 
 
 def _named(number: int, group: Group) -> Iterator[tuple[str, torch.Tensor]]:
@@ -285,6 +352,9 @@ def _named(number: int, group: Group) -> Iterator[tuple[str, torch.Tensor]]:
         yield names[i] if i < len(names) else f"parameter {i} of group {number}", tensor
 
 
-def _require_cpu(name: str, tensor: torch.Tensor) -> None:
-    if not tensor.is_cpu:
-        raise ValueError(f"{name} is on the device {tensor.device}; gdcore.torch runs on the CPU")
+def _check_parameter(name: str, tensor: torch.Tensor) -> None:
+    if _shards.is_sharded(tensor) and any(each.is_partial() for each in tensor.placements):
+        raise ValueError(f"{name} is a partial sum; a DTensor must be sharded or replicated")
+    require_own_memory(name, shard := _shards.local(tensor))
+    if not shard.is_cpu:
+        raise ValueError(f"{name} is on the device {shard.device}; gdcore.torch runs on the CPU")

@@ -7,9 +7,10 @@ from torch.optim.optimizer import ParamsT, StateDict
 
 from gdcore._optimizer.precision import MASTER
 from gdcore._rules import FirstOrderRule, averaging, lion, rate_free
+from gdcore.torch import _shards
 from gdcore.torch._base import BaseOptimizer
+from gdcore.torch._entries import Keys
 from gdcore.torch._groups import Group
-from gdcore.torch._member import Keys
 from gdcore.torch._sweep import Sweep
 
 _LION, _FREE, _PRODIGY = lion.Lion(), averaging.ScheduleFree(), rate_free.Prodigy()
@@ -81,17 +82,18 @@ class ScheduleFree(BaseOptimizer, _ScheduleFreeArguments):
     def _switch(self, train_mode: bool) -> None:
         with self._cache.lock:
             moves = []
-            for number, name, tensor, rule, precision in self._each(self.param_groups):
+            for number, name, tensor, recipe in self._each(self.param_groups):
                 group, entry = self.param_groups[number], self.state.get(tensor)
                 if entry and group["train_mode"] != train_mode:
                     beta = float(group["betas"][0])
-                    member = self._member(name, tensor, entry, rule, precision)
+                    member = self._member(name, tensor, entry, recipe)
                     moves.append((tensor, member, 1 - beta if train_mode else 1 - 1 / beta))
             for tensor, member, weight in {id(move[0]): move for move in moves}.values():
-                point = torch.from_numpy(member.state.weights()).lerp(member.entry["z"], weight)
-                tensor.copy_(point)
+                z = torch.from_numpy(member.state.shaped_slots()["z"])
+                point = torch.from_numpy(member.state.weights()).lerp(z, weight)
+                _shards.local(tensor).copy_(point)
                 if MASTER in member.entry:
-                    member.entry[MASTER].copy_(point)
+                    _shards.local(member.entry[MASTER]).copy_(point)
             for group in self.param_groups:
                 group["train_mode"] = train_mode
 
@@ -108,8 +110,8 @@ class ScheduleFree(BaseOptimizer, _ScheduleFreeArguments):
         for i, each in enumerate(counters):
             sweep.stepper.set_scalars(i, each[1:])
 
-    def _record_counters(self, sweep: Sweep, stepped: list[int]) -> None:
-        for number, i in {sweep.places[i].group: i for i in stepped}.items():
+    def _record_counters(self, sweep: Sweep) -> None:
+        for number, i in {sweep.places[i].group: i for i in sweep.stepped}.items():
             weight_sum, highest, rate, *_ = sweep.stepper.scalars(i)
             k = self._counters[number][0] + 1
             self.param_groups[number].update(
@@ -146,6 +148,7 @@ class Prodigy(BaseOptimizer, _ProdigyArguments):
     _keys = Keys(
         {"mean": "exp_avg", "square": "exp_avg_sq", "trace": "s", "start": "p0"},
         step="int",
+        copies=("start",),
         optional=("mean",),  # the original keeps none at β₁ = 0
         flat=("trace", "start"),
         scalars_are_shared=True,
@@ -161,22 +164,29 @@ class Prodigy(BaseOptimizer, _ProdigyArguments):
         saved = super().state_dict()
         flat = [self._keys.slots[name] for name in self._keys.flat]
         saved["state"] = {
-            number: entry | {key: entry[key].reshape(-1) for key in flat if key in entry}
+            number: entry | {key: _flattened(entry[key]) for key in flat if key in entry}
             for number, entry in saved["state"].items()
         }
         return saved
 
+    def _step(self) -> None:
+        self._counters = [self.param_groups[0][key] for key in ("d", "d_numerator", "k")]
+        super()._step()
+
     def _restore_counters(self, sweep: Sweep) -> None:
         super()._restore_counters(sweep)
-        shared = [self.param_groups[0][key] for key in ("d", "d_numerator", "k")]
-        for i in range(len(sweep.members)):
-            sweep.stepper.set_scalars(i, shared)
+        for i in range(len(sweep.places)):
+            sweep.stepper.set_scalars(i, self._counters)
 
-    def _record_counters(self, sweep: Sweep, stepped: list[int]) -> None:
-        super()._record_counters(sweep, stepped)
+    def _record_counters(self, sweep: Sweep) -> None:
         d, numerator, updates, *_ = sweep.stepper.scalars(0)
         for group in self.param_groups:
             group.update(d=d, d_max=d, d_numerator=numerator, k=int(updates))
+
+
+def _flattened(tensor: torch.Tensor) -> torch.Tensor:
+    """A ``DTensor`` keeps its shape, by which a checkpoint is resharded."""
+    return tensor if _shards.is_sharded(tensor) else tensor.reshape(-1)
 
 
 def _arguments(names: dict[str, object]) -> Group:

@@ -1,12 +1,14 @@
 """The classes of ``torch.optim``. Each inherits its original's arguments, and replaces its step."""
 
+from collections.abc import Mapping
+
 import torch
 
 from gdcore._rules import FirstOrderRule, adam_variants, adaptive, averaging, momentum, rate_free
 from gdcore._rules.base import Constants
 from gdcore.torch._base import BaseOptimizer
+from gdcore.torch._entries import CODES, Keys
 from gdcore.torch._groups import Group
-from gdcore.torch._member import Keys
 
 _MOMENTS = {"mean": "exp_avg", "square": "exp_avg_sq"}
 
@@ -19,6 +21,8 @@ class SGD(BaseOptimizer, torch.optim.SGD):
     def _kind_of(self, group: Group) -> type[FirstOrderRule]:
         if not group["momentum"]:
             return momentum.SGD
+        if group["nesterov"] and group["dampening"]:
+            raise ValueError("Nesterov momentum requires a momentum and zero dampening")
         return momentum.Nesterov if group["nesterov"] else momentum.Momentum
 
     def _steps_by_rows(self, group: Group) -> bool:
@@ -33,6 +37,18 @@ class Adagrad(BaseOptimizer, torch.optim.Adagrad):
 
     _kind = adaptive.Adagrad
     _keys = Keys({"square": "sum"})
+
+    def share_memory(self) -> None:
+        """Move the sums to shared memory, for processes that step one model without locks."""
+        if any("sum" + CODES in entry for entry in self.state.values()):
+            raise ValueError(
+                "8-bit state cannot be shared, since one process could write a block's codes and "
+                'another its scale; use state_dtype="bfloat16"'
+            )
+        super().share_memory()
+
+    def _first_values(self, group: Group) -> Mapping[str, float]:
+        return {"sum": self.defaults["initial_accumulator_value"]}  # torch reads no group's
 
     def _steps_by_rows(self, group: Group) -> bool:
         return not group["weight_decay"]
@@ -70,7 +86,7 @@ class AdamW(BaseOptimizer, torch.optim.AdamW):
     ----------
     clip_norm : float, optional
         Scale the gradients down, when needed, to this norm over all the groups. ``.grad`` itself
-        is left as it is.
+        is left as it is, and `grad_norm` has the norm. One that is not finite refuses the step.
     state_dtype : {"bfloat16", "int8"}, optional
         Keep the state in fewer bits. A group may have its own.
     master_weights : bool
@@ -78,7 +94,7 @@ class AdamW(BaseOptimizer, torch.optim.AdamW):
     seed : int
         For stochastic rounding. Processes that hold copies of one model need the same.
     foreach, fused
-        Ignored.
+        Kept in the groups, and otherwise ignored.
 
     Examples
     --------
@@ -90,8 +106,10 @@ class AdamW(BaseOptimizer, torch.optim.AdamW):
     tensor([0.5000, 0.5000])
     """
 
-    _kind = adaptive.AdamW
     _keys = Adam._keys
+
+    def _kind_of(self, group: Group) -> type[FirstOrderRule]:
+        return adaptive.AdamW if group.get("decoupled_weight_decay", True) else adaptive.Adam
 
 
 class SparseAdam(BaseOptimizer, torch.optim.SparseAdam):
@@ -124,6 +142,9 @@ class NAdam(BaseOptimizer, torch.optim.NAdam):
     _kind = adam_variants.NAdam
     _keys = Keys(_MOMENTS, scalars=("mu_product",))
 
+    def _first_values(self, group: Group) -> Mapping[str, float]:
+        return {"mu_product": 1.0}
+
 
 class RAdam(BaseOptimizer, torch.optim.RAdam):
     """``torch.optim.RAdam``."""
@@ -145,9 +166,15 @@ class Rprop(BaseOptimizer, torch.optim.Rprop):
     _kind = rate_free.Rprop
     _keys = Keys({"previous": "prev", "step_size": "step_size"})
 
+    def _first_values(self, group: Group) -> Mapping[str, float]:
+        return {"step_size": float(group["lr"])}
+
 
 class ASGD(BaseOptimizer, torch.optim.ASGD):
     """``torch.optim.ASGD``. As there, the average is ``state[p]["ax"]``."""
 
     _kind = averaging.ASGD
     _keys = Keys({"average": "ax"}, scalars=("eta", "mu"))
+
+    def _first_values(self, group: Group) -> Mapping[str, float]:
+        return {"eta": float(group["lr"]), "mu": 1.0}

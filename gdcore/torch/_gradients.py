@@ -1,23 +1,35 @@
 """torch's gradients, dense and sparse, as the kernels take them."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 
 from gdcore._binding.stepper import SelectedRows
 from gdcore._optimizer.formats import widened
-from gdcore._optimizer.owners import view_of
+from gdcore._optimizer.owners import require_own_memory, view_of
 from gdcore._optimizer.parameter import Parameter, Rows
 from gdcore._types import Array
 
 
-def dense(parameter: Parameter, gradient: torch.Tensor) -> Array:
-    values = gradient.to_dense().resolve_conj().resolve_neg()
-    return parameter.gradient(f"the gradient of {parameter.name}", values)
-
-
-def selected(parameter: Parameter, gradient: torch.Tensor) -> SelectedRows:
-    """The entries that a COO tensor stores, with its repeats summed."""
+def converted(
+    parameter: Parameter, gradient: torch.Tensor, by_rows: bool, take: Callable[[object], bool]
+) -> Array | SelectedRows:
+    """What `take` accepted: the gradient as it lies if that will do, and else a private copy."""
     name = f"the gradient of {parameter.name}"
+    require_own_memory(name, gradient)
+    if gradient.is_sparse and by_rows:
+        if not take(rows := _selected(name, parameter, gradient)):
+            take(rows := _selected(name, parameter, gradient.clone()))
+        return rows
+    values = gradient.to_dense().resolve_conj().resolve_neg()
+    if not take(array := parameter.gradient(name, values)):
+        take(array := parameter.detach(array))
+    return array
+
+
+def _selected(name: str, parameter: Parameter, gradient: torch.Tensor) -> SelectedRows:
+    """The entries that a COO tensor stores, with its repeats summed."""
     index = view_of(name, gradient._indices())
     values = view_of(name, gradient._values().resolve_conj().resolve_neg())
     if len(index) == 1:  # whole rows, as of an embedding

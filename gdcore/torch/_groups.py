@@ -15,33 +15,51 @@ from gdcore._rules.base import Constants
 Group: TypeAlias = dict[str, Any]  # torch's dict of parameters and settings
 
 FORMAT_KEYS = ("state_dtype", "master_weights")
+_ROUNDING = 1e-12  # far above that of a rate or a momentum, and far below any that is meant
 _arguments = functools.cache(table.arguments)
 
 
-def constants(kind: type[FirstOrderRule], group: Group, renamed: Mapping[str, str]) -> Constants:
-    """Unchecked, since it is made at every step. `renamed` has torch's keys where they differ."""
+def constants(kind: type[FirstOrderRule], group: Group, keys: Mapping[str, str]) -> Constants:
+    """Unchecked but for the rate's sign, since it is made at every step.
+
+    `keys` has the group's key for each argument that the class takes; torch reads no other.
+    """
     found: Constants = {"name": kind._kernel, "maximize": group.get("maximize", False)}
     for argument, settings in _arguments(kind._kernel).items():
-        if (key := renamed.get(argument, argument)) not in group:
+        if (key := keys.get(argument)) not in group:
             continue
         if len(settings) == 1:
-            found[settings[0].name] = group[key]
+            found[settings[0].name] = _cleaned(group[key])
         else:
-            found[settings[0].name], found[settings[1].name] = group[key]
+            found[settings[0].name], found[settings[1].name] = map(_cleaned, group[key])
+    if found["lr"] < 0 and not _is_scheduled(group):  # type: ignore[operator]
+        raise ValueError("lr must not be negative")
     return found
 
 
-def rule(kind: type[FirstOrderRule], group: Group, renamed: Mapping[str, str]) -> FirstOrderRule:
-    """The same settings, checked."""
+def rule(kind: type[FirstOrderRule], group: Group, keys: Mapping[str, str]) -> FirstOrderRule:
+    """The same settings, checked, with the size of the rate."""
     for name in ("capturable", "differentiable"):
         if group.get(name):
             raise ValueError(f"gdcore.torch does not support {name}=True; use torch.optim for that")
     arguments: Group = {}
     for argument, settings in _arguments(kind._kernel).items():
-        if (key := renamed.get(argument, argument)) in group:
+        if (key := keys.get(argument)) in group:
             value = group[key]
             arguments[argument] = bool(value) if settings[0].is_flag else _plain(key, value)
+    if _is_scheduled(group) and isinstance(arguments["lr"], float):
+        arguments["lr"] = abs(arguments["lr"])
     return kind(**arguments)
+
+
+def _is_scheduled(group: Group) -> bool:
+    """A scheduler that runs past its end may give a negative rate, and torch steps at that."""
+    return "initial_lr" in group
+
+
+def _cleaned(value: Any) -> Any:
+    """A schedule that ends at 0 may miss it by rounding."""
+    return 0.0 if isinstance(value, float) and -_ROUNDING < value < 0 else value
 
 
 def precision(group: Group, default: Precision) -> Precision:
@@ -52,7 +70,7 @@ def _plain(name: str, value: object) -> object:
     if isinstance(value, tuple | list):
         return tuple(_plain(name, each) for each in value)
     if isinstance(value, torch.Tensor) and value.numel() == 1:
-        return value.item()
+        value = value.item()
     if isinstance(value, str) or callable(value):
         raise TypeError(f"{name} must be a number, not {value!r}; torch's schedulers can change it")
-    return value
+    return _cleaned(value)

@@ -1,196 +1,272 @@
 """One parameter with its entry in ``optimizer.state``, whose tensors the kernels update."""
 
+import math
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from gdcore._binding.tensors import Footprint
-from gdcore._optimizer.owners import view_of
+from gdcore._binding.tensors import Footprint, prefer_huge_pages
+from gdcore._optimizer.formats import BFLOAT16
+from gdcore._optimizer.owners import require_own_memory, view_of_tensor
 from gdcore._optimizer.parameter import Parameter
 from gdcore._optimizer.precision import MASTER, SCALES, Precision
 from gdcore._optimizer.state import ParameterState
 from gdcore._rules import FirstOrderRule
+from gdcore._types import Array
+from gdcore.torch import _entries, _shards
+from gdcore.torch._entries import AXES, CODES, Entry, Keys
 
-Entry: TypeAlias = dict[str, Any]  # torch's dict of one parameter's state
-
-# State that cannot have the parameter's shape lies flat under keys of its own, so that torch's
-# classes cannot take its codes for values. `_AXES` gives the order in which it lies.
-_CODES, _AXES = "_codes", "axes"
 _CODE_TYPES = {torch.int8: "int8", torch.uint8: "uint8", torch.bfloat16: "uint16"}
+_PACKED_TYPES = {name: dtype for dtype, name in _CODE_TYPES.items()} | {"int32": torch.int32}
 
 
-@dataclass(frozen=True)
-class Keys:
-    """What the original class calls the parts of a rule's state."""
+class Recipe(NamedTuple):
+    """What a group asks of its parameters' state."""
 
-    slots: Mapping[str, str]  # by their names in the table
-    scalars: tuple[str, ...] = ()  # in the table's order
-    step: Literal["tensor", "int", "absent"] = "tensor"
-    copies: tuple[str, ...] = ()  # the slots that start at the parameter
-    optional: tuple[str, ...] = ()  # those that a setting adds, perhaps in the middle of a run
-    flat: tuple[str, ...] = ()  # those that its checkpoints hold as vectors
-    scalars_are_shared: bool = False  # by all the parameters, as sums over them
+    keys: Keys
+    rule: FirstOrderRule
+    precision: Precision
+    first_values: Mapping[str, float]  # by their keys, of the slots and scalars that are not 0
 
 
 class Member:
-    """Uses the entry's tensors if all fit the parameter and the precision, and else converts them.
+    """Steps the entry's own tensors wherever the kernels can, and else converts them.
 
-    With `copy`, it shares none of them. The entry changes only if all went well.
+    With `copy` it shares none of them. With `reformat`, or a `state_dtype`, a private tensor of
+    another type than the precision's is converted too. The entry changes only if all went well.
+    Its views own no memory, and are good only while `footprint` finds the tensors unmoved.
     """
+
+    is_absent = False  # its tensors were last seen freed or changed, and it has had no gradient
 
     def __init__(
         self,
-        parameter: Parameter,
+        name: str,
+        tensor: torch.Tensor,
         entry: Entry,
-        keys: Keys,
-        rule: FirstOrderRule,
-        precision: Precision,
+        recipe: Recipe,
         *,
         copy: bool = False,
+        reformat: bool = False,
     ) -> None:
-        self.parameter, self.entry, self._keys = parameter, entry, keys
-        self.kind, self.precision = rule._kind, precision
-        self.state = ParameterState(parameter, rule, precision)
-        had_state = any(entry.get(key) is not None for key in keys.slots.values())
-        self._steps = int(had_state)  # for a rule that counts none, and may treat the first apart
-        numbers = self._numbers(copy)
-        if copy or not self._adopt():
-            self._convert()
-        entry.update(numbers)
-        self._views = {  # which are far quicker to read and write than tensors
-            key: value.numpy().reshape(1).data
-            for key, value in numbers.items()
-            if isinstance(value, torch.Tensor)
+        self.tensor, self.entry, self._keys = tensor, entry, recipe.keys
+        self.kind, self.precision = recipe.rule._kind, recipe.precision
+        self._first_values, self._copy = recipe.first_values, copy
+        self._reformat = reformat or recipe.precision.state_dtype is not None
+        self._full_type = torch.promote_types(tensor.dtype, torch.float32)
+        self.parameter = Parameter(name, _shards.local(tensor))
+        self.state = ParameterState(self.parameter, recipe.rule, recipe.precision)
+        self._parts = {  # each one's key, where it has the parameter's shape
+            part: self._keys.slots.get(part, MASTER)
+            for part in self.state.arrays
+            if not part.endswith(SCALES)
         }
-        watched = [*self._views, *map(self._key, self.state.arrays)]
-        is_direct = not (parameter.copied or parameter.array.dtype.kind == "c")
-        self.footprint = Footprint(torch.Tensor, parameter.given, entry, watched, is_direct)
+        steps = self._steps()
+        numbers = self._numbers(steps)
+        self._settle_arrays()
+        entry.update(numbers)
+        self.footprint = Footprint(
+            torch.Tensor,
+            tensor,
+            entry,
+            [key for part in self._parts for key in self._layout(part).values()],
+            list(self._keys.scalars),
+            steps,
+            _shards.local if _shards.is_sharded(tensor) else None,
+            self.parameter.copied,
+        )
 
-    @property
-    def steps(self) -> int:
-        view = self._views.get("step")
-        return int(self.entry.get("step", self._steps) if view is None else view[0])
+    def _holds(self, key: str) -> bool:
+        return self.entry.get(key) is not None or self.entry.get(key + CODES) is not None
 
-    @steps.setter
-    def steps(self, count: int) -> None:
-        if (view := self._views.get("step")) is not None:
-            view[0] = count
-        elif "step" in self.entry:
-            self.entry["step"] = count
-        self._steps = count
+    def _steps(self) -> int:
+        steps = self.entry.get("step", 0)
+        if not 0 <= float(steps) < 2**62:
+            raise ValueError(f"the state of {self.parameter.name} cannot be at step {steps}")
+        slots = [key for key in self._parts.values() if key != MASTER]
+        if self._keys.step == "absent" and slots:  # SGD's first step is the one that has no buffer
+            return max(int(steps), 1) if self._holds(slots[0]) else 0
+        return int(steps)
 
-    @property
-    def scalars(self) -> list[float]:
-        return [self._views[key][0] for key in self._keys.scalars]
-
-    @scalars.setter
-    def scalars(self, values: list[float]) -> None:
-        for key, value in zip(self._keys.scalars, values, strict=False):
-            self._views[key][0] = value  # type: ignore[call-overload]  # it is a view of floats
-
-    def _numbers(self, copy: bool) -> Entry:
+    def _numbers(self, steps: int) -> Entry:
         """The count and the scalars. Stochastic rounding needs a count under any rule."""
         entry, keys = self.entry, self._keys
         needed = [*keys.scalars, *(["step"] if keys.step != "absent" else [])]
         needed += [key for name, key in keys.slots.items() if name not in keys.optional]
-        if entry and (lacking := [k for k in needed if not {k, k + _CODES} & entry.keys()]):
+        if entry and (lacking := [k for k in needed if not {k, k + CODES} & entry.keys()]):
             raise ValueError(f"the state of {self.parameter.name} lacks {lacking[0]!r}")
-        numbers: Entry = {key: _scalar(entry.get(key, 1.0), copy) for key in keys.scalars}
-        steps = entry.get("step", self._steps)
-        if not 0 <= float(steps) < 2**62:
-            raise ValueError(f"the state of {self.parameter.name} cannot be at step {steps}")
-        if keys.step == "tensor":
-            numbers["step"] = _scalar(steps, copy)
+        numbers: Entry = {
+            key: _entries.scalar(entry.get(key, self._first_values[key]), self._copy)
+            for key in keys.scalars
+        }
+        if keys.step == "tensor" or (torch.is_tensor(entry.get("step")) and not self._copy):
+            numbers["step"] = _entries.scalar(entry.get("step", steps), self._copy, is_count=True)
         elif keys.step == "int" or "step" in entry or not self.state.is_plain:
-            numbers["step"] = int(steps)
+            numbers["step"] = steps
         return numbers
 
-    def _key(self, name: str) -> str:
-        """The entry's key for one of the arrays of `ParameterState`."""
-        if name == MASTER:
-            return MASTER
-        if name.endswith(SCALES):
-            return self._keys.slots[name.removesuffix(SCALES)] + SCALES
-        return self._keys.slots[name] + (_CODES if self._is_flat(name) else "")
+    def _is_flat(self, part: str) -> bool:
+        dtype = self.state.arrays[part].dtype
+        return dtype.kind != "f" and (dtype != np.uint16 or self.tensor.is_complex())
 
-    def _is_flat(self, name: str) -> bool:
-        dtype = self.state.arrays[name].dtype
-        is_complex = self.parameter.array.dtype.kind == "c"
-        return dtype.kind != "f" and (dtype != np.uint16 or is_complex)
+    def _layout(self, part: str) -> dict[str, str]:
+        """The entry's key for each array of `ParameterState` that makes up a part."""
+        key = self._parts[part]
+        if not self._is_flat(part):
+            return {part: key}
+        has_scales = part + SCALES in self.state.arrays
+        return {part: key + CODES} | ({part + SCALES: key + SCALES} if has_scales else {})
 
-    def _tensor(self, name: str) -> torch.Tensor:
-        array = self.state.arrays[name]
-        tensor = torch.from_numpy(array if self._is_flat(name) else self.parameter.shaped(array))
-        return tensor.view(torch.bfloat16) if array.dtype == np.uint16 else tensor
+    def _settle_arrays(self) -> None:
+        """Makes each of the state's arrays a view of a tensor in the entry."""
+        converted = [part for part in self._parts if self._copy or not self._adopt(part)]
+        made: Entry = {}
+        for part in converted:
+            for name, key in self._layout(part).items():
+                made[key] = self._zeros(name, self._is_flat(part))
+                self.state.arrays[name] = self._view(key, made[key], self._is_flat(part))
+        saved = self._as_saved(converted)
+        self.state.loader(saved, skipped=self._parts.keys() - saved.keys())()
 
-    def _adopt(self) -> bool:
-        """Replaces the new arrays by views of the entry's tensors, if all are laid out alike."""
-        axes, views = self.parameter.axes, {}
-        if list(self.entry.get(_AXES, axes)) != axes:
-            return False
-        for name, array in self.state.arrays.items():
-            given, own = self.entry.get(self._key(name)), self._tensor(name)
-            if not isinstance(given, torch.Tensor) or _form(given) != _form(own):
-                return False
-            view = view_of(f"the state's {self._key(name)}", given)
-            view = view if self._is_flat(name) else view.transpose(axes)
-            if not view.flags.carray:
-                return False
-            views[name] = view.reshape(-1).view(array.dtype)
-        self.state.arrays.update(views)
-        return True
-
-    def _convert(self) -> None:
-        self.state.loader(self._as_saved())()
-        slots = [self._keys.slots[name] for name in self.state.arrays if name in self._keys.slots]
-        for key in (MASTER, _AXES, *(key + end for key in slots for end in ("", _CODES, SCALES))):
-            self.entry.pop(key, None)
-        self.entry.update({self._key(name): self._tensor(name) for name in self.state.arrays})
-        if any(map(self._is_flat, self.state.arrays)):
-            self.entry[_AXES] = tuple(self.parameter.axes)
-
-    def _as_saved(self) -> Entry:
-        """The entry as `ParameterState` loads it, with first values for what it lacks."""
-        entry, shape = self.entry, self.parameter.array.shape
-        saved: Entry = {"packed": {}, "axes": entry.get(_AXES, self.parameter.axes)}
-        for name, key in self._keys.slots.items():
-            if (codes := entry.get(key + _CODES)) is not None:
-                saved["packed"][name] = _CODE_TYPES.get(codes.dtype, str(codes.dtype))
-                saved[name] = codes.view(torch.uint16) if codes.itemsize == 2 else codes
-                saved[name + SCALES] = entry.get(key + SCALES, ())
-            elif (values := entry.get(key)) is None:
-                first = self.state.weights() if name in self._keys.copies else False
-                saved[name] = np.broadcast_to(first, shape)
+        used = {key for part in self._parts for key in self._layout(part).values()}
+        if flat := [key for part, key in self._parts.items() if self._is_flat(part)]:
+            made[AXES] = _entries.as_number(self.parameter.axes)
+            # A flattened checkpoint is read by the live entry's keys, and holds a shard's values.
+            made |= dict.fromkeys(flat if _shards.is_sharded(self.tensor) else ())
+        for key, new in made.items():
+            if not self._copy and _can_take_over(self.entry.get(key), new):
+                self.entry[key].data = new  # so that the user's own reference stays live
             else:
-                saved[name] = _unflattened(values, shape) if name in self._keys.flat else values
-        if MASTER in entry:
-            saved[MASTER] = entry[MASTER]
+                self.entry[key] = new
+        known = {key + end for key in self._parts.values() for end in ("", CODES, SCALES)}
+        for key in (known | {MASTER, AXES}) - used - made.keys():
+            self.entry.pop(key, None)
+
+    def _zeros(self, name: str, is_flat: bool) -> torch.Tensor:
+        """Allocated by torch, so that the user can share, resize or shard it like any other."""
+        if is_flat:
+            tensor = torch.empty(self.state.arrays[name].size, dtype=self._type(name), device="cpu")
+        else:
+            tensor = torch.empty_like(self.tensor, dtype=self._type(name))
+        prefer_huge_pages(_shards.local(tensor).untyped_storage())
+        return tensor.zero_()
+
+    def _type(self, name: str) -> torch.dtype:
+        """Of the tensor that holds one of the state's arrays."""
+        return _PACKED_TYPES.get(self.state.arrays[name].dtype.name, self._full_type)
+
+    def _view(self, key: str, tensor: torch.Tensor, is_flat: bool) -> Array:
+        """As the kernels take it. It is a copy if they cannot use the tensor's own memory."""
+        view = view_of_tensor(f"the state's {key}", _shards.local(tensor))
+        view = view if is_flat else view.transpose(self.parameter.axes)
+        view = np.require(view, requirements=("C", "A")).reshape(-1)
+        return view.view(np.uint16 if view.dtype == BFLOAT16 else view.real.dtype)
+
+    def _adopt(self, part: str) -> bool:
+        """Replaces a part's arrays by views of the entry's tensors, if the kernels can use them."""
+        key = self._parts[part]
+        has_values = self.entry.get(key) is not None  # which count before any codes
+        if views := self._own_values(part) if has_values else self._own_codes(part):
+            if part + SCALES not in views:
+                self.state.arrays.pop(part + SCALES, None)
+            self.state.arrays.update(views)
+        elif _is_shared(self.entry.get(key if has_values else key + CODES)):
+            raise ValueError(
+                f"the state's {key} of {self.parameter.name} shares its memory, which converting "
+                f"it would undo; make it with torch.zeros_like(parameter, dtype={self._full_type})"
+            )
+        return bool(views)
+
+    def _own_values(self, part: str) -> dict[str, Array]:
+        given = self.entry[key := self._parts[part]]
+        types = [] if self._is_flat(part) else [self._type(part)]
+        if _is_shared(given) or not self._reformat:
+            is_narrowable = part != MASTER and not self.tensor.is_complex()
+            types += [self._full_type, *[torch.bfloat16] * is_narrowable]
+        if not _shards.is_placed_like(given, self.tensor):
+            return {}
+        view = self._own_view(key, types, self.parameter.array.shape, is_flat=False)
+        return {} if view is None else {part: view}
+
+    def _own_codes(self, part: str) -> dict[str, Array]:
+        views = {}
+        if (
+            self._is_flat(part)
+            and _entries.axes_of(self.entry, self.parameter) == self.parameter.axes
+        ):
+            for name, key in self._layout(part).items():
+                shape = self.state.arrays[name].shape
+                if (view := self._own_view(key, [self._type(name)], shape, is_flat=True)) is None:
+                    return {}
+                views[name] = view
+        return views
+
+    def _own_view(
+        self, key: str, types: list[torch.dtype], shape: tuple[int, ...], is_flat: bool
+    ) -> Array | None:
+        if not isinstance(given := self.entry.get(key), torch.Tensor):
+            return None
+        require_own_memory(f"the state's {key}", shard := _shards.local(given))
+        if shard.dtype not in types or shard.shape != shape or shard.layout != torch.strided:
+            return None
+        if not shard.is_cpu or shard.is_neg() or shard.is_conj():
+            return None
+        view = self._view(key, given, is_flat)
+        is_own = not view.size or view.__array_interface__["data"][0] == shard.data_ptr()
+        return view if is_own else None
+
+    def _as_saved(self, parts: list[str]) -> Entry:
+        """These parts as `ParameterState` loads them, or their first values unless those are 0."""
+        entry, shape = self.entry, self.parameter.array.shape
+        saved: Entry = {"packed": {}}
+        for part in parts:
+            key = self._parts[part]
+            if (values := entry.get(key)) is not None:
+                if part in self._keys.flat:
+                    values = _unflattened(values, self.tensor.shape)
+                is_tensor = isinstance(values, torch.Tensor)
+                saved[part] = _shards.share_of(values, self.tensor) if is_tensor else values
+            elif (codes := entry.get(key + CODES)) is not None:
+                saved["packed"][part] = _CODE_TYPES.get(codes.dtype, str(codes.dtype))
+                saved["axes"] = _entries.axes_of(entry, self.parameter)
+                saved[part] = codes.view(torch.uint16) if codes.itemsize == 2 else codes
+                saved[part + SCALES] = entry.get(key + SCALES, ())
+            elif part in self._keys.copies:
+                saved[part] = _shards.local(self.tensor)
+            elif first := self._first_values.get(key):
+                saved[part] = np.broadcast_to(
+                    first * (1 + 1j if self.tensor.is_complex() else 1), shape
+                )
         return {
-            name: value.cpu().to_dense() if isinstance(value, torch.Tensor) else value
+            name: _readable(value) if isinstance(value, torch.Tensor) else value
             for name, value in saved.items()
         }
 
 
-def _form(tensor: torch.Tensor) -> tuple[object, ...]:
-    return tensor.dtype, tensor.shape, tensor.layout, tensor.device
+def _readable(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.detach().cpu().to_dense().resolve_conj().resolve_neg()
 
 
-def _scalar(value: float | torch.Tensor, copy: bool) -> torch.Tensor:
-    is_wide = torch.get_default_dtype() == torch.float64
-    if isinstance(value, torch.Tensor) and value.dtype in (torch.float32, torch.float64):
-        if not (copy or value.requires_grad) and value.is_cpu and value.numel() == 1:
-            return value
-        is_wide = value.dtype == torch.float64
-    return torch.tensor(
-        float(value), dtype=torch.float64 if is_wide else torch.float32, device="cpu"
-    )
+def _is_shared(given: object) -> bool:
+    """With other processes, or with a larger tensor that the user may read in its place."""
+    if not isinstance(given, torch.Tensor) or given.layout != torch.strided:
+        return False
+    shard = _shards.local(given)
+    is_part = shard._base is not None and shard._base.numel() > shard.numel()
+    return shard.is_cpu and (shard.is_shared() or is_part)  # type: ignore[no-untyped-call]
 
 
-def _unflattened(values: torch.Tensor, shape: tuple[int, ...]) -> torch.Tensor:
+def _can_take_over(old: object, new: object) -> bool:
+    if not (type(old) is torch.Tensor and type(new) is torch.Tensor):
+        return False
+    return old.is_cpu and old.layout == torch.strided and old.shape == new.shape
+
+
+def _unflattened(values: torch.Tensor, shape: torch.Size) -> torch.Tensor:
     """A lone number stands for all."""
     if values.ndim == 0:
         return values.expand(shape)
-    return values.reshape(shape) if values.numel() == np.prod(shape) else values
+    is_flat = values.shape != shape and values.numel() == math.prod(shape)
+    return values.reshape(shape) if is_flat else values

@@ -93,10 +93,11 @@ def test_bad_options_are_refused(name, value):
         c.optimizer("sgd", np.zeros(1), **{name: value})
 
 
-def test_a_refused_step_changes_nothing():
+@pytest.mark.parametrize("setting", [{"check_finite": True}, {"clip_norm": 1}], ids=str)
+def test_a_refused_step_changes_nothing(setting):
     memory = np.ones(9)
     x = memory[:4]
-    handle = c.optimizer("adam", x, check_finite=True)
+    handle = c.optimizer("adam", x, **setting)
     c.call("optimizer_step", handle, x, memory[4:8])
     before = c.saved(handle), memory.tobytes()
     for gradient, status in [

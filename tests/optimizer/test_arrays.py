@@ -173,9 +173,10 @@ def test_interleaved_parameters_do_not_overlap():
         (gd.Rows([0], [[1, np.inf]]), ValueError, "infinity"),
     ],
 )
-def test_a_refused_step_changes_nothing(last, error, message):
+@pytest.mark.parametrize("setting", [{"check_finite": True}, {"clip_norm": 1}], ids=str)
+def test_a_refused_step_changes_nothing(last, error, message, setting):
     params = [np.zeros(4), np.zeros((3, 2), np.float32)]
-    optimizer = gd.Optimizer(params, gd.Adam(), check_finite=True)
+    optimizer = gd.Optimizer(params, gd.Adam(), **setting)
     before = optimizer.state_dict()
     with pytest.raises(error, match=message):
         optimizer.step([np.ones(4), last])

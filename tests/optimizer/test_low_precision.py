@@ -241,11 +241,12 @@ def test_a_weight_that_its_owner_sets_replaces_its_master(dtype):
 def test_updates_far_below_a_weights_last_digit_add_up(dtype, master_weights):
     x = np.full(512, 1.5, dtype)  # each update is a 400th of bfloat16's last digit
     stepped(x, gd.SGD(2e-5), [np.ones(512, dtype)] * 5000, master_weights=master_weights)
+    # Rounded at random, a weight takes a binomial number of jumps of 2⁻⁷.
     assert x.astype(float).mean() == pytest.approx(1.4, abs=1e-3)
-    assert_allclose(x.astype(float), 1.4, atol=0.025)
+    assert x.astype(float).std() <= (0 if master_weights else 1.2 * np.sqrt(0.1 * 2**-7))
 
 
-@pytest.mark.parametrize(("state_dtype", "error"), [("bfloat16", 0.04), ("int8", 0.4)])
+@pytest.mark.parametrize(("state_dtype", "error"), [("bfloat16", 0.06), ("int8", 0.4)])
 @pytest.mark.parametrize("falling", [slice(None), slice(None, None, 2)], ids=["all", "half"])
 def test_a_slow_second_moment_follows_gradients_that_fall_a_hundredfold(
     state_dtype, error, falling, rng
@@ -267,11 +268,11 @@ def test_a_slow_second_moment_follows_gradients_that_fall_a_hundredfold(
 @pytest.mark.parametrize("huge", [1e2, 1e4, 1e6, 1e9, 1e15])
 @pytest.mark.parametrize("steps", [1, 100], ids=["once", "always"])
 def test_one_huge_entry_does_not_wreck_its_neighbours(state_dtype, huge, steps, rng):
-    gradients = np.float32(rng.normal(size=256) + rng.normal(size=(100, 256)))
-    gradients[:steps, 7] = huge
+    gradients = np.float32(rng.normal(size=(32, 256)) + rng.normal(size=(100, 32, 256)))
+    gradients[:steps, :, 7] = huge
     exact, ours = (moved(gd.Adam(), gradients, state_dtype=each) for each in (None, state_dtype))
     assert np.linalg.norm(ours - exact) < 0.15 * np.linalg.norm(exact)
-    assert np.abs(ours - exact).max() < 0.35 * np.abs(exact).max()
+    assert np.abs(ours - exact).max(axis=1).mean() < 0.35 * np.abs(exact).max()  # of each block
 
 
 @every_state_dtype

@@ -12,6 +12,22 @@ import gdcore as gd
 from tests.reference import RULES
 
 
+@pytest.mark.parametrize(
+    ("rule", "slot", "move"),
+    [
+        (gd.Adagrad(1.0, initial_accumulator_value=0.1), "square", 1 / 2),
+        (gd.Rprop(), "step_size", 3),
+    ],
+)
+def test_state_that_is_loaded_before_the_first_step_is_kept(rule, slot, move):
+    optimizer = gd.Optimizer(x := np.zeros(2), rule)
+    state = optimizer.state_dict()
+    state["state"][slot][:] = 3
+    optimizer.load_state_dict(state)
+    optimizer.step(np.ones(2))
+    assert x == pytest.approx(-move)
+
+
 @pytest.mark.parametrize("name", RULES)
 def test_a_loaded_state_goes_on_alike_and_shares_nothing(name, rng):
     grads = [{"w": g} for g in rng.normal(size=(6, 3, 2))]

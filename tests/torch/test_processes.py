@@ -1,4 +1,4 @@
-"""Two processes on the loopback interface, under DistributedDataParallel and ZeRO."""
+"""Processes on the loopback interface: replicas of a model, and shards of one."""
 
 import os
 import subprocess
@@ -10,18 +10,32 @@ import torch
 
 from tests.torch.pairs import assert_same_bits
 
+pytestmark = pytest.mark.skipif(
+    sys.platform == "win32", reason="needs the name of the loopback interface"
+)
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs the name of the loopback interface")
-def test_replicas_keep_equal_weights_through_a_checkpoint(tmp_path):
+
+def run(module, ranks, *arguments):
     environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
-    command = [sys.executable, "-P", Path(__file__).with_name("replica.py")]
-    replicas = [subprocess.Popen([*command, rank, tmp_path], env=environment) for rank in "01"]
+    command, root = [sys.executable, "-m", f"tests.torch.{module}"], Path(__file__).parents[2]
+    processes = [
+        subprocess.Popen([*command, str(rank), *arguments], env=environment, cwd=root)
+        for rank in range(ranks)
+    ]
     try:
-        assert [replica.wait(140) for replica in replicas] == [0, 0]
+        assert [process.wait(280) for process in processes] == [0] * ranks
     finally:
-        for replica in replicas:
-            replica.kill()
+        for process in processes:
+            process.kill()
 
+
+def test_shards_take_torchs_steps_and_resume_on_another_number_of_ranks(tmp_path):
+    for ranks in (2, 1):
+        run("shards", ranks, str(ranks), tmp_path)
+
+
+def test_replicas_keep_equal_weights_through_a_checkpoint(tmp_path):
+    run("replica", 2, tmp_path)
     first, second = (torch.load(tmp_path / f"{rank}.pt") for rank in "01")
     assert len(first) == 16
     for (case, sharded, restores), end in first.items():

@@ -1,6 +1,7 @@
 """The interface of ``torch.optim.Optimizer``, beside the classes that are replaced."""
 
 import copy
+import importlib
 import inspect
 import subprocess
 import sys
@@ -25,6 +26,13 @@ def test_the_signature_is_torchs_with_more_keywords():
     ours, theirs = (list(inspect.signature(cls).parameters) for cls in both("AdamW"))
     assert ours == [*theirs, "clip_norm", "state_dtype", "master_weights", "seed"]
     assert gd.torch.SGD(weights(), 0.5, 0.25).defaults["momentum"] == 0.25
+
+
+def test_what_is_not_sped_up_is_torchs_own():
+    for name in set(torch.optim.__all__) - set(gdcore.torch.__all__):
+        assert getattr(gdcore.torch, name) is getattr(torch.optim, name)
+    assert importlib.import_module("gdcore.torch.lr_scheduler") is torch.optim.lr_scheduler
+    assert not hasattr(gdcore.torch, "Shampoo")
 
 
 @pytest.mark.parametrize("name", SETTINGS)
@@ -179,11 +187,25 @@ def test_a_backward_pass_that_needs_the_old_weights_is_refused():
 def test_clipping_is_over_all_the_groups_and_leaves_the_gradients():
     ours, theirs = weights(), weights()
     groups = [{"params": ours[:1]}, {"params": ours[1:], "maximize": False}]
-    take(gdcore.torch.SGD(groups, lr=1, clip_norm=2), [0])
+    take(optimizer := gdcore.torch.SGD(groups, lr=1, clip_norm=2), [0])
+    assert optimizer.grad_norm == pytest.approx(nn.utils.get_total_norm([p.grad for p in ours]))
     peer = torch.optim.SGD(theirs, lr=1)
     peer.register_step_pre_hook(lambda *_: nn.utils.clip_grad_norm_(theirs, 2) and None)
     assert_close(ours, take(peer, [0]))
     assert ours[0].grad.norm() > 10
+
+
+@pytest.mark.parametrize("name", SETTINGS)
+@pytest.mark.parametrize("bad", [torch.nan, torch.inf])
+def test_a_norm_that_is_not_finite_refuses_the_step(name, bad):
+    optimizer, twin = (both(name)[0](weights(), clip_norm=1, **SETTINGS[name]) for _ in range(2))
+    for step in range(3):
+        for tensor in parameters(optimizer):
+            tensor.grad = torch.full_like(tensor, bad if tensor.ndim == 0 else 1e6)
+        with pytest.raises(ValueError, match="norm of the gradients"):
+            optimizer.step()
+        assert_same_bits(optimizer.state_dict()["state"], twin.state_dict()["state"])
+        assert_same_bits(take(optimizer, [step]), take(twin, [step]))
 
 
 @pytest.mark.parametrize("name", gdcore.torch.__all__)
@@ -200,7 +222,14 @@ def test_what_cannot_be_done_is_refused_by_name(name):
 
 @pytest.mark.parametrize(
     ("name", "value"),
-    [("lr", float("nan")), ("lr", "1"), ("betas", (1.0, 0.9)), ("betas", 0.9), ("eps", None)],
+    [
+        ("lr", float("nan")),
+        ("lr", -0.1),
+        ("lr", "1"),
+        ("betas", (1.0, 0.9)),
+        ("betas", 0.9),
+        ("eps", None),
+    ],
 )
 def test_a_setting_that_turns_bad_moves_nothing(name, value):
     first, *rest = weights()

@@ -162,6 +162,45 @@ cdef int32_t quantize(
     return scale
 
 
+cdef inline bint codes_exactly(
+    bint is_signed, const real* values, uint8_t* codes, int64_t size, int32_t scale
+) noexcept nogil:
+    cdef int64_t i
+    for i in range(size):
+        codes[i] = to_code(is_signed, values[i], scale, to_nearest().phase)
+        if from_code(is_signed, codes[i], scale) != values[i]:
+            return False
+    return True
+
+
+cdef bint restore_codes(
+    bint is_signed, const real* values, uint8_t* codes, int64_t size, int32_t* scale
+) noexcept nogil:
+    """Codes a block without loss if it came from `dequantize`, by trying each scale it could have.
+
+    So a checkpoint may hold the values in place of the codes, and restore the same numbers.
+    """
+    cdef Extremes extremes = no_extremes()
+    cdef int32_t mantissa, factor, top, coarseness, shift, base
+    cdef int64_t i
+    for i in range(size):
+        widen_extremes(&extremes, values[i])
+    if extremes.largest > LARGEST_CODED:
+        return False
+    cdef float largest = bits_float(extremes.largest)
+    for mantissa in range(16, 32):  # that of the largest value's code, in sixteenths
+        factor = float_bits(largest / <float>mantissa) >> 4 & FACTOR_BITS
+        top = float_bits(largest / factor_of(factor))
+        for coarseness in range(MOST_COARSENESS + 1):
+            shift = FINEST_SHIFT + coarseness
+            if top >> shift << shift == top:
+                base = max((top >> shift) - (nan_code(is_signed) - 2), 0)
+                scale[0] = base << shift | factor | coarseness
+                if codes_exactly(is_signed, values, codes, size, scale[0]):
+                    return True
+    return False
+
+
 cdef void dequantize(
     bint is_signed, const uint8_t* codes, real* values, int64_t size, int32_t scale
 ) noexcept nogil:

@@ -44,9 +44,13 @@ cdef void unpack(const Packed* array, int64_t size, void* values) noexcept nogil
 
 cdef void pack(const Packed* array, int64_t size, const void* values) noexcept nogil:
     """Rounds to the nearest."""
-    cdef int64_t first = 0
+    cdef const real* block
+    cdef int64_t count, first = 0
     while first < size:
-        pack_block(
-            array, first, block_size(first, size), <const real*>values + first, to_nearest(), False
-        )
+        block, count = <const real*>values + first, block_size(first, size)
+        if not (has_scales(array.format) and restore_codes(
+            array.format == SIGNED_BYTES, block, <uint8_t*>array.values + first, count,
+            &array.scales[first // SCALE_BLOCK],
+        )):
+            pack_block(array, first, count, block, to_nearest(), False)
         first += SCALE_BLOCK

@@ -5,8 +5,9 @@ cdef enum:  # ASGD's scalars. As in torch.optim, each step works out the next on
 cdef void advance_asgd(
     const Rule* rule, int64_t t, const StepSums* sums, double* scalars
 ) noexcept nogil:
-    scalars[<int>ASGD_RATE] = rule.lr if t == 1 else scalars[<int>NEXT_RATE]
-    scalars[<int>ASGD_SHARE] = 1 if t == 1 else scalars[<int>NEXT_SHARE]
+    cdef bint is_new = t == 1 and not scalars[<int>NEXT_SHARE]  # new state is all zeros
+    scalars[<int>ASGD_RATE] = rule.lr if is_new else scalars[<int>NEXT_RATE]
+    scalars[<int>ASGD_SHARE] = 1 if is_new else scalars[<int>NEXT_SHARE]
     scalars[<int>NEXT_RATE] = rule.lr / pow(1 + rule.lambd * rule.lr * t, rule.alpha)
     scalars[<int>NEXT_SHARE] = 1 / max(1.0, t - rule.t0)
 

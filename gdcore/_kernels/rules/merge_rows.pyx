@@ -1,4 +1,4 @@
-# StepSums the gradients of rows that are named more than once.
+# Sums the gradients of rows that are named more than once.
 
 cdef int64_t merge_rows(
     const Selection* given, const void* values, int64_t* index, void* sums, int64_t* scratch

@@ -10,7 +10,8 @@ cdef void advance_nadam(
     const Rule* rule, int64_t t, const StepSums* sums, double* scalars
 ) noexcept nogil:
     cdef double now = nadam_momentum(rule, t), following = nadam_momentum(rule, t + 1)
-    cdef double product = now if t == 1 else now * scalars[<int>MOMENTUM_PRODUCT]
+    cdef double former = scalars[<int>MOMENTUM_PRODUCT]
+    cdef double product = now if t == 1 and not former else now * former  # new state is all zeros
     scalars[<int>MOMENTUM_PRODUCT] = product
     scalars[<int>GRADIENT_WEIGHT] = (1 - now) / (1 - product)
     scalars[<int>MEAN_WEIGHT] = following / (1 - product * following)

@@ -4,6 +4,7 @@
 
 cdef enum:
     CHUNK = 64  # elements between prefetches, since a loop that holds one is not vectorized
+    PREFETCH_AHEAD = 4 * SCALE_BLOCK  # elements
 
 cdef struct Formats:  # constants, which specialize the loops
     Format weights  # and gradients
@@ -12,6 +13,10 @@ cdef struct Formats:  # constants, which specialize the loops
 
 cdef struct Dithers:
     Dither weights, means, squares
+
+
+cdef inline bint is_stochastic(Formats formats) noexcept nogil:
+    return formats.weights == BFLOAT16 and not formats.has_master
 
 
 cdef inline real read_value(
@@ -34,12 +39,14 @@ cdef inline void write_value(
         (<real*>array)[i] = value
 
 
-cdef inline Dithers dithers_at(const Tensor* tensor, int64_t first) noexcept nogil:
-    cdef uint64_t seed = tensor.precision.seed
+cdef inline Noise block_noise(Formats formats, const Tensor* tensor, int64_t first) noexcept nogil:
+    cdef real slope = read_value(formats.weights, tensor.span.gradient, first, 0)
+    return noise_at(tensor, is_stochastic(formats), first, SCALE_BLOCK, slope)
+
+
+cdef inline Dithers dithers_of(Noise noise) noexcept nogil:
     return Dithers(
-        dither_at(seed, tensor.steps, WEIGHTS_STREAM, first),
-        dither_at(seed, tensor.steps, 0, first),
-        dither_at(seed, tensor.steps, 1, first),
+        dither_from(noise.weights, 0), slot_dither(noise, 0, 0), slot_dither(noise, 1, 0)
     )
 
 
@@ -50,11 +57,11 @@ cdef inline void pass_chunk(Dithers* dithers) noexcept nogil:
 
 
 cdef inline void prefetch_chunk(Format format, const void* array, int64_t i) noexcept nogil:
-    """The one that lies a block after element i."""
+    """The one that lies `PREFETCH_AHEAD` after element i."""
     cdef int line, itemsize = stored_size(format, sizeof(real))
     for line in range(CHUNK * itemsize // CACHE_LINE):
         prefetch_near(
-            <const void*>(<uintptr_t>array + (i + SCALE_BLOCK) * itemsize + line * CACHE_LINE)
+            <const void*>(<uintptr_t>array + (i + PREFETCH_AHEAD) * itemsize + line * CACHE_LINE)
         )
 
 
@@ -120,8 +127,11 @@ cdef inline void adam_in_floats(
     cdef void* s = tensor.span.slots.arrays[1]
     cdef Dithers dithers
     cdef int _
+    cdef Noise noise = block_noise(formats, tensor, first)
     while first < end:
-        dithers = dithers_at(tensor, first)
+        dithers = dithers_of(noise)
+        if first + SCALE_BLOCK < end:  # a block early, so that the loop never waits for the hash
+            noise = block_noise(formats, tensor, first + SCALE_BLOCK)
         for _ in range(SCALE_BLOCK // CHUNK):
             prefetch_chunks(formats, tensor, first)
             if formats.weights == formats.means == BFLOAT16 and is_little_endian():
@@ -130,6 +140,8 @@ cdef inline void adam_in_floats(
                 adam_chunk(c, formats, first, dithers, x, gradient, m, s, tensor.precision.master)
             pass_chunk(&dithers)
             first += CHUNK
+        if is_stochastic(formats):
+            note_movement(tensor, first - SCALE_BLOCK, SCALE_BLOCK)
 
 
 cdef struct BlockMoments:  # of a block, on their way to bytes
@@ -166,11 +178,11 @@ cdef inline int32_t block_scale(
 
 
 cdef inline void write_moments(
-    const Tensor* tensor, int64_t first, BlockMoments moments, Unaliased m, Unaliased s
+    const Tensor* tensor, int64_t first, BlockMoments moments, Dithers dithers,
+    Unaliased m, Unaliased s,
 ) noexcept nogil:
     cdef int32_t m_scale = block_scale(True, moments.means, moments.of_means)
     cdef int32_t s_scale = block_scale(False, moments.squares, moments.of_squares)
-    cdef Dithers dithers = dithers_at(tensor, first)
     cdef int64_t chunk
     cdef int j
     tensor.precision.scales[0][first // SCALE_BLOCK] = m_scale
@@ -197,20 +209,22 @@ cdef inline int64_t adam_in_bytes(
     cdef Unpacked block
     cdef BlockMoments moments
     cdef int32_t m_scale, s_scale
+    cdef Noise noise
     moments.means, moments.squares = buffer_of(&block, 0), buffer_of(&block, 1)
     while first < end:
         m_scale = tensor.precision.scales[0][first // SCALE_BLOCK]
         s_scale = tensor.precision.scales[1][first // SCALE_BLOCK]
         if (m_scale | s_scale) & HAS_NOT_FINITE:
             break
+        noise = block_noise(in_bytes(), tensor, first)
         adam_from_bytes(
             c, first, m_scale, s_scale, &moments, tensor.span.x, <void*>tensor.span.gradient, m, s
         )
         if max(moments.of_means.largest, moments.of_squares.largest) > LARGEST_CODED:
-            pack_slot(tensor, 0, Segment(first, SCALE_BLOCK, first), moments.means)
-            pack_slot(tensor, 1, Segment(first, SCALE_BLOCK, first), moments.squares)
+            pack_slot(tensor, 0, Segment(first, SCALE_BLOCK, first), moments.means, noise)
+            pack_slot(tensor, 1, Segment(first, SCALE_BLOCK, first), moments.squares, noise)
         else:
-            write_moments(tensor, first, moments, m, s)
+            write_moments(tensor, first, moments, dithers_of(noise), m, s)
         first += SCALE_BLOCK
     return first
 

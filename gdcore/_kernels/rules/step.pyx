@@ -6,6 +6,7 @@ cdef enum:
     LEAST_THREAD_BYTES = 1 << 16
     LEAST_SUM_SHARE = 4096  # parameters; the bits of a sum depend on it
     NORM_SHARES = 64
+    SHARES_A_THREAD = 8  # of the update, so that the others can take over from a late thread
 
 cdef enum GradientTask:
     NORM, MEASURE, UPDATE
@@ -63,28 +64,53 @@ cdef double gradient_norm(GradientPass* sweep, double unit, int threads) noexcep
     return sqrt(total)
 
 
-cdef inline void prepare_rules(GradientPass* sweep, int threads) noexcept nogil:
-    """All that the rules do before the update."""
-    cdef Tensor* tensor
-    cdef StepSums total = StepSums(0, 0)
-    cdef bint measures = False
+cdef inline void measure_norm(GradientPass* sweep, Step* step, int threads) noexcept nogil:
+    step.unit, step.norm = 1, gradient_norm(sweep, 1, threads)
+    # The squares may have overflowed or underflowed where the norm itself does not.
+    if step.norm == INFINITY or (step.norm < 1e-140 and 0 < step.clip_norm < 1e-140):
+        step.unit = 1e-170 if step.norm == INFINITY else 1e170
+        step.norm = gradient_norm(sweep, step.unit, threads)
+
+
+cdef inline Clipping clipping_of(const Step* step) noexcept nogil:
+    if not (step.clip_norm and step.norm > step.clip_norm * step.unit):
+        return Clipping(1, 1)
+    return Clipping(
+        step.clip_norm * step.unit / step.norm,
+        sqrt(step.clip_norm) * sqrt(step.unit) / sqrt(step.norm),
+    )
+
+
+cdef inline void start_tensors(const Step* step) noexcept nogil:
+    cdef const Tensor* tensor
+    cdef int64_t i
+    for i in range(step.count):
+        tensor = &step.tensors[i]
+        if tensor.span.gradient and tensor.steps == 0 and tensor.rule.traits.starts_slots:
+            tensor.kernels.start(tensor)
+
+
+cdef inline StepSums measure_sums(GradientPass* sweep, int threads) noexcept nogil:
     cdef int64_t i
     for i in range(sweep.step.count):
-        tensor = &sweep.step.tensors[i]
+        if sweep.step.tensors[i].span.gradient and sweep.step.tensors[i].rule.traits.measures_first:
+            sweep.stage, sweep.shares = MEASURE, fixed_shares(sweep.size)
+            memset(sweep.sums, 0, sweep.shares * sizeof(StepSums))
+            parallel(sweep_share, sweep, sweep.shares, threads)
+            return total_of(&sweep.sums[0], sweep.shares)
+    return StepSums(0, 0)
+
+
+cdef inline void advance_rules(const Step* step) noexcept nogil:
+    cdef Tensor* tensor
+    cdef int64_t i
+    for i in range(step.count):
+        tensor = &step.tensors[i]
         if tensor.span.gradient:
-            measures |= tensor.rule.traits.measures_first
-            if tensor.steps == 0 and tensor.rule.traits.starts_slots:
-                tensor.kernels.start(tensor)
-    if measures:
-        sweep.stage, sweep.shares = MEASURE, fixed_shares(sweep.size)
-        memset(sweep.sums, 0, sweep.shares * sizeof(StepSums))
-        parallel(sweep_share, sweep, sweep.shares, threads)
-        total = total_of(&sweep.sums[0], sweep.shares)
-    for i in range(sweep.step.count):
-        tensor = &sweep.step.tensors[i]
+            begin_step(tensor)
         # What is measured over all the arrays holds for a skipped one too.
         if tensor.span.gradient or tensor.rule.traits.measures_first:
-            advance_scalars(tensor.rule, tensor.steps + 1, &total, &tensor.scalars[0])
+            advance_scalars(tensor.rule, tensor.steps + 1, &step.sums, &tensor.scalars[0])
 
 
 cdef inline void update_all(const Step* step, Clipping clipping) noexcept nogil:
@@ -97,14 +123,12 @@ cdef inline void update_all(const Step* step, Clipping clipping) noexcept nogil:
     flush_subnormals(former)
 
 
-cdef Status step_tensors(const Step* step) noexcept nogil:
+cdef Status step_tensors(Step* step) noexcept nogil:
     cdef GradientPass sweep
-    cdef double norm, unit = 1
     cdef int64_t i, size, total_bytes = 0
     cdef int threads = 1
     sweep.step = step
     sweep.size = 0
-    sweep.clipping = Clipping(1, 1)
     for i in range(step.count):
         size = gradient_size(&step.tensors[i])
         sweep.size += size
@@ -112,24 +136,24 @@ cdef Status step_tensors(const Step* step) noexcept nogil:
     if total_bytes >= 2 * LEAST_THREAD_BYTES:
         threads = resolve_threads(step.threads)
 
-    if step.check_finite or step.clip_norm:
-        norm = gradient_norm(&sweep, unit, threads)
-        # The squares may have overflowed or underflowed where the norm itself does not.
-        if norm == INFINITY or (norm < 1e-140 and 0 < step.clip_norm < 1e-140):
-            unit = 1e-170 if norm == INFINITY else 1e170
-            norm = gradient_norm(&sweep, unit, threads)
-        if step.check_finite and not isfinite(norm):
-            return NOT_FINITE
-        if step.clip_norm and norm > step.clip_norm * unit:
-            sweep.clipping.scale = step.clip_norm * unit / norm
-            sweep.clipping.root = sqrt(step.clip_norm) * sqrt(unit) / sqrt(norm)
+    if step.phases & NORM_PHASE and (step.check_finite or step.clip_norm):
+        measure_norm(&sweep, step, threads)
+    if not isfinite(step.norm) and (step.check_finite or step.clip_norm):
+        return NOT_FINITE
+    sweep.clipping = clipping_of(step)
+    if step.phases & START_PHASE:
+        start_tensors(step)
+    if step.phases & SUMS_PHASE:
+        step.sums = measure_sums(&sweep, threads)
+    if not step.phases & UPDATE_PHASE:
+        return OK
 
-    prepare_rules(&sweep, threads)
+    advance_rules(step)
     if threads == 1:  # a small step would notice the cost of cutting it into shares
         update_all(step, sweep.clipping)
     else:
         sweep.stage = UPDATE
-        sweep.shares = min(<int64_t>threads, total_bytes // LEAST_THREAD_BYTES)
+        sweep.shares = min(<int64_t>threads * SHARES_A_THREAD, total_bytes // LEAST_THREAD_BYTES)
         parallel(sweep_share, &sweep, sweep.shares, threads)
     for i in range(step.count):
         if step.tensors[i].span.gradient:

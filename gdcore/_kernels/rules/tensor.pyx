@@ -57,16 +57,22 @@ cdef void update_in_blocks(
     const Coefficients* c, Clipping clipping, const Tensor* tensor, Segment part
 ) noexcept nogil:
     cdef int64_t end = part.first + part.size
+    cdef const real* gradient
     cdef Unpacked block
+    cdef Noise noise = Noise(0, 0, 0)
     while part.first < end:
         part.size = block_size(part.first, end)
-        unpack_state(tensor, part, &block)
-        block.span.gradient = unpack_gradient(
+        gradient = unpack_gradient(
             tensor, part.gradient_first, part.size, buffer_of(&block, MOST_SLOTS + 1)
         )
+        if not c.sums:
+            noise = noise_at(tensor, rounds_weights(tensor), part.first, part.size, gradient[0])
+        unpack_state(tensor, part, &block)
+        block.span.gradient = gradient
         apply_clipped(c, clipping, &block.span)
         if not c.sums:
-            pack_state(tensor, part, &block)
+            pack_state(tensor, part, &block, noise)
+            note_movement(tensor, part.first, part.size)
         part.first += part.size
         part.gradient_first += part.size
 
@@ -136,9 +142,26 @@ cdef void update_tensor(
         update_stretch(&c, clipping, tensor, Segment(first, last - first, first))
 
 
+cdef inline bint has_first_values(const Tensor* tensor) noexcept nogil:
+    """Whether a slot that does not start at zero was given values, as by a loaded state."""
+    cdef Rule rule = tensor.rule[0]
+    cdef RuleRow row
+    cdef int64_t i
+    cdef int slot
+    describe_rule(&rule, &row)
+    for slot in range(row.slot_count):
+        if row.slots[slot].starts_at_x or row.slots[slot].start:
+            for i in range(tensor.span.size * tensor.span.slots.itemsizes[slot]):
+                if slot_bytes(&tensor.span, slot)[i]:
+                    return True
+    return False
+
+
 cdef void start_tensor(const Tensor* tensor) noexcept nogil:
     cdef Segment part = Segment(0, 0, 0)
     cdef Unpacked block
+    if has_first_values(tensor):
+        return
     if not is_packed(tensor):
         start_slots(tensor.rule, &tensor.span)
         return
@@ -146,7 +169,7 @@ cdef void start_tensor(const Tensor* tensor) noexcept nogil:
         part.size = block_size(part.first, tensor.span.size)
         unpack_state(tensor, part, &block)
         start_slots(tensor.rule, &block.span)
-        pack_state(tensor, part, &block)
+        pack_state(tensor, part, &block, draw_noise(tensor.precision.seed, part.first, 0, 0, 0))
         part.first += part.size
 
 

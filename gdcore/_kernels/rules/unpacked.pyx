@@ -1,6 +1,8 @@
 # How every rule serves low precision: a block of a tensor is unpacked into the first-level cache,
 # where the rule sees a span of `real`s, and is then packed again. Memory is passed over once.
 
+include "noise.pyx"
+
 cdef enum:
     BUFFERS = MOST_SLOTS + 2  # the slots, the weights and the gradient
 
@@ -20,6 +22,11 @@ cdef inline bint is_packed(const Tensor* tensor) noexcept nogil:
     for slot in range(tensor.span.slots.count):
         packed |= tensor.precision.slots[slot] != NATIVE
     return packed
+
+
+cdef inline bint rounds_weights(const Tensor* tensor) noexcept nogil:
+    """Whether it does so stochastically."""
+    return tensor.precision.x != NATIVE and not tensor.precision.master
 
 
 cdef inline bint shares_scales(const Tensor* tensor) noexcept nogil:
@@ -97,24 +104,25 @@ cdef void unpack_state(const Tensor* tensor, Segment part, Unpacked* block) noex
 
 
 cdef inline void pack_slot(
-    const Tensor* tensor, int slot, Segment part, const real* buffer
+    const Tensor* tensor, int slot, Segment part, const real* buffer, Noise noise
 ) noexcept nogil:
     cdef Packed array = packed_slot(tensor, slot)
     cdef Segment stored = stored_together(tensor, array.format, part)
-    cdef Dither dither = dither_at(tensor.precision.seed, tensor.steps, slot, stored.first)
+    cdef Dither dither = slot_dither(noise, slot, stored.first)
     pack_block(&array, stored.first, stored.size, buffer, dither, stored.size > part.size)
 
 
-cdef void pack_state(const Tensor* tensor, Segment part, Unpacked* block) noexcept nogil:
+cdef void pack_state(
+    const Tensor* tensor, Segment part, Unpacked* block, Noise noise
+) noexcept nogil:
     cdef Packed weights = Packed(tensor.precision.x, tensor.span.x, NULL)
-    cdef Dither dither = to_nearest()
+    cdef Dither dither = dither_from(noise.weights, part.first)
     cdef int slot
     for slot in range(block.slots.count):
         if tensor.precision.slots[slot] != NATIVE:
-            pack_slot(tensor, slot, part, buffer_of(block, slot))
+            pack_slot(tensor, slot, part, buffer_of(block, slot), noise)
     if weights.format != NATIVE:
-        if not tensor.precision.master:
-            dither = dither_at(tensor.precision.seed, tensor.steps, WEIGHTS_STREAM, part.first)
+        dither = to_nearest() if tensor.precision.master else dither
         pack_block(&weights, part.first, part.size, <const real*>block.span.x, dither, False)
 
 

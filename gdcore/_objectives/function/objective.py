@@ -9,7 +9,7 @@ import numpy as np
 from gdcore import _checks, _limits
 from gdcore._binding.problems import CProblem, FunctionProblem, PythonProblem
 from gdcore._data.arrays import as_floats
-from gdcore._data.nested import structure_of
+from gdcore._data.nested import Leaf, structure_of
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.function import c_function
 from gdcore._storage import storable
@@ -92,7 +92,7 @@ class Objective(BaseObjective):
         prepared._structure = structure = structure_of("x0", x)
         if structure:
             is_float32 = all(leaf.is_float32 for leaf in structure.leaves) and not self._compiled
-            prepared._shape = (structure.size,)
+            prepared._shape = structure.shape if isinstance(structure, Leaf) else (structure.size,)
             prepared._dtype = np.dtype(np.float32 if is_float32 else np.float64)
         else:
             start = as_floats("x0", x, np.float64 if self._compiled else None)
@@ -115,7 +115,7 @@ class Objective(BaseObjective):
 
     def _call_nested(self, x: Array, *rows: Array) -> tuple[Data, Array]:
         value, gradient = _value_and_gradient(self._fun(self._shaped(x), *rows))
-        return value, self._flat("the objective's gradient", gradient)
+        return value, self._flat("the objective's gradient", gradient).reshape(self._shape)
 
 
 def as_objective(objective: object) -> BaseObjective:

@@ -157,7 +157,7 @@ def test_torch_tensors():
     torch = pytest.importorskip("torch")
 
     def fun(x):
-        x = torch.from_numpy(x).requires_grad_()
+        x.requires_grad_()
         value = ((x - 3) ** 2).sum()
         value.backward()
         return value, x.grad

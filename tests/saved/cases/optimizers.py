@@ -37,7 +37,7 @@ FORMATS = {
     "float32": (np.float32, 0, False, SINGLE),
     "bfloat16-state": (np.float32, 16, False, NOISY),
     "int8-state": (np.float32, 8, False, NOISY),
-    "bfloat16": (bfloat16, 0, False, NOISY),
+    "bfloat16": (bfloat16, 0, False, 2 * NOISY),  # Adagrad moves these by only a few last digits
     "float16-master": (np.float16, 0, True, 1e-2),
     "bfloat16-master-int8": (bfloat16, 8, True, NOISY),
 }

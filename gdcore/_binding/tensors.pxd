@@ -1,4 +1,0 @@
-cdef class Borrowed:
-    cdef char* start
-    cdef size_t nbytes
-    cdef object owner
