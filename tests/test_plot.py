@@ -170,3 +170,12 @@ def test_labels_are_shown_as_typed(label, problem):
     assert {label, f"{label}, validation", f"{label} path"} <= shown
     assert "$x^2$" not in shown  # the user's own curve keeps matplotlib's conventions
     assert len(ax.get_legend().get_texts()) == 4
+
+
+def test_a_minibatch_curve_ends_at_its_true_distance_from_the_optimum(rng):
+    X, y = rng.normal(size=(200, 2)), rng.normal(size=200)
+    result = gd.minimize(gd.Linear(X, y), optimizer=gd.SGD(0.01), batch_size=1, epochs=5)
+    (line,) = gd.plot.losses(result, optimum=0.1).lines
+    loss = np.mean((result.model.predict(X) - y) ** 2) / 2
+    assert line.get_ydata()[-1] == pytest.approx(loss - 0.1)
+    assert (line.get_linestyle(), line.get_markevery()) == (":", [-1])

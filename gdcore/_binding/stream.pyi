@@ -3,6 +3,9 @@ from gdcore._penalty import Penalty
 from gdcore._types import Array, Matrix
 
 CENTRE: int
+FACTOR: int
+FILLED: int
+GAIN: int
 COLUMN_FIELDS: int
 OUTPUT_FIELDS: int
 

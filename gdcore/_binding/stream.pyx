@@ -21,7 +21,8 @@ import numpy as np
 include "../_kernels/rules/adagrad_idle.pyx"
 
 # Places in a row of the table. An output's value is the first of its own fields.
-CENTRE = 0
+CENTRE, FACTOR, FILLED = range(3)
+GAIN = 2  # among an output's fields
 COLUMN_FIELDS = sizeof(StreamColumn) // sizeof(double)
 OUTPUT_FIELDS = sizeof(StreamCoef) // sizeof(double)
 LINE_FIELDS = 8  # in a cache line

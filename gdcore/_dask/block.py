@@ -32,7 +32,6 @@ class BlockSummary(NamedTuple):
     mean_weight: float
     fingerprint: int
     rounding_warning: str | None
-    level_weights: Array
 
 
 class LocalRows(NamedTuple):
@@ -71,11 +70,7 @@ class HeldBlock:
             if loss._multiclass and np.ndim(given["offset"]) == 2:
                 # The offsets of a block that lacks the last class still have its column.
                 given["n_classes"] = given["n_classes"] or given["offset"].shape[1]
-            features = Features(X)
-            self.X = features.for_training(columns)
-            self.level_weights = np.empty(0)
-            if columns:
-                self.level_weights = features.added_weights(columns, weights)
+            self.X = Features(X).for_training(columns)
             self.targets = read_targets(
                 loss=loss, rows=X.shape[0], dtype=self.X.dtype, several=True, **given
             )
@@ -127,7 +122,6 @@ class HeldBlock:
             mean_weight=0.0 if self.weightless else targets.mean_weight,
             fingerprint=fingerprint(X, targets),
             rounding_warning=targets.rounding_warning(),
-            level_weights=self.level_weights,
         )
 
     def run(self, function: Callable[[LocalRows], T], caller: bytes) -> T:

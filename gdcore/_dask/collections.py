@@ -15,15 +15,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from gdcore._dask.pairing import Order, require_paired
 from gdcore._data.arrays import as_array
-from gdcore._errors import warn
 from gdcore._types import Array, Data
 
 if TYPE_CHECKING:
     from dask.delayed import Delayed
-
-# Dask's names for the steps whose rows come out in the order in which they happen to arrive.
-_UNORDERED_STEPS = ("diskshuffle", "shuffle-barrier")
 
 
 @dataclass(frozen=True)
@@ -33,6 +30,7 @@ class Partitions:
     blocks: Sequence["Delayed"]
     empty: Data  # an array or a table in this process, with the same columns and no rows
     counts: Sequence[int] | None  # the rows of each block, if they are known without computing
+    order: Order = Order()  # noqa: RUF009
 
     def __array__(self, dtype: None = None, copy: None = None) -> Array:
         return np.asarray(gather(column=self)["column"])
@@ -63,7 +61,14 @@ def partition(**given: Data) -> dict[str, Data]:
     found = {name: _array_partitions(each) for name, each in lazy.items() if name not in frames}
     if frames:
         found |= _frame_partitions(frames)
-    _warn_of_separate_shuffles(given, found)
+    for name, each in found.items():
+        found[name] = replace(each, order=Order.of(lazy[name], each.blocks, name in frames))
+    has_rows = (
+        k
+        for k, v in given.items()
+        if not (v is None or np.isscalar(v) or isinstance(v, Partitions))
+    )
+    require_paired({name: found[name].order if name in found else Order() for name in has_rows})
     return given | found
 
 
@@ -156,25 +161,3 @@ def _without_unused_columns(frames: Sequence[Data]) -> Sequence[Data]:
     used = {column for step, _ in uses for column in step.columns}
     narrow = source[[column for column in source.columns if column in used]].simplify()
     return [new_collection(frame.expr.substitute(source, narrow)) for frame in frames]
-
-
-def _warn_of_separate_shuffles(given: Mapping[str, Data], found: Mapping[str, Partitions]) -> None:
-    """Arrays made from a DataFrame are optimized before they get here, and cannot be rejoined."""
-    shuffles = {
-        name: _shuffles(found[name]) if name in found else set()
-        for name, each in given.items()
-        if name in found or not (each is None or np.isscalar(each) or is_dask(each))
-    }
-    for first, second in itertools.pairwise(shuffles):
-        if shuffles[first] != shuffles[second]:
-            warn(
-                f"the rows of {first} and {second} may not pair up: they do not come from the same "
-                "Dask shuffle, merge or sort, whose order changes each time it runs. Pass columns "
-                "of one Dask DataFrame, or call persist() on it before taking arrays from it"
-            )
-            return
-
-
-def _shuffles(partitions: Partitions) -> set[str]:
-    names = {str(key[0] if isinstance(key, tuple) else key) for key in partitions.blocks[0].dask}
-    return {name for name in names if name.startswith(_UNORDERED_STEPS)}

@@ -15,7 +15,7 @@ from gdcore._dask.block import BlockSummary, HeldBlock, LocalRows
 from gdcore._dask.cluster import Blocks
 from gdcore._dask.collections import Partitions, partition, persist, without_rows
 from gdcore._dask.rowwise import Pieces, count_rows, cut_array, cut_like, join
-from gdcore._data.census import Census, Policy, after_rows
+from gdcore._data.census import Census, Policy
 from gdcore._data.features import Features
 from gdcore._data.tables import Columns, is_table
 from gdcore._data.targets import Targets
@@ -41,8 +41,6 @@ class DaskDataset:
         self._changes: list[Callable[[Targets], Targets]] = []
         blocks, self.columns, self._starts = _make_blocks(given, loss, columns, policy)
         summaries = _checked(blocks.each(HeldBlock.summary), self._starts)
-        if columns:
-            self.columns = after_rows(columns, np.sum([s.level_weights for s in summaries], axis=0))
         self.rows = sum(each.rows for each in summaries)
         self.width, self.dtype = summaries[0].width, summaries[0].dtype
         no_rows = np.empty(0, self.dtype)
@@ -79,7 +77,7 @@ class DaskDataset:
 
     def cut(self, name: str, values: Array) -> dict[int, Array]:
         """A value for each row, as a piece for each block's number."""
-        partition(X=self._given["X"], **{name: values})  # warns if a shuffle set the rows' order
+        partition(X=self._given["X"], **{name: values})  # refuses if a shuffle set the rows' order
         pieces = np.split(values, list(self._starts.values())[1:])
         return dict(zip(self._starts, pieces, strict=True))
 
@@ -116,7 +114,8 @@ def _make_blocks(
     given = persist(**given)
     sources = {name: each.blocks for name, each in given.items() if isinstance(each, Partitions)}
     raw = Blocks(itertools.chain(*sources.values()))
-    outlines = raw.each(functools.partial(_outline, None if columns else policy))
+    at_once = policy.is_strict and not columns  # that census needs no weights, and no round
+    outlines = raw.each(functools.partial(_outline, at_once))
     places = itertools.count()
     indices = {name: list(itertools.islice(places, len(its))) for name, its in sources.items()}
     counts = {name: [outlines[i][0] for i in its] for name, its in indices.items()}
@@ -136,41 +135,39 @@ def _make_blocks(
             cuts[name] = cut_array(name, value, rows)
     of_X = raw.select(indices["X"][i] for i in filled)
     censuses = [outlines[indices["X"][i]][1] for i in filled]
-    if any(policy) and not columns:
+    if not at_once and (not columns or columns.weights):
         weights = [[cuts["sample_weight"][i] if "sample_weight" in cuts else None] for i in filled]
-        job = functools.partial(_census, policy, scalars.get("sample_weight"))
+        job = functools.partial(_census, policy, columns, scalars.get("sample_weight"))
         censuses = of_X.derive(job, weights).each(_itself)
-    columns = columns or _common_columns(censuses, policy)
+    after = columns
+    if taken := [census for census in censuses if census]:
+        if len(taken) < len(censuses):
+            raise ValueError("the blocks of X differ in their columns")
+        after = functools.reduce(operator.add, taken).columns(policy, columns)
+    columns = columns if columns and not policy.learns else after
     blocks = of_X.derive(
         functools.partial(HeldBlock, loss=loss, columns=columns, **scalars),
         [(i, {name: pieces[i] for name, pieces in cuts.items()}) for i in filled],
     )
     starts = np.cumsum([0, *rows])
-    return blocks, columns, {i: int(starts[i]) for i in filled}
+    return blocks, after, {i: int(starts[i]) for i in filled}
 
 
-def _outline(policy: Policy | None, block: Data) -> tuple[int, Census | None]:
-    """Its rows and, where that needs no weights, its census."""
+def _outline(takes_census: bool, block: Data) -> tuple[int, Census | None]:
     rows = count_rows(block)
-    takes_census = rows and policy is not None and is_table(block) and not any(policy)
-    return rows, Features(block).census(Policy(), None) if takes_census else None
+    is_wanted = takes_census and rows and is_table(block)
+    return rows, Features(block).census(Policy(), None, None) if is_wanted else None
 
 
-def _census(policy: Policy, scalar: Data, block: Data, weights: Pieces | None) -> Census | None:
-    return Features(block).census(policy, join("sample_weight", weights) if weights else scalar)
+def _census(
+    policy: Policy, known: Columns | None, scalar: Data, block: Data, weights: Pieces | None
+) -> Census | None:
+    given = join("sample_weight", weights) if weights else scalar
+    return Features(block).census(policy, given, known)
 
 
 def _itself(census: Census | None) -> Census | None:
     return census
-
-
-def _common_columns(censuses: Sequence[Census | None], policy: Policy) -> Columns | None:
-    taken = [each for each in censuses if each]
-    if not taken:
-        return None
-    if len(taken) < len(censuses):
-        raise ValueError("the blocks of X differ in their columns")
-    return functools.reduce(operator.add, taken).columns(policy)
 
 
 def _checked(

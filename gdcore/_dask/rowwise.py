@@ -8,6 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from gdcore._dask.collections import Partitions, is_dask, partition, without_rows
+from gdcore._dask.pairing import require_fixed
 from gdcore._data.arrays import as_array
 from gdcore._types import Array, Data
 
@@ -72,6 +73,8 @@ def map_rows(function: Callable[..., Array], X: Data, **by_row: Data) -> Array:
     scalars = {k: v for k, v in by_row.items() if not np.ndim(without_rows(v))}
     arrays = partition(X=X, **{k: v for k, v in by_row.items() if k not in scalars})
     rows: Partitions = arrays.pop("X")
+    if rows is not X:  # else the caller has paired them
+        require_fixed(rows.order)
     # A trial on no rows finds any mistake in the arguments now, and the answer's type.
     nothing = {k: np.empty((0, *np.shape(without_rows(v))[1:])) for k, v in arrays.items()}
     sample = function(rows.empty, **scalars, **nothing)

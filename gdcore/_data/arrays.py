@@ -19,6 +19,8 @@ def as_array(name: str, given: Data) -> Array:
     try:
         if hasattr(given, "requires_grad"):  # torch shares a tensor's memory only once detached
             given = given.detach()
+        if hasattr(type(given), "column_names"):  # an Arrow table
+            return np.column_stack([_from_column(column) for column in given.columns])
         return _from_column(given) if hasattr(given, "to_numpy") else np.asarray(given)
     except (TypeError, ValueError, RuntimeError) as error:
         raise TypeError(f"{name} cannot be read as an array in CPU memory: {error}") from None
@@ -71,6 +73,8 @@ def _from_column(given: Data) -> Array:
     """A column of a table, or else whatever NumPy makes of it."""
     import narwhals.stable.v2 as nw
 
+    if hasattr(type(given), "dictionary_decode"):  # an Arrow array, which narwhals does not take
+        given = given.dictionary_decode()
     column = nw.from_native(given, series_only=True, pass_through=True)
     if not isinstance(column, nw.Series):
         return np.asarray(given)

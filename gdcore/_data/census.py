@@ -1,35 +1,52 @@
 """What the columns of some rows hold, from which their coding is chosen. Blocks' add up."""
 
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple, Self, TypeAlias
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 from gdcore import _checks
-from gdcore._data.fields import Field
-from gdcore._data.tables import Columns, Label, Levels, sorted_levels
-from gdcore._data.text import require_categories
+from gdcore._data.fields import Field, joined_error
+from gdcore._data.levels import (
+    Label,
+    Levels,
+    is_blank,
+    sorted_levels,
+    twins,
+    without_respellings,
+)
+from gdcore._data.tables import Columns
+from gdcore._data.text import doubt_about
 from gdcore._errors import warn
 from gdcore._types import Array, Matrix
 
 Missing: TypeAlias = Literal["refuse", "indicate"]
-Unseen: TypeAlias = Literal["refuse", "average"]
+Unseen: TypeAlias = Literal["refuse", "average", "warn"]
+
+_MOST_MEANS = 4096
+_JUDGED_LEVELS = 100  # beyond which a stream's category is not judged again
 
 
 class Policy(NamedTuple):
     """For missing values, and for levels that the training rows lacked."""
 
-    indicates_missing: bool = False
-    averages_unseen: bool = False
+    missing: Missing = "refuse"
+    unseen: Unseen = "refuse"
+    learns: bool = False  # a model's coding takes in new levels and indicators, as in a stream
 
     @classmethod
     def read(cls, missing: Missing, unseen: Unseen) -> Self:
         return cls(
-            _checks.choice("missing", missing, ("refuse", "indicate")) == "indicate",
-            _checks.choice("unseen", unseen, ("refuse", "average")) == "average",
+            _checks.choice("missing", missing, ("refuse", "indicate")),
+            _checks.choice("unseen", unseen, ("refuse", "average", "warn")),
         )
+
+    @property
+    def is_strict(self) -> bool:
+        """If so, no means and no weights are needed."""
+        return self.missing == self.unseen == "refuse"
 
 
 @dataclass(frozen=True)
@@ -37,6 +54,16 @@ class _Category:
     levels: tuple[Label, ...]
     weights: Counter[Label | None]  # if any policy needs them
     text_rows: int  # those that are not missing, if it is text
+
+    @classmethod
+    def of(cls, column: Field, weights: Array | None, policy: Policy) -> Self:
+        codes, labels, by_level = column.factors.codes, column.labels, Counter[Label | None]()
+        text_rows = 0 if column.is_category else int(np.count_nonzero(codes >= 0))
+        if not policy.is_strict:
+            totals = np.bincount(codes.astype(np.intp) % len(labels), weights, len(labels))
+            for label, total in zip(labels, totals.astype(float).tolist(), strict=True):
+                by_level[label] += total
+        return cls(column.levels, by_level, text_rows)
 
     def __add__(self, other: Self) -> Self:
         """Where the blocks' levels differ, they are all those seen, sorted as pandas would."""
@@ -47,117 +74,192 @@ class _Category:
 
 @dataclass(frozen=True)
 class Census:
-    names: tuple[Label, ...]
+    names: Sequence[Label]
     named: bool
     categories: dict[int, _Category]  # by position
     # For each column, if missing values are indicated: the weight of the rows with a value, that of
     # the others, and the weighted sum of its numbers.
     sums: Array
+    errors: dict[int, TypeError] = field(default_factory=dict)  # of columns of no usable type
+    has_words: bool = False
 
     @classmethod
-    def of_table(cls, fields: Mapping[Label, Field], weights: Array | None, policy: Policy) -> Self:
-        categories, sums = {}, np.zeros((3, len(fields)))
-        for j, field in enumerate(fields.values()):
-            if field.is_category or field.is_text:
-                by_level = level_weights(field, weights) if any(policy) else Counter()
-                text_rows = 0 if field.is_category else np.count_nonzero(field.factors.codes >= 0)
-                categories[j] = _Category(field.levels, by_level, int(text_rows))
-                sums[1, j] = by_level[None]
-            elif policy.indicates_missing:
-                numbers = field.numbers(np.dtype(np.float64))
-                sums[:, j : j + 1] = _dense_sums(numbers[:, None], weights)
-        return cls(tuple(fields), True, categories, sums)
+    def of_table(
+        cls,
+        fields: Mapping[Label, Field],
+        weights: Array | None,
+        policy: Policy,
+        known: Columns | None,
+    ) -> Self:
+        """If the columns are `known`, they keep their kinds."""
+        categories, sums, errors = {}, np.zeros((3, len(fields))), {}
+        for j, column in enumerate(fields.values()):
+            if known and not known.is_empty(j):
+                has_levels = known.levels[j] is not None
+            else:
+                has_levels = column.is_category or column.is_text
+            try:
+                if has_levels:
+                    categories[j] = _Category.of(column, weights, policy)
+                elif policy.missing == "indicate" or not (known or column.is_plain_number):
+                    numbers = column.numbers(np.dtype(np.float64))
+                    sums[:, j : j + 1] = _sums(numbers[:, None], weights)
+            except TypeError as error:
+                errors[j] = error
+        return cls(tuple(fields), True, categories, sums, errors)
 
     @classmethod
     def of_matrix(cls, X: Matrix, weights: Array | None) -> Self:
-        sums = _dense_sums(X, weights) if isinstance(X, np.ndarray) else _sparse_sums(X, weights)
-        return cls(tuple(range(X.shape[1])), False, {}, sums)
+        return cls(range(X.shape[1]), False, {}, _sums(X, weights), has_words=has_words(X))
 
     def __add__(self, other: Self) -> Self:
         if (self.names, self.named) != (other.names, other.named):
             raise ValueError("the blocks of X differ in their columns")
         both = self.categories.keys() & other.categories.keys()
         merged = {j: self.categories[j] + other.categories[j] for j in both}
-        categories = self.categories | other.categories | merged
-        return replace(self, categories=categories, sums=self.sums + other.sums)
+        categories, errors = self.categories | other.categories | merged, other.errors | self.errors
+        return replace(self, categories=categories, sums=self.sums + other.sums, errors=errors)
 
-    def columns(self, policy: Policy) -> Columns:
-        if index := [name for name in self.names if str(name).startswith("__index_level_")]:
-            warn(
-                f"column {index[0]!r} of X is a row index that pandas left in the table, and is "
-                "fitted as a feature; drop it, or write the table without its index",
-                UserWarning,
-            )
-        present, absent, total = self.sums
-        has_gaps = (absent > 0) & policy.indicates_missing
-        levels: list[Levels | None] = [None] * len(self.names)
-        weights: list[tuple[float, ...]] = [()] * len(self.names)
-        for j, category in self.categories.items():
-            if category.text_rows:
-                title = f"column {self.names[j]!r} of X"
-                require_categories(title, category.levels, category.text_rows)
-            levels[j] = its_levels = (*category.levels, None) if has_gaps[j] else category.levels
-            if any(policy):
-                by_level = {**category.weights, None: float(absent[j])}
-                weights[j] = tuple(by_level.get(level, 0.0) for level in its_levels)
-            has_gaps[j] = False
-        means = np.divide(total, present, np.zeros(len(total)), where=present > 0)
-        return Columns(
-            self.names,
-            tuple(levels),
-            means=tuple(means.tolist()) if policy.indicates_missing else None,
-            indicated=tuple(np.flatnonzero(has_gaps).tolist()),
-            weights=tuple(weights) if any(policy) else None,
-            averages_unseen=policy.averages_unseen,
+    def columns(self, policy: Policy, known: Columns | None = None) -> Columns | None:
+        """The coding of these rows, or a `known` one whose averages now cover them too."""
+        if known:
+            return self._added_to(known, policy.learns)
+        if self.has_words and not self.sums[1].any():
+            return None
+        self._require_usable(policy)
+        count, fills = len(self.names), policy.missing == "indicate"
+        empty = Columns(
+            tuple(self.names),
+            tuple(() if j in self.categories else None for j in range(count)),
+            means=(0.0,) * count if fills else None,
+            weights=None if policy.is_strict else ((),) * count,
+            averages_unseen=policy.unseen != "refuse",
             named=self.named,
+            counts=(0.0,) * count if fills else None,
+            warns_of_unseen=policy.unseen == "warn",
         )
+        return self._added_to(empty, learns=True)
 
+    def _title(self, j: int) -> str:
+        return f"column {self.names[j]!r} of X"
 
-def level_weights(field: Field, weights: Array | None) -> Counter[Label | None]:
-    labels, counter = field.labels, Counter[Label | None]()
-    totals = np.bincount(field.factors.codes.astype(np.intp) % len(labels), weights, len(labels))
-    for label, total in zip(labels, totals.astype(float).tolist(), strict=True):
-        counter[label] += total
-    return counter
+    def _require_usable(self, policy: Policy) -> None:
+        """Where new levels are taken, a fold or a chunk is refused only on clear evidence."""
+        errors: dict[int, Exception] = dict(self.errors)
+        refuses = bool(errors)
+        for j, category in self.categories.items():
+            levels, rows = category.levels, category.text_rows
+            if rows and (
+                doubt := doubt_about(self._title(j), levels, rows, is_stream=policy.learns)
+            ):
+                errors[j] = TypeError(doubt.message)
+                refuses |= doubt.is_clear or policy.unseen == "refuse"
+        if refuses:  # else an infinity is refused later, with its row
+            for j in np.flatnonzero(~np.isfinite(self.sums[2])).tolist():
+                errors[j] = TypeError(f"{self._title(j)} has an infinity")
+            raise joined_error([errors[j] for j in sorted(errors)])
+        for error in errors.values():
+            warn(f"{error}. It is fitted as a category")
 
+    def _added_to(self, columns: Columns, learns: bool) -> Columns:
+        levels, weights = list(columns.levels), list(columns.weights or [()] * len(self.names))
+        for j in self.categories if learns else ():
+            levels[j] = (*(levels[j] or ()), *self._new_levels(j, columns))
+        longer = columns.extended(levels, **self._new_numbers(columns, levels) if learns else {})
+        if columns.weights is None:
+            return longer
+        for j in self.categories.keys() & longer.indexes.keys():
+            index, totals = longer.indexes[j], list(weights[j])
+            totals += [0.0] * (len(levels[j] or ()) - len(totals))
+            for label, weight in [*self.categories[j].weights.items(), (None, self.sums[1, j])]:
+                if (position := index.find(label)) >= 0:
+                    totals[position] += float(weight)
+            weights[j] = tuple(totals)
+        return longer.extended(levels, weights=tuple(weights))
 
-def added_weights(columns: Columns, fields: Mapping[Label, Field], weights: Array | None) -> Array:
-    """The weight that more rows give to each level of these columns, end to end."""
-    added: list[Array] = [np.empty(0)]
-    for j, (name, span) in enumerate(columns.spans.items()):
-        if columns.levels[j] and name in fields:
-            by_label = level_weights(fields[name], weights)
-            places, totals = np.array(columns.places(j, list(by_label))), list(by_label.values())
-            # An unknown label's place of -1 falls before the span.
-            added.append(np.bincount(places + 1, totals, span.stop + 1)[span.start + 1 :])
-    return np.concatenate(added)
-
-
-def after_rows(columns: Columns, added: Array) -> Columns:
-    """The same coding, whose average over the training rows now covers those too."""
-    if columns.weights is None or len(added) != sum(map(len, columns.weights)):
-        return columns
-    more = iter(added.tolist())
-    weights = tuple(tuple(weight + next(more) for weight in its) for its in columns.weights)
-    return replace(columns, weights=weights)
-
-
-def _dense_sums(X: Array, weights: Array | None) -> Array:
-    sums, step = np.zeros((3, X.shape[1])), max(2**16 // max(X.shape[1], 1), 1)
-    for start in range(0, len(X), step):  # in blocks, so that X is never copied whole
-        block = X[start : start + step].astype(np.float64)
-        shares = (
-            np.ones((len(block), 1)) if weights is None else weights[start : start + step, None]
+    def _new_levels(self, j: int, columns: Columns) -> Levels:
+        category, known, index = self.categories[j], columns.levels[j], columns.indexes.get(j)
+        labels: list[Label | None] = list(
+            without_respellings(category.levels) if category.text_rows else category.levels
         )
-        gaps = ~np.isfinite(block)  # an infinity is refused later, with its place
-        block[gaps] = 0
-        sums += [(each * shares).sum(axis=0) for each in (~gaps, gaps, block)]
-    return sums
+        if known and not columns.averages_unseen:
+            labels = []
+        if columns.means is not None:
+            blanks = [label for label in category.levels if is_blank(label)]
+            gaps = self.sums[1, j] + sum(category.weights[label] for label in (None, *blanks))
+            labels = [label for label in labels if not is_blank(label)]
+            labels += [None] * bool(gaps or j in columns.indicated)
+        new = tuple(label for label in labels if not index or index.find(label) < 0)
+        if category.text_rows and new:
+            self._judge_levels(j, columns, new)
+        return new
+
+    def _judge_levels(self, j: int, columns: Columns, new: Levels) -> None:
+        known, pairs = columns.levels[j] or (), twins(new)
+        if known:
+            found = ((columns.indexes[j].twin(label), label) for label in new)
+            pairs += [(str(known[at]), str(label)) for at, label in found if at >= 0]
+            # A first chunk may have been too short to show numbers as text for what they are.
+            levels = [each for each in (*known[:_JUDGED_LEVELS], *new) if each is not None]
+            if len(known) < _JUDGED_LEVELS:
+                doubt = doubt_about(self._title(j), levels, 2**62, is_stream=True)
+                before = doubt_about(self._title(j), known, 2**62, is_stream=True)
+                if doubt and doubt.is_clear and before and not before.is_clear:
+                    raise TypeError(doubt.message)
+        if pairs:
+            warn(
+                f"{self._title(j)} has levels that differ only by case or outer spaces, such as "
+                f"{pairs[0][0]!r} and {pairs[0][1]!r}, and each is fitted by itself. Spell them "
+                "alike if they are the same; if they are not, make the column a category"
+            )
+
+    def _new_numbers(self, columns: Columns, levels: Sequence[Levels | None]) -> dict[str, Any]:
+        """A mean that has stood in for a gap stays, since the indicator was learned beside it."""
+        if columns.means is None:
+            return {}
+        present, absent, total = self.sums
+        indicated = dict.fromkeys([*columns.indicated, *np.flatnonzero(absent).tolist()])
+        changes: dict[str, Any] = {"indicated": tuple(j for j in indicated if levels[j] is None)}
+        if columns.counts is None:
+            return changes
+        means, counts = np.array(columns.means), np.array(columns.counts)
+        moves = present > 0
+        moves[[j for j in columns.indicated if counts[j]]] = False
+        with np.errstate(all="ignore"):
+            means[moves] += ((total - present * means) / (counts + present))[moves]
+        return changes | {
+            "means": tuple(means.tolist()),
+            "counts": tuple((counts + present).tolist()),
+        }
 
 
-def _sparse_sums(X: Matrix, weights: Array | None) -> Array:
+def has_words(X: Matrix) -> bool:
+    """Such a matrix, of words or hashes, keeps no means unless it has gaps."""
+    return not isinstance(X, np.ndarray) and X.shape[1] > _MOST_MEANS
+
+
+def _sums(X: Matrix, weights: Array | None) -> Array:
+    """As `Census.sums`. A column with an infinity has a sum that is not finite."""
     weights = np.ones(X.shape[0]) if weights is None else weights
-    by_entry, gaps = np.repeat(weights, np.diff(X.indptr)), ~np.isfinite(X.data)
+    with np.errstate(all="ignore"):
+        absent, total = (_dense_sums if isinstance(X, np.ndarray) else _sparse_sums)(X, weights)
+    present = weights.sum() - absent
+    return np.array([present * (present > 1e-12 * absent), absent, total])
+
+
+def _dense_sums(X: Array, weights: Array) -> tuple[Array, Array]:
+    absent, total = np.zeros(X.shape[1]), np.einsum("i,ij->j", weights, X)
+    if (with_gaps := np.flatnonzero(np.isnan(total))).size:
+        total[with_gaps], step = 0, 2**16 // len(with_gaps) + 1
+        for start in range(0, len(X), step):  # in blocks, so that X is never copied whole
+            block, shares = X[start : start + step, with_gaps], weights[start : start + step]
+            gaps = np.isnan(block)
+            absent[with_gaps] += np.einsum("i,ij->j", shares, gaps)
+            total[with_gaps] += np.einsum("i,ij->j", shares, np.where(gaps, 0, block))
+    return absent, total
+
+
+def _sparse_sums(X: Matrix, weights: Array) -> tuple[Array, Array]:
+    by_entry, gaps = np.repeat(weights, np.diff(X.indptr)), np.isnan(X.data)
     absent = np.bincount(X.indices, by_entry * gaps, X.shape[1])
-    total = np.bincount(X.indices, by_entry * np.where(gaps, 0, X.data), X.shape[1])
-    return np.array([weights.sum() - absent, absent, total])
+    return absent, np.bincount(X.indices, by_entry * np.where(gaps, 0, X.data), X.shape[1])

@@ -1,7 +1,7 @@
 """The matrix of a table or an array, in a model's coding."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -10,18 +10,22 @@ import numpy as np
 from gdcore import _limits
 from gdcore._binding import core
 from gdcore._data.arrays import not_finite, place
-from gdcore._data.fields import Field, few_rows
-from gdcore._data.tables import Columns, Label, column_names
+from gdcore._data.fields import Field, few_rows, joined_error
+from gdcore._data.levels import Label, is_blank, marks_gap
+from gdcore._data.tables import Columns, column_names
+from gdcore._errors import warn
 from gdcore._types import Array, Data, DType, Matrix
 
 MISSING_REMEDY = '; to fit and predict with missing values, set missing="indicate"'
 _UNSEEN_REMEDY = '; to give new levels the mean effect, fit with unseen="average"'
-_DECLARE = "To learn levels that a stream's first chunk lacks, declare them there in a category"
 
 # The matrix is sparse if a category has more levels than the first, and that saves memory; or if
 # there are so many coded columns, and that saves most of it.
 _MANY_LEVELS, _MANY_COLUMNS = 32, 64
 _FEW_ROWS, _FEW_ENTRIES = 16, 2**17
+_AVERAGED_LEVELS = 64  # the most that are written out for a row
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
+_MOST_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -51,9 +55,21 @@ class Averaged:
         return np.asarray(self.known @ weights + self.rows @ (self.shares @ weights))
 
     def written_out(self) -> Matrix:
-        entries = int(np.diff(self.shares.indptr)[self.rows.indices].sum())
-        _limits.require_memory(32 * entries, "the averages of the rows with new levels")
-        averages = self.rows @ self.shares
+        """Of very many levels, each row takes its own evenly spaced sample, by their shares."""
+        from scipy.sparse import csr_array
+
+        averages: Matrix = csr_array(self.shape, dtype=self.dtype)
+        for category in range(self.shares.shape[0]):
+            rows, shares = self.rows[:, [category]].nonzero()[0], self.shares[[category]]
+            count = min(shares.nnz, _AVERAGED_LEVELS)
+            _limits.require_memory(64 * len(rows) * count, "the averages of new levels")
+            levels, values = shares.indices, shares.data
+            if count < shares.nnz:
+                points = (np.arange(count) + rows[:, None] * _GOLDEN_RATIO % 1) / count
+                found = np.cumsum(shares.data, dtype=np.float64)[:-1].searchsorted(points)
+                levels, values = shares.indices[found], self.dtype.type(1 / count)
+            values, *places = map(np.ravel, np.broadcast_arrays(values, rows[:, None], levels))
+            averages += csr_array((values, (places[0], places[1])), self.shape)
         if isinstance(self.known, np.ndarray):
             found = averages.tocoo()
             self.known[found.row, found.col] = found.data
@@ -63,21 +79,25 @@ class Averaged:
         return matrix
 
 
-class TableEncoder:
-    """Finds the columns wherever the table has them, and ignores any others.
+def fields_of(columns: Columns, fields: Mapping[Label, Field]) -> dict[Label, Field]:
+    """Finds the columns wherever the table has them, and ignores any others."""
+    if not columns.named:
+        require_width(len(fields), len(columns.names))
+        return dict(enumerate(fields.values()))
+    if missing := [name for name in columns.names if name not in fields]:
+        raise ValueError(f"X lacks the columns {missing}, which the model was fitted with")
+    return {name: fields[name] for name in columns.names}
 
-    In training a level without weight so far keeps its own column, to be learned. In a prediction
-    nothing is known of it, so it counts as unseen.
+
+class TableEncoder:
+    """In training a level without weight so far keeps its own column, to be learned. In a
+    prediction nothing is known of it, so it counts as unseen.
     """
 
     def __init__(self, columns: Columns, fields: Mapping[Label, Field], predicting: bool) -> None:
-        if not columns.named:
-            require_width(len(fields), len(columns.names))
-            fields = dict(enumerate(fields.values()))
-        if missing := [name for name in columns.names if name not in fields]:
-            raise ValueError(f"X lacks the columns {missing}, which the model was fitted with")
         self._columns, self._predicting = columns, predicting
-        self._fields = [fields[name] for name in columns.names]
+        self._fields = list(fields_of(columns, fields).values())
+        self._notes: list[str] = []  # on levels that training lacked
         numeric = [j for j, levels in enumerate(columns.levels) if levels is None]
         single = {self._fields[j].is_float32 for j in numeric} == {True}
         self._dtype = np.dtype(np.float32 if single else np.float64)
@@ -102,6 +122,8 @@ class TableEncoder:
             matrix = np.zeros(shape, self._dtype)
             for _, where, values in self._entries():
                 matrix[np.arange(rows) if np.ndim(where) else slice(None), where] = values
+        if self._notes:
+            warn(". ".join(self._notes))
         return self._with_averages(matrix) if self._averaged else matrix
 
     def _entries(self) -> Iterator[tuple[int, Array | int, Array | int]]:
@@ -112,15 +134,21 @@ class TableEncoder:
         indicators = {j: i for i, j in enumerate(columns.indicated)}
         for j in columns.indicated:
             if j in self._stored:
-                yield len(full) + indicators[j], columns._starts[-1] + indicators[j], 0
+                yield len(full) + indicators[j], columns.starts[-1] + indicators[j], 0
+        errors: list[Exception] = []
         for slot, j in enumerate(full):
-            if columns.levels[j] is not None:
-                yield slot, *self._one_hot(j)
-                continue
-            values, gaps = self._numbers(j)
-            yield slot, columns._starts[j], values
-            if j in indicators:
-                yield len(full) + indicators[j], columns._starts[-1] + indicators[j], gaps
+            try:
+                if columns.levels[j] is not None:
+                    yield slot, *self._one_hot(j)
+                    continue
+                values, gaps = self._numbers(j)
+                yield slot, columns.starts[j], values
+                if j in indicators:
+                    yield len(full) + indicators[j], columns.starts[-1] + indicators[j], gaps
+            except (TypeError, ValueError) as error:
+                errors.append(error)
+        if errors:
+            raise joined_error(errors)
 
     def _numbers(self, j: int) -> tuple[Array, Array | int]:
         """With the mean in place of a missing one, and which those are."""
@@ -129,12 +157,15 @@ class TableEncoder:
         try:
             values, gaps = field.numbers(self._dtype), 0
         except TypeError:
-            if not field.is_text:
+            if self._columns.is_empty(j):
+                values = np.full(len(field), np.nan, self._dtype)
+            elif field.is_text:
+                raise TypeError(
+                    f"{field.title} holds text, but the model takes numbers there. Make it "
+                    'numeric, as by pandas.to_numeric(errors="coerce"), or fit it as a category'
+                ) from None
+            else:
                 raise
-            raise TypeError(
-                f"{field.title} holds text, but the model takes numbers there. Make it numeric, as "
-                f'by pandas.to_numeric(errors="coerce"). {_DECLARE}'
-            ) from None
         if means is not None and core.find_not_finite(values, 0) >= 0:
             gaps = np.isnan(values)
             values = np.where(gaps, self._dtype.type(means[j]), values)
@@ -143,25 +174,57 @@ class TableEncoder:
 
     def _one_hot(self, j: int) -> tuple[Array, Array | int]:
         columns, field = self._columns, self._fields[j]
-        start, labels = columns._starts[j], field.labels
-        places = np.array(columns.places(j, labels), np.int32)
-        weights = np.array(columns.weights[j] if columns.weights else ())
-        if self._predicting and columns.averages_unseen and weights.any():
-            places[np.isin(places, start + np.flatnonzero(weights == 0))] = -1
-        codes = field.factors.codes
-        where = places[codes]
-        if not (unknown := np.flatnonzero(where < 0)).size:
-            return where, 1
-        is_missing = codes[unknown] < 0
-        if columns.means is None and is_missing.any():
-            row = unknown[is_missing.argmax()]
-            raise ValueError(f"{field.title} has a missing value at row {row}{MISSING_REMEDY}")
-        if not weights.any() or not (columns.averages_unseen or is_missing.all()):
-            level = labels[codes[unknown[is_missing.argmin()]]]
-            remedy = _UNSEEN_REMEDY if self._predicting else f"{_UNSEEN_REMEDY}. {_DECLARE}"
-            raise ValueError(f"{field.title} has the level {level!r}, unseen in training{remedy}")
-        self._averaged[j] = unknown
-        return where.clip(min=start), where >= 0
+        labels, codes = field.labels, field.factors.codes
+        positions = np.array([self._position(j, label) for label in labels], np.int32)
+        if (positions[codes] < 0).any():
+            unknown = np.unique(codes[positions[codes] < 0]).tolist()
+            positions[unknown] = self._stand_ins(j, unknown)
+        where = positions[codes]
+        if not (averaged := np.flatnonzero(where < 0)).size:
+            return where + columns.starts[j], 1
+        self._averaged[j] = averaged
+        return where.clip(min=0) + columns.starts[j], where >= 0
+
+    def _position(self, j: int, label: Label | None) -> int:
+        columns = self._columns
+        position = -1 if label is None and not columns.means else columns.indexes[j].find(label)
+        if position >= 0 and self._predicting and columns.averages_unseen and columns.weights:
+            return position if columns.weights[j][position] else -1
+        return position
+
+    def _stand_ins(self, j: int, codes: Sequence[int]) -> list[int]:
+        """For labels that are no level: that of another spelling, or -1 for the average."""
+        columns, field = self._columns, self._fields[j]
+        levels, labels = columns.levels[j] or (), field.labels
+        can_average = columns.weights is not None and any(columns.weights[j])
+        positions, new, respelled = [], [], []
+        for code in codes:
+            label, position = labels[code], -1
+            if label is None or is_blank(label) or (marks_gap(label) and columns.means):
+                if columns.means is None or not can_average:
+                    row = (field.factors.codes == code).argmax()
+                    raise ValueError(
+                        f"{field.title} has a missing value at row {row}{MISSING_REMEDY}"
+                    )
+            elif (twin := columns.indexes[j].twin(label)) >= 0 and levels[twin] != label:
+                position = self._position(j, levels[twin])
+                respelled.append(f"{label!r} for {levels[twin]!r}")
+            else:
+                new.append(repr(label))
+            positions.append(position)
+        if respelled:
+            note = f"{field.title} differs from training by case or spaces: {_listed(respelled)}"
+            if not columns.averages_unseen:
+                raise ValueError(f"{note}. Spell them alike")
+            self._notes.append(f"{note}; they are taken to be the same")
+        if new:
+            kind = "levels" if len(new) > 1 else "level"
+            note = f"{field.title} has the {kind} {_listed(new)}, unseen in training"
+            if not (columns.averages_unseen and can_average):
+                raise ValueError(f"{note}{_UNSEEN_REMEDY}")
+            if columns.warns_of_unseen:
+                self._notes.append(f"{note}; such rows get the mean effect")
+        return positions
 
     def _csr(self, shape: tuple[int, int], filled: int) -> Matrix:
         from scipy.sparse import csr_array
@@ -182,7 +245,7 @@ class TableEncoder:
 
         counts = np.zeros(shape[1] + 1, np.int64)
         for j, (rows, _) in self._stored.items():
-            counts[self._columns._starts[j] + 1] = len(rows)
+            counts[self._columns.starts[j] + 1] = len(rows)
         indices, data = map(np.concatenate, zip(*self._stored.values(), strict=True))
         return csc_array(
             (data.astype(self._dtype, copy=False), indices, counts.cumsum()), shape
@@ -196,11 +259,16 @@ class TableEncoder:
         shares = np.zeros((count, columns.width), dtype)
         for i, j in enumerate(self._averaged):
             weights = np.array(columns.weights[j])
-            shares[i, columns._starts[j] : columns._starts[j + 1]] = weights / weights.sum()
+            shares[i, columns.starts[j] : columns.starts[j + 1]] = weights / weights.sum()
         indices = np.concatenate(list(self._averaged.values()))
         starts = np.cumsum([0, *map(len, self._averaged.values())])
         rows = csc_array((np.ones(len(indices), dtype), indices, starts), (known.shape[0], count))
         return Averaged(known, rows.tocsr(), csr_array(shares))
+
+
+def _listed(items: Sequence[str]) -> str:
+    more = len(items) - _MOST_NAMED
+    return ", ".join(items[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def _is_mostly_zeros(columns: Columns, filled: int) -> bool:
@@ -220,16 +288,16 @@ def encode_few_rows(columns: Columns, table: Data) -> Array | None:
         return None
     matrix = np.zeros((len(table), columns.width))
     for coded, row in zip(matrix, few_rows(table), strict=True):
-        for j, (source, positions) in enumerate(zip(sources, columns._positions, strict=True)):
-            value, start = row[source], columns._starts[j]
-            if positions is None:
+        for j, source in enumerate(sources):
+            value, start, index = row[source], columns.starts[j], columns.indexes.get(j)
+            if index is None:
                 if not (isinstance(value, int | float) and abs(value) < 1e308):
                     return None
                 coded[start] = value
-            elif isinstance(value, str | int | float) and value in positions:
-                if columns.weights and not columns.weights[j][positions[value] - start]:
+            elif isinstance(value, str | int | float) and (position := index.exact(value)) >= 0:
+                if columns.weights and not columns.weights[j][position]:
                     return None
-                coded[positions[value]] = 1
+                coded[start + position] = 1
             else:
                 return None
     return matrix
@@ -237,9 +305,6 @@ def encode_few_rows(columns: Columns, table: Data) -> Array | None:
 
 def filled(columns: Columns, X: Matrix) -> Matrix:
     """An array's or a CSR matrix's missing numbers as means and indicators. X is left as it is."""
-    values = X if isinstance(X, np.ndarray) else X.data
-    if not columns.indicated and core.find_not_finite(values, 0) < 0:
-        return X
     means, indicated = np.array(columns.means, X.dtype), np.array(columns.indicated, np.intp)
     if isinstance(X, np.ndarray):
         _limits.require_memory(len(X) * columns.width * X.itemsize, "X with its gaps filled")
@@ -249,8 +314,8 @@ def filled(columns: Columns, X: Matrix) -> Matrix:
         return matrix
     from scipy.sparse import csr_array, hstack
 
-    gaps, layout = np.isnan(values), (X.indices, X.indptr)
-    known = csr_array((np.where(gaps, means[X.indices], values), *layout), X.shape)
+    gaps, layout = np.isnan(X.data), (X.indices, X.indptr)
+    known = csr_array((np.where(gaps, means[X.indices], X.data), *layout), X.shape)
     flags = csr_array((gaps.astype(X.dtype), *layout), X.shape)[:, indicated]
     flags.eliminate_zeros()
     return hstack([known, flags], format="csr")

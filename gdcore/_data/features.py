@@ -4,48 +4,62 @@ import numpy as np
 
 from gdcore._binding import core
 from gdcore._data.arrays import as_floats, not_finite
-from gdcore._data.census import Census, Policy, added_weights, after_rows
+from gdcore._data.census import Census, Policy, has_words
 from gdcore._data.encoding import (
     MISSING_REMEDY,
     Averaged,
     TableEncoder,
+    fields_of,
     filled,
     require_finite,
     require_width,
 )
 from gdcore._data.fields import read_fields
 from gdcore._data.sparse import as_csr, is_sparse
-from gdcore._data.tables import Columns, is_table
+from gdcore._data.tables import Columns, index_names, is_table
 from gdcore._data.targets import row_weights
-from gdcore._types import Array, Data, Matrix
+from gdcore._types import Data, Matrix
 
 
 class Features:
     """A table or an array, on its way to being coded. Its text is factorized only once."""
 
     def __init__(self, X: Data) -> None:
-        self._fields = read_fields(X) if is_table(X) else None
+        self._given, self._fields = X, read_fields(X) if is_table(X) else None
         self._matrix = _as_matrix(X) if self._fields is None else None
         self.rows = int(len(X) if self._matrix is None else self._matrix.shape[0])
 
-    def census(self, policy: Policy, sample_weight: Data) -> Census | None:
-        """None for an array that needs no coding."""
-        weights = row_weights(sample_weight, self.rows) if any(policy) else None
-        if self._fields is not None:
-            return Census.of_table(self._fields, weights, policy)
-        return Census.of_matrix(self._matrix, weights) if policy.indicates_missing else None
+    @property
+    def needs_no_coding(self) -> bool:
+        """Found without a census, whose cost would grow with the columns."""
+        X = self._matrix
+        return X is not None and has_words(X) and core.find_not_finite(X.data, 0) < 0
 
-    def added_weights(self, columns: Columns, sample_weight: Data) -> Array:
-        if self._fields is None or columns.weights is None:
-            return np.empty(0)
-        return added_weights(columns, self._fields, row_weights(sample_weight, self.rows))
+    def census(self, policy: Policy, sample_weight: Data, known: Columns | None) -> Census | None:
+        """None where these rows need no coding, or add nothing to a `known` one."""
+        if known:
+            if known.weights is None:
+                return None
+            fills = policy.learns and known.means is not None
+            policy = Policy("indicate" if fills else "refuse", "average")
+        weights = None if policy.is_strict else row_weights(sample_weight, self.rows)
+        if self._fields is None:
+            assert self._matrix is not None
+            is_raw = not known or known.fills(self._matrix.shape[1])
+            wanted = is_raw and policy.missing == "indicate"
+            return Census.of_matrix(self._matrix, weights) if wanted else None
+        if known:
+            return Census.of_table(fields_of(known, self._fields), weights, policy, known)
+        index = index_names(self._given)
+        fields = {name: field for name, field in self._fields.items() if name not in index}
+        return Census.of_table(fields, weights, policy, None)
 
     def for_training(self, columns: Columns | None) -> Matrix:
         coded = self._coded(columns, predicting=False)
         return coded.written_out() if isinstance(coded, Averaged) else coded
 
     def for_prediction(self, columns: Columns | None) -> "Matrix | Averaged":
-        if not columns and (census := self.census(Policy(), None)):
+        if not columns and (census := self.census(Policy(), None, None)):
             columns = census.columns(Policy())
         return self._coded(columns, predicting=True)
 
@@ -59,6 +73,9 @@ class Features:
         if columns and not columns.named:
             require_width(matrix.shape[1], len(columns.names))
         if columns and columns.fills(matrix.shape[1]):
+            values = matrix if isinstance(matrix, np.ndarray) else matrix.data
+            if not columns.indicated and core.find_not_finite(values, 0) < 0:
+                return matrix
             matrix = _as_matrix(filled(columns, matrix))
         _require_finite_matrix(matrix)
         return matrix
@@ -67,13 +84,12 @@ class Features:
 def read_features(
     X: Data, columns: Columns | None, policy: Policy, sample_weight: Data
 ) -> tuple[Matrix, Columns | None]:
-    """The matrix to train on, and its coding: `columns` where given, and else X's own, if any."""
+    """The matrix to train on, and its coding: `columns` after these rows, or X's own, if any."""
     features = Features(X)
-    if columns:
-        matrix = features.for_training(columns)
-        return matrix, after_rows(columns, features.added_weights(columns, sample_weight))
-    census = features.census(policy, sample_weight)
-    columns = census.columns(policy) if census else None
+    is_plain = not columns and features.needs_no_coding
+    if not is_plain and (census := features.census(policy, sample_weight, columns)):
+        after = census.columns(policy, columns)
+        return features.for_training(columns if columns and not policy.learns else after), after
     return features.for_training(columns), columns
 
 

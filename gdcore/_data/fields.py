@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import datetime
 import functools
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from gdcore._data.arrays import as_array, as_floats
-from gdcore._data.tables import Label, as_frame, as_label, column_names, sorted_levels
+from gdcore._data.levels import Label, as_label, is_blank, marks_gap, sorted_levels
+from gdcore._data.tables import as_frame, column_names
 from gdcore._data.text import dates_error
 from gdcore._types import Array, Data, DType
 
@@ -47,7 +49,7 @@ class Field:
         return not self._numpy_kind and self._column.dtype in (nw.Categorical, nw.Enum)
 
     @property
-    def is_text(self) -> bool:
+    def _has_strings(self) -> bool:
         import narwhals.stable.v2 as nw
 
         if self._numpy_kind != "O":
@@ -56,6 +58,16 @@ class Field:
             return any(isinstance(value, str) for value in self.factors.values)
         except TypeError:  # such as lists, which `numbers` refuses with their place
             return False
+
+    @property
+    def is_text(self) -> bool:
+        """A column without any value is none, whatever type a reader has given it."""
+        return self._has_strings and not all(v is None or is_blank(v) for v in self.factors.values)
+
+    @property
+    def is_plain_number(self) -> bool:
+        kind = self._numpy_kind
+        return kind in "biuf" if kind else self._column.dtype.is_numeric()
 
     @property
     def is_float32(self) -> bool:
@@ -80,6 +92,8 @@ class Field:
         kind = self._numpy_kind
         if kind in ("m", "M") or (not kind and self._column.dtype.is_temporal()):
             raise dates_error(self.title, type(self._column.dtype).__name__)
+        if self._has_strings and all(map(marks_gap, self.labels)):
+            return np.full(len(self), np.nan, dtype)
         values = self._native.to_numpy() if kind else as_array(self.title, self._column)
         try:
             return as_floats(self.title, values, dtype)
@@ -150,6 +164,13 @@ def _without_views(column: Series[Any]) -> Series[Any]:
         return column
     readable: Series[Any] = nw.from_native(array, series_only=True)
     return readable
+
+
+def joined_error(errors: Sequence[Exception]) -> Exception:
+    """One for all the columns that cannot be used, of the first one's type."""
+    lines = "".join(f"\n- {error}" for error in errors)
+    whole = type(errors[0])(f"{len(errors)} columns of X cannot be used as they are:{lines}")
+    return errors[0] if len(errors) == 1 else whole
 
 
 def read_fields(table: Data) -> dict[Label, Field]:

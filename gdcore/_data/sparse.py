@@ -4,6 +4,7 @@ SciPy's own routines trust a matrix's indices, so they are checked here before a
 """
 
 import sys
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -54,6 +55,16 @@ def csr_rows(X: Matrix, rows: slice) -> Matrix:
     part, entries = type(X)((len(starts) - 1, X.shape[1])), slice(starts[0], starts[-1])
     part.data, part.indices, part.indptr = X.data[entries], X.indices[entries], starts - starts[0]
     return part
+
+
+def stacked(parts: Sequence[Matrix], axis: int = 0) -> Matrix:
+    """Like ``np.concatenate``, and sparse if any part is."""
+    if len(parts) == 1 or not any(map(is_sparse, parts)):
+        return parts[0] if len(parts) == 1 else np.concatenate(parts, axis)
+    from scipy import sparse
+
+    stack = sparse.hstack if axis else sparse.vstack
+    return sparse.csr_array(stack([sparse.csr_array(part) for part in parts], "csr"))
 
 
 def _check_compressed(X: Data) -> None:

@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import itertools
+import re
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from gdcore._data.levels import Label, LevelIndex, Levels, as_label
 from gdcore._storage import storable
 from gdcore._storage.validation import require
-from gdcore._types import Data
+from gdcore._types import Array, Data
 
 if TYPE_CHECKING:
     from narwhals import DataFrame
 
-Label: TypeAlias = str | int | float  # a column's name or a level, as a file can hold it
-Levels: TypeAlias = tuple[Label | None, ...]  # None, which comes last, is the missing level
+_UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
 def is_table(X: object) -> bool:
@@ -50,28 +50,17 @@ def as_frame(table: Data) -> DataFrame[Any]:
     return nw.from_arrow(table, backend="pyarrow")  # such as a record batch
 
 
-def as_label(given: Hashable) -> Label:
-    if type(given) is str:
-        return given
-    plain = given.item() if isinstance(given, np.number | np.bool_) else given
-    return plain if isinstance(plain, int | float) else str(plain)
+def index_names(table: Data) -> list[Label]:
+    """The columns that hold a row index, which pandas leaves in Arrow tables and Parquet files."""
+    is_arrow = hasattr(type(table), "column_names")
+    marked = ((is_arrow and table.schema.pandas_metadata) or {}).get("index_columns", ())
+    names = column_names(table)
+    return [name for name in names if name in marked or _UNNAMED_INDEX.fullmatch(str(name))]
 
 
-def _as_number(label: Label | None) -> int | float | None:
-    if not isinstance(label, str):
-        return label
-    for parse in (int, float):  # a long code has more digits than a float holds
-        with contextlib.suppress(ValueError):
-            return parse(label)
-    return {"true": True, "false": False}.get(label.lower())
-
-
-def sorted_levels(levels: Iterable[Label]) -> tuple[Label, ...]:
-    """Numbers first and then text, as pandas sorts them."""
-    return tuple(sorted(levels, key=lambda level: (isinstance(level, str), level)))
-
-
-@storable("columns", "names levels means indicated weights averages_unseen named")
+@storable(
+    "columns", "names levels means indicated weights averages_unseen named counts warns_of_unseen"
+)
 @dataclass(frozen=True)
 class Columns:
     """A table's columns, and their coding: a number as itself, and a category as a column for each
@@ -85,11 +74,14 @@ class Columns:
     weights: tuple[tuple[float, ...], ...] | None = None  # of each level's training rows
     averages_unseen: bool = False
     named: bool = True  # else they are an array's, and go by their positions
+    counts: tuple[float, ...] | None = None  # the weight of the numbers behind each mean
+    warns_of_unseen: bool = False
 
     def _validate(self) -> None:
         count = len(self.names)
         require(len(self.levels) == count, "the columns and their levels")
-        require(self.means is None or len(self.means) == count, "the columns and their means")
+        for each in (self.means, self.counts):
+            require(each is None or len(each) == count, "the columns and their means")
         require(all(0 <= j < count for j in self.indicated), "the columns and their indicators")
         require(self.means is not None or not self.indicated, "the indicators and the means")
         if self.weights is not None or self.means is not None or self.averages_unseen:
@@ -97,69 +89,75 @@ class Columns:
             require(list(map(len, self.weights or ())) == sizes, "the levels and their weights")
 
     @functools.cached_property
-    def _starts(self) -> list[int]:
+    def starts(self) -> list[int]:
+        """Of each column among the coded ones, and last of the indicators."""
         sizes = (1 if levels is None else len(levels) for levels in self.levels)
         return list(itertools.accumulate(sizes, initial=0))
 
     @functools.cached_property
-    def _positions(self) -> list[dict[Label | None, int] | None]:
-        """For each category, the coded column of each level."""
-        return [
-            None if levels is None else dict(zip(levels, itertools.count(start)))
-            for levels, start in zip(self.levels, self._starts, strict=False)
-        ]
+    def indexes(self) -> dict[int, LevelIndex]:
+        """For each category, by its position."""
+        return {j: LevelIndex(each) for j, each in enumerate(self.levels) if each is not None}
 
-    def places(self, j: int, labels: Sequence[Label | None]) -> list[int]:
-        """The coded column of each of a category's labels, or -1.
+    def is_empty(self, j: int) -> bool:
+        """Whether a column has had no value yet, so that it may be of any kind."""
+        return self.levels[j] is None and self.counts is not None and not self.counts[j]
 
-        A reader of files guesses types from the rows at hand, so it may give 2 for the level "2".
-        """
-        positions = self._positions[j] or {}
-        places = [positions.get(label, -1) for label in labels]
-        unknown = [i for i, place in enumerate(places) if place < 0 and labels[i] is not None]
-        for i in unknown:
-            is_text, number = isinstance(labels[i], str), _as_number(labels[i])
-            if number is not None:
-                places[i] = (positions if is_text else self._spelled[j]).get(number, -1)
-        return places
+    def extended(self, levels: Sequence[Levels | None], **changes: Any) -> Self:
+        """With more levels at the ends of its categories."""
+        longer = replace(self, levels=tuple(levels), **changes)
+        for j, index in self.indexes.items():
+            longer.indexes[j] = index.extended(levels[j] or ())
+        return longer
 
-    @functools.cached_property
-    def _spelled(self) -> list[dict[Label | None, int]]:
-        """`_positions` by the numbers that text levels spell. Where two spell one, it has -1."""
-        spelled: list[dict[Label | None, int]] = [{} for _ in self.names]
-        for numbers, positions in zip(spelled, self._positions, strict=True):
-            for level, place in (positions or {}).items():
-                if isinstance(level, str) and (number := _as_number(level)) is not None:
-                    numbers[number] = -1 if number in numbers else place
-        return spelled
+    def places_in(self, longer: Self) -> Array:
+        """Where each coded column lies in an `extended` coding."""
+        starts = np.array(self.starts)
+        moves = np.array(longer.starts[:-1]) - starts[:-1]
+        places = np.arange(starts[-1]) + moves.repeat(np.diff(starts))
+        indicators = dict(zip(longer.indicated, itertools.count(longer.starts[-1])))
+        for j in longer.indexes.keys() - self.indexes.keys():  # an empty column has got levels
+            indicators[j] = longer.starts[j] + longer.indexes[j].exact(None)
+        return np.append(places, np.array([indicators[j] for j in self.indicated], np.intp))
 
     @property
     def width(self) -> int:
-        return self._starts[-1] + len(self.indicated)
+        return self.starts[-1] + len(self.indicated)
 
     @property
     def coded_names(self) -> list[str]:
-        names = self.names if self.named else [f"x{j}" for j in self.names]
-        coded = []
+        """They all differ: a level or an indicator whose name is taken gets a prime."""
+        names = [str(name) if self.named else f"x{name}" for name in self.names]
+        taken = set(names)
+
+        def derived(name: str, level: Label | None) -> str:
+            coded = f"{name} is missing" if level is None else f"{name}={level}"
+            while coded in taken:
+                coded += "'"
+            taken.add(coded)
+            return coded
+
+        coded: list[str] = []
         for name, levels in zip(names, self.levels, strict=True):
-            if levels is None:
-                coded.append(str(name))
-            for level in levels or ():
-                coded.append(f"{name} is missing" if level is None else f"{name}={level}")
-        return coded + [f"{names[j]} is missing" for j in self.indicated]
+            coded += [name] if levels is None else [derived(name, level) for level in levels]
+        return coded + [derived(names[j], None) for j in self.indicated]
 
     @property
     def spans(self) -> dict[Label, slice]:
         """Where each of the table's columns is among the coded ones, apart from its indicator."""
-        pairs = zip(self.names, itertools.pairwise(self._starts), strict=True)
+        pairs = zip(self.names, itertools.pairwise(self.starts), strict=True)
         return {name: slice(*ends) for name, ends in pairs}
 
     @property
     def categories(self) -> list[range]:
         """For each category, the coded columns of its levels."""
-        pairs = zip(self.levels, itertools.pairwise(self._starts), strict=True)
-        return [range(*ends) for levels, ends in pairs if levels]
+        return [range(*self.starts[j : j + 2]) for j in self.indexes if self.levels[j]]
+
+    @property
+    def numbers(self) -> Array:
+        """The coded columns that are neither levels nor indicators."""
+        return np.delete(self.starts[:-1], list(self.indexes)).astype(np.intp)
 
     def fills(self, width: int) -> bool:
         """Whether an array of this width holds these columns, and so has its gaps filled."""
-        return self.means is not None and width == len(self.names) and not self.categories
+        return self.means is not None and width == len(self.names) and not self.indexes

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 _AS_CATEGORY = 'If it is a category, make it one, as by .astype("category") in pandas'
 
@@ -42,26 +43,42 @@ _MANY = 20  # levels; fewer may be labels, as in "2", "3", "4", "5more"
 _WORDS, _LONG_WORDS, _LEAST_IDENTIFIERS = 3, 6, 100
 
 
-def require_categories(title: str, levels: Sequence[object], rows: int) -> None:
-    """`rows` counts those that are not missing."""
+class Doubt(NamedTuple):
+    """Why a column of text seems to be no category."""
+
+    message: str
+    # If not, some of a table's rows may raise the doubt where all of them do not, and little is
+    # lost by taking the column for a category.
+    is_clear: bool
+
+
+def doubt_about(
+    title: str, levels: Sequence[object], rows: int, *, is_stream: bool
+) -> Doubt | None:
+    """`rows` counts those that are not missing. A stream's later rows may repeat its levels."""
     sample = (str(level).strip() for level in levels[:: len(levels) // _SAMPLE + 1])
     texts = [text for text in sample if text.lower() not in _NO_VALUE]
     if not texts:
-        return
+        return None
     if len(dates := _matches(_DATE, texts)) >= _NEARLY_ALL * len(texts):
-        raise dates_error(title, repr(dates[0][0]))
-    if example := _number_among(texts) or _quantity_among(texts):
-        raise TypeError(
-            f"{title} holds numbers as text, such as {example!r}. Make it numeric, as by "
-            f'pandas.to_numeric(errors="coerce") once any units are gone. {_AS_CATEGORY}'
+        return Doubt(str(dates_error(title, repr(dates[0][0]))), True)
+    if numbers := _numbers_among(texts) or _quantities_among(texts):
+        return Doubt(
+            f"{title} holds numbers as text, such as {numbers[0]!r}. Make it numeric, as by "
+            f'pandas.to_numeric(errors="coerce") once any units are gone. {_AS_CATEGORY}',
+            _are_measured(numbers),
         )
-    is_identifier = len(levels) >= _LEAST_IDENTIFIERS and len(levels) > _NEARLY_ALL * rows
-    if is_identifier or _is_prose(texts, len(levels), rows):
-        raise TypeError(
-            f"{title} looks like free text or an identifier: it has {len(levels):,} different "
-            f"values in {rows:,} rows, such as {texts[0]!r:.60}. Drop it, or make features of it, "
-            f"as with scikit-learn's HashingVectorizer. {_AS_CATEGORY}"
-        )
+    count, words = len(levels), sum(len(_WORD.findall(text)) for text in texts) / len(texts)
+    is_identifier = count >= _LEAST_IDENTIFIERS and count > _NEARLY_ALL * rows
+    if not (is_identifier or _is_prose(words, count, rows)):
+        return None
+    return Doubt(
+        f"{title} looks like free text or an identifier: it has {count:,} different values in "
+        f"{rows:,} rows, such as {texts[0]!r:.60}. Drop it, or make features of it, as with "
+        f"scikit-learn's HashingVectorizer. {_AS_CATEGORY}",
+        (is_identifier and count == rows and not is_stream)
+        or (words >= _LONG_WORDS and count >= max(_MANY, rows / 2)),
+    )
 
 
 def dates_error(title: str, example: str) -> TypeError:
@@ -75,26 +92,25 @@ def _matches(pattern: str, texts: Sequence[str]) -> list[re.Match[str]]:
     return list(filter(None, map(re.compile(pattern, re.IGNORECASE).fullmatch, texts)))
 
 
-def _number_among(texts: Sequence[str]) -> str | None:
-    """An example, if the texts are numbers apart from some remarks, such as "<0.5"."""
+def _are_measured(numbers: Sequence[str]) -> bool:
+    return len(numbers) >= _MANY or any("." in number for number in numbers)
+
+
+def _numbers_among(texts: Sequence[str]) -> list[str]:
+    """None, unless the texts are numbers apart from some remarks, such as "<0.5"."""
     numbers = [match[0] for match in _matches(_NUMBER, texts)]
-    are_measured = len(numbers) >= _MANY or any("." in number for number in numbers)
-    if len(numbers) >= _NEARLY_ALL * len(texts) or (are_measured and 2 * len(numbers) > len(texts)):
-        return numbers[0]
-    return None
+    are_most = _are_measured(numbers) and 2 * len(numbers) > len(texts)
+    return numbers if are_most or len(numbers) >= _NEARLY_ALL * len(texts) else []
 
 
-def _quantity_among(texts: Sequence[str]) -> str | None:
-    """An example, if the texts are many numbers of one unit."""
+def _quantities_among(texts: Sequence[str]) -> list[str]:
+    """None, unless the texts are many numbers of one unit."""
     matches = _matches(_QUANTITY, texts)
-    for _, count in Counter(match[1] for match in matches).most_common(1):
-        if count >= max(_MANY, _NEARLY_ALL * len(texts)):
-            return matches[0][0]
-    return None
+    most = max(Counter(match[1] for match in matches).values(), default=0)
+    return [match[0] for match in matches] if most >= max(_MANY, _NEARLY_ALL * len(texts)) else []
 
 
-def _is_prose(texts: Sequence[str], levels: int, rows: int) -> bool:
-    words = sum(len(_WORD.findall(text)) for text in texts) / len(texts)
+def _is_prose(words: float, levels: int, rows: int) -> bool:
     if words >= _LONG_WORDS:
         return levels > rows / (10 if levels >= _MANY else 2)
     return words >= _WORDS and levels >= _MANY and levels > rows / 2

@@ -1,6 +1,8 @@
 """`summary`: a linear model's coefficients, with their standard errors."""
 
+import operator
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,11 +14,14 @@ from gdcore._diagnostics.summary_table import Summary
 from gdcore._driver.result import Result
 from gdcore._errors import ConvergenceWarning, warn
 from gdcore._objectives.base import BaseObjective
+from gdcore._objectives.linear import Linear
 from gdcore._objectives.linear.model import LinearModel
 from gdcore._objectives.protocols import BlockwiseLinear
 from gdcore._objectives.second_order import require_room_for_hessian, require_smooth
 from gdcore._threads import one_blas_thread
 from gdcore._types import Array, Data
+
+_NOT_AT_MINIMUM = "The fit is not at this objective's minimum"
 
 
 def summary(
@@ -31,8 +36,8 @@ def summary(
     """The table of a fitted `Linear`: coefficients, standard errors, p-values and intervals.
 
     A category appears as contrasts with its first level, and softmax as contrasts with its first
-    class. A column that the others determine is refused by name. So are L1, a loss with a kink and
-    a coefficient on its bound, since the usual errors do not hold for them.
+    class. A column that the others determine has a row of NaN. L1, a loss with a kink and a
+    coefficient on its bound are refused, since the usual errors do not hold for them.
 
     Parameters
     ----------
@@ -77,7 +82,7 @@ def summarize(
     """`classes` names the outputs, which are otherwise numbered."""
     level = _checks.number("level", level, 0, 1, "()")
     problem, point = evaluate_at(_fitted(objective, result), result.x)
-    assert isinstance(problem, BlockwiseLinear)
+    assert isinstance(problem, Linear)
     options = Options.read(*kind, None, problem.n_samples)
     if problem._penalty.l1:
         raise ValueError(
@@ -85,11 +90,39 @@ def summarize(
             "p-values do not hold; fit the chosen columns without l1, on other rows if you can"
         )
     require_smooth(problem, "summary", RESAMPLE)
+    bounds = result._state.settings.bounds
+    if (models := problem._targets.models) == 1:
+        table = _table(problem, point.x, bounds, options, level, classes)
+    else:  # each target is a model of its own, with a Hessian of its own
+        sides = [problem._by_target(np.resize(side, point.x.size)) for side in bounds or ()]
+        tables = []
+        for number, x in enumerate(problem._by_target(point.x)):
+            target = problem._retargeted(operator.methodcaller("target", number))._prepared(None)
+            its_bounds = (sides[0][number], sides[1][number]) if sides else None
+            tables.append(_table(target, x, its_bounds, options, level, None))
+        table = Summary._joined(tables, np.arange(models) if classes is None else classes)
+    if far := [note for note in table.notes if _NOT_AT_MINIMUM in note]:
+        warn(far[0], ConvergenceWarning)
+    elif not result.converged:
+        note = f"The run did not report convergence: {result.message}"
+        table = replace(table, notes=(*table.notes, note))
+    return table
+
+
+def _table(
+    problem: Linear,
+    x: Array,
+    bounds: tuple[Array, Array] | None,
+    options: Options,
+    level: float,
+    classes: Array | None,
+) -> Summary:
+    """Of one model."""
     require_room_for_hessian(problem, RESAMPLE)
     with one_blas_thread:
-        estimates = Estimates(problem, point.x, options)
+        estimates = Estimates(problem, x, options, leaves_out=True)
         step = estimates.step_to_minimum()
-    require_inside(result._state.settings.bounds, point.x, estimates.contrasts)
+    require_inside(bounds, x, estimates.contrasts)
 
     loss, coef, errors = problem._targets.loss, estimates.coef, estimates.errors
     classes = np.arange(problem._targets.outputs) if classes is None else classes
@@ -103,13 +136,13 @@ def summarize(
     if step is not None:
         farthest = np.arctan2(np.abs(step), errors).argmax()  # an error may be 0
         notes.append(
-            f"The fit is not at this objective's minimum: {names[farthest]!r} would move by "
+            f"{_NOT_AT_MINIMUM}: {names[farthest]!r} would move by "
             f"{step[farthest]:.3g}, so the table does not hold. Fit to convergence, and give "
             "summary the same rows, weights and offsets."
         )
-        warn(notes[-1], ConvergenceWarning)
-    elif not result.converged:
-        notes.append(f"The run did not report convergence: {result.message}")
+    left_out = np.ones((len(estimates.contrasts.outputs), len(estimates.contrasts.columns)), bool)
+    left_out[:, estimates.kept] = False
+    coef, errors, p = (np.where(left_out.ravel(), np.nan, each) for each in (coef, errors, p))
     return Summary(
         names=np.array(names),
         coef=coef,
@@ -159,8 +192,7 @@ def _test(coef: Array, errors: Array, level: float, degrees: float) -> tuple[Arr
 
 def _method(estimates: Estimates, options: Options, exact: bool) -> str:
     if estimates.dispersion is not None:
-        dispersion = ", ".join(dict.fromkeys(f"{each:.6g}" for each in estimates.dispersion))
-        kind = f"Model-based errors, with a dispersion of {dispersion}"
+        kind = f"Model-based errors, with a dispersion of {estimates.dispersion[0]:.6g}"
     elif options.clusters is None:
         kind = "Robust errors (HC0)"
     else:
@@ -179,6 +211,10 @@ def _codings(problem: BlockwiseLinear, estimates: Estimates, classes: Array) -> 
         (
             "Levels without rows, which cannot be identified and are left out",
             contrasts.empty_levels,
+        ),
+        (
+            "Not identified, being constant or determined by other columns, which take their part",
+            np.delete(contrasts.columns, estimates.kept).tolist(),
         ),
     ):
         if columns:

@@ -27,7 +27,7 @@ class Summary:
         As in ``"age"``, ``"colour=red"`` and, last, ``"intercept"``. An array's columns are
         ``"x0"`` and so on. With several outputs, each has its run of names, as in ``"2: age"``.
     coef, errors : arrays
-        The estimates, and their standard errors.
+        The estimates, and their standard errors. NaN marks a column that others determine.
     p : array
         Two-sided, for a coefficient of zero.
     low, high : arrays

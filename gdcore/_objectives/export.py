@@ -10,11 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gdcore._data.levels import Label
 from gdcore._data.tables import Columns
 from gdcore._types import Array
 from gdcore.losses import _Loss
 
-_MAGIC, _VERSION = b"GDMODEL\n", 1
+_MAGIC = b"GDMODEL\n"
 _SOFTMAX_LINK = 4
 _ACTIVATIONS = "relu", "tanh", "logistic"
 _MOST_UNITS = 32768  # in two consecutive layers, which prediction holds on the stack
@@ -33,6 +34,7 @@ class _Flags(enum.IntFlag):
     HAS_FEATURES = 2
     TAKES_MISSING = 4
     TAKES_UNSEEN = 8
+    HAS_CLASSES = 16  # since version 2
 
 
 class _Kind(enum.IntEnum):
@@ -51,7 +53,7 @@ class _Feature(NamedTuple):
 def encode(
     layers: Layers,
     loss: _Loss,
-    labels: tuple[int, int] | None,
+    labels: Sequence[Label] | None,
     has_offset: bool,
     columns: Columns | None,
 ) -> bytes:
@@ -64,21 +66,42 @@ def encode(
     arrays = list(itertools.chain(*zip(layers.coefs, layers.intercepts, strict=True)))
     if not all(np.isfinite(array).all() for array in arrays):
         raise ValueError("the model has a weight that is not finite")
+    numbers = _numbers(labels or (0, 1))
+    # The header has room for two numbers. A file that needs no more stays readable as version 1.
+    lists_classes = labels is not None and (loss._multiclass or numbers != list(labels))
     header = struct.pack(
         f"<8s4I2dq{len(units) + 1}q",
         _MAGIC,
-        _VERSION,
-        _flags(has_offset, columns),
+        2 if lists_classes else 1,
+        _flags(has_offset, columns) | _Flags.HAS_CLASSES * lists_classes,
         _SOFTMAX_LINK if loss._multiclass else loss._link.value,
         _ACTIVATIONS.index(layers.activation),
-        *(labels or (0, 1)),
+        *numbers[:2],
         len(units),
         layers.coefs[0].shape[1],
         *units,
     )
     parts = [header, *(array.astype("<f8", copy=False).tobytes() for array in arrays)]
-    content = b"".join([*parts, *(_encode_features(columns) if columns else ())])
+    if labels and lists_classes:
+        parts.append(np.array(numbers, "<f8").tobytes())
+    if columns:
+        parts += _encode_features(columns)
+    if labels and lists_classes:
+        parts += (_text("class", str(label)) for label in labels)
+    content = b"".join(parts)
     return content + struct.pack("<I", zlib.crc32(content))
+
+
+def _numbers(labels: Sequence[Label]) -> list[float]:
+    """What C predicts for each class: its label if float64 holds them all, and else its index."""
+    are_numbers = all(not isinstance(each, str) and float(each) == each for each in labels)
+    return list(map(float, labels if are_numbers else range(len(labels))))
+
+
+def _text(kind: str, text: str) -> bytes:
+    if "\0" in text:
+        raise ValueError(f"the {kind} {text!r} has a null character, which ends a C string")
+    return f"{text}\0".encode()
 
 
 def _encode_features(columns: Columns) -> Iterator[bytes]:
@@ -87,12 +110,10 @@ def _encode_features(columns: Columns) -> Iterator[bytes]:
     yield bytes(each.kind for each in features)
     seen = set()
     for name, (kind, column, level, _) in zip(columns.coded_names, features, strict=True):
-        if "\0" in name:
-            raise ValueError(f"the feature {name!r} has a null character, which ends a C string")
         if (kind, column, level) in seen:  # such as the levels 1 and "1"
             raise ValueError(f"two features would both be named {name!r} in C")
         seen.add((kind, column, level))
-        yield f"{name}\0{column}\0{level}\0".encode()
+        yield from (_text("feature", text) for text in (name, column, level))
 
 
 def _features(columns: Columns) -> Iterator[_Feature]:

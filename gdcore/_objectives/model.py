@@ -10,6 +10,7 @@ from gdcore._dask.collections import is_dask
 from gdcore._dask.rowwise import map_rows
 from gdcore._data.encoding import encode_few_rows, require_width
 from gdcore._data.features import Features
+from gdcore._data.levels import Label
 from gdcore._data.tables import Columns, is_table
 from gdcore._data.targets import read_offset
 from gdcore._objectives.export import Layers, encode
@@ -22,7 +23,7 @@ from gdcore.losses import _Loss
 Link: TypeAlias = Callable[[Array], Array]  # from the scores of some rows to their answers
 
 
-@storable("schema", "width columns loss outputs labels has_offset")
+@storable("schema", "width columns loss outputs labels has_offset classes")
 @dataclass(frozen=True)
 class Schema:
     """A model's input columns and outputs, apart from its weights."""
@@ -33,8 +34,12 @@ class Schema:
     outputs: int
     labels: tuple[int, int] | None
     has_offset: bool
+    classes: tuple[Label, ...] | None = None  # an estimator's, in the place of `labels`
 
     def _validate(self) -> None:
+        if self.classes is not None:
+            is_count = self.loss._classifies and len(self.classes) == max(self.outputs, 2)
+            require(is_count, "the classes and the scores")
         if self.columns:
             require(self.columns.width == self.width, "the columns and their number")
 
@@ -117,7 +122,8 @@ class Model:
 
     def _predictions(self, scores: Array) -> Array:
         predicted = self._schema.loss._predict(scores)
-        return np.array(self._schema.labels)[predicted] if self._schema.labels else predicted
+        labels = self._schema.classes or self._schema.labels
+        return np.array(labels)[predicted] if labels else predicted
 
     def predict_proba(self, X: Data, offset: Data = None) -> Array:
         """The probabilities of a logistic or softmax model, with a column for each class.
@@ -136,5 +142,6 @@ class Model:
         The file is replaced whole or not at all. It has the names and levels of a table's columns.
         """
         target, schema = files.destination("path", path), self._schema
-        flat = encode(self._layers, schema.loss, schema.labels, schema.has_offset, schema.columns)
+        labels = schema.classes or schema.labels
+        flat = encode(self._layers, schema.loss, labels, schema.has_offset, schema.columns)
         files.replace_whole(target, lambda file: file.write(flat))

@@ -29,12 +29,15 @@ class Supervised(BaseObjective):
     _intercept = True
     _columns: Columns | None = None
     _given_columns: Columns | None = None  # a model's, before these rows' weights were added
+    _learns = False  # that coding takes in new levels and indicators
+    _is_passing = False  # it is made for one call, during which X cannot change
 
     @classmethod
-    def _coded_by(cls, columns: Columns | None, X: Data, **arguments: Data) -> Self:
+    def _coded_by(cls, columns: Columns | None, learns: bool, X: Data, **arguments: Data) -> Self:
         """Like the constructor, for more data of a model whose table has these `columns`."""
         objective = cls.__new__(cls, X)  # type: ignore[call-arg]
         objective._columns = objective._given_columns = columns
+        objective._learns, objective._is_passing = learns, True
         objective.__init__(X, **arguments)  # type: ignore[misc]
         return objective
 
@@ -47,6 +50,7 @@ class Supervised(BaseObjective):
         if any(map(is_dask, given.values())):
             given = gather(X=X, **given)
             del given["X"]
+        policy = policy._replace(learns=self._learns)
         matrix, self._columns = read_features(X, self._columns, policy, given["sample_weight"])
         self._table = X if self._columns else None  # to code it again for another model
         if not matrix.shape[0]:

@@ -3,17 +3,22 @@
 import functools
 import operator
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import TYPE_CHECKING, Never
+
+import numpy as np
 
 from gdcore import _checks, _limits, _threads
 from gdcore._objectives.linear import Linear
+from gdcore._objectives.protocols import Distributed
 from gdcore._path.folds import Splits, checked_splits, make_folds
 from gdcore._path.result import Path
 from gdcore._path.strengths import checked_strengths, spaced_strengths
 from gdcore._path.tracing import Counter, Tracing, solvers_at_once, trace
 from gdcore._side_by_side import side_by_side
+from gdcore._solvers.linear.layout import narrowed, used_columns
 from gdcore._solvers.linear.path import Mix, NullModel, PathSolver
-from gdcore._types import Data
+from gdcore._types import Array, Data
 
 if TYPE_CHECKING:
     from tqdm import tqdm
@@ -102,13 +107,14 @@ def mixed_path(
         if not isinstance(wanted, int):
             raise ValueError("min_ratio is for a count of strengths, not for an array of them")
     count = wanted if isinstance(wanted, int) else len(wanted)
+    objective._verify_data()
+    whole = objective._prepared(None, _threads.requested(threads))
+    objective, used = _without_empty_columns(whole)
     _limits.require_memory(
         count * (objective._size * objective._dtype.itemsize + 64),
         f"a path of {count} strengths with {objective._size} parameters each",
     )
-    objective._verify_data()
-    objective = objective._prepared(None, _threads.requested(threads))
-    splits = None if cv is None else checked_splits(cv)
+    splits = None if cv is None else checked_splits(cv, objective.n_samples)
     targets = _targets_of(objective)
     solver = PathSolver(objective, mix) if len(targets) == 1 else None
     if isinstance(wanted, int):
@@ -122,7 +128,24 @@ def mixed_path(
             Tracing(target, mix, wanted, its_folds, solver, report)
             for target, its_folds in zip(targets, folds, strict=True)
         ]
-        return trace(objective, tracings, solvers_at_once(targets[0], count))
+        return trace(whole, used, tracings, solvers_at_once(targets[0], count))
+
+
+def _without_empty_columns(objective: Linear) -> tuple[Linear, Array | None]:
+    """And the columns that are left, if most are empty, as with hashed ones."""
+    penalty = objective._penalty
+    low, high = penalty.bounds or (np.zeros(1), np.zeros(1))
+    if isinstance(objective, Distributed) or (low > 0).any() or (high < 0).any():
+        return objective, None
+    used = used_columns(objective._X)
+    if used is None or not used.size:
+        return objective, None
+    l2, l1 = (None if f is None else f[used] for f in (penalty.l2_factors, penalty.l1_factors))
+    bounds = penalty.bounds and (low[used], high[used])
+    narrow = objective._penalized(replace(penalty, l2_factors=l2, l1_factors=l1, bounds=bounds))
+    narrow._hold(narrowed(objective._X, used), objective._targets)
+    narrow._columns = None
+    return narrow, used
 
 
 def _targets_of(objective: Linear) -> list[Linear]:

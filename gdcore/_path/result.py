@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -14,7 +14,24 @@ from gdcore._storage.validation import require
 from gdcore._types import Array
 
 
-@storable("path", "strengths coefs intercepts losses converged validation_losses", schema="_schema")
+class _OfAllColumns:
+    """`Path.coefs`. Only those of the columns in use are kept."""
+
+    def __get__(self, path: "Path | None", owner: type) -> Array:
+        if path is None:
+            raise AttributeError("coefs")  # which tells `dataclass` that the field has no default
+        return path._of_all_columns(path._coefs)
+
+    def __set__(self, path: "Path", coefs: Array) -> None:
+        vars(path)["coefs"] = coefs
+
+
+@storable(
+    "path",
+    "strengths coefs intercepts losses converged validation_losses",
+    schema="_schema",
+    used="_used",
+)
 @dataclass(frozen=True, eq=False, repr=False)
 class Path:
     """A linear model at each of several strengths of its penalty. It pickles.
@@ -39,19 +56,34 @@ class Path:
     converged: Array
     validation_losses: Array | None
     _schema: Schema
+    _used: Array | None = None  # the columns that have entries, if they are few
+
+    if not TYPE_CHECKING:
+        coefs = _OfAllColumns()
+
+    @property
+    def _coefs(self) -> Array:
+        return np.asarray(vars(self)["coefs"])
+
+    def _of_all_columns(self, coefs: Array) -> Array:
+        if self._used is None:
+            return coefs
+        full = np.zeros((*coefs.shape[:-1], self._schema.width), coefs.dtype)
+        full[..., self._used] = coefs
+        return full
 
     @classmethod
-    def _of_targets(cls, paths: Sequence["Path"], schema: Schema) -> Self:
+    def _of_targets(cls, paths: Sequence["Path"]) -> Self:
         """The objective of several targets is the sum of theirs."""
         scored = [each.validation_losses for each in paths if each.validation_losses is not None]
         return cls(
             paths[0].strengths,
-            np.stack([each.coefs for each in paths], axis=1),
+            np.stack([each._coefs for each in paths], axis=1),
             np.stack([each.intercepts for each in paths], axis=1),
             np.sum([each.losses for each in paths], axis=0),
             np.asarray(np.all([each.converged for each in paths], axis=0)),
             np.sum(scored, axis=0) if scored else None,
-            schema,
+            paths[0]._schema,
         )
 
     def __repr__(self) -> str:
@@ -61,8 +93,9 @@ class Path:
     def _validate(self) -> None:
         count, schema = len(self.strengths), self._schema
         leading = (count,) if schema.outputs == 1 else (count, schema.outputs)
-        shapes = self.coefs.shape, self.intercepts.shape, self.losses.shape, self.converged.shape
-        require(shapes == ((*leading, schema.width), leading, (count,), (count,)), "the shapes")
+        width = schema.width if self._used is None else len(self._used)
+        shapes = self._coefs.shape, self.intercepts.shape, self.losses.shape, self.converged.shape
+        require(shapes == ((*leading, width), leading, (count,), (count,)), "the shapes")
 
     def model(self, index: int) -> LinearModel:
         """The model at ``strengths[index]``, as `minimize` would give it."""
@@ -72,7 +105,7 @@ class Path:
         intercept = self.intercepts[index]
         return LinearModel(
             self._schema,
-            self.coefs[index].copy(),
+            self._of_all_columns(self._coefs[index].copy()),
             intercept.copy() if intercept.ndim else float(intercept),
         )
 

@@ -3,6 +3,7 @@
 import functools
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -28,12 +29,13 @@ def solvers_at_once(target: Linear, strengths: int) -> int:
     return most_at_once(target._threads, work=work, memory=memory, calls=calls)
 
 
-def trace(objective: Linear, tracings: Sequence["Tracing"], most: int) -> Path:
-    """The path of an objective, from a `Tracing` of each of its targets."""
+def trace(objective: Linear, used: Array | None, tracings: Sequence["Tracing"], most: int) -> Path:
+    """The path of an objective, from a `Tracing` of each of its targets on the `used` columns."""
 
     def joined(chosen: Array | slice, *, validated: bool) -> Path:
         paths = [tracing.path(chosen, validated=validated) for tracing in tracings]
-        return paths[0] if len(paths) == 1 else Path._of_targets(paths, objective._schema)
+        whole = paths[0] if len(paths) == 1 else Path._of_targets(paths)
+        return replace(whole, _schema=objective._schema, _used=used)
 
     try:
         side_by_side([run for each in tracings for run in each.runs()], objective._threads, most)
@@ -108,7 +110,7 @@ class Tracing:
     def _trace_fold(self, number: int, threads: int) -> None:
         train, test = (
             self._objective._reweighted(counts)._prepared(None, threads)
-            for counts in self._folds[number]
+            for counts in self._folds[number]()
         )
         for indices, solved in self._trace(PathSolver(train, self._mix), number + 1):
             self._validation_losses[indices, number] = mean_losses(test, solved.points)

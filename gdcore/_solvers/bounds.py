@@ -6,9 +6,8 @@ import numpy as np
 
 from gdcore import _checks
 from gdcore._data.arrays import as_floats
-from gdcore._data.containers import contents_of
+from gdcore._data.bounds import are_pairs, is_scalar, require_one_reading
 from gdcore._data.nested import Branch
-from gdcore._errors import warn
 from gdcore._objectives.base import BaseObjective
 from gdcore._types import Array, Data
 
@@ -34,15 +33,6 @@ def checked_bounds(bounds: object) -> Bounds:
         raise ValueError(f"bounds have the shapes {low.shape} and {high.shape}") from None
     if not ordered.all():
         raise ValueError("bounds must be (low, high) with low ≤ high and no NaN; inf is no bound")
-    if _reads_as_two_pairs(bounds, low, high):
-        reading = (
-            f"bounds is ambiguous. It is read as (low, high), with low={low.tolist()} and "
-            f"high={high.tolist()}, and not as SciPy's pair for each parameter"
-        )
-        remedy = "Pass scipy.optimize.Bounds, or two arrays: (np.array(lows), np.array(highs))"
-        if np.array_equal(low, high):
-            raise ValueError(f"{reading}, so every parameter would be frozen. {remedy}")
-        warn(f"{reading}. {remedy}")
     return low, high
 
 
@@ -62,42 +52,18 @@ def _limit(name: str, given: Data, absent: float) -> Array:
     return as_floats(name, absent if given is None else given, np.float64)
 
 
-def _is_scalar(given: Data) -> bool:
-    """None counts."""
-    return contents_of(given) is None and getattr(given, "shape", ()) == ()
-
-
-def _is_pair_of_scalars(given: Data) -> bool:
-    if _is_scalar(given) or isinstance(given, Mapping) or not hasattr(given, "__len__"):
-        return False
-    return len(given) == 2 and all(map(_is_scalar, given))
-
-
 def _are_pairs(bounds: Data, objective: BaseObjective) -> bool:
-    """Whether this is SciPy's list. Two pairs are that only if they cannot be (low, high)."""
-    if _is_scalar(bounds) or isinstance(bounds, Mapping) or len(bounds) != objective._size:
+    """Whether this is SciPy's list. Two pairs are that if they cannot be (low, high)."""
+    if not are_pairs(bounds, objective._size):
         return False
-    if not all(map(_is_pair_of_scalars, bounds)):
-        return False
-    if len(bounds) != 2:
+    if objective._size != 2:
         return True
-    is_tree = isinstance(objective._structure, Branch)
-    if is_tree or (isinstance(bounds, tuple) and not isinstance(bounds[0], tuple)):
-        return False
     low, high = as_floats("bounds", list(bounds))  # None becomes NaN
-    return not (low <= high).all()
-
-
-def _reads_as_two_pairs(bounds: object, low: Array, high: Array) -> bool:
-    """Whether the bounds look like SciPy's for two parameters, and would mean something else."""
-    if not (low.shape == high.shape == (2,) and low[0] <= low[1] and high[0] <= high[1]):
-        return False
-    if low[1] == high[0]:  # both readings agree
-        return False
-    if not isinstance(bounds, tuple) or isinstance(bounds[0], tuple):
-        return True
-    # A tuple of two lists is the documented form, but nobody writes one to freeze everything.
-    return isinstance(bounds[0], list) and np.array_equal(low, high)
+    if not (low <= high).all() and not isinstance(objective._structure, Branch):
+        # A tuple of two lists or arrays is (low, high) with a mistake, and is refused as that.
+        return not isinstance(bounds, tuple) or isinstance(bounds[0], tuple)
+    require_one_reading("bounds", bounds, "scipy.optimize.Bounds({low}, {high})")
+    return False
 
 
 def _from_nested(bounds: Data, structure: Branch) -> Bounds:
@@ -121,7 +87,7 @@ def _side(bounds: Data, side: int) -> Data:
 def _spread(name: str, given: Data, structure: Branch, absent: float) -> Array:
     """A number or None may stand for a whole container."""
     limits = []
-    for label, item, leaf in structure.pair_up(name, given, _is_scalar):
+    for label, item, leaf in structure.pair_up(name, given, is_scalar):
         limit = _limit(label, item, absent)
         try:
             limits.append(np.broadcast_to(limit, leaf.shape).ravel())

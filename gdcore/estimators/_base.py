@@ -13,9 +13,8 @@ from gdcore._batches import Shuffle
 from gdcore._binding import core
 from gdcore._dask.collections import gather, is_dask, persist, without_rows
 from gdcore._data.census import Missing, Unseen
-from gdcore._data.moments import Moments
 from gdcore._data.sparse import is_sparse
-from gdcore._data.tables import Columns, as_frame, column_names, is_table
+from gdcore._data.tables import as_frame, column_names, is_table
 from gdcore._diagnostics.inference.options import Errors, Weights
 from gdcore._diagnostics.summary import summarize
 from gdcore._diagnostics.summary_table import Summary
@@ -23,33 +22,30 @@ from gdcore._driver.by_target import results_by_target
 from gdcore._driver.result import Result
 from gdcore._objectives.linear import Linear
 from gdcore._objectives.linear.model import LinearModel
-from gdcore._objectives.linear.penalty_options import CoefBounds, PenaltyWeights
+from gdcore._objectives.linear.penalty_options import CoefBounds
 from gdcore._objectives.network import Network
 from gdcore._objectives.supervised import Supervised
 from gdcore._path.folds import Splits
 from gdcore._rules import FirstOrderRule
-from gdcore._solvers.settings import Method
 from gdcore._types import Array, Data
 from gdcore.estimators._each_task import fit_each
 from gdcore.estimators._examples import Examples, checked_features, checked_targets
-from gdcore.estimators._fitted import FittedAttributes
+from gdcore.estimators._growth import Growth
 from gdcore.estimators._live import LiveResult, outline_of, whole
-from gdcore.estimators._search import Search, Splitter, Strength, is_searched
+from gdcore.estimators._penalties import Penalties
+from gdcore.estimators._search import Search, Splitter
 from gdcore.estimators._stream import Stream, Undo
-from gdcore.estimators._tasks import RunOptions, Tasks
+from gdcore.estimators._tasks import Coding, RunOptions, Tasks
 
 # For a first-order rule without `epochs`, as in SGDClassifier.
 _EPOCHS, _TOL = 1000, 1e-3
 
 
-class GDEstimator(FittedAttributes):
+class GDEstimator(Penalties):
     """No attribute is set until all the runs of a fit have ended well."""
 
     loss: str | losses._Loss
-    l2: Strength
-    l1: Strength
-    penalty_weights: PenaltyWeights = None  # the defaults here serve pickles that lack them
-    coef_bounds: CoefBounds = None
+    coef_bounds: CoefBounds = None  # the defaults here serve pickles that lack them
     cv: Splits | Splitter = 5
     fit_intercept: bool
     missing: Missing = "refuse"
@@ -57,7 +53,6 @@ class GDEstimator(FittedAttributes):
     hidden: int | Sequence[int]
     activation: Literal["relu", "tanh", "logistic"]
     dropout: float
-    optimizer: Method
     batch_size: int | None
     epochs: int | None
     tol: float | None
@@ -74,8 +69,6 @@ class GDEstimator(FittedAttributes):
     random_state: int | np.random.RandomState | None
 
     _streams: list[Stream]
-    _moments: Moments | None = None  # of all the rows so far, if they standardize the penalty
-    _found = 0.0, 0.0  # l1 and l2, at the best strength of that path
 
     def _store(self, arguments: dict[str, object]) -> None:
         """The arguments of ``__init__``, unchecked until `fit`, as scikit-learn asks."""
@@ -87,26 +80,6 @@ class GDEstimator(FittedAttributes):
         tags.input_tags.sparse = True
         tags.input_tags.allow_nan = self.missing == "indicate"
         return tags
-
-    @property
-    def l1_(self) -> float:
-        check_is_fitted(self)
-        return self._strengths()[0]
-
-    @property
-    def l2_(self) -> float:
-        check_is_fitted(self)
-        return self._strengths()[1]
-
-    @property
-    def _searched(self) -> tuple[bool, bool]:
-        return is_searched("l1", self.l1), is_searched("l2", self.l2)
-
-    def _strengths(self) -> tuple[float, float]:
-        """l1 and l2. "cv" stands for what the last search found, and for 0 before any."""
-        given = zip(self._searched, self._found, (self.l1, self.l2), strict=True)
-        l1, l2 = (found if searched else cast(float, own) for searched, found, own in given)
-        return l1, l2
 
     def summary(
         self,
@@ -130,7 +103,11 @@ class GDEstimator(FittedAttributes):
         rows = persist(X=X, y=y, sample_weight=sample_weight, offset=offset, clusters=clusters)
         kind = errors, weights, rows.pop("clusters")
         classes = getattr(self, "classes_", None)
-        tasks = self._tasks(self._examples(**rows, fitted=True), classes, self._fitted_columns)
+        estimator = self
+        if self.l2 == "auto" and classes is None:  # that penalty is no part of the model
+            estimator = copy.copy(self).set_params(l2=0.0)
+        examples = self._examples(**rows, fitted=True)
+        tasks = estimator._tasks(examples, classes, Coding(self._fitted_columns))
         tasks = tasks.apart()
         tables = [
             summarize(objective, whole(result), kind, level, classes)
@@ -139,33 +116,38 @@ class GDEstimator(FittedAttributes):
         ]
         return tables[0] if len(tables) == 1 else Summary._joined(tables, classes)
 
-    def _tasks(self, examples: Examples, classes: Array | None, columns: Columns | None) -> Tasks:
-        """A table is coded by `columns`, if there are any yet."""
+    def _tasks(self, examples: Examples, classes: Array | None, coding: Coding) -> Tasks:
         raise NotImplementedError
 
     def _objective(
         self,
         examples: Examples,
-        columns: Columns | None,
+        coding: Coding,
         loss: str | losses._Loss,
         n_classes: int | None = None,
     ) -> Supervised:
-        shared, (l1, l2) = examples._asdict(), self._strengths()
+        shared, (l1, l2) = examples._asdict(), self._strengths(self._has_hidden_layers)
         shared.update(
             loss=loss, l2=l2, n_classes=n_classes, missing=self.missing, unseen=self.unseen
         )
         if not self._has_hidden_layers:
             if self.dropout:
                 raise ValueError("dropout needs hidden layers, as in hidden=(100,)")
-            linear: Supervised = Linear._coded_by(
-                columns,
+            # A stream's default steps scale the columns themselves.
+            is_scaled = coding.is_chunk and self._is_automatic
+            weights = self.penalty_weights
+            linear = Linear._coded_by(
+                coding.columns,
+                coding.learns,
                 l1=l1,
-                penalty_weights=self.penalty_weights,
+                penalty_weights=None
+                if is_scaled and isinstance(weights, str) and weights == "scaled"
+                else weights,
                 coef_bounds=self.coef_bounds,
                 intercept=self.fit_intercept,
                 **shared,
             )
-            return linear
+            return linear if is_scaled else self._scaled(linear, examples.sample_weight is not None)
         if any(self._searched):
             raise ValueError('"cv" is for linear models; for a network, use GridSearchCV')
         if l1 or not self.fit_intercept:
@@ -173,7 +155,12 @@ class GDEstimator(FittedAttributes):
         if self.penalty_weights is not None or self.coef_bounds is not None:
             raise ValueError("penalty_weights and coef_bounds are for linear models only")
         return Network._coded_by(
-            columns, hidden=self.hidden, activation=self.activation, dropout=self.dropout, **shared
+            coding.columns,
+            coding.learns,
+            hidden=self.hidden,
+            activation=self.activation,
+            dropout=self.dropout,
+            **shared,
         )
 
     @property
@@ -211,10 +198,10 @@ class GDEstimator(FittedAttributes):
         if self._has_fitted_form(X):
             return X
         check_is_fitted(self)
-        X = checked_features(X, self)
-        header = without_rows(X)
         names = list(getattr(self, "feature_names_in_", ()))
-        if is_table(header) and self._models[0].feature_names and names:
+        X = checked_features(X, self, names)
+        header = without_rows(X)
+        if is_table(header) and self._fitted_columns and names:
             # The model finds a table's columns by name, so their order is free.
             frame = as_frame(header).head(0)
             header = (frame[:, names] if set(names) == set(frame.columns) else frame).to_native()
@@ -225,40 +212,43 @@ class GDEstimator(FittedAttributes):
     def _warm(self) -> bool:
         return _checks.flag("warm_start", self.warm_start) and self.__sklearn_is_fitted__()
 
+    @property
+    def _coding_to_fit(self) -> Coding:
+        return Coding(self._fitted_columns, learns=True) if self._warm else Coding()
+
     def _fit(
         self, examples: Examples, held_out: Examples | None, classes: Array | None = None
     ) -> Self:
-        if not any(self._searched):
-            self._fit_at_strengths(examples, held_out, classes)._path = None
-            return self
         trial = copy.copy(self)
-        trial._found = 0.0, 0.0
-        tasks = trial._tasks(examples, classes, self._fitted_columns if self._warm else None)
-        l1, l2, trial._path = Search.of(
-            cast(Linear, tasks.objective),
-            examples.y,
-            self._searched,
-            self.cv,
-            seed=self._seed(),
-            progress=self.progress,
-            threads=self._threads(),
-        )
-        trial._found = l1, l2
+        trial._path = None
+        if any(self._searched):
+            trial._found = 0.0, 0.0
+            l1, l2, trial._path = Search.of(
+                cast(Linear, trial._tasks(examples, classes, self._coding_to_fit).objective),
+                examples.y,
+                self._searched,
+                self.cv,
+                seed=self._seed(),
+                progress=self.progress,
+                threads=self._threads(),
+            )
+            trial._found = l1, l2
         self.__dict__ = trial._fit_at_strengths(examples, held_out, classes).__dict__
         return self
 
     def _fit_at_strengths(
         self, examples: Examples, held_out: Examples | None, classes: Array | None
     ) -> Self:
+        given = examples, held_out, classes
         options = self._options() | {"epochs": self.epochs, "tol": self.tol, "seed": self._seed()}
-        columns = self._fitted_columns if self._warm else None
-        tasks = self._tasks(examples, classes, columns)  # also names a bad row before any split
+        # This also names a bad row before any split.
+        tasks = self._tasks(examples, classes, self._coding_to_fit)
         if _checks.flag("early_stopping", self.early_stopping):
             options["patience"] = self.patience
             if held_out is None:
                 share = _checks.number("validation_fraction", self.validation_fraction, 0, 1, "()")
                 examples, held_out = examples.split(share, options["seed"], classes is not None)
-                tasks = self._tasks(examples, classes, tasks.objective._columns)
+                tasks = self._tasks(examples, classes, Coding(tasks.objective._columns))
         if self.epochs is None and isinstance(self.optimizer, FirstOrderRule):
             options["epochs"] = _EPOCHS
             if self.tol is None and not self.early_stopping:
@@ -268,21 +258,22 @@ class GDEstimator(FittedAttributes):
         apart = own_stops or self._has_hidden_layers or (self._warm and len(self._results) > 1)
         tasks = tasks.apart() if apart else tasks
         earlier, _ = self._earlier(tasks, self._warm)
-        held = self._tasks(held_out, classes, tasks.objective._columns) if held_out else None
+        coding = Coding(tasks.objective._columns)
+        held = self._tasks(held_out, classes, coding) if held_out else None
         held = held.apart() if held and apart else held
-        results: list[Result] = []
-        streams: list[Stream] = []
-        for ends, stream in fit_each(tasks, held, earlier, self.max_seconds, options):
-            results += ends
-            streams += [stream] * len(ends)
-        return self._set_fitted(tasks, results, streams, None if self._warm else examples.X)
+        results, streams = zip(
+            *fit_each(tasks, held, earlier, self.max_seconds, options), strict=True
+        )
+        new_X = None if self._warm else examples.X
+        self._set_fitted(tasks, list(results), list(streams), new_X)
+        return self._steadied(tasks.objective, lambda trial: trial._fit_at_strengths(*given))
 
     def _partial_fit(self, examples: Examples, classes: Array | None = None) -> Self:
         if self.early_stopping:
             raise ValueError("early_stopping is for fit; with partial_fit, stop when you choose")
         if any(self._searched) and self._path is None:
             raise ValueError('"cv" needs all the data; for partial_fit, give l1 and l2 as numbers')
-        automatic = isinstance(self.optimizer, str) and self.optimizer == "auto"
+        automatic = self._is_automatic
         if not (automatic or isinstance(self.optimizer, FirstOrderRule)):
             raise ValueError(
                 'partial_fit needs optimizer="auto" or a first-order rule such as gd.Adam(), '
@@ -291,12 +282,15 @@ class GDEstimator(FittedAttributes):
         if automatic and is_dask(examples.X):
             raise ValueError("partial_fit takes chunks in this process; for Dask's, use fit")
         fitted = self.__sklearn_is_fitted__()
-        tasks = self._tasks(examples, classes, self._fitted_columns if fitted else None)
+        coding = Coding(self._fitted_columns if fitted else None, learns=True, is_chunk=True)
+        tasks = self._tasks(examples, classes, coding)
         if automatic or tasks.listed or (fitted and len(self._results) > 1):
             tasks = tasks.apart()
-        (earlier, earlier_streams), chunk = self._earlier(tasks, fitted), tasks.objective
-        if isinstance(chunk, Linear) and chunk._moments and self._moments:
-            chunk._standardize_penalty(self._moments + chunk._moments)  # one row has no variance
+        chunk, moments = tasks.objective, self._moments
+        if isinstance(chunk, Linear) and chunk._moments and moments:  # one row has no variance
+            growth = Growth.between(self._models[0]._schema, chunk)
+            chunk._fit_penalty_to_columns(growth.moments(moments) if growth else moments)
+        earlier, earlier_streams = self._earlier(tasks, fitted)
         options = self._options() | {"epochs": 1, "tol": None, "patience": None}
         results: list[Result | LiveResult] = []
         streams: list[Stream] = []
@@ -322,10 +316,14 @@ class GDEstimator(FittedAttributes):
             return [None] * len(tasks), [Stream()] * len(tasks)
         results, streams, model = self._results, self._streams, self._models[0]
         linear, objective = isinstance(model, LinearModel), tasks.objective
+        if growth := Growth.between(model._schema, objective):
+            streams = [growth.stream(stream, model) for stream in streams]
+            results = [growth.result(result) for result in results]
+            model = results[0].model
         is_joint = model._schema.outputs > 1 and not model._schema.loss._multiclass
         if is_joint and len(tasks) > 1 and isinstance(objective, Linear):
             results = results_by_target(whole(results[0]), objective._matching(model))
-            streams = streams * len(results)
+            streams = [streams[0].target(number) for number in range(len(results))]
         if len(tasks) != len(results) or linear == self._has_hidden_layers:
             raise ValueError(
                 "loss, hidden or y's shape has changed the kind of model; fit a clone instead"
@@ -342,6 +340,7 @@ class GDEstimator(FittedAttributes):
         if new_X is not None:
             validate_data(self, without_rows(new_X), skip_check_array=True)
         self._results, self._streams = results, streams
+        self._found = tasks.objective._penalty.l1, tasks.objective._penalty.l2
         self._moments = tasks.objective._moments if isinstance(tasks.objective, Linear) else None
         return self
 

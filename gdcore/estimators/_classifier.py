@@ -16,7 +16,7 @@ from gdcore._batches import Shuffle
 from gdcore._dask.collections import without_rows
 from gdcore._dask.rowwise import map_rows
 from gdcore._data.census import Missing, Unseen
-from gdcore._data.tables import Columns
+from gdcore._data.levels import Label, as_label
 from gdcore._data.targets import Targets
 from gdcore._objectives.linear.penalty_options import CoefBounds, PenaltyWeights
 from gdcore._objectives.model import Link
@@ -25,9 +25,16 @@ from gdcore._solvers.settings import Method
 from gdcore._types import Array, Data, DType
 from gdcore.estimators._base import GDEstimator
 from gdcore.estimators._examples import Examples, has_several_targets, scored
-from gdcore.estimators._labels import encode, find_classes, indicators, row_weights
-from gdcore.estimators._search import Splitter, Strength
-from gdcore.estimators._tasks import Tasks, answers_of
+from gdcore.estimators._fitted import read_only
+from gdcore.estimators._labels import (
+    encode,
+    find_classes,
+    indicators,
+    require_one_spelling,
+    row_weights,
+)
+from gdcore.estimators._search import L2Strength, Splitter, Strength
+from gdcore.estimators._tasks import Coding, Tasks, answers_of
 
 _LOSSES = {name: loss for name, loss in losses._NAMED.items() if loss._classifies}
 
@@ -46,16 +53,18 @@ class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
     loss : "logistic", "softmax", "hinge" or "squared_hinge"
         The first two are the same here: logistic for two classes, and softmax for more. With
         more than two classes, the hinges fit one model for each class against the rest.
-    l2, l1 : float or "cv"
-        The objective is the mean loss plus ``l2 / 2 * ‖coef‖² + l1 * ‖coef‖₁``. "cv" takes the
-        best of 50 strengths by cross-validation. If both are "cv", they are equal.
+    l2, l1 : float or "cv"; `l2` may also be "auto"
+        With numbers, the objective is the mean loss plus ``l2 / 2 * ‖coef‖² + l1 * ‖coef‖₁``.
+        "auto" is one over the number of rows, and "cv" is the best of 50 strengths by
+        cross-validation. Both apply as under ``penalty_weights="scaled"``, so the columns' units
+        do not matter. If both are "cv", they are equal.
     penalty_weights, coef_bounds
         As for `Linear`.
     cv : int, splitter, or iterable of (train, test) row indices
         The folds for "cv". A number of them is drawn by `random_state`, and stratified.
     fit_intercept : bool
     missing, unseen
-        As for `Linear`.
+        As for `Linear`, but by default gaps get indicators, and new levels the mean effect.
     hidden, activation, dropout
         With hidden layers, as in ``hidden=(100,)``, the model is a `Network`. It takes no `l1`.
     optimizer : "auto" or rule
@@ -112,19 +121,20 @@ class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
     class_weight: Mapping[Any, float] | Literal["balanced"] | None
     classes_: Array
     _indicator_type: DType | None = None  # that of y, if it has a column for each label
+    _plain_l2 = 1e-4
 
     def __init__(
         self,
         loss: str = "logistic",
         *,
-        l2: Strength = 1e-4,
+        l2: L2Strength = "auto",
         l1: Strength = 0.0,
         penalty_weights: PenaltyWeights = None,
         coef_bounds: CoefBounds = None,
         cv: Splits | Splitter = 5,
         fit_intercept: bool = True,
-        missing: Missing = "refuse",
-        unseen: Unseen = "refuse",
+        missing: Missing = "indicate",
+        unseen: Unseen = "warn",
         hidden: int | Sequence[int] = (),
         activation: Literal["relu", "tanh", "logistic"] = "relu",
         dropout: float = 0.0,
@@ -154,11 +164,16 @@ class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
 
     @property
     def coef_(self) -> Array:
-        return np.vstack(self._coefs())
+        return read_only(np.vstack(self._coefs()))
 
     @property
     def intercept_(self) -> Array:
-        return np.hstack(self._linear_part("intercept"))
+        return read_only(np.hstack(self._linear_part("intercept")))
+
+    @property
+    def _model_classes(self) -> tuple[Label, ...] | None:
+        has_one_model = len(self._results) == 1 and self._indicator_type is None
+        return tuple(map(as_label, self.classes_)) if has_one_model else None
 
     def fit(
         self,
@@ -192,6 +207,7 @@ class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
             classes = self.classes_
         else:
             classes = find_classes("y", examples.y) if labels is None else labels
+            require_one_spelling("y", y, classes)
         return self._fit(examples, held_out, classes)._set_classes(classes, examples.y)
 
     def _labels_of(self, y: Data, fitted: bool) -> Array | None:
@@ -243,7 +259,9 @@ class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
         if classes is None and not fitted:
             raise ValueError("classes must be passed on the first call to partial_fit")
         is_known = classes is None or (fitted and _are_listed(classes, self.classes_))
-        classes = self.classes_ if is_known else find_classes("classes", classes)
+        given, classes = classes, self.classes_ if is_known else find_classes("classes", classes)
+        if not fitted:
+            require_one_spelling("classes", given, classes)
         if fitted and not np.array_equal(classes, self.classes_):
             raise ValueError(f"classes is {classes}, but the model has {self.classes_}")
         return self._partial_fit(examples, classes)._set_classes(classes, examples.y)
@@ -285,7 +303,7 @@ class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
         self._require_offset_to_score(offset)
         return scored(accuracy_score, self.predict, Examples(X, y, sample_weight, offset))
 
-    def _tasks(self, examples: Examples, classes: Array | None, columns: Columns | None) -> Tasks:
+    def _tasks(self, examples: Examples, classes: Array | None, coding: Coding) -> Tasks:
         assert classes is not None
         loss = _LOSSES[str(_checks.choice("loss", self.loss, _LOSSES))]
         if has_several_targets(examples.y):
@@ -295,14 +313,14 @@ class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
                     "rows by sample_weight"
                 )
             coded = examples._replace(y=map_rows(indicators, examples.y))
-            return Tasks(self._objective(coded, columns, "logistic" if loss._multiclass else loss))
+            return Tasks(self._objective(coded, coding, "logistic" if loss._multiclass else loss))
         codes, count = encode(examples.y, classes), len(classes)
         weights = row_weights(self.class_weight, classes, codes, examples.sample_weight)
         coded = examples._replace(y=codes, sample_weight=weights)
         if count == 2:
-            return Tasks(self._objective(coded, columns, "logistic" if loss._multiclass else loss))
+            return Tasks(self._objective(coded, coding, "logistic" if loss._multiclass else loss))
         # Softmax reads the labels, and an offset for each class, as one-versus-rest needs them too.
-        objective = self._objective(coded, columns, "softmax", count)
+        objective = self._objective(coded, coding, "softmax", count)
         if loss._gives_probabilities:
             return Tasks(objective)
         return Tasks(objective._retargeted(functools.partial(_against_rest, loss)), listed=True)

@@ -28,11 +28,11 @@ def fit_each(
     earlier: Sequence[Result | LiveResult | None],
     max_seconds: float | None,
     options: RunOptions,
-) -> list[tuple[list[Result], Stream]]:
-    """For each task, the results that it ends with, and the stream that may go on from them."""
+) -> list[tuple[Result, Stream]]:
+    """The results that the tasks end with, each with the stream that may go on from it."""
     shares = _time_shares(max_seconds, len(tasks)) if max_seconds is not None else None
 
-    def fit(number: int, threads: int) -> tuple[list[Result], Stream]:
+    def fit(number: int, threads: int) -> list[tuple[Result, Stream]]:
         objective, start = tasks[number], None
         if previous := earlier[number]:
             objective, start = objective._matching(previous.model), previous.x
@@ -43,12 +43,15 @@ def fit_each(
             max_seconds=next(shares) if shares else None,
             **options | {"threads": threads or None},
         )
-        ends = results_by_target(result, cast(Linear, objective)) if tasks.listed else [result]
-        return ends, Stream.after(objective)
+        stream = Stream.after_fit(objective, result)
+        if not tasks.listed or objective._targets.models == 1:
+            return [(result, stream)]
+        ends = results_by_target(result, cast(Linear, objective))
+        return [(end, stream.target(number)) for number, end in enumerate(ends)]
 
     runs = [functools.partial(fit, number) for number in range(len(tasks))]
     most = 1 if shares else _tasks_at_once(tasks, options)
-    return side_by_side(runs, options["threads"] or 0, most)
+    return [end for ends in side_by_side(runs, options["threads"] or 0, most) for end in ends]
 
 
 def _tasks_at_once(tasks: Tasks, options: RunOptions) -> int:

@@ -1,7 +1,7 @@
 """What `fit` is given, under scikit-learn's conventions. Dask's collections stay lazy."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from gdcore import _limits
 from gdcore._dask.collections import gather, is_dask, partition, persist, without_rows
 from gdcore._data.arrays import as_array, as_floats
 from gdcore._data.sparse import as_csr, is_sparse
-from gdcore._data.tables import as_frame, is_table
+from gdcore._data.tables import as_frame, index_names, is_table
 from gdcore._types import Array, Data
 
 
@@ -55,12 +55,14 @@ def _take_rows(given: Data, rows: Array) -> Data:
     return given if np.ndim(given) == 0 else as_array("y", given)[rows]
 
 
-def checked_features(X: Data, estimator: BaseEstimator) -> Data:
+def checked_features(X: Data, estimator: BaseEstimator, fitted_names: Sequence[str] = ()) -> Data:
     """The objective checks the values, and names the row and column of a bad one."""
     if is_dask(X):
         return X
     if is_table(X):
-        return as_frame(X).to_native()  # scikit-learn finds no names in an Arrow record batch
+        frame = as_frame(X)  # scikit-learn finds no names in an Arrow record batch
+        index = [name for name in index_names(X) if name not in fitted_names]
+        return (frame.drop(*map(str, index)) if index else frame).to_native()
     if is_sparse(X):
         X = as_csr(X) if X.ndim == 2 else X
     elif np.ma.isMaskedArray(X):

@@ -3,11 +3,14 @@
 import copy
 import sys
 from collections.abc import Sequence
-from typing import Self
+from dataclasses import replace
+from typing import Self, TypeVar
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from gdcore import _checks
+from gdcore._data.levels import Label
 from gdcore._data.tables import Columns
 from gdcore._driver.result import Result
 from gdcore._objectives.linear.model import LinearModel
@@ -16,6 +19,15 @@ from gdcore._path.result import Path
 from gdcore._types import Array, Data
 from gdcore.estimators._live import LiveResult, whole
 from gdcore.estimators._settings import NestedSettings
+
+T = TypeVar("T", Model, Path)
+
+
+def read_only(array: Array) -> Array:
+    """A view. Most attributes are copies, so a write would be lost."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
 
 
 class FittedAttributes(NestedSettings):
@@ -37,6 +49,7 @@ class FittedAttributes(NestedSettings):
     def result_(self) -> Result | list[Result]:
         check_is_fitted(self)
         results = [whole(result) for result in self._results]
+        results[0].model = self._with_classes(results[0].model)
         return results[0] if len(results) == 1 else results
 
     @property
@@ -49,7 +62,21 @@ class FittedAttributes(NestedSettings):
         check_is_fitted(self)
         if self._path is None:
             raise AttributeError('path_ needs a fit with l1="cv" or l2="cv"')
-        return self._path
+        return self._with_classes(self._path)
+
+    @property
+    def _model_classes(self) -> tuple[Label, ...] | None:
+        """The labels that its one model stands for, if it is a classifier's."""
+        return None
+
+    def _with_classes(self, fitted: T) -> T:
+        """The same, but predicting the estimator's own labels."""
+        schema = fitted._schema
+        if schema.classes or not (classes := self._model_classes):
+            return fitted
+        labelled = copy.copy(fitted)
+        _checks.settle(labelled, _schema=replace(schema, classes=classes))
+        return labelled
 
     @property
     def _models(self) -> list[Model]:
@@ -74,11 +101,11 @@ class FittedAttributes(NestedSettings):
     def feature_importances_(self) -> Array:
         sizes = np.abs(np.vstack(self._linear_part("coef"))).sum(axis=0)
         columns = self._fitted_columns
-        if not columns:
+        if not columns or columns.width == len(columns.numbers):
             return np.asarray(sizes)
         largest = np.array([sizes[span].max(initial=0) for span in columns.spans.values()])
         indicated = list(columns.indicated)
-        largest[indicated] = np.maximum(largest[indicated], sizes[columns._starts[-1] :])
+        largest[indicated] = np.maximum(largest[indicated], sizes[columns.starts[-1] :])
         return largest
 
     def _require_offset_to_score(self, offset: Data) -> None:

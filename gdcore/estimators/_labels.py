@@ -11,7 +11,10 @@ from gdcore import _checks
 from gdcore._dask.collections import is_dask, without_rows
 from gdcore._dask.rowwise import distinct_values, map_rows
 from gdcore._data.arrays import as_array, as_finite, place
+from gdcore._data.levels import is_blank, twins
 from gdcore._types import Array, Data
+
+_CATEGORY_TYPES = "categor", "enum", "dictionary"  # as pandas, polars and Arrow print them
 
 
 def find_classes(name: str, labels: Data) -> Array:
@@ -34,10 +37,23 @@ def find_classes(name: str, labels: Data) -> Array:
         raise TypeError(f"{name} mixes labels of different types: {error}") from None
     if classes.dtype == object and not any(isinstance(label, str) for label in classes):
         classes = np.array(classes.tolist())
-    check_classification_targets(np.repeat(classes, 3))  # it warns if most labels are unique
+    if classes.dtype.kind not in "biu":
+        check_classification_targets(np.repeat(classes, 3))  # it warns if most labels are unique
     if len(classes) < 2:
         raise ValueError(f"{name} must have two classes or more, but has {len(classes)} class")
     return classes
+
+
+def require_one_spelling(name: str, given: Data, classes: Array) -> None:
+    """A category's type declares that its levels differ."""
+    kind = getattr(given, "dtype", getattr(given, "type", ""))
+    if (pairs := twins(classes.tolist())) and not str(kind).lower().startswith(_CATEGORY_TYPES):
+        raise ValueError(
+            f"{name} has labels that differ only by case or outer spaces: "
+            f"{', '.join(f'{first!r} and {second!r}' for first, second in pairs[:5])}. Spell them "
+            f"alike if they are the same; if they are not, make {name} a category, as by "
+            '.astype("category") in pandas'
+        )
 
 
 def _is_missing(label: object) -> bool:
@@ -45,6 +61,7 @@ def _is_missing(label: object) -> bool:
     equal: object = label == label
     return (
         label is None
+        or is_blank(label)
         or not (isinstance(equal, bool | np.bool_) and equal)
         or label in (np.inf, -np.inf)
     )

@@ -13,15 +13,15 @@ from gdcore import losses
 from gdcore._batches import Shuffle
 from gdcore._dask.rowwise import map_rows
 from gdcore._data.census import Missing, Unseen
-from gdcore._data.tables import Columns
 from gdcore._objectives.linear.penalty_options import CoefBounds, PenaltyWeights
 from gdcore._path.folds import Splits
 from gdcore._solvers.settings import Method
 from gdcore._types import Array, Data
 from gdcore.estimators._base import GDEstimator
 from gdcore.estimators._examples import Examples, scored
-from gdcore.estimators._search import Splitter, Strength
-from gdcore.estimators._tasks import Tasks, answers_of
+from gdcore.estimators._fitted import read_only
+from gdcore.estimators._search import L2Strength, Splitter, Strength
+from gdcore.estimators._tasks import Coding, Tasks, answers_of
 
 
 class GDRegressor(RegressorMixin, GDEstimator):  # type: ignore[misc]
@@ -31,8 +31,8 @@ class GDRegressor(RegressorMixin, GDEstimator):  # type: ignore[misc]
     ----------
     loss : str or object from `gdcore.losses`
         "squared", "absolute", "poisson", or any loss from `gdcore.losses`.
-    l2 : float or "cv"
-        As for `GDClassifier`, but 0 by default.
+    l2 : float, "auto" or "cv"
+        As for `GDClassifier`, but "auto" is only enough to steady dependent columns.
     **others
         As for `GDClassifier`, without `class_weight`.
 
@@ -55,14 +55,14 @@ class GDRegressor(RegressorMixin, GDEstimator):  # type: ignore[misc]
         self,
         loss: str | losses._Loss = "squared",
         *,
-        l2: Strength = 0.0,
+        l2: L2Strength = "auto",
         l1: Strength = 0.0,
         penalty_weights: PenaltyWeights = None,
         coef_bounds: CoefBounds = None,
         cv: Splits | Splitter = 5,
         fit_intercept: bool = True,
-        missing: Missing = "refuse",
-        unseen: Unseen = "refuse",
+        missing: Missing = "indicate",
+        unseen: Unseen = "warn",
         hidden: int | Sequence[int] = (),
         activation: Literal["relu", "tanh", "logistic"] = "relu",
         dropout: float = 0.0,
@@ -92,12 +92,12 @@ class GDRegressor(RegressorMixin, GDEstimator):  # type: ignore[misc]
     @property
     def coef_(self) -> Array:
         coefs = self._coefs()
-        return coefs[0] if len(coefs) == 1 else np.vstack(coefs)
+        return read_only(coefs[0] if len(coefs) == 1 else np.vstack(coefs))
 
     @property
     def intercept_(self) -> float | Array:
         intercepts = np.hstack(self._linear_part("intercept"))
-        return intercepts if len(intercepts) > 1 else float(intercepts[0])
+        return read_only(intercepts) if len(intercepts) > 1 else float(intercepts[0])
 
     def fit(
         self,
@@ -135,7 +135,7 @@ class GDRegressor(RegressorMixin, GDEstimator):  # type: ignore[misc]
         self._require_offset_to_score(offset)
         return scored(r2_score, self.predict, Examples(X, y, sample_weight, offset))
 
-    def _tasks(self, examples: Examples, classes: Array | None, columns: Columns | None) -> Tasks:
+    def _tasks(self, examples: Examples, classes: Array | None, coding: Coding) -> Tasks:
         if losses._resolve(self.loss)._classifies:
             raise ValueError(f"loss={self.loss!r} is for classes; use GDClassifier")
-        return Tasks(self._objective(examples, columns, self.loss))
+        return Tasks(self._objective(examples, coding, self.loss))

@@ -14,6 +14,7 @@ from gdcore._solvers.linear.path import Mix
 from gdcore._types import Array, Data
 
 Strength: TypeAlias = float | Literal["cv"]
+L2Strength: TypeAlias = Strength | Literal["auto"]
 
 _STRENGTHS = 50
 
@@ -26,8 +27,9 @@ class Splitter(Protocol):
     def get_n_splits(self) -> int: ...
 
 
-def is_searched(name: str, strength: Strength) -> bool:
-    return isinstance(strength, str) and bool(_checks.choice(name, strength, ("cv",)))
+def is_searched(name: str, strength: L2Strength) -> bool:
+    words = ("auto", "cv") if name == "l2" else ("cv",)
+    return isinstance(strength, str) and _checks.choice(name, strength, words) == "cv"
 
 
 class Search(NamedTuple):

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Self, TypeAlias, cast
@@ -24,6 +25,7 @@ from gdcore._solvers.settings import Settings
 from gdcore._solvers.state import Progress
 from gdcore._solvers.stochastic.implicit import ImplicitStream
 from gdcore._solvers.stochastic.network.training import TrainingState
+from gdcore._solvers.stochastic.sketch import Sketch
 from gdcore._storage import storable
 from gdcore._types import Array
 from gdcore.estimators._live import LiveResult, outline_of, whole
@@ -34,12 +36,14 @@ from gdcore.schedules import InverseTime
 
 Undo: TypeAlias = list[Callable[[], None]]
 
-_NETWORK_RATE = InverseTime(1e-2, decay=0.02, power=0.5)
-_NETWORK_RATE_AFTER_FIT = 3e-4
+_NETWORK_RATE, _NETWORK_RATE_AFTER_FIT = 1e-2, 3e-4
+_NETWORK_BATCH, _SHORT_CHUNK = 32, 16
+_CLASS_SHARE_STEP = 4.0  # one over the logistic loss's greatest curvature
+_USUAL_ENTRIES = 32  # of a row, beyond which a step of each weight moves the scores too far
 _HISTORY_ROWS = 100
 
 
-@storable("stream", "units fitted_weight inner settled")
+@storable("stream", "units fitted_weight inner settled", sketch="_sketch")
 @dataclass(frozen=True)
 class Stream:
     """What a stream remembers, beside its last result."""
@@ -48,10 +52,40 @@ class Stream:
     fitted_weight: float = 0.0  # of the rows behind a model that another method left
     inner: Array | None = None  # a network's standardized x
     settled: Standardization | None = None  # and its units, if they no longer move
+    # The fields of a linear fit's `Sketch`, or what gives that.
+    _sketch: dict[str, Array] | Callable[[], Sketch] | None = None
+
+    @property
+    def sketch(self) -> Sketch | None:
+        if callable(self._sketch):
+            _checks.settle(self, _sketch=vars(self._sketch()))
+        return Sketch(**self._sketch) if isinstance(self._sketch, dict) else None
+
+    def sketched(self, sketch: Sketch | None) -> Self:
+        return replace(self, _sketch=vars(sketch) if sketch else None)
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self.sketched(self.sketch))
 
     @classmethod
-    def after(cls, objective: Supervised, earlier_weight: float = 0.0) -> Self:
-        return cls(fitted_weight=earlier_weight + objective.n_samples * objective._mean_weight)
+    def after_fit(cls, objective: Supervised, result: Result) -> Self:
+        stream = cls()._after(objective)
+        if isinstance(objective, Linear):
+            return replace(stream, _sketch=Sketch.deferred(objective, result.x))
+        training = result._state.progress.state_of(TrainingState)
+        return replace(
+            stream, settled=training.units if training else Standardization.of(objective)
+        )
+
+    def target(self, number: int) -> Self:
+        """For one of several that were fitted together."""
+        return self.sketched(self.sketch and self.sketch.target(number))
+
+    def _after(self, rows: Supervised) -> Self:
+        return type(self)(
+            fitted_weight=self.fitted_weight + rows.n_samples * rows._mean_weight,
+            _sketch=self._sketch,
+        )
 
     def advance(
         self,
@@ -68,7 +102,7 @@ class Stream:
         result: Result | LiveResult
         if options["optimizer"] != "auto":
             result = _rule_epoch(objective, previous, options, undo)
-            stream = self.after(objective, self.fitted_weight)
+            stream = self._after(objective)
         else:
             for name in ("average", "plateau"):
                 if options[name]:
@@ -80,7 +114,7 @@ class Stream:
                 )
             else:
                 result = self._implicit_epoch(cast(Linear, objective), previous, options, undo)
-                stream = self.after(objective, self.fitted_weight)
+                stream = self._after(objective).sketched(None)
         outline = outline_of(result)
         outline.history = {name: rows[-_HISTORY_ROWS:] for name, rows in outline.history.items()}
         return result, stream
@@ -99,6 +133,8 @@ class Stream:
             _checks.integer("batch_size", options["batch_size"], 1)
         if isinstance(previous, LiveResult) and isinstance(previous.coefficients, ImplicitStream):
             stream = previous.coefficients
+        elif previous and (sketch := self.sketch):
+            stream = ImplicitStream.after_fit(objective, previous.x, sketch, self.fitted_weight)
         else:
             x = previous.x if previous else None
             stream = ImplicitStream.start(objective, x, self.fitted_weight)
@@ -122,7 +158,7 @@ class Stream:
     ) -> tuple[Result, Self]:
         """The standardized weights stay as the units move, like those after a running scaler."""
         settled, units = self.settled, self.units.updated(objective)
-        if previous and self.inner is None:  # the weights of a fit are good only in fixed units
+        if previous and self.inner is None and not settled:  # its weights need fixed units
             training = previous._state.progress.state_of(TrainingState)
             settled = training.units if training else Standardization.of(objective)
         shift, scale = (each.astype(objective._dtype) for each in (units.centre, units.factor))
@@ -130,8 +166,11 @@ class Stream:
         standardized = standardize(settled or running)
         standardized._mean_weight = objective._mean_weight
         standardized._unit_weight = objective._unit_weight
-        rule = Adam(_NETWORK_RATE_AFTER_FIT if settled else _NETWORK_RATE)
-        options = options | {"optimizer": rule, "batch_size": options["batch_size"] or 32}
+        rule = _network_rule(objective, units, is_settled=bool(settled))
+        options = options | {
+            "optimizer": rule,
+            "batch_size": options["batch_size"] or _NETWORK_BATCH,
+        }
         if previous:
             start = standardized.unfold(previous.x) if self.inner is None else self.inner
             previous = _standing_at(previous, standardized, start)
@@ -139,11 +178,35 @@ class Stream:
                 previous._state.progress.solver_state = None
             result = resume(previous, standardized, **options)
         else:
-            result = minimize(standardized, objective._default_start(options["seed"]), **options)
+            start = objective._default_start(options["seed"])
+            standardized._architecture.layers(start)[0][-1][:] = 0  # it begins as a constant
+            result = minimize(standardized, start, **options)
+        if (
+            objective._loss._gives_probabilities
+            and objective.n_samples < _SHORT_CHUNK
+            and not settled
+        ):
+            # So few steps would be slow to find the classes' shares. This is a running mean's step.
+            last, weight = (
+                slice(-objective._targets.outputs, None),
+                objective.n_samples * objective._mean_weight,
+            )
+            result.x[last] -= (
+                _CLASS_SHARE_STEP * result.gradient[last] / (units.columns.weight / weight + 1)
+            )
         stream = replace(self, units=units, inner=result.x, settled=settled)
         result.history["loss"][-1] *= standardized.loss_unit
         result._loss = result.loss * standardized.loss_unit
         return _standing_at(result, objective, standardized.fold(result.x)), stream
+
+
+def _network_rule(chunk: Supervised, units: Units, *, is_settled: bool) -> Adam:
+    """Adam's steps are as long on one row as on a batch, though they hold more noise."""
+    entries = max(float(units.filled.sum()) / units.columns.weight, _USUAL_ENTRIES)
+    share = math.sqrt(min(chunk.n_samples / _SHORT_CHUNK, 1) * _USUAL_ENTRIES / entries)
+    if is_settled:
+        return Adam(share * _NETWORK_RATE_AFTER_FIT)
+    return Adam(InverseTime(share * _NETWORK_RATE, decay=0.02, power=0.5))
 
 
 def _rule_epoch(

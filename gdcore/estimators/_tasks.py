@@ -3,11 +3,12 @@
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Self, TypedDict
+from typing import NamedTuple, Self, TypedDict
 
 import numpy as np
 
 from gdcore._batches import Shuffle
+from gdcore._data.tables import Columns
 from gdcore._data.targets import Targets, read_offset
 from gdcore._objectives.model import Link, Model
 from gdcore._objectives.supervised import Supervised
@@ -29,6 +30,14 @@ class RunOptions(TypedDict, total=False):
     epochs: int | None
     tol: float | None
     patience: int | None
+
+
+class Coding(NamedTuple):
+    """How some rows are to be read."""
+
+    columns: Columns | None = None  # a model's, if there is one yet
+    learns: bool = False  # they take in new levels and indicators
+    is_chunk: bool = False  # the rows are a stream's
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,15 @@ from typing import Self
 import numpy as np
 
 from gdcore._data.moments import Moments, share_filled
+from gdcore._data.rounding import varying_columns
 from gdcore._data.targets import Targets
+from gdcore._objectives.network.standardized import winsorized
 from gdcore._objectives.supervised import Supervised
 from gdcore._storage import storable
 from gdcore._types import Array
 
-_ROUNDING = 1e-12  # a spread this small beside the mean is no spread
+# A chunk of so few rows cannot tell its own outliers, and is held within so many earlier spreads.
+_FEW_ROWS, _REACH = 20, 3.0
 
 
 @storable("stream_units", "columns filled target centre scale level spread")
@@ -34,10 +37,11 @@ class Units:
         columns = (self.columns + Moments.of(X, shares, weight, threads=1)).require_finite()
         filled = self.filled + weight * share_filled(X, shares)
         # Centring would fill in a sparse column.
-        full = filled >= (1 - _ROUNDING) * columns.weight if problem._sparse else True
+        full = filled >= (1 - 1e-12) * columns.weight if problem._sparse else True
         centre = columns.mean * centred * full
         scale = np.sqrt(columns.square_about(centre) * _ratio(columns.weight, filled))
-        scale *= scale > _ROUNDING * np.abs(centre)
+        varies = varying_columns(columns, len(shares), lambda of: of(X, problem._targets, shares))
+        scale *= varies | (self.scale > 0) | (centre != columns.mean)
         target, level, spread = self._of_scores(problem._targets, shares * weight, centred)
         return type(self)(columns, filled, target, centre, scale, level, spread)
 
@@ -54,6 +58,9 @@ class Units:
                 y, weights = y * np.exp(-offset), weights * np.exp(offset)
         elif targets.offset is not None:
             y -= targets.offset[counted]
+        if not (loss._log_link or loss._constant_curvature):
+            reach = _REACH * self.spread if self.target.weight and len(y) < _FEW_ROWS else 0
+            y = y.clip(self.level - reach, self.level + reach) if reach else winsorized(y)
         total = float(weights.sum())
         with np.errstate(all="ignore"):
             added = Moments.of(y[:, None], weights / total, total, threads=1)

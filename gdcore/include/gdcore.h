@@ -161,7 +161,8 @@ gd_status gd_model_load(const void *bytes, size_t size, gd_model **out);
 void gd_model_free(gd_model *model);
 
 /* "features" is the length of a row of X. "predictions", "scores" and "probabilities" are those of
- * a row of each output. There are also "layers", "has_offset" and "has_names". */
+ * a row of each output. There are also "layers", "has_offset", "has_names" and "classes", the
+ * number of labels that gd_model_label knows. */
 gd_status gd_model_get(const gd_model *model, const char *name, double *value);
 
 /* Python's `predict` on the row-major `X`: for each row, a mean or a label. */
@@ -178,6 +179,9 @@ gd_status gd_model_predict_dense(const gd_model *model, gd_output output, int64_
 gd_status gd_model_predict_csr(const gd_model *model, gd_output output, int64_t rows,
                                const double *values, const void *indices, const void *starts,
                                int index_bits, const double *offset, double *out);
+
+/* The text of the class that a prediction stands for, which lasts as long as the model. */
+gd_status gd_model_label(const gd_model *model, double prediction, const char **label);
 
 /* A model of a table has names. These write one column's features into a dense `row`, coded as in
  * training. A NaN or a null level is a missing value. */

@@ -120,6 +120,7 @@ cdef extern from "gdcore.h" nogil:
         const gd_model* model, gd_output output, int64_t rows, const double* values,
         const void* indices, const void* starts, int index_bits, const double* offset, double* out,
     )
+    gd_status gd_model_label(const gd_model* model, double prediction, const char** label)
     gd_status gd_model_set_number(
         const gd_model* model, double* row, const char* column, double value
     )

@@ -31,7 +31,8 @@ def losses(
     against : "epochs", "steps" or "seconds"
         A curve has a point for each epoch, at the count that its end had reached.
     optimum : float, optional
-        Plot the training loss's distance above this, and no validation loss.
+        Plot the training loss's distance above this, and no validation loss. A minibatch run
+        knows that only at its end, which is marked; the dotted way there is its running mean.
     ax : matplotlib Axes, optional
 
     Examples
@@ -43,10 +44,15 @@ def losses(
     """
     axis = _AXIS_NAMES[_checks.choice("against", against, tuple(_AXIS_NAMES))]
     floor = 0.0 if optimum is None else _checks.number("optimum", optimum, -np.inf, ends="()")
-    curves = [(label, run.history, _positions(run, axis)) for label, run in _labelled(results)]
+    curves = [(label, run, _positions(run, axis)) for label, run in _labelled(results)]
     ax = axes_for(ax)
-    for label, history, positions in curves:
+    for label, run, positions in curves:
+        history = run.history
         (line,) = ax.plot(positions, history["loss"] - floor, label=label)
+        if optimum is not None and run._state.settings.batching.splits and len(positions):
+            line.set_ydata(np.append(history["loss"][:-1], run.loss) - floor)
+            line.set(linestyle=":", marker="o", markevery=[-1])
+            ax.relim()
         LABELS[line] = label
         if optimum is None and "validation_loss" in history:
             (dashed,) = ax.plot(

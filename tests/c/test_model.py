@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import gdcore as gd
+from gdcore.estimators import GDClassifier
 from tests import reference
 from tests.c import library as c
 from tests.c.programs import EXAMPLES, HERE, build, needs_compiler, run
@@ -332,7 +333,36 @@ def test_truncated_altered_and_newer_bytes_get_a_status():
         with c.refused("BAD_MODEL"):
             load(damaged)
     with c.refused("NEWER_MODEL"):
-        load(altered(8, b"\2"))
+        load(altered(8, b"\3"))
+
+
+@pytest.mark.parametrize("hidden", [(), (4,)])
+@pytest.mark.parametrize(
+    ("classes", "numbers"),
+    [
+        ([1, 2], [1, 2]),
+        ([-3.0, 5.0, 70.0], [-3, 5, 70]),
+        (["ham", "spam"], [0, 1]),
+        (["a", "ß", "c d"], [0, 2, 1]),
+        ([2**60, 2**60 + 1], [0, 1]),
+    ],
+)
+def test_a_classifier_gives_its_own_labels(classes, numbers, hidden, exported):
+    codes = np.arange(60) % len(classes)
+    X = pd.DataFrame(np.eye(len(classes))[codes]).add_prefix("x")
+    content = exported(GDClassifier(hidden=hidden).fit(X, np.array(classes)[codes]).result_.model)
+    handle, text = load(content), c_char_p()
+    predicted = predict(handle, "predictions", np.eye(len(classes))).ravel()
+    assert predicted.tolist() == numbers
+    assert handle["classes"] == len(classes) * (classes != [1, 2])
+    for number, label in zip(predicted[: int(handle["classes"])], classes, strict=False):
+        c.call("model_label", handle, c_double(number), byref(text))
+        assert text.value.decode() == str(label)
+    with c.refused("BAD_VALUE"):
+        c.call("model_label", handle, c_double(0.5), byref(text))
+    for end in range(12, len(content) - 4):
+        with c.refused("BAD_MODEL"):
+            load(content[:end] + struct.pack("<I", zlib.crc32(content[:end])))
 
 
 @needs_compiler
@@ -352,7 +382,7 @@ def test_a_failed_export_leaves_the_former_file(tmp_path, rng, monkeypatch):
         (gd.Linear([[1]], [1])._model(np.array([np.inf, 0])), "not finite"),
         (random_model(gd.Network([[1]], [1], hidden=32768), rng), "at most 32,768 units"),
         (of_table(g=pd.Categorical(["a\0b", "c"])), "null character"),
-        (of_table(g=pd.Categorical([1, "1"])), "both be named 'g=1'"),
+        (of_table(g=pd.Categorical([1, "1"])), "both be named .g=1"),
     ]:
         with pytest.raises(ValueError, match=message):
             model.export(path)

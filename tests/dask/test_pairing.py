@@ -1,7 +1,6 @@
 """X, y, weights and offsets from one Dask DataFrame keep their rows together."""
 
 import logging
-import warnings
 
 import dask
 import dask.dataframe as dd
@@ -37,6 +36,7 @@ REORDERINGS = {
     "set_index": lambda frame: frame.set_index("k"),
     "sort_values": lambda frame: frame.sort_values("k"),
     "random filter": lambda frame: frame.map_partitions(unseeded_half),
+    "random order": lambda frame: frame.map_partitions(lambda part: part.sample(frac=1)),
     "random mask": lambda frame: frame[frame.map_partitions(unseeded_mask)],
 }
 
@@ -75,7 +75,11 @@ def assert_paired(frame):
     model = GDRegressor().fit(X, frame["spoiled"], frame["weight"], offset=offset)
     assert_allclose(model.coef_, [3, 0], atol=1e-9)
     assert model.score(X, frame["spoiled"], frame["weight"], offset=offset) == pytest.approx(1)
-    assert_allclose(model.predict(X, offset=-3 * frame["a"]).compute(), 0, atol=1e-9)
+    with pytest.raises(ValueError, match=r"could not be paired.*df.persist\(\)"):
+        model.predict(X, offset=offset)
+    held = frame.persist()
+    predicted = model.predict(held[["a", "b"]], offset=held["offset"])
+    assert_allclose(predicted.compute(), held["y"].compute(), atol=1e-9)
 
 
 @pytest.mark.parametrize("frame", REORDERINGS, indirect=True)
@@ -137,11 +141,26 @@ def test_only_the_columns_in_use_are_read(table):
         lambda X, y: (X.compute(), y),
     ],
 )
-def test_rows_that_were_shuffled_apart_get_a_warning(separate, table):
-    frame = dd.from_pandas(table, npartitions=4).shuffle("k")
-    with pytest.warns(UserWarning, match="the rows of X and y may not pair up"):
+@pytest.mark.parametrize("frame", ["shuffle", "sort_values", "random order"], indirect=True)
+def test_rows_that_were_shuffled_apart_are_refused(separate, frame):
+    with pytest.raises(ValueError, match=r"the rows of X and y may not pair up.*persist"):
         gd.Linear(*separate(frame[["a", "offset"]], frame["y"]))
     frame = frame.persist()
-    with warnings.catch_warnings(action="error", category=UserWarning):
-        objective = gd.Linear(*separate(frame[["a", "offset"]], frame["y"]))
+    objective = gd.Linear(*separate(frame[["a", "offset"]], frame["y"]))
     assert objective.value_and_grad([3, 1, 0])[0] < 1e-25
+
+
+@pytest.mark.parametrize("frame", REORDERINGS, indirect=True)
+def test_predictions_in_an_order_that_may_change_are_refused(frame, table):
+    model = GDRegressor().fit(table[["a", "offset"]].to_numpy(), table["y"])
+    for predict in (model.predict, model.result_.model.predict):
+        with pytest.raises(ValueError, match="could not be paired"):
+            predict(frame[["a", "offset"]].values)
+
+
+def test_a_function_that_repeats_itself_and_slices_of_one_array_pass(table):
+    frame = dd.from_pandas(table, npartitions=4).map_partitions(lambda part: part[::-1])
+    X, y = frame[["a", "offset"]], frame["y"]
+    assert_allclose(GDRegressor().fit(X.values, y.values).predict(X.values), y.compute())
+    both = frame.shuffle("k")[["a", "offset", "y"]].to_dask_array()
+    assert_allclose(GDRegressor().fit(both[:, :2], both[:, 2]).coef_, [3, 1])

@@ -2,7 +2,6 @@
 
 import datetime
 import pickle
-import tracemalloc
 
 import dask.array as da
 import dask.dataframe as dd
@@ -19,6 +18,7 @@ from sklearn.model_selection import GridSearchCV
 
 import gdcore as gd
 from gdcore.estimators import GDClassifier, GDRegressor
+from tests.machine import peak_bytes
 
 
 def to_polars(frame):
@@ -115,25 +115,13 @@ def test_an_array_has_its_gaps_filled_too(layout, raw):
 
 
 @pytest.mark.parametrize("library", ["pandas", "polars"])
-def test_a_stream_keeps_its_coding_and_averages_over_all_its_rows(library, raw):
+def test_a_stream_averages_over_all_its_rows(library, raw):
     (frame, y, weights), table = raw, LIBRARIES[library]
-    model, twin = (GDRegressor(optimizer=gd.SGD(0.05), **each) for each in (LENIENT, {}))
-    model.partial_fit(table(frame), y, weights)
-    twin.partial_fit(by_hand(frame, frame, weights), y, weights)
+    model = GDRegressor(optimizer=gd.SGD(0.05), **LENIENT).partial_fit(table(frame), y, weights)
     model = pickle.loads(pickle.dumps(model)).partial_fit(table(NEW.drop(columns="id")), y[:4])
-    assert_allclose(model.coef_, twin.partial_fit(by_hand(NEW, frame, weights), y[:4]).coef_)
-    seen = pd.concat([frame.town, NEW.town[1:]])
-    rows = pd.DataFrame({"a": 0.0, "town": seen, "b": 0.0})
-    mean = np.average(model.predict(rows), weights=[*weights, 1, 1, 1])
-    assert_allclose(model.predict(rows[:1].assign(town="Looe")), mean)
-
-
-def test_the_default_stream_takes_gaps_and_new_levels(raw):
-    frame, y, weights = raw
-    model = GDRegressor(**LENIENT).partial_fit(frame, y, weights)
-    twin = GDRegressor().partial_fit(by_hand(frame, frame, weights), y, weights)
-    model.partial_fit(NEW.drop(columns="id"), y[:4])
-    assert_allclose(model.coef_, twin.partial_fit(by_hand(NEW, frame, weights), y[:4]).coef_)
+    rows = pd.DataFrame({"a": 0.0, "town": pd.concat([frame.town, NEW.town]), "b": 0.0})
+    mean = np.average(model.predict(rows), weights=[*weights, 1, 1, 1, 1])
+    assert_allclose(model.predict(rows[:1].assign(town="Bude")), mean)
 
 
 @pytest.mark.parametrize("library", ["pandas", "dask"])
@@ -173,10 +161,8 @@ def test_tables_that_need_a_step_first_are_told_which(raw):
         gd.Linear(to_polars(frame).lazy(), y)
     with pytest.raises(TypeError, match="'month' of X holds dates"):
         gd.Linear(frame.assign(month=DAYS.to_period("M")), y)
-    with pytest.warns(UserWarning, match="'__index_level_0__' of X is a row index"):
-        gd.Linear(pa.Table.from_pandas(frame.sort_values("b")), y)
-    stream = GDRegressor(**LENIENT).partial_fit(frame.assign(town=np.nan), y)
-    with pytest.raises(TypeError, match=r"'town' of X holds text.*declare them"):
+    stream = GDRegressor().partial_fit(frame.assign(town=7), y)
+    with pytest.raises(TypeError, match=r"'town' of X holds text.*fit it as a category"):
         stream.partial_fit(frame.assign(town="Ayr"), y)
 
 
@@ -247,15 +233,6 @@ def test_a_cast_overrules_the_refusal(kind):
 )
 def test_ordinary_categories_pass(levels):
     assert gd.Linear(pd.DataFrame({"g": levels}), np.arange(len(levels)))._width == len(levels)
-
-
-def peak_bytes(function):
-    function()  # imports what it needs
-    tracemalloc.start()
-    function()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak
 
 
 @pytest.mark.parametrize("levels", [3, 100, 2000])

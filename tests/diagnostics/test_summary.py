@@ -1,5 +1,6 @@
 """`summary` against statsmodels, and against plain formulas where statsmodels has no such model."""
 
+import functools
 import html
 
 import numpy as np
@@ -12,6 +13,7 @@ from scipy import sparse
 import gdcore as gd
 from gdcore.estimators import GDClassifier, GDRegressor
 from tests.dask.spread import ROWS, spread
+from tests.machine import peak_bytes
 
 pytestmark = pytest.mark.filterwarnings("ignore::statsmodels.tools.sm_exceptions.ModelWarning")
 
@@ -257,8 +259,39 @@ def test_a_vanishing_penalty_changes_no_contrast(rng):
 def test_a_column_that_others_determine_is_named(rng, extra, message, dtype):
     table = table_of(rng).assign(new=extra).astype({"x": dtype, "new": dtype})
     y = rng.normal(size=ROWS)
+    problem, result = gd.Linear(table, y), gd.minimize(gd.Linear(table, y, l2=1e-9))
     with pytest.raises(ValueError, match=message):
-        gd.summary(gd.Linear(table, y), gd.minimize(gd.Linear(table, y, l2=1)))
+        gd.covariance(problem, result.x)
+    found = gd.summary(problem, result)
+    assert any(note.startswith("Not identified") and ": new." in note for note in found.notes)
+    assert found.to_frame().loc["new"].isna().all()
+    without = summarized(gd.Linear(table.drop(columns="new"), y)).to_frame()
+    assert_allclose(found.to_frame().drop("new"), without, 1e-3, 1e-5)
+
+
+@pytest.mark.parametrize("errors", ["model", "robust"])
+@pytest.mark.parametrize("loss", ["squared", "poisson", "softmax"])
+def test_many_dependent_columns_leave_the_table_of_the_others(rng, loss, errors):
+    a, b, town = rng.normal(size=ROWS), rng.normal(size=ROWS), np.arange(ROWS) % 6
+    needed = pd.DataFrame({"a": a, "b": 1e4 * b, "town": pd.Categorical(town)})
+    table = needed.assign(total=a + b, one=1, county=pd.Categorical(town // 2), twice=2 * a)
+    y = rng.integers(3, size=ROWS)
+    problem = gd.Linear(table, y, loss)
+    found = gd.summary(problem, gd.minimize(problem, tol=1e-12), errors=errors).to_frame()
+    design = pd.get_dummies(needed, drop_first=True, dtype=float).assign(intercept=1.0)
+    model = sm.MNLogit(y, design) if loss == "softmax" else sm.GLM(y, design, FAMILIES[loss])
+    peer = model.fit(cov_type="HC0" if errors == "robust" else "nonrobust", disp=0)
+    assert found.coef.isna().sum() == 5 * (1 + (loss == "softmax"))
+    assert_allclose(found.coef.dropna(), np.ravel(peer.params.T), 1e-4)
+    assert_allclose(found.errors.dropna(), np.ravel(peer.bse.T), 1e-4)
+
+
+def test_memory_grows_with_the_targets(rng):
+    X, peaks = rng.normal(size=(100, 10)), []
+    for count in (2, 10, 100):
+        problem = gd.Linear(X, rng.normal(size=(100, count)))
+        peaks.append(peak_bytes(functools.partial(gd.summary, problem, gd.minimize(problem))))
+    assert peaks[2] < 10 * peaks[1]
 
 
 # What the table says, and how

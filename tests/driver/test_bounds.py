@@ -1,7 +1,11 @@
 """With two parameters, (low, high) and SciPy's pair for each parameter look alike."""
 
+import re
+from functools import partial
+
 import numpy as np
 import pytest
+import scipy
 from numpy.testing import assert_allclose
 from scipy.optimize import Bounds
 
@@ -18,19 +22,32 @@ def test_pairs_that_would_freeze_everything_are_refused(form):
         gd.minimize(bowl, [0.0, 0.0], bounds=form([(-2, 2), (-2, 2)]))
 
 
-@pytest.mark.parametrize("form", [list, tuple, np.array])
-def test_other_pairs_are_read_as_low_and_high_with_one_warning(form):
-    with pytest.warns(UserWarning, match="ambiguous") as caught:
-        result = gd.minimize(bowl, [0.0, 0.0], bounds=form([(-2, 2), (-1, 3)]))
-    assert [each.filename for each in caught] == [__file__]
-    assert_allclose(gd.resume(result, bowl).x, [-1, 3])
+@pytest.mark.parametrize("form", [list, tuple, np.array, lambda pairs: tuple(map(list, pairs))])
+def test_two_readings_are_refused_with_the_spelling_of_each(form):
+    bounds = form([(-2, 2), (-1, 3)])
+    earlier = gd.minimize(bowl, [0.0, 0.0])
+    for run in (partial(gd.minimize, bowl, [0.0, 0.0]), partial(gd.resume, earlier, bowl)):
+        with pytest.raises(ValueError, match="ambiguous") as raised:
+            run(bounds=bounds)
+        spellings = re.search(r"pass (.*)\. For .* pass (.*)", str(raised.value)).groups()
+        sides, pairs = (eval(each, {"np": np, "scipy": scipy}) for each in spellings)
+        assert_allclose(run(bounds=sides).x, [-1, 3])
+        assert_allclose(run(bounds=pairs).x, [2, 3])
+
+
+@pytest.mark.parametrize(
+    "bounds", [([-5, 5], [0, 10]), [[0, None], [2, None]], np.array([[-1, 0], [1, 2]])]
+)
+def test_coef_bounds_with_two_readings_are_refused(bounds):
+    with pytest.raises(ValueError, match=r"coef_bounds is ambiguous.*np.array.*a dict"):
+        gd.Linear(np.eye(2), [0, 1], coef_bounds=bounds)
 
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
     "bounds",
     [
-        ([-2, 2], [-1, 3]),
+        ([0, 0], [1, 1]),  # as pairs, it would leave nothing to minimize
         (np.array([-2, 2]), np.array([-2, 2])),
         [(0, -1), (1, 2)],  # not ordered as pairs
         [(0, 1), (1, 2)],  # the same either way

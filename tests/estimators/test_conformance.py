@@ -79,7 +79,7 @@ def test_a_bad_setting_changes_nothing(change, message):
     model = GDRegressor(optimizer=gd.SGD())
     with pytest.raises(ValueError, match=message):
         model.set_params(l2=1.0, **change)
-    assert model.l2 == 0
+    assert model.l2 == "auto"
 
 
 def test_meta_estimators():

@@ -16,14 +16,15 @@ from tests.path.wide import draw
 def test_the_lasso_is_scikit_learn_s_and_survives_a_pickle(rng):
     X, y = draw(rng, "squared", 80, 20)
     found = pickle.loads(pickle.dumps(GDRegressor(l1="cv", cv=KFold(4)).fit(X, y)))
+    scales, X = X.std(axis=0), X / X.std(axis=0)
     peer = LassoCV(alphas=found.path_.strengths, cv=4, tol=1e-12, max_iter=10**5).fit(X, y)
     assert (found.l1, found.l1_, found.l2_) == ("cv", peer.alpha_, 0)
-    assert_allclose(found.coef_, peer.coef_, atol=1e-6)
+    assert_allclose(found.coef_ * scales, peer.coef_, atol=1e-6)
 
 
 def test_the_other_penalty_stays_as_it_was_given(rng):
     X, y = draw(rng, "logistic", 90, 4)
-    found = GDClassifier(l2="cv", l1=0.01, cv=TimeSeriesSplit(2)).fit(X, y)
+    found = GDClassifier(l2="cv", l1=0.01, penalty_weights=1, cv=TimeSeriesSplit(2)).fit(X, y)
     grid = {"l2": found.path_.strengths[::10]}
     peer = GridSearchCV(GDClassifier(l1=0.01), grid, scoring="neg_log_loss", cv=found.cv).fit(X, y)
     expected = -peer.cv_results_["mean_test_score"]
@@ -38,7 +39,7 @@ def test_three_classes_end_with_the_fit_at_the_best_strength(loss, given, rng):
     y = np.array(["a", "b", "c"])[codes.astype(int)]
     found = GDClassifier(loss, cv=3, class_weight="balanced", **given).fit(X, y)
     assert found.path_.validation_losses.shape == (50, 3)
-    fixed = clone(found).set_params(l1=found.l1_, l2=found.l2_).fit(X, y)
+    fixed = clone(found).set_params(l1=found.l1_, l2=found.l2_, penalty_weights="scaled").fit(X, y)
     assert_array_equal(found.coef_, fixed.coef_)
     assert_allclose(found.coef_, found.path_.coefs[found.path_.best], atol=1e-3)
     assert not hasattr(found.set_params(l1=0, l2=1).fit(X, y), "path_")
@@ -49,7 +50,7 @@ def test_a_stream_goes_on_with_the_strength_that_fit_found(rng):
     with pytest.raises(ValueError, match='"cv" needs all the data'):
         GDRegressor(l1="cv").partial_fit(X, y)
     found = GDRegressor(l1="cv").fit(X, y)
-    fixed = GDRegressor(l1=found.l1_).fit(X, y)
+    fixed = GDRegressor(l1=found.l1_, penalty_weights="scaled").fit(X, y)
     assert_array_equal(found.partial_fit(X, y).coef_, fixed.partial_fit(X, y).coef_)
 
 

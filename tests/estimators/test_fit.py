@@ -39,7 +39,7 @@ def test_a_line_far_from_the_origin():
 @pytest.mark.parametrize("class_weight", [None, "balanced", {0: 5}])
 def test_raw_tables_reach_the_optimum_of_logistic_regression(load, class_weight):
     X, y = load(return_X_y=True)
-    model = GDClassifier(class_weight=class_weight).fit(X, y)
+    model = GDClassifier(l2=1e-4, class_weight=class_weight).fit(X, y)
     total = len(y) + 4 * (y == 0).sum() * isinstance(class_weight, dict)
     peer = LogisticRegression(
         C=1 / (1e-4 * total), solver="newton-cholesky", tol=1e-12, class_weight=class_weight
@@ -147,7 +147,7 @@ def test_category_columns(table):
     few = X[X["town"] == "Rye"].astype({"town": str, "code": int})[["code", "age", "town"]]
     assert_allclose(model.predict(few), y[few.index])
     with pytest.raises(ValueError, match="'Bath', unseen"):
-        model.predict(few.assign(town="Bath"))
+        GDRegressor(unseen="refuse").fit(X, y).predict(few.assign(town="Bath"))
     with pytest.raises(ValueError, match="missing:\n- age"):
         model.predict(few.drop(columns="age"))
     assert "town=Rye" in GDRegressor().fit(few, y[few.index]).result_.model.feature_names
@@ -183,7 +183,7 @@ def test_data_as_users_hold_it(data, form, early_stopping, tmp_path):
 @pytest.mark.parametrize("early_stopping", [False, True])
 def test_bad_data_is_named_and_leaves_the_model_as_it_was(data, early_stopping):
     X, y = data
-    model = GDClassifier(early_stopping=early_stopping).fit(X, y)
+    model = GDClassifier(missing="refuse", early_stopping=early_stopping).fit(X, y)
     before, wide = model.predict(X), np.hstack([X, X])
     masked = np.ma.masked_equal(wide, wide[140, 2])
     outside = scipy.sparse.csr_array(wide)
@@ -238,7 +238,8 @@ def test_early_stopping_holds_out_a_share_of_every_array(table, rng):
     )
     model.fit(X, y, np.ones(120), offset=offset)
     assert model.result_.steps == 2 * 90
-    model.set_params(optimizer="auto", batch_size=None).fit(X, y + offset, offset=pd.Series(offset))
+    model.set_params(optimizer="auto", batch_size=None, epochs=None)
+    model.fit(X, y + offset, offset=pd.Series(offset))
     assert model.result_.history["validation_loss"].min() < 1e-12
 
 

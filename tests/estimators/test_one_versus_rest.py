@@ -13,7 +13,7 @@ from gdcore.estimators import GDClassifier, _each_task
 def test_each_model_is_that_of_its_class_against_the_rest(dtype, rng):
     X, y = rng.normal(size=(90, 3)).astype(dtype), rng.integers(3, size=90)
     weights, offset = rng.random(90), rng.normal(size=(90, 3))
-    model = GDClassifier("squared_hinge").fit(X, y, weights, offset=offset)
+    model = GDClassifier("squared_hinge", l2=1e-4).fit(X, y, weights, offset=offset)
     for k, found in enumerate(model.result_):
         given = {"sample_weight": weights, "offset": offset[:, k]}
         alone = gd.Linear(X, y == k, "squared_hinge", l2=model.l2, **given)

@@ -72,7 +72,7 @@ def test_sparse_labels_dask_and_early_stopping(data):
 def test_each_class_of_a_shared_fit_has_a_result_that_resumes(data):
     X, y = data[0], data[1].argmax(axis=1)
     with pytest.warns(gd.ConvergenceWarning):
-        model = GDClassifier("squared_hinge", epochs=1).fit(X, y)
+        model = GDClassifier("squared_hinge", l2=1e-4, epochs=1).fit(X, y)
     for k, result in enumerate(model.result_):
         alone = gd.Linear(X, y == k, "squared_hinge", l2=model.l2)
         resumed, unbroken = gd.resume(result, alone), gd.minimize(alone)

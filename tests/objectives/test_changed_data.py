@@ -94,3 +94,21 @@ def test_a_change_by_the_callback_is_refused(changed, reads_loss, rng):
         gd.minimize(
             training, optimizer=gd.SGD(), epochs=2, validation=validation, callback=callback
         )
+
+
+@pytest.mark.parametrize("weights", ["standardized", "scaled"])
+def test_the_columns_scales_follow_a_change_in_place(weights, rng):
+    X, y = rng.normal(size=(9000, 2)), rng.normal(size=9000)
+    problem = gd.Linear(X, y, l2=1.0, penalty_weights=weights)
+    gd.minimize(problem)
+    X[600, 0] = 1e3  # in no sample of the rows
+    centred = X - X.mean(axis=0)
+    ridge = np.linalg.solve(
+        centred.T @ centred / 9000 + np.diag(X.var(axis=0)), centred.T @ y / 9000
+    )
+    np.testing.assert_allclose(gd.minimize(problem).model.coef, ridge)
+    X *= 10
+    np.testing.assert_allclose(
+        problem.value_and_grad([1, 1, 0], [5])[0],
+        (X[5].sum() - y[5]) ** 2 / 2 + X.var(axis=0).sum() / 2,
+    )

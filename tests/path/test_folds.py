@@ -1,15 +1,18 @@
 """Cross-validation."""
 
+import pickle
 import tracemalloc
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.linear_model import LassoCV
-from sklearn.model_selection import KFold
+from sklearn.model_selection import KFold, LeaveOneOut
 
 import gdcore as gd
-from gdcore._path.folds import make_folds
+from gdcore._path.folds import checked_splits, make_folds
+from tests.machine import peak_bytes
 from tests.path.wide import draw
 
 
@@ -55,13 +58,13 @@ def test_folds_are_stratified_and_hold_each_row_out_once():
     y = np.repeat([0, 1, 2, 3], [50, 11, 2, 1])
     weights = (np.arange(64) >= 10).astype(float)
     problem = gd.Linear(np.arange(64.0)[:, None], y, "softmax", sample_weight=weights)
-    folds = make_folds(problem, 5, 0)
+    folds = [fold() for fold in make_folds(problem, 5, 0)]
     tests = np.array([fold.test for fold in folds])
     assert_array_equal(tests.sum(axis=0), weights * (y != 3))  # a class's only row always trains
     assert_array_equal([fold.train for fold in folds], ~tests)
     assert np.ptp(tests @ np.eye(4)[y], axis=0).max() == 1
     assert np.ptp(tests.sum(axis=1)) == 1
-    assert not np.array_equal(make_folds(problem, 5, 1)[0].test, tests[0])
+    assert not np.array_equal(make_folds(problem, 5, 1)[0]().test, tests[0])
     assert np.isfinite(gd.path(problem, strengths=3, min_ratio=0.1, cv=5).validation_losses).all()
 
 
@@ -114,3 +117,49 @@ def test_bad_folds_are_named(cv, error, words):
     problem = gd.Linear(np.eye(6), [0, 0, 0, 1, 1, 1], "logistic", sample_weight=[1] * 5 + [0])
     with pytest.raises(error, match=words):
         gd.path(problem, cv=cv)
+
+
+@pytest.mark.parametrize("splitter", [len, lambda X: LeaveOneOut().split(X)])
+def test_leave_one_out_holds_no_mask_for_each_fold(splitter, rng):
+    def folds(rows):
+        X = rng.normal(size=(rows, 1))
+        problem = gd.Linear(X, X[:, 0])
+        return lambda: make_folds(problem, checked_splits(splitter(X), rows), 0)
+
+    assert peak_bytes(folds(2000)) < min(15 * peak_bytes(folds(200)), 2000**2 / 2)
+
+
+def test_leave_one_out_has_the_errors_of_the_hat_matrix(rng):
+    X, y = rng.normal(size=(25, 2)), rng.normal(size=25)
+    design = np.c_[X, np.ones(25)]
+    hat = design @ np.linalg.pinv(design)
+    found = gd.path(gd.Linear(X, y), strengths=[0.0], cv=LeaveOneOut().split(X))
+    assert_allclose(found.validation_losses[0], ((y - hat @ y) / (1 - hat.diagonal())) ** 2 / 2)
+
+
+@pytest.mark.parametrize("loss", ["squared", "logistic"])
+def test_float32_takes_bounds(loss, rng):
+    X, y = rng.normal(size=(60, 3)), rng.integers(2, size=60)
+    single, double = (
+        gd.path(gd.Linear(X.astype(dtype), y, loss, coef_bounds=(0, 0.1)), strengths=4, cv=3)
+        for dtype in (np.float32, np.float64)
+    )
+    assert_allclose(single.validation_losses, double.validation_losses, 1e-4)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_hashed_columns_cost_by_those_in_use(classes, rng):
+    narrow = sparse.random_array((90, 40), density=0.2, rng=rng, format="csr")
+    places, y = np.sort(rng.choice(2**18, 40, replace=False)), np.arange(90) % classes
+    wide = sparse.csr_array((narrow.data, places[narrow.indices], narrow.indptr), (90, 2**18))
+
+    def traced(X):
+        options = {"penalty_weights": "standardized", "coef_bounds": (-1, None)}
+        return gd.path(gd.Linear(X, y, "softmax", **options), strengths=20, cv=3)
+
+    stored, expected = pickle.dumps(traced(wide)), traced(narrow)
+    found = pickle.loads(stored)
+    assert len(stored) < 50_000
+    assert_allclose(found.validation_losses, expected.validation_losses)
+    assert_allclose(found.coefs[..., places], expected.coefs)
+    assert_allclose(found.model(9).predict_proba(wide), expected.model(9).predict_proba(narrow))

@@ -13,6 +13,12 @@ pytestmark = pytest.mark.parametrize(
     "folder", sorted(FOLDER.glob("version-*")), ids=lambda folder: folder.name
 )
 
+# The defaults that CHANGELOG.md says have changed.
+NEW_DEFAULTS = {
+    f"estimators.{name}": {"l2": "'auto'", "missing": "'indicate'", "unseen": "'warn'"}
+    for name in ("GDClassifier", "GDRegressor")
+}
+
 
 def accepts(arguments, released):
     """Whether every call that suited the released arguments means the same with these."""
@@ -29,6 +35,9 @@ def test_every_python_name_takes_the_same_arguments(folder):
     released = json.loads((folder / "python-interface.json").read_text())
     current = interface.python_names()
     assert not released.keys() - current.keys()
+    for name, defaults in NEW_DEFAULTS.items():
+        for argument in released[name]:
+            argument[2] = defaults.get(argument[0], argument[2])
     changed = [name for name, old in released.items() if old and not accepts(current[name], old)]
     assert not changed
 

@@ -72,7 +72,10 @@ def test_estimators_predict_the_same(folder, answers):
     for name, estimator in opened(folder, "estimators"):
         unfitted, rows, y, _ = objects.ESTIMATORS[name]
         assert_allclose(objects.scores(name, estimator), answers[f"estimators/{name}"])
-        assert estimator.get_params() == unfitted.get_params()
+        former = {"missing": "refuse", "unseen": "refuse"}  # a pickle keeps its release's defaults
+        if unfitted.l2 == "auto":
+            former["l2"] = 1e-4 if hasattr(unfitted, "decision_function") else 0
+        assert estimator.get_params() == unfitted.get_params() | former
         assert estimator.n_features_in_ == rows.shape[1]
         if hasattr(unfitted, "decision_function"):
             assert_array_equal(estimator.classes_, np.unique(y))

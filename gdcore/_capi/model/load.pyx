@@ -3,7 +3,7 @@
 # A right checksum proves nothing about the writer, so each count is held to the bytes left.
 
 cdef enum:
-    MODEL_VERSION = 1
+    MODEL_VERSION = 2
     MAGIC_BYTES = 8
     CHECKSUM_BYTES = 4
     SOFTMAX_LINK = 4  # in the file, after the kernels' own links
@@ -11,7 +11,8 @@ cdef enum:
     HAS_FEATURES = 2
     TAKES_MISSING = 4
     TAKES_UNSEEN = 8
-    ALL_FLAGS = 15
+    HAS_CLASSES = 16
+    ALL_FLAGS = 31
     # Prediction holds two layers' outputs on the stack, in the smaller of these that will do.
     SMALL_ROOM = 1024
     LARGE_ROOM = 32768
@@ -34,6 +35,9 @@ cdef struct Model "gd_model":
     int64_t feature_count
     gd_feature* features
     const gd_feature** ordered  # by `compare_features`
+    int64_t class_count  # 0 unless they are listed
+    const double* class_numbers
+    const char** class_names
     void* content  # holds a copy of the bytes, which the predictor and the features point into
     Tables tables
 
@@ -115,6 +119,27 @@ cdef gd_status read_features(Model* self, Reader* reader) noexcept nogil:
     return GD_OK
 
 
+cdef bint read_class_numbers(Model* self, Reader* reader) noexcept nogil:
+    cdef const Predictor* model = &self.predictor
+    self.class_count = max(model.sizes[model.depth], 2)
+    self.class_numbers = <const double*>take(reader, self.class_count, sizeof(double))
+    if not self.class_numbers or (self.class_count > 2 and not model.multiclass):
+        return False
+    return self.tables.float64.find_not_finite(self.class_numbers, self.class_count, 1) < 0
+
+
+cdef gd_status read_class_names(Model* self, Reader* reader) noexcept nogil:
+    cdef int64_t k
+    self.class_names = <const char**>calloc(self.class_count, sizeof(char*))
+    if not self.class_names:
+        return GD_NO_MEMORY
+    for k in range(self.class_count):
+        self.class_names[k] = take_text(reader)
+        if not self.class_names[k]:
+            return GD_BAD_MODEL
+    return GD_OK
+
+
 cdef gd_status read_model(Model* self, const void* data, size_t size) noexcept nogil:
     """`size` leaves out the checksum."""
     cdef gd_status status = load_tables(&self.tables, GD_F64)
@@ -135,8 +160,12 @@ cdef gd_status read_model(Model* self, const void* data, size_t size) noexcept n
     self.predict = predict_in_small_room
     if self.predictor.room > SMALL_ROOM:
         self.predict = predict_in_large_room
+    if header.flags & HAS_CLASSES and not read_class_numbers(self, &reader):
+        return GD_BAD_MODEL
     if header.flags & HAS_FEATURES:
         status = read_features(self, &reader)
+    if status == GD_OK and self.class_count:
+        status = read_class_names(self, &reader)
     return GD_BAD_MODEL if status == GD_OK and reader.left else status
 
 
@@ -174,6 +203,7 @@ cdef public void gd_model_free(Model* self) noexcept nogil:
         free(self.content)
         free(self.features)
         free(<void*>self.ordered)
+        free(<void*>self.class_names)
         free(self)
 
 
@@ -193,6 +223,8 @@ cdef public gd_status gd_model_get(
         value[0] = <double>model.answers[<int>PROBABILITIES]
     elif named(name, "layers"):
         value[0] = <double>model.depth
+    elif named(name, "classes"):
+        value[0] = <double>self.class_count
     elif named(name, "has_offset"):
         value[0] = self.flags & HAS_OFFSET
     elif named(name, "has_names"):

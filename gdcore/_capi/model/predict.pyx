@@ -43,6 +43,12 @@ cdef inline gd_status check_arrays(const Predictor* model, const Query* query) n
     return GD_OK if not matrix.starts or columns_are_inside(matrix) else GD_BAD_INDEX
 
 
+cdef inline void label_classes(const Model* self, double* indices, int64_t rows) noexcept nogil:
+    cdef int64_t i
+    for i in range(rows):
+        indices[i] = self.class_numbers[<int64_t>indices[i]]
+
+
 cdef inline gd_status answer_query(
     const Model* self, gd_output output, Query* query
 ) noexcept nogil:
@@ -62,7 +68,23 @@ cdef inline gd_status answer_query(
     cdef gd_status status = check_arrays(model, query)
     if status != GD_OK or not matrix.rows:
         return status
-    return public_status(self.predict(self, query))
+    status = public_status(self.predict(self, query))
+    if status == GD_OK and output == GD_PREDICTIONS and model.multiclass and self.class_count:
+        label_classes(self, <double*>query.out, matrix.rows)
+    return status
+
+
+cdef public gd_status gd_model_label(
+    const Model* self, double prediction, const char** label
+) noexcept nogil:
+    cdef int64_t k
+    if not self or not label:
+        return GD_NULL_POINTER
+    for k in range(self.class_count):
+        if self.class_numbers[k] == prediction:
+            label[0] = self.class_names[k]
+            return GD_OK
+    return GD_BAD_VALUE
 
 
 cdef public gd_status gd_model_predict(

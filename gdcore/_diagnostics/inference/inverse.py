@@ -56,16 +56,26 @@ def _refuse(parameter: str) -> NoReturn:
     )
 
 
-class Basis:
-    """Combinations of the columns, at first the columns themselves, each of which is named."""
+class UnidentifiedError(ValueError):
+    """Some combinations of the columns change no score."""
 
-    def __init__(self, names: Sequence[str], resolution: float, intercept: bool) -> None:
+    # For each column that is to blame, such a combination with 1 of it, and none of the others.
+    shifts: dict[int, Array]
+
+
+class Basis:
+    """Combinations of the columns, at first the `kept` ones themselves, each of which is named."""
+
+    def __init__(
+        self, names: Sequence[str], kept: Array, resolution: float, intercept: bool
+    ) -> None:
         """A combination whose length is below `resolution` of its terms' is taken for zero."""
         from scipy.sparse import csc_array, identity
 
-        self.matrix: Matrix = csc_array(identity(len(names)))
+        self.matrix: Matrix = csc_array(identity(len(names)))[:, kept]
         self.lengths = np.empty(0)  # of the columns, under the Hessian
-        self._names, self._resolution, self._intercept = names, resolution, intercept
+        self._names, self._kept = names, kept
+        self._resolution, self._intercept = resolution, intercept
 
     def improve(self, gram: Array) -> bool:
         """Given the Hessian in this basis, replaces the weak columns, if there are any."""
@@ -89,16 +99,17 @@ class Basis:
 
     def _require_curvature(self, curvature: Array) -> None:
         if not len(self.lengths):
-            self.lengths = np.sqrt(np.abs(curvature))
+            self.lengths = self.matrix @ np.sqrt(np.abs(curvature))
         rounding = (self._resolution * (self.lengths @ abs(self.matrix))) ** 2
         lacking = np.flatnonzero(curvature <= rounding)
         if not len(lacking):
             return
-        column = lacking[0]
-        if curvature[column] < -rounding[column]:
-            _refuse(self._names[column])
-        terms = self.lengths * np.abs(self.matrix[:, [column]].toarray().ravel())
-        parts = np.flatnonzero(terms > _NEGLIGIBLE * terms.max()).tolist() or [column]
+        if (is_negative := curvature < -rounding).any():
+            _refuse(self._names[self._kept[is_negative.argmax()]])
+        combinations = self.matrix[:, lacking].toarray()
+        lengths = np.where(self.lengths > 0, self.lengths, 1)
+        terms = lengths * np.abs(combinations[:, 0])
+        parts = np.flatnonzero(terms > _NEGLIGIBLE * terms.max()).tolist()
         if self._intercept and parts[-1] == len(terms) - 1:  # it is not the one to blame
             parts.insert(0, parts.pop())
         *others, last = (self._names[j] for j in parts)
@@ -107,4 +118,20 @@ class Basis:
             more = f" and {len(others) - _MOST_NAMED} more" if len(others) > _MOST_NAMED else ""
             listed = ", ".join(others[:_MOST_NAMED])
             cause = f"to working precision it is a combination of others: {listed}{more}"
-        raise ValueError(f"{last} cannot be identified, as {cause}. Drop it, or add l2")
+        error = UnidentifiedError(f"{last} cannot be identified, as {cause}. Drop it, or add l2")
+        error.shifts = _shifts(combinations, lengths, self._intercept)
+        raise error
+
+
+def _shifts(combinations: Array, lengths: Array, intercept: bool) -> dict[int, Array]:
+    """By Gauss-Jordan elimination, which blames the last column that it can, as R does."""
+    table = (combinations * lengths[:, None]).T
+    candidates = np.roll(np.arange(len(lengths)), int(intercept))
+    blamed = []
+    for number, row in enumerate(table):
+        row[np.abs(row) <= _NEGLIGIBLE**2 * np.abs(row).max()] = 0
+        column = candidates[np.abs(row[candidates]) > _NEGLIGIBLE * np.abs(row).max()][-1]
+        row /= row[column]
+        table -= np.outer(table[:, column] * (np.arange(len(table)) != number), row)
+        blamed.append(int(column))
+    return {j: row * lengths[j] / lengths for j, row in zip(blamed, table, strict=True)}

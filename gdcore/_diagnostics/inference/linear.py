@@ -5,9 +5,10 @@ from functools import partial
 
 import numpy as np
 
+from gdcore._data.sparse import stacked
 from gdcore._diagnostics.inference import rows
 from gdcore._diagnostics.inference.contrasts import Contrasts
-from gdcore._diagnostics.inference.inverse import Basis, inverse
+from gdcore._diagnostics.inference.inverse import Basis, UnidentifiedError, inverse
 from gdcore._diagnostics.inference.options import Options, cluster_correction
 from gdcore._objectives.protocols import BlockwiseLinear
 from gdcore._types import Array, Matrix
@@ -25,7 +26,10 @@ _FAR = 0.1  # from the minimum, in standard errors
 class Estimates:
     """Attributes have an entry for each of the `contrasts`, one output after another."""
 
-    def __init__(self, linear: BlockwiseLinear, x: Array, options: Options) -> None:
+    def __init__(
+        self, linear: BlockwiseLinear, x: Array, options: Options, *, leaves_out: bool = False
+    ) -> None:
+        """If it `leaves_out` the columns that others determine, their parts go to those others."""
         self._linear, self._options = linear, options
         self.contrasts = contrasts = Contrasts(linear)
         require_inside(linear._penalty.bounds, x[: linear._n_coefs], contrasts)
@@ -34,11 +38,14 @@ class Estimates:
         self._penalty = contrasts.penalty()
         self._weight = linear.n_samples * linear._mean_weight
 
-        hessian, sums = self._conditioned_sums()
-        self._inverse = inverse(hessian, _SUMMED_EPS, self._describe)
+        self.kept = np.arange(len(contrasts.columns))  # those that are not left out
+        hessian, sums = self._identified_sums() if leaves_out else self._conditioned_sums()
+        self._inverse = inverse(
+            hessian, _SUMMED_EPS, lambda j: self._describe(self.kept[j % len(self.kept)])
+        )
         self._gradient = sums.gradient + self._to_columns.T @ (self._penalty @ self.coef)
         self.observations = self._weight if options.repeats else sums.rows
-        self.degrees_of_freedom = self.observations - len(contrasts.columns)
+        self.degrees_of_freedom = self.observations - len(self.kept)
         self.deviance = max(sums.deviance, 0.0) * self._weight
         self.clusters: int | None = None
         self.dispersion: Array | None = None  # for each output
@@ -47,7 +54,7 @@ class Estimates:
             covariance = self._inverse @ self._gradient_covariance() @ self._inverse
         else:
             self.dispersion = self._dispersion(sums.pearson)
-            scale = self.dispersion.repeat(len(contrasts.columns)) / self._weight
+            scale = self.dispersion.repeat(len(self.kept)) / self._weight
             covariance = self._inverse * scale
         self.covariance: Array = self._to_columns @ covariance @ self._to_columns.T
         self.errors: Array = np.sqrt(np.maximum(np.diagonal(self.covariance), 0))
@@ -82,13 +89,24 @@ class Estimates:
         chosen = csc_array(identity(self._table.shape[1]))[:, self.contrasts.columns]
         return rows.Fit(self._table, self.contrasts.outputs, (chosen @ self._basis.matrix).tocsr())
 
+    def _identified_sums(self) -> tuple[Array, rows.Sums]:
+        while True:
+            try:
+                return self._conditioned_sums()
+            except UnidentifiedError as error:
+                if len(error.shifts) == len(self.kept):
+                    raise
+                by_output = self.coef.reshape(len(self.contrasts.outputs), -1)
+                by_output -= by_output[:, list(error.shifts)] @ np.array([*error.shifts.values()])
+                self.kept = np.setdiff1d(self.kept, list(error.shifts))
+
     def _conditioned_sums(self) -> tuple[Array, rows.Sums]:
         """The whole Hessian and the rows' sums, in a basis that is improved until it will do."""
         linear, contrasts = self._linear, self.contrasts
-        count, width = len(contrasts.outputs), len(contrasts.columns)
+        count, width = len(contrasts.outputs), len(self.kept)
         resolution = max(2 * float(np.finfo(linear._dtype).eps), _RESOLUTION)
-        names = [self._describe(j) for j in range(width)]
-        self._basis = Basis(names, resolution, linear._intercept)
+        names = [self._describe(j) for j in range(len(contrasts.columns))]
+        self._basis = Basis(names, self.kept, resolution, linear._intercept)
         for remaining in reversed(range(_MOST_ROUNDS)):
             job = partial(rows.sums, self._fit)
             sums = linear._reduce_blocks(job, operator.add, contrasts.size**2)
@@ -99,7 +117,7 @@ class Estimates:
         return hessian, sums
 
     def _describe(self, contrast: int) -> str:
-        column = self.contrasts.columns[contrast % len(self.contrasts.columns)]
+        column = self.contrasts.columns[contrast]
         if column == self._linear._data_shape.columns:
             return "the intercept"
         name = self.contrasts.column_names[column]
@@ -117,7 +135,7 @@ class Estimates:
         if self.degrees_of_freedom <= 0:
             raise ValueError(
                 "estimating the dispersion needs more rows, or total weight, than the "
-                f"{len(self.contrasts.columns)} parameters, but there is {self.observations:g}; "
+                f"{len(self.kept)} parameters, but there is {self.observations:g}; "
                 'if the weights do not count repeated rows, pass weights="variance"'
             )
         return np.asarray(pearson * self._weight / self.degrees_of_freedom)
@@ -133,11 +151,13 @@ class Estimates:
         job = partial(rows.cluster_gradients, self._fit, by_block)
         parts = linear._reduce_blocks(job, operator.add, size * int(options.clusters.max() + 1))
         present, codes = np.unique(np.concatenate([its for its, _ in parts]), return_inverse=True)
-        stacked = rows.join([gradients for _, gradients in parts], 0)
-        totals = rows.group_sums(codes, np.ones(len(codes)), stacked)
+        gradients = stacked([its for _, its in parts])
+        totals = rows.group_sums(codes, np.ones(len(codes)), gradients)
         self.clusters = len(present)
         # Independent outputs are each a model of their own.
-        parameters = size if linear._targets.loss._multiclass else len(self.contrasts.columns)
+        parameters = len(self.kept) * (
+            len(self.contrasts.outputs) if linear._targets.loss._multiclass else 1
+        )
         correction = cluster_correction(self.clusters, self.observations, parameters)
         return correction * rows.dense(totals.T @ totals)
 

@@ -12,6 +12,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from gdcore._binding.problems import apply_loss
+from gdcore._data.sparse import stacked
 from gdcore._objectives.linear.objective import Block
 from gdcore._types import Array, Matrix
 from gdcore.losses import _Link, _Loss
@@ -97,7 +98,7 @@ def cluster_gradients(
         present, codes = np.unique(clusters[block.number][chunk.rows], return_inverse=True)
         factors = chunk.slope[fit.outputs] * chunk.shares
         found.append(
-            (present, join([group_sums(codes, each, chunk.design) for each in factors], 1))
+            (present, stacked([group_sums(codes, each, chunk.design) for each in factors], 1))
         )
     return found
 
@@ -107,16 +108,6 @@ def group_sums(groups: Array, factors: Array, matrix: Matrix) -> Matrix:
     from scipy.sparse import csr_array
 
     return csr_array((factors, (groups, np.arange(len(groups))))) @ matrix
-
-
-def join(parts: list[Matrix], axis: int) -> Matrix:
-    """Like ``np.concatenate``, and sparse if any part is."""
-    from scipy import sparse
-
-    if not any(map(sparse.issparse, parts)):
-        return np.concatenate(parts, axis)
-    stack = sparse.hstack if axis else sparse.vstack
-    return sparse.csr_array(stack([sparse.csr_array(part) for part in parts], "csr"))
 
 
 def dense(matrix: Matrix) -> Array:
@@ -142,7 +133,7 @@ def _chunks(fit: Fit, block: Block) -> Iterator[_ScoredRows]:
     length = max(_CHUNK // entries_in_a_row, _FEWEST_ROWS)
     for start in range(0, len(weighted), length):
         rows = weighted[start : start + length]
-        X = join([linear._X[rows], np.ones((len(rows), int(linear._intercept)))], 1)
+        X = stacked([linear._X[rows], np.ones((len(rows), int(linear._intercept)))], 1)
         scores = X @ fit.table.T
         if targets.offset is not None:
             scores += targets.offset.reshape(linear.n_samples, -1)[rows]

@@ -175,11 +175,13 @@ cdef bint rescale_column(Stream* stream, int64_t place, double chunk_weight) noe
     cdef double value, kept, growth = to_user_units(former) / to_user_units(column)
     cdef double elapsed = stream.tally.clock - former.clock
     cdef bint uncentred = former.factor and former.centre and not column.centre
+    # A few rows often understate a column's scale, and so overstate its coefficients.
+    cdef bint is_young = former.factor and stream.tally.rows < stream.tuning.young_rows
     for k in range(stream.targets.outputs):
         coef = coefs_of(column) + k
         value = penalize(stream, former, j, coef, elapsed, has_only_l2(stream))
         kept = 1
-        if uncentred and growth > 1 and fabs(value) < stream.wild_score / 8:
+        if growth > 1 and (is_young or (uncentred and fabs(value) < stream.wild_score / 8)):
             kept = 1 / growth  # it may be mere noise, which must not be carried as far as zero
         coef.value *= kept * growth
         coef.threshold *= kept * growth

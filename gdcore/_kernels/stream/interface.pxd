@@ -29,6 +29,7 @@ cdef struct StreamTally:
 cdef struct StreamTuning:
     double adaptation, leak, least_log_boost, memory, largest_pull
     double steep_score, far_value, tolerated_growth
+    double young_rows, scaling_rows, warm_rows
 
 cdef struct Stream:
     void* table  # a column for each of the matrix's, and one for the intercepts

@@ -19,6 +19,7 @@ cdef struct StreamRow:
     real* pulls    # minus the weighted slope
     real* reaches  # how far a unit of pull moves the score, at a rate of 1
     real* moves
+    double haste   # multiplies the intercept's step
     bint in_doubt  # one of its columns is
     RowLoss loss
 
@@ -182,6 +183,7 @@ cdef inline double lower_gains(
         gradient = gain * pull * values[i]
         gains[i] = gain / root(<real>1 + gradient * gradient)
         terms[i] = gains[i] * values[i] * values[i]
+    terms[row.count - 1] *= <real>row.haste
     return add_up(itself, terms, row.count, 1)
 
 
@@ -190,16 +192,17 @@ cdef inline void step_output(
 ) noexcept nogil:
     """Moves each coefficient by `step` · gain · value."""
     cdef const real* gains = row.gains + k * row.room
-    cdef double direction, kept = 1 - 1 / stream.tuning.memory
+    cdef double direction = 0, kept = 1 - 1 / stream.tuning.memory
     # The step's own derivative by the rate, less what it undoes of the earlier steps'.
     cdef double traced = share * step - (1 - share) * row.traces[k] / row.reaches[k]
-    cdef StreamCoef* coef
+    cdef StreamCoef* coef = NULL
     cdef int64_t i
     for i in range(row.count):
         coef, direction = coefs_of(row.columns[i]) + k, gains[i] * row.values[i]
         coef.value += step * direction
         coef.trace = kept * coef.trace + traced * direction
         coef.gain = gains[i]
+    coef.value += step * direction * (row.haste - 1)
 
 
 cdef inline bint step_row(
@@ -267,6 +270,25 @@ cdef bint learn_row(
     return True
 
 
+cdef inline double warm_up(
+    const Stream* stream, StreamRow* row, double rate, double known_rows
+) noexcept nogil:
+    """The rate of a row's step. Until there are a few rows for each entry, full steps would fit
+    their noise. Meanwhile the intercept learns as fast as it would alone."""
+    cdef const StreamTuning* tuning = &stream.tuning
+    cdef double rows = stream.tally.rows + stream.inherited_weight + 1
+    cdef double warm_rows = tuning.warm_rows * (stream.tally.entries / stream.tally.weight - 1)
+    row.haste = 1
+    if rows >= max(warm_rows, tuning.young_rows) or not rate:
+        return rate
+    if rows < warm_rows:
+        rate *= sqrt(rows / warm_rows)
+    if stream.intercept:  # the spread of very few rows may be next to nothing
+        rate *= min(square(known_rows / tuning.scaling_rows), 1.0)
+    row.haste = max(stream.first_step * (1 - rows / max(warm_rows, tuning.young_rows)) / rate, 1.0)
+    return rate
+
+
 cdef Status learn_rows(Job* job, Stream* stream) noexcept nogil:
     cdef const StreamTally* tally = &stream.tally
     cdef int64_t i, work = 0, rows = stream.matrix.rows
@@ -279,12 +301,14 @@ cdef Status learn_rows(Job* job, Stream* stream) noexcept nogil:
     # Adagrad's sums lack the rows of an earlier fit, which would have slowed it by so much.
     cdef double seen = tally.weight / (tally.weight + stream.inherited_weight)
     cdef double rate = stream.first_step * sqrt(seen / (1 + tally.entries / tally.weight))
+    cdef double known_rows = tally.rows + rows + stream.inherited_weight, its_rate
     for i in range(rows):
         prefetch_entries(stream, order[min(i + 3, rows - 1)])
         if not row_weight(stream, order[i]):
             continue
         gather_row(stream, &row, order[i], order[min(i + 1, rows - 1)])
-        if not learn_row(stream, &row, order[i], rate):
+        its_rate = warm_up(stream, &row, rate, known_rows)
+        if not learn_row(stream, &row, order[i], its_rate):
             return DIVERGED
         work += row.count * stream.targets.outputs
         if work > STREAM_POLL_WORK:

@@ -23,12 +23,8 @@ from gdcore._data.tables import Columns
 from gdcore._data.targets import Targets
 from gdcore._objectives.function import Objective
 from gdcore._objectives.linear.model import LinearModel
-from gdcore._objectives.linear.penalty_options import (
-    CoefBounds,
-    PenaltyOptions,
-    PenaltyWeights,
-    standardized,
-)
+from gdcore._objectives.linear.penalty_options import CoefBounds, PenaltyOptions, PenaltyWeights
+from gdcore._objectives.linear.scales import ColumnScales
 from gdcore._objectives.supervised import STORED, Supervised
 from gdcore._penalty import Penalty
 from gdcore._storage import storable
@@ -87,10 +83,11 @@ class Linear(Supervised):
         "squared", "logistic", "softmax", "poisson", "hinge", "squared_hinge" or "absolute".
     l2, l1 : float
         The penalties, which spare the intercepts.
-    penalty_weights : array of shape (d,), dict by name, or "standardized", optional
+    penalty_weights : array of shape (d,), dict by name, "standardized" or "scaled", optional
         Multiplies both penalties on each column. A category's name covers all its levels, and a
         column that a dict leaves out has 1. "standardized" penalizes as if each column had unit
-        variance, and leaves the coefficients in your units.
+        variance, and leaves the coefficients in your units. "scaled" is the same for a table's
+        numbers, but does not free rare levels or words of their penalty.
     coef_bounds : (low, high), or dict of them by name, optional
         Each side is a number, an array of shape (d,), or None. They spare the intercepts.
     intercept : bool
@@ -101,8 +98,9 @@ class Linear(Supervised):
     missing : "refuse" or "indicate"
         "indicate" makes a missing number the column's mean, with an indicator in a further
         column, and makes a missing level a level.
-    unseen : "refuse" or "average"
-        "average" gives a level that training lacked the mean effect of the training rows.
+    unseen : "refuse", "average" or "warn"
+        "average" gives a level that training lacked the mean effect of the training rows. "warn"
+        does that, and names the level in a warning.
 
     Examples
     --------
@@ -116,6 +114,8 @@ class Linear(Supervised):
     _shared_passes: Reduce | None = None
     _penalty_options = PenaltyOptions()
     _moments: Moments | None = None  # by which the penalty is standardized
+    _words = 0  # the columns whose penalty is scaled as that of words
+    _moments_of: int | None = None  # the fingerprint that the data had then
 
     def __init__(
         self,
@@ -159,20 +159,51 @@ class Linear(Supervised):
     def _read(self, X: Data, loss: losses._Loss, policy: Policy, **given: Data) -> None:
         super()._read(X, loss, policy, several=True, **given)
 
-    def _fit_penalty_to_columns(self) -> None:
+    def _fit_penalty_to_columns(self, earlier: Moments | None = None) -> None:
+        """The columns' scales cover any `earlier` rows too."""
         options, coding = self._penalty_options, (self._columns, self._width)
-        factors = options.factors(*coding)
+        l2 = l1 = options.factors(*coding)
+        if options.needs_moments:
+            job = functools.partial(_moments_of_block, self.n_samples * self._mean_weight)
+            own = self._reduce_blocks(job, operator.add, 2 * self._width)
+            self._moments = (earlier + own if earlier else own).require_finite()
+            self._moments_of = self._fingerprint()
+            scales = ColumnScales(self._moments, self.n_samples, self._over_rows, self._intercept)
+            squares = scales.variances() if options.standardized else scales.squares(self._columns)
+            self._words = scales.words
+            given = 1.0 if l2 is None else l2
+            l2 = given * squares if options.standardized or options.scales_l2 else l2
+            l1 = given * np.sqrt(squares) if options.standardized or options.scales_l1 else l1
         self._penalty = dataclasses.replace(
-            self._penalty, l2_factors=factors, l1_factors=factors, bounds=options.bounds(*coding)
+            self._penalty, l2_factors=l2, l1_factors=l1, bounds=options.bounds(*coding)
         )
-        if options.standardized:
-            weight = self.n_samples * self._mean_weight
-            job = functools.partial(_moments_of_block, weight)
-            self._standardize_penalty(self._reduce_blocks(job, operator.add, 2 * self._width))
 
-    def _standardize_penalty(self, moments: Moments) -> None:
-        self._moments = moments
-        self._penalty = standardized(self._penalty, moments, self._intercept)
+    def _over_rows(self, function: Callable[[Matrix, Targets, Array], Array]) -> Array:
+        job = functools.partial(_of_rows, function)
+        return self._reduce_blocks(job, operator.add, self._width)
+
+    def _scale_penalty(self, *, l1: bool, l2: bool) -> None:
+        """As by "scaled", for these terms, unless the columns' scales count already."""
+        options = self._penalty_options
+        if (l1 or l2) and not options.needs_moments:
+            self._penalty_options = dataclasses.replace(options, scales_l1=l1, scales_l2=l2)
+            self._fit_penalty_to_columns()
+
+    @property
+    def _follows_X(self) -> bool:
+        """Whether the penalty rests on an X that the user may have changed since."""
+        is_users_own = self._cache is None and not self._is_passing
+        is_copied = self._columns is not None and self._columns.named
+        return is_users_own and not is_copied and self._penalty_options.needs_moments
+
+    @functools.wraps(Supervised.value_and_grad)
+    def value_and_grad(self, x: Data, rows: Data = None) -> tuple[float, Data]:
+        # A batch cannot afford a pass over X, so it looks for changes in a sample.
+        if rows is not None and self._follows_X and self._fingerprint() == self._moments_of:
+            steady = copy.copy(self)
+            steady._is_passing = True
+            return steady.value_and_grad(x, rows)
+        return super().value_and_grad(x, rows)
 
     def _recoded(self, columns: Columns | None) -> Self:
         recoded = super()._recoded(columns)
@@ -206,6 +237,9 @@ class Linear(Supervised):
         return self._sparse
 
     def _prepared(self, x: Data, threads: int = 0) -> Self:
+        if self._follows_X:
+            self._verify_data()
+            self._fit_penalty_to_columns()
         prepared = super()._prepared(x, threads)
         prepared._cache = {}
         return prepared
@@ -278,6 +312,7 @@ class DistributedLinear(Linear):
     It has no `_X`, and its `_targets` have no rows.
     """
 
+    _is_passing = True  # the workers' blocks are out of the user's reach
     _interval: int | None = None
     _caller = b""  # tells the workers whose cache to use
 
@@ -285,6 +320,7 @@ class DistributedLinear(Linear):
         return f"{super().__repr__()[:-1]}, in {len(self._dataset.blocks)} Dask blocks>"
 
     def _read(self, X: Data, loss: losses._Loss, policy: Policy, **given: Data) -> None:
+        policy = policy._replace(learns=self._learns)
         self._hold_dataset(DaskDataset({"X": X} | given, loss, self._columns, policy))
 
     def _hold_dataset(self, dataset: DaskDataset) -> None:
@@ -388,6 +424,11 @@ def _on_worker(function: Callable[[Block], T], whole: Linear, rows: LocalRows) -
 def _moments_of_block(weight: float, block: Block) -> Moments:
     linear = block.linear
     return Moments.of(linear._X, linear._targets.shares, weight * block.share, linear._threads)
+
+
+def _of_rows(function: Callable[[Matrix, Targets, Array], Array], block: Block) -> Array:
+    linear = block.linear
+    return function(linear._X, linear._targets, linear._targets.shares * block.share)
 
 
 def _share_of_loss(x: Array, block: Block) -> Array:

@@ -8,29 +8,33 @@ import numpy as np
 
 from gdcore import _checks
 from gdcore._data.arrays import as_floats
-from gdcore._data.moments import Moments
-from gdcore._data.tables import Columns, Label, as_label
-from gdcore._penalty import Penalty
+from gdcore._data.bounds import require_one_reading
+from gdcore._data.levels import Label, as_label
+from gdcore._data.tables import Columns
 from gdcore._storage import storable
 from gdcore._types import Array, Data
 
-PenaltyWeights: TypeAlias = Data | Mapping[Label, float] | Literal["standardized"] | None
+PenaltyWeights: TypeAlias = Data | Mapping[Label, float] | Literal["standardized", "scaled"] | None
 CoefBounds: TypeAlias = tuple[Data, Data] | Mapping[Label, tuple[float | None, float | None]] | None
 
 # One number for all the columns, an array with one for each, or numbers by name. A table's are
 # kept by name, since another coding of it has its levels in other places.
 ByColumn: TypeAlias = Array | tuple[tuple[Label, float], ...]
 
-_ROUNDING = 1e-15  # a spread this small beside the mean is no spread
 
-
-@storable("penalty_options", "weights standardized low high")
+@storable("penalty_options", "weights standardized low high scales_l1 scales_l2")
 @dataclass(frozen=True, eq=False)
 class PenaltyOptions:
     weights: ByColumn | None = None
     standardized: bool = False
     low: ByColumn | None = None
     high: ByColumn | None = None
+    scales_l1: bool = False  # as by "scaled", on top of any weights
+    scales_l2: bool = False
+
+    @property
+    def needs_moments(self) -> bool:
+        return self.standardized or self.scales_l1 or self.scales_l2
 
     @classmethod
     def read(
@@ -39,8 +43,10 @@ class PenaltyOptions:
         """Checks the user's arguments against X's columns."""
         options = cls()
         if isinstance(weights, str):
-            _checks.choice("penalty_weights", weights, ("standardized",))
-            options = cls(standardized=True)
+            scales = (
+                _checks.choice("penalty_weights", weights, ("standardized", "scaled")) == "scaled"
+            )
+            options = cls(standardized=not scales, scales_l1=scales, scales_l2=scales)
         elif weights is not None:
             options = cls(_by_column("penalty_weights", weights, columns, width))
         if bounds is None:
@@ -73,25 +79,16 @@ class PenaltyOptions:
         return (low, high) if np.isfinite([low, high]).any() else None
 
 
-def standardized(penalty: Penalty, moments: Moments, intercept: bool) -> Penalty:
-    """The penalty that columns of unit variance would give, on coefficients in the user's units."""
-    variance, mean = moments.require_finite().variance, moments.mean
-    # A constant column adds nothing to an intercept, so any penalty holds it at zero. Without an
-    # intercept it takes that part, and goes free.
-    of_constant = np.where(mean**2 > 0, mean**2 * intercept, 1.0)
-    variance = np.where(variance > (_ROUNDING * mean) ** 2, variance, of_constant)
-    return replace(penalty, l2_factors=variance, l1_factors=np.sqrt(variance))
-
-
 def _sides(bounds: Data) -> tuple[Data, Data]:
     """The low and the high bounds, each in any form that `_by_column` takes."""
     if not isinstance(bounds, Mapping):
         low, high = _checks.pair("coef_bounds", bounds, "(low, high), or a dict of them by name")
         if isinstance(low, tuple) and len(low) == 2:
             raise ValueError(
-                "coef_bounds takes (low, high), not a pair for each column. Pass two lists, "
+                "coef_bounds takes (low, high), not a pair for each column. Pass two arrays, "
                 "or a dict of pairs by name"
             )
+        require_one_reading("coef_bounds", bounds, "a dict by name or number, of {pairs}")
         return _or_unbounded(low, -np.inf), _or_unbounded(high, np.inf)
     pairs = {k: _checks.pair(f"coef_bounds[{k!r}]", v, "(low, high)") for k, v in bounds.items()}
     return (
@@ -107,9 +104,7 @@ def _or_unbounded(side: Data, infinity: float) -> Data:
 
 
 def _by_column(name: str, given: Data, columns: Columns | None, width: int) -> ByColumn:
-    # A pandas Series is read by its labels if they are names, whatever their order.
-    is_labelled = hasattr(given, "items") and all(isinstance(key, str) for key, _ in given.items())
-    if isinstance(given, Mapping) or (is_labelled and columns):
+    if isinstance(given, Mapping) or _is_labelled(given, columns, width):
         places = _places(columns, width)
         entries = tuple((as_label(key), _number(f"{name}[{key!r}]", v)) for key, v in given.items())
         for key, _ in entries:
@@ -125,6 +120,19 @@ def _by_column(name: str, given: Data, columns: Columns | None, width: int) -> B
             return tuple(zip(names, values.tolist(), strict=True))
     counts = f"{len(columns.names)} columns, coded as {width}" if columns else f"{width} columns"
     raise ValueError(f"{name} has shape {values.shape}, but X has {counts}")
+
+
+def _is_labelled(given: Data, columns: Columns | None, width: int) -> bool:
+    """A pandas Series is read by its labels, unless X cannot have them and they only count, or
+    name the columns of an array."""
+    if not hasattr(given, "items"):
+        return False
+    labels, places = [as_label(label) for label, _ in given.items()], _places(columns, width)
+    if all(label in places for label in labels):
+        return True
+    is_array = not (columns and columns.named)
+    are_names = all(isinstance(label, str) for label in labels)
+    return not (labels == list(range(len(labels))) or (is_array and are_names))
 
 
 def _number(name: str, given: Data) -> float:

@@ -9,13 +9,16 @@ import numpy as np
 
 from gdcore._binding.network import NetworkProblem
 from gdcore._data.moments import Moments
+from gdcore._data.rounding import varying_columns
 from gdcore._data.targets import Targets
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.network.architecture import Architecture
 from gdcore._objectives.supervised import Supervised
 from gdcore._penalty import Penalty
 from gdcore._storage import storable
-from gdcore._types import Array
+from gdcore._types import Array, Matrix
+
+_OUTLYING = 10.0  # typical distances from the median
 
 
 @storable("standardization", "shift scale centre unit")
@@ -33,12 +36,21 @@ class Standardization:
         # The kernels will see the targets as rounded to the network's dtype.
         targets = dataclasses.replace(network._targets, unrounded=None).astype(np.float64)
         columns = Moments.of(network._X, targets.shares, threads=network._threads).require_finite()
-        limits, variance = np.finfo(network._dtype), columns.variance
-        rounding = float(limits.eps) ** 2 * columns.square_about(0)
-        varies = variance > np.maximum(rounding, float(limits.tiny) ** 2)
+        X, variance = network._X, columns.variance
+        varies = varying_columns(
+            columns, network.n_samples, lambda of: of(X, targets, targets.shares)
+        )
+        varies &= variance > float(np.finfo(network._dtype).tiny) ** 2
         scale = np.divide(1, np.sqrt(variance), out=np.zeros_like(variance), where=varies)
         shift, scale = columns.mean.astype(network._dtype), scale.astype(network._dtype)
         return cls(shift, scale, *_score_units(targets, targets.shares))
+
+
+def winsorized(y: Array) -> Array:
+    """A robust loss all but ignores its outliers, so they must not set the scores' unit."""
+    distances = np.abs(y - (median := np.median(y)))
+    reach = _OUTLYING * np.median(distances[distances > 0]) if distances.any() else 0
+    return np.asarray(y.clip(median - reach, median + reach))
 
 
 def _score_units(targets: Targets, shares: Array) -> tuple[float, float]:
@@ -50,8 +62,9 @@ def _score_units(targets: Targets, shares: Array) -> tuple[float, float]:
     if targets.loss._log_link:
         mean = (y * shares).sum()
         return targets.loss._best_intercept(mean) - float((offset * shares).sum()), 1.0
-    centre = ((y - offset) * shares).sum()
-    rest = y - offset - centre
+    y = y - offset if targets.loss._constant_curvature else winsorized(y - offset)
+    centre = (y * shares).sum()
+    rest = y - centre
     largest = np.abs(rest).max()
     if largest <= 1e-14 * abs(centre):
         return float(centre), float(abs(centre)) or 1.0
@@ -81,6 +94,15 @@ class Standardized(BaseObjective):
     @property
     def _n_coefs(self) -> int:
         return self._network._n_coefs
+
+    @property
+    def X(self) -> Matrix:
+        """In the user's units."""
+        return self._network._X
+
+    @property
+    def y(self) -> Array:
+        return self._targets.y
 
     @property
     def counted_rows(self) -> Array:

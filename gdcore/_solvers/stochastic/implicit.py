@@ -3,6 +3,7 @@
 The arithmetic is in ``_kernels/stream/``. A chunk changes only its own columns of the table.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -11,13 +12,26 @@ from typing import Self
 import numpy as np
 
 from gdcore import _limits
-from gdcore._binding.stream import CENTRE, COLUMN_FIELDS, OUTPUT_FIELDS, NativeStream
+from gdcore._binding.stream import (
+    CENTRE,
+    COLUMN_FIELDS,
+    FACTOR,
+    FILLED,
+    GAIN,
+    OUTPUT_FIELDS,
+    NativeStream,
+)
+from gdcore._data.rounding import SIGNIFICANT, exceeds_rounding, is_residue
 from gdcore._data.state import state_array
 from gdcore._data.targets import Targets
 from gdcore._objectives.linear import Linear
+from gdcore._objectives.supervised import Supervised
 from gdcore._penalty import Penalty
+from gdcore._solvers.stochastic.far_values import coef_limits, extremes_after
+from gdcore._solvers.stochastic.sketch import SKETCHED_ROWS, Sketch
 from gdcore._storage import storable
 from gdcore._types import Array, DType
+from gdcore.losses import _Loss
 
 # About how far a first step moves a row's score, in units of the scores' spread.
 _CLASS_STEP, _REGRESSION_STEP = 1.0, 0.4
@@ -35,8 +49,15 @@ _TUNING = {
     "steep_score": 1.0,  # the logarithm of a mean that is far too high, against y plus y's mean
     "far_value": 10.0,  # in a column's own scale
     "tolerated_growth": 2.0,  # of a column's scale from one chunk to the next
+    "young_rows": 32.0,  # until which a column's scale is a guess
+    "scaling_rows": 16.0,  # short of which that guess is too poor for full steps
+    "warm_rows": 4.0,  # for each entry of a row, over which the rate rises to its full size
 }
 _OUTLYING = 10.0  # spreads from the level, beyond which a target counts as if it lay there
+# A fit is nearer the optimum than steps would have come. Its coefficients' rates are multiplied by
+# the first over the root of its rows, which moves them about as a refit would, down to the second.
+_NEWTON_STEP, _MOST_CAUTION = 4.0, 0.05
+_AWAKE = 100.0  # scales from its centre, at which a muted column has real values
 _CACHE_LINE = 64
 _NO_ROWS: dict[str, float] = dict.fromkeys(
     ("rows", "weight", "entries", "clock", "log_boost", "pull_squares", "benefit_square"), 0
@@ -50,6 +71,12 @@ class ScoreRange:
 
     level: float = 0.0
     spread: float = 0.0
+
+    def unit(self, loss: _Loss) -> float:
+        return 1.0 if loss._classifies or loss._log_link else self.spread
+
+    def step(self, loss: _Loss) -> float:
+        return self.unit(loss) * (_CLASS_STEP if loss._classifies else _REGRESSION_STEP)
 
     def updated(self, targets: Targets, share: float, centred: bool) -> Self:
         """With a chunk that has this share of all the weight so far."""
@@ -73,7 +100,8 @@ class ScoreRange:
 
 @storable(
     "implicit_stream",
-    "table tally penalty centred unscaled_factors scores unit_weight inherited_weight",
+    "table tally penalty centred unscaled_factors scores unit_weight inherited_weight "
+    "extremes muted",
 )
 @dataclass(frozen=True, eq=False)
 class ImplicitStream:
@@ -86,24 +114,88 @@ class ImplicitStream:
     unscaled_factors: bool = False  # the penalty's are for coefficients in the user's units
     scores: ScoreRange = field(default_factory=ScoreRange)
     unit_weight: float = 1.0  # the sample weight that counts as 1
-    inherited_weight: float = 0.0  # of the rows behind a model that it took over
+    inherited_weight: float = 0.0  # of unsketched rows behind a model that it took over
+    extremes: Array | None = None  # under a log link; see far_values.py
+    muted: Array | None = None  # columns that may be mere rounding, and count as 0 so far
 
     @classmethod
     def start(cls, objective: Linear, x: Array | None = None, weight: float = 0.0) -> Self:
-        """From nothing, or from an x that was fitted to rows of so much weight."""
-        width, outputs = objective._width, objective._targets.outputs
-        table, unit = _new_table(width + 1, outputs), objective._mean_weight
-        stream = cls(table, _NO_ROWS, objective._penalty, np.zeros(0, np.int64), unit_weight=unit)
-        if x is None:
-            return stream
-        coefs, values = x[: outputs * width].astype(np.float64), _values(table)
-        values[:-1] = coefs.reshape(outputs, width).T
-        values[-1] = x[coefs.size :] if x.size > coefs.size else 0
-        return replace(stream, inherited_weight=weight / unit)
+        """From nothing, or from an x that was fitted to unknown rows of so much weight."""
+        table = _new_table(objective._width + 1, objective._targets.outputs)
+        centred, unit = np.zeros(0, np.int64), objective._mean_weight
+        if x is not None:
+            points = objective._by_target(x).T
+            _values(table)[: len(points)] = points
+        return cls(
+            table,
+            _NO_ROWS,
+            objective._penalty,
+            centred,
+            unit_weight=unit,
+            inherited_weight=weight / unit,
+        )
+
+    @classmethod
+    def after_fit(cls, objective: Linear, x: Array, sketch: Sketch, weight: float) -> Self:
+        """As if the stream had come to x by itself, over rows of so much weight."""
+        stream = cls.start(objective, x)
+        table, columns, rows = stream.table, sketch.columns, max(weight / stream.unit_weight, 1)
+        is_centred = objective._intercept & ((sketch.filled > 1 - 1e-12) | (not objective._sparse))
+        centres = sketch.means * is_centred
+        scales = np.sqrt((sketch.variances + (sketch.means - centres) ** 2) / sketch.filled)
+        varies = exceeds_rounding(scales, np.abs(centres), objective._dtype)
+        table[columns, CENTRE], table[columns, FILLED] = centres, rows * sketch.filled
+        table[columns[varies], FACTOR] = 1 / scales[varies]
+
+        values = _values(table)
+        values[-1] += (values[columns] * centres[:, None]).sum(axis=0)
+        values[columns[varies]] *= scales[varies, None]
+        # Adagrad's sums. A column that the sample lacks had rows too, if it has a coefficient.
+        seen = np.where(values.any(axis=1), max(rows / SKETCHED_ROWS, 1), 0)
+        seen[columns], seen[-1] = rows * sketch.filled, rows
+        used, squares = np.flatnonzero(seen), sketch.slope_squares
+        caution = min(max(_NEWTON_STEP / math.sqrt(rows), _MOST_CAUTION), 1.0)
+        if squares.all():
+            _gains(table)[used] = caution / np.sqrt(np.outer(seen[used], squares))
+        scores = ScoreRange(float(sketch.levels[0]), float(sketch.spreads[0]))
+        # The traces will wander like a random walk of the steps within memory.
+        trace_square = (scores.step(objective._loss) * caution) ** 2 * _TUNING["memory"] / rows
+        tally = _NO_ROWS | {
+            "rows": math.ceil(min(rows, 2.0**53)),
+            "weight": rows,
+            "entries": rows * float(sketch.filled[varies].sum()),
+            "pull_squares": rows * float(squares.max()),
+            "benefit_square": trace_square * float(squares.sum()),
+        }
+        return replace(stream, tally=tally, centred=columns[centres != 0], scores=scores)
+
+    def widened(self, places: Array, fills: Array, chunk: Supervised) -> Self:
+        """With its columns at these places among more. The earlier rows are taken to have had the
+        `fills` that are not zero."""
+        table = _new_table(len(fills) + 1, _values(self.table).shape[1])
+        table[places], table[-1] = self.table[:-1], self.table[-1]
+        filled = np.flatnonzero(fills * chunk._intercept)
+        table[filled, CENTRE], table[filled, FILLED] = fills[filled], self.tally["weight"]
+        centred = np.union1d(places[self.centred], filled)
+        muted, extremes = None if self.muted is None else places[self.muted], None
+        if self.extremes is not None:
+            extremes = np.full((2, len(table)), np.nan)
+            extremes[:, np.append(places, -1)] = self.extremes
+        return replace(
+            self,
+            table=table,
+            centred=centred,
+            penalty=chunk._penalty,
+            extremes=extremes,
+            muted=muted,
+        )
 
     def coefs(self, columns: Array | None = None) -> Array:
         """Of some columns or of all, as (columns, outputs)."""
-        return self._native().coefs(columns)
+        coefs = self._native().coefs(columns)
+        if self.muted is not None:
+            coefs[self.muted if columns is None else np.isin(columns, self.muted)] = 0
+        return coefs
 
     def intercepts(self, dtype: DType) -> Array:
         """They make up for the rounding of the coefficients to `dtype`."""
@@ -137,10 +229,15 @@ class ImplicitStream:
             unscaled_factors=objective._moments is not None,
         )
         if objective._intercept and self._lacks_level(targets):
-            stream._set_intercepts(_first_intercepts(targets, scores), undo)
+            stream._set_values(np.array([-1]), _first_intercepts(targets, scores), undo)
+        if self.muted is not None:  # what was learned from noise would be wild on real values
+            sizes = abs(objective._X[:, self.muted]).sum(axis=0) / objective.n_samples
+            centres, factors = np.abs(self.table[self.muted][:, [CENTRE, FACTOR]].T)
+            stream._set_values(self.muted[np.abs(sizes - centres) * factors > _AWAKE], 0.0, undo)
+        if targets.loss._log_link:
+            stream = replace(stream, extremes=extremes_after(self.extremes, objective._X, targets))
 
-        spread = 1.0 if targets.loss._classifies or targets.loss._log_link else scores.spread
-        step = spread * (_CLASS_STEP if targets.loss._classifies else _REGRESSION_STEP)
+        spread, step = scores.unit(targets.loss), scores.step(targets.loss)
         native = stream._native()
         undo.append(native.undo)
         loss = native.learn(
@@ -160,7 +257,27 @@ class ImplicitStream:
         )
         tally = native.tally
         stream = replace(stream, tally=tally, centred=native.centred_columns, scores=scores)
-        return stream, loss, step * math.exp(tally["log_boost"])
+        rate = step * math.exp(tally["log_boost"])
+        if stream.centred.size or stream.muted is not None:
+            stream = stream._muting(objective, rate)
+        return stream, loss, rate
+
+    def _muting(self, objective: Linear, rate: float) -> Self:
+        """Of the columns that may be rounding, those whose coefficients noise could have left."""
+        centres, factors = np.abs(self.table[self.centred, CENTRE : FACTOR + 1].T)
+        scales = 1 / np.where(factors, factors, np.inf)
+        is_slight = ~exceeds_rounding(scales, centres, objective._dtype)
+        doubted = self.centred[(is_slight | is_residue(np.hypot(centres, scales))) & (factors > 0)]
+        if not doubted.size and self.muted is None:
+            return self
+        tally, loss = self.tally, objective._loss
+        noise = self.scores.unit(loss)
+        if loss._constant_curvature:
+            noise = tally["pull_squares"] / tally["rows"]
+        rate /= math.sqrt(1 + tally["entries"] / tally["weight"])
+        limits = SIGNIFICANT**2 * noise * rate * _gains(self.table)[doubted]
+        muted = doubted[(_values(self.table)[doubted] ** 2 <= limits).all(axis=1)]
+        return replace(self, muted=muted if muted.size else None)
 
     def _scale(self, objective: Linear) -> float:
         scale = objective._mean_weight / self.unit_weight
@@ -174,24 +291,32 @@ class ImplicitStream:
             return False
         return not self.tally["rows"] or (targets.loss._log_link and not self.scores.level)
 
-    def _set_intercepts(self, intercepts: Array | None, undo: list[Callable[[], None]]) -> None:
-        if intercepts is not None:
-            last, former = self.table[-1], self.table[-1].copy()
-            undo.append(lambda: np.copyto(last, former))
-            _values(self.table)[-1] = intercepts
+    def _set_values(
+        self, columns: Array, values: Array | float | None, undo: list[Callable[[], None]]
+    ) -> None:
+        if values is not None:
+            undo.append(functools.partial(self.table.__setitem__, columns, self.table[columns]))
+            _values(self.table)[columns] = values
 
     def _native(self) -> NativeStream:
-        return NativeStream(
-            self.table,
-            _values(self.table).shape[1],
-            self.tally,
-            self.penalty,
-            self.unscaled_factors,
-        )
+        penalty, (centres, factors) = self.penalty, self.table[:-1].T[CENTRE : FACTOR + 1]
+        if self.extremes is not None:
+            typical = float(_values(self.table)[-1, 0])
+            if limits := coef_limits(
+                self.extremes, centres, factors, typical, _TUNING["far_value"]
+            ):
+                given = penalty.bounds or (-np.inf, np.inf)
+                penalty = replace(penalty, bounds=(limits[0].clip(*given), limits[1].clip(*given)))
+        outputs = _values(self.table).shape[1]
+        return NativeStream(self.table, outputs, self.tally, penalty, self.unscaled_factors)
 
 
 def _values(table: Array) -> Array:
     return table[:, COLUMN_FIELDS::OUTPUT_FIELDS]
+
+
+def _gains(table: Array) -> Array:
+    return table[:, COLUMN_FIELDS + GAIN :: OUTPUT_FIELDS]
 
 
 def _new_table(columns: int, outputs: int) -> Array:

@@ -193,3 +193,20 @@ def test_methods_that_cannot_honour_them_say_so(data):
         gd.covariance(problem, gd.minimize(problem).x)
     with pytest.raises(ValueError, match="are for linear models"):
         GDRegressor(hidden=(3,), penalty_weights="standardized").fit(*data)
+
+
+def test_a_series_goes_by_its_labels_and_names_do_not_clash(rng):
+    def coef(X, weights):
+        problem = gd.Linear(X, y, l2=1e9, penalty_weights=weights, missing="indicate")
+        return gd.minimize(problem).model.coef
+
+    A = rng.normal(size=(50, 2))
+    y = A @ [2, -2]
+    for X, free in ((pd.DataFrame(A, columns=[2024, 2023]), 2023), (A, 1)):
+        weights = pd.Series({free: 0, free - 1 if free == 1 else 2024: 1})
+        assert_allclose(coef(X, weights), [0, np.polyfit(A[:, 1], y, 1)[0]], atol=1e-6)
+    with pytest.raises(ValueError, match="names 7"):
+        coef(A, pd.Series({7: 0, 8: 1}))
+    gaps = np.arange(50) < 9
+    X = pd.DataFrame({"a": np.where(gaps, np.nan, A[:, 0]), "a is missing": A[:, 1]})
+    assert_allclose(coef(X, [1, 1, 0]), [0, 0, y[gaps].mean() - y[~gaps].mean()], atol=1e-6)

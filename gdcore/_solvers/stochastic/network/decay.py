@@ -12,6 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gdcore._batches import minibatches
+from gdcore._objectives.network.standardized import Standardized
+from gdcore._solvers.stochastic.network.copies import groups_of_copies
 from gdcore._types import Array
 
 DECAYS = (0.1, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0)
@@ -29,14 +31,18 @@ class Pilot(NamedTuple):
 class DecaySearch:
     """Walks along `DECAYS` for as long as the held-out loss falls."""
 
-    def __init__(self, rows: Array, batches: int, seed: int) -> None:
-        """`rows` are those that have weight."""
+    def __init__(self, network: Standardized, batches: int, seed: int) -> None:
+        rows = network.counted_rows
+        groups = groups_of_copies(network.X, network.units.scale, network.y, rows)
+        groups = (
+            np.arange(len(rows)) if groups is None else np.unique(groups, return_inverse=True)[1]
+        )
         self.folds: list[Array] = []
-        if len(rows) >= _LEAST_ROWS:
-            count = math.ceil(_ENOUGH_HELD_OUT * _FOLDS / len(rows))
+        if (distinct := int(groups.max()) + 1) >= _LEAST_ROWS:
+            count = math.ceil(_ENOUGH_HELD_OUT * _FOLDS / distinct)
             # No epoch of training has this order, so its batches and the folds are independent.
-            folds = minibatches(len(rows), n_batches=_FOLDS, seed=seed, epoch=2**62)
-            self.folds = [rows[fold] for fold in folds[:count]]
+            folds = minibatches(distinct, n_batches=_FOLDS, seed=seed, epoch=2**62)
+            self.folds = [rows[np.isin(groups, fold)] for fold in folds[:count]]
         guess = _FIRST_GUESS / math.sqrt(batches)
         self._first = int(np.abs(np.log(DECAYS) - math.log(guess)).argmin())
 

@@ -120,7 +120,7 @@ class Training:
     def _chosen_decay(self, clock: Clock) -> float | None:
         """None if the time is up first. The run then stands at a pilot's weights."""
         state, seed = self._state, self._settings.seed
-        search = DecaySearch(self._objective.counted_rows, self._batches, seed)
+        search = DecaySearch(self._objective, self._batches, seed)
         start = self._objective._default_start(seed)  # a user's own may know the held-out rows
         clock.pause = math.inf  # a progress bar has nothing to show yet
         is_untrained = np.array_equal(start, state.inner.x)

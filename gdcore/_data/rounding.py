@@ -1,0 +1,60 @@
+"""Which columns vary by more than rounding. Standardized, the others would be noise of any size."""
+
+import functools
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+
+from gdcore._data.moments import Moments
+from gdcore._data.targets import Targets
+from gdcore._types import Array, DType, Matrix
+
+# Sums a function of (X, targets, the rows' shares of all the weight) over the blocks of rows.
+OverRows: TypeAlias = Callable[[Callable[[Matrix, Targets, Array], Array]], Array]
+
+# Spreads that rounding leaves, as a share of the mean.
+_OF_FLOAT64, _OF_FLOAT32 = 1e-13, 5e-7
+_RESIDUES = 1e-18, 1e-14  # the size of what is left when everyday numbers cancel in float64
+SIGNIFICANT = 4.5  # standard errors
+
+
+def exceeds_rounding(spread: Array, size: Array, dtype: DType) -> Array:
+    return spread > (_OF_FLOAT32 if dtype == np.float32 else _OF_FLOAT64) * size
+
+
+def is_residue(size: Array) -> Array:
+    return (size > _RESIDUES[0]) & (size < _RESIDUES[1])
+
+
+def varying_columns(moments: Moments, rows: int, over_rows: OverRows) -> Array:
+    """A mask. A column that may be noise or may be in tiny units counts if it is tied to y."""
+    spread, size = np.sqrt(moments.variance), np.sqrt(moments.square_about(0))
+    varies, is_tiny = spread > _OF_FLOAT64 * size, is_residue(size)
+    doubted = np.flatnonzero(varies & (is_tiny | (spread < _OF_FLOAT32 * size)))
+    if doubted.size:
+        sums = over_rows(functools.partial(_sums, doubted, moments.mean[doubted], spread[doubted]))
+        has_more_digits, covariances, variances = sums[:-1, 0] > 0, sums[:-1, 1:], sums[-1, 1:]
+        is_tied = (rows * covariances**2 > SIGNIFICANT**2 * variances).any(axis=1)
+        varies[doubted] = is_tied | (has_more_digits & ~is_tiny[doubted])
+    return varies
+
+
+def _sums(
+    columns: Array, mean: Array, spread: Array, X: Matrix, targets: Targets, shares: Array
+) -> Array:
+    """A row for each column: how many of its values float32 cannot hold, and its covariances with
+    y's columns. A last row has y's variances."""
+    rows = np.flatnonzero(shares)
+    values, shares = X[:, columns][rows], shares[rows]
+    values = (values if isinstance(values, np.ndarray) else values.toarray()).astype(np.float64)
+    y = targets.astype(np.float64).y[rows].reshape(len(rows), -1)
+    if y.shape[1] < targets.outputs:  # it holds classes
+        y = y == np.arange(targets.outputs)
+    y = y - np.average(y, 0, shares)
+    sums = np.zeros((len(columns) + 1, y.shape[1] + 1))
+    with np.errstate(over="ignore"):
+        sums[:-1, 0] = np.count_nonzero(values != values.astype(np.float32), axis=0)
+    sums[:-1, 1:] = np.einsum("ij,ik->jk", (values - mean) / spread, y * shares[:, None])
+    sums[-1, 1:] = np.einsum("ik,i->k", y**2, shares)
+    return sums

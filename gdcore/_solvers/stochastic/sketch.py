@@ -1,0 +1,132 @@
+"""What a stream needs to know of the rows behind a fit, so that it can go on from there."""
+
+import functools
+import math
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self, TypeAlias
+
+import numpy as np
+
+from gdcore._binding.problems import apply_loss
+from gdcore._data.moments import Moments, share_filled
+from gdcore._data.sparse import stacked
+from gdcore._objectives.linear.objective import Block, Linear
+from gdcore._types import Array, Matrix
+from gdcore.losses import _Loss
+
+SKETCHED_ROWS = 128
+_GOLDEN_RATIO = (1 + math.sqrt(5)) / 2  # its multiples spread evenly, in step with no period
+# A fit's own rows understate its errors. Slopes count as at least this share of a constant's.
+_LEAST_SLOPE = 0.1
+
+_Sample: TypeAlias = tuple[Matrix, Array, Array]  # X, y and the offsets
+
+
+@dataclass(frozen=True, eq=False)
+class Sketch:
+    """Statistics of a sample of the rows, but none of those rows."""
+
+    columns: Array  # those that have entries there
+    means: Array  # of these columns
+    variances: Array
+    filled: Array  # their shares of non-zero entries
+    # For each output: the mean square of the loss's slope, and a regression's `ScoreRange`.
+    slope_squares: Array
+    levels: Array
+    spreads: Array
+
+    @classmethod
+    def deferred(cls, linear: Linear, x: Array) -> Callable[[], Self]:
+        """Most fits never go on, so the sums wait. Until then only the sample is held."""
+        blocks = linear._reduce_blocks(_sample, operator.add, SKETCHED_ROWS * linear._width)
+        outline = linear._targets.loss, linear._targets.outputs, linear._intercept
+        return functools.partial(cls._of, blocks, x, *outline)
+
+    @classmethod
+    def _of(
+        cls, blocks: list[_Sample], x: Array, loss: _Loss, outputs: int, intercept: bool
+    ) -> Self:
+        parts, y, offset = zip(*blocks, strict=True)
+        X, columns = _without_empty_columns(stacked(parts))
+        coefs, intercepts = np.split(x.astype(np.float64), [x.size - outputs * intercept])
+        scores = X @ coefs.reshape(outputs, -1)[:, columns].T + (intercepts if intercept else 0)
+        shares = np.full(X.shape[0], 1 / X.shape[0])
+        moments = (
+            Moments.of(X, shares, threads=1) if len(columns) else Moments(1, *np.zeros((2, 0)))
+        )
+        return cls(
+            columns,
+            moments.mean,
+            moments.variance,
+            share_filled(X, shares),
+            *_of_outputs(loss, scores, np.vstack(y), np.vstack(offset)),
+        )
+
+    def target(self, number: int) -> Self:
+        """For one of several."""
+        own = slice(number, number + 1)
+        squares, levels, spreads = self.slope_squares[own], self.levels[own], self.spreads[own]
+        return replace(self, slope_squares=squares, levels=levels, spreads=spreads)
+
+    def widened(self, places: Array, fills: Array) -> Self:
+        """As `ImplicitStream.widened`."""
+        filled = np.flatnonzero(fills)
+        return replace(
+            self,
+            columns=np.append(places[self.columns], filled),
+            means=np.append(self.means, fills[filled]),
+            variances=np.append(self.variances, np.zeros(len(filled))),
+            filled=np.append(self.filled, np.ones(len(filled))),
+        )
+
+
+def _sample(block: Block) -> list[_Sample]:
+    """Rows are drawn by their weights."""
+    linear, targets = block.linear, block.linear._targets
+    points = np.sort(np.arange(math.ceil(SKETCHED_ROWS * block.share)) * _GOLDEN_RATIO % 1)
+    rows = (points * linear.n_samples).astype(np.intp)
+    if targets.weights is not None:
+        ends = np.cumsum(targets.shares)
+        rows = ends.searchsorted(points * ends[-1], side="right")
+    picked = functools.partial(_as_table, rows)
+    offset = np.zeros((len(rows), 1)) if targets.offset is None else picked(targets.offset)
+    return [(linear._X[rows], picked(targets.y), offset)]
+
+
+def _as_table(rows: Array, values: Array) -> Array:
+    return values[rows].reshape(len(rows), -1).astype(np.float64)
+
+
+def _without_empty_columns(X: Matrix) -> tuple[Matrix, Array]:
+    if isinstance(X, np.ndarray):
+        columns = np.flatnonzero(X.any(axis=0))
+        return np.ascontiguousarray(X[:, columns]), columns
+    columns, places = np.unique(X.indices, return_inverse=True)
+    entries = X.data, places.astype(X.indptr.dtype), X.indptr
+    return type(X)(entries, (X.shape[0], len(columns))), columns.astype(np.intp)
+
+
+def _of_outputs(loss: _Loss, scores: Array, y: Array, offset: Array) -> tuple[Array, ...]:
+    """As in a `Sketch`. The arguments have a row for each sampled one."""
+    outputs = scores.shape[1]
+    if not loss._multiclass and y.shape[1] < outputs:  # each class against the rest
+        y = 1.0 * (y == np.arange(outputs))
+
+    def slope_squares(at: Array) -> Array:
+        z = np.ascontiguousarray((at + offset).T)
+        slopes = apply_loss(loss, z if loss._multiclass else z.reshape(1, -1), y.T.ravel())[1]
+        return np.asarray(np.square(slopes.reshape(z.shape)).mean(axis=1))
+
+    levels = spreads = np.zeros(outputs)
+    with np.errstate(all="ignore"):
+        if loss._log_link:
+            levels = np.exp(scores + offset).mean(axis=0)
+        elif not loss._classifies:
+            levels = np.median(y - offset, axis=0)
+            distances = np.abs(y - offset - levels)
+            spreads = np.minimum(distances, np.quantile(distances, 0.99, axis=0)).mean(axis=0)
+        constant = np.broadcast_to(scores.mean(axis=0) * (not loss._classifies), scores.shape)
+        squares = np.maximum(slope_squares(scores), _LEAST_SLOPE**2 * slope_squares(constant))
+    return tuple(np.nan_to_num(each, posinf=0) for each in (squares, levels, spreads))
