@@ -14,6 +14,7 @@ _PROBES = 256  # rows that tell whether copies are common
 _COMMON = 0.05  # the share of rows with a copy, below which they do no harm
 _NEIGHBOURS = 32  # the most near copies of a row
 _GAP = 5.0  # near copies are so many times nearer than the next row
+_ROUGH = 2.0  # a quick search may overstate distances by this share, which hides no such gap
 _LEAST_DIRECTIONS = 3  # with fewer, such gaps come about by chance
 _ROOM = 100  # times as many possible rows as distinct ones, for a repeat to be no accident
 
@@ -37,15 +38,16 @@ def groups_of_copies(X: Matrix, scale: Array, y: Array, rows: Array) -> Array | 
     if np.count_nonzero(scale) >= _LEAST_DIRECTIONS and len(firsts) > 2 * _NEIGHBOURS:
         tree = KDTree(points[firsts], balanced_tree=False)
 
-        def leaders(some: Array) -> tuple[Array, Array]:
+        def leaders(some: Array, error: float = 0.0) -> tuple[Array, Array]:
             """For each point, the first of its near copies, and their number."""
-            distances, found = map(np.asarray, tree.query(some, _NEIGHBOURS + 1))
+            distances, found = map(np.asarray, tree.query(some, _NEIGHBOURS + 1, error))
             gaps = distances[:, 1:] > _GAP * distances[:, :-1]
             counts = _NEIGHBOURS - gaps[:, ::-1].argmax(axis=1)
             is_copy = np.arange(_NEIGHBOURS + 1) < counts[:, None]
             return np.where(is_copy, found, len(firsts)).min(axis=1), counts - 1
 
-        if np.count_nonzero(leaders(points[probes])[1]) > 2 * _COMMON * len(probes):
+        copied = (np.count_nonzero(leaders(points[probes], error)[1]) for error in (_ROUGH, 0.0))
+        if all(count > 2 * _COMMON * len(probes) for count in copied):
             groups = leaders(points[firsts])[0][groups]
     copies = len(rows) - len(np.unique(groups))
     # Rows that agree in X but not in y are separate observations.
