@@ -86,7 +86,9 @@ class Model:
             return map_rows(self.decision_function, X, offset=offset)
         return self._answers(self._inputs(X, offset), offset)
 
-    def _answers(self, matrix: Matrix, offset: Data = None, link: Link = np.asarray) -> Array:
+    def _answers(
+        self, matrix: Matrix, offset: Data = None, link: Link = np.asarray, threads: int = 0
+    ) -> Array:
         model, schema, size = self, self._schema, block_size(matrix, self._units)
         if offset is not None:
             dtype = np.result_type(matrix.dtype, self._dtype)
@@ -100,7 +102,7 @@ class Model:
                 scores += offset[rows]
             return link(scores)
 
-        return by_blocks(answer, matrix, size) if size else answer(matrix, slice(None))
+        return by_blocks(answer, matrix, size, threads) if size else answer(matrix, slice(None))
 
     def _inputs(self, X: Data, offset: Data) -> Matrix:
         schema = self._schema

@@ -35,7 +35,9 @@ def block_size(matrix: Matrix, units: Sequence[int]) -> int | None:
     return size if rows >= _FEWEST_BLOCKS * size else None
 
 
-def by_blocks(answer: Callable[[Matrix, slice], Array], matrix: Matrix, size: int) -> Array:
+def by_blocks(
+    answer: Callable[[Matrix, slice], Array], matrix: Matrix, size: int, threads: int
+) -> Array:
     """Joins the answers for each block, which is given with its place among the rows."""
 
     def answer_for(block: slice) -> Array:
@@ -43,12 +45,12 @@ def by_blocks(answer: Callable[[Matrix, slice], Array], matrix: Matrix, size: in
         with one_blas_thread:  # again, as some libraries have a count for each thread
             return answer(csr_rows(matrix, block) if is_csr else matrix[block], block)
 
-    def fill(block: slice, threads: int) -> None:
+    def fill(block: slice, _: int) -> None:
         answers[block] = answer_for(block)
 
     rows, first = matrix.shape[0], answer_for(slice(0, 1))
     answers = np.empty((rows, *first.shape[1:]), first.dtype)
     runs = [functools.partial(fill, slice(start, start + size)) for start in range(0, rows, size)]
     with one_blas_thread:
-        side_by_side(runs, 0, most_at_once(0, work=_BLOCK_WORK, memory=0))
+        side_by_side(runs, threads, most_at_once(threads, work=_BLOCK_WORK, memory=0))
     return answers

@@ -1,6 +1,7 @@
 """What the two estimators share: from parameters to calls of `minimize`."""
 
 import copy
+import functools
 from collections.abc import Sequence
 from typing import Literal, Self, cast
 
@@ -12,6 +13,7 @@ from gdcore import _checks, losses
 from gdcore._batches import Shuffle
 from gdcore._binding import core
 from gdcore._dask.collections import gather, is_dask, persist, without_rows
+from gdcore._dask.rowwise import map_rows
 from gdcore._data.census import Missing, Unseen
 from gdcore._data.sparse import is_sparse
 from gdcore._data.tables import as_frame, column_names, is_table
@@ -23,6 +25,7 @@ from gdcore._driver.result import Result
 from gdcore._objectives.linear import Linear
 from gdcore._objectives.linear.model import LinearModel
 from gdcore._objectives.linear.penalty_options import CoefBounds
+from gdcore._objectives.model import Link
 from gdcore._objectives.network import Network
 from gdcore._objectives.supervised import Supervised
 from gdcore._path.folds import Splits
@@ -35,7 +38,7 @@ from gdcore.estimators._live import LiveResult, outline_of, whole
 from gdcore.estimators._penalties import Penalties
 from gdcore.estimators._search import Search, Splitter
 from gdcore.estimators._stream import Stream, Undo
-from gdcore.estimators._tasks import Coding, RunOptions, Tasks
+from gdcore.estimators._tasks import Coding, RunOptions, Tasks, answers_of
 
 # For a first-order rule without `epochs`, as in SGDClassifier.
 _EPOCHS, _TOL = 1000, 1e-3
@@ -354,6 +357,10 @@ class GDEstimator(Penalties):
             progress=self.progress,
             threads=self._threads(),
         )
+
+    def _answers(self, link: Link, X: Data, offset: Data) -> Array:
+        answers = functools.partial(answers_of, self._models, link, self._threads() or 0)
+        return map_rows(answers, X, offset=offset)
 
     def _threads(self) -> int | None:
         if self.n_jobs is None:

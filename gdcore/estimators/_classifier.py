@@ -19,7 +19,6 @@ from gdcore._data.census import Missing, Unseen
 from gdcore._data.levels import Label, as_label
 from gdcore._data.targets import Targets
 from gdcore._objectives.linear.penalty_options import CoefBounds, PenaltyWeights
-from gdcore._objectives.model import Link
 from gdcore._path.folds import Splits
 from gdcore._solvers.settings import Method
 from gdcore._types import Array, Data, DType
@@ -34,7 +33,7 @@ from gdcore.estimators._labels import (
     row_weights,
 )
 from gdcore.estimators._search import L2Strength, Splitter, Strength
-from gdcore.estimators._tasks import Coding, Tasks, answers_of
+from gdcore.estimators._tasks import Coding, Tasks
 
 _LOSSES = {name: loss for name, loss in losses._NAMED.items() if loss._classifies}
 
@@ -273,9 +272,6 @@ class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
         them answers a Dask collection with a lazy Dask array.
         """
         return self._answers(np.asarray, self._fitted_features(X), offset)
-
-    def _answers(self, link: Link, X: Data, offset: Data) -> Array:
-        return map_rows(functools.partial(answers_of, self._models, link), X, offset=offset)
 
     def predict(self, X: Data, *, offset: Data = None) -> Array:
         """The class of each row, or its 0 or 1 for each label."""

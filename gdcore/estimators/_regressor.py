@@ -1,6 +1,5 @@
 """`GDRegressor`."""
 
-import functools
 from collections.abc import Sequence
 from typing import Literal, Self
 
@@ -11,7 +10,6 @@ from sklearn.utils import Tags
 
 from gdcore import losses
 from gdcore._batches import Shuffle
-from gdcore._dask.rowwise import map_rows
 from gdcore._data.census import Missing, Unseen
 from gdcore._objectives.linear.penalty_options import CoefBounds, PenaltyWeights
 from gdcore._path.folds import Splits
@@ -21,7 +19,7 @@ from gdcore.estimators._base import GDEstimator
 from gdcore.estimators._examples import Examples, scored
 from gdcore.estimators._fitted import read_only
 from gdcore.estimators._search import L2Strength, Splitter, Strength
-from gdcore.estimators._tasks import Coding, Tasks, answers_of
+from gdcore.estimators._tasks import Coding, Tasks
 
 
 class GDRegressor(RegressorMixin, GDEstimator):  # type: ignore[misc]
@@ -127,8 +125,7 @@ class GDRegressor(RegressorMixin, GDEstimator):  # type: ignore[misc]
     def predict(self, X: Data, *, offset: Data = None) -> Array:
         """The mean or the quantile for each row. A model fitted with an `offset` needs one."""
         X = self._fitted_features(X)
-        means = functools.partial(answers_of, self._models, self._models[0]._schema.loss._predict)
-        return map_rows(means, X, offset=offset)
+        return self._answers(self._models[0]._schema.loss._predict, X, offset)
 
     def score(self, X: Data, y: Data, sample_weight: Data = None, *, offset: Data = None) -> float:
         """R² of the predictions."""

@@ -64,12 +64,12 @@ class Tasks:
         return type(self)(self.objective, picks) if count > 1 else self
 
 
-def answers_of(models: Sequence[Model], link: Link, X: Data, offset: Data) -> Array:
+def answers_of(models: Sequence[Model], link: Link, threads: int, X: Data, offset: Data) -> Array:
     """The link of the scores, which have a column for each of several tasks' models."""
     schema, matrix = models[0]._schema, models[0]._inputs(X, offset)  # once for them all
     if (count := len(models)) == 1:
-        return models[0]._answers(matrix, offset, link)
-    scores = np.column_stack([model._answers(matrix) for model in models])
+        return models[0]._answers(matrix, offset, link, threads)
+    scores = np.column_stack([model._answers(matrix, threads=threads) for model in models])
     if offset is not None:
         scores += read_offset(offset, len(scores), count, scores.dtype, schema.loss)
     return link(scores)

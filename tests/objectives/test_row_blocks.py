@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 import gdcore as gd
 from gdcore._objectives import row_blocks
-from gdcore.estimators import GDClassifier
+from gdcore.estimators import GDClassifier, GDRegressor
 
 ROWS = 4500  # eight blocks and a short one
 
@@ -23,7 +23,7 @@ def blocks(monkeypatch, eager_threads):
         counts.append(len(runs))
         return side_by_side(runs, *others)
 
-    monkeypatch.setattr(row_blocks, "_BLOCK_WORK", 0)
+    monkeypatch.setattr(row_blocks, "_BLOCK_WORK", 1)
     monkeypatch.setattr(row_blocks, "side_by_side", counting)
     return counts
 
@@ -72,3 +72,16 @@ def test_an_estimator_labels_a_long_table_with_new_levels(loss, blocks, rng):
     assert not blocks
     assert_array_equal(classifier.predict(table), np.concatenate(in_parts))
     assert blocks
+
+
+@pytest.mark.parametrize("jobs", [1, 3])
+def test_an_estimator_predicts_on_its_own_threads(jobs, blocks, monkeypatch, rng):
+    X, given, side_by_side = rng.normal(size=(ROWS, 3)), [], row_blocks.side_by_side
+
+    def recording(runs, *others):
+        given.append(others)
+        return side_by_side(runs, *others)
+
+    monkeypatch.setattr(row_blocks, "side_by_side", recording)
+    GDRegressor(n_jobs=jobs).fit(X, X[:, 0]).predict(X)
+    assert given == [(jobs, jobs)]
