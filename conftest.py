@@ -63,5 +63,11 @@ def interruptible() -> Iterator[None]:
 
 
 @pytest.fixture(autouse=True)
+def _all_threads() -> None:
+    """Stalls beside an earlier test would leave this one with fewer threads than it asks for."""
+    core.forget_stalls()
+
+
+@pytest.fixture(autouse=True)
 def _docstring_names(doctest_namespace: dict[str, object]) -> None:
     doctest_namespace.update(gd=gd, np=np)

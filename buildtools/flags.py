@@ -26,7 +26,10 @@ _AVX512 = [*_AVX2, *(f"-mavx512{x}" for x in ("f", "dq", "bw", "vl")), "-mprefer
 
 # The kernels index raw pointers, so these are their bounds checks: ASan's of allocated memory, and
 # UBSan's of fixed arrays. The bindings keep Cython's own checks in every build.
-_SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+_SANITIZERS = {
+    "1": ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"],
+    "thread": ["-fsanitize=thread"],
+}
 
 
 @dataclass
@@ -98,12 +101,12 @@ def _gnu(platform: str) -> Flags:
     else:
         # `defs` fails the build if Python's symbols remain; `now` keeps the loader out of a step.
         flags.shared = ["-Wl,-soname,libgdcore.so", "-Wl,-z,defs", "-Wl,-z,now"]
-    if os.environ.get("GDCORE_SANITIZE") == "1":
-        checked = [*_SANITIZERS, "-g1", "-fno-omit-frame-pointer"]
+    if sanitizers := _SANITIZERS.get(os.environ.get("GDCORE_SANITIZE", "")):
+        checked = [*sanitizers, "-g1", "-fno-omit-frame-pointer"]
         flags.kernels += checked
         flags.binding += checked
-        flags.link += _SANITIZERS
-    if "1" in (os.environ.get("GDCORE_QUICK"), os.environ.get("GDCORE_SANITIZE")):
+        flags.link += sanitizers
+    if sanitizers or os.environ.get("GDCORE_QUICK") == "1":
         # Below -O1, gcc would keep the Python module that Cython writes around the kernels.
         flags.kernels.append("-O1")
         flags.instruction_sets["baseline"] = []

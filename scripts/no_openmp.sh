@@ -31,9 +31,24 @@ step_test() {
 
 step_races() {
     local platform=$ROOT/gdcore/_kernels/platform
-    gcc -O1 -g -fsanitize=thread -pthread -I"$platform" "$ROOT/tests/c/teams.c" \
-        "$platform"/{team,limits,pace,clock,threads_posix}.c -o teams
+    local sources=("$ROOT/tests/c/teams.c" "$platform"/{team,limits,pace,clock}.c -I"$platform")
+    gcc -O1 -fopenmp "${sources[@]}" "$platform/threads_openmp.c" -o teams
+    ./teams
+    # ThreadSanitizer cannot see into OpenMP's runtime, so it gets the team on POSIX threads.
+    gcc -O1 -g -fsanitize=thread -pthread "${sources[@]}" "$platform/threads_posix.c" -o teams
     TSAN_OPTIONS=die_after_fork=0 ./teams
 }
 
-run_steps "races release build test" "$@"
+# $PYTHON needs gdcore's dependencies.
+step_kernel_races() {
+    build_wheel races "$PYTHON" GDCORE_SANITIZE=thread GDCORE_THREADS=posix GDCORE_MAX_ISA=baseline
+    "$PYTHON" -m zipfile -e races/dist/*.whl races/site
+    contains "$(nm --dynamic --undefined-only races/site/gdcore/lib/libgdcore.so)" __tsan_read4
+    enter_tests
+    export PYTHONPATH=$WORK/races/site OPENBLAS_NUM_THREADS=1 TSAN_OPTIONS=halt_on_error=1
+    local sanitized=(env LD_PRELOAD="$(gcc -print-file-name=libtsan.so)" "$PYTHON")
+    contains "$("${sanitized[@]}" -m gdcore)" "POSIX threads"
+    "${sanitized[@]}" -m tests.team.held_back
+}
+
+run_steps "races kernel_races release build test" "$@"

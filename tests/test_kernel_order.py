@@ -11,10 +11,6 @@ DEFINITION = re.compile(r'^cdef (?!struct|enum|extern)[^(\n=]*?(\w+)(?: "\w+")?\
 PROSE = re.compile(r'""".*?"""|"[^"\n]*"|#[^\n]*', re.DOTALL)
 # A variable or a member may share a function's name. It follows its type, or is assigned to.
 VARIABLE = re.compile(r"\b(?:real|double|bint|u?int\w*|\w+\*+) (\w+)\b(?!\()|(\w+) ?=(?!=)")
-EXCEPTIONS = {
-    ("linear/problem.pyx", "linear_variance"),
-    ("network/problem.pyx", "network_variance"),
-}
 
 
 def sources(path):
@@ -53,4 +49,4 @@ def test_files_call_one_way(unit):
         pytest.skip("needs the source tree")
     paths = sources((KERNELS / unit).resolve())
     found = forward_uses({"/".join(path.parts[-2:]): path.read_text("utf-8") for path in paths})
-    assert set(found) <= EXCEPTIONS
+    assert not found

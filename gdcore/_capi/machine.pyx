@@ -2,7 +2,6 @@
 
 cdef enum:
     CACHE_LINE = 64
-    PAGE = 4096
     STAGGER = 17 * CACHE_LINE
     SIZE_BITS = 52  # a larger count would not fit in memory, and its bytes might overflow
 

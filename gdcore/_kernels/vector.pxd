@@ -30,3 +30,4 @@ cdef extern from "vector.h" nogil:
     vector zip_high "gdk_zip_high"(vector a, vector b)
     void prefetch "gdk_prefetch"(const void* p)
     void prefetch_near "gdk_prefetch_near"(const void* p)  # into the first-level cache
+    void prefetch_own "gdk_prefetch_own"(const void* p)  # to be written

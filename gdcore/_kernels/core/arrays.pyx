@@ -2,6 +2,7 @@
 
 cdef enum:
     CACHE_LINE = 64
+    LINE_REALS = CACHE_LINE // sizeof(real)
     PARTIALS = 16  # independent sums, which the compiler may keep in vectors
     SCAN_BLOCK = 4096
     SCAN_SHARES = 64
@@ -70,6 +71,14 @@ cdef void copy_bytes(void* target, const void* source, int64_t size, int threads
     parallel(copy_share, &copy, shares, resolve_threads(threads) if shares > 1 else 1)
 
 
+cdef inline void prefetch_to_write(const void* start, int64_t size) noexcept nogil:
+    """Takes back lines that other cores have read. Writes alone would do that one at a time."""
+    cdef uintptr_t line = <uintptr_t>start & ~<uintptr_t>(CACHE_LINE - 1)
+    while line < <uintptr_t>start + size:
+        prefetch_own(<const void*>line)
+        line += CACHE_LINE
+
+
 cdef struct Scan:
     const real* values
     int64_t size, shares
@@ -114,6 +123,8 @@ cdef int64_t find_not_finite(const void* values, int64_t size, int threads) noex
     scan.values = <const real*>values
     scan.size = size
     scan.shares = scan_shares(size)
+    if scan.shares == 1 and all_finite(scan.values, size):
+        return -1
     parallel(scan_share, &scan, scan.shares, resolve_threads(threads) if scan.shares > 1 else 1)
     for share in range(scan.shares):
         if scan.found[share] >= 0:

@@ -36,6 +36,13 @@ cdef inline vector load_some(const real* source, int lanes) noexcept nogil:
     return load(source) if lanes == LANES else load_part(source, lanes)
 
 
+cdef inline void store_some(real* target, vector values, int lanes) noexcept nogil:
+    if lanes == LANES:
+        store(target, values)
+    else:
+        store_part(target, values, lanes)
+
+
 cdef inline void dot_columns(
     vector* sums, const real** rows, int count, const real* matrix, int64_t pitch, int outputs,
     int64_t column, int lanes,
@@ -142,10 +149,7 @@ cdef inline void combine_block(
                 sums[k * vectors + v] = multiply_add(factor, values[v], sums[k * vectors + v])
     for k in range(outputs):
         for v in range(vectors):
-            if lanes == LANES:
-                store(matrix + k * pitch + v * LANES, sums[k * vectors + v])
-            else:
-                store_part(matrix + k * pitch + v * LANES, sums[k * vectors + v], lanes)
+            store_some(matrix + k * pitch + v * LANES, sums[k * vectors + v], lanes)
 
 
 cdef inline void combine_columns(
@@ -225,7 +229,10 @@ cdef void combine(const Product* p, bint add) noexcept nogil:
     while column + COMBINE_VECTORS * LANES <= p.width:
         combine_panel(p, add, column)
         column += COMBINE_VECTORS * LANES
-    while column + LANES <= p.width:
+    if COMBINE_VECTORS > 2 and column + 2 * LANES <= p.width:
+        combine_columns(p, add, column, 2, LANES)
+        column += 2 * LANES
+    if column + LANES <= p.width:
         combine_columns(p, add, column, 1, LANES)
         column += LANES
     if column < p.width:

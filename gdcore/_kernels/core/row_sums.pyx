@@ -7,26 +7,33 @@ cdef enum:
     LEAST_BLOCK_WORK = 1 << 16  # multiplications that repay the start of a thread
     MOST_BLOCK_WORK = 1 << 22   # keeps a wave short, and a float32 partial accurate
     USUAL_BLOCKS = 64
-    FOLD_SHARE = 2048
+    SHORT_BLOCKS = 16  # the most that a batch is cut into, if that makes them shorter than usual
+    LEAST_FOLD_PART = 1024
 
 # Sums over rows first to last: a vector into `partial`, unless null, and a scalar that it returns.
 ctypedef double (*RowTask)(
     void* context, int64_t first, int64_t last, real* partial, void* scratch
 ) noexcept nogil
 
+cdef struct Region:
+    const void* start
+    int64_t size  # in bytes
+
 cdef struct RowSum:
+    # The current wave. It comes first, so that a step changes only this cache line.
+    int64_t count, block_rows, first_block, blocks, parts
+    real* out
+    int64_t size, least_rows
     RowTask task
     void* context
-    int64_t size, least_rows, most_rows
-    int64_t buffers, partial_bytes  # a buffer holds one block's partial and value
+    int64_t most_rows
+    int64_t short_rows  # unless 0, the least in a block for a standing team, which starts quickly
+    Region fresh[2]     # what the task reads, and the leader has just written
+    int64_t buffers, buffer_bytes  # a buffer holds one block's partial, and then its value
     char* partials
     int64_t scratch_bytes
     char* scratch  # for each thread
-    double* values
     double* total
-    # The current wave
-    int64_t count, block_rows, first_block, blocks, shares
-    real* out
 
 
 cdef void open_row_sum(
@@ -37,44 +44,61 @@ cdef void open_row_sum(
     # A block must also outweigh the clearing and adding of its partial.
     sums.least_rows = (max(<int64_t>LEAST_BLOCK_WORK, 4 * size) // cost // 64 + 1) * 64
     sums.most_rows = max(sums.least_rows, MOST_BLOCK_WORK // cost)
+    sums.short_rows = sums.fresh[0].size = sums.fresh[1].size = 0
     sums.buffers = job.threads * (4 if size < LEAST_BLOCK_WORK else 1)
-    sums.scratch_bytes = whole_lines(scratch_bytes)
-    sums.partial_bytes = whole_lines(size * sizeof(real))
+    if size < LEAST_FOLD_PART:
+        sums.buffers = max(sums.buffers, <int64_t>SHORT_BLOCKS)
+    sums.scratch_bytes = line_pairs(scratch_bytes)
+    sums.buffer_bytes = line_pairs((size + 1) * sizeof(real) + sizeof(double))
     sums.scratch = <char*>reserve(job, job.threads * sums.scratch_bytes)
-    sums.partials = <char*>reserve_uncleared(job, sums.buffers * sums.partial_bytes)
-    sums.values = <double*>reserve(job, sums.buffers * sizeof(double))
+    sums.partials = <char*>reserve_uncleared(job, sums.buffers * sums.buffer_bytes)
     sums.total = <double*>reserve_uncleared(job, size * sizeof(double))
 
 
 cdef inline real* partial_of(const RowSum* sums, int64_t buffer) noexcept nogil:
-    return <real*>(sums.partials + buffer * sums.partial_bytes)
+    return <real*>(sums.partials + buffer * sums.buffer_bytes)
 
 
-cdef inline void* scratch_of(const RowSum* sums, int64_t share) noexcept nogil:
-    return sums.scratch + share * sums.scratch_bytes
+cdef inline double* value_of(const RowSum* sums, int64_t buffer) noexcept nogil:
+    return <double*>(partial_of(sums, buffer) + (sums.size + 1) // 2 * 2)
 
 
-cdef void sum_blocks(void* context, int64_t share) noexcept nogil:
-    cdef RowSum* sums = <RowSum*>context
-    cdef int64_t buffer, first, blocks = sums.blocks
-    for buffer in range(blocks * share // sums.shares, blocks * (share + 1) // sums.shares):
-        first = (sums.first_block + buffer) * sums.block_rows
-        sums.values[buffer] = sums.task(
-            sums.context,
-            first,
-            min(first + sums.block_rows, sums.count),
-            partial_of(sums, buffer) if sums.out else NULL,
-            scratch_of(sums, share),
+cdef inline void* scratch_of(const RowSum* sums, int64_t part) noexcept nogil:
+    return sums.scratch + part * sums.scratch_bytes
+
+
+cdef inline int64_t row_block_count(const RowSum* sums, int64_t count) noexcept nogil:
+    """Of so many rows, unless that would make the blocks too long."""
+    cdef int64_t blocks = min(<int64_t>USUAL_BLOCKS, count // sums.least_rows)
+    if sums.short_rows and blocks < SHORT_BLOCKS:
+        blocks = min(<int64_t>SHORT_BLOCKS, count // sums.short_rows)
+    return power_of_two_within(blocks)
+
+
+cdef inline int64_t block_start(const RowSum* sums, int64_t buffer) noexcept nogil:
+    return min((sums.first_block + buffer) * sums.block_rows, sums.count)
+
+
+cdef void sum_blocks(void* context, int64_t part) noexcept nogil:
+    cdef const RowSum* sums = <const RowSum*>context
+    cdef int64_t buffer
+    if part:
+        prefetch_all(sums.fresh[0].start, sums.fresh[0].size)
+        prefetch_all(sums.fresh[1].start, sums.fresh[1].size)
+    for buffer in range(sums.blocks * part // sums.parts, sums.blocks * (part + 1) // sums.parts):
+        if part and sums.size < LEAST_FOLD_PART:
+            prefetch_to_write(partial_of(sums, buffer), sums.buffer_bytes)
+        value_of(sums, buffer)[0] = sums.task(
+            sums.context, block_start(sums, buffer), block_start(sums, buffer + 1),
+            partial_of(sums, buffer) if sums.out else NULL, scratch_of(sums, part),
         )
 
 
-cdef void fold_partials(void* context, int64_t share) noexcept nogil:
-    cdef RowSum* sums = <RowSum*>context
-    cdef int64_t buffer, j, first = share * FOLD_SHARE
-    cdef int64_t size = min(<int64_t>FOLD_SHARE, sums.size - first)
+cdef inline void fold_columns(const RowSum* sums, int64_t first, int64_t size) noexcept nogil:
     cdef double* total = sums.total + first
     cdef real* out = sums.out + first
     cdef const real* partial
+    cdef int64_t buffer, j
     if sums.first_block == 0:
         memset(total, 0, size * sizeof(double))
     for buffer in range(sums.blocks):
@@ -86,11 +110,20 @@ cdef void fold_partials(void* context, int64_t share) noexcept nogil:
             out[j] = <real>total[j]
 
 
+cdef void fold_partials(void* context, int64_t part) noexcept nogil:
+    cdef const RowSum* sums = <const RowSum*>context
+    cdef int64_t first = part_start(sums.size, part, sums.parts, LINE_REALS)
+    cdef int64_t last = part_start(sums.size, part + 1, sums.parts, LINE_REALS)
+    while first < last:  # in pieces whose total stays in the first-level cache
+        fold_columns(sums, first, min(<int64_t>LEAST_FOLD_PART, last - first))
+        first += LEAST_FOLD_PART
+
+
 cdef inline Status sum_rows(
     Job* job, RowSum* sums, int64_t count, double* value, real* out
 ) noexcept nogil:
     """Runs the task over `count` rows. With a null `out`, only their value is summed."""
-    if count < 2 * sums.least_rows:
+    if count < 2 * (sums.short_rows or sums.least_rows):
         value[0] = sums.task(sums.context, 0, count, out, sums.scratch)
         return OK
     return sum_waves(job, sums, count, value, out)
@@ -99,24 +132,24 @@ cdef inline Status sum_rows(
 cdef Status sum_waves(
     Job* job, RowSum* sums, int64_t count, double* value, real* out
 ) noexcept nogil:
-    cdef int64_t buffer, blocks = 2
-    while blocks < USUAL_BLOCKS and 2 * blocks * sums.least_rows <= count:
-        blocks *= 2
-    sums.block_rows = min((count - 1) // blocks + 1, sums.most_rows)
-    blocks = (count - 1) // sums.block_rows + 1
-    sums.count = count
-    sums.out = out
+    cdef int64_t block_rows = min((count - 1) // row_block_count(sums, count) + 1, sums.most_rows)
+    cdef int64_t buffer, blocks = (count - 1) // block_rows + 1
+    sums.count, sums.block_rows, sums.out = count, block_rows, out
     sums.first_block = 0
     value[0] = 0
-    while sums.first_block < blocks:
-        if sums.first_block and interrupted(job):
-            return STOPPED
+    while True:
         sums.blocks = min(sums.buffers, blocks - sums.first_block)
-        sums.shares = min(<int64_t>job.threads, sums.blocks)
-        parallel(sum_blocks, sums, sums.shares, job.threads)
+        sums.parts = part_count(sums.blocks, job.threads)
+        parallel(sum_blocks, sums, sums.parts, job.threads)
+        if out and sums.size < LEAST_FOLD_PART:
+            prefetch_all(sums.partials, sums.blocks * sums.buffer_bytes)
         for buffer in range(sums.blocks):
-            value[0] += sums.values[buffer]
+            value[0] += value_of(sums, buffer)[0]
         if out:
-            parallel(fold_partials, sums, (sums.size - 1) // FOLD_SHARE + 1, job.threads)
+            sums.parts = part_count(sums.size // LEAST_FOLD_PART, job.threads)
+            parallel(fold_partials, sums, sums.parts, job.threads)
+        if sums.first_block + sums.blocks == blocks:
+            return OK
+        if interrupted(job):
+            return STOPPED
         sums.first_block += sums.blocks
-    return OK

@@ -20,10 +20,13 @@ cdef inline int64_t random_below(uint64_t draw, uint64_t bound) noexcept nogil:
     return ((draw >> 32) * bound + ((draw & 0xFFFFFFFFULL) * bound >> 32)) >> 32
 
 
-cdef void shuffle(int64_t* items, int64_t count, uint64_t key) noexcept nogil:
-    """Fisher-Yates. A group's partners are all drawn first, so that their cache misses overlap."""
+cdef inline void fisher_yates(
+    int64_t* items, int64_t count, uint64_t key, bint fresh
+) noexcept nogil:
+    """Shuffles the items, or if `fresh` the numbers below `count`. A group's partners are all drawn
+    and prefetched first, so that their cache misses overlap."""
     cdef int64_t partners[SWAP_GROUP]
-    cdef int64_t i, j, last, first = 1
+    cdef int64_t i, j, last, first = 0
     while first < count:
         last = min(first + SWAP_GROUP, count)
         for i in range(first, last):
@@ -31,8 +34,14 @@ cdef void shuffle(int64_t* items, int64_t count, uint64_t key) noexcept nogil:
             prefetch(items + j)
         for i in range(first, last):
             j = partners[i - first]
+            if fresh:
+                items[i] = i
             items[i], items[j] = items[j], items[i]
         first = last
+
+
+cdef void shuffle(int64_t* items, int64_t count, uint64_t key) noexcept nogil:
+    fisher_yates(items, count, key, False)
 
 
 cdef void count_from(int64_t first, int64_t* items, int64_t count) noexcept nogil:
@@ -64,11 +73,15 @@ cdef void order_rows(const Partition* partition, int64_t epoch, int64_t* order) 
     cdef uint64_t key = random_bits(random_bits(partition.seed, 0), epoch)
     if partition.shuffle == BY_BLOCKS:
         shuffle_blocks(order, partition.rows, key)
-        return
-    count_from(0, order, partition.rows)
-    if partition.shuffle == BY_ROWS:
-        shuffle(order, partition.rows, key)
+    elif partition.shuffle == BY_ROWS:
+        fisher_yates(order, partition.rows, key, True)
+    else:
+        count_from(0, order, partition.rows)
 
 
 cdef int64_t batch_start(const Partition* partition, int64_t batch) noexcept nogil:
     return min(partition.rows, batch * partition.size + min(batch, partition.larger))
+
+
+cdef inline int64_t largest_batch(const Partition* partition) noexcept nogil:
+    return partition.size + (partition.larger > 0)

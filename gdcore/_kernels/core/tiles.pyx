@@ -3,6 +3,7 @@
 
 cdef enum:
     TILE = 32
+    TILE_VECTORS = TILE // <int>LANES
 
 cdef struct Tile:
     int64_t count
@@ -10,6 +11,10 @@ cdef struct Tile:
     bint consecutive
     bint prefetches  # the upcoming rows, if they are sparse
     int64_t upcoming[TILE]  # rows to prefetch
+
+
+cdef inline int64_t batch_row(const Batch* batch, int64_t position) noexcept nogil:
+    return batch.rows[position] if batch.rows else position
 
 
 cdef inline void cut_tile(

@@ -2,71 +2,64 @@
 
 cdef enum:
     POLL_WORK = 1 << 16  # multiplications between polls
-    DIVERGENCE_FACTOR = 1000000
+
+cdef struct Epochs:  # how far a call has come
+    Run* run
+    Orders orders
+    int64_t done, steps
+    bint within_epoch
+    bint regroups  # it has paused, to go on with a larger team
+    double loss  # of the last epoch
+    double next_poll
 
 
-cdef bint diverged(double start, double value) noexcept nogil:
-    # The floor of 1 spares a run that starts near zero, as at an exact fit.
-    cdef double allowance = <double>DIVERGENCE_FACTOR * max(fabs(start), 1.0)
-    return not isfinite(value) or value > start + allowance
+cdef inline void flush(Job* job, Run* run) noexcept nogil:
+    if run.flush:
+        run.flush(job, run)
+    run.work = 0
 
 
-cdef void copy_state(State* target, const State* source, int64_t size) noexcept nogil:
-    cdef int i
-    memcpy(target.x, source.x, size * sizeof(real))
-    for i in range(source.slots.count):
-        memcpy(target.slots.arrays[i], source.slots.arrays[i], size * source.slots.itemsizes[i])
-    if source.total:
-        memcpy(target.total, source.total, size * sizeof(double))
-    target.cursor = source.cursor
+cdef void settle(Job* job, Run* run) noexcept nogil:
+    """Brings the run's state up to date."""
+    flush(job, run)
+    if run.publish:
+        run.publish(job, run)
 
 
-cdef void take_snapshot(const Problem* problem, Run* run) noexcept nogil:
-    if run.snapshots[0].x:
-        copy_state(&run.snapshots[run.snapshot_count % 2], &run.state, problem.size)
-        run.snapshot_count += 1
+cdef inline bint should_regroup(const Job* job, Epochs* call) noexcept nogil:
+    call.regroups = job.threads > 1 and call.run.shares > 1 and outgrown()
+    return call.regroups
 
 
-cdef void roll_back(const Problem* problem, Run* run) noexcept nogil:
-    """Returns to the start of the last epoch that went well, or else of the first.
-
-    The start of the epoch that failed will not do: its loss may be the one that was too large.
-    """
-    cdef int64_t newest = run.snapshot_count - 1
-    if newest < 0:
-        return
-    if newest > 0 and run.snapshots[newest % 2].cursor.epoch == run.state.cursor.epoch:
-        newest -= 1
-    copy_state(&run.state, &run.snapshots[newest % 2], problem.size)
-    run.snapshot_count = 0
-
-
-cdef Status finish_epoch(Job* job, Run* run, int64_t* taken) noexcept nogil:
-    """Steps through what is left of the epoch. `taken` counts the steps of the call."""
+cdef Status finish_epoch(Job* job, Epochs* call) noexcept nogil:
+    """Steps through what is left of the epoch."""
+    cdef Run* run = call.run
     cdef const Partition* partition = &run.partition
+    cdef const int64_t* order = order_of_epoch(job, &call.orders, run) if run.order else NULL
     cdef Cursor* cursor = &run.state.cursor
     cdef Batch batch = Batch(NULL, partition.rows, partition.rows)
+    cdef int64_t first, size = job.problem.size
+    cdef bint is_shared = job.threads > 1 and run.shares > 1
     cdef Status status
-    cdef int64_t first
     cdef double value
     cdef Span whole
     while cursor.batch < partition.batches:
         if run.work >= run.flush_interval:
             flush(job, run)
-            if interrupted(job):
+            if interrupted(job) or should_regroup(job, call):
                 return STOPPED
-        if run.order:
+        if order:
             first = batch_start(partition, cursor.batch)
-            batch.rows = run.order + first
+            batch.rows = order + first
             batch.count = batch_start(partition, cursor.batch + 1) - first
             batch.known = partition.rows - first
         if run.rates:
-            run.rule.lr = run.rates[taken[0]]
+            run.rule.lr = run.rates[call.steps]
         if run.momenta:
-            run.rule.momentum = run.momenta[taken[0]]
-            run.rule.next_momentum = run.momenta[taken[0] + 1]
+            run.rule.momentum = run.momenta[call.steps]
+            run.rule.next_momentum = run.momenta[call.steps + 1]
         if cursor.steps == 0 and run.rule.traits.starts_slots:
-            whole = Span(run.state.x, NULL, &run.state.slots, 0, job.problem.size)
+            whole = Span(run.state.x, NULL, &run.state.slots, 0, size)
             start_slots(&run.rule, &whole)
         status = run.step(job, run, &batch, &value)
         if status != OK:
@@ -81,78 +74,105 @@ cdef Status finish_epoch(Job* job, Run* run, int64_t* taken) noexcept nogil:
         cursor.seen += batch.count
         cursor.loss_sum += batch.count * value
         if run.iterates:
-            keep_iterate(job, run, taken[0])
-        taken[0] += 1
+            settle(job, run)
+            memcpy(<real*>run.iterates + call.steps * size, run.state.x, size * sizeof(real))
+        call.steps += 1
+        if is_shared:
+            end_step(run.shares)
     return OK
 
 
-cdef inline void flush(Job* job, Run* run) noexcept nogil:
-    if run.flush:
-        run.flush(job, run)
-    run.work = 0
-
-
-cdef void keep_iterate(Job* job, Run* run, int64_t step) noexcept nogil:
-    cdef int64_t size = job.problem.size
-    flush(job, run)
-    memcpy(<real*>run.iterates + step * size, run.state.x, size * sizeof(real))
-
-
-cdef Status loop_over_epochs(Job* job, Run* run) noexcept nogil:
+cdef Status run_epoch(Job* job, Epochs* call) noexcept nogil:
     cdef const Problem* problem = job.problem
-    cdef const real* x = <const real*>run.state.x
+    cdef Run* run = call.run
     cdef Cursor* cursor = &run.state.cursor
-    cdef int64_t done, taken = 0, epochs = run.last_epoch - cursor.epoch
-    cdef Status status
-    cdef double loss, next_poll = 0
-    for done in range(epochs):
+    if not call.within_epoch:
         if cursor.batch == 0:
-            cursor.penalty = penalty_value(&problem.penalty, x)
+            cursor.penalty = penalty_value(&problem.penalty, run.state.x)
         if cursor.batch == 0 or run.snapshot_count == 0:
-            take_snapshot(problem, run)
-        if run.order:
-            order_rows(&run.partition, cursor.epoch, run.order)
-        status = finish_epoch(job, run, &taken)
-        flush(job, run)
+            take_snapshot(job, run)
+    cdef Status status = finish_epoch(job, call)
+    call.within_epoch = call.regroups
+    if not call.regroups:
+        settle(job, run)
+    if status != OK:
+        return status
+    call.loss = cursor.loss_sum / cursor.seen + cursor.penalty
+    if diverged(cursor.start, call.loss):
+        return DIVERGED
+    if find_not_finite(run.state.x, problem.size, job.threads) >= 0:
+        return DIVERGED
+    cursor.epoch += 1
+    cursor.batch = cursor.seen = 0
+    cursor.loss_sum = 0
+    if run.losses:
+        run.losses[call.done] = call.loss
+    return OK
+
+
+cdef Status loop_over_epochs(Job* job, void* argument) noexcept nogil:
+    cdef Epochs* call = <Epochs*>argument
+    cdef Run* run = call.run
+    cdef Status status
+    cdef double time
+    call.regroups = False
+    while run.state.cursor.epoch < run.last_epoch:
+        if call.done and not call.within_epoch and should_regroup(job, call):
+            return STOPPED
+        status = run_epoch(job, call)
         if status != OK:
             return status
-        loss = cursor.loss_sum / cursor.seen + cursor.penalty
-        if diverged(cursor.start, loss) or not all_finite(x, problem.size):
-            return DIVERGED
-        cursor.epoch += 1
-        cursor.batch = cursor.seen = 0
-        cursor.loss_sum = 0
-        if run.losses:
-            run.losses[done] = loss
+        call.done += 1
         if run.times:
-            run.times[done] = seconds() - run.origin
-            if cursor.start == INFINITY and diverged(-1, loss):
+            time = run.times[call.done - 1] = seconds() - run.origin
+            if run.state.cursor.start == INFINITY and diverged(-1, call.loss):
                 break  # the caller has put off measuring the start, which now matters
-            if run.times[done] > run.pause:
+            if time > run.pause:
                 break
-            if run.times[done] > next_poll:  # a poll reads the clock, which slows tiny epochs
-                next_poll = run.times[done] + 1e-3
-                if done + 1 < epochs and interrupted(job):
+            if time > call.next_poll:  # a poll reads the clock, which slows tiny epochs
+                call.next_poll = time + 1e-3
+                if run.state.cursor.epoch < run.last_epoch and interrupted(job):
                     return STOPPED
     return OK
 
 
+cdef Status loop_without_subnormals(Job* job, void* call) noexcept nogil:
+    cdef int former = flush_subnormals(1)
+    cdef Status status = loop_over_epochs(job, call)
+    flush_subnormals(former)
+    return status
+
+
+cdef Status run_on_team(Job* job, Epochs* call) noexcept nogil:
+    cdef Status status
+    if job.problem.calls_user:  # which keeps its floating-point mode, and its own use of OpenMP
+        return loop_over_epochs(job, call)
+    if call.run.shares < 2:
+        return loop_without_subnormals(job, call)
+    while True:
+        status = on_team(job, loop_without_subnormals, call)
+        if not call.regroups:
+            return status
+
+
 cdef Status run_epochs(Job* job, Run* run) noexcept nogil:
     """Runs until `last_epoch`, a pause or another status. No update is left pending."""
+    cdef const Problem* problem = job.problem
+    cdef double epoch_work = <double>problem.rows * problem.cost
     cdef Status status = NO_MEMORY
-    cdef int former = 0
-    job.threads = resolve_threads(job.threads)
-    run.step, run.flush = plain_step, NULL
-    run.work, run.flush_interval = 0, POLL_WORK
-    run.gradient = reserve(job, job.problem.size * sizeof(real))
-    job.problem.open(job, run)
+    cdef Epochs call
+    memset(&call, 0, sizeof(Epochs))
+    call.run = run
+    epoch_work += <double>run.partition.batches * problem.size
+    job.threads = threads_for(job, epoch_work * (run.last_epoch - run.state.cursor.epoch))
+    run.step, run.flush, run.publish = plain_step, NULL, NULL
+    run.work, run.flush_interval, run.shares = 0, POLL_WORK, 1
+    run.gradient = reserve(job, problem.size * sizeof(real))
+    problem.open(job, run)
+    open_orders(job, &call.orders, run)
     if not job.out_of_memory:
-        if not job.problem.calls_user:
-            former = flush_subnormals(1)
-        status = loop_over_epochs(job, run)
-        if not job.problem.calls_user:
-            flush_subnormals(former)
+        status = run_on_team(job, &call)
     release(job)
     if status == DIVERGED:
-        roll_back(job.problem, run)
+        roll_back(problem, run)
     return status

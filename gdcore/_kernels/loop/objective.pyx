@@ -1,14 +1,20 @@
 # A problem together with its penalties: the value, and how far a point is from stationary.
 
+cdef Status evaluate_loss(Job* job, void* argument) noexcept nogil:
+    cdef Evaluation* e = <Evaluation*>argument
+    return job.problem.evaluate(job, e.x, &e.batch, &e.value, e.gradient)
+
+
 cdef Status evaluate_objective(Job* job, Evaluation* evaluation) noexcept nogil:
     cdef const Problem* problem = job.problem
     cdef const real* x = <const real*>evaluation.x
     cdef real* gradient = <real*>evaluation.gradient
     cdef Status status = NO_MEMORY
-    job.threads = resolve_threads(job.threads)
+    cdef double work = 0 if problem.calls_user else evaluation.batch.count * problem.cost
+    job.threads = threads_for(job, work)
     problem.open(job, NULL)
     if not job.out_of_memory:
-        status = problem.evaluate(job, x, &evaluation.batch, &evaluation.value, gradient)
+        status = on_team(job, evaluate_loss, evaluation)
     release(job)
     if status == OK:
         evaluation.penalty = penalty_value(&problem.penalty, x)

@@ -45,6 +45,7 @@ void gdk_load_solver(const char *name, void *solver);
 
 /* clock.c */
 double gdk_seconds(void);
+double gdk_thread_seconds(void);
 
 /* Sets whether this thread rounds subnormal results to zero, and returns the former setting.
  * A moment that decays to a subnormal would make every later step many times slower. */

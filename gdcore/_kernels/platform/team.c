@@ -31,6 +31,7 @@ typedef struct {
 typedef struct {
     _Alignas(APART) atomic_llong claimed; /* the last phase in which its part was taken */
     _Alignas(APART) atomic_llong done;    /* the last in which it finished its part */
+    double ran;                           /* the seconds of that part in which it had a core */
     _Alignas(APART) atomic_int asleep;
     atomic_int part;
     gdk_monitor monitor;
@@ -60,23 +61,46 @@ typedef struct {
 #ifdef _MSC_VER
 #define _Thread_local __declspec(thread)
 #endif
-static _Thread_local team *led; /* by this thread */
+static _Thread_local struct {
+    team *led;
+    double began;     /* its part */
+    double wall, cpu; /* the two clocks at some recent time */
+} self;
 
 static int least(int64_t a, int b) { return a < b ? (int)a : b; }
 
+static double most(double a, double b) { return a > b ? a : b; }
+
 static int parts_of(int64_t phase) { return (int)(phase & ((1 << PART_BITS) - 1)); }
 
-static void run_part(const work *all, int part, int parts) {
-    int64_t last = all->count * (part + 1) / parts;
+static void run_part(work all, int part, int parts) {
     int former = gdk_flush_subnormals(1);
-    for (int64_t share = all->count * part / parts; share < last; share++)
-        all->task(all->context, share);
+    int64_t share = part, last = part + 1;
+    if (all.count != parts) share = all.count * part / parts, last = all.count * last / parts;
+    while (share < last) all.task(all.context, share++);
     gdk_flush_subnormals(former);
 }
 
-/* The time that waiting for the others cost the leader, beyond what uneven shares explain. */
-static double stall(double waited, double worked) {
-    return waited - 2 * worked > LEAST_STALL ? waited - 2 * worked : 0;
+/* The seconds that this thread has spent off its core since the last reading. Reading them takes a
+ * system call, so until some time has passed they count as none. */
+static double time_off(double now) {
+    if (now < self.wall + SLEEP_AFTER) return 0;
+    double cpu = gdk_thread_seconds(), off = now - self.wall - (cpu - self.cpu);
+    self.wall = now;
+    self.cpu = cpu;
+    return off;
+}
+
+static void start_timing(void) { time_off(self.began = gdk_seconds()); }
+
+static double time_on_core(void) {
+    double now = gdk_seconds();
+    return now - self.began - time_off(now);
+}
+
+/* What preemption cost a phase. A long part, or one that met page faults, is no stall. */
+static double stall(double seconds, double longest_part) {
+    return seconds - 2 * longest_part > LEAST_STALL ? seconds - 2 * longest_part : 0;
 }
 
 static int claim(member *m, int64_t phase) {
@@ -142,7 +166,9 @@ static void serve(team *t, member *me) {
         if ((phase = atomic_load(&t->phase)) == DISMISSED) break;
         int part = atomic_load(&me->part);
         if (part >= parts_of(phase) || !claim(me, phase)) continue;
-        run_part(&t->work, part, parts_of(phase));
+        start_timing();
+        run_part(t->work, part, parts_of(phase));
+        me->ran = time_on_core();
         atomic_store(&me->done, phase);
         wake(&t->members[0]);
     }
@@ -167,7 +193,7 @@ static double collect(team *t, int part, int64_t phase) {
     /* Looking at `claimed` would take its line from the member, so that waits a moment. */
     if (!r->absent && spin_until(is_done, t, r->member, phase, TAKE_OVER_AFTER)) return 0;
     if ((r->absent = claim(r->member, phase))) {
-        run_part(&t->work, part, parts_of(phase));
+        run_part(t->work, part, parts_of(phase));
         return 0;
     }
     double start = gdk_seconds();
@@ -183,29 +209,31 @@ static void run_phase(team *t, work all, int parts) {
     atomic_store(&t->phase, phase);
     for (int part = 1; part < parts; part++) wake(t->roles[part].member);
     t->phase_time = gdk_seconds();
-    run_part(&all, 0, parts);
+    run_part(all, 0, parts);
 
-    double waited = 0, longest = 0;
+    double waited = 0, longest_wait = 0, longest_part = 0;
     int latest = 0;
     for (int part = 1; part < parts; part++) {
         double seconds = collect(t, part, phase);
         waited += seconds;
-        if (seconds > longest) longest = seconds, latest = part;
+        if (seconds > longest_wait) longest_wait = seconds, latest = part;
+        if (seconds) longest_part = most(longest_part, t->roles[part].member->ran);
     }
     t->in_phase = 0;
     if (waited < LEAST_STALL) return;
-    double now = gdk_seconds(), lost = stall(waited, now - t->phase_time - waited);
+    double now = gdk_seconds(), seconds = now - t->phase_time;
+    double lost = stall(seconds, most(longest_part, seconds - waited));
     if (gdk_report_stalls(parts, now - t->reported, lost)) bench(t, latest, parts - 1);
     t->reported = now;
 }
 
 static void lead(team *t, int granted) {
-    team *outer = led;
+    team *outer = self.led;
     t->granted = granted;
     t->began = t->reported = gdk_seconds();
-    led = t;
+    self.led = t;
     t->body(t->context);
-    led = outer;
+    self.led = outer;
     t->ended = gdk_seconds();
     atomic_store(&t->phase, DISMISSED);
     for (int i = 1; i < granted; i++) wake(&t->members[i]);
@@ -251,12 +279,12 @@ void gdk_lead(gdk_body body, void *context, int threads) {
 
 /* Whether the team was kept small by a crowd that has since thinned. Its body should then return,
  * to go on with a new team. */
-int gdk_outgrown(void) { return led && gdk_uncrowded(led->wanted) > led->asked; }
+int gdk_outgrown(void) { return self.led && gdk_uncrowded(self.led->wanted) > self.led->asked; }
 
 /* The most parts that the next phase will have. */
 int gdk_team_size(int threads) {
     if (threads < 2) return 1;
-    const team *t = led;
+    const team *t = self.led;
     if (!t) return gdk_uncrowded(threads);
     if (t->in_phase) return 1;
     threads = least(threads, t->granted);
@@ -265,7 +293,7 @@ int gdk_team_size(int threads) {
 
 /* Tells the team that a step has ended, in a series of like ones that have up to `shares` each. */
 void gdk_end_step(int shares) {
-    team *t = led;
+    team *t = self.led;
     if (!t || t->granted < 2) return;
     if (!t->pace.most) gdk_start_pace(&t->pace, least(shares, t->granted));
     gdk_count_step(&t->pace, t->phase_time ? t->phase_time : gdk_seconds());
@@ -276,16 +304,19 @@ void gdk_end_step(int shares) {
 
 typedef struct {
     work work;
-    double worked; /* by the leader */
+    double leader_ran;
+    _Atomic double members_ran; /* about the longest of their parts, if any was long */
 } lone_phase;
 
 static void join_lone_phase(void *context, int me, int granted) {
     lone_phase *lone = context;
-    work all = lone->work;
-    int parts = least(all.count, granted);
-    double start = me ? 0 : gdk_seconds();
-    if (me < parts) run_part(&all, me, parts);
-    if (!me) lone->worked = gdk_seconds() - start;
+    int parts = least(lone->work.count, granted);
+    if (me >= parts) return;
+    start_timing();
+    run_part(lone->work, me, parts);
+    double ran = time_on_core();
+    if (!me) lone->leader_ran = ran;
+    else if (ran > LEAST_STALL && ran > lone->members_ran) lone->members_ran = ran;
 }
 
 /* Calls task(context, share) for each share below `count`, with subnormals flushed. */
@@ -293,15 +324,15 @@ void gdk_parallel(gdk_task task, void *context, int64_t count, int threads) {
     work all = {task, context, count};
     int size = count < 2 ? 1 : gdk_team_size(threads);
     if (size == 1) {
-        run_part(&all, 0, 1);
-    } else if (led) {
-        run_phase(led, all, least(count, size));
+        run_part(all, 0, 1);
+    } else if (self.led) {
+        run_phase(self.led, all, least(count, size));
     } else {
         /* Even for fewer shares: GNU's runtime would end the spare threads, and start them again. */
-        lone_phase lone = {all, 0};
+        lone_phase lone = {all, 0, 0};
         double start = gdk_seconds();
         open_region(join_lone_phase, &lone, size);
         double seconds = gdk_seconds() - start;
-        gdk_report_stalls(size, seconds, stall(seconds - lone.worked, lone.worked));
+        gdk_report_stalls(size, seconds, stall(seconds, most(lone.leader_ran, lone.members_ran)));
     }
 }

@@ -63,8 +63,10 @@ typedef gdk_real gdk_vector;
 #ifndef gdk_prefetch
 #ifdef __GNUC__
 #define gdk_prefetch(p) __builtin_prefetch(p)
+#define gdk_prefetch_own(p) __builtin_prefetch(p, 1)
 #else
 #define gdk_prefetch(p) ((void)(p))
+#define gdk_prefetch_own gdk_prefetch
 #endif
 #define gdk_prefetch_near gdk_prefetch
 #endif

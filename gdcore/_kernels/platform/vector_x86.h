@@ -61,6 +61,12 @@ typedef gdk_narrow gdk_vector;
 /* Into the second-level cache, which can have more loads under way than the first. */
 #define gdk_prefetch(p) _mm_prefetch((const char *)(p), _MM_HINT_T1)
 #define gdk_prefetch_near(p) _mm_prefetch((const char *)(p), _MM_HINT_T0)
+#ifdef _MSC_VER
+#include <intrin.h>
+#define gdk_prefetch_own(p) _m_prefetchw(p)
+#else /* a processor that lacks the instruction ignores it */
+#define gdk_prefetch_own(p) __asm__ volatile("prefetchw (%0)" : : "r"(p))
+#endif
 #define gdk_sum_four gdk_sum_four
 
 /* Within each 128 bits, adds the upper half to the lower, and interleaves the results of a and b. */

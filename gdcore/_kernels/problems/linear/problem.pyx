@@ -1,60 +1,78 @@
 # A linear model as a `Problem`.
 
-cdef struct LinearWorkspace:
-    LinearPass rows
-    RowSum sums
+cdef enum:
+    AMPLE_BLOCKS = 8  # of rows, whose partial gradients are then cheaper to exchange than scores
+    LARGE_GRADIENT = 1 << 15  # unless they are this long
+    MOST_ENTRIES_PER_COLUMN = 16  # in a sparse batch that is shared by columns
+
+
+cdef Status many_outputs_step(Job* job, Run* run, const Batch* batch, double* value) noexcept nogil:
+    step_layers(job, (<LinearWorkspace*>job.workspace).layers, run, batch, value)
+    return OK
+
+
+cdef void open_as_network(Job* job, Run* run) noexcept nogil:
+    cdef const Linear* linear = <const Linear*>job.problem
+    open_linear_sum(job, NULL)
+    cdef LinearWorkspace* space = <LinearWorkspace*>job.workspace
+    cdef NetworkPass* layers = <NetworkPass*>reserve(job, sizeof(NetworkPass))
+    if job.out_of_memory:
+        return
+    space.layers = layers
+    space.sizes[0], space.sizes[1] = linear.matrix.width, linear.targets.outputs
+    space.network = Network(
+        linear.problem, linear.matrix, linear.targets, 1, &space.sizes[0], RELU, 0, NULL, NULL
+    )
+    if open_layers(job, layers, &space.network, run):
+        run.step = many_outputs_step
+
+
+cdef void open_sparse(Job* job, Run* run) noexcept nogil:
+    cdef const Linear* linear = <const Linear*>job.problem
+    cdef int64_t width = linear.matrix.width
+    cdef int64_t entries = run.partition.size * row_entries(&linear.matrix)
+    # Steps can be put off if a batch leaves most columns untouched, and those all decay alike.
+    cdef bint defers = entries < width and run.threshold < 0 and not job.problem.penalty.l2_factors
+    if run.rule.lazy:
+        open_deferred(job, run)
+    elif defers and can_scale(linear, run):
+        open_scaled(job, run)
+    elif defers and (idle_steps_compose(linear, run) or decays_idly(linear, run)):
+        open_deferred(job, run)
+    elif (
+        run.order and not needs_whole_gradient(run) and entries < MOST_ENTRIES_PER_COLUMN * width
+        and job.problem.size >= 4 * LEAST_DESCENT_PART
+    ):
+        open_sparse_plain(job, run)
+    else:
+        open_linear_sum(job, run)
+
+
+cdef void open_dense(Job* job, Run* run) noexcept nogil:
+    cdef const Linear* linear = <const Linear*>job.problem
+    cdef int64_t rows = largest_batch(&run.partition) if run else job.problem.rows
+    cdef int64_t by_columns = column_shares(linear, rows), by_rows = max(rows // TILE, 1)
+    cdef bint has_many_outputs = linear.targets.outputs >= TRANSPOSE_UNITS
+    if not (run and run.order) or needs_whole_gradient(run):
+        by_columns = 1
+    if by_rows >= AMPLE_BLOCKS and job.problem.size < LARGE_GRADIENT:
+        by_columns = 1
+    if has_many_outputs and rows >= TILE // 2 and linear.matrix.width:
+        open_as_network(job, run)
+    elif by_columns > min(by_rows, AMPLE_BLOCKS):
+        open_by_columns(job, run, by_columns)
+    else:
+        open_linear_sum(job, run)
 
 
 cdef void open_linear(Job* job, Run* run) noexcept nogil:
-    cdef const Linear* linear = <const Linear*>job.problem
-    cdef const Problem* problem = job.problem
-    cdef bint narrow  # a batch leaves most columns untouched
-    if run and linear.matrix.starts:
-        narrow = run.partition.size * row_entries(&linear.matrix) < linear.matrix.width
-        # Both shortcuts rest on all the untouched coefficients decaying alike.
-        if not run.rule.lazy and run.threshold < 0 and narrow and not problem.penalty.l2_factors:
-            if can_scale(linear, run):
-                open_scaled(job, run)
-                return
-            if idle_steps_compose(linear, run) or decays_idly(linear, run):
-                open_deferred(job, run)
-                return
-        if run.rule.lazy:
-            open_deferred(job, run)
-            return
-
-    cdef LinearWorkspace* space = <LinearWorkspace*>reserve(job, sizeof(LinearWorkspace))
-    if not space:
-        return
-    open_linear_pass(&space.rows, linear)
-    open_row_sum(
-        job, &space.sums, problem.size, problem.cost, linear.targets.outputs * TILE * sizeof(real)
-    )
-    space.sums.task = linear_rows
-    space.sums.context = &space.rows
-    job.workspace = space
-
-
-cdef bint all_zero(const real* values, int64_t size) noexcept nogil:
-    cdef int64_t i
-    for i in range(size):
-        if values[i] != 0:
-            return False
-    return True
-
-
-cdef Status evaluate_linear(
-    Job* job, const void* x, const Batch* batch, double* value, void* gradient
-) noexcept nogil:
-    cdef LinearWorkspace* space = <LinearWorkspace*>job.workspace
-    space.rows.x = <const real*>x
-    space.rows.batch = batch
-    # With all the coefficients zero, as at the default start, the loss needs no pass over X.
-    cdef bint at_zero = not gradient and all_zero(space.rows.x, job.problem.penalty.count)
-    space.rows.coef_scale = 0 if at_zero else 1
-    cdef Status status = sum_rows(job, &space.sums, batch.count, value, <real*>gradient)
-    value[0] /= batch.count
-    return status
+    """Chooses how to share the work. The data and the settings decide that, never the threads."""
+    if not (<const Linear*>job.problem).matrix.starts:
+        open_dense(job, run)
+    elif run:
+        open_sparse(job, run)
+    else:
+        open_linear_sum(job, NULL)
 
 
 cdef void bind_linear(Linear* linear) noexcept nogil:

@@ -7,33 +7,59 @@ cdef struct LinearPass:
     const real* x
     const Batch* batch
     real coef_scale  # the coefficients are this times those in x
-    bint add  # to the gradient, which is otherwise overwritten
 
 
-cdef void open_linear_pass(LinearPass* p, const Linear* linear) noexcept nogil:
-    p.linear = linear
+cdef void open_linear_pass(LinearPass* p, const Linear* linear, const void* x) noexcept nogil:
+    p.linear, p.x = linear, <const real*>x
     p.tile_rows = tile_rows(&linear.matrix, linear.targets.outputs)
     p.distance = 2 * p.tile_rows
     p.coef_scale = 1
-    p.add = False
+
+
+cdef inline double slopes_of_scores(
+    const LinearPass* p, const Tile* tile, real* scores, int64_t batch_rows
+) noexcept nogil:
+    """Adds the intercepts to the products of a tile with x, and turns those scores into the slopes
+    of the batch's mean loss. Returns the tile's loss."""
+    cdef const Linear* linear = p.linear
+    cdef real intercept, scale = p.coef_scale
+    cdef int64_t i, k
+    for k in range(linear.targets.outputs):
+        intercept = p.x[linear.problem.penalty.count + k] if linear.intercept else <real>0
+        for i in range(tile.count):
+            scores[k * TILE + i] = fma(scale, scores[k * TILE + i], intercept)
+    return tile_loss(&linear.targets, tile, scores, <real>1 / <real>batch_rows)
 
 
 cdef inline double linear_slopes(
     const LinearPass* p, const Tile* tile, real* slopes
 ) noexcept nogil:
     """The tile's loss, and the slopes of the batch's mean loss by the tile's scores."""
-    cdef const Linear* linear = p.linear
-    cdef int64_t i, k, outputs = linear.targets.outputs
-    cdef real intercept, scale = p.coef_scale
-    if scale:
-        score_tile(&linear.matrix, tile, p.x, outputs, slopes)
+    cdef int64_t outputs = p.linear.targets.outputs
+    if p.coef_scale:
+        score_tile(&p.linear.matrix, tile, p.x, outputs, slopes)
     else:
         memset(slopes, 0, outputs * TILE * sizeof(real))
-    for k in range(outputs):
-        intercept = p.x[linear.problem.penalty.count + k] if linear.intercept else <real>0
-        for i in range(tile.count):
-            slopes[k * TILE + i] = fma(scale, slopes[k * TILE + i], intercept)
-    return tile_loss(&linear.targets, tile, slopes, <real>1 / <real>p.batch.count)
+    return slopes_of_scores(p, tile, slopes, p.batch.count)
+
+
+cdef void add_partials(
+    real* scores, const real** partials, int64_t count, int64_t first, int64_t size
+) noexcept nogil:
+    """Adds up, in their order, the scores that `count` shares have found for one tile."""
+    cdef vector sums[TILE_VECTORS]
+    cdef const real* partial
+    cdef int64_t k, share
+    cdef int v
+    for k in range(size // TILE):
+        for v in range(TILE_VECTORS):
+            sums[v] = splat(0)
+        for share in range(count):
+            partial = partials[share] + first + k * TILE
+            for v in range(TILE_VECTORS):
+                sums[v] = multiply_add(load(partial + v * LANES), splat(1), sums[v])
+        for v in range(TILE_VECTORS):
+            store(scores + k * TILE + v * LANES, sums[v])
 
 
 cdef inline void intercept_gradient(
@@ -56,7 +82,7 @@ cdef double linear_rows(
     cdef const Linear* linear = p.linear
     cdef real* slopes = <real*>scratch
     cdef double value = 0
-    cdef bint add = p.add
+    cdef bint add = False
     cdef Tile tile
     while first < last:
         cut_tile(&tile, p.batch, first, min(p.tile_rows, last - first), p.distance)

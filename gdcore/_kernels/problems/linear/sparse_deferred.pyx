@@ -1,295 +1,255 @@
-# Steps on sparse rows that touch only a batch's columns.
+# Steps on sparse rows that touch only a batch's columns, and put off the others' idle steps.
 #
-# A column that a batch lacks has no gradient but its penalty's. For several rules such an idle
-# step is a linear map of the coefficient and its state, so it can wait until the column is next
-# read, and many can be applied as one. Adagrad's under L2 is not linear, but has a series. A lazy
-# rule skips the idle steps instead.
+# A member of the team owns some ranges of columns. It brings those of the batch up to date and
+# posts their part of the scores, and then finds their gradient and steps them.
 
 cdef enum:
-    TOUCH_GROUP = 16
-    LEAST_IDLE_STEPS = 256  # between two uses of a column, for `decay_idly` to beat plain steps
+    CUT_AHEAD = 6    # rows, by which finding a member's entries leads
+    CELLS_AHEAD = 2  # and by which the prefetch of their cells does
+    TOUCH_GROUP = 64
+    PACKED_COLUMNS = 256  # that the rule steps at once
 
-cdef struct Idle:  # the idle steps from some step number up to `until`
-    double xx, xv, vx, vv  # (x, v) becomes (xx x + xv v, vx x + vv v), for the rule's one slot v
-    double tx, tv          # the total of the iterates grows by tx x + tv v
-    double l1              # Adagrad's x shrinks by this much over its denominator
-    int64_t until
+cdef struct DeferredPart:  # a member's workspace
+    Entries* entries  # its own in each row of the batch
+    Shard packed
 
 cdef struct Deferred:
-    LinearPass rows
-    real* scores
-    bint catches_up  # false if idle steps change nothing
-    double idle_decay  # unless 0, idle steps are those of `decay_idly`, and not maps
-    int64_t now      # steps since the last flush
-    uint32_t* reached  # the step number up to which each column is updated
-    Idle* idle       # starting at each earlier step number
-    int64_t* touched  # the columns of the batch
-    Span packed       # their parameters, side by side
-    Slots packed_slots
-    real* l2_factors  # packed likewise; null if the penalty has none
-    real* l1_factors
+    SparseBatch batch
+    Descent descent
+    IdleSteps idle  # it has no maps if idle steps change nothing, or are those of `decay_idly`
+
+    const Run* run
+    Cells cells
+    double idle_decay  # for `decay_idly`; 0 if the rule needs none
+    bint is_simple     # idle steps are maps of one output, with neither a total nor L1
+    int64_t* touched  # the columns of the batch, each member's from its first column on
+    DeferredPart parts[MOST_RANGES]
 
 
-cdef bint idle_steps_compose(const Linear* linear, const Run* run) noexcept nogil:
-    cdef const RuleTraits* traits = &run.rule.traits
-    cdef bint decays = linear.problem.penalty.l2 or run.rule.weight_decay
-    if run.low or (linear.problem.penalty.l1 and (run.state.total or not traits.idle_l1_adds_up)):
-        return False
-    return traits.idle_is_linear and (traits.decay_is_linear or not decays)
+cdef inline int64_t range_of(const Ranges* ranges, int64_t column) noexcept nogil:
+    return ranges.of_bucket[column >> ranges.shift] if ranges.count > 1 else 0
 
 
-cdef bint decays_idly(const Linear* linear, const Run* run) noexcept nogil:
-    """Whether the rule is Adagrad at one rate, with nothing but a decay on its idle columns."""
-    cdef const Penalty* penalty = &linear.problem.penalty
-    if not (rule_kernels(run.rule.kind).decay_idly and (penalty.l2 or run.rule.weight_decay)):
-        return False
-    if run.rule.lazy:
-        return False
-    if run.rates or run.rule.lr_decay or run.summed or run.low or run.state.total or penalty.l1:
-        return False
-    cdef int64_t used = run.partition.size * row_entries(&linear.matrix)
-    return used * LEAST_IDLE_STEPS < linear.matrix.width
+cdef void catch_up_outputs(const Deferred* d, int64_t column, int64_t since) noexcept nogil:
+    cdef const Layout* cells = &d.cells.layout
+    cdef int64_t k
+    for k in range(d.batch.rows.linear.targets.outputs):
+        if d.idle_decay:
+            apply_idle_decay(d.idle.now - since, d.idle_decay, &d.run.rule, cells, column, k)
+        else:
+            apply_idle(&d.idle, since, &d.run.rule, cells, column, k, False)
 
 
-cdef void open_deferred(Job* job, Run* run) noexcept nogil:
-    cdef const Linear* linear = <const Linear*>job.problem
-    cdef int64_t width = linear.matrix.width, outputs = linear.targets.outputs
-    cdef int64_t most_steps = flush_interval(linear) // linear.problem.cost + 1
-    cdef Deferred* d = <Deferred*>reserve(job, sizeof(Deferred))
-    cdef int i
-    if not d:
-        return
-    open_linear_pass(&d.rows, linear)
-    d.rows.x = <const real*>run.state.x
-    d.rows.add = True  # each step leaves the gradient zero again
-    d.catches_up = not run.rule.lazy or run.state.total != NULL
-    if decays_idly(linear, run):
-        d.idle_decay = linear.problem.penalty.l2 + run.rule.weight_decay
-    d.scores = <real*>reserve(job, outputs * TILE * sizeof(real))
-    d.reached = <uint32_t*>reserve(job, width * sizeof(uint32_t))
-    d.idle = <Idle*>reserve(job, min(run.partition.batches, most_steps) * sizeof(Idle))
-    d.touched = <int64_t*>reserve(job, (width + 1) * sizeof(int64_t))
-    d.packed.x = reserve(job, width * sizeof(real))
-    d.packed.gradient = reserve(job, width * sizeof(real))
-    d.packed.slots, d.packed_slots = &d.packed_slots, run.state.slots
-    for i in range(d.packed_slots.count):
-        d.packed_slots.arrays[i] = reserve(job, width * d.packed_slots.itemsizes[i])
-    if linear.problem.penalty.l2_factors:
-        d.l2_factors = <real*>reserve(job, width * sizeof(real))
-    if linear.problem.penalty.l1_factors:
-        d.l1_factors = <real*>reserve(job, width * sizeof(real))
-    job.workspace = d
-    run.step, run.flush, run.flush_interval = deferred_step, flush_deferred, flush_interval(linear)
+cdef inline void catch_up(const Deferred* d, int64_t column, uint32_t reached) noexcept nogil:
+    """Takes the column's idle steps, and then counts it as updated up to step `reached`."""
+    cdef int64_t since = min(<int64_t>reached_at(&d.cells, column)[0], d.idle.now)
+    reached_at(&d.cells, column)[0] = reached
+    if d.is_simple:  # no steps are the identity, which costs less than a branch on their number
+        apply_idle(&d.idle, since, &d.run.rule, &d.cells.layout, column, 0, True)
+    elif since < d.idle.now:
+        catch_up_outputs(d, column, since)
 
 
-cdef Idle idle_step(const Run* run, const Coefficients* c, int64_t until) noexcept nogil:
-    """Finds the map of one idle step by running the rule, in double, on two unit vectors."""
-    cdef double x[2]
-    cdef double v[2]
-    cdef double zero[2]
-    cdef Rule rule = run.rule
-    cdef Slots slots
-    cdef Tensor probe
-    if rule.lazy:
-        return Idle(1, 0, 0, 1, 1, 0, 0, until)
-    x[0], x[1], v[0], v[1], zero[0], zero[1] = 1, 0, 0, 1, 0, 0
-    rule.weight_decay = c.decay
-    memset(&probe, 0, sizeof(Tensor))
-    probe.rule, probe.steps = &rule, run.state.cursor.steps
-    slots.count, slots.itemsizes[0], slots.arrays[0] = 1, sizeof(double), &v[0]
-    probe.span = Span(&x[0], &zero[0], &slots, 0, 2)
-    run.float64.update(&probe, Clipping(1, 1), 0, 2, NULL)
-    return Idle(x[0], x[1], v[0], v[1], x[0], x[1], rule.lr * c.l1, until)
+cdef inline void score_entries(
+    const Deferred* d, const index_t* columns, const real* values, int64_t count, int64_t place
+) noexcept nogil:
+    """Adds some entries of a row to their ranges' scores, which are at `place`."""
+    cdef const Ranges* ranges = &d.batch.ranges
+    cdef real** partials = <real**>&d.batch.partials[0]
+    cdef Array x = d.cells.layout.arrays[<int>X_ARRAY]
+    cdef int64_t j, k, outputs = d.batch.rows.linear.targets.outputs
+    cdef const uint8_t* of_bucket = ranges.of_bucket
+    cdef int shift = ranges.shift
+    cdef real* score
+    cdef real total = 0
+    if outputs > 1:
+        for j in range(count):
+            score = partials[range_of(ranges, columns[j])] + place
+            for k in range(outputs):
+                score[k * TILE] += values[j] * (<real*>element(&x, columns[j], k))[0]
+    elif ranges.count > 1:
+        for j in range(count):
+            score = partials[of_bucket[columns[j] >> shift]] + place
+            score[0] += values[j] * (<real*>element(&x, columns[j], 0))[0]
+    else:
+        for j in range(count):
+            total += values[j] * (<real*>element(&x, columns[j], 0))[0]
+        partials[0][place] = total
 
 
-cdef inline Idle chain(const Idle* a, const Idle* b) noexcept nogil:
-    """a, and then b."""
-    return Idle(
-        b.xx * a.xx + b.xv * a.vx,
-        b.xx * a.xv + b.xv * a.vv,
-        b.vx * a.xx + b.vv * a.vx,
-        b.vx * a.xv + b.vv * a.vv,
-        a.tx + b.tx * a.xx + b.tv * a.vx,
-        a.tv + b.tx * a.xv + b.tv * a.vv,
-        a.l1 + b.l1,
-        b.until,
-    )
+cdef void score_part(const Deferred* d, const index_t* columns, int64_t part) noexcept nogil:
+    cdef const SparseBatch* b = &d.batch
+    cdef const Matrix* matrix = &b.rows.linear.matrix
+    cdef const real* values = <const real*>matrix.values
+    cdef Entries* own = d.parts[part].entries
+    cdef Array x = d.cells.layout.arrays[<int>X_ARRAY]
+    cdef int64_t i, j, cut = 0, fetched = 0, count = b.batch.count
+    cdef int64_t low = first_column(b, part), high = first_column(b, part + 1)
+    cdef bint takes_most = b.parts <= 2
+    for i in range(count):
+        prefetch_rows_after(matrix, columns, &b.batch, i, takes_most)
+        while cut < min(i + CUT_AHEAD, count):
+            own[cut] = entries_within(matrix, columns, batch_row(&b.batch, cut), low, high)
+            if not takes_most:
+                prefetch_all(values + own[cut].first, own[cut].count * sizeof(real))
+            cut += 1
+        while fetched < min(i + 1 + CELLS_AHEAD, count):
+            for j in range(own[fetched].first, own[fetched].first + own[fetched].count):
+                prefetch_near(element(&x, columns[j], 0))
+            fetched += 1
+        if d.cells.reached.start:
+            for j in range(own[i].first, own[i].first + own[i].count):
+                catch_up(d, columns[j], <uint32_t>d.idle.now + 1)
+        score_entries(
+            d, columns + own[i].first, values + own[i].first, own[i].count,
+            slope_place(i, b.rows.linear.targets.outputs),
+        )
 
 
-cdef inline const Idle* idle_since(Deferred* d, int64_t step) noexcept nogil:
-    """The map from a step until now. Lookups halve the chains, as in union-find."""
-    cdef Idle* link
-    while d.idle[step].until < d.now:
-        link = &d.idle[step]
-        while link.until < d.now:
-            link[0] = chain(link, &d.idle[link.until])
-            if link.until < d.now:
-                link = &d.idle[link.until]
-    return &d.idle[step]
+cdef void score_ranges(void* context, int64_t part) noexcept nogil:
+    cdef const Deferred* d = <const Deferred*>context
+    cdef const SparseBatch* b = &d.batch
+    cdef const Matrix* matrix = &b.rows.linear.matrix
+    cdef int64_t r
+    for r in range(first_range(b, part), first_range(b, part + 1)):
+        memset(<real*>b.partials[r], 0, slope_count(b.rows.linear, b.batch.count) * sizeof(real))
+    if matrix.wide:
+        score_part(d, <const int64_t*>matrix.columns, part)
+    else:
+        score_part(d, <const int32_t*>matrix.columns, part)
 
 
-cdef void catch_up_adagrad(const Deferred* d, const Run* run, int64_t column) noexcept nogil:
-    cdef const Linear* linear = d.rows.linear
-    cdef real* x = <real*>run.state.x
-    cdef real* squares = <real*>run.state.slots.arrays[0]
-    cdef double eps = greater(<real>run.rule.eps, root(TINY))
-    cdef int64_t j = column, steps = d.now - d.reached[column]
-    cdef AdagradCoef coef
-    while j < linear.problem.penalty.count:
-        if x[j]:
-            coef = decay_idly(AdagradCoef(x[j], squares[j]), steps, run.rule.lr, d.idle_decay, eps)
-            x[j], squares[j] = <real>coef.x, <real>coef.squares
-        j += linear.matrix.width
+cdef inline int64_t touch_group(
+    const Deferred* d, const index_t* columns, const real* values, int64_t count,
+    const real* slopes, int64_t* touched,
+) noexcept nogil:
+    """Adds some entries of a row to the gradient. Lists the columns that are new to the batch, and
+    returns their number. Only those have a gradient of +0, since a sum of zero is stored as -0."""
+    cdef Array gradient = d.cells.layout.arrays[<int>GRADIENT_ARRAY]
+    cdef int64_t j, k, listed = 0, outputs = d.batch.rows.linear.targets.outputs
+    cdef real former[TOUCH_GROUP]
+    cdef real total, slope = slopes[0]
+    cdef real* place
+    for j in range(count):
+        place = <real*>element(&gradient, columns[j], 0)
+        former[j] = place[0]
+        total = fma(slope, values[j], place[0])
+        place[0] = -(<real>0 - total)
+    for j in range(count if outputs > 1 else 0):
+        for k in range(1, outputs):
+            place = <real*>element(&gradient, columns[j], k)
+            place[0] = fma(slopes[k * TILE], values[j], place[0])
+    # Where a column is listed depends on those before it. A processor may hold each read until it
+    # knows where all earlier writes go, so the reads of the cells have all come first.
+    for j in range(count):
+        touched[listed] = columns[j]
+        listed += to_bits(former[j]) == 0  # no branch: it could not be predicted
+    return listed
 
 
-cdef void catch_up(Deferred* d, const Run* run, int64_t column) noexcept nogil:
-    if d.idle_decay:
-        catch_up_adagrad(d, run, column)
-        return
-    cdef const Idle* idle = idle_since(d, d.reached[column])
-    cdef const Linear* linear = d.rows.linear
-    cdef real* x = <real*>run.state.x
-    # A lazy rule comes here only for the total, and its idle steps leave every slot alone.
-    cdef bint has_slot = run.state.slots.count and not run.rule.lazy
-    cdef real* slot = <real*>run.state.slots.arrays[0] if has_slot else NULL
-    cdef const real* factors = <const real*>linear.problem.penalty.l1_factors
-    cdef double v
-    cdef Coefficients c
-    cdef int64_t j = column
-    while j < linear.problem.penalty.count:
-        v = slot[j] if slot else 0
-        if run.state.total:
-            run.state.total[j] += idle.tx * x[j] + idle.tv * v
-        if slot:
-            slot[j] = <real>(idle.vx * x[j] + idle.vv * v)
-        x[j] = <real>(idle.xx * x[j] + idle.xv * v)
-        if idle.l1:
-            set_coefficients(&c, &run.rule, 1)
-            c.lr = <real>(idle.l1 * factors[j] if factors else idle.l1)
-            x[j] = shrink(x[j], adaptive_rate(&c, slot[j]))
-        j += linear.matrix.width
+cdef int64_t touch_part(
+    const Deferred* d, const index_t* columns, int64_t part, int64_t* touched
+) noexcept nogil:
+    cdef const Linear* linear = d.batch.rows.linear
+    cdef const real* values = <const real*>linear.matrix.values
+    cdef const Entries* own = d.parts[part].entries
+    cdef int64_t i, first, end, count = 0
+    for i in range(d.batch.batch.count):
+        first, end = own[i].first, own[i].first + own[i].count
+        while first < end:
+            count += touch_group(
+                d, columns + first, values + first, min(<int64_t>TOUCH_GROUP, end - first),
+                d.batch.slopes + slope_place(i, linear.targets.outputs), touched + count,
+            )
+            first += TOUCH_GROUP
+    return count
+
+
+cdef void step_ranges(void* context, int64_t part) noexcept nogil:
+    cdef const Deferred* d = <const Deferred*>context
+    cdef const SparseBatch* b = &d.batch
+    cdef const Matrix* matrix = &b.rows.linear.matrix
+    cdef const Shard* packed = &d.parts[part].packed
+    cdef int64_t* touched = d.touched + first_column(b, part) + part  # each may write one too many
+    cdef int64_t k, size, count
+    if matrix.wide:
+        count = touch_part(d, <const int64_t*>matrix.columns, part, touched)
+    else:
+        count = touch_part(d, <const int32_t*>matrix.columns, part, touched)
+    while count:
+        size = min(<int64_t>PACKED_COLUMNS, count)
+        for k in range(b.rows.linear.targets.outputs):
+            exchange_arrays(&packed.layout, &d.cells.layout, touched, size, k, True)
+            descend(&d.descent, &packed.parameters, 0, size, packed.parameters.gradient)
+            memset(packed.parameters.gradient, 0, size * sizeof(real))
+            exchange_arrays(&packed.layout, &d.cells.layout, touched, size, k, False)
+        touched, count = touched + size, count - size
+
+
+cdef Status deferred_step(Job* job, Run* run, const Batch* batch, double* value) noexcept nogil:
+    cdef Deferred* d = <Deferred*>job.workspace
+    cdef Parameters whole = parameters_of(job.problem, run)
+    if not d.cells.are_loaded:
+        load_cells(&d.cells, job.threads)
+    begin_batch(job, &d.batch, batch)
+    each_part(score_ranges, d, d.batch.parts)
+    value[0] = find_slopes(job, &d.batch, whole.gradient)
+    plan_descent(&d.descent, job.problem, run, batch.count)
+    each_part(step_ranges, d, d.batch.parts)
+    descend_intercepts(&d.descent, &whole)
+    if d.idle.steps:
+        append_idle(&d.idle, idle_step(run, &d.descent.penalized))
+    else:
+        d.idle.now += 1
+    run.work += batch.count * job.problem.cost
+    return OK
+
+
+cdef void flush_columns(void* context, int64_t part) noexcept nogil:
+    cdef const Deferred* d = <const Deferred*>context
+    cdef int64_t column, width = d.batch.rows.linear.matrix.width, parts = d.batch.parts
+    cdef int64_t first = part_start(width, part, parts, LINE_REALS)
+    for column in range(first, part_start(width, part + 1, parts, LINE_REALS)):
+        catch_up(d, column, 0)
 
 
 cdef void flush_deferred(Job* job, Run* run) noexcept nogil:
     cdef Deferred* d = <Deferred*>job.workspace
-    cdef int64_t column, width = d.rows.linear.matrix.width
-    if d.catches_up:
-        for column in range(width):
-            if d.reached[column] < d.now:
-                catch_up(d, run, column)
-    memset(d.reached, 0, width * sizeof(uint32_t))
-    d.now = 0
+    if d.idle.now:
+        each_part(flush_columns, d, d.batch.parts)
+    restart_idle(&d.idle)
 
 
-cdef inline int64_t touch_group(
-    Deferred* d, const Run* run, int64_t position, int size, int64_t count
-) noexcept nogil:
-    """Touches `size` entries of one row, and returns the new count of columns.
-
-    Where a column is listed depends on `reached` of those before it. A processor may hold each read
-    until it knows where all earlier writes go, so the group's reads all come first.
-    """
-    cdef int64_t columns[TOUCH_GROUP]
-    cdef uint32_t reached[TOUCH_GROUP]
-    cdef uint32_t now = <uint32_t>d.now
-    cdef int i
-    for i in range(size):
-        columns[i] = column_at(&d.rows.linear.matrix, position + i)
-        reached[i] = d.reached[columns[i]]
-    if d.catches_up:
-        for i in range(size):
-            if reached[i] < now:
-                catch_up(d, run, columns[i])
-    for i in range(size):
-        d.reached[columns[i]] = now + 1
-        d.touched[count] = columns[i]
-        count += reached[i] <= now  # no branch: it could not be predicted
-    return count
+cdef void publish_cells(Job* job, Run* run) noexcept nogil:
+    store_cells(&(<Deferred*>job.workspace).cells, job.threads)
 
 
-cdef int64_t touch_columns(Deferred* d, const Run* run, const Batch* batch) noexcept nogil:
-    """Lists the batch's columns, each once, and brings them up to date."""
-    cdef const Matrix* matrix = &d.rows.linear.matrix
-    cdef int64_t i, row, position, end, count = 0
-    for i in range(batch.count):
-        row = batch.rows[i] if batch.rows else i
-        position, end = row_start(matrix, row), row_start(matrix, row + 1)
-        while position + TOUCH_GROUP <= end:
-            count = touch_group(d, run, position, TOUCH_GROUP, count)
-            position += TOUCH_GROUP
-        count = touch_group(d, run, position, <int>(end - position), count)
-    return count
-
-
-cdef inline void exchange(
-    const Deferred* d, char* packed, char* whole, int itemsize, bint packing
-) noexcept nogil:
-    """Copies the touched elements of an array to their packed places, or back."""
-    cdef const int64_t* touched = d.touched
-    cdef int64_t i
-    for i in range(d.packed.size):
-        if packing:
-            memcpy(packed + i * itemsize, whole + touched[i] * itemsize, itemsize)
-        else:
-            memcpy(whole + touched[i] * itemsize, packed + i * itemsize, itemsize)
-
-
-cdef inline void exchange_state(const Deferred* d, const Span* whole, bint packing) noexcept nogil:
-    cdef char* packed
-    cdef int i, itemsize
-    exchange(d, <char*>d.packed.x, <char*>whole.x, sizeof(real), packing)
-    for i in range(whole.slots.count):
-        packed, itemsize = slot_bytes(&d.packed, i), whole.slots.itemsizes[i]
-        if itemsize == sizeof(real):  # a constant size makes each copy one instruction
-            exchange(d, packed, slot_bytes(whole, i), sizeof(real), packing)
-        else:
-            exchange(d, packed, slot_bytes(whole, i), itemsize, packing)
-
-
-cdef inline void pack_factors(
-    const Deferred* d, real* packed, const void* factors, int64_t first
-) noexcept nogil:
-    if factors:
-        exchange(d, <char*>packed, <char*>factors_from(factors, first), sizeof(real), packing=True)
-
-
-cdef void step_touched(Deferred* d, const Descent* descent, int64_t first) noexcept nogil:
-    """Steps the touched coefficients of the output whose parameters begin at `first`."""
-    cdef const Run* run = descent.run
-    cdef Span all_outputs = Span(run.state.x, run.gradient, &run.state.slots, 0, descent.size)
-    cdef Span whole = part_of(&all_outputs, first, 0)
-    cdef int64_t i
-    exchange(d, <char*>d.packed.gradient, <char*>whole.gradient, sizeof(real), packing=True)
-    exchange_state(d, &whole, packing=True)
-    pack_factors(d, d.l2_factors, descent.penalty.l2_factors, first)
-    pack_factors(d, d.l1_factors, descent.penalty.l1_factors, first)
-    apply_penalized_rule(descent, &d.packed, d.l2_factors, d.l1_factors)
-    exchange_state(d, &whole, packing=False)
-    for i in range(d.packed.size):
-        (<real*>whole.gradient)[d.touched[i]] = 0
-    if run.low or run.state.total:
-        for i in range(d.packed.size):
-            project_and_average(run, first + d.touched[i], first + d.touched[i] + 1)
-
-
-cdef Status deferred_step(Job* job, Run* run, const Batch* batch, double* value) noexcept nogil:
+cdef void open_deferred(Job* job, Run* run) noexcept nogil:
     cdef const Linear* linear = <const Linear*>job.problem
-    cdef Deferred* d = <Deferred*>job.workspace
-    cdef real* gradient = <real*>run.gradient
-    cdef int64_t k, boundary = job.problem.penalty.count
-    cdef Descent descent
-    plan_descent(&descent, job.problem, run, batch.count)
-    d.packed.size = touch_columns(d, run, batch)
-    d.rows.batch = batch
-    value[0] = linear_rows(&d.rows, 0, batch.count, gradient, d.scores) / batch.count
-
-    for k in range(linear.targets.outputs):
-        step_touched(d, &descent, k * linear.matrix.width)
-    descend_range(&descent, boundary, job.problem.size)
-    memset(gradient + boundary, 0, (job.problem.size - boundary) * sizeof(real))
-
-    if d.catches_up and not d.idle_decay:
-        d.idle[d.now] = idle_step(run, &descent.penalized, d.now + 1)
-    d.now += 1
-    run.work += batch.count * job.problem.cost
-    return OK
+    cdef int64_t r, rows = largest_batch(&run.partition), ranges = range_count(linear, run)
+    cdef int64_t step_work = run.partition.size * linear.problem.cost
+    cdef int64_t most_steps = min(run.partition.batches, flush_interval(linear) // step_work + 2)
+    cdef bint catches_up = not run.rule.lazy or run.state.total != NULL
+    cdef Deferred* d = <Deferred*>reserve(job, sizeof(Deferred))
+    if not d:
+        return
+    open_sparse_batch(job, &d.batch, run, ranges)
+    d.batch.rows.distance = rows
+    d.run = run
+    open_cells(job, &d.cells, run, catches_up)
+    if decays_idly(linear, run):
+        d.idle_decay = linear.problem.penalty.l2 + run.rule.weight_decay
+    d.touched = <int64_t*>reserve_uncleared(job, (linear.matrix.width + ranges) * sizeof(int64_t))
+    for r in range(ranges):
+        d.batch.partials[r] = reserve_reals(job, slope_count(linear, rows))
+    if catches_up and not d.idle_decay:
+        open_idle(job, &d.idle, most_steps)
+        if not (run.state.total or linear.problem.penalty.l1):
+            d.is_simple = linear.targets.outputs == 1
+    for r in range(min(ranges, <int64_t>job.threads)):
+        d.parts[r].entries = <Entries*>reserve_uncleared(job, rows * sizeof(Entries))
+        open_shard(job, &d.parts[r].packed, &d.cells.whole, 1, PACKED_COLUMNS, r)
+    job.workspace = d
+    run.step, run.publish = deferred_step, publish_cells
+    if catches_up:
+        run.flush, run.flush_interval = flush_deferred, flush_interval(linear)

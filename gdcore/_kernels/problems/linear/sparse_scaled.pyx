@@ -2,13 +2,9 @@
 # so x holds the coefficients divided by one common scale, and only that scale shrinks.
 # L1's thresholds are summed in the same units, and a column catches up when it is next read.
 
-cdef enum:
-    STARTS_AHEAD = 12  # rows, by which the prefetch of `starts` leads
-
 cdef struct Scaled:
-    LinearPass rows
+    SparseBatch batch
     double scale
-    real* slopes  # of each tile of a batch
     double l1_total     # since the last flush
     double* l1_applied  # of that total, to each column; null without L1
 
@@ -22,14 +18,8 @@ cdef void open_scaled(Job* job, Run* run) noexcept nogil:
     cdef Scaled* scaled = <Scaled*>reserve(job, sizeof(Scaled))
     if not scaled:
         return
-    open_linear_pass(&scaled.rows, linear)
-    scaled.rows.x = <const real*>run.state.x
-    scaled.rows.tile_rows = TILE
-    scaled.rows.distance = 4
+    open_sparse_batch(job, &scaled.batch, run, range_count(linear, run) if job.threads > 1 else 1)
     scaled.scale = 1
-    scaled.slopes = <real*>reserve(
-        job, (run.partition.size + TILE) * linear.targets.outputs * sizeof(real)
-    )
     if linear.problem.penalty.l1:
         scaled.l1_applied = <double*>reserve(job, linear.matrix.width * sizeof(double))
     job.workspace = scaled
@@ -41,32 +31,49 @@ cdef void open_scaled(Job* job, Run* run) noexcept nogil:
 cdef inline void apply_pending_l1(
     Scaled* scaled, int64_t column, int64_t outputs, const real* factors
 ) noexcept nogil:
-    cdef real* x = <real*>scaled.rows.x
+    cdef real* x = <real*>scaled.batch.rows.x
     cdef real pending = <real>(scaled.l1_total - scaled.l1_applied[column])
     cdef int64_t j, k
     scaled.l1_applied[column] = scaled.l1_total
     for k in range(outputs):
-        j = k * scaled.rows.linear.matrix.width + column
+        j = k * scaled.batch.rows.linear.matrix.width + column
         x[j] = shrink(x[j], pending * factors[j] if factors else pending)
 
 
-cdef void apply_tile_l1(Scaled* scaled, const Tile* tile) noexcept nogil:
-    cdef const Linear* linear = scaled.rows.linear
-    cdef const Matrix* matrix = &linear.matrix
+cdef void apply_entries_l1(
+    Scaled* scaled, const index_t* columns, int64_t low, int64_t high
+) noexcept nogil:
+    cdef const Batch* batch = &scaled.batch.batch
+    cdef const Linear* linear = scaled.batch.rows.linear
     cdef const real* factors = <const real*>linear.problem.penalty.l1_factors
     cdef int64_t i, j, outputs = linear.targets.outputs
-    for i in range(tile.count):
-        for j in range(row_start(matrix, tile.rows[i]), row_start(matrix, tile.rows[i] + 1)):
+    cdef Entries own
+    for i in range(batch.count):
+        if batch.count > 1:
+            prefetch_rows_after(&linear.matrix, columns, batch, i, False)
+        own = entries_within(&linear.matrix, columns, batch_row(batch, i), low, high)
+        for j in range(own.first, own.first + own.count):
             if outputs == 1 and not factors:  # the usual case, specialized by its constants
-                apply_pending_l1(scaled, column_at(matrix, j), 1, NULL)
+                apply_pending_l1(scaled, columns[j], 1, NULL)
             else:
-                apply_pending_l1(scaled, column_at(matrix, j), outputs, factors)
+                apply_pending_l1(scaled, columns[j], outputs, factors)
+
+
+cdef void apply_batch_l1(void* context, int64_t part) noexcept nogil:
+    cdef Scaled* scaled = <Scaled*>context
+    cdef const Matrix* matrix = &scaled.batch.rows.linear.matrix
+    cdef int64_t low = first_column(&scaled.batch, part)
+    cdef int64_t high = first_column(&scaled.batch, part + 1)
+    if matrix.wide:
+        apply_entries_l1(scaled, <const int64_t*>matrix.columns, low, high)
+    else:
+        apply_entries_l1(scaled, <const int32_t*>matrix.columns, low, high)
 
 
 cdef void flush_scaled(Job* job, Run* run) noexcept nogil:
     cdef Scaled* scaled = <Scaled*>job.workspace
     cdef real* x = <real*>run.state.x
-    cdef const Linear* linear = scaled.rows.linear
+    cdef const Linear* linear = scaled.batch.rows.linear
     cdef const real* factors = <const real*>linear.problem.penalty.l1_factors
     cdef real scale = <real>scaled.scale
     cdef int64_t j
@@ -79,12 +86,6 @@ cdef void flush_scaled(Job* job, Run* run) noexcept nogil:
         for j in range(job.problem.penalty.count):
             x[j] *= scale
     scaled.scale = 1
-
-
-cdef inline void prefetch_start(const Matrix* matrix, const Batch* batch) noexcept nogil:
-    """A row's own prefetch must read its start."""
-    if batch.rows and batch.known > STARTS_AHEAD:
-        prefetch_entry(matrix.starts, batch.rows[STARTS_AHEAD], 8 if matrix.wide else 4)
 
 
 cdef inline real penalize_scaled(Job* job, Run* run, const Coefficients* c) noexcept nogil:
@@ -102,40 +103,32 @@ cdef inline void move_intercept(const Coefficients* c, real* x, real gradient) n
     x[0] -= c.lr * (c.scale * gradient)
 
 
+cdef void move_columns(void* context, int64_t part) noexcept nogil:
+    cdef const SparseBatch* b = <const SparseBatch*>context
+    add_gradient(b, first_column(b, part), first_column(b, part + 1), <real*>b.rows.x)
+
+
 cdef Status scaled_step(Job* job, Run* run, const Batch* batch, double* value) noexcept nogil:
+    """A team scores the batch by rows and moves x by columns, so no sum is split."""
     cdef const Linear* linear = <const Linear*>job.problem
     cdef Scaled* scaled = <Scaled*>job.workspace
-    cdef int64_t i, k, part, outputs = linear.targets.outputs
-    cdef int64_t parts = (batch.count - 1) // TILE + 1, coefs = job.problem.penalty.count
-    cdef real* slopes
+    cdef SparseBatch* b = &scaled.batch
+    cdef int64_t j
     cdef Descent descent
-    cdef Tile tile
     plan_descent(&descent, job.problem, run, batch.count)
-
-    prefetch_start(&linear.matrix, batch)
-    scaled.rows.batch = batch
-    scaled.rows.coef_scale = <real>scaled.scale
-    value[0] = 0
-    for part in range(parts):
-        cut_part(&tile, scaled, part)
-        if scaled.l1_applied:
-            apply_tile_l1(scaled, &tile)
-        slopes = scaled.slopes + part * outputs * TILE
-        value[0] += linear_slopes(&scaled.rows, &tile, slopes)
-        intercept_gradient(linear, &tile, slopes, <real*>run.gradient, part > 0)
-    value[0] /= batch.count
-    for k in range(coefs, job.problem.size):
-        move_intercept(&descent.unpenalized, <real*>run.state.x + k, (<real*>run.gradient)[k])
+    prefetch_start(&linear.matrix, batch, 0)
+    begin_batch(job, b, batch)
+    if scaled.l1_applied:
+        each_part(apply_batch_l1, scaled, b.parts)
+    b.rows.coef_scale = <real>scaled.scale
+    value[0] = find_slopes(job, b, <real*>run.gradient)
+    for j in range(job.problem.penalty.count, job.problem.size):
+        move_intercept(&descent.unpenalized, <real*>run.state.x + j, (<real*>run.gradient)[j])
 
     cdef real factor = penalize_scaled(job, run, &descent.penalized)
-    for part in range(parts):
-        if parts > 1:
-            cut_part(&tile, scaled, part)
-        slopes = scaled.slopes + part * outputs * TILE
-        for k in range(outputs):
-            for i in range(tile.count):
-                slopes[k * TILE + i] *= factor
-        tile_gradient(&linear.matrix, &tile, slopes, outputs, <real*>run.state.x, True)
+    for j in range(slope_count(linear, batch.count)):
+        b.slopes[j] *= factor
+    each_part(move_columns, b, b.parts)
     run.work += batch.count * job.problem.cost
     return OK
 
@@ -150,10 +143,11 @@ cdef Status scaled_row_step(Job* job, Run* run, const Batch* batch, double* valu
     cdef Descent descent
     cdef Tile tile
     plan_descent(&descent, job.problem, run, 1)
-    prefetch_start(&linear.matrix, batch)
-    cut_tile(&tile, batch, 0, 1, scaled.rows.distance)
+    prefetch_start(&linear.matrix, batch, 0)
+    cut_tile(&tile, batch, 0, 1, scaled.batch.rows.distance)
     if scaled.l1_applied:
-        apply_tile_l1(scaled, &tile)
+        begin_batch(job, &scaled.batch, batch)
+        apply_batch_l1(scaled, 0)
     score_tile(&linear.matrix, &tile, x, 1, &slope)
     slope = fma(<real>scaled.scale, slope, intercept[0] if linear.intercept else <real>0)
     value[0] = tile_loss(&linear.targets, &tile, &slope, 1)
@@ -163,9 +157,3 @@ cdef Status scaled_row_step(Job* job, Run* run, const Batch* batch, double* valu
     tile_gradient(&linear.matrix, &tile, &slope, 1, x, True)
     run.work += job.problem.cost
     return OK
-
-
-cdef inline void cut_part(Tile* tile, const Scaled* scaled, int64_t part) noexcept nogil:
-    cdef const Batch* batch = scaled.rows.batch
-    cdef int64_t first = part * TILE
-    cut_tile(tile, batch, first, min(<int64_t>TILE, batch.count - first), scaled.rows.distance)

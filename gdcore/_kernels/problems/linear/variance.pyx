@@ -8,41 +8,6 @@ cdef struct Deviations:
     const real* mean
 
 
-cdef inline double dense_distance(
-    const real* row, int64_t width, double slope, const real* mean
-) noexcept nogil:
-    cdef double sums[8]
-    cdef double gap, total = 0
-    cdef int64_t block, j
-    for j in range(8):
-        sums[j] = 0
-    for block in range(width // 8):
-        for j in range(8):
-            gap = slope * row[8 * block + j] - mean[8 * block + j]
-            sums[j] += gap * gap
-    for j in range(width // 8 * 8, width):
-        gap = slope * row[j] - mean[j]
-        total += gap * gap
-    for j in range(8):
-        total += sums[j]
-    return total
-
-
-cdef inline double row_distance(
-    const Matrix* matrix, int64_t row, double slope, const real* mean
-) noexcept nogil:
-    """‖slope · row - mean‖², over the row's stored values alone."""
-    cdef const real* values = <const real*>matrix.values
-    cdef double gap, total = 0
-    cdef int64_t position
-    if not matrix.starts:
-        return dense_distance(values + row * matrix.width, matrix.width, slope, mean)
-    for position in range(row_start(matrix, row), row_start(matrix, row + 1)):
-        gap = slope * values[position] - mean[column_at(matrix, position)]
-        total += gap * gap
-    return total
-
-
 cdef double deviation_rows(
     void* context, int64_t first, int64_t last, real* unused, void* scratch
 ) noexcept nogil:
@@ -71,29 +36,13 @@ cdef double deviation_rows(
     return total
 
 
-cdef double deviation_of_zeros(
-    const Linear* linear, const real* mean, int64_t* used
-) noexcept nogil:
-    """The part of the values that a sparse matrix does not store. `used` arrives as zeros."""
-    cdef const Matrix* matrix = &linear.matrix
-    cdef double entry, total = 0
-    cdef int64_t j, k
-    for j in range(row_start(matrix, matrix.rows)):
-        used[column_at(matrix, j)] += 1
-    for k in range(linear.targets.outputs):
-        for j in range(matrix.width):
-            entry = mean[k * matrix.width + j]
-            total += (matrix.rows - used[j]) * entry * entry
-    return total
-
-
 cdef Status linear_variance(Job* job, const void* x, double* variance) noexcept nogil:
     """The job's problem is a `Linear`."""
     cdef const Linear* linear = <const Linear*>job.problem
     cdef Batch batch = Batch(NULL, linear.matrix.rows, linear.matrix.rows)
     cdef Status status = NO_MEMORY
     job.threads = resolve_threads(job.threads)
-    open_linear(job, NULL)
+    open_linear_sum(job, NULL)
     cdef LinearWorkspace* space = <LinearWorkspace*>job.workspace
     cdef real* mean = <real*>reserve(job, linear.problem.size * sizeof(real))
     cdef int64_t* used = <int64_t*>reserve(job, linear.matrix.width * sizeof(int64_t))
@@ -107,7 +56,7 @@ cdef Status linear_variance(Job* job, const void* x, double* variance) noexcept 
         space.sums.context = &deviations
         status = sum_rows(job, &space.sums, batch.count, variance, NULL)
         if linear.matrix.starts:
-            variance[0] += deviation_of_zeros(linear, mean, used)
+            variance[0] += deviation_of_zeros(&linear.matrix, linear.targets.outputs, mean, used)
         variance[0] /= batch.count
     release(job)
     return status

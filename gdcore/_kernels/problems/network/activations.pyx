@@ -6,10 +6,6 @@ cdef struct Activated:
 ctypedef Activated (*ActivationFunction)(real z) noexcept nogil
 
 
-cdef inline Activated identity(real z) noexcept nogil:
-    return Activated(z, 1)
-
-
 cdef inline Activated relu(real z) noexcept nogil:
     return Activated(greater(0, z), <real>1 if z > 0 else <real>0)
 
@@ -44,29 +40,31 @@ cdef void draw_row_keys(Chunk* chunk) noexcept nogil:
     cdef uint64_t key = dropout_key(chunk.run, 1)
     cdef int64_t i
     for i in range(chunk.count):
-        chunk.row_keys[i] = <uint32_t>random_bits(key, batch_row(chunk.batch, chunk.start + i))
+        chunk.row_keys[i] = <uint32_t>random_bits(key, batch_row(&chunk.batch, chunk.start + i))
 
 
-cdef void drop_out(const Chunk* chunk, const UnitShare* units) noexcept nogil:
+cdef void drop_out(const Chunk* chunk, const LayerPart* units) noexcept nogil:
     cdef double rate = chunk.network.dropout
     cdef uint32_t unit_key, threshold = <uint32_t>(rate * 4294967296.0)
     cdef uint64_t key = dropout_key(chunk.run, 2)
     cdef real factor, boost = <real>(1 / (1 - rate))
+    cdef real* outputs = chunk.outputs + line_of(chunk, units)
+    cdef real* gates = chunk.gates + line_of(chunk, units)
     cdef int64_t i, u, count = whole_vectors(chunk.count), pitch = chunk.pitch
     for u in range(units.count):
-        unit_key = <uint32_t>random_bits(key, units.first + u)
+        unit_key = <uint32_t>random_bits(key, units.layer.first + units.first + u)
         for i in range(count):
             factor = boost if hash32(chunk.row_keys[i] ^ unit_key) >= threshold else <real>0
-            units.outputs[u * pitch + i] *= factor
-            units.deltas[u * pitch + i] *= factor
+            outputs[u * pitch + i] *= factor
+            gates[u * pitch + i] *= factor
 
 
 cdef inline void activate_each(
-    ActivationFunction function, const Chunk* chunk, const UnitShare* units
+    ActivationFunction function, const Chunk* chunk, const LayerPart* units
 ) noexcept nogil:
-    cdef const real* biases = chunk.x + chunk.network.problem.penalty.count + units.first
-    cdef real* outputs = units.outputs
-    cdef real* deltas = units.deltas
+    cdef const real* biases = biases_of(chunk, units.layer) + units.first
+    cdef real* outputs = chunk.outputs + line_of(chunk, units)
+    cdef real* gates = chunk.gates + line_of(chunk, units)
     cdef int64_t i, u, count = whole_vectors(chunk.count), pitch = chunk.pitch
     cdef Activated activated
     cdef real bias
@@ -74,17 +72,13 @@ cdef inline void activate_each(
         bias = biases[u]
         for i in range(count):
             activated = function(outputs[u * pitch + i] + bias)
-            outputs[u * pitch + i], deltas[u * pitch + i] = activated.value, activated.slope
+            outputs[u * pitch + i], gates[u * pitch + i] = activated.value, activated.slope
 
 
-cdef void activate(const Chunk* chunk, const UnitShare* units) noexcept nogil:
-    cdef const Network* network = chunk.network
-    if is_output_layer(chunk, units.layer):
-        activate_each(identity, chunk, units)
-        return
-    if network.activation == RELU:
+cdef void activate(const Chunk* chunk, const LayerPart* units) noexcept nogil:
+    if chunk.network.activation == RELU:
         activate_each(relu, chunk, units)
-    elif network.activation == TANH:
+    elif chunk.network.activation == TANH:
         activate_each(hyperbolic_tangent, chunk, units)
     else:
         activate_each(sigmoid, chunk, units)

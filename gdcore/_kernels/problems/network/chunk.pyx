@@ -1,133 +1,163 @@
 # A chunk is some rows of a batch, with the workspace for their forward and backward passes.
 #
 # The units of all the layers are numbered consecutively. A "line" is a unit's array with an entry
-# for each row, so that products and activations vectorize across the rows. Each unit has a line of
-# outputs and a line of deltas.
+# for each row, so that products and activations vectorize across the rows.
+#
+# A team shares a layer by its units. No sum is split between members, so the bits do not depend on
+# their number, and each unit's weights and state stay in the cache of one core.
 
 cdef enum:
-    CHUNK_TILES = 8
+    CHUNK_TILES = 16
     CHUNK_ROWS = CHUNK_TILES * <int>TILE
-    LEAST_SHARE_WORK = 1 << 19  # multiplications in one product, to repay a thread's start
+    LEAST_PART_WORK = 1 << 17  # multiplications in one product, to repay a member's part
     UPDATE_ROWS = 8  # a weight's update costs about as much as its products with so many rows
     PACKED_SPARSITY = 16  # up to this many columns for each stored value, dense products are faster
     TRANSPOSE_UNITS = 24  # repay transposing their inputs from lines to rows, or back
     TRANSPOSE_WIDTH = 8 * <int>LANES  # a narrower dot product mostly adds up its lanes
+    CACHED_INPUTS = (1 << 18) // sizeof(real)  # that stay in the second-level cache
+    LARGE_BLOCK = 8 * MATMUL_ROWS  # units, which repay reading more inputs than that
 
 cdef struct Layer:
     int64_t inputs, units
     int64_t weights  # where they begin in x, as (units, inputs)
     int64_t first    # the number of its first unit
-    int64_t shares   # of its units, one for each thread
+    int64_t most_parts, grain  # its parts begin on multiples of so many units
+    int64_t block_units  # whose gradient is found at once, and used while it is in the cache
     # Its inputs may be held both as lines and as rows, if transposing costs less than it saves.
     real* input_lines  # null if the first layer takes rows
-    real* input_rows   # for each share; null if the gradient takes lines
-    int64_t row_pitch, share_pitch
+    real* input_rows   # null if the gradient takes lines, or X's own sparse rows
+    int64_t row_pitch
 
 cdef struct Chunk:
+    # What changes from step to step
+    Batch batch
+    int64_t start, count  # in the batch
+    Descent descent
+
     const Network* network
     Layer* layers
     int threads
     int64_t capacity  # in rows
-    int64_t pitch     # of the units' lines
+    int64_t pitch     # of the lines
     real* outputs
-    real* deltas  # the activation's slope after the forward pass, the loss's after the backward
+    real* gates   # the slopes of the activations
+    real* deltas  # the slopes of the loss
     const real** lines  # of the outputs
     real* ones
-    real* scores  # of one tile
+    char* scratch  # for each part
+    int64_t scratch_bytes
     bint packs  # the rows of X are copied as dense ones
 
     const real* x
     real* gradient
-    int64_t count
-    real scale  # of the loss
-    Tile tiles[CHUNK_TILES]
-    const Batch* batch
-    int64_t start  # in the batch
     const Run* run  # null outside training, which turns dropout off
+    const Parameters* stepped  # unless null, the descent takes the weights' gradient as it is found
+    bint adds  # to the gradient, which is otherwise overwritten
+    Tile tiles[CHUNK_TILES]
+    double values[CHUNK_TILES]
     uint32_t row_keys[CHUNK_ROWS]
 
-cdef struct UnitShare:  # one thread's share of a layer
+cdef struct LayerPart:  # one member's units
     const Layer* layer
-    int64_t share, first, count
-    const real* weights
-    real* gradient  # of the weights
-    real* outputs
-    real* deltas
+    int64_t part, parts
+    int64_t first, count  # within the layer
+    real* scratch
 
+ctypedef void (*LayerTask)(Chunk* chunk, const LayerPart* units) noexcept nogil
 
-cdef inline int64_t odd_pitch(int64_t size) noexcept nogil:
-    """An odd number of cache lines, so that the entries of a column do not evict each other."""
-    return (whole_lines(size * sizeof(real)) | CACHE_LINE) // sizeof(real)
-
-
-cdef inline int64_t multiple_of_4(int64_t size) noexcept nogil:
-    return (size + 3) // 4 * 4
+cdef struct LayerPhase:
+    LayerTask task
+    Chunk* chunk
+    const Layer* layer
+    int64_t parts, size, grain
 
 
 cdef inline int64_t tile_count(const Chunk* chunk) noexcept nogil:
     return (chunk.count - 1) // TILE + 1
 
 
-cdef inline int64_t batch_row(const Batch* batch, int64_t position) noexcept nogil:
-    return batch.rows[position] if batch.rows else position
+cdef inline const Layer* output_layer(const Chunk* chunk) noexcept nogil:
+    return chunk.layers + chunk.network.depth - 1
 
 
-cdef inline bint is_output_layer(const Chunk* chunk, const Layer* layer) noexcept nogil:
-    return layer == chunk.layers + chunk.network.depth - 1
+cdef inline int64_t line_of(const Chunk* chunk, const LayerPart* units) noexcept nogil:
+    """Where the first of the units has its line."""
+    return (units.layer.first + units.first) * chunk.pitch
 
 
-cdef inline UnitShare share_of(
-    const Chunk* chunk, const Layer* layer, int64_t share
+cdef inline const real* biases_of(const Chunk* chunk, const Layer* layer) noexcept nogil:
+    """Null for a linear model without an intercept."""
+    cdef const Problem* problem = &chunk.network.problem
+    if problem.size == problem.penalty.count:
+        return NULL
+    return chunk.x + problem.penalty.count + layer.first
+
+
+cdef void run_layer_part(void* context, int64_t part) noexcept nogil:
+    cdef LayerPhase phase = (<const LayerPhase*>context)[0]
+    cdef int64_t first = part_start(phase.size, part, phase.parts, phase.grain)
+    cdef int64_t last = part_start(phase.size, part + 1, phase.parts, phase.grain)
+    cdef real* scratch = <real*>(phase.chunk.scratch + part * phase.chunk.scratch_bytes)
+    cdef LayerPart units = LayerPart(phase.layer, part, phase.parts, first, last - first, scratch)
+    phase.task(phase.chunk, &units)
+
+
+cdef inline void share_out(
+    LayerTask task, Chunk* chunk, const Layer* layer, int64_t size, int64_t grain, int64_t most
 ) noexcept nogil:
-    cdef int64_t first = layer.units * share // layer.shares
-    cdef int64_t weights = layer.weights + first * layer.inputs
-    cdef int64_t line = (layer.first + first) * chunk.pitch
-    cdef real* gradient = chunk.gradient + weights if chunk.gradient else <real*>NULL
-    return UnitShare(
-        layer, share, layer.first + first, layer.units * (share + 1) // layer.shares - first,
-        chunk.x + weights, gradient, chunk.outputs + line, chunk.deltas + line,
-    )
+    """Runs the task on up to `most` parts of `size` things, which need not be the layer's units."""
+    cdef int64_t parts = part_count(min(most, (size + grain - 1) // grain), chunk.threads)
+    cdef LayerPhase phase = LayerPhase(task, chunk, layer, parts, size, grain)
+    each_part(run_layer_part, &phase, parts)
 
 
-cdef inline real* input_rows(const UnitShare* units) noexcept nogil:
-    return units.layer.input_rows + units.share * units.layer.share_pitch
-
-
-cdef void open_layer(Job* job, const Chunk* chunk, Layer* layer) noexcept nogil:
-    cdef int64_t lines, rows = multiple_of_4(chunk.capacity)
-    cdef int64_t work = layer.inputs * layer.units * (rows + UPDATE_ROWS)
-    layer.shares = max(1, min(<int64_t>chunk.threads, layer.units, work // LEAST_SHARE_WORK))
-    if layer.first:
-        layer.input_lines = chunk.outputs + (layer.first - layer.inputs) * chunk.pitch
-        if layer.units < TRANSPOSE_UNITS:
-            return
-    elif not chunk.packs:
-        rows = 1  # room for a unit's weights
-    elif layer.inputs <= TRANSPOSE_WIDTH and layer.units >= TRANSPOSE_UNITS:
-        lines = layer.shares * multiple_of_4(layer.inputs)
-        layer.input_lines = reserve_reals(job, lines * chunk.pitch)
-    layer.row_pitch = odd_pitch(layer.inputs)
-    layer.share_pitch = rows * layer.row_pitch
-    layer.input_rows = reserve_reals(job, layer.shares * layer.share_pitch)
+cdef void by_units(LayerTask task, Chunk* chunk, const Layer* layer) noexcept nogil:
+    share_out(task, chunk, layer, layer.units, layer.grain, layer.most_parts)
 
 
 cdef inline real* reserve_reals(Job* job, int64_t count) noexcept nogil:
     return <real*>reserve(job, count * sizeof(real))
 
 
-cdef void open_chunk(Job* job, Chunk* chunk, int64_t capacity, int threads) noexcept nogil:
-    cdef const Network* network = <const Network*>job.problem
-    cdef int64_t i, weights = 0, units = network.problem.size - network.problem.penalty.count
+cdef int64_t open_layer(Job* job, const Chunk* chunk, Layer* layer) noexcept nogil:
+    """Returns the numbers that a part's scratch must hold for it."""
+    cdef int64_t rows = chunk.capacity, size = layer.inputs * layer.units
+    cdef bint transposes = layer.units >= TRANSPOSE_UNITS
+    layer.most_parts, layer.grain = max(1, size * (rows + UPDATE_ROWS) // LEAST_PART_WORK), 2
+    layer.block_units = MATMUL_ROWS if rows * layer.inputs <= CACHED_INPUTS else LARGE_BLOCK
+    layer.block_units = min(layer.block_units, layer.units)
+    if layer.first:
+        layer.input_lines = chunk.outputs + (layer.first - layer.inputs) * chunk.pitch
+        if not transposes:
+            return size
+        layer[-1].grain = LANES  # each part of that layer transposes its own outputs
+    elif not chunk.packs:
+        layer.block_units = 1
+        return layer.inputs
+    elif transposes and (rows >= LANES or layer.inputs <= TRANSPOSE_WIDTH):
+        layer.input_lines = reserve_reals(job, whole_vectors(layer.inputs) * chunk.pitch)
+    layer.row_pitch = odd_pitch(layer.inputs)
+    layer.input_rows = reserve_reals(job, whole_vectors(rows) * layer.row_pitch)
+    return layer.block_units * layer.inputs
+
+
+cdef void open_chunk(
+    Job* job, Chunk* chunk, const Network* network, int64_t capacity, int threads
+) noexcept nogil:
+    cdef int64_t i, weights = 0, units = 0
+    cdef int64_t scratch = max(<int64_t>PACKED_ROOM, network.targets.outputs * TILE)
     cdef Layer* layer
+    for i in range(network.depth):
+        units += network.sizes[i + 1]
     chunk.network, chunk.capacity, chunk.threads = network, capacity, threads
-    chunk.pitch = odd_pitch(capacity)
+    chunk.pitch = odd_pitch(capacity) if capacity > TILE else whole_vectors(capacity)
     chunk.packs = row_entries(&network.matrix) * PACKED_SPARSITY >= network.matrix.width
     chunk.layers = <Layer*>reserve(job, network.depth * sizeof(Layer))
-    chunk.outputs = reserve_reals(job, units * chunk.pitch)
+    chunk.outputs = reserve_reals(job, (units + LANES) * chunk.pitch)
+    chunk.gates = reserve_reals(job, (units - network.targets.outputs) * chunk.pitch)
     chunk.deltas = reserve_reals(job, units * chunk.pitch)
     chunk.lines = <const real**>reserve(job, units * sizeof(real*))
     chunk.ones = reserve_reals(job, capacity)
-    chunk.scores = reserve_reals(job, network.targets.outputs * TILE)
     if job.out_of_memory:
         return
     for i in range(units):
@@ -139,15 +169,16 @@ cdef void open_chunk(Job* job, Chunk* chunk, int64_t capacity, int threads) noex
         layer = &chunk.layers[i]
         layer.inputs, layer.units = network.sizes[i], network.sizes[i + 1]
         layer.weights, layer.first = weights, units
-        open_layer(job, chunk, layer)
+        scratch = max(scratch, layer.units, open_layer(job, chunk, layer))
         weights += layer.inputs * layer.units
         units += layer.units
+    chunk.scratch_bytes = line_pairs(scratch * sizeof(real))
+    chunk.scratch = <char*>reserve_uncleared(job, threads * chunk.scratch_bytes)
 
 
 cdef void cut_chunk(Chunk* chunk, const Batch* batch, int64_t start, int64_t count) noexcept nogil:
     cdef int64_t t
-    chunk.batch, chunk.start, chunk.count = batch, start, count
-    chunk.scale = <real>1 / <real>batch.count
+    chunk.batch, chunk.start, chunk.count = batch[0], start, count
     for t in range(tile_count(chunk)):
         cut_tile(
             &chunk.tiles[t], batch, start + t * TILE, min(<int64_t>TILE, count - t * TILE), count

@@ -1,107 +1,118 @@
-# The two products of a network's first layer with the rows of X, standardized if it asks for that.
-#
-# Each share packs the rows for itself: that costs less than reading them from another core's cache.
+# The rows of X as a network's first layer takes them, standardized if it asks for that: packed as
+# dense rows and lines, or left sparse.
 
 cdef enum:
-    PREFETCH_BYTES = 12 * CACHE_LINE  # at a time; more would fill the queue, and stall
+    PACKED_AHEAD = 4  # rows that are prefetched while others are packed
+    MOST_PREFETCHED = (1 << 17) // sizeof(real)  # of the next chunk's values, by one member
 
 
 cdef inline bint weightless(const Chunk* chunk, int64_t i) noexcept nogil:
     """A row of zero weight is read as zeros, since its own values might overflow."""
     cdef const real* weights = <const real*>chunk.network.targets.weights
-    return weights != NULL and weights[batch_row(chunk.batch, chunk.start + i)] == 0
+    return weights != NULL and weights[batch_row(&chunk.batch, chunk.start + i)] == 0
 
 
-cdef void copy_row(const Chunk* chunk, int64_t i, real* packed) noexcept nogil:
+cdef inline void copy_row(
+    const Chunk* chunk, int64_t i, int64_t first, int64_t last, real* packed
+) noexcept nogil:
+    """Copies columns first to last of the chunk's row i."""
     cdef const Matrix* matrix = &chunk.network.matrix
     cdef const real* shift = <const real*>chunk.network.shift
     cdef const real* scale = <const real*>chunk.network.scale
     cdef const real* values = <const real*>matrix.values
-    cdef int64_t j, width = matrix.width, row = batch_row(chunk.batch, chunk.start + i)
+    cdef int64_t j, row = batch_row(&chunk.batch, chunk.start + i)
     if weightless(chunk, i):
-        memset(packed, 0, width * sizeof(real))
-    elif matrix.starts:
-        memset(packed, 0, width * sizeof(real))
-        for j in range(row_start(matrix, row), row_start(matrix, row + 1)):
-            packed[column_at(matrix, j)] = values[j]
-        if scale:
-            for j in range(width):
-                packed[j] = (packed[j] - shift[j]) * scale[j]
-    elif scale:
-        for j in range(width):
-            packed[j] = (values[row * width + j] - shift[j]) * scale[j]
-    else:
-        memcpy(packed, values + row * width, width * sizeof(real))
-
-
-cdef void prefetch_slice(
-    const Chunk* chunk, int64_t first, int64_t offset, int64_t size
-) noexcept nogil:
-    """Some bytes of each row in the group that starts at row `first` of the chunk."""
-    cdef const Matrix* matrix = &chunk.network.matrix
-    cdef int64_t position, row_bytes = matrix.width * sizeof(real)
-    if matrix.starts:
+        memset(packed + first, 0, (last - first) * sizeof(real))
         return
-    first += chunk.start
-    for position in range(first, min(first + DOT_ROWS, chunk.batch.known)):
-        prefetch_all(
-            <const char*>matrix.values + batch_row(chunk.batch, position) * row_bytes + offset,
-            min(size, row_bytes - offset),
-        )
+    if matrix.starts:
+        memset(packed + first, 0, (last - first) * sizeof(real))
+        for j in range(row_start(matrix, row), row_start(matrix, row + 1)):
+            if first <= column_at(matrix, j) < last:
+                packed[column_at(matrix, j)] = values[j]
+        values = packed
+    else:
+        values += row * matrix.width
+    if scale:
+        for j in range(first, last):
+            packed[j] = (values[j] - shift[j]) * scale[j]
+    elif not matrix.starts:
+        memcpy(packed + first, values + first, (last - first) * sizeof(real))
 
 
-cdef void forward_packed(const Chunk* chunk, const UnitShare* units) noexcept nogil:
-    """Packs a group of rows, and takes it through all the units while the next one is fetched."""
-    cdef int64_t width = units.layer.inputs, row_bytes = width * sizeof(real)
-    cdef int64_t wanted = DOT_ROWS * row_bytes // PREFETCH_BYTES + 1
-    cdef int64_t slice_units = ((units.count - 1) // (DOT_OUTPUTS * wanted) + 1) * DOT_OUTPUTS
-    cdef int64_t slices = (units.count - 1) // slice_units + 1
-    cdef int64_t slice_bytes = whole_lines(row_bytes // slices + 1)
-    cdef const real* rows[DOT_ROWS]
-    cdef Product p = Product(&rows[0], 0, width, NULL, 0, width, NULL, chunk.pitch, NULL)
-    cdef real* packed = input_rows(units)
-    cdef int64_t i, s, first = 0
-    while first < chunk.count:
-        p.count = min(<int64_t>DOT_ROWS, chunk.count - first)
-        for i in range(p.count):
-            copy_row(chunk, first + i, packed)
-            rows[i] = packed
-            packed += units.layer.row_pitch
-        for s in range(slices):
-            prefetch_slice(chunk, first + 2 * DOT_ROWS, s * slice_bytes, slice_bytes)
-            p.matrix = <real*>units.weights + s * slice_units * width
-            p.scores = units.outputs + s * slice_units * chunk.pitch + first
-            p.outputs = min(slice_units, units.count - s * slice_units)
-            dots(&p)
-        first += p.count
+cdef inline void prefetch_columns(
+    const Chunk* chunk, int64_t i, int64_t first, int64_t last
+) noexcept nogil:
+    """Of row i of the chunk, which may lie beyond it."""
+    cdef const Matrix* matrix = &chunk.network.matrix
+    cdef const real* row
+    if not matrix.starts and chunk.start + i < chunk.batch.known:
+        row = <const real*>matrix.values + batch_row(&chunk.batch, chunk.start + i) * matrix.width
+        prefetch_all(row + first, (last - first) * sizeof(real))
 
 
-cdef const real* pack_lines(const Chunk* chunk, const UnitShare* units) noexcept nogil:
-    """Packs narrow rows, and returns them as lines."""
+cdef void pack_columns(Chunk* chunk, const LayerPart* columns) noexcept nogil:
+    cdef const Layer* layer = columns.layer
+    cdef int64_t i, group, first = columns.first, last = first + columns.count
+    cdef real* packed
+    for group in range(whole_vectors(chunk.count) // LANES):
+        for i in range(group * LANES, min((group + 1) * LANES, chunk.count)):
+            packed = layer.input_rows + i * layer.row_pitch
+            if columns.parts > 1 and i + 1 < chunk.count:
+                prefetch_to_write(packed + layer.row_pitch + first, columns.count * sizeof(real))
+            prefetch_columns(chunk, i + PACKED_AHEAD, first, last)
+            copy_row(chunk, i, first, last, packed)
+        if layer.input_lines:
+            transpose(
+                layer.input_rows + group * LANES * layer.row_pitch + first, layer.row_pitch, LANES,
+                layer.input_lines + first * chunk.pitch + group * LANES, chunk.pitch, columns.count,
+            )
+
+
+cdef void pack_rows(Chunk* chunk) noexcept nogil:
+    cdef const Layer* layer = chunk.layers
+    share_out(pack_columns, chunk, layer, layer.inputs, LINE_REALS, layer.most_parts)
+
+
+cdef void prefetch_next_chunk(
+    const Chunk* chunk, const LayerPart* units, int64_t done, int64_t count
+) noexcept nogil:
+    """Fetches the columns that this member will pack next, a few rows for each `count` of its
+    units, so that the memory is busy during their products."""
+    cdef int64_t i, rows = chunk.count, width = units.layer.inputs
+    cdef int64_t first = part_start(width, units.part, units.parts, LINE_REALS)
+    cdef int64_t last = part_start(width, units.part + 1, units.parts, LINE_REALS)
+    if rows * (last - first) <= MOST_PREFETCHED:
+        for i in range(rows * done // units.count, rows * (done + count) // units.count):
+            prefetch_columns(chunk, rows + i, first, last)
+
+
+cdef void forward_rows(const Chunk* chunk, const LayerPart* units) noexcept nogil:
+    """For a layer with too few units, or a chunk with too few rows, to repay making lines."""
     cdef const Layer* layer = units.layer
-    cdef real* lines = layer.input_lines + units.share * multiple_of_4(layer.inputs) * chunk.pitch
+    cdef const real* rows[CHUNK_ROWS]
     cdef int64_t i
     for i in range(chunk.count):
-        if i % DOT_ROWS == 0:
-            prefetch_slice(chunk, i + chunk.count, 0, layer.inputs * sizeof(real))
-        copy_row(chunk, i, input_rows(units) + i * layer.row_pitch)
-    transpose(input_rows(units), layer.row_pitch, chunk.count, lines, chunk.pitch, layer.inputs)
-    return lines
+        rows[i] = layer.input_rows + i * layer.row_pitch
+    cdef Product p = Product(
+        &rows[0], chunk.count, layer.inputs, <real*>chunk.x + units.first * layer.inputs,
+        units.count, layer.inputs, chunk.outputs + line_of(chunk, units), chunk.pitch, NULL,
+    )
+    dots(&p)
 
 
-cdef void forward_sparse(const Chunk* chunk, const UnitShare* units) noexcept nogil:
+cdef void forward_sparse(const Chunk* chunk, const LayerPart* units) noexcept nogil:
     """Centred rows would be dense, so the weights are standardized in their place."""
     cdef const Network* network = chunk.network
     cdef const real* scale = <const real*>network.scale
     cdef const real* shift = <const real*>network.shift
     cdef int64_t i, j, t, u, width = units.layer.inputs
-    cdef real* scaled = input_rows(units)
+    cdef real* scaled = units.scratch
     cdef real at_shift = 0
     cdef Product centring = Product(&shift, 1, width, scaled, 1, width, &at_shift, 1, NULL)
     cdef const real* weights
     cdef real* line
-    for u in range(units.count):
-        weights, line = units.weights + u * width, units.outputs + u * chunk.pitch
+    for u in range(units.first, units.first + units.count):
+        weights, line = chunk.x + u * width, chunk.outputs + u * chunk.pitch
         if scale:
             for j in range(width):
                 scaled[j] = weights[j] * scale[j]
@@ -113,19 +124,16 @@ cdef void forward_sparse(const Chunk* chunk, const UnitShare* units) noexcept no
             line[i] = <real>0 if weightless(chunk, i) else line[i] - at_shift
 
 
-cdef void sparse_weight_gradient(const Chunk* chunk, const UnitShare* units) noexcept nogil:
+cdef void sparse_unit_gradient(const Chunk* chunk, int64_t unit, real* gradient) noexcept nogil:
     cdef const Network* network = chunk.network
     cdef const real* scale = <const real*>network.scale
     cdef const real* shift = <const real*>network.shift
-    cdef int64_t j, t, u, width = units.layer.inputs
-    cdef real* gradient
-    cdef const real* line
+    cdef const real* line = chunk.deltas + unit * chunk.pitch
+    cdef int64_t j, t
     cdef real total
-    for u in range(units.count):
-        gradient, line = units.gradient + u * width, units.deltas + u * chunk.pitch
-        for t in range(tile_count(chunk)):
-            tile_gradient(&network.matrix, &chunk.tiles[t], line + t * TILE, 1, gradient, t > 0)
-        if scale:
-            total = <real>add_up(itself, line, chunk.count, 1)
-            for j in range(width):
-                gradient[j] = fma(-total, shift[j], gradient[j]) * scale[j]
+    for t in range(tile_count(chunk)):
+        tile_gradient(&network.matrix, &chunk.tiles[t], line + t * TILE, 1, gradient, t > 0)
+    if scale:
+        total = <real>add_up(itself, line, chunk.count, 1)
+        for j in range(network.matrix.width):
+            gradient[j] = fma(-total, shift[j], gradient[j]) * scale[j]

@@ -1,143 +1,130 @@
-# The forward and backward passes of a chunk, a layer at a time.
+# The passes of a network over a batch.
 #
-# Threads share a layer by its units. No sum is split between them, so the bits do not depend on
-# their number, and each unit's weights and state stay in the cache of one core.
+# A team shares a batch by the units of each layer, a chunk at a time. If the batch is large beside
+# the network, it shares the rows instead, and each member takes its own through all the layers.
 
-ctypedef void (*LayerTask)(
-    const Chunk* chunk, const UnitShare* units, const void* argument
-) noexcept nogil
+cdef enum:
+    # By rows, the members exchange whole gradients. That is the cheaper up to so many parameters
+    # for each row of the batch, and while each can keep a gradient in its caches.
+    PARAMETERS_PER_ROW = 64
+    MOST_SUMMED_SIZE = 1 << 20
+    SUMMED_ROWS = 128  # in a member's own chunk
+    MOST_CHUNK_ENTRIES = 1 << 24  # in the lines of all the layers
 
-cdef struct LayerJob:
-    LayerTask task
-    const Chunk* chunk
-    const Layer* layer
-    const void* argument
+cdef struct NetworkPass:
+    RowSum sums  # whose scratch is a chunk for each member
+    const real* x
+    Batch batch
+    Chunk* shared  # unless null, the team's one chunk, and `sums` is not used
+    Parameters parameters
 
 
-cdef void run_share(void* context, int64_t share) noexcept nogil:
-    cdef const LayerJob* job = <const LayerJob*>context
-    cdef UnitShare units = share_of(job.chunk, job.layer, share)
-    job.task(job.chunk, &units, job.argument)
-
-
-cdef void run_layer(
-    LayerTask task, const Chunk* chunk, int64_t layer, const void* argument
+cdef double pass_over_rows(
+    Chunk* chunk, const NetworkPass* p, int64_t first, int64_t count, real* gradient, bint adds
 ) noexcept nogil:
-    cdef LayerJob job = LayerJob(task, chunk, &chunk.layers[layer], argument)
-    if job.layer.shares == 1:
-        run_share(&job, 0)
-    else:
-        parallel(run_share, &job, job.layer.shares, chunk.threads)
-
-
-cdef void forward_units(const Chunk* chunk, const UnitShare* units, const void* _) noexcept nogil:
-    cdef const Layer* layer = units.layer
-    cdef Matmul m = Matmul(
-        units.weights, layer.inputs, 1, layer.input_lines, units.outputs, layer.inputs,
-        units.count, chunk.pitch,
-    )
-    if layer.input_lines:
-        if not layer.first:
-            m.source = pack_lines(chunk, units)
-        matmul(&m, chunk.count, False)
-    elif chunk.packs:
-        forward_packed(chunk, units)
-    else:
-        forward_sparse(chunk, units)
-    activate(chunk, units)
-
-
-cdef double chunk_loss(const Chunk* chunk) noexcept nogil:
-    """Returns the chunk's weighted loss, and sets the deltas of the last layer."""
-    cdef const Layer* last = &chunk.layers[chunk.network.depth - 1]
-    cdef const Tile* tile
-    cdef double value = 0
-    cdef int64_t k, t, place
-    for t in range(tile_count(chunk)):
-        tile = &chunk.tiles[t]
-        place = last.first * chunk.pitch + t * TILE
-        for k in range(last.units):
-            memcpy(
-                chunk.scores + k * TILE, chunk.outputs + place + k * chunk.pitch,
-                tile.count * sizeof(real),
-            )
-        value += tile_loss(&chunk.network.targets, tile, chunk.scores, chunk.scale)
-        for k in range(last.units):
-            memcpy(
-                chunk.deltas + place + k * chunk.pitch, chunk.scores + k * TILE,
-                tile.count * sizeof(real),
-            )
+    chunk.x, chunk.gradient, chunk.adds = p.x, gradient, adds
+    cut_chunk(chunk, &p.batch, first, count)
+    cdef double value = forward(chunk)
+    if gradient:
+        backward(chunk)
     return value
 
 
-cdef double forward(Chunk* chunk) noexcept nogil:
-    cdef int64_t layer
-    if uses_dropout(chunk):
-        draw_row_keys(chunk)
-    for layer in range(chunk.network.depth):
-        run_layer(forward_units, chunk, layer, NULL)
-    return chunk_loss(chunk)
+cdef double network_rows(
+    void* context, int64_t first, int64_t last, real* gradient, void* scratch
+) noexcept nogil:
+    """A `RowTask` for a `NetworkPass`."""
+    cdef Chunk* chunk = <Chunk*>scratch
+    cdef int64_t count, start = first
+    cdef double value = 0
+    while start < last:
+        count = min(chunk.capacity, last - start)
+        value += pass_over_rows(chunk, <NetworkPass*>context, start, count, gradient, start > first)
+        start += count
+    return value
 
 
-cdef void backward_deltas(const Chunk* chunk, const UnitShare* units, const void* _) noexcept nogil:
-    """Backpropagates the next layer's deltas. The output layer has them from the loss."""
-    cdef const Layer* following = units.layer + 1
-    if is_output_layer(chunk, units.layer):
-        return
-    cdef Matmul m = Matmul(
-        chunk.x + following.weights + units.first - units.layer.first, 1, following.inputs,
-        chunk.deltas + following.first * chunk.pitch, units.deltas, following.units, units.count,
-        chunk.pitch,
-    )
-    matmul(&m, chunk.count, True)
+cdef Status evaluate_layers(
+    Job* job, NetworkPass* p, const void* x, const Batch* batch, double* value, void* gradient
+) noexcept nogil:
+    cdef Status status = OK
+    cdef int64_t count, start = 0
+    p.x, p.batch, value[0] = <const real*>x, batch[0], 0
+    if not p.shared:
+        status = sum_rows(job, &p.sums, batch.count, value, <real*>gradient)
+    while p.shared and start < batch.count:
+        if start and interrupted(job):
+            return STOPPED
+        count = min(p.shared.capacity, batch.count - start)
+        value[0] += pass_over_rows(p.shared, p, start, count, <real*>gradient, start > 0)
+        start += count
+    value[0] /= batch.count
+    return status
 
 
-cdef void weight_gradient(const Chunk* chunk, const UnitShare* units) noexcept nogil:
-    cdef const Layer* layer = units.layer
-    cdef const real* rows[CHUNK_ROWS]
-    cdef int64_t i
-    if layer.first:
-        transpose(
-            layer.input_lines, chunk.pitch, layer.inputs,
-            input_rows(units), layer.row_pitch, chunk.count,
-        )
-    for i in range(chunk.count):
-        rows[i] = input_rows(units) + i * layer.row_pitch
-    cdef Product p = Product(
-        &rows[0], chunk.count, layer.inputs, units.gradient, units.count, layer.inputs,
-        units.deltas, chunk.pitch, NULL,
-    )
-    if (
-        SKIPPING_PAYS
-        and chunk.network.activation == RELU
-        and not is_output_layer(chunk, layer)
-        and layer.inputs >= LEAST_ACTIVE_VECTORS * LANES
-    ):
-        combine_active(&p, layer.row_pitch)
-    else:
-        combine(&p, False)
+cdef void step_layers(
+    Job* job, NetworkPass* p, Run* run, const Batch* batch, double* value
+) noexcept nogil:
+    """A step on a batch of one chunk, which never holds the whole gradient."""
+    cdef Chunk* chunk = p.shared
+    plan_descent(&chunk.descent, job.problem, run, batch.count)
+    cut_chunk(chunk, batch, 0, batch.count)
+    value[0] = forward(chunk) / batch.count
+    backward(chunk)
+    descend_intercepts(&chunk.descent, &p.parameters)
+    run.work += batch.count * job.problem.cost + job.problem.size
 
 
-cdef void backward_units(const Chunk* chunk, const UnitShare* units, const void* _) noexcept nogil:
-    cdef const Layer* layer = units.layer
-    cdef real* biases = chunk.gradient + chunk.network.problem.penalty.count + units.first
-    cdef Product p = Product(
-        <const real**>&chunk.ones, 1, chunk.count, units.deltas, units.count, chunk.pitch,
-        biases, 1, NULL,
-    )
-    backward_deltas(chunk, units, NULL)
-    dots(&p)
-    if not layer.input_rows:
-        p.rows, p.count = chunk.lines + layer.first - layer.inputs, layer.inputs
-        p.scores, p.stride = units.gradient, layer.inputs
-        dots(&p)
-    elif layer.first or chunk.packs:
-        weight_gradient(chunk, units)
-    else:
-        sparse_weight_gradient(chunk, units)
+cdef int64_t chunk_capacity(const Network* network, int64_t most) noexcept nogil:
+    cdef const Matrix* matrix = &network.matrix
+    cdef int64_t i, lines = min(matrix.width, PACKED_SPARSITY * row_entries(matrix))
+    for i in range(network.depth):
+        lines += network.sizes[i + 1]
+    return min(most, max(1, MOST_CHUNK_ENTRIES // (lines * TILE)) * TILE)
 
 
-cdef void backward(const Chunk* chunk, LayerTask task) noexcept nogil:
-    cdef int64_t layer
-    for layer in reversed(range(chunk.network.depth)):
-        run_layer(task, chunk, layer, NULL)
+cdef void open_by_rows(
+    Job* job, NetworkPass* p, const Network* network, const Run* run, int64_t rows
+) noexcept nogil:
+    cdef const Problem* problem = &network.problem
+    cdef Chunk* chunk
+    cdef int64_t part
+    open_row_sum(job, &p.sums, problem.size, problem.cost, sizeof(Chunk))
+    # These products are fast, so a block needs more rows to outweigh the adding of its partial.
+    p.sums.least_rows = max(p.sums.least_rows, SUMMED_ROWS)
+    p.sums.most_rows = max(p.sums.most_rows, 4 * SUMMED_ROWS)
+    if run and rows * problem.cost >= 2 * LEAST_PART_WORK:
+        p.sums.short_rows = SUMMED_ROWS // 2
+    p.sums.task, p.sums.context = network_rows, p
+    for part in range(job.threads):
+        if job.out_of_memory:
+            return
+        chunk = <Chunk*>scratch_of(&p.sums, part)
+        open_chunk(job, chunk, network, chunk_capacity(network, min(<int64_t>SUMMED_ROWS, rows)), 1)
+        chunk.run = run
+
+
+cdef bint open_layers(Job* job, NetworkPass* p, const Network* network, Run* run) noexcept nogil:
+    """Returns whether `step_layers` can take the run's steps."""
+    cdef const Problem* problem = &network.problem
+    cdef int64_t i, rows = largest_batch(&run.partition) if run else problem.rows
+    cdef int64_t capacity = chunk_capacity(network, min(<int64_t>CHUNK_ROWS, rows))
+    if rows >= SUMMED_ROWS and problem.size <= min(PARAMETERS_PER_ROW * rows, MOST_SUMMED_SIZE):
+        open_by_rows(job, p, network, run, rows)
+        if run:
+            run.shares = <int>row_block_count(&p.sums, rows)
+        return False
+    p.shared = <Chunk*>reserve(job, sizeof(Chunk))
+    if p.shared:
+        open_chunk(job, p.shared, network, capacity, job.threads)
+    if job.out_of_memory or not run:
+        return False
+    p.shared.run = run
+    for i in range(network.depth):
+        run.shares = <int>max(run.shares, min(p.shared.layers[i].most_parts, job.threads))
+    if rows > capacity or needs_whole_gradient(run):
+        return False
+    p.parameters = parameters_of(problem, run)
+    p.shared.x, p.shared.gradient = p.parameters.x, p.parameters.gradient
+    p.shared.stepped = &p.parameters
+    return True

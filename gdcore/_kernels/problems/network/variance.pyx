@@ -10,7 +10,7 @@ cdef double row_deviation(
 ) noexcept nogil:
     """The squared distance of row i's gradient from the mean. `inputs` is room for a layer's."""
     cdef const Network* network = chunk.network
-    cdef int64_t j, k, u, row = batch_row(chunk.batch, chunk.start + i)
+    cdef int64_t j, k, u, row = batch_row(&chunk.batch, chunk.start + i)
     cdef double delta, total = 0
     cdef const Layer* layer
     cdef const real* centre
@@ -35,18 +35,17 @@ cdef double network_deviation_rows(
 ) noexcept nogil:
     """A `RowTask` for a `NetworkDeviations`."""
     cdef const NetworkDeviations* deviations = <const NetworkDeviations*>context
-    cdef NetworkBuffer* buffer = <NetworkBuffer*>scratch
-    cdef Chunk* chunk = &buffer.chunk
+    cdef Chunk* chunk = <Chunk*>scratch
     cdef double total = 0
-    cdef int64_t i
-    chunk.x, chunk.gradient = deviations.rows.x, NULL
+    cdef int64_t i, count
     while first < last:
-        cut_chunk(chunk, deviations.rows.batch, first, min(chunk.capacity, last - first))
-        forward(chunk)
-        backward(chunk, backward_deltas)
-        for i in range(chunk.count):
-            total += row_deviation(chunk, i, deviations.mean, buffer.gradient)
-        first += chunk.count
+        count = min(chunk.capacity, last - first)
+        pass_over_rows(chunk, deviations.rows, first, count, NULL, False)
+        for i in reversed(range(chunk.network.depth)):
+            by_units(find_deltas, chunk, &chunk.layers[i])
+        for i in range(count):
+            total += row_deviation(chunk, i, deviations.mean, <real*>chunk.scratch)
+        first += count
     return total
 
 
@@ -56,21 +55,20 @@ cdef Status network_variance(Job* job, const void* x, double* variance) noexcept
     cdef Batch batch = Batch(NULL, network.matrix.rows, network.matrix.rows)
     cdef Status status = NO_MEMORY
     job.threads = resolve_threads(job.threads)
-    open_network_pass(job, NULL)
-    cdef NetworkPass* p = <NetworkPass*>job.workspace
+    cdef NetworkPass* p = <NetworkPass*>reserve(job, sizeof(NetworkPass))
+    if p:
+        open_by_rows(job, p, network, NULL, batch.count)
     cdef real* mean = <real*>reserve(job, network.problem.size * sizeof(real))
     cdef int64_t* used = <int64_t*>reserve(job, network.matrix.width * sizeof(int64_t))
     cdef NetworkDeviations deviations = NetworkDeviations(p, mean)
-    cdef Linear first_layer
     cdef double loss
     if not job.out_of_memory:
-        status = evaluate_network(job, x, &batch, &loss, mean)
+        status = evaluate_layers(job, p, x, &batch, &loss, mean)
     if status == OK:
         p.sums.task, p.sums.context = network_deviation_rows, &deviations
         status = sum_rows(job, &p.sums, batch.count, variance, NULL)
         if network.matrix.starts:
-            first_layer.matrix, first_layer.targets.outputs = network.matrix, network.sizes[1]
-            variance[0] += deviation_of_zeros(&first_layer, mean, used)
+            variance[0] += deviation_of_zeros(&network.matrix, network.sizes[1], mean, used)
         variance[0] /= batch.count
     release(job)
     return status

@@ -1,0 +1,188 @@
+# Steps on wide dense rows, which a team shares by their columns.
+#
+# Each share keeps its coefficients and their state in a shard, and posts its part of the scores.
+# The leader adds those up, and posts the slopes. A share uses the slopes of one group of rows only
+# as it begins on the next, so the team meets once for each group, and a step's update waits until
+# then.
+
+cdef enum:
+    MOST_COLUMN_SHARES = 16
+    LEAST_SHARE_COLUMNS = 48  # fewer would mostly add up the lanes of their dot products
+    LEAST_COLUMN_WORK = 1 << 14  # multiplications in a step
+    GROUP_ENTRIES = (1 << 18) // sizeof(real)  # stay in one core's cache until they are read again
+
+cdef struct Group:  # up to a tile of consecutive rows of a batch
+    Batch rows
+    bint is_first, is_last
+
+cdef struct ColumnShare:
+    int64_t first, width, pitch
+    Shard shard
+    real* scores
+
+cdef struct ByColumns:
+    # What changes from phase to phase
+    Group scored  # its slopes are known, and its gradient is still to be found
+    Group next
+    int64_t parts
+    Descent descent  # of the batch that `scored` ends
+
+    Rule rule  # as it was at that step
+    LinearPass rows
+    int64_t group_rows, count
+    ColumnShare shares[MOST_COLUMN_SHARES]
+    const real* partials[MOST_COLUMN_SHARES]
+    real* slopes
+    Layout whole
+    Parameters parameters
+    bint is_loaded
+
+
+cdef int64_t column_shares(const Linear* linear, int64_t rows) noexcept nogil:
+    """For batches of so many rows. Each share posts scores for all the outputs, so with several it
+    must be wider to pay."""
+    cdef int64_t least = LEAST_SHARE_COLUMNS * (1 if linear.targets.outputs == 1 else 2)
+    if (rows + UPDATE_ROWS) * linear.problem.size < LEAST_COLUMN_WORK:
+        return 1
+    return power_of_two_within(min(<int64_t>MOST_COLUMN_SHARES, linear.matrix.width // least))
+
+
+cdef inline void point_at_columns(
+    const Matrix* matrix, const int64_t* numbers, int64_t count, int64_t column,
+    const real** pointers,
+) noexcept nogil:
+    cdef const real* values = <const real*>matrix.values + column
+    cdef int64_t i, width = matrix.width
+    for i in range(count):
+        pointers[i] = values + numbers[i] * width
+
+
+cdef inline void work_on_share(
+    const ByColumns* c, const ColumnShare* share, const real** upcoming
+) noexcept nogil:
+    cdef const Linear* linear = c.rows.linear
+    cdef const Parameters* own = &share.shard.parameters
+    cdef const real* rows[TILE]
+    cdef Product p = Product(
+        &rows[0], c.scored.rows.count, share.width, own.gradient, linear.targets.outputs,
+        share.pitch, c.slopes, TILE, NULL,
+    )
+    if p.count:
+        if p.count <= c.next.rows.count:
+            p.upcoming = upcoming
+        point_at_columns(&linear.matrix, c.scored.rows.rows, p.count, share.first, rows)
+        combine(&p, not c.scored.is_first)
+        if c.scored.is_last:
+            descend(&c.descent, own, 0, own.size, own.gradient)
+    p.count, p.matrix, p.scores = c.next.rows.count, own.x, share.scores
+    p.upcoming = upcoming
+    point_at_columns(&linear.matrix, c.next.rows.rows, p.count, share.first, rows)
+    dots(&p)
+
+
+cdef void work_on_columns(void* context, int64_t part) noexcept nogil:
+    """Each share prefetches for the one that this member will take after it."""
+    cdef const ByColumns* c = <const ByColumns*>context
+    cdef const Matrix* matrix = &c.rows.linear.matrix
+    cdef int64_t score_bytes = c.rows.linear.targets.outputs * TILE * sizeof(real)
+    prefetch_all(c, <char*>&c.rule - <char*>c)
+    prefetch_all(c.slopes, score_bytes)
+    cdef int64_t s, first = c.count * part // c.parts, last = c.count * (part + 1) // c.parts
+    cdef Batch next = c.next.rows
+    cdef const int64_t* later_rows = next.rows + min(next.count, next.known - next.count)
+    cdef const real* upcoming[TILE]
+    if next.known > 3 * TILE:
+        prefetch_all(next.rows + 2 * next.count, next.count * sizeof(int64_t))
+    for s in range(first, last):
+        if part:
+            prefetch_to_write(c.shares[s].scores, score_bytes)
+        if s + 1 < last:
+            point_at_columns(matrix, next.rows, next.count, c.shares[s + 1].first, upcoming)
+        else:
+            point_at_columns(matrix, later_rows, next.count, c.shares[first].first, upcoming)
+        work_on_share(c, &c.shares[s], upcoming)
+    if part == 0 and c.scored.is_last:
+        descend_intercepts(&c.descent, &c.parameters)
+
+
+cdef void load_columns(void* context, int64_t s) noexcept nogil:
+    cdef const ByColumns* c = <const ByColumns*>context
+    cdef const ColumnShare* share = &c.shares[s]
+    cdef int64_t outputs = c.rows.linear.targets.outputs
+    copy_columns(&share.shard.layout, 0, &c.whole, share.first, share.width, outputs, False)
+
+
+cdef void store_columns(void* context, int64_t s) noexcept nogil:
+    cdef const ByColumns* c = <const ByColumns*>context
+    cdef const ColumnShare* share = &c.shares[s]
+    cdef int64_t outputs = c.rows.linear.targets.outputs
+    copy_columns(&c.whole, share.first, &share.shard.layout, 0, share.width, outputs, True)
+
+
+cdef inline void advance_columns(Job* job, ByColumns* c, Group next) noexcept nogil:
+    c.next, c.parts = next, part_count(c.count, job.threads)
+    each_part(work_on_columns, c, c.parts)
+    c.scored = next
+
+
+cdef Status column_step(Job* job, Run* run, const Batch* batch, double* value) noexcept nogil:
+    cdef ByColumns* c = <ByColumns*>job.workspace
+    cdef const Linear* linear = c.rows.linear
+    cdef int64_t count, first = 0, size = linear.targets.outputs * TILE
+    cdef Batch rows
+    cdef Tile tile
+    if not c.is_loaded:
+        parallel(load_columns, c, c.count, job.threads)
+        c.is_loaded = True
+    value[0] = 0
+    while first < batch.count:
+        count = min(c.group_rows, batch.count - first)
+        rows = Batch(batch.rows + first, count, batch.known - first)
+        cut_tile(&tile, batch, first, count, TILE)
+        advance_columns(job, c, Group(rows, first == 0, first + count == batch.count))
+        if c.parts > 1:
+            prefetch_to_write(c.slopes, size * sizeof(real))
+            prefetch_to_write(c, <char*>&c.rule - <char*>c)
+        add_partials(c.slopes, c.partials, c.count, 0, size)
+        value[0] += slopes_of_scores(&c.rows, &tile, c.slopes, batch.count)
+        intercept_gradient(linear, &tile, c.slopes, c.parameters.gradient, first > 0)
+        first += count
+    value[0] /= batch.count
+    plan_descent(&c.descent, job.problem, run, batch.count)
+    if run.rates or run.momenta:
+        c.rule = run.rule
+    c.descent.penalized.rule = c.descent.unpenalized.rule = &c.rule
+    run.work += batch.count * job.problem.cost + job.problem.size
+    return OK
+
+
+cdef void publish_columns(Job* job, Run* run) noexcept nogil:
+    cdef ByColumns* c = <ByColumns*>job.workspace
+    if c.scored.rows.count:
+        advance_columns(job, c, Group(Batch(c.scored.rows.rows, 0, 0), False, False))
+        parallel(store_columns, c, c.count, job.threads)
+
+
+cdef void open_by_columns(Job* job, Run* run, int64_t count) noexcept nogil:
+    cdef const Linear* linear = <const Linear*>job.problem
+    cdef int64_t s, width = linear.matrix.width, outputs = linear.targets.outputs
+    cdef ByColumns* c = <ByColumns*>reserve_pages(job, sizeof(ByColumns))
+    cdef ColumnShare* share
+    if not c:
+        return
+    open_linear_pass(&c.rows, linear, run.state.x)
+    c.count, c.rule, c.group_rows = count, run.rule, TILE
+    if outputs == 1:  # with more, the coefficients are the larger traffic
+        c.group_rows = min(c.group_rows, max(1, GROUP_ENTRIES // (width * DOT_ROWS)) * DOT_ROWS)
+    c.whole, c.parameters = layout_of(job.problem, run, width), parameters_of(job.problem, run)
+    c.slopes = <real*>reserve_pages(job, outputs * TILE * sizeof(real))
+    for s in range(count):
+        share = &c.shares[s]
+        share.first = part_start(width, s, count, LINE_REALS)
+        share.width = part_start(width, s + 1, count, LINE_REALS) - share.first
+        share.pitch = whole_vectors(share.width)
+        open_shard(job, &share.shard, &c.whole, outputs, share.pitch, s)
+        c.partials[s] = share.scores = <real*>reserve(job, outputs * TILE * sizeof(real))
+    job.workspace = c
+    run.step, run.publish, run.shares = column_step, publish_columns, <int>count
+    run.flush_interval = 16 * POLL_WORK

@@ -1,0 +1,169 @@
+# The steps of a column that batches lack, and that has no gradient but its penalty's.
+#
+# For several rules such an idle step is a linear map of the coefficient and its state, so it can
+# wait until the column is next read, and many can be applied as one. Adagrad's under L2 is not
+# linear, but has a series. A lazy rule skips the idle steps instead.
+
+cdef enum:
+    LEAST_IDLE_STEPS = 256  # between two uses of a column, for `decay_idly` to beat plain steps
+
+cdef struct Idle:  # some consecutive idle steps
+    double xx, xv, vx, vv  # (x, v) becomes (xx x + xv v, vx x + vv v), for the rule's one slot v
+    double tx, tv          # the total of the iterates grows by tx x + tv v
+    double l1              # Adagrad's x shrinks by this much over its denominator
+
+# The steps since a flush, in blocks. Three maps lead from any step to the present: to the end of
+# its block, on to the present block, and through that. A lookup writes nothing, so threads can
+# share it.
+cdef struct IdleSteps:
+    int64_t now
+    int shift     # step s is in block s >> shift
+    Idle* steps   # from each step to the end of its block, or to the present
+    Idle* blocks  # from the start of each block to that of the present one
+
+cdef struct IdleState:  # of one coefficient
+    double x, v, total, l1
+
+
+cdef bint idle_steps_compose(const Linear* linear, const Run* run) noexcept nogil:
+    cdef const RuleTraits* traits = &run.rule.traits
+    cdef bint decays = linear.problem.penalty.l2 or run.rule.weight_decay
+    if run.low or (linear.problem.penalty.l1 and (run.state.total or not traits.idle_l1_adds_up)):
+        return False
+    return traits.idle_is_linear and (traits.decay_is_linear or not decays)
+
+
+cdef bint decays_idly(const Linear* linear, const Run* run) noexcept nogil:
+    """Whether the rule is Adagrad at one rate, with nothing but a decay on its idle columns."""
+    cdef const Penalty* penalty = &linear.problem.penalty
+    if not (rule_kernels(run.rule.kind).decay_idly and (penalty.l2 or run.rule.weight_decay)):
+        return False
+    if run.rule.lazy:
+        return False
+    if run.rates or run.rule.lr_decay or run.summed or run.low or run.state.total or penalty.l1:
+        return False
+    cdef int64_t used = run.partition.size * row_entries(&linear.matrix)
+    return used * LEAST_IDLE_STEPS < linear.matrix.width
+
+
+cdef Idle idle_step(const Run* run, const Coefficients* c) noexcept nogil:
+    """Finds the map of one idle step by running the rule, in double, on two unit vectors."""
+    cdef double x[2]
+    cdef double v[2]
+    cdef double zero[2]
+    cdef Rule rule = run.rule
+    cdef Slots slots
+    cdef Tensor probe
+    if rule.lazy:
+        return Idle(1, 0, 0, 1, 1, 0, 0)
+    x[0], x[1], v[0], v[1], zero[0], zero[1] = 1, 0, 0, 1, 0, 0
+    rule.weight_decay = c.decay
+    memset(&probe, 0, sizeof(Tensor))
+    probe.rule, probe.steps = &rule, run.state.cursor.steps
+    slots.count, slots.itemsizes[0], slots.arrays[0] = 1, sizeof(double), &v[0]
+    probe.span = Span(&x[0], &zero[0], &slots, 0, 2)
+    run.float64.update(&probe, Clipping(1, 1), 0, 2, NULL)
+    return Idle(x[0], x[1], v[0], v[1], x[0], x[1], rule.lr * c.l1)
+
+
+cdef inline Idle chain(const Idle* a, const Idle* b) noexcept nogil:
+    """a, and then b."""
+    return Idle(
+        b.xx * a.xx + b.xv * a.vx,
+        b.xx * a.xv + b.xv * a.vv,
+        b.vx * a.xx + b.vv * a.vx,
+        b.vx * a.xv + b.vv * a.vv,
+        a.tx + b.tx * a.xx + b.tv * a.vx,
+        a.tv + b.tx * a.xv + b.tv * a.vv,
+        a.l1 + b.l1,
+    )
+
+
+cdef void restart_idle(IdleSteps* idle) noexcept nogil:
+    idle.now = 0
+    if idle.steps:
+        idle.steps[0] = idle.blocks[0] = Idle(1, 0, 0, 1, 0, 0, 0)
+
+
+cdef void open_idle(Job* job, IdleSteps* idle, int64_t most_steps) noexcept nogil:
+    """Blocks of about the cube root of the steps make `append_idle` cheapest."""
+    while <int64_t>2 << 3 * idle.shift < most_steps:
+        idle.shift += 1
+    idle.blocks = <Idle*>reserve_uncleared(job, ((most_steps >> idle.shift) + 1) * sizeof(Idle))
+    if idle.blocks:
+        idle.steps = <Idle*>reserve_uncleared(job, (most_steps + 1) * sizeof(Idle))
+    restart_idle(idle)
+
+
+cdef void append_idle(IdleSteps* idle, Idle latest) noexcept nogil:
+    cdef int64_t i, block = idle.now >> idle.shift, start = block << idle.shift
+    idle.now += 1
+    for i in range(start, idle.now):
+        idle.steps[i] = chain(&idle.steps[i], &latest)
+    idle.steps[idle.now] = Idle(1, 0, 0, 1, 0, 0, 0)
+    if idle.now >> idle.shift > block:
+        for i in range(block + 1):
+            idle.blocks[i] = chain(&idle.blocks[i], &idle.steps[start])
+        idle.blocks[block + 1] = idle.steps[idle.now]
+
+
+cdef inline IdleState after(const Idle* idle, IdleState s) noexcept nogil:
+    return IdleState(
+        idle.xx * s.x + idle.xv * s.v,
+        idle.vx * s.x + idle.vv * s.v,
+        s.total + idle.tx * s.x + idle.tv * s.v,
+        s.l1 + idle.l1,
+    )
+
+
+cdef inline IdleState after_idle(const IdleSteps* idle, int64_t since, IdleState s) noexcept nogil:
+    cdef int64_t block = since >> idle.shift, present = idle.now >> idle.shift
+    cdef int64_t rest = max(present << idle.shift, idle.now * (block == present))
+    s = after(&idle.blocks[min(block + 1, present)], after(&idle.steps[since], s))
+    return after(&idle.steps[rest], s)
+
+
+cdef inline real* real_at(
+    const Layout* layout, int place, int64_t column, int64_t output
+) noexcept nogil:
+    return <real*>element(&layout.arrays[place], column, output)
+
+
+cdef inline void apply_idle(
+    const IdleSteps* idle, int64_t since, const Rule* rule, const Layout* layout, int64_t column,
+    int64_t output, bint is_simple,
+) noexcept nogil:
+    """`is_simple` promises that the run has neither a total nor L1."""
+    cdef real* x = real_at(layout, X_ARRAY, column, output)
+    # A lazy rule comes here only for the total, and its idle steps leave every slot alone.
+    cdef bint has_slot = layout.count > FIRST_SLOT and not rule.lazy
+    cdef real* slot = real_at(layout, FIRST_SLOT, column, output) if has_slot else NULL
+    cdef IdleState s = after_idle(idle, since, IdleState(x[0], slot[0] if has_slot else 0, 0, 0))
+    cdef Coefficients c
+    x[0] = <real>s.x
+    if has_slot:
+        slot[0] = <real>s.v
+    if is_simple:
+        return
+    if layout.arrays[<int>TOTAL_ARRAY].start:
+        (<double*>real_at(layout, TOTAL_ARRAY, column, output))[0] += s.total
+    if s.l1:
+        if layout.arrays[<int>L1_ARRAY].start:
+            s.l1 *= real_at(layout, L1_ARRAY, column, output)[0]
+        set_coefficients(&c, rule, 1)
+        c.lr = <real>s.l1
+        x[0] = shrink(x[0], adaptive_rate(&c, slot[0]))
+
+
+cdef inline void apply_idle_decay(
+    int64_t steps, double decay, const Rule* rule, const Layout* layout, int64_t column,
+    int64_t output,
+) noexcept nogil:
+    cdef real* x = real_at(layout, X_ARRAY, column, output)
+    cdef real* squares = real_at(layout, FIRST_SLOT, column, output)
+    cdef AdagradCoef coef = AdagradCoef(x[0], squares[0])
+    if coef.x:
+        coef = rule_kernels(rule.kind).decay_idly(
+            coef, steps, rule.lr, decay, greater(<real>rule.eps, root(TINY))
+        )
+        x[0], squares[0] = <real>coef.x, <real>coef.squares

@@ -1,0 +1,76 @@
+"""However a team shares a step, it is the step of the plain NumPy reference."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import gdcore as gd
+from tests import reference
+from tests.team.shapes import DENSE, NETWORKS, SPARSE, SPARSE_RULES
+
+
+def check(shape, rule, penalty, **options):
+    options |= {"epochs": 2, "batch_size": shape.batch}
+    result = gd.minimize(shape.problem(**penalty), optimizer=rule, threads=3, **options)
+    x, losses = reference.fit(shape.reference(**penalty), rule, **options)
+    assert_allclose(result.x, x, 1e-7, 1e-10)
+    assert_allclose(result.history["loss"], losses, 1e-9)
+
+
+@pytest.mark.parametrize("name", DENSE)
+def test_dense_steps(name, isa):
+    check(DENSE[name], gd.Adam(0.01), {"l2": 0.01})
+
+
+@pytest.mark.parametrize("name", DENSE)
+def test_dense_steps_with_every_option(name, rng):
+    shape = DENSE[name]
+    weights = rng.integers(0, 3, shape.rows)
+    penalty = {"l2": 0.01, "l1": 1e-4, "sample_weight": weights, "intercept": False}
+    rule = gd.Nesterov(lambda step: 0.5 / (1 + step), momentum=lambda step: 0.5 + 0.3 * (step % 2))
+    check(shape, rule, penalty, average=True, bounds=(-0.002, 0.003))
+
+
+@pytest.mark.parametrize("name", ["columns", "classes"])
+@pytest.mark.parametrize("rule", reference.RULES)
+def test_every_rule_takes_the_same_steps_on_a_team(rule, name):
+    check(DENSE[name], reference.RULES[rule], {"l2": 0.01})
+
+
+@pytest.mark.parametrize("name", SPARSE)
+@pytest.mark.parametrize("kind", SPARSE_RULES)
+def test_sparse_steps(kind, name):
+    check(SPARSE[name], *SPARSE_RULES[kind])
+
+
+@pytest.mark.parametrize("name", SPARSE)
+@pytest.mark.parametrize("lazy", [False, True])
+def test_sparse_steps_with_an_average(lazy, name):
+    rule = gd.Momentum(lambda step: 0.3 / (1 + step), lazy=lazy)
+    check(SPARSE[name], rule, {}, average=True, bounds=(-0.01, 0.02) if lazy else None)
+
+
+@pytest.mark.parametrize("name", ["columns, classes", "classes", "ranges"])
+def test_each_coefficient_keeps_its_own_penalty(name, rng):
+    shape = (DENSE | SPARSE)[name]
+    weights = rng.uniform(0, 2, shape.columns)
+    problem = shape.problem(l2=0.1, penalty_weights=weights)
+    plain, x = shape.reference(), np.zeros(shape.reference().size)
+    factors = np.append(np.tile(weights, plain.outputs), np.zeros(plain.outputs))
+    for rows in gd.minibatches(shape.rows, shape.batch):
+        x -= 0.5 * (plain.value_and_grad(x, rows)[1] + 0.1 * factors * x)
+    result = gd.minimize(problem, optimizer=gd.SGD(0.5), batch_size=shape.batch, epochs=1)
+    assert_allclose(result.x, x, 1e-7, 1e-12)
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+def test_a_networks_steps_and_gradient(name, isa):
+    shape, rule = NETWORKS[name], gd.Momentum(0.05)
+    options = {"l2": 0.01, "activation": "tanh"}
+    problem, plain = shape.problem(**options), shape.reference(**options)
+    start = gd.minimize(problem, optimizer=rule, epochs=0).x
+    result = gd.minimize(problem, optimizer=rule, batch_size=shape.batch, epochs=1, threads=3)
+    x = plain.fit(start, rule, gd.minibatches(shape.rows, shape.batch))[-1]
+    assert_allclose(result.x, x, 1e-8, 1e-12)
+    for ours, theirs in zip(problem.value_and_grad(x), plain.value_and_grad(x), strict=True):
+        assert_allclose(ours, theirs, 1e-8, 1e-12)
