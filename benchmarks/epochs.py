@@ -1,4 +1,4 @@
-"""Five shuffled epochs of Adam at batch 32 in float32: the whole call, checks included."""
+"""Three shuffled epochs of Adam in float32: the whole call, checks included."""
 
 import functools
 import statistics
@@ -13,7 +13,6 @@ import torch
 from sklearn.linear_model import SGDClassifier
 
 import gdcore as gd
-from benchmarks import fashion
 from benchmarks.harness import (
     Options,
     Timing,
@@ -24,36 +23,44 @@ from benchmarks.harness import (
     versus,
 )
 from benchmarks.plain import numpy_logistic, python_logistic
-from benchmarks.synthetic import logistic_data
+from benchmarks.synthetic import classes, logistic_data
 
-EPOCHS, BATCH = 5, 32
-SHAPES = ((500_000, 28), (400_000, 100), (60_000, 784))
-PEERS = ("optax", "SGDClassifier")
+EPOCHS, BATCHES = 3, (32, 256, 4096)
+# Rows, which every batch size divides; columns; classes.
+SHAPES = (
+    (1_003_520, 28, 2),
+    (401_408, 100, 2),
+    (61_440, 784, 2),
+    (20_480, 8192, 2),
+    (61_440, 784, 10),
+    (20_480, 784, 200),
+)
+LOOPS = ("SGDClassifier", "NumPy", "torch", "Python")
 
 
-def ours(X: np.ndarray, y: np.ndarray, loss: str) -> np.ndarray:
+def ours(X: np.ndarray, y: np.ndarray, loss: str, batch: int = 32) -> np.ndarray:
     problem = gd.Linear(X, y, loss)
-    return gd.minimize(problem, optimizer=gd.Adam(), batch_size=BATCH, epochs=EPOCHS).x
+    return gd.minimize(problem, optimizer=gd.Adam(), batch_size=batch, epochs=EPOCHS).x
 
 
-def orders(rows: int, epochs: int = EPOCHS) -> Iterator[np.ndarray]:
-    """For each epoch, an array with a batch in each line. All the sizes here divide evenly."""
+def orders(rows: int, batch: int, epochs: int = EPOCHS) -> Iterator[np.ndarray]:
+    """For each epoch, an array with a batch in each line."""
     rng = np.random.default_rng(0)
-    return (rng.permutation(rows).reshape(-1, BATCH) for _ in range(epochs))
+    return (rng.permutation(rows).reshape(-1, batch) for _ in range(epochs))
 
 
 def batches(rows: int) -> Iterator[np.ndarray]:
-    return (batch for order in orders(rows) for batch in order)
+    return (batch for order in orders(rows, 32) for batch in order)
 
 
-def fastest_optax(X: np.ndarray, y: np.ndarray, classes: int) -> Callable[[], np.ndarray]:
+def fastest_optax(X: np.ndarray, y: np.ndarray, count: int, size: int) -> Callable[[], np.ndarray]:
     """Compilation and the copy into JAX's memory are not timed."""
     rule, features, labels = optax.adam(1e-3), jnp.asarray(X), jnp.asarray(y)
-    shape = (classes,) if classes > 1 else ()
+    shape = (count,) if count > 2 else ()
 
     def loss(params: Any, batch: Any, targets: Any) -> Any:
         z = batch @ params[0] + params[1]
-        if classes > 1:
+        if count > 2:
             return optax.softmax_cross_entropy_with_integer_labels(z, targets).mean()
         return optax.sigmoid_binary_cross_entropy(z, targets).mean()
 
@@ -70,7 +77,7 @@ def fastest_optax(X: np.ndarray, y: np.ndarray, classes: int) -> Callable[[], np
     def fit(unroll: int, epochs: int = EPOCHS) -> np.ndarray:
         params = (jnp.zeros((X.shape[1], *shape)), jnp.zeros(shape))
         carry = (params, rule.init(params))
-        for order in orders(len(X), epochs):
+        for order in orders(len(X), size, epochs):
             carry = epoch(carry, features, labels, order.astype(np.int32), unroll)
         return np.append(np.asarray(carry[0][0]).T, carry[0][1])
 
@@ -104,58 +111,51 @@ def pytorch(X: np.ndarray, y: np.ndarray) -> np.ndarray:
 def checked(timings: dict[str, Timing], X: np.ndarray, y: np.ndarray, loss: str) -> None:
     problem = gd.Linear(X, y, loss)
     losses = {name: problem.value_and_grad(each.answer)[0] for name, each in timings.items()}
-    # At a constant rate, another shuffle moves the last loss on Fashion-MNIST by some percent.
-    require_agreement(losses, 0.1 if loss == "softmax" else 0.03)
-
-
-def logistic(options: Options) -> Iterator[list[str]]:
-    ratios = []
-    for rows, columns in SHAPES:
-        name = f"logistic, {rows:,} x {columns}"
-        if options.only not in name:
-            continue
-        X, y = logistic_data(rows, columns)
-        contestants = {
-            "gdcore": functools.partial(ours, X, y, "logistic"),
-            "optax": fastest_optax(X, y, 1),
-        }
-        timings = race(contestants, options.rounds, warm_up=False)
-        timings |= race({"SGDClassifier": functools.partial(scikit_learn, X, y)}, 1, warm_up=False)
-        checked(timings, X, y, "logistic")
-        ratios.append([timings[peer].seconds / timings["gdcore"].seconds for peer in PEERS])
-        yield [name, duration(timings["gdcore"].seconds), *(versus(timings, p) for p in PEERS)]
-    if len(ratios) == len(SHAPES):
-        means = map(statistics.geometric_mean, zip(*ratios, strict=True))
-        yield ["geometric mean", "", *(f"{mean:.3g}x" for mean in means)]
+    require_agreement(losses, 0.05)
 
 
 def table(options: Options) -> Iterator[list[str]]:
-    yield from logistic(options)
-    if options.only in (name := "softmax, Fashion-MNIST"):
-        X, y = fashion.load()
-        contestants = {"gdcore": lambda: ours(X, y, "softmax"), "optax": fastest_optax(X, y, 10)}
-        timings = race(contestants, options.rounds, warm_up=False)
-        checked(timings, X, y, "softmax")
-        yield [name, duration(timings["gdcore"].seconds), versus(timings, "optax"), ""]
+    ratios = []
+    for rows, columns, count in SHAPES:
+        loss = "logistic" if count == 2 else "softmax"
+        name = f"{rows:,} x {columns:,}" + (f", {count} classes" if count > 2 else "")
+        if options.only not in name:
+            continue
+        X, y = logistic_data(rows, columns) if count == 2 else classes(rows, columns, count)
+        cells = []
+        for batch in BATCHES:
+            contestants = {
+                "gdcore": functools.partial(ours, X, y, loss, batch),
+                "optax": fastest_optax(X, y, count, batch),
+            }
+            timings = race(contestants, options.rounds, warm_up=False)
+            checked(timings, X, y, loss)
+            ratios.append(timings["optax"].seconds / timings["gdcore"].seconds)
+            cells.append(f"{duration(timings['gdcore'].seconds)} ({ratios[-1]:.3g}x)")
+        yield [name, *cells]
+    if len(ratios) > len(BATCHES):
+        yield [f"Geometric mean: {statistics.geometric_mean(ratios):.3g}x", *[""] * len(BATCHES)]
 
 
 def loops(options: Options) -> Iterator[list[str]]:
-    """The peers that return to Python at each step, on a table that they finish soon."""
+    """The slower peers, at batch 32 on a table that they finish soon."""
     if options.only in (name := "logistic, 6,400 x 28"):
         X, y = logistic_data(6400, 28)
         listed = X.tolist(), y.tolist()
         contestants = {
             "gdcore": lambda: ours(X, y, "logistic"),
+            "SGDClassifier": lambda: scikit_learn(X, y),
             "NumPy": lambda: numpy_logistic(X, y, batches(len(X))),
             "torch": lambda: pytorch(X, y),
             "Python": lambda: python_logistic(*listed, batches(len(X))),
         }
         timings = race(contestants, options.rounds)
         checked(timings, X, y, "logistic")
-        peers = (versus(timings, peer) for peer in ("NumPy", "torch", "Python"))
+        peers = (versus(timings, peer) for peer in LOOPS)
         yield [name, duration(timings["gdcore"].seconds), *peers]
 
 
 def run(options: Options) -> None:
-    print_table("Five epochs", ["Work", "gdcore", *PEERS], table(options))
-    print_table("Loops in Python", ["Work", "gdcore", "NumPy", "torch", "Python"], loops(options))
+    header = ["Work", *(f"Batch {batch:,}" for batch in BATCHES)]
+    print_table("gdcore's time, and its lead over optax", header, table(options))
+    print_table("Other peers", ["Work", "gdcore", *LOOPS], loops(options))

@@ -1,39 +1,15 @@
 """Independent runs, and prediction: what each thread count gains over one thread."""
 
-import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 from scipy import sparse
-from threadpoolctl import threadpool_limits
 
 import gdcore as gd
-from benchmarks.harness import Options, duration, print_table, race
-from benchmarks.synthetic import logistic_data
-from gdcore._binding import core
+from benchmarks.harness import Options
+from benchmarks.synthetic import classes, logistic_data, words
+from benchmarks.threads import Work, fit, print_gains
 from gdcore.estimators import GDClassifier
-
-Work = Callable[[int], object]  # of the threads
-
-
-def classes(rows: int, columns: int, count: int) -> tuple[np.ndarray, np.ndarray]:
-    rng = np.random.default_rng(0)
-    X = rng.standard_normal((rows, columns), np.float32)
-    scores = X @ rng.standard_normal((columns, count), np.float32) / np.sqrt(columns)
-    return X, (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
-
-
-def words(rows: int, columns: int, entries: int) -> tuple[sparse.csr_array, np.ndarray]:
-    rng, stretch = np.random.default_rng(0), columns // entries
-    indices = rng.integers(stretch, size=(rows, entries)) + stretch * np.arange(entries)
-    starts = entries * np.arange(rows + 1, dtype=np.int32)
-    values = np.full(indices.size, entries**-0.5, np.float32)
-    X = sparse.csr_array((values, indices.ravel().astype(np.int32), starts), (rows, columns))
-    return X, X @ rng.standard_normal(columns) > rng.logistic(size=rows)
-
-
-def fit(objective: gd.Linear | gd.Network, **options: object) -> Work:
-    return lambda threads: gd.minimize(objective, threads=threads, **options)
 
 
 def default_network(rows: int, columns: int) -> Work:
@@ -117,23 +93,6 @@ PREDICTIONS: dict[str, Callable[[], Work]] = {
 }
 
 
-def rows_of(
-    cases: dict[str, Callable[[], Work]], counts: list[int], options: Options
-) -> Iterator[list[str]]:
-    for name, make in cases.items():
-        if options.only in name:
-            with threadpool_limits(1):
-                work = make()
-            contestants = {str(count): functools.partial(work, count) for count in counts}
-            limits = {str(count): {"blas": count, "openmp": count} for count in counts}
-            one, *more = race(contestants, options.rounds, limits=limits).values()
-            gains = (f"{one.seconds / each.seconds:.2f}x" for each in more)
-            yield [name, duration(one.seconds), *gains]
-
-
 def run(options: Options) -> None:
-    every = core.default_threads()
-    counts = sorted({min(count, every) for count in (1, 2, 4, 8, every)})
-    header = ["Work", "One thread", *(f"{count} threads" for count in counts[1:])]
-    print_table("Independent runs", header, rows_of(RUNS, counts, options))
-    print_table("Prediction, in float32", header, rows_of(PREDICTIONS, counts, options))
+    print_gains("Independent runs", RUNS, options)
+    print_gains("Prediction, in float32", PREDICTIONS, options)

@@ -13,7 +13,6 @@ import torch
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
 import gdcore as gd
-from benchmarks import fashion
 from benchmarks.harness import (
     Options,
     duration,
@@ -22,9 +21,10 @@ from benchmarks.harness import (
     require_agreement,
     versus,
 )
+from benchmarks.synthetic import classes
 
 EPOCHS = 3
-TRIAL_BATCHES = 100  # on which a peer's settings are chosen
+TRIAL_ROWS = 3200  # on which a peer's settings are chosen
 PEERS = ("optax", "torch", "scikit-learn")
 
 Layers = list[tuple[Any, Any]]  # weights as (units, inputs), and biases
@@ -93,7 +93,7 @@ def fastest_optax(work: Work) -> Fit:
         jax.block_until_ready(fit(start, few, *choice))
 
     choices = list(itertools.product((False, True), (1, 4)))
-    few = *data[:2], data[2][:TRIAL_BATCHES]
+    few = *data[:2], data[2][: TRIAL_ROWS // work.batch]
     timings = race({str(choice): functools.partial(trial, choice) for choice in choices}, 3)
     fastest = min(choices, key=lambda choice: timings[str(choice)].seconds)
     compiled = fit.lower(start, data, *fastest).compile()
@@ -123,7 +123,9 @@ def fastest_torch(work: Work) -> Fit:
         return [(W.detach().numpy(), b.detach().numpy()) for W, b in layers]
 
     counts = {1, torch.get_num_threads()}
-    timings = race({str(k): functools.partial(fit, k, order[:TRIAL_BATCHES]) for k in counts}, 1)
+    timings = race(
+        {str(k): functools.partial(fit, k, order[: TRIAL_ROWS // work.batch]) for k in counts}, 1
+    )
     return functools.partial(fit, min(counts, key=lambda k: timings[str(k)].seconds))
 
 
@@ -141,6 +143,25 @@ def scikit_learn(work: Work) -> Fit:
     return fit
 
 
+def blas_products(work: Work) -> Callable[[], None]:
+    """An epoch's matrix products alone, by NumPy's BLAS, on arrays that are made beforehand."""
+    layers = [
+        (W, *(np.ones((work.batch, size), np.float32) for size in W.shape), np.empty_like(W))
+        for W, _ in work.start()
+    ]
+    spares = [(np.empty_like(outputs), np.empty_like(inputs)) for _, outputs, inputs, _ in layers]
+
+    def epoch() -> None:
+        for _ in range(len(work.y) // work.batch):
+            for depth, (W, deltas, inputs, gradient) in enumerate(layers):
+                np.matmul(inputs, W.T, out=spares[depth][0])
+                np.matmul(deltas.T, inputs, out=gradient)
+                if depth:
+                    np.matmul(deltas, W, out=spares[depth][1])
+
+    return epoch
+
+
 def multiplications(work: Work) -> int:
     """In an epoch's dense products: three for each weight, but two in the first layer."""
     sizes = [W.size for W, _ in work.start()]
@@ -155,25 +176,38 @@ def measure(work: Work, rounds: int) -> list[str]:
         later_epochs.extend(np.diff(result.history["seconds"]))
         return layers_of(result)
 
-    square = np.ones((2048, 2048), np.float32)
-    contestants = {"gdcore": ours, "optax": fastest_optax(work), "sgemm": lambda: square @ square}
+    square = np.ones((3072, 3072), np.float32)
+    contestants = {
+        "gdcore": ours,
+        "optax": fastest_optax(work),
+        "torch": fastest_torch(work),
+        "products": blas_products(work),
+        "sgemm": lambda: square @ square,
+    }
     calls = race(contestants, rounds, warm_up=False)
-    slow = {"torch": fastest_torch(work), "scikit-learn": scikit_learn(work)}
-    calls |= race(slow, 1, warm_up=False)
+    calls |= race({"scikit-learn": scikit_learn(work)}, 1, warm_up=False)
     require_agreement({name: work.loss_at(calls[name].answer) for name in ("gdcore", *PEERS)}, 0.25)
 
     epoch = float(np.median(later_epochs))
     least = multiplications(work) * calls["sgemm"].seconds / len(square) ** 3
     peers = (versus(calls, peer) for peer in PEERS)
-    return [duration(calls["gdcore"].seconds), *peers, f"{duration(epoch)} ({least / epoch:.0%})"]
+    against_blas = f"{calls['products'].seconds / epoch:.2f}x", f"{least / epoch:.0%}"
+    return [duration(calls["gdcore"].seconds), *peers, *against_blas]
 
 
 def works(options: Options) -> Iterator[tuple[str, Work]]:
-    for batch in (32, 128):
-        if options.only in (name := f"784-100-10, Fashion-MNIST, batch {batch}"):
-            X, y = fashion.load()
-            rows = len(y) // batch * batch  # JAX needs batches of one size
-            yield name, Work(X[:rows], y[:rows], "softmax", (100,), batch)
+    """Every batch size divides the rows, since JAX needs batches of one size."""
+    for rows, sizes, batch in (
+        (30_720, (784, 100, 10), 32),
+        (30_720, (784, 100, 10), 128),
+        (15_360, (784, 512, 512, 10), 256),
+        (4096, (1024, 2048, 2048, 10), 512),
+    ):
+        if options.only in (name := f"{'-'.join(map(str, sizes))}, {rows:,} rows, batch {batch}"):
+            # The labels follow a few hidden causes, so that three epochs reach a steady loss.
+            causes, y = classes(rows, 8, sizes[-1])
+            X = causes @ np.random.default_rng(1).standard_normal((8, sizes[0]), np.float32) / 8
+            yield name, Work(X, y, "softmax", sizes[1:-1], batch)
     if options.only in (name := "20-64-64-1, 64,000 rows, batch 32"):
         X = np.random.default_rng(0).standard_normal((64_000, 20), np.float32)
         y = np.sin(X[:, 0]) + X[:, 1] * X[:, 2] + X[:, 3] / 2
@@ -184,6 +218,6 @@ def works(options: Options) -> Iterator[tuple[str, Work]]:
 def run(options: Options) -> None:
     print_table(
         "Three epochs of a network",
-        ["Network", "gdcore", *PEERS, "One epoch (share of sgemm)"],
+        ["Network", "gdcore", *PEERS, "BLAS's products alone", "Share of sgemm's rate"],
         ([name, *measure(work, options.rounds)] for name, work in works(options)),
     )

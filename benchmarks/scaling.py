@@ -1,4 +1,4 @@
-"""How gdcore's time grows with threads and rows, and what importing it costs."""
+"""How gdcore's time grows with the rows, and what importing it costs."""
 
 import functools
 import os
@@ -12,7 +12,6 @@ import numpy as np
 import gdcore as gd
 from benchmarks.harness import Options, duration, print_table, race
 from benchmarks.synthetic import logistic_data
-from gdcore._binding import core
 
 # Prints the seconds that each line takes.
 IMPORTS = """
@@ -23,47 +22,10 @@ for line in ("import numpy", "import gdcore as gd", *uses):
     exec(line)
     print(perf_counter() - start)
 """
-# They straddle the size at which threads begin to be used.
-STEPS = (
-    (16_384, "float32"),
-    (32_768, "float32"),
-    (16_384, "float64"),
-    (65_536, "float32"),
-    (10**6, "float32"),
-)
-
-
-def full_batch(problem: gd.Linear, threads: int) -> None:
-    gd.minimize(problem, optimizer=gd.Adam(), epochs=20, threads=threads)
 
 
 def epochs(X: np.ndarray, y: np.ndarray) -> None:
     gd.minimize(gd.Linear(X, y, "logistic"), optimizer=gd.Adam(), batch_size=32, epochs=5)
-
-
-def threads(options: Options) -> Iterator[list[str]]:
-    counts = sorted({1, core.default_threads()})
-    X, y = logistic_data(400_000, 100)
-    works = {
-        "full batch, 400,000 x 100, 20 epochs": (
-            1,
-            functools.partial(full_batch, gd.Linear(X, y, "logistic")),
-        )
-    }
-    for size, dtype in STEPS:
-        ones = np.ones(size, dtype)
-        steppers = {n: gd.Optimizer(ones.copy(), gd.Adam(), threads=n) for n in counts}
-        works[f"Adam step, {size:,} in {dtype}"] = (
-            3 * 10**7 // size,
-            lambda n, each=steppers, g=ones: each[n].step(g),
-        )
-    for name, (calls, work) in works.items():
-        if options.only in name:
-            timings = race(
-                {str(n): functools.partial(work, n) for n in counts}, options.rounds, calls
-            )
-            one, many = timings["1"].seconds, timings[str(counts[-1])].seconds
-            yield [name, duration(one), duration(many), f"{one / many:.2f}x"]
 
 
 def growth(options: Options) -> Iterator[list[str]]:
@@ -90,6 +52,4 @@ def growth(options: Options) -> Iterator[list[str]]:
 
 
 def run(options: Options) -> None:
-    header = ["Work", "1 thread", f"{core.default_threads()} threads", "Gain"]
-    print_table("Threads", header, threads(options))
     print_table("Growth", ["Work", "Time"], growth(options))
