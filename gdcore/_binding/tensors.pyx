@@ -135,12 +135,13 @@ cdef class Footprint:
         if not like.reach:
             return <char*>like  # an address that is never read
         # DLPack tells neither of a pending change of sign, nor how large the storage is.
-        if tensor.is_neg() or (now.code == COMPLEX_CODE and tensor.is_conj()):
+        cdef char* start = now.data + now.byte_offset
+        if (start != like.start and tensor.is_neg()) or (now.code == COMPLEX_CODE and tensor.is_conj()):
             return NULL
         cdef int64_t offset = tensor.storage_offset(), room = tensor.untyped_storage().nbytes()
         if not now.data or room < (offset + like.reach) * itemsize:
             return NULL
-        return now.data + now.byte_offset
+        return start
 
     cpdef bint follow(self, state) except -1:
         """Finds the tensors anew. False if the entry in `state` needs more than new addresses."""

@@ -37,11 +37,12 @@ def contents_of(given: Data) -> Contents | None:
         return _in_its_own_order(given, found)
     if isinstance(given, Mapping):
         return Contents("dict", list(given), list(given.values()))
-    if isinstance(given, list | tuple | collections.deque):
+    if isinstance(given, list | tuple | collections.deque | collections.UserList):
         return _by_position("tuple" if isinstance(given, tuple) else "list", list(given))
     if isinstance(given, types.SimpleNamespace):
         return Contents("namedtuple", list(vars(given)), list(vars(given).values()))
-    if dataclasses.is_dataclass(type(given)) and not hasattr(given, "__array__"):
+    is_value = hasattr(given, "__array__") or type(given).__module__.startswith("gdcore.")
+    if dataclasses.is_dataclass(type(given)) and not is_value:
         names = [field.name for field in dataclasses.fields(given)]
         return Contents("namedtuple", list(names), [getattr(given, name) for name in names])
     return None
@@ -111,8 +112,15 @@ def _from_jax(given: Data) -> Contents | None:
 
 
 def _from_torch(given: Data) -> Contents | None:
-    trees = sys.modules.get("torch.utils._pytree")
-    if trees is None or trees.tree_is_leaf(given):
+    if (torch := sys.modules.get("torch")) is None:
+        return None
+    cls, trees = type(given), torch.utils._pytree
+    if isinstance(given, torch.nn.ParameterList):
+        return _by_position("list", list(given), cls)
+    if isinstance(given, torch.nn.ParameterDict):
+        keys = list(given)
+        return Contents("dict", keys, list(given.values()), lambda items: cls(zip(keys, items, strict=True)))
+    if trees.tree_is_leaf(given):
         return None
     items, definition = trees.tree_flatten(given, lambda item: item is not given)
     if isinstance(given, Mapping) and list(map(id, given.values())) == list(map(id, items)):

@@ -48,6 +48,8 @@ def view_of_tensor(name: str, tensor: "Tensor", keep_alive: object = None) -> Ar
             raise TypeError(f"its dtype is {tensor.dtype}")
         if not tensor.is_cpu or tensor.layout != sys.modules["torch"].strided:
             raise TypeError(f"it is a {tensor.layout} tensor on the device {tensor.device}")
+        if tensor.is_nested:
+            raise TypeError("it is a nested tensor")
         if tensor.is_conj() or tensor.is_neg():
             raise TypeError("call resolve_conj() and resolve_neg() on it")
         shape, strides, start = tuple(tensor.shape), tensor.stride(), tensor.data_ptr()

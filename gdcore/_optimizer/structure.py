@@ -56,7 +56,7 @@ def _listed(given: object) -> object:
 
 
 def _is_one_setting(item: object) -> bool:
-    """Rules and schedules are dataclasses, but no containers. Equinox's modules are callable."""
+    """A user's own rule or schedule may be a dataclass. Equinox's containers are callable too."""
     contents = contents_of(item)
     if contents is None or isinstance(item, FirstOrderRule):
         return True

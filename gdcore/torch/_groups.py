@@ -58,8 +58,10 @@ def _is_scheduled(group: Group) -> bool:
 
 
 def _cleaned(value: Any) -> Any:
-    """A schedule that ends at 0 may miss it by rounding."""
-    return 0.0 if isinstance(value, float) and -_ROUNDING < value < 0 else value
+    """A schedule that ends at 0 or 1 may pass it by rounding."""
+    if isinstance(value, float) and -_ROUNDING < value < 1 + _ROUNDING:
+        return min(max(value, 0.0), 1.0)
+    return value
 
 
 def precision(group: Group, default: Precision) -> Precision:

@@ -55,8 +55,8 @@ class Member:
         self.kind, self.precision = recipe.rule._kind, recipe.precision
         self._first_values, self._copy = recipe.first_values, copy
         self._reformat = reformat or recipe.precision.state_dtype is not None
-        self._full_type = torch.promote_types(tensor.dtype, torch.float32)
         self.parameter = Parameter(name, _shards.local(tensor))
+        self._full_type = torch.promote_types(tensor.dtype, torch.float32)
         self.state = ParameterState(self.parameter, recipe.rule, recipe.precision)
         self._parts = {  # each one's key, where it has the parameter's shape
             part: self._keys.slots.get(part, MASTER)
@@ -141,7 +141,9 @@ class Member:
             else:
                 self.entry[key] = new
         known = {key + end for key in self._parts.values() for end in ("", CODES, SCALES)}
-        for key in (known | {MASTER, AXES}) - used - made.keys():
+        if self._copy or self._reformat or self.precision.master_weights:
+            known |= {MASTER, AXES}  # which are otherwise the user's own keys
+        for key in known - used - made.keys():
             self.entry.pop(key, None)
 
     def _zeros(self, name: str, is_flat: bool) -> torch.Tensor:

@@ -141,6 +141,23 @@ def test_a_class_that_torch_knows():
     assert_allclose(by_attribute(found), [[1, 1], [2, 2]])
 
 
+def test_torchs_containers_of_parameters():
+    torch = pytest.importorskip("torch")
+    start = torch.nn.ParameterDict({"w": torch.zeros(2), "b": torch.zeros(2)})
+    found = gd.minimize(bowl(lambda w, b: {"w": w, "b": b}, by_key), start).x
+    assert isinstance(found, torch.nn.ParameterDict)
+    optimizer = gd.Optimizer(torch.nn.ParameterList(by_key(found)), gd.SGD(1.0))
+    optimizer.step([[1, 1], None])
+    assert isinstance(optimizer.iterate(), torch.nn.ParameterList)
+    assert_allclose([each.tolist() for each in by_key(found)], [[0, 0], [2, 2]], atol=1e-6)
+
+
+@pytest.mark.parametrize("rule", [gd.Newton(), gd.LBFGS()])
+def test_a_rule_is_not_taken_for_a_tree(rule):
+    with pytest.raises(TypeError, match="must be a first-order rule"):
+        gd.Optimizer([np.zeros(1)], rule)
+
+
 def test_a_class_that_jax_knows(tmp_path):
     jax = pytest.importorskip("jax")
 

@@ -95,6 +95,14 @@ def test_a_private_tensor_that_must_be_converted_stays_the_same_object():
     assert_same_bits(kept, torch.full((3, 2), 1.5))
 
 
+def test_the_users_own_keys_stay_in_an_entry():
+    optimizer = gdcore.torch.Adam(weights()[:1])
+    [weight] = take(optimizer, [0])
+    optimizer.state[weight].update(own := {"master": "mine", "axes": 7, "age": 1})
+    take(optimizer, [1])
+    assert {key: optimizer.state[weight][key] for key in own} == own
+
+
 def test_two_parameters_that_share_a_moment_take_turns():
     ends = []
     for cls in both("SGD"):
