@@ -134,9 +134,11 @@ cdef class Footprint:
             return NULL
         if not like.reach:
             return <char*>like  # an address that is never read
-        # DLPack tells neither of a pending change of sign, nor how large the storage is.
         cdef char* start = now.data + now.byte_offset
-        if (start != like.start and tensor.is_neg()) or (now.code == COMPLEX_CODE and tensor.is_conj()):
+        # DLPack tells neither of a pending change of sign, nor how large the storage is.
+        if start != like.start and tensor.is_neg():
+            return NULL
+        if now.code == COMPLEX_CODE and tensor.is_conj():
             return NULL
         cdef int64_t offset = tensor.storage_offset(), room = tensor.untyped_storage().nbytes()
         if not now.data or room < (offset + like.reach) * itemsize:

@@ -119,7 +119,9 @@ def _from_torch(given: Data) -> Contents | None:
         return _by_position("list", list(given), cls)
     if isinstance(given, torch.nn.ParameterDict):
         keys = list(given)
-        return Contents("dict", keys, list(given.values()), lambda items: cls(zip(keys, items, strict=True)))
+        return Contents(
+            "dict", keys, list(given.values()), lambda items: cls(zip(keys, items, strict=True))
+        )
     if trees.tree_is_leaf(given):
         return None
     items, definition = trees.tree_flatten(given, lambda item: item is not given)

@@ -149,6 +149,10 @@ class Branch:
         )
 
     def _items(self, name: str, given: Data, model: str) -> list[Data]:
+        if type(given) is list and self.kind == "list" and len(given) == len(self.keys):
+            return given  # this case and the next come at every step, so they are quick
+        if type(given) is dict and list(given) == self.keys:
+            return list(given.values())
         # For x0's numbers, the rows of an array will do as a sequence.
         is_array = model == "x0" and getattr(given, "shape", ()) != ()
         found = contents_of(given) or (contents_of(list(given)) if is_array else None)

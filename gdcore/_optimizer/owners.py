@@ -1,5 +1,7 @@
 """Arrays whose memory another library owns, and may move or free between two steps."""
 
+import functools
+import re
 import sys
 import types
 from typing import TYPE_CHECKING, TypeGuard
@@ -8,15 +10,10 @@ import numpy as np
 
 from gdcore._data.arrays import as_array
 from gdcore._optimizer.formats import BFLOAT16
-from gdcore._types import Array
+from gdcore._types import Array, DType
 
 if TYPE_CHECKING:
     from torch import Tensor
-
-_SHARED_TYPES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64"
-_TENSOR_TYPES = {
-    f"torch.{name}": np.dtype(name) for name in [*_SHARED_TYPES.split(), "complex64", "complex128"]
-} | {"torch.bfloat16": BFLOAT16}
 
 
 def is_tensor(given: object) -> TypeGuard["Tensor"]:
@@ -42,34 +39,34 @@ def view_of(name: str, given: object) -> Array:
 def view_of_tensor(name: str, tensor: "Tensor", keep_alive: object = None) -> Array:
     """A view that is good until the tensor moves. ``numpy()`` would forbid resizing it for ever."""
     require_own_memory(name, tensor)
-    dtype = _TENSOR_TYPES.get(str(tensor.dtype))
     try:
-        if dtype is None:
-            raise TypeError(f"its dtype is {tensor.dtype}")
-        if not tensor.is_cpu or tensor.layout != sys.modules["torch"].strided:
+        dtype = _numpy_type(tensor.dtype)
+        if not tensor.is_cpu or tensor.layout is not sys.modules["torch"].strided:
             raise TypeError(f"it is a {tensor.layout} tensor on the device {tensor.device}")
-        if tensor.is_nested:
-            raise TypeError("it is a nested tensor")
-        if tensor.is_conj() or tensor.is_neg():
-            raise TypeError("call resolve_conj() and resolve_neg() on it")
-        shape, strides, start = tuple(tensor.shape), tensor.stride(), tensor.data_ptr()
+        if tensor.is_nested or tensor.is_neg() or (dtype.kind == "c" and tensor.is_conj()):
+            raise TypeError("it is nested, or needs resolve_conj() or resolve_neg()")
+        shape, start, reach = tensor.shape, tensor.data_ptr(), tensor.numel()
         room = tensor.untyped_storage().nbytes() // dtype.itemsize - int(tensor.storage_offset())
     except (TypeError, RuntimeError) as error:
         raise TypeError(f"{name} cannot be read as an array in CPU memory: {error}") from None
-    if 0 in shape:
+    if not reach:
         return np.empty(shape, dtype)
-    last = sum(stride * (length - 1) for stride, length in zip(strides, shape, strict=True))
-    if not start or last >= room:
+    interface = {"version": 3, "data": (start, False), "typestr": dtype.str, "shape": shape}
+    if not tensor.is_contiguous():
+        interface["strides"] = tuple(stride * dtype.itemsize for stride in tensor.stride())
+        reach = 1 + sum(s * (length - 1) for s, length in zip(tensor.stride(), shape, strict=True))
+    if not start or reach > room:
         raise ValueError(f"{name} has a storage too small for its shape: it was freed or resized")
-    interface = {
-        "version": 3,
-        "data": (start, False),
-        "typestr": dtype.str,
-        "shape": shape,
-        "strides": tuple(stride * dtype.itemsize for stride in strides),
-    }
     view = np.asarray(types.SimpleNamespace(__array_interface__=interface, owner=keep_alive))
     return view.view(BFLOAT16) if dtype is BFLOAT16 else view
+
+
+@functools.cache
+def _numpy_type(dtype: object) -> DType:
+    name = str(dtype).removeprefix("torch.")
+    if not re.fullmatch(r"bool|u?int(8|16|32|64)|b?float(16|32|64)|complex(64|128)", name):
+        raise TypeError(f"its dtype is {dtype}")
+    return BFLOAT16 if name == "bfloat16" else np.dtype(name)
 
 
 def require_own_memory(name: str, tensor: "Tensor") -> None:

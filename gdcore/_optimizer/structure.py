@@ -32,9 +32,9 @@ class Tree:
         """None may stand for all the arrays of an inner container."""
         if not self._root:
             return [given]
-        return self._root.take_apart(
-            name, _listed(given), lambda item: item is None and given is not None, "params"
-        )
+        if given is None:
+            raise TypeError(f"{name} is None, where params is a {self._root.kind}")
+        return self._root.take_apart(name, _listed(given), _is_none, "params")
 
     def spread(self, name: str, given: object) -> list[object]:
         """Like `flatten`, but one rule or rate may stand for all the arrays of any container."""
@@ -51,8 +51,12 @@ class Tree:
 
 
 def _listed(given: object) -> object:
-    is_view = type(given) is not list and isinstance(given, Iterator | ValuesView)
+    is_view = type(given) not in (list, dict) and isinstance(given, Iterator | ValuesView)
     return list(given) if is_view else given  # type: ignore[call-overload]
+
+
+def _is_none(item: object) -> bool:
+    return item is None
 
 
 def _is_one_setting(item: object) -> bool:

@@ -239,8 +239,8 @@ def test_a_weight_that_its_owner_sets_replaces_its_master(dtype):
 
 @pytest.mark.parametrize(("dtype", "master_weights"), [(bfloat16, False), (np.float16, True)])
 def test_updates_far_below_a_weights_last_digit_add_up(dtype, master_weights):
-    x = np.full(512, 1.5, dtype)  # each update is a 400th of bfloat16's last digit
-    stepped(x, gd.SGD(2e-5), [np.ones(512, dtype)] * 5000, master_weights=master_weights)
+    x = np.full(8192, 1.5, dtype)  # each update is a 400th of bfloat16's last digit
+    stepped(x, gd.SGD(2e-5), [np.ones_like(x)] * 5000, master_weights=master_weights)
     # Rounded at random, a weight takes a binomial number of jumps of 2⁻⁷.
     assert x.astype(float).mean() == pytest.approx(1.4, abs=1e-3)
     assert x.astype(float).std() <= (0 if master_weights else 1.2 * np.sqrt(0.1 * 2**-7))

@@ -10,6 +10,7 @@
 
 cdef enum:
     UNSTRATIFIED_STEPS = 4  # a count that keeps being reset never gets beyond its first steps
+    DIGEST_ROWS = 8
 
 cdef struct Dither:  # in units of 2⁻³² of the gap between two stored values
     uint32_t phase, stride
@@ -23,14 +24,26 @@ cdef inline uint32_t spread_bits(uint32_t x) noexcept nogil:
     return x ^ x >> 15
 
 
+cdef inline uint32_t folded(uint32_t total, uint32_t bits) noexcept nogil:
+    return (total << 3 | total >> 29) ^ bits
+
+
 cdef inline uint32_t digest_of(const uint16_t* halves, int64_t size) noexcept nogil:
-    """A number that almost any change of these weights changes."""
-    cdef uint32_t pair, place = 0, total = halves[size - 1] if size & 1 else 0U
-    cdef int64_t i
-    for i in range(size >> 1):
-        memcpy(&pair, halves + 2 * i, sizeof(pair))
+    """A number that almost any change of these weights changes.
+
+    It takes their pairs as a table, and folds each column before the dearer mixing.
+    """
+    cdef uint32_t pair, column, place = 0, total = 0
+    cdef int64_t i, j, columns = <uint64_t>size // (2 * DIGEST_ROWS)
+    for j in range(columns):
+        column = 0
+        for i in range(DIGEST_ROWS):
+            memcpy(&pair, halves + 2 * (i * columns + j), sizeof(pair))
+            column = folded(column, pair)
         place += 0x9E3779B9U
-        total += spread_bits(pair) * (spread_bits(place) | 1U)
+        total += spread_bits(column) * (spread_bits(place) | 1U)
+    for i in range(2 * DIGEST_ROWS * columns, size):
+        total = folded(total, halves[i])
     return total
 
 
@@ -67,6 +80,10 @@ cdef inline Dither dither_from(uint32_t phase, int64_t first) noexcept nogil:
     """For the elements from `first` to the end of its block."""
     cdef uint32_t stride = 0x9E3779B9U  # the golden ratio, less 1
     return Dither(phase + <uint32_t>(<uint64_t>first % SCALE_BLOCK) * stride, stride)
+
+
+cdef inline Dither weights_dither(Noise noise, int64_t first) noexcept nogil:
+    return dither_from(noise.weights, first)
 
 
 cdef inline Dither slot_dither(Noise noise, int slot, int64_t first) noexcept nogil:

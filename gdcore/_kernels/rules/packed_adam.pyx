@@ -4,7 +4,7 @@
 
 cdef enum:
     CHUNK = 64  # elements between prefetches, since a loop that holds one is not vectorized
-    PREFETCH_AHEAD = 4 * SCALE_BLOCK  # elements
+    PREFETCH_AHEAD = 2048  # bytes; the next block's bfloat16 weights must be there to be hashed
 
 cdef struct Formats:  # constants, which specialize the loops
     Format weights  # and gradients
@@ -45,9 +45,7 @@ cdef inline Noise block_noise(Formats formats, const Tensor* tensor, int64_t fir
 
 
 cdef inline Dithers dithers_of(Noise noise) noexcept nogil:
-    return Dithers(
-        dither_from(noise.weights, 0), slot_dither(noise, 0, 0), slot_dither(noise, 1, 0)
-    )
+    return Dithers(weights_dither(noise, 0), slot_dither(noise, 0, 0), slot_dither(noise, 1, 0))
 
 
 cdef inline void pass_chunk(Dithers* dithers) noexcept nogil:
@@ -61,7 +59,7 @@ cdef inline void prefetch_chunk(Format format, const void* array, int64_t i) noe
     cdef int line, itemsize = stored_size(format, sizeof(real))
     for line in range(CHUNK * itemsize // CACHE_LINE):
         prefetch_near(
-            <const void*>(<uintptr_t>array + (i + PREFETCH_AHEAD) * itemsize + line * CACHE_LINE)
+            <const void*>(<uintptr_t>array + i * itemsize + PREFETCH_AHEAD + line * CACHE_LINE)
         )
 
 
@@ -127,6 +125,8 @@ cdef inline void adam_in_floats(
     cdef void* s = tensor.span.slots.arrays[1]
     cdef Dithers dithers
     cdef int _
+    cdef Tensor fixed = tensor[0]  # no store can reach a copy, so less is read again for a block
+    tensor = &fixed
     cdef Noise noise = block_noise(formats, tensor, first)
     while first < end:
         dithers = dithers_of(noise)

@@ -116,7 +116,7 @@ cdef void pack_state(
     const Tensor* tensor, Segment part, Unpacked* block, Noise noise
 ) noexcept nogil:
     cdef Packed weights = Packed(tensor.precision.x, tensor.span.x, NULL)
-    cdef Dither dither = dither_from(noise.weights, part.first)
+    cdef Dither dither = weights_dither(noise, part.first)
     cdef int slot
     for slot in range(block.slots.count):
         if tensor.precision.slots[slot] != NATIVE:
