@@ -5,6 +5,10 @@
  * report that here, and the process then does with fewer threads for a while. All teams write the
  * record without a lock, since a race can only blur it. */
 #include <stdatomic.h>
+#ifdef __linux__
+#include <stdio.h>
+#include <unistd.h>
+#endif
 
 #include "runtime.h"
 
@@ -14,7 +18,7 @@ enum { MOST_BEYOND_THE_CPUS = 16 };
 static const double TOLERATED_SHARE = 0.1;  /* of a team's time, that stalls may take */
 static const double TOLERATED_DEBT = 2e-3;  /* beyond that share: less than a time slice */
 static const double REST_PER_LOSS = 16;     /* so that trying again costs a few percent at most */
-static const double LONGEST_REST = 1;
+static const double LONGEST_REST = 2;
 static const double PROBATION = 10e-3;      /* some time slices, in which a stall would show */
 
 static int quota = INT32_MAX;
@@ -22,7 +26,7 @@ static int quota = INT32_MAX;
 static struct {
     atomic_int limit;  /* 0 for none */
     atomic_int change; /* its last one */
-    _Atomic double debt, rest, retry_time;
+    _Atomic double debt, rest, stall_time, retry_time;
 } crowd;
 
 static int least(int a, int b) { return a < b ? a : b; }
@@ -36,13 +40,33 @@ int gdk_threads(int requested) {
 
 void gdk_set_quota(int cpus) { quota = cpus; }
 
-/* Those of `threads` that can be expected to run. After a rest, it takes threads back: first one,
- * and then twice as many each time that they do not stall. */
-int gdk_uncrowded(int threads) {
+/* The machine's processors that no other program is using now, given that `awake` threads are
+ * ours. Only Linux tells. Others may keep to processors that we lack, so it is an upper bound. */
+static int free_processors(int awake) {
+    int processors = INT32_MAX / 2, running = 0;
+#ifdef __linux__
+    FILE *load = fopen("/proc/loadavg", "re");
+    if (load && fscanf(load, "%*s %*s %*s %d", &running) == 1)
+        processors = (int)sysconf(_SC_NPROCESSORS_ONLN);
+    if (load) fclose(load);
+#endif
+    return processors - (running - least(awake, running));
+}
+
+/* Those of `threads` that can be expected to run, of which up to `awake` run already. After a rest,
+ * it takes threads back: first one, and then twice as many each time that they do not stall. */
+int gdk_uncrowded(int threads, int awake) {
     int limit = crowd.limit, change = crowd.change;
     if (!limit || limit >= threads) return threads;
     double now = gdk_seconds();
     if (now < crowd.retry_time) return limit;
+    /* In the end it tries anyway, since programs of low priority would give way. */
+    if (now < crowd.stall_time + 2 * LONGEST_REST)
+        threads = least(threads, free_processors(least(awake, limit)));
+    if (threads <= limit) {
+        crowd.retry_time = now + PROBATION;
+        return limit;
+    }
     change = least(change > 0 ? 2 * change : 1, threads - limit);
     crowd.limit = limit + change;
     crowd.change = change;
@@ -68,6 +92,7 @@ int gdk_report_stalls(int size, double seconds, double lost) {
     crowd.limit = size + change > 1 ? size + change : 1;
     crowd.change = crowd.limit - size;
     crowd.rest = rest;
+    crowd.stall_time = now;
     crowd.retry_time = now + rest;
     return 1;
 }

@@ -16,7 +16,7 @@ void gdk_end_step(int shares);
 /* limits.c */
 int gdk_threads(int requested);
 void gdk_set_quota(int cpus);
-int gdk_uncrowded(int threads);
+int gdk_uncrowded(int threads, int awake);
 int gdk_report_stalls(int size, double seconds, double lost);
 void gdk_forget_stalls(void);
 

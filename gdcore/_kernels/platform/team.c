@@ -256,7 +256,7 @@ static void open_region(gdk_member each, void *context, int threads) {
  * by. The body must not call users' code, whose own OpenMP would get one thread. */
 void gdk_lead(gdk_body body, void *context, int threads) {
     team t = {.body = body, .context = context, .wanted = threads, .opened = gdk_seconds()};
-    t.asked = gdk_uncrowded(least(threads, (1 << PART_BITS) - 1));
+    t.asked = gdk_uncrowded(least(threads, (1 << PART_BITS) - 1), 1);
     char *memory = calloc(1, APART + t.asked * (sizeof(member) + sizeof(role)));
     if (!memory) {
         body(context);
@@ -279,16 +279,20 @@ void gdk_lead(gdk_body body, void *context, int threads) {
 
 /* Whether the team was kept small by a crowd that has since thinned. Its body should then return,
  * to go on with a new team. */
-int gdk_outgrown(void) { return self.led && gdk_uncrowded(self.led->wanted) > self.led->asked; }
+int gdk_outgrown(void) {
+    const team *t = self.led;
+    return t && t->asked < t->wanted && gdk_uncrowded(t->wanted, t->granted) > t->asked;
+}
 
 /* The most parts that the next phase will have. */
 int gdk_team_size(int threads) {
     if (threads < 2) return 1;
     const team *t = self.led;
-    if (!t) return gdk_uncrowded(threads);
+    if (!t) return gdk_uncrowded(threads, threads);
     if (t->in_phase) return 1;
     threads = least(threads, t->granted);
-    return gdk_uncrowded(t->pace.size ? least(threads, t->pace.size) : threads);
+    if (t->pace.size) threads = least(threads, t->pace.size);
+    return gdk_uncrowded(threads, threads);
 }
 
 /* Tells the team that a step has ended, in a series of like ones that have up to `shares` each. */
