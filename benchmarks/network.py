@@ -122,10 +122,9 @@ def fastest_torch(work: Work) -> Fit:
         torch.set_num_threads(former)
         return [(W.detach().numpy(), b.detach().numpy()) for W, b in layers]
 
-    counts = {1, torch.get_num_threads()}
-    timings = race(
-        {str(k): functools.partial(fit, k, order[: TRIAL_ROWS // work.batch]) for k in counts}, 1
-    )
+    every, few = torch.get_num_threads(), order[: TRIAL_ROWS // work.batch]
+    counts = {1, min(4, every), every}
+    timings = race({str(k): functools.partial(fit, k, few) for k in counts}, 1)
     return functools.partial(fit, min(counts, key=lambda k: timings[str(k)].seconds))
 
 
