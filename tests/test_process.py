@@ -19,6 +19,7 @@ from threadpoolctl import threadpool_limits
 import gdcore as gd
 from gdcore import _limits
 from gdcore._binding import core
+from tests.team import shapes
 
 needs_threads = pytest.mark.skipif(core.default_threads() < 2, reason="needs two threads")
 needs_posix = pytest.mark.skipif(os.name != "posix", reason="needs signals and fork")
@@ -150,6 +151,25 @@ def test_an_interrupt_in_an_epoch_carries_the_last_whole_step(tmp_path, rng):
     if result.steps:
         first_rows = gd.Linear(X[: result.steps], np.ones(result.steps), l2=0.1)
         assert_array_equal(result.x, gd.minimize(first_rows, **options).x)
+
+
+@pytest.mark.usefixtures("interruptible")
+@pytest.mark.parametrize("name", ["columns", "rows", "classes", "units", "ranges"])
+def test_an_interrupt_ends_a_team_at_a_step_from_which_the_run_goes_on(name):
+    shape = (shapes.DENSE | shapes.NETWORKS | shapes.SPARSE)[name]
+    problem = shape.problem(l2=0.01)
+    options = {"optimizer": gd.Momentum(0.01), "batch_size": shape.batch}
+    timer = threading.Timer(0.05, signal.raise_signal, [signal.SIGINT])
+    with pytest.raises(KeyboardInterrupt) as caught:
+        gd.minimize(problem, epochs=10**6, threads=4, callback=starting(timer), **options)
+    result = caught.value.result
+    resumed = gd.resume(result, problem, epochs=1)
+    assert_array_equal(resumed.x, gd.minimize(problem, epochs=result.epochs + 1, **options).x)
+
+
+def starting(timer):
+    """A callback that starts the timer once the run is under way."""
+    return lambda _: None if timer.ident else timer.start()
 
 
 @needs_posix

@@ -9,6 +9,7 @@ cdef enum:
     MOST_COLUMN_SHARES = 16
     LEAST_SHARE_COLUMNS = 48  # fewer would mostly add up the lanes of their dot products
     LEAST_COLUMN_WORK = 1 << 14  # multiplications in a step
+    MOST_COLUMN_WORK = 1 << 28   # since an interrupt must wait for its end
     GROUP_ENTRIES = (1 << 18) // sizeof(real)  # stay in one core's cache until they are read again
 
 cdef struct Group:  # up to a tile of consecutive rows of a batch
@@ -42,7 +43,8 @@ cdef int64_t column_shares(const Linear* linear, int64_t rows) noexcept nogil:
     """For batches of so many rows. Each share posts scores for all the outputs, so with several it
     must be wider to pay."""
     cdef int64_t least = LEAST_SHARE_COLUMNS * (1 if linear.targets.outputs == 1 else 2)
-    if (rows + UPDATE_ROWS) * linear.problem.size < LEAST_COLUMN_WORK:
+    cdef double work = <double>(rows + UPDATE_ROWS) * linear.problem.size
+    if work < LEAST_COLUMN_WORK or (work > MOST_COLUMN_WORK and rows >= 4 * TILE):
         return 1
     return power_of_two_within(min(<int64_t>MOST_COLUMN_SHARES, linear.matrix.width // least))
 
