@@ -61,10 +61,11 @@ class Moments:
         return self
 
 
-def share_filled(X: Matrix, shares: Array) -> Array:
-    """For each column, the total of the rows' `shares` where it is not zero."""
+def share_filled(X: Matrix, shares: Array, empty: Array | float = 0) -> Array:
+    """For each column, the total of the rows' `shares` where it is not `empty`. For a sparse X,
+    that is always zero."""
     if isinstance(X, np.ndarray):
         step = 2**18 // (X.shape[1] + 1) + 1  # rows at a time, so that X is never copied whole
         blocks = (slice(start, start + step) for start in range(0, len(X), step))
-        return np.asarray(sum(np.einsum("i,ij->j", shares[at], X[at] != 0) for at in blocks))
+        return np.asarray(sum(np.einsum("i,ij->j", shares[at], X[at] != empty) for at in blocks))
     return np.bincount(X.indices, np.repeat(shares, np.diff(X.indptr)) * (X.data != 0), X.shape[1])

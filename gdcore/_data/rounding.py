@@ -13,30 +13,33 @@ from gdcore._types import Array, DType, Matrix
 # Sums a function of (X, targets, the rows' shares of all the weight) over the blocks of rows.
 OverRows: TypeAlias = Callable[[Callable[[Matrix, Targets, Array], Array]], Array]
 
-# Spreads that rounding leaves, as a share of the mean.
-_OF_FLOAT64, _OF_FLOAT32 = 1e-13, 5e-7
+# As shares of the mean: a spread that is surely rounding, and those that may be, in either type.
+_OF_ROUNDING, _OF_FLOAT64, _OF_FLOAT32 = 1e-13, 1e-10, 5e-7
 _RESIDUES = 1e-18, 1e-14  # the size of what is left when everyday numbers cancel in float64
 SIGNIFICANT = 4.5  # standard errors
 
 
-def exceeds_rounding(spread: Array, size: Array, dtype: DType) -> Array:
-    return spread > (_OF_FLOAT32 if dtype == np.float32 else _OF_FLOAT64) * size
+def exceeds_rounding(spread: Array, size: Array) -> Array:
+    return spread > _OF_ROUNDING * size
 
 
-def is_residue(size: Array) -> Array:
-    return (size > _RESIDUES[0]) & (size < _RESIDUES[1])
+def may_be_rounding(spread: Array, size: Array, is_float32: Array | bool) -> Array:
+    """`size` is the root of the mean square."""
+    is_residue = (size > _RESIDUES[0]) & (size < _RESIDUES[1])
+    return np.asarray(is_residue | (spread < np.where(is_float32, _OF_FLOAT32, _OF_FLOAT64) * size))
 
 
 def varying_columns(moments: Moments, rows: int, over_rows: OverRows) -> Array:
     """A mask. A column that may be noise or may be in tiny units counts if it is tied to y."""
     spread, size = np.sqrt(moments.variance), np.sqrt(moments.square_about(0))
-    varies, is_tiny = spread > _OF_FLOAT64 * size, is_residue(size)
-    doubted = np.flatnonzero(varies & (is_tiny | (spread < _OF_FLOAT32 * size)))
+    varies = exceeds_rounding(spread, size)
+    doubted = np.flatnonzero(varies & may_be_rounding(spread, size, True))
     if doubted.size:
-        sums = over_rows(functools.partial(_sums, doubted, moments.mean[doubted], spread[doubted]))
-        has_more_digits, covariances, variances = sums[:-1, 0] > 0, sums[:-1, 1:], sums[-1, 1:]
+        spread, size = spread[doubted], size[doubted]
+        sums = over_rows(functools.partial(_sums, doubted, moments.mean[doubted], spread))
+        is_float32, covariances, variances = sums[:-1, 0] == 0, sums[:-1, 1:], sums[-1, 1:]
         is_tied = (rows * covariances**2 > SIGNIFICANT**2 * variances).any(axis=1)
-        varies[doubted] = is_tied | (has_more_digits & ~is_tiny[doubted])
+        varies[doubted] = is_tied | ~may_be_rounding(spread, size, is_float32)
     return varies
 
 

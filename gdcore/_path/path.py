@@ -119,7 +119,13 @@ def mixed_path(
     solver = PathSolver(objective, mix) if len(targets) == 1 else None
     if isinstance(wanted, int):
         nulls = [solver.null_model()] if solver else _null_models(targets, mix)
-        wanted = spaced_strengths(nulls, count, min_ratio, objective._data_shape.rows)
+        wanted = spaced_strengths(
+            nulls,
+            count,
+            min_ratio,
+            objective._data_shape.rows,
+            objective._penalty_options.needs_moments,
+        )
     folds = [[] if splits is None else make_folds(target, splits, seed) for target in targets]
     fits = len(targets) * count * (1 + len(folds[0]))
     with _bar(fits) if progress else nullcontext() as bar:

@@ -15,6 +15,7 @@ from gdcore._types import Array, Data
 _TALL_RATIO, _WIDE_RATIO = 1e-4, 1e-2
 _RIDGE_TOP = 100  # times the Hessian's trace: the scores then move at most 1% of their way
 _PAST_ROUNDING = 1 + 1e-9
+_ROUNDING = 1e-12
 _FEW = 10  # columns, whose units alone must not set the range of wide data
 
 
@@ -35,14 +36,22 @@ def checked_strengths(given: Data) -> int | Array:
 
 
 def spaced_strengths(
-    nulls: Iterable[NullModel], count: int, min_ratio: float | None, rows: int
+    nulls: Iterable[NullModel], count: int, min_ratio: float | None, rows: int, is_scaled: bool
 ) -> Array:
     """Evenly spaced in the logarithm, down to where the columns in small units are let in too."""
+    nulls = map(_without_constants, nulls) if is_scaled else nulls
     ranges = [(_lasso_range if null.l1.any() else _ridge_range)(null, rows) for null in nulls]
     ends = [end for first, last in ranges if 0 < last < first < np.inf for end in (first, last)]
     # With nothing to select, any strengths will do.
     first, last = max(ends, default=1.0), min(ends, default=_TALL_RATIO)
     return np.geomspace(first, last if min_ratio is None else first * min_ratio, count)
+
+
+def _without_constants(null: NullModel) -> NullModel:
+    """Where the columns are in one unit, any with next to no curvature hold only rounding."""
+    factors = np.maximum(null.l1**2, null.l2)
+    scaled = np.divide(null.curvatures, factors, np.zeros(len(factors)), where=factors > 0)
+    return null._replace(curvatures=null.curvatures * (scaled > _ROUNDING * scaled.max(initial=0)))
 
 
 def _lasso_range(null: NullModel, rows: int) -> tuple[float, float]:

@@ -344,7 +344,11 @@ class GDEstimator(Penalties):
             validate_data(self, without_rows(new_X), skip_check_array=True)
         self._results, self._streams = results, streams
         self._found = tasks.objective._penalty.l1, tasks.objective._penalty.l2
-        self._moments = tasks.objective._moments if isinstance(tasks.objective, Linear) else None
+        self._moments = (
+            tasks.objective._moments
+            if isinstance(tasks.objective, Linear) and not tasks.objective._words
+            else None
+        )
         return self
 
     def _options(self) -> RunOptions:

@@ -98,18 +98,15 @@ class Penalties(FittedAttributes):
     def _steadied(self, objective: Supervised, refit: Callable[[Self], Self]) -> Self:
         """A regression whose large terms cancel is fitted again under a firmer penalty, which is
         kept unless the rows speak against it."""
-        loss, moments = objective._loss, self._moments
-        if loss._classifies or not (moments and self._has_scaled_l2(False)):
+        loss, is_first = objective._loss, self._steadying == _SLIGHT
+        if loss._classifies or not (is_first and isinstance(objective, Linear)):
             return self
-        terms = (
-            np.vstack(self._linear_part("coef")).astype(np.float64) ** 2 * moments.variance
-        ).sum()
-        spread = 1.0 if loss._log_link else _of_y(cast(Linear, objective)).variance.sum()
-        if (
-            self._steadying == _FIRM
-            or cast(Linear, objective)._words
-            or not terms > _CANCELLING * spread
-        ):
+        moments = objective._moments
+        if not (moments and self._has_scaled_l2(False)) or objective._words >= objective.n_samples:
+            return self
+        coefs = np.vstack(self._linear_part("coef")).astype(np.float64)
+        terms = (coefs**2 * moments.variance).sum()
+        if not terms > _CANCELLING * (1.0 if loss._log_link else _of_y(objective).variance.sum()):
             return self
         trial = copy.copy(self)
         trial._steadying = _FIRM

@@ -118,6 +118,7 @@ def test_terms_that_must_cancel_still_do():
 NOISES = {
     "float64": lambda rng, size: 0.19 + 2.8e-17 * rng.integers(-9, 10, size),
     "float32": lambda rng, size: np.float32(0.19 + 2e-8 * rng.normal(size=size)),
+    "cancelled": lambda rng, size: 5 + 1e-11 * rng.normal(size=size),
     "residue": lambda rng, size: 1e-17 * rng.normal(size=size),
 }
 
@@ -142,6 +143,23 @@ def test_a_column_as_small_as_rounding_counts_if_it_tells_of_y(hidden, method, r
     X = 1e-16 * rng.normal(size=(3000, 1))
     y = 1e16 * X[:, 0] + 0.3 * rng.normal(size=3000)
     assert getattr(GDRegressor(hidden=hidden), method)(X, y).score(X, y) > 0.85
+
+
+@pytest.mark.parametrize("name", ["l1", "l2"])
+def test_constant_columns_do_not_stretch_a_search(name, rng):
+    X, y = rng.normal(size=(60, 1)), rng.normal(size=60)
+    padded = np.c_[X, np.full(60, 0.1), NOISES["float64"](rng, 60)]
+    first, second = (GDRegressor(**{name: "cv"}).fit(each, y).path_ for each in (X, padded))
+    assert_allclose(second.strengths, first.strengths)
+
+
+@pytest.mark.parametrize("usual", [0, 7])
+def test_one_odd_row_does_not_magnify_a_network_s_column(usual, rng):
+    X = np.c_[rng.normal(size=2000), np.where(np.arange(2000), usual, usual + 1)]
+    y = X[:, 0] + 0.3 * rng.normal(size=2000)
+    later = np.c_[X[:, 0], np.full(2000, usual + 1)]
+    linear, network = (GDRegressor(hidden=h).fit(X, y).score(later, y) for h in ((), 32))
+    assert network > linear - 0.1
 
 
 @pytest.mark.parametrize("jitter", [0, 0.01])

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from gdcore._binding.network import NetworkProblem
-from gdcore._data.moments import Moments
+from gdcore._data.moments import Moments, share_filled
 from gdcore._data.rounding import varying_columns
 from gdcore._data.targets import Targets
 from gdcore._objectives.base import BaseObjective
@@ -18,6 +18,7 @@ from gdcore._penalty import Penalty
 from gdcore._storage import storable
 from gdcore._types import Array, Matrix
 
+_RARE = 0.05  # the odd values of a column with fewer are scaled as if it had this share of them
 _OUTLYING = 10.0  # typical distances from the median
 
 
@@ -41,9 +42,20 @@ class Standardization:
             columns, network.n_samples, lambda of: of(X, targets, targets.shares)
         )
         varies &= variance > float(np.finfo(network._dtype).tiny) ** 2
+        variance = variance * np.maximum(_RARE / _share_unusual(X, targets.shares), 1)
         scale = np.divide(1, np.sqrt(variance), out=np.zeros_like(variance), where=varies)
         shift, scale = columns.mean.astype(network._dtype), scale.astype(network._dtype)
         return cls(shift, scale, *_score_units(targets, targets.shares))
+
+
+def _share_unusual(X: Matrix, shares: Array) -> Array:
+    """For each column, of the rows that differ from a value that nearly all have, if any does."""
+    usual = (
+        np.median(X[np.flatnonzero(shares)[:: len(shares) // 64 + 1]], 0)
+        if isinstance(X, np.ndarray)
+        else 0
+    )
+    return np.maximum(share_filled(X, shares, usual), 1e-12)
 
 
 def winsorized(y: Array) -> Array:

@@ -21,7 +21,7 @@ from gdcore._binding.stream import (
     OUTPUT_FIELDS,
     NativeStream,
 )
-from gdcore._data.rounding import SIGNIFICANT, exceeds_rounding, is_residue
+from gdcore._data.rounding import SIGNIFICANT, exceeds_rounding, may_be_rounding
 from gdcore._data.state import state_array
 from gdcore._data.targets import Targets
 from gdcore._objectives.linear import Linear
@@ -143,7 +143,7 @@ class ImplicitStream:
         is_centred = objective._intercept & ((sketch.filled > 1 - 1e-12) | (not objective._sparse))
         centres = sketch.means * is_centred
         scales = np.sqrt((sketch.variances + (sketch.means - centres) ** 2) / sketch.filled)
-        varies = exceeds_rounding(scales, np.abs(centres), objective._dtype)
+        varies = exceeds_rounding(scales, np.abs(centres))
         table[columns, CENTRE], table[columns, FILLED] = centres, rows * sketch.filled
         table[columns[varies], FACTOR] = 1 / scales[varies]
 
@@ -266,8 +266,10 @@ class ImplicitStream:
         """Of the columns that may be rounding, those whose coefficients noise could have left."""
         centres, factors = np.abs(self.table[self.centred, CENTRE : FACTOR + 1].T)
         scales = 1 / np.where(factors, factors, np.inf)
-        is_slight = ~exceeds_rounding(scales, centres, objective._dtype)
-        doubted = self.centred[(is_slight | is_residue(np.hypot(centres, scales))) & (factors > 0)]
+        is_slight = may_be_rounding(
+            scales, np.hypot(centres, scales), objective._dtype == np.float32
+        )
+        doubted = self.centred[is_slight & (factors > 0)]
         if not doubted.size and self.muted is None:
             return self
         tally, loss = self.tally, objective._loss
