@@ -322,6 +322,19 @@ class Linear:
         return np.mean(weights * values) + self.penalty(x), gradient + self.l2 * self.penalized * x
 
 
+def lazily_penalized(problem, stepper, gradient, factor, batching):
+    """The gradient and L1's strength, with each penalty over its column's chance of a step."""
+    rule, rows = stepper.rule, len(problem.y)
+    size = min(batching.get("batch_size") or rows // batching.get("n_batches", 1), rows)
+    chance = np.ones(problem.size)
+    counts = np.maximum(np.count_nonzero(problem.X, axis=0), 1)
+    chance[: problem.boundary] = np.tile(1 - (1 - size / rows) ** counts, problem.outputs)
+    l2 = problem.l2 / chance
+    if isinstance(rule, gd.SGD | gd.Momentum | gd.Nesterov):
+        l2 = np.minimum(l2, 1 / (factor * at(rule.lr, stepper.t)))
+    return gradient + (l2 - problem.l2) * problem.penalized * stepper.x, problem.l1 / chance
+
+
 def fit(problem, rule, epochs, average=False, reduction="mean", bounds=None, **batching):
     """The answer, and the history's losses."""
     stepper = Stepper(rule, np.zeros(problem.size), problem.penalized)
@@ -335,7 +348,10 @@ def fit(problem, rule, epochs, average=False, reduction="mean", bounds=None, **b
             factor = len(rows) if reduction == "sum" else 1
             touched = np.tile(problem.X[rows].any(axis=0), problem.outputs)
             only = np.append(touched, [True] * (problem.size - problem.boundary)).astype(bool)
-            stepper.step(factor * gradient, factor * problem.l1, only if rule.lazy else ...)
+            l1 = problem.l1
+            if rule.lazy:
+                gradient, l1 = lazily_penalized(problem, stepper, gradient, factor, batching)
+            stepper.step(factor * gradient, factor * l1, only if rule.lazy else ...)
             if bounds:
                 stepper.x = np.clip(stepper.x, *bounds)
             iterates.append(stepper.x.copy())

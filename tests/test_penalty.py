@@ -166,3 +166,13 @@ def test_bounds_spare_the_intercept_and_combine_with_those_of_the_run(rng):
     assert gd.minimize(problem, optimizer=gd.SGD(0.3), epochs=9).x[-1] > 4
     with pytest.raises(ValueError, match="no value for parameter 0"):
         gd.minimize(problem, optimizer=gd.SGD(0.3), epochs=1, bounds=(1, 2))
+
+
+@pytest.mark.parametrize("rule", [gd.SGD(0.1, lazy=True), gd.Adagrad(0.05, lazy=True)], ids=str)
+@pytest.mark.parametrize("strengths", [{"l2": 1e-2}, {"l2": 1.0}, {"l1": 2e-3}], ids=str)
+def test_a_lazy_rule_ends_near_the_penalized_optimum(rule, strengths, rng):
+    X = scipy.sparse.random_array((600, 900), density=0.01, format="csr", rng=rng)
+    y = X @ rng.normal(size=900) * 5 > rng.logistic(size=600)
+    problem = gd.Linear(X, y, "logistic", **strengths)
+    found = gd.minimize(problem, optimizer=rule, batch_size=8, epochs=100)
+    assert found.loss < gd.minimize(problem).loss + 0.03

@@ -166,7 +166,7 @@ class Census:
         for j in self.categories if learns else ():
             levels[j] = (*(levels[j] or ()), *self._new_levels(j, columns))
         longer = columns.extended(levels, **self._new_numbers(columns, levels) if learns else {})
-        if columns.weights is None:
+        if columns.weights is None or not self.categories:
             return longer
         for j in self.categories.keys() & longer.indexes.keys():
             index, totals = longer.indexes[j], list(weights[j])

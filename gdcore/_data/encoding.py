@@ -176,14 +176,16 @@ class TableEncoder:
         columns, field = self._columns, self._fields[j]
         labels, codes = field.labels, field.factors.codes
         positions = np.array([self._position(j, label) for label in labels], np.int32)
-        if (positions[codes] < 0).any():
-            unknown = np.unique(codes[positions[codes] < 0]).tolist()
-            positions[unknown] = self._stand_ins(j, unknown)
-        where = positions[codes]
-        if not (averaged := np.flatnonzero(where < 0)).size:
-            return where + columns.starts[j], 1
-        self._averaged[j] = averaged
-        return where.clip(min=0) + columns.starts[j], where >= 0
+        start = columns.starts[j]
+        where = (positions + start)[codes]
+        if where.min(initial=start) >= start:
+            return where, 1
+        unknown = np.unique(codes[where < start]).tolist()
+        positions[unknown] = self._stand_ins(j, unknown)
+        where = (positions + start)[codes]
+        if (averaged := np.flatnonzero(where < start)).size:
+            self._averaged[j] = averaged
+        return where.clip(min=start), where >= start
 
     def _position(self, j: int, label: Label | None) -> int:
         columns = self._columns
@@ -288,16 +290,18 @@ def encode_few_rows(columns: Columns, table: Data) -> Array | None:
         return None
     matrix = np.zeros((len(table), columns.width))
     for coded, row in zip(matrix, few_rows(table), strict=True):
-        for j, source in enumerate(sources):
-            value, start, index = row[source], columns.starts[j], columns.indexes.get(j)
-            if index is None:
+        for j, (source, start, levels) in enumerate(
+            zip(sources, columns.starts, columns.positions, strict=False)
+        ):
+            value = row[source]
+            if levels is None:
                 if not (isinstance(value, int | float) and abs(value) < 1e308):
                     return None
                 coded[start] = value
-            elif isinstance(value, str | int | float) and (position := index.exact(value)) >= 0:
-                if columns.weights and not columns.weights[j][position]:
+            elif isinstance(value, str | int | float) and value in levels:
+                if columns.weights and not columns.weights[j][levels[value]]:
                     return None
-                coded[start + position] = 1
+                coded[start + levels[value]] = 1
             else:
                 return None
     return matrix

@@ -70,13 +70,13 @@ class Features:
             return TableEncoder(columns, self._fields, predicting).encode(self.rows)
         matrix = self._matrix
         assert matrix is not None
-        if columns and not columns.named:
-            require_width(matrix.shape[1], len(columns.names))
         if columns and columns.fills(matrix.shape[1]):
             values = matrix if isinstance(matrix, np.ndarray) else matrix.data
             if not columns.indicated and core.find_not_finite(values, 0) < 0:
                 return matrix
             matrix = _as_matrix(filled(columns, matrix))
+        elif columns and not columns.named:
+            require_width(matrix.shape[1], len(columns.names))
         _require_finite_matrix(matrix)
         return matrix
 

@@ -48,7 +48,7 @@ class Field:
 
         return not self._numpy_kind and self._column.dtype in (nw.Categorical, nw.Enum)
 
-    @property
+    @functools.cached_property
     def _has_strings(self) -> bool:
         import narwhals.stable.v2 as nw
 
@@ -129,7 +129,7 @@ class Field:
                 codes[codes == position] = -1
         return Factors(codes, values)
 
-    @property
+    @functools.cached_property
     def labels(self) -> list[Label | None]:
         """Those of the codes. The last, which -1 indexes, is None."""
         values = self.factors.values

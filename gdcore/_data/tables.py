@@ -6,7 +6,7 @@ import functools
 import itertools
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -99,6 +99,13 @@ class Columns:
         """For each category, by its position."""
         return {j: LevelIndex(each) for j, each in enumerate(self.levels) if each is not None}
 
+    @functools.cached_property
+    def positions(self) -> list[dict[Hashable, int] | None]:
+        """Of each category's levels, for the quickest look-up."""
+        return [
+            None if each is None else dict(zip(each, itertools.count())) for each in self.levels
+        ]
+
     def is_empty(self, j: int) -> bool:
         """Whether a column has had no value yet, so that it may be of any kind."""
         return self.levels[j] is None and self.counts is not None and not self.counts[j]
@@ -106,6 +113,8 @@ class Columns:
     def extended(self, levels: Sequence[Levels | None], **changes: Any) -> Self:
         """With more levels at the ends of its categories."""
         longer = replace(self, levels=tuple(levels), **changes)
+        if not self.indexes and longer.levels == self.levels:  # these take a pass over the columns
+            vars(longer).update(starts=self.starts, indexes=self.indexes)
         for j, index in self.indexes.items():
             longer.indexes[j] = index.extended(levels[j] or ())
         return longer

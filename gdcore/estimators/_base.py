@@ -274,7 +274,7 @@ class GDEstimator(Penalties):
     def _partial_fit(self, examples: Examples, classes: Array | None = None) -> Self:
         if self.early_stopping:
             raise ValueError("early_stopping is for fit; with partial_fit, stop when you choose")
-        if any(self._searched) and self._path is None:
+        if self._path is None and any(self._searched):
             raise ValueError('"cv" needs all the data; for partial_fit, give l1 and l2 as numbers')
         automatic = self._is_automatic
         if not (automatic or isinstance(self.optimizer, FirstOrderRule)):

@@ -37,7 +37,8 @@ def find_classes(name: str, labels: Data) -> Array:
         raise TypeError(f"{name} mixes labels of different types: {error}") from None
     if classes.dtype == object and not any(isinstance(label, str) for label in classes):
         classes = np.array(classes.tolist())
-    if classes.dtype.kind not in "biu":
+    is_whole = classes.dtype.kind == "f" and (classes % 1 == 0).all()
+    if not (is_whole or classes.dtype.kind in "biu"):
         check_classification_targets(np.repeat(classes, 3))  # it warns if most labels are unique
     if len(classes) < 2:
         raise ValueError(f"{name} must have two classes or more, but has {len(classes)} class")

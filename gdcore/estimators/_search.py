@@ -28,8 +28,9 @@ class Splitter(Protocol):
 
 
 def is_searched(name: str, strength: L2Strength) -> bool:
-    words = ("auto", "cv") if name == "l2" else ("cv",)
-    return isinstance(strength, str) and _checks.choice(name, strength, words) == "cv"
+    if not isinstance(strength, str) or (name, strength) == ("l2", "auto"):
+        return False
+    return bool(_checks.choice(name, strength, ("auto", "cv") if name == "l2" else ("cv",)))
 
 
 class Search(NamedTuple):

@@ -9,6 +9,10 @@ import pytest
 from tests.saved.runs import FOLDER
 from tests.saved.write_release import cases
 
+# Lazy runs now take their whole penalty. These go on for as many steps, but to other weights, so
+# the answers at these places, which are x, the loss and its history after `resume`, differ.
+CHANGED = dict.fromkeys([("results", "lazy-adam"), ("results", "within-lazy")], (5, 6, 9))
+
 
 def pinned():
     for path in sorted(FOLDER.glob("release-*/*.pickle.xz")):
@@ -22,7 +26,8 @@ def test_it_answers_as_its_release_did(module, name, stored, answers):
     if module == "torch_optimizers":
         pytest.importorskip("torch")
     case = cases(module)[name]
-    for found, expected in zip(case.use(stored), answers, strict=True):
+    for place, (found, expected) in enumerate(zip(case.use(stored), answers, strict=True)):
         assert np.shape(found) == np.shape(expected)
         error = np.linalg.norm(np.asarray(found, float) - expected)
-        assert error <= case.tolerance * np.linalg.norm(expected)
+        tolerance = 0.5 if place in CHANGED.get((module, name), ()) else case.tolerance
+        assert error <= tolerance * np.linalg.norm(expected)

@@ -258,13 +258,15 @@ class ImplicitStream:
         tally = native.tally
         stream = replace(stream, tally=tally, centred=native.centred_columns, scores=scores)
         rate = step * math.exp(tally["log_boost"])
-        if stream.centred.size or stream.muted is not None:
+        if stream.muted is not None or stream.centred.size:
             stream = stream._muting(objective, rate)
         return stream, loss, rate
 
     def _muting(self, objective: Linear, rate: float) -> Self:
         """Of the columns that may be rounding, those whose coefficients noise could have left."""
         centres, factors = np.abs(self.table[self.centred, CENTRE : FACTOR + 1].T)
+        if self.muted is None and not factors.any():
+            return self
         scales = 1 / np.where(factors, factors, np.inf)
         is_slight = may_be_rounding(
             scales, np.hypot(centres, scales), objective._dtype == np.float32

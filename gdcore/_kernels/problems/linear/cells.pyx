@@ -13,14 +13,16 @@ cdef struct Cells:
     bint are_loaded
 
 
-cdef void open_cells(Job* job, Cells* cells, const Run* run, bint catches_up) noexcept nogil:
+cdef void open_cells(
+    Job* job, Cells* cells, const Problem* problem, const Run* run, bint catches_up
+) noexcept nogil:
     cdef const Linear* linear = <const Linear*>job.problem
     cdef int64_t width = linear.matrix.width, field = linear.targets.outputs * sizeof(real)
     cdef int64_t size = (2 + run.state.slots.count) * field + catches_up * sizeof(uint32_t)
     cdef char* start
     cdef int place
     cells.width, cells.outputs = width, linear.targets.outputs
-    cells.layout = cells.whole = layout_of(job.problem, run, width)
+    cells.layout = cells.whole = layout_of(problem, run, width)
     if width > COLUMNS_PER_ENTRY * row_start(&linear.matrix, linear.matrix.rows):
         if catches_up:
             start = <char*>reserve(job, width * sizeof(uint32_t))

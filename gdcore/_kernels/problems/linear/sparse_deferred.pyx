@@ -19,6 +19,7 @@ cdef struct Deferred:
     IdleSteps idle  # it has no maps if idle steps change nothing, or are those of `decay_idly`
 
     const Run* run
+    Problem problem  # the job's, with the penalty that the steps take
     Cells cells
     double idle_decay  # for `decay_idly`; 0 if the rule needs none
     bint is_simple     # idle steps are maps of one output, with neither a total nor L1
@@ -180,6 +181,7 @@ cdef void step_ranges(void* context, int64_t part) noexcept nogil:
         size = min(<int64_t>PACKED_COLUMNS, count)
         for k in range(b.rows.linear.targets.outputs):
             exchange_arrays(&packed.layout, &d.cells.layout, touched, size, k, True)
+            limit_lazy_decay(&d.descent, &d.run.rule, &packed.parameters, size)
             descend(&d.descent, &packed.parameters, 0, size, packed.parameters.gradient)
             memset(packed.parameters.gradient, 0, size * sizeof(real))
             exchange_arrays(&packed.layout, &d.cells.layout, touched, size, k, False)
@@ -194,7 +196,7 @@ cdef Status deferred_step(Job* job, Run* run, const Batch* batch, double* value)
     begin_batch(job, &d.batch, batch)
     each_part(score_ranges, d, d.batch.parts)
     value[0] = find_slopes(job, &d.batch, whole.gradient)
-    plan_descent(&d.descent, job.problem, run, batch.count)
+    plan_descent(&d.descent, &d.problem, run, batch.count)
     each_part(step_ranges, d, d.batch.parts)
     descend_intercepts(&d.descent, &whole)
     if d.idle.steps:
@@ -235,8 +237,10 @@ cdef void open_deferred(Job* job, Run* run) noexcept nogil:
         return
     open_sparse_batch(job, &d.batch, run, ranges)
     d.batch.rows.distance = rows
-    d.run = run
-    open_cells(job, &d.cells, run, catches_up)
+    d.run, d.problem = run, job.problem[0]
+    if run.rule.lazy:
+        make_penalty_lazy(job, run, &d.problem.penalty)
+    open_cells(job, &d.cells, &d.problem, run, catches_up)
     if decays_idly(linear, run):
         d.idle_decay = linear.problem.penalty.l2 + run.rule.weight_decay
     d.touched = <int64_t*>reserve_uncleared(job, (linear.matrix.width + ranges) * sizeof(int64_t))
