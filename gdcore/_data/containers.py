@@ -29,7 +29,7 @@ class Contents(NamedTuple):
 
 def contents_of(given: Data) -> Contents | None:
     """None for what is no container."""
-    if given is None or isinstance(given, np.ndarray | float):
+    if given is None or isinstance(given, np.ndarray | float | int):
         return None
     if isinstance(given, tuple) and hasattr(given, "_fields"):
         return Contents("namedtuple", list(given._fields), list(given))

@@ -59,6 +59,7 @@ class Branch:
     keys: list[object]  # positions, for a list or a plain tuple
     children: list["Branch | Leaf | None"]  # as in JAX, None holds no parameters
     make: Maker | None = field(default=None, init=False, compare=False)
+    constant_keys: tuple[object, ...] = field(default=(), init=False, compare=False)
 
     @functools.cached_property
     def size(self) -> int:
@@ -113,6 +114,11 @@ class Branch:
                 found += child.take_apart(f"{name}[{key!r}]", item, covers_all, model)
             elif child:
                 found.append(item)
+            elif key in self.constant_keys and not (covers_all(item) or _is_constant(item)):
+                raise TypeError(
+                    f"{name}[{key!r}] holds floats, but in {model} that is no float, and so is a "
+                    "constant; make it one, as by writing 0.0 for 0"
+                )
         return found
 
     def pair_up(
@@ -199,6 +205,7 @@ def walk(
             children.append(walk(f"{name}[{key!r}]", item, leaf_of, holds_constants))
     branch = Branch(contents.kind, contents.keys, children)
     branch.make = lambda items: make([constants.get(i, item) for i, item in enumerate(items)])
+    branch.constant_keys = tuple(contents.keys[i] for i in constants if constants[i] is not None)
     return branch
 
 

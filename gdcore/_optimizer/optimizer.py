@@ -215,12 +215,17 @@ class Optimizer:
             return
         parameters = [each.followed() if each.moved() else each for each in self._parameters]
         refuse_overlap(parameters)
-        self._states = [
+        former = self._parameters, self._states
+        states = [
             state if new is old else state.moved_to(new, rule, self._precision)
             for new, (old, rule, state) in zip(parameters, self._members(), strict=True)
         ]
-        self._parameters = parameters
-        self._install(self._distinct, self._native)
+        try:
+            self._parameters, self._states = parameters, states
+            self._install(self._distinct, self._native)
+        except BaseException:  # or the kernels would be left pointing at the old memory
+            self._parameters, self._states = former
+            raise
 
     def _convert_and_step(self, gradients: list[object]) -> None:
         if self._foreign and self._plain and self._native.step(gradients):

@@ -287,6 +287,12 @@ class BaseOptimizer(torch.optim.Optimizer):
                 places.append(Place(position, number, member))
             else:
                 idle.append(position)
+        for member in members.values():
+            if not (member.is_absent or member.footprint.follow(self.state)):
+                raise ValueError(
+                    f"{member.parameter.name} shares a tensor of state with a parameter that needs "
+                    "it in another type or layout"
+                )
         spreads: list[Spread | None] = [None] * len(tensors)
         if self._clip_norm or self._keys.scalars_are_shared:  # they are measured before any moves
             refuse_overlap([each.member.parameter for each in places if not each.member.is_absent])

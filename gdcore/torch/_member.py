@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -136,8 +136,10 @@ class Member:
             # A flattened checkpoint is read by the live entry's keys, and holds a shard's values.
             made |= dict.fromkeys(flat if _shards.is_sharded(self.tensor) else ())
         for key, new in made.items():
-            if not self._copy and _can_take_over(self.entry.get(key), new):
-                self.entry[key].data = new  # so that the user's own reference stays live
+            old: Any = self.entry.get(key)
+            is_alone = sum(old is each for each in self.entry.values()) == 1
+            if is_alone and not self._copy and _can_take_over(old, new):
+                old.data = new  # so that the user's own reference stays live
             else:
                 self.entry[key] = new
         known = {key + end for key in self._parts.values() for end in ("", CODES, SCALES)}

@@ -176,6 +176,9 @@ def test_a_class_that_jax_knows(tmp_path):
     found = gd.minimize(curved, start, checkpoint=tmp_path / "run").x
     assert_allclose([*found.slope, found.intercept, found.target], [3, 3, -1, 3], rtol=1e-5)
 
+    with pytest.raises(TypeError, match=r"gradient\['intercept'\] holds floats, but in x0"):
+        gd.minimize(lambda line: fun(start), dataclasses.replace(start, intercept=0))
+
     def restored(p):
         return jax.tree.unflatten(jax.tree.structure(start), jax.tree.leaves(p))
 

@@ -115,6 +115,21 @@ def test_two_parameters_that_share_a_moment_take_turns():
     assert_close(*ends)
 
 
+def test_one_tensor_cannot_be_state_in_two_formats():
+    pair, kept = [nn.Parameter(torch.zeros(1000)) for _ in range(2)], torch.ones(1000)
+    groups = [{"params": pair[:1]}, {"params": pair[1:], "state_dtype": "bfloat16"}]
+    optimizer = gdcore.torch.SGD(groups, momentum=0.5)
+    optimizer.state.update({tensor: {"momentum_buffer": kept} for tensor in pair})
+    with pytest.raises(ValueError, match="another type or layout"):
+        take(optimizer, [0])
+
+    optimizer = gdcore.torch.Rprop(pair[:1], state_dtype="bfloat16")
+    optimizer.state[pair[0]].update(step=0, prev=(kept := torch.ones(1000)), step_size=kept)
+    pair[0].grad = torch.ones(1000)
+    optimizer.step()
+    assert_close((pair[0], kept), (torch.full((1000,), -1.2), torch.full((1000,), 1.2)))
+
+
 @pytest.mark.parametrize("name", FROM_TORCH)
 def test_keys_that_a_class_does_not_read_are_ignored_and_kept(name):
     strays = {"weight_decay": 0.5, "amsgrad": True, "eps_in_sqrt": True, "lr_in_velocity": True}
