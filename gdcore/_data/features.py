@@ -86,8 +86,9 @@ def read_features(
 ) -> tuple[Matrix, Columns | None]:
     """The matrix to train on, and its coding: `columns` after these rows, or X's own, if any."""
     features = Features(X)
-    is_plain = not columns and features.needs_no_coding
-    if not is_plain and (census := features.census(policy, sample_weight, columns)):
+    if not columns and features.needs_no_coding:
+        return features._matrix, columns
+    if census := features.census(policy, sample_weight, columns):
         after = census.columns(policy, columns)
         return features.for_training(columns if columns and not policy.learns else after), after
     return features.for_training(columns), columns

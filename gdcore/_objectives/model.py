@@ -1,11 +1,13 @@
 """What all fitted models share. They hold no training data."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
 
+from gdcore._binding import core
 from gdcore._dask.collections import is_dask
 from gdcore._dask.rowwise import map_rows
 from gdcore._data.encoding import encode_few_rows, require_width
@@ -14,13 +16,17 @@ from gdcore._data.levels import Label
 from gdcore._data.tables import Columns, is_table
 from gdcore._data.targets import read_offset
 from gdcore._objectives.export import Layers, encode
-from gdcore._objectives.row_blocks import block_size, by_blocks
+from gdcore._objectives.row_blocks import MANY_ROWS, block_size, by_blocks
 from gdcore._storage import files, storable
 from gdcore._storage.validation import require
 from gdcore._types import Array, Data, DType, Matrix
 from gdcore.losses import _Loss
 
 Link: TypeAlias = Callable[[Array], Array]  # from the scores of some rows to their answers
+
+
+class _NotFinite(Exception):
+    """A block has a gap, which `Model._inputs` will fill or name."""
 
 
 @storable("schema", "width columns loss outputs labels has_offset classes")
@@ -84,10 +90,21 @@ class Model:
         """
         if is_dask(X):
             return map_rows(self.decision_function, X, offset=offset)
-        return self._answers(self._inputs(X, offset), offset)
+        return self._answers(X, offset)
 
-    def _answers(
-        self, matrix: Matrix, offset: Data = None, link: Link = np.asarray, threads: int = 0
+    def _answers(self, X: Data, offset: Data, link: Link = np.asarray, threads: int = 0) -> Array:
+        """A long array that needs no coding is read once: each block is checked in the cache."""
+        is_long = type(X) is np.ndarray and X.ndim == 2 and len(X) >= MANY_ROWS
+        if is_long and block_size(X, self._units) and self._inputs(first := X[:2], offset) is first:
+            with suppress(_NotFinite):
+                return self._coded_answers(X, offset, link, threads, is_checked=False)
+        matrix = self._inputs(X, offset)
+        if offset is None and matrix.shape[0] < MANY_ROWS:  # where each microsecond counts
+            return link(self._scores(matrix))
+        return self._coded_answers(matrix, offset, link, threads)
+
+    def _coded_answers(
+        self, matrix: Matrix, offset: Data, link: Link, threads: int, *, is_checked: bool = True
     ) -> Array:
         model, schema, size = self, self._schema, block_size(matrix, self._units)
         if offset is not None:
@@ -97,6 +114,8 @@ class Model:
             model = self._for_sparse_blocks(np.result_type(matrix.dtype, self._dtype))
 
         def answer(block: Matrix, rows: slice) -> Array:
+            if not is_checked and core.find_not_finite(block, 1) >= 0:
+                raise _NotFinite
             scores = model._scores(block)
             if offset is not None:
                 scores += offset[rows]
@@ -120,7 +139,7 @@ class Model:
         """The mean for a regression, and the label for classes."""
         if is_dask(X):
             return map_rows(self.predict, X, offset=offset)
-        return self._answers(self._inputs(X, offset), offset, self._predictions)
+        return self._answers(X, offset, self._predictions)
 
     def _predictions(self, scores: Array) -> Array:
         predicted = self._schema.loss._predict(scores)
@@ -136,7 +155,7 @@ class Model:
             raise ValueError(f"the loss {self._schema.loss!r} gives no probabilities")
         if is_dask(X):
             return map_rows(self.predict_proba, X, offset=offset)
-        return self._answers(self._inputs(X, offset), offset, self._schema.loss._probabilities)
+        return self._answers(X, offset, self._schema.loss._probabilities)
 
     def export(self, path: files.FilePath) -> None:
         """Write the model to one flat file, for ``gd_model_load`` in the C library.

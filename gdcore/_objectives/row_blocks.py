@@ -14,6 +14,7 @@ from gdcore._types import Array, Matrix
 
 _LEAST_ROWS = 512  # of a block, which BLAS needs to reach its speed
 _FEWEST_BLOCKS = 8  # with fewer, the rows go whole, and the threads are left to BLAS
+MANY_ROWS = _FEWEST_BLOCKS * _LEAST_ROWS
 _BLOCK_WORK = 2**25
 # In multiplications of a dense product: the time to fetch an entry of X; to gather a sparse one's
 # weights, and to multiply by each; to take a unit's activation; to turn a score into an answer.
@@ -25,7 +26,7 @@ def block_size(matrix: Matrix, units: Sequence[int]) -> int | None:
 
     It depends on the data alone, so the threads change no bit.
     """
-    if (rows := matrix.shape[0]) < _FEWEST_BLOCKS * _LEAST_ROWS:
+    if (rows := matrix.shape[0]) < MANY_ROWS:
         return None
     known = matrix.known if isinstance(matrix, Averaged) else matrix
     product = units[0] if isinstance(known, np.ndarray) else _SPARSE_PRODUCT * units[0] + _GATHER

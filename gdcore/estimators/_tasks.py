@@ -66,10 +66,11 @@ class Tasks:
 
 def answers_of(models: Sequence[Model], link: Link, threads: int, X: Data, offset: Data) -> Array:
     """The link of the scores, which have a column for each of several tasks' models."""
-    schema, matrix = models[0]._schema, models[0]._inputs(X, offset)  # once for them all
     if (count := len(models)) == 1:
-        return models[0]._answers(matrix, offset, link, threads)
-    scores = np.column_stack([model._answers(matrix, threads=threads) for model in models])
+        return models[0]._answers(X, offset, link, threads)
+    schema, matrix = models[0]._schema, models[0]._inputs(X, offset)  # once for them all
+    each = [model._coded_answers(matrix, None, np.asarray, threads) for model in models]
+    scores = np.column_stack(each)
     if offset is not None:
         scores += read_offset(offset, len(scores), count, scores.dtype, schema.loss)
     return link(scores)

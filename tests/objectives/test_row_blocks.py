@@ -85,3 +85,18 @@ def test_an_estimator_predicts_on_its_own_threads(jobs, blocks, monkeypatch, rng
     monkeypatch.setattr(row_blocks, "side_by_side", recording)
     GDRegressor(n_jobs=jobs).fit(X, X[:, 0]).predict(X)
     assert given == [(jobs, jobs)]
+
+
+@pytest.mark.parametrize("layout", [np.asarray, np.asfortranarray])
+def test_a_gap_in_a_late_block_is_named_or_filled(layout, blocks, rng):
+    X = rng.normal(size=(ROWS, 3))
+    strict, lenient = (
+        gd.minimize(gd.Linear(X, X[:, 1], missing=missing)).model
+        for missing in ("refuse", "indicate")
+    )
+    expected = X[:, 1].copy()
+    expected[4000], X[4000, 1] = expected.mean(), np.nan
+    with pytest.raises(ValueError, match="at row 4000, column 1"):
+        strict.predict(layout(X))
+    assert_allclose(lenient.predict(layout(X)), expected, atol=1e-6)
+    assert blocks
