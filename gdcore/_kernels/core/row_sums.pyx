@@ -36,10 +36,15 @@ cdef struct RowSum:
     double* total
 
 
+cdef inline real* partial_of(const RowSum* sums, int64_t buffer) noexcept nogil:
+    return <real*>(sums.partials + buffer * sums.buffer_bytes)
+
+
 cdef void open_row_sum(
     Job* job, RowSum* sums, int64_t size, int64_t cost, int64_t scratch_bytes
 ) noexcept nogil:
     """Prepares to sum `size` numbers, at `cost` multiplications a row."""
+    cdef int64_t buffer
     sums.size = size
     # A block must also outweigh the clearing and adding of its partial.
     sums.least_rows = (max(<int64_t>LEAST_BLOCK_WORK, 4 * size) // cost // 64 + 1) * 64
@@ -49,18 +54,16 @@ cdef void open_row_sum(
     if size < LEAST_FOLD_PART:
         sums.buffers = max(sums.buffers, <int64_t>SHORT_BLOCKS)
     sums.scratch_bytes = line_pairs(scratch_bytes)
-    sums.buffer_bytes = line_pairs((size + 1) * sizeof(real) + sizeof(double))
+    sums.buffer_bytes = line_pairs(whole_lines(size * sizeof(real)) + sizeof(double))
     sums.scratch = <char*>reserve(job, job.threads * sums.scratch_bytes)
     sums.partials = <char*>reserve_uncleared(job, sums.buffers * sums.buffer_bytes)
-    sums.total = <double*>reserve_uncleared(job, size * sizeof(double))
-
-
-cdef inline real* partial_of(const RowSum* sums, int64_t buffer) noexcept nogil:
-    return <real*>(sums.partials + buffer * sums.buffer_bytes)
+    sums.total = <double*>reserve_uncleared(job, whole_vectors(size) * sizeof(double))
+    for buffer in range(sums.buffers if sums.partials and size < LEAST_FOLD_PART else 0):
+        memset(partial_of(sums, buffer) + size, 0, (whole_vectors(size) - size) * sizeof(real))
 
 
 cdef inline double* value_of(const RowSum* sums, int64_t buffer) noexcept nogil:
-    return <double*>(partial_of(sums, buffer) + (sums.size + 1) // 2 * 2)
+    return <double*>(<char*>partial_of(sums, buffer) + whole_lines(sums.size * sizeof(real)))
 
 
 cdef inline void* scratch_of(const RowSum* sums, int64_t part) noexcept nogil:
@@ -98,12 +101,13 @@ cdef inline void fold_columns(const RowSum* sums, int64_t first, int64_t size) n
     cdef double* total = sums.total + first
     cdef real* out = sums.out + first
     cdef const real* partial
-    cdef int64_t buffer, j
+    # A short partial is padded with zeros, since a loop's odd end would be much of its time.
+    cdef int64_t buffer, j, padded = whole_vectors(size) if sums.size < LEAST_FOLD_PART else size
     if sums.first_block == 0:
-        memset(total, 0, size * sizeof(double))
+        memset(total, 0, padded * sizeof(double))
     for buffer in range(sums.blocks):
         partial = partial_of(sums, buffer) + first
-        for j in range(size):
+        for j in range(padded):
             total[j] += partial[j]
     if (sums.first_block + sums.blocks) * sums.block_rows >= sums.count:
         for j in range(size):

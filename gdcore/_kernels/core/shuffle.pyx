@@ -3,7 +3,8 @@
 cdef enum:
     MOST_BLOCK_ROWS = 1024
     WINDOW_BLOCKS = 32
-    SWAP_GROUP = 64
+    SWAP_GROUP = 512
+    SWAPS_AHEAD = 32
 
 
 cdef inline uint64_t random_bits(uint64_t key, uint64_t counter) noexcept nogil:
@@ -20,28 +21,31 @@ cdef inline int64_t random_below(uint64_t draw, uint64_t bound) noexcept nogil:
     return ((draw >> 32) * bound + ((draw & 0xFFFFFFFFULL) * bound >> 32)) >> 32
 
 
-cdef inline void fisher_yates(
-    int64_t* items, int64_t count, uint64_t key, bint fresh
+cdef inline void draw_partners(
+    int64_t* partners, int64_t first, int64_t count, uint64_t key
 ) noexcept nogil:
-    """Shuffles the items, or if `fresh` the numbers below `count`. A group's partners are all drawn
-    and prefetched first, so that their cache misses overlap."""
-    cdef int64_t partners[SWAP_GROUP]
-    cdef int64_t i, j, last, first = 0
-    while first < count:
-        last = min(first + SWAP_GROUP, count)
-        for i in range(first, last):
-            j = partners[i - first] = random_below(random_bits(key, i), i + 1)
-            prefetch(items + j)
-        for i in range(first, last):
-            j = partners[i - first]
-            if fresh:
-                items[i] = i
-            items[i], items[j] = items[j], items[i]
-        first = last
+    """For each item from `first` on, one of those up to itself."""
+    cdef int64_t i
+    if (first + count) >> 32:
+        for i in range(count):
+            partners[i] = random_below(random_bits(key, first + i), first + i + 1)
+    else:  # which vectorizes
+        for i in range(count):
+            partners[i] = random_below(random_bits(key, first + i), <uint32_t>(first + i + 1))
 
 
 cdef void shuffle(int64_t* items, int64_t count, uint64_t key) noexcept nogil:
-    fisher_yates(items, count, key, False)
+    """Fisher-Yates. Partners are drawn in groups, so that they can be prefetched."""
+    cdef int64_t partners[SWAP_GROUP + SWAPS_AHEAD]
+    cdef int64_t i, j, size, first = 1
+    while first < count:
+        size = min(<int64_t>SWAP_GROUP, count - first)
+        draw_partners(partners, first, size + SWAPS_AHEAD, key)
+        for i in range(size):
+            prefetch_near(items + min(partners[i + SWAPS_AHEAD], count))
+            j = partners[i]
+            items[first + i], items[j] = items[j], items[first + i]
+        first += size
 
 
 cdef void count_from(int64_t first, int64_t* items, int64_t count) noexcept nogil:
@@ -73,10 +77,10 @@ cdef void order_rows(const Partition* partition, int64_t epoch, int64_t* order) 
     cdef uint64_t key = random_bits(random_bits(partition.seed, 0), epoch)
     if partition.shuffle == BY_BLOCKS:
         shuffle_blocks(order, partition.rows, key)
-    elif partition.shuffle == BY_ROWS:
-        fisher_yates(order, partition.rows, key, True)
-    else:
-        count_from(0, order, partition.rows)
+        return
+    count_from(0, order, partition.rows)
+    if partition.shuffle == BY_ROWS:
+        shuffle(order, partition.rows, key)
 
 
 cdef int64_t batch_start(const Partition* partition, int64_t batch) noexcept nogil:

@@ -40,12 +40,14 @@ cdef struct ByColumns:
 
 
 cdef int64_t column_shares(const Linear* linear, int64_t rows) noexcept nogil:
-    """For batches of so many rows. Each share posts scores for all the outputs, so with several it
-    must be wider to pay."""
-    cdef int64_t least = LEAST_SHARE_COLUMNS * (1 if linear.targets.outputs == 1 else 2)
+    """For batches of so many rows. A share must be wider to pay if it posts scores for several
+    outputs, or has too few rows to keep the memory busy."""
+    cdef int64_t shortfall = max(TILE // rows, 1)
+    cdef int64_t least = LEAST_SHARE_COLUMNS * min(linear.targets.outputs, 2)
     cdef double work = <double>(rows + UPDATE_ROWS) * linear.problem.size
     if work < LEAST_COLUMN_WORK or (work > MOST_COLUMN_WORK and rows >= 4 * TILE):
         return 1
+    least *= shortfall * shortfall
     return power_of_two_within(min(<int64_t>MOST_COLUMN_SHARES, linear.matrix.width // least))
 
 
@@ -59,26 +61,40 @@ cdef inline void point_at_columns(
         pointers[i] = values + numbers[i] * width
 
 
-cdef inline void work_on_share(
+cdef inline Product share_product(
+    const ByColumns* c, const ColumnShare* share, const Batch* group, const real** rows
+) noexcept nogil:
+    """Of a group's rows, for which `rows` is room, in a share's columns."""
+    cdef const Linear* linear = c.rows.linear
+    point_at_columns(&linear.matrix, group.rows, group.count, share.first, rows)
+    return Product(
+        rows, group.count, share.width, NULL, linear.targets.outputs, share.pitch, NULL, TILE, NULL
+    )
+
+
+cdef void use_slopes(
     const ByColumns* c, const ColumnShare* share, const real** upcoming
 ) noexcept nogil:
-    cdef const Linear* linear = c.rows.linear
+    """Adds the scored group to the share's gradient, and takes the step if it ends a batch."""
     cdef const Parameters* own = &share.shard.parameters
     cdef const real* rows[TILE]
-    cdef Product p = Product(
-        &rows[0], c.scored.rows.count, share.width, own.gradient, linear.targets.outputs,
-        share.pitch, c.slopes, TILE, NULL,
-    )
+    cdef Product p = share_product(c, share, &c.scored.rows, rows)
+    p.matrix, p.scores = own.gradient, c.slopes
+    if p.count <= c.next.rows.count:
+        p.upcoming = upcoming
     if p.count:
-        if p.count <= c.next.rows.count:
-            p.upcoming = upcoming
-        point_at_columns(&linear.matrix, c.scored.rows.rows, p.count, share.first, rows)
         combine(&p, not c.scored.is_first)
-        if c.scored.is_last:
-            descend(&c.descent, own, 0, own.size, own.gradient)
-    p.count, p.matrix, p.scores = c.next.rows.count, own.x, share.scores
+    if c.scored.is_last:
+        descend(&c.descent, own, 0, own.size, own.gradient)
+
+
+cdef inline void post_scores(
+    const ByColumns* c, const ColumnShare* share, const real** upcoming
+) noexcept nogil:
+    cdef const real* rows[TILE]
+    cdef Product p = share_product(c, share, &c.next.rows, rows)
+    p.matrix, p.scores = share.shard.parameters.x, share.scores
     p.upcoming = upcoming
-    point_at_columns(&linear.matrix, c.next.rows.rows, p.count, share.first, rows)
     dots(&p)
 
 
@@ -95,6 +111,11 @@ cdef void work_on_columns(void* context, int64_t part) noexcept nogil:
     cdef const real* upcoming[TILE]
     if next.known > 3 * TILE:
         prefetch_all(next.rows + 2 * next.count, next.count * sizeof(int64_t))
+    # Very wide rows are read fastest without a break, so their slopes are all used beforehand.
+    cdef bint is_wide = c.group_rows < TILE
+    for s in range(first, last if is_wide else first):
+        point_at_columns(matrix, next.rows, next.count, c.shares[s].first, upcoming)
+        use_slopes(c, &c.shares[s], upcoming)
     for s in range(first, last):
         if part:
             prefetch_to_write(c.shares[s].scores, score_bytes)
@@ -102,7 +123,9 @@ cdef void work_on_columns(void* context, int64_t part) noexcept nogil:
             point_at_columns(matrix, next.rows, next.count, c.shares[s + 1].first, upcoming)
         else:
             point_at_columns(matrix, later_rows, next.count, c.shares[first].first, upcoming)
-        work_on_share(c, &c.shares[s], upcoming)
+        if not is_wide:
+            use_slopes(c, &c.shares[s], upcoming)
+        post_scores(c, &c.shares[s], upcoming)
     if part == 0 and c.scored.is_last:
         descend_intercepts(&c.descent, &c.parameters)
 

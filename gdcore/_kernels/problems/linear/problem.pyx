@@ -57,7 +57,7 @@ cdef void open_dense(Job* job, Run* run) noexcept nogil:
         by_columns = 1
     if by_rows >= AMPLE_BLOCKS and job.problem.size < LARGE_GRADIENT:
         by_columns = 1
-    if has_many_outputs and rows >= TILE // 2 and linear.matrix.width:
+    if has_many_outputs and rows >= TILE and linear.matrix.width:
         open_as_network(job, run)
     elif by_columns > min(by_rows, AMPLE_BLOCKS):
         open_by_columns(job, run, by_columns)

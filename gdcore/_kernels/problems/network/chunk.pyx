@@ -15,7 +15,8 @@ cdef enum:
     TRANSPOSE_UNITS = 24  # repay transposing their inputs from lines to rows, or back
     TRANSPOSE_WIDTH = 8 * <int>LANES  # a narrower dot product mostly adds up its lanes
     CACHED_INPUTS = (1 << 18) // sizeof(real)  # that stay in the second-level cache
-    LARGE_BLOCK = 8 * MATMUL_ROWS  # units, which repay reading more inputs than that
+    BLOCK_WEIGHTS = (1 << 13) // sizeof(real)  # whose gradient stays in the first-level cache
+    LARGE_BLOCK = 8 * MATMUL_ROWS  # units, which repay reading inputs from beyond the second
 
 cdef struct Layer:
     int64_t inputs, units
@@ -124,7 +125,9 @@ cdef int64_t open_layer(Job* job, const Chunk* chunk, Layer* layer) noexcept nog
     cdef int64_t rows = chunk.capacity, size = layer.inputs * layer.units
     cdef bint transposes = layer.units >= TRANSPOSE_UNITS
     layer.most_parts, layer.grain = max(1, size * (rows + UPDATE_ROWS) // LEAST_PART_WORK), 2
-    layer.block_units = MATMUL_ROWS if rows * layer.inputs <= CACHED_INPUTS else LARGE_BLOCK
+    layer.block_units = (BLOCK_WEIGHTS // (MATMUL_ROWS * layer.inputs + 1) + 1) * MATMUL_ROWS
+    if rows * layer.inputs > CACHED_INPUTS:
+        layer.block_units = max(layer.block_units, <int64_t>LARGE_BLOCK)
     layer.block_units = min(layer.block_units, layer.units)
     if layer.first:
         layer.input_lines = chunk.outputs + (layer.first - layer.inputs) * chunk.pitch
@@ -134,7 +137,7 @@ cdef int64_t open_layer(Job* job, const Chunk* chunk, Layer* layer) noexcept nog
     elif not chunk.packs:
         layer.block_units = 1
         return layer.inputs
-    elif transposes and (rows >= LANES or layer.inputs <= TRANSPOSE_WIDTH):
+    elif transposes and (rows >= TILE or layer.inputs <= TRANSPOSE_WIDTH):
         layer.input_lines = reserve_reals(job, whole_vectors(layer.inputs) * chunk.pitch)
     layer.row_pitch = odd_pitch(layer.inputs)
     layer.input_rows = reserve_reals(job, whole_vectors(rows) * layer.row_pitch)
