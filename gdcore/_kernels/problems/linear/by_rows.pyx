@@ -2,6 +2,7 @@
 
 cdef enum:
     LEAST_SHORT_WORK = 1 << 13  # multiplications in a batch, for a team to share it by rows
+    FEW_ENTRIES = (1 << 16) // sizeof(real)  # in one member's part of a batch
 
 cdef struct LinearWorkspace:
     RowSum sums
@@ -19,7 +20,7 @@ cdef Status row_step(Job* job, Run* run, const Batch* batch, double* value) noex
     cdef const Matrix* matrix = &space.rows.linear.matrix
     cdef int64_t parts = part_count(row_block_count(&space.sums, batch.count), job.threads)
     cdef int64_t entries = batch.count * row_entries(matrix)
-    cdef bint has_few = parts > 1 and entries <= parts * GROUP_ENTRIES
+    cdef bint has_few = parts > 1 and entries <= parts * FEW_ENTRIES
     space.rows.distance = batch.count if has_few else 2 * space.rows.tile_rows
     return plain_step(job, run, batch, value)
 
