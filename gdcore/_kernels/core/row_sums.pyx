@@ -123,6 +123,14 @@ cdef void fold_partials(void* context, int64_t part) noexcept nogil:
         first += LEAST_FOLD_PART
 
 
+cdef inline void fetch_from_members(const RowSum* sums) noexcept nogil:
+    """All that the leader will read or write before the next short step, at once."""
+    prefetch_all(sums.partials, sums.blocks * sums.buffer_bytes)
+    prefetch_to_write(sums, CACHE_LINE)
+    prefetch_to_write(sums.fresh[0].start, sums.fresh[0].size)
+    prefetch_to_write(sums.fresh[1].start, sums.fresh[1].size)
+
+
 cdef inline Status sum_rows(
     Job* job, RowSum* sums, int64_t count, double* value, real* out
 ) noexcept nogil:
@@ -145,8 +153,8 @@ cdef Status sum_waves(
         sums.blocks = min(sums.buffers, blocks - sums.first_block)
         sums.parts = part_count(sums.blocks, job.threads)
         parallel(sum_blocks, sums, sums.parts, job.threads)
-        if out and sums.size < LEAST_FOLD_PART:
-            prefetch_all(sums.partials, sums.blocks * sums.buffer_bytes)
+        if out and sums.parts > 1 and sums.size < LEAST_FOLD_PART:
+            fetch_from_members(sums)
         for buffer in range(sums.blocks):
             value[0] += value_of(sums, buffer)[0]
         if out:

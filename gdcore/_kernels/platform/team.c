@@ -117,6 +117,15 @@ static int is_done(const team *t, const member *m, int64_t phase) {
     return atomic_load(&m->done) == phase;
 }
 
+/* It reads every member's line, so that those cache misses overlap. */
+static int are_present_done(const team *t, const member *unused, int64_t phase) {
+    int late = 0;
+    (void)unused;
+    for (int part = 1; part < parts_of(phase); part++)
+        late += !t->roles[part].absent & !is_done(t, t->roles[part].member, phase);
+    return !late;
+}
+
 static int is_called(const team *t, const member *m, int64_t seen) {
     int64_t phase = atomic_load(&t->phase);
     return phase == DISMISSED || (phase != seen && atomic_load(&m->part) < parts_of(phase));
@@ -190,8 +199,10 @@ static void bench(team *t, int late, int last) {
 /* Sees a member's part done, by the member or else by the leader. Returns the seconds waited. */
 static double collect(team *t, int part, int64_t phase) {
     role *r = &t->roles[part];
-    /* Looking at `claimed` would take its line from the member, so that waits a moment. */
-    if (!r->absent && spin_until(is_done, t, r->member, phase, TAKE_OVER_AFTER)) return 0;
+    if (is_done(t, r->member, phase)) {
+        r->absent = 0;
+        return 0;
+    }
     if ((r->absent = claim(r->member, phase))) {
         run_part(t->work, part, parts_of(phase));
         return 0;
@@ -211,6 +222,8 @@ static void run_phase(team *t, work all, int parts) {
     t->phase_time = gdk_seconds();
     run_part(all, 0, parts);
 
+    /* Looking at a claim would take its cache line from the member, so that waits a moment. */
+    spin_until(are_present_done, t, 0, phase, TAKE_OVER_AFTER);
     double waited = 0, longest_wait = 0, longest_part = 0;
     int latest = 0;
     for (int part = 1; part < parts; part++) {

@@ -84,6 +84,8 @@ cdef double linear_rows(
     cdef double value = 0
     cdef bint add = False
     cdef Tile tile
+    if p.distance == p.batch.count and last + 2 * p.distance <= p.batch.known:
+        prefetch_all(p.batch.rows + first + 2 * p.distance, (last - first) * sizeof(int64_t))
     while first < last:
         cut_tile(&tile, p.batch, first, min(p.tile_rows, last - first), p.distance)
         value += linear_slopes(p, &tile, slopes)
