@@ -8,7 +8,7 @@ import numpy as np
 
 from gdcore._data.moments import Moments
 from gdcore._data.targets import Targets
-from gdcore._types import Array, DType, Matrix
+from gdcore._types import Array, Matrix
 
 # Sums a function of (X, targets, the rows' shares of all the weight) over the blocks of rows.
 OverRows: TypeAlias = Callable[[Callable[[Matrix, Targets, Array], Array]], Array]

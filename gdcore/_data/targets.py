@@ -75,7 +75,7 @@ class Targets:
             if (array := given.get(name, getattr(self, name))) is not None:
                 arrays[name] = array.astype(dtype, copy=False)
                 if arrays[name].itemsize < array.itemsize and (arrays[name] != array).any():
-                    unrounded[name] = array
+                    unrounded[name] = array if name in given else array.copy()
         if all(array is getattr(self, name) for name, array in arrays.items()):
             return self
         return replace(self, unrounded=unrounded, **arrays)

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Self
 
@@ -13,6 +14,7 @@ from gdcore._dask.collections import gather, is_dask
 from gdcore._data.census import Policy
 from gdcore._data.features import read_features
 from gdcore._data.fingerprint import fingerprint
+from gdcore._data.moments import Moments
 from gdcore._data.tables import Columns
 from gdcore._data.targets import Targets, read_targets
 from gdcore._errors import warn
@@ -31,6 +33,7 @@ class Supervised(BaseObjective):
     _given_columns: Columns | None = None  # a model's, before these rows' weights were added
     _learns = False  # that coding takes in new levels and indicators
     _is_passing = False  # it is made for one call, during which X cannot change
+    _renewed_for: int | None = None  # the fingerprint of the data that it last took statistics of
 
     @classmethod
     def _coded_by(cls, columns: Columns | None, learns: bool, X: Data, **arguments: Data) -> Self:
@@ -66,6 +69,40 @@ class Supervised(BaseObjective):
 
     def _derive(self) -> None:
         self._hold(self._X, self._targets)
+
+    @property
+    def _has_statistics(self) -> bool:
+        """Of X's values, which must follow any change that the user makes to them."""
+        return bool(self._columns and self._columns.means and not self._given_columns)
+
+    @property
+    def _follows_X(self) -> bool:
+        if self._is_passing or not (self._table is None or self._table is self._X):
+            return False
+        return self._has_statistics
+
+    def _renew_statistics(self) -> None:
+        if self._columns and not self._given_columns:
+            means = Moments.of(self._X, self._targets.shares).mean
+            self._columns = dataclasses.replace(self._columns, means=tuple(means.tolist()))
+
+    def _prepared(self, x: Data, threads: int = 0) -> Self:
+        if self._follows_X:
+            self._verify_data()
+            self._renew_statistics()
+            self._renewed_for = self._fingerprint()
+        prepared = super()._prepared(x, threads)
+        prepared._is_passing = True
+        return prepared
+
+    @functools.wraps(BaseObjective.value_and_grad)
+    def value_and_grad(self, x: Data, rows: Data = None) -> tuple[float, Data]:
+        # A batch cannot afford a pass over X, so it looks for changes in a sample.
+        if rows is not None and self._follows_X and self._fingerprint() == self._renewed_for:
+            steady = copy.copy(self)
+            steady._is_passing = True
+            return steady.value_and_grad(x, rows)
+        return super().value_and_grad(x, rows)
 
     def _recoded(self, columns: Columns | None) -> Self:
         """A copy whose table, if it has one, is coded by `columns`."""

@@ -112,3 +112,19 @@ def test_the_columns_scales_follow_a_change_in_place(weights, rng):
         problem.value_and_grad([1, 1, 0], [5])[0],
         (X[5].sum() - y[5]) ** 2 / 2 + X.var(axis=0).sum() / 2,
     )
+
+
+@pytest.mark.parametrize("kind", [gd.Linear, gd.Network])
+def test_the_means_for_later_gaps_follow_too(kind, rng):
+    X = rng.normal(size=(30, 1))
+    problem = kind(X, X[:, 0].copy(), missing="indicate")
+    X += 5
+    model = gd.minimize(problem, optimizer=gd.SGD(), epochs=3).model
+    np.testing.assert_allclose(model.predict([[np.nan]]), model.predict([[X.mean()]]))
+
+
+def test_a_rounded_y_and_its_exact_values_stay_in_step(rng):
+    X, y = rng.normal(size=(30, 1)).astype(np.float32), rng.normal(size=30)
+    problem, slope = gd.Linear(X, y), np.polyfit(X[:, 0], y, 1)[0]
+    y *= 10
+    np.testing.assert_allclose(gd.minimize(problem).model.coef, slope, 1e-5)

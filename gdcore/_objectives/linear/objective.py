@@ -115,7 +115,6 @@ class Linear(Supervised):
     _penalty_options = PenaltyOptions()
     _moments: Moments | None = None  # by which the penalty is standardized
     _words = 0  # the columns whose penalty is scaled as that of words
-    _moments_of: int | None = None  # the fingerprint that the data had then
 
     def __init__(
         self,
@@ -167,7 +166,6 @@ class Linear(Supervised):
             job = functools.partial(_moments_of_block, self.n_samples * self._mean_weight)
             own = self._reduce_blocks(job, operator.add, 2 * self._width)
             self._moments = (earlier + own if earlier else own).require_finite()
-            self._moments_of = self._fingerprint()
             scales = ColumnScales(self._moments, self.n_samples, self._over_rows, self._intercept)
             squares = scales.variances() if options.standardized else scales.squares(self._columns)
             self._words = scales.words
@@ -190,20 +188,12 @@ class Linear(Supervised):
             self._fit_penalty_to_columns()
 
     @property
-    def _follows_X(self) -> bool:
-        """Whether the penalty rests on an X that the user may have changed since."""
-        is_users_own = self._cache is None and not self._is_passing
-        is_copied = self._columns is not None and self._columns.named
-        return is_users_own and not is_copied and self._penalty_options.needs_moments
+    def _has_statistics(self) -> bool:
+        return super()._has_statistics or self._penalty_options.needs_moments
 
-    @functools.wraps(Supervised.value_and_grad)
-    def value_and_grad(self, x: Data, rows: Data = None) -> tuple[float, Data]:
-        # A batch cannot afford a pass over X, so it looks for changes in a sample.
-        if rows is not None and self._follows_X and self._fingerprint() == self._moments_of:
-            steady = copy.copy(self)
-            steady._is_passing = True
-            return steady.value_and_grad(x, rows)
-        return super().value_and_grad(x, rows)
+    def _renew_statistics(self) -> None:
+        super()._renew_statistics()
+        self._fit_penalty_to_columns()
 
     def _recoded(self, columns: Columns | None) -> Self:
         recoded = super()._recoded(columns)
@@ -237,9 +227,6 @@ class Linear(Supervised):
         return self._sparse
 
     def _prepared(self, x: Data, threads: int = 0) -> Self:
-        if self._follows_X:
-            self._verify_data()
-            self._fit_penalty_to_columns()
         prepared = super()._prepared(x, threads)
         prepared._cache = {}
         return prepared
