@@ -14,6 +14,7 @@ from gdcore._driver.minimize import minimize
 from gdcore._driver.result import Result
 from gdcore._errors import DivergenceError, warn
 from gdcore._objectives.function import Objective
+from gdcore._objectives.numeric_gradient import NumericGradient
 from gdcore._rules import FirstOrderRule
 from gdcore._solvers.bounds import from_scipy
 from gdcore._solvers.settings import Method, Settings
@@ -27,6 +28,9 @@ _Bounds: TypeAlias = "Bounds | Sequence[tuple[float | None, float | None]] | Non
 
 # SciPy's callers expect a run to end by itself, which a first-order rule otherwise does not.
 _FIRST_ORDER_DEFAULTS = {"epochs": 10_000, "tol": 1e-6}
+_MOST_PLATEAUS = 5  # that a run leaves before it gives up
+_VISIBLE_FALL = 1e-6  # as a share of the value
+_PLATEAU = "stopped on a plateau, where a parameter has no effect; try another start"
 _KEYWORDS = inspect.signature(minimize).parameters.keys() - {"objective", "optimizer"}
 
 
@@ -34,7 +38,7 @@ def scipy_method(optimizer: Method = "auto") -> Callable[..., "OptimizeResult"]:
     """Wrap an optimizer as a ``method`` for `scipy.optimize.minimize`.
 
     SciPy's ``args``, ``jac``, ``hess``, ``bounds``, ``tol`` and ``callback`` are honoured, and
-    ``constraints`` are refused. Without ``jac``, the gradient comes from central differences.
+    ``constraints`` are refused. Without ``jac``, the gradient comes from differences.
     ``options`` takes ``maxiter``, ``maxfun``, ``disp`` and any other keyword of `minimize`; the
     rest are ignored with SciPy's ``OptimizeWarning``. A first-order rule defaults to
     ``maxiter=10_000`` and ``tol=1e-6``.
@@ -94,16 +98,16 @@ class _Method:
         # A hess that is not callable asks for an estimate, which is what the solvers make anyway.
         hessian = partial(calls.hessian, hess) if callable(hess) else None
         objective = Objective(calls.evaluate, hessian=hessian)
+        report = calls.report if callback or maxfun is not None else None
+        run = partial(minimize, optimizer=self.optimizer, bounds=box, callback=report, **settings)
         try:
-            result = minimize(
-                objective,
-                x0,
-                optimizer=self.optimizer,
-                bounds=box,
-                callback=calls.report if callback or maxfun is not None else None,
-                **settings,
-            )
+            result = run(objective, x0)
+            is_settled = True
+            if jac is None and not isinstance(self.optimizer, FirstOrderRule):
+                result, is_settled = _look_further(result, partial(run, objective), calls)
             message, status = result.message, 0 if result.converged else 99 if calls.halted else 1
+            if not is_settled:
+                message, status = _PLATEAU, 1
             if status == 1 and calls.exhausted:
                 message = f"reached maxfun={most_calls}"
         except DivergenceError as error:
@@ -118,6 +122,25 @@ class _Method:
             nit=result.epochs,
             **calls.counts,
         )
+
+
+def _look_further(
+    result: Result, run: Callable[[Array], Result], calls: "_Calls"
+) -> tuple[Result, bool]:
+    """Runs again from where differences were blind. Tells whether nothing lower is in sight."""
+    for _ in range(_MOST_PLATEAUS):
+        if not result.converged:
+            return result, True
+        # A value that has fallen to its rounding error may fall by any share of itself.
+        first = result.history["loss"][0] if result.epochs else 0
+        noise = _VISIBLE_FALL * abs(result.loss) + _VISIBLE_FALL**3 * abs(first)
+        with np.errstate(all="ignore"):
+            starts = list(calls.differences.other_starts(result.x, result.loss))
+        lower = next((each for each in map(run, starts) if each.loss < result.loss - noise), None)
+        if lower is None:
+            return result, True
+        result = lower
+    return result, not result.converged
 
 
 def _keywords(options: dict[str, Any]) -> dict[str, Any]:
@@ -168,7 +191,8 @@ class _Calls:
         most_calls: float,
     ) -> None:
         self._fun, self._jac, self._args = fun, jac, args
-        self._box, self._callback, self._most_calls = box, callback, most_calls
+        self._callback, self._most_calls = callback, most_calls
+        self.differences = NumericGradient(self._value, box)
         self.counts = {"nfev": 0, "njev": 0, "nhev": 0}
         self.halted = False
         names = set(inspect.signature(callback).parameters) if callback else set()
@@ -178,7 +202,7 @@ class _Calls:
         value = self._value(x)
         self.counts["njev"] += 1
         if self._jac is None:
-            return value, self._difference_gradient(x)
+            return value, self.differences(x, value)
         return value, np.atleast_1d(self._jac(x.copy(), *self._args))
 
     def hessian(self, hess: _Function, x: Array) -> Data:
@@ -205,17 +229,3 @@ class _Calls:
     def _value(self, x: Array) -> float:
         self.counts["nfev"] += 1
         return float(np.asarray(self._fun(x.copy(), *self._args)).item())
-
-    def _difference_gradient(self, x: Array) -> Array:
-        """Central differences, cut short at the bounds, beyond which `fun` may be undefined."""
-        steps = np.finfo(x.dtype).eps ** (1 / 3) * np.maximum(np.abs(x), 1)
-        low, high = self._box or (-np.inf, np.inf)
-        below, above = np.maximum(x - steps, low), np.minimum(x + steps, high)
-        gradient, trial = np.zeros_like(x), x.copy()
-        for index in np.flatnonzero(above > below):
-            trial[index] = above[index]
-            rise = self._value(trial)
-            trial[index] = below[index]
-            gradient[index] = (rise - self._value(trial)) / (above[index] - below[index])
-            trial[index] = x[index]
-        return gradient

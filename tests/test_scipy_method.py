@@ -14,6 +14,7 @@ from scipy.optimize import (
 )
 
 import gdcore as gd
+from tests import nist_nonlinear
 from tests.functions import rosenbrock
 
 START = [-1.2, 1.0]
@@ -145,3 +146,45 @@ def test_statsmodels_fits_through_it(rng):
     model = Logit(X[:, 0] > rng.logistic(size=200), X)
     fitted = model.fit(method="minimize", min_method=gd.scipy_method(), disp=0, maxiter=1e3)
     np.testing.assert_allclose(fitted.params, model.fit(disp=0).params, rtol=1e-6)
+
+
+@pytest.mark.parametrize("unit", [1e-12, 1e-5, 1, 1e9])
+@pytest.mark.parametrize("start", [0.0, 1e-200, 0.3])
+@pytest.mark.parametrize("bounds", [None, [(0, None)]])
+def test_differences_suit_a_parameter_of_any_size(unit, start, bounds):
+    def fun(x):
+        return 1 + np.cosh(x[0] / unit - 2)
+
+    found = minimize(fun, [start * unit], bounds=bounds, method=gd.scipy_method())
+    assert found.success
+    assert found.x[0] / unit == pytest.approx(2, rel=1e-5)
+
+
+def test_differences_outgrow_the_noise_of_float32():
+    found = run(fun=lambda x: np.float32(5 + np.sum((x - 3) ** 2)), jac=None)
+    assert_allclose(found.x, 3, atol=5e-3)
+
+
+def test_a_plateau_on_which_differences_vanish_is_left():
+    t = np.arange(1.0, 6)
+
+    def fun(b):
+        return np.sum((b[0] * (1 - np.exp(-b[1] * t)) - 4 * (1 - np.exp(-t / 2))) ** 2)
+
+    assert_allclose(minimize(fun, [1, 200], method=gd.scipy_method()).x, [4, 0.5], rtol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_nist_nonlinear_without_a_gradient(data_folder):
+    solved = 0
+    for name, model in nist_nonlinear.MODELS.items():
+        problem = nist_nonlinear.load(data_folder, name)
+        for start in problem.starts:
+
+            def fun(b, model=model, problem=problem):
+                return np.sum((model(b, *problem.columns) - problem.y) ** 2)
+
+            found = minimize(fun, start, method=gd.scipy_method())
+            solved += problem.digits(found.x) >= 4
+            assert problem.digits(found.x) >= 4 or not found.success, name
+    assert solved >= 45

@@ -1,12 +1,10 @@
 from enum import IntEnum
-from typing import Any
 
 from gdcore._binding.problems import NativeProblem
 from gdcore._binding.solver import NativeSolver
 from gdcore._types import Array
 
 FEW_PARAMETERS: int
-LAST_PLAN: int
 
 class Finding(IntEnum):
     UNDECIDED = ...
@@ -21,7 +19,6 @@ class Finding(IntEnum):
 def default_memory(size: int) -> int: ...
 
 class NativeFunctionSolver(NativeSolver):
-    function_progress: dict[str, Any]  # the struct `FunctionProgress`
     def __init__(
         self,
         problem: NativeProblem,
@@ -33,6 +30,4 @@ class NativeFunctionSolver(NativeSolver):
         threads: int,
     ) -> None: ...
     @property
-    def diagonal(self) -> Array: ...
-    @property
-    def gradient(self) -> Array | None: ...
+    def finding(self) -> Finding: ...

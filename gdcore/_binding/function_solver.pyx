@@ -1,20 +1,24 @@
 """The L-BFGS solver for functions, as the kernels see it."""
 
-from gdcore._binding.buffers cimport writable
+from gdcore._binding.buffers cimport readable, writable
 from gdcore._binding.core cimport Call, address, solver_kernels
+from gdcore._binding.passes cimport copied
 from gdcore._binding.problems cimport NativeProblem
-from gdcore._binding.solver cimport NativeSolver
+from gdcore._binding.solver cimport NativeSolver, fill_from
+from gdcore._kernels.interface cimport Job, Status
 from gdcore._kernels.solver.function cimport interface
 from gdcore._kernels.solver.function.interface cimport FunctionProgress, FunctionSolver
-from libc.string cimport memcpy
+from gdcore._kernels.solver.lbfgs.interface cimport Log, Solver
+from libc.math cimport NAN
 
 from enum import IntEnum
 
 import numpy as np
 
+from gdcore._binding.solver import Outcome
+
 FEW_PARAMETERS = interface.FEW_PARAMETERS
 
-LAST_PLAN = interface.FINISH
 
 Finding = IntEnum(
     "Finding",
@@ -36,49 +40,80 @@ def default_memory(size):
 
 
 cdef class NativeFunctionSolver(NativeSolver):
-    """To resume, also copy into `diagonal` and assign `function_progress`."""
+    """x is copied. `bounds` are flat float64 arrays; they and `tol` may be None."""
 
     cdef FunctionSolver function
     cdef NativeProblem problem
-    cdef readonly object diagonal
+    cdef object owners
 
     def __init__(
         self, NativeProblem problem not None, x, bounds, tol, memory, bint may_probe, int threads
     ):
         cdef FunctionSolver* function = &self.function
-        self.solver, self.problem = &function.solver, problem
-        self.fill(x, bounds, None, tol, memory, threads)
-        self.diagonal = np.zeros(self.x.size)
-        function.diagonal = <double*>writable("x", self.diagonal, np.float64, problem.problem.size)
+        cdef Solver* solver = &function.solver
+        if memory < 1:
+            raise ValueError(f"memory must be at least 1, not {memory}")
+        self.solver, self.problem, self.threads = solver, problem, threads
+        self.x, size = np.array(x, np.float64), problem.problem.size
+        moves, changes = np.empty((2, memory, size))
+        diagonal = np.zeros(size)
+        self.owners = bounds, moves, changes, diagonal
+        solver.size, solver.memory, solver.tol = size, memory, -1 if tol is None else tol
+        solver.here.x, solver.loss = <double*>writable("x", self.x, np.float64, size), NAN
+        solver.moves, solver.changes = <double*>address(moves), <double*>address(changes)
+        if bounds is not None:
+            solver.low = <const double*>readable("the lower bounds", bounds[0], np.float64, size)
+            solver.high = <const double*>readable("the upper bounds", bounds[1], np.float64, size)
         function.kernels, function.problem = problem.kernels, problem.problem
-        function.may_probe = may_probe
+        function.may_probe, function.diagonal = may_probe, <double*>address(diagonal)
         Call().finish(solver_kernels().open_function(function))
 
     def __dealloc__(self):
         solver_kernels().close(&self.function.solver)
 
-    cdef int attach(self, Call call) except -1:
-        return self.problem.attach(call)
+    cdef Job* begin_call(self) except NULL:
+        cdef Job* job = NativeSolver.begin_call(self)
+        self.problem.attach(self.call)
+        return job
+
+    cdef Status take_steps(self, Job* job, const Log* log) noexcept nogil:
+        return solver_kernels().advance(job, self.solver, log)
+
+    def hint(self):
+        numbers, arrays = self.iteration_hint()
+        diagonal = copied(self.function.diagonal, self.solver.size)
+        return numbers | {"function": self.function.progress}, arrays | {"diagonal": diagonal}
+
+    def restore(self, dict numbers, dict arrays):
+        cdef FunctionProgress progress = numbers["function"]
+        self.restore_iteration(numbers, arrays)
+        fill_from(self.function.diagonal, arrays["diagonal"], self.solver.size)
+        progress.finding = Finding(progress.finding if numbers["tol"] == self.solver.tol else 0)
+        if not 0 < progress.saddle <= min(self.solver.progress.pairs, self.solver.memory):
+            progress.saddle = 0
+            if progress.plan == interface.LEAVE_SADDLE:
+                progress.plan = interface.DESCEND  # the pair that it was to follow is gone
+        self.function.progress = progress
 
     @property
-    def function_progress(self):
-        return self.function.progress
+    def steps(self):
+        return self.solver.progress.steps
 
-    @function_progress.setter
-    def function_progress(self, dict given):
-        cdef FunctionProgress progress = given
-        if progress.plan == interface.LEAVE_SADDLE:
-            if not 0 < progress.saddle <= min(self.solver.progress.pairs, self.solver.memory):
-                progress.plan = interface.DESCEND  # the pair that it was to follow is gone
-        if not 0 <= progress.saddle <= self.solver.memory:
-            progress.saddle = 0
-        self.function.progress = progress
+    @property
+    def evaluations(self):
+        return self.solver.progress.evaluations
+
+    @property
+    def outcome(self):
+        return Outcome(self.solver.progress.outcome)
+
+    @property
+    def finding(self):
+        return Finding(self.function.progress.finding)
 
     @property
     def gradient(self):
         """A copy of that at x, or None before the first evaluation."""
         if not self.function.has_value:
             return None
-        gradient = np.empty(self.solver.size)
-        memcpy(address(gradient), self.solver.here.gradient, gradient.nbytes)
-        return gradient
+        return copied(self.solver.here.gradient, self.solver.size)

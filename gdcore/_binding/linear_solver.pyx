@@ -1,106 +1,277 @@
-"""The L-BFGS solver for linear models, as the kernels see it."""
+"""The driver of "auto" on a linear model, as the kernels see it."""
 
-from gdcore._binding.buffers cimport readable
+from gdcore._binding.buffers cimport readable, row_numbers
 from gdcore._binding.core cimport Call, address, solver_kernels
-from gdcore._binding.passes cimport RowPasses, describe
+from gdcore._binding.passes cimport RowPasses, copied, describe
 from gdcore._binding.problems cimport fill_loss
-from gdcore._binding.solver cimport NativeSolver
+from gdcore._binding.solver cimport NativeSolver, fill_from
 from gdcore._kernels.interface cimport FAILED, OK, Job, Status
-from gdcore._kernels.solver.linear cimport interface
-from gdcore._kernels.solver.linear.interface cimport LinearProgress, LinearSolver, DataShape
-from gdcore._kernels.solver.passes.interface cimport Request
+from gdcore._kernels.solver cimport auto
+from gdcore._kernels.solver.auto cimport DUAL_ASCENT, WORKING_SETS, Fit
+from gdcore._kernels.solver.dual.interface cimport (
+    ABANDONED,
+    CERTIFYING,
+    SOLVED,
+    DualRow,
+    DualSolver,
+    Tally,
+)
+from gdcore._kernels.solver.lbfgs.interface cimport OPTIMAL, Log
+from gdcore._kernels.solver.linear.interface cimport DataShape, LinearSolver
+from gdcore._kernels.solver.passes.interface cimport BATCH, DIAGONAL, Request
+from gdcore._kernels.solver.path.interface cimport (
+    BY_GRAM,
+    EVERY_COLUMN,
+    PenaltyTerm,
+    Stretch,
+    WorkingSet,
+)
 from libc.stdint cimport int64_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from enum import IntEnum
 
 import numpy as np
 
-EstimateKind = IntEnum(
-    "EstimateKind",
-    {"WHOLE": interface.WHOLE, "ROW_SPACE": interface.ROW_SPACE, "BLOCKS": interface.BLOCKS},
-)
+from gdcore._binding.solver import Outcome
+
+MOST_HESSIAN_ENTRIES = auto.MOST_HESSIAN_ENTRIES
+# These are in the order of the kernels' enums.
+EstimateKind = IntEnum("EstimateKind", "WHOLE ROW_SPACE BLOCKS", start=0)
+Method = IntEnum("Method", "BY_GRAM BY_COPY EVERY_COLUMN", start=0)
 
 
-cdef class NativeLinearSolver(NativeSolver):
-    """`source` is the `RowPasses` of all the rows, or else a function of a request's keywords and
-    the size of its answer. To resume, also copy into `anchor` and assign `linear_progress`.
+def has_stray_label(classes, rows):
+    return auto.has_stray_label(classes, rows)
+
+
+cdef class NativeFit(NativeSolver):
+    """The arguments are the members of a ``Fit``; x is copied.
+
+    `source` is the `RowPasses` of all the rows, or else a function of a request's keywords and the
+    size of its answer.
     """
 
-    def __init__(self, source, dict shape, loss, x, l2, l1, bounds, tol, memory, int threads):
-        cdef LinearSolver* linear = &self.linear
-        self.solver, self.source, self.l2 = &linear.solver, source, l2
-        linear.shape = <DataShape>shape
-        self.fill(x, bounds, l1, tol, memory, threads)
-        cdef int64_t size = linear.shape.outputs * (linear.shape.width + 1)
-        readable("x", self.x, np.float64, size)
-        fill_loss(&linear.loss, loss)
-        linear.l2 = <const double*>readable("l2", l2, np.float64, size)
-        self.anchor, self.recession = np.zeros((2, size))
-        self.shift = np.zeros(linear.shape.width + 1)
-        linear.anchor = <double*>address(self.anchor)
-        linear.recession = <double*>address(self.recession)
-        linear.columns.shift = <double*>address(self.shift)
+    cdef Fit fit
+    cdef object source, owners
+
+    def __init__(
+        self, source, dict shape, loss, x, tuple l2, tuple l1, bounds, int threads, *,
+        bint distributed, tol=None, memory=None, seed=0, bint may_use_dual=False,
+        bint may_screen=False, bint is_path=False,
+    ):
+        cdef Fit* fit = &self.fit
+        self.solver, self.threads, self.x = &fit.linear.solver, threads, np.array(x, np.float64)
+        self.source, self.owners = source, (l2, l1, bounds)
+        fit.shape = shape | dict(latency=0, first_level=0, levels=0)
+        cdef int64_t coefs = fit.shape.outputs * fit.shape.width
+        cdef int64_t size = coefs + fit.shape.outputs * fit.shape.intercept
+        fill_loss(&fit.loss, loss)
         if isinstance(source, RowPasses):
-            linear.source = linear.rows = &(<RowPasses>source).rows
-            linear.answer = solver_kernels().answer
-            found = linear.rows.matrix.rows, linear.rows.matrix.width, linear.rows.targets.outputs
-            if found != (linear.shape.rows, linear.shape.width, linear.shape.outputs):
+            fit.matrix = (<RowPasses>source).rows.matrix
+            fit.targets = (<RowPasses>source).rows.targets
+            found = fit.matrix.rows, fit.matrix.width, fit.targets.outputs
+            if found != (fit.shape.rows, fit.shape.width, fit.shape.outputs):
                 raise ValueError(f"the rows are not of the shape {shape}")
         else:
-            linear.source, linear.answer = <void*>self, ask_python
-        Call().finish(solver_kernels().open_linear(linear))
+            fit.source, fit.answer, fit.distributed = <void*>self, ask_python, distributed
+        fit.l2, fit.l1 = term(l2, coefs), term(l1, coefs)
+        if bounds is not None:
+            fit.low = <const double*>readable("the lower bounds", bounds[0], np.float64, size)
+            fit.high = <const double*>readable("the upper bounds", bounds[1], np.float64, size)
+        fit.x = <double*>readable("x", self.x, np.float64, size)
+        fit.tol, fit.memory, fit.seed = -1 if tol is None else tol, memory or 0, seed
+        fit.may_use_dual, fit.may_screen, fit.is_path = may_use_dual, may_screen, is_path
+        Call().finish(solver_kernels().open_fit(fit))
 
     def __dealloc__(self):
-        solver_kernels().close_linear(&self.linear)
+        solver_kernels().close_fit(&self.fit)
 
-    cdef int attach(self, Call call) except -1:
-        self.call = call
-        return 0
+    cdef Status take_steps(self, Job* job, const Log* log) noexcept nogil:
+        return solver_kernels().advance_fit(job, &self.fit, log)
+
+    def hint(self):
+        cdef DualSolver* dual = &self.fit.dual
+        cdef LinearSolver* linear = &self.fit.linear
+        cdef WorkingSet* set = &self.fit.screen.set
+        if self.is_dual:
+            return {"dual": dual.progress}, {
+                "coef": copied(dual.coef, dual.matrix.width),
+                "rows": copied(dual.rows, dual.matrix.rows * sizeof(DualRow) // sizeof(double)),
+                "states": copied(dual.states, dual.matrix.rows, np.uint8),
+            }
+        numbers, arrays = self.iteration_hint()
+        numbers.update(linear=linear.progress, data_loss=linear.data_loss, method=self.method.value)
+        arrays.update(anchor=copied(linear.anchor, self.solver.size), columns=self.columns)
+        return numbers, arrays | {"working_set": copied(set.columns, set.count, np.int64)}
+
+    def restore(self, dict numbers, dict arrays):
+        if self.is_dual:
+            restore_dual(&self.fit.dual, numbers, arrays)
+            self.fit.steps = self.fit.dual.progress.epochs
+        elif "linear" in numbers and numbers["linear"]["started"]:
+            self.restore_iteration(numbers, arrays)
+            fill_from(self.fit.linear.anchor, arrays["anchor"], self.solver.size)
+            self.fit.linear.progress = numbers["linear"]
+            self.fit.steps = self.solver.progress.steps
+            if self.fit.algorithm == WORKING_SETS:
+                self._restore_working_set(numbers, arrays.get("working_set"))
+
+    def _restore_working_set(self, numbers, columns):
+        cdef WorkingSet* set = &self.fit.screen.set
+        if columns is not None:
+            columns = np.unique(row_numbers(columns, self.fit.linear.shape.width))
+            fill_from(set.columns, columns, len(columns), np.int64)
+            set.count = len(columns)
+        set.method = max(set.method, Method(numbers["method"]))
+        is_solved = numbers["iteration"]["outcome"] == OPTIMAL and numbers["tol"] == self.fit.tol
+        if is_solved and set.method != EVERY_COLUMN:  # a further round would change x by rounding
+            self.solver.progress.outcome = OPTIMAL
 
     @property
-    def linear_progress(self):
-        return self.linear.progress
-
-    @linear_progress.setter
-    def linear_progress(self, dict given):
-        cdef LinearProgress progress = given
-        # Rows that are now in several blocks, or a file's own errors, can rule out the estimate.
-        if solver_kernels().allows_plan(&self.linear, &progress):
-            self.linear.progress = progress
+    def is_dual(self):
+        return self.fit.algorithm == DUAL_ASCENT
 
     @property
-    def data_loss(self):
-        return self.linear.data_loss
+    def steps(self):
+        return self.fit.steps
 
     @property
-    def gradient(self):
-        """A copy of that at x, once the solver has evaluated it."""
-        gradient = np.empty(self.solver.size)
-        memcpy(address(gradient), self.solver.here.gradient, gradient.nbytes)
-        return gradient
+    def evaluations(self):
+        return self.fit.dual.progress.epochs + self.solver.progress.evaluations
 
-    def keeps_promise(self, double rise, double move):
-        return solver_kernels().keeps_promise(&self.linear, rise, move)
+    @property
+    def outcome(self):
+        return Outcome(self.fit.outcome)
 
-    def rounded_to_float32(self, x):
-        cdef const double* point = <const double*>readable("x", x, np.float64, self.solver.size)
-        rounded = np.empty(self.solver.size)
-        solver_kernels().round_to_float32(&self.linear, point, <double*>address(rounded))
-        with np.errstate(over="ignore"):
-            return rounded.astype(np.float32)
+    @property
+    def progress(self):
+        return self.fit.linear.progress
+
+    @property
+    def method(self):
+        return Method(self.fit.screen.set.method if self.fit.screen.whole else EVERY_COLUMN)
+
+    @property
+    def working_count(self):
+        return self.fit.screen.set.count
+
+    @property
+    def numbers_held(self):
+        """The solver's parameters, and its pairs of them."""
+        return self.solver.size, self.solver.memory
+
+    @property
+    def columns(self):
+        """Those that the solver's vectors are for, or None if they are for all."""
+        return copied(self.fit.columns, self.fit.linear.shape.width, np.int64)
 
     @property
     def unsquarable(self):
-        """A column whose squares overflow or underflow, and which of the two; or None."""
-        if self.linear.overflowing >= 0:
-            return self.linear.overflowing, "overflow"
-        return (self.linear.underflowing, "underflow") if self.linear.underflowing >= 0 else None
+        """A solver's column whose squares overflow or underflow, and which of the two; or None."""
+        cdef LinearSolver* linear = &self.fit.linear
+        if linear.overflowing >= 0:
+            return linear.overflowing, "overflow"
+        return (linear.underflowing, "underflow") if linear.underflowing >= 0 else None
+
+    @property
+    def gradient(self):
+        """That at x, unless the last pass was of a part, a smoothing or another type."""
+        cdef Fit* fit = &self.fit
+        if fit.algorithm != auto.LBFGS or fit.outcome != OPTIMAL:
+            return None
+        if fit.linear.progress.smoothing or fit.shape.single:
+            return None
+        gradient = np.empty_like(self.x)
+        solver_kernels().write_for_user(fit, self.solver.here.gradient, <double*>address(gradient))
+        return gradient
+
+    def vectors(self):
+        """Copies of the solver's own, which have intercepts and only its `columns`."""
+        cdef LinearSolver* linear = &self.fit.linear
+        cdef int64_t size = self.solver.size
+        return {
+            "x": copied(self.solver.here.x, size),
+            "gradient": copied(self.solver.here.gradient, size),
+            "low": copied(self.solver.low, size),
+            "high": copied(self.solver.high, size),
+            "l2_factors": copied(self.fit.screen.l2.factors, size),
+            "l1_factors": copied(self.fit.screen.l1.factors, size),
+            "recession": copied(linear.recession, size),
+            "shift": copied(linear.columns.shift, linear.shape.width + 1),
+        }
+
+    def curved_moments(self):
+        """The answer to a DIAGONAL request, at the solver's present point."""
+        cdef LinearSolver* linear = &self.fit.linear
+        cdef Job* job = self.begin_call()
+        cdef Request request
+        cdef Status status
+        memset(&request, 0, sizeof(Request))
+        request.kind, request.size, request.sampled = DIAGONAL, 2 * self.solver.size, 1
+        request.x, request.smoothing = self.solver.here.x, linear.progress.smoothing
+        request.shift, moments = linear.columns.shift, np.empty(request.size)
+        cdef double* out = <double*>address(moments)
+        with nogil:
+            status = linear.answer(job, linear.source, &request, out)
+        self.call.finish(status)
+        return moments.reshape(linear.shape.outputs, 2, -1)
+
+    def is_near(self, x):
+        """Whether another method's answer keeps the promise, once this one has the optimum."""
+        x = np.asarray(x, np.float64)
+        cdef const double* point = <const double*>readable("x", x, np.float64, self.x.size)
+        cdef Job* job = self.begin_call()
+        cdef bint near = False
+        cdef Status status
+        with nogil:
+            status = solver_kernels().check_other_answer(job, &self.fit, point, &near)
+        self.call.finish(status)
+        return near
+
+    def solve(self, strengths):
+        """Of a path: the first of them, and perhaps more. With none, it only starts.
+
+        It returns a row for each x, and a list of their objectives and of their outcomes.
+        """
+        cdef Stretch* stretch = &self.fit.screen.stretch
+        cdef Job* job = self.begin_call()
+        cdef Status status
+        stretch.count = min(len(strengths), BATCH if self.fit.screen.set.method == BY_GRAM else 1)
+        for k in range(stretch.count):
+            stretch.strengths[k] = strengths[k]
+        points = np.empty((stretch.count, self.x.size))
+        cdef double* answers = <double*>address(points)
+        with nogil:
+            status = solver_kernels().advance_path(job, &self.fit, answers)
+        self.call.finish(status)
+        losses = [stretch.losses[k] for k in range(stretch.solved)]
+        outcomes = [Outcome(stretch.outcomes[k]) for k in range(stretch.solved)]
+        return points[: stretch.solved], losses, outcomes
+
+
+cdef PenaltyTerm term(tuple given, Py_ssize_t size) except *:
+    fixed, rate, factors = given
+    return PenaltyTerm(fixed, rate, <const double*>readable("factors", factors, np.float64, size))
+
+
+cdef int restore_dual(DualSolver* dual, dict numbers, dict arrays) except -1:
+    cdef int64_t rows = dual.matrix.rows
+    fill_from(dual.coef, arrays["coef"], dual.matrix.width)
+    fill_from(dual.rows, arrays["rows"], rows * sizeof(DualRow) // sizeof(double))
+    fill_from(dual.states, arrays["states"], rows, np.uint8)
+    dual.progress = numbers["dual"]
+    if dual.progress.position < 0 or not 0 <= dual.progress.stage <= ABANDONED:
+        raise ValueError(f"a run cannot go on from {dual.progress}")
+    if dual.progress.stage == SOLVED:  # perhaps under another tol
+        dual.progress.stage, dual.progress.position = CERTIFYING, 0
+        memset(&dual.progress.tally, 0, sizeof(Tally))
+    return 0
 
 
 cdef Status ask_python(Job* job, void* data, const Request* request, double* out) noexcept with gil:
-    cdef NativeLinearSolver self = <NativeLinearSolver>data
-    cdef const DataShape* shape = &self.linear.shape
+    cdef NativeFit self = <NativeFit>data
+    cdef const DataShape* shape = &self.fit.linear.shape
     try:
         answer = self.source(describe(request, shape.outputs, shape.width), request.size)
         memcpy(out, readable("the answer", answer, np.float64, request.size), answer.nbytes)

@@ -50,15 +50,8 @@ cdef class RowPasses:
         """Of the shifted rows and of their squares."""
         return self.answer(kind=interface.MOMENTS, shift=shift).reshape(2, -1)
 
-    def loss_and_move(self, x, start, double unit):
-        """The loss at x, and a bound on the largest change of a score from `start`, in the unit."""
-        rounding = 4 * np.finfo(np.float32 if self.rows.single else np.float64).eps
-        sums = self.answer(kind=interface.GRADIENT, x=x, start=start, unit=unit, rounding=rounding)
-        return sums[[interface.TRUE_LOSS, interface.MOVES]]
-
-    def curved_moments(self, x, double width, shift):
-        """As `moments`, for each output, with each row weighted by its curvature."""
-        return self.answer(kind=interface.DIAGONAL, x=x, width=width, shift=shift)
+    def loss(self, x):
+        return self.answer(kind=interface.GRADIENT, x=x)[interface.TRUE_LOSS]
 
     def hessian(self, x, shift, bint convex):
         """Its upper triangle, over each output's coefficients and intercept in turn."""
@@ -69,19 +62,20 @@ cdef class RowPasses:
         return total.reshape(x.size, x.size)
 
     def answer(
-        self, *, int kind, x=None, start=None, double length=0, double width=0, double unit=1,
-        shift=None, int part=0, bint coupled=False, columns=None, double share=1, scale=None,
-        basis=None, double rounding=0, fresh=None, points=None,
+        self, *, int kind, x=None, start=None, double length=0, double smoothing=0, double unit=1,
+        shift=None, int part=0, bint coupled=False, columns=None, double sampled=1, scale=None,
+        basis=None, double rounding=0, fresh=None, points=None, vector=None, bint if_rounded=False,
     ):
         """The keywords are the members of a ``Request``."""
         cdef int64_t outputs = self.rows.targets.outputs, entries = self.rows.matrix.width + 1
         cdef Request request
-        request.laxity = 0
+        request.levels, request.if_rounded = 0, if_rounded
         request.kind, request.part, request.coupled = kind, part, coupled
-        request.length, request.width, request.unit, request.share = length, width, unit, share
-        request.rounding = rounding
+        request.length, request.smoothing, request.unit = length, smoothing, unit
+        request.sampled, request.rounding = sampled, rounding
         request.x = <const double*>readable("x", x, np.float64, outputs * entries)
         request.start = <const double*>readable("start", start, np.float64, outputs * entries)
+        request.vector = <const double*>readable("vector", vector, np.float64, outputs * entries)
         request.shift = <const double*>readable("shift", shift, np.float64, entries)
         request.scale = <const double*>readable("scale", scale, np.float64, entries)
         if columns is not None:
@@ -124,7 +118,7 @@ def answer_gradients(list blocks, list requests):
         if rows[k].targets.outputs != 1:
             raise ValueError("each block must have one output")
         asked[k].kind, asked[k].size = interface.GRADIENT, interface.LOSS_SUMS + entries
-        asked[k].width, asked[k].unit = request["width"], request["unit"]
+        asked[k].smoothing, asked[k].unit = request["smoothing"], request["unit"]
         asked[k].rounding = request["rounding"]
         asked[k].x = <const double*>readable("x", request["x"], np.float64, entries)
         asked[k].start = <const double*>readable("start", request["start"], np.float64, entries)
@@ -153,15 +147,17 @@ cdef dict describe(const Request* request, Py_ssize_t outputs, Py_ssize_t width)
         kind=request.kind,
         x=copied(request.x, outputs * (width + 1)),
         start=copied(request.start, outputs * (width + 1)),
+        vector=copied(request.vector, outputs * (width + 1)),
+        if_rounded=request.if_rounded,
         length=request.length,
-        width=request.width,
+        smoothing=request.smoothing,
         unit=request.unit,
         rounding=request.rounding,
         shift=copied(request.shift, width + 1),
         part=request.part,
         coupled=request.coupled,
         columns=copied(request.columns, request.count, np.int64),
-        share=request.share,
+        sampled=request.sampled,
         scale=copied(request.scale, width + 1),
         basis=copied(request.basis, (request.count + 1) ** 2),
         fresh=copied(request.fresh, request.fresh_count, np.int64),

@@ -5,10 +5,14 @@ from gdcore._kernels.solver.lbfgs.interface cimport Log, Solver
 
 cdef class NativeSolver:
     cdef Solver* solver
-    cdef int threads
-    cdef object limits
-    cdef readonly object x, moves, changes
+    cdef Call call
+    cdef public int threads
+    cdef readonly object x
 
-    cdef int fill(self, x, bounds, l1, tol, Py_ssize_t memory, int threads) except -1
-    cdef int attach(self, Call call) except -1
+    cdef Job* begin_call(self) except NULL
     cdef Status take_steps(self, Job* job, const Log* log) noexcept nogil
+    cdef tuple iteration_hint(self)
+    cdef int restore_iteration(self, dict numbers, dict arrays) except -1
+
+
+cdef int fill_from(void* target, array, Py_ssize_t size, dtype=*) except -1

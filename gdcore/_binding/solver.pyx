@@ -1,67 +1,64 @@
-"""What the kinds of L-BFGS solver share, as the kernels see it."""
+"""What the compiled solvers share, as the kernels see it."""
 
 from gdcore._binding.buffers cimport readable, writable
-from gdcore._binding.core cimport Call, address, solver_kernels
-from gdcore._kernels.interface cimport Job, Status
-from gdcore._kernels.solver.lbfgs.interface cimport MERGED, OPTIMAL, RUNNING, STALLED, UNBOUNDED, Log
-from libc.math cimport NAN
+from gdcore._binding.core cimport Call
+from gdcore._binding.passes cimport copied
+from gdcore._kernels.interface cimport FAILED, Job, Status
+from gdcore._kernels.solver.lbfgs cimport interface
+from gdcore._kernels.solver.lbfgs.interface cimport Log, Progress
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy
 
 from enum import IntEnum
 
 import numpy as np
 
-Outcome = IntEnum(
-    "Outcome",
-    dict(RUNNING=RUNNING, OPTIMAL=OPTIMAL, STALLED=STALLED, UNBOUNDED=UNBOUNDED, MERGED=MERGED),
+Outcome = IntEnum(  # in the order of the kernels' enum
+    "Outcome", "RUNNING OPTIMAL STALLED UNBOUNDED MERGED LOST_IN_FLOAT32", start=0
 )
 
 
 cdef class NativeSolver:
-    """A subclass points `solver` at its own struct, calls `fill`, and opens and closes it.
+    """A subclass points `solver` at its own struct, and opens and closes that.
 
-    To resume, copy into `moves` and `changes` and assign `progress`, before the first `advance`.
+    Its `hint()` gives the numbers and the flat arrays that `restore` takes, before any `advance`.
     """
 
-    cdef int fill(self, x, bounds, l1, tol, Py_ssize_t memory, int threads) except -1:
-        """x is copied. `bounds` and `l1` are flat float64 arrays; they and `tol` may be None."""
-        cdef Solver* solver = self.solver
-        if memory < 1:
-            raise ValueError(f"memory must be at least 1, not {memory}")
-        self.x, self.limits, self.threads = np.array(x, np.float64), (bounds, l1), threads
-        size = self.x.size
-        self.moves, self.changes = np.empty((2, memory, size))
-        solver.size, solver.memory, solver.tol = size, memory, -1 if tol is None else tol
-        solver.here.x, solver.loss = <double*>address(self.x), NAN
-        solver.moves, solver.changes = <double*>address(self.moves), <double*>address(self.changes)
-        solver.l1 = <const double*>readable("l1", l1, np.float64, size)
-        if bounds is not None:
-            solver.low = <const double*>readable("the lower bounds", bounds[0], np.float64, size)
-            solver.high = <const double*>readable("the upper bounds", bounds[1], np.float64, size)
-        return 0
-
-    cdef int attach(self, Call call) except -1:
-        return 0
+    cdef Job* begin_call(self) except NULL:
+        self.call = Call()
+        return self.call.start(NULL, self.threads)
 
     cdef Status take_steps(self, Job* job, const Log* log) noexcept nogil:
-        return solver_kernels().advance(job, self.solver, log)
+        return FAILED
 
-    @property
-    def progress(self):
-        return self.solver.progress
+    cdef tuple iteration_hint(self):
+        """Copies what L-BFGS hands on from step to step."""
+        cdef Solver* solver = self.solver
+        cdef int64_t kept = min(solver.progress.pairs, solver.memory) * solver.size
+        return {"iteration": solver.progress, "memory": solver.memory, "tol": solver.tol}, {
+            "x": copied(solver.here.x, solver.size),
+            "moves": copied(solver.moves, kept),
+            "changes": copied(solver.changes, kept),
+        }
 
-    @progress.setter
-    def progress(self, dict progress):
-        if min(progress["steps"], progress["pairs"]) < 0 or progress["pairs"] > 1 << 62:
+    cdef int restore_iteration(self, dict numbers, dict arrays) except -1:
+        cdef Solver* solver = self.solver
+        cdef Progress progress = numbers["iteration"]
+        if min(progress.steps, progress.pairs) < 0 or max(progress.steps, progress.pairs) > 2.0**62:
             raise ValueError(f"a run cannot go on from {progress}")
-        self.solver.progress = progress
-
-    @property
-    def steps(self):
-        return self.solver.progress.steps
-
-    @property
-    def outcome(self):
-        return Outcome(self.solver.progress.outcome)
+        memory = numbers["memory"]
+        if memory != solver.memory and progress.pairs > min(memory, solver.memory):
+            progress.pairs = 0  # the order of the ring has changed
+        cdef int64_t kept = min(progress.pairs, solver.memory) * solver.size
+        fill_from(solver.here.x, arrays["x"], solver.size)
+        if kept:
+            fill_from(solver.moves, arrays["moves"], kept)
+            fill_from(solver.changes, arrays["changes"], kept)
+        # A run that has ended is judged afresh, perhaps under another tol.
+        progress.reviewed &= progress.outcome == interface.RUNNING
+        progress.outcome = interface.RUNNING
+        solver.progress = progress
+        return 0
 
     @property
     def loss(self):
@@ -69,15 +66,18 @@ cdef class NativeSolver:
 
     def advance(self, losses, lengths, times, clock):
         """Takes up to `len(losses)` steps, and logs each one's first loss, length and time."""
-        cdef Call call = Call()
-        cdef Job* job = call.start(NULL, self.threads)
+        cdef Job* job = self.begin_call()
         cdef Log log = Log(len(losses), clock.origin, clock.pause, NULL, NULL, NULL)
         cdef Status status
         log.losses = <double*>writable("losses", losses, np.float64, log.most)
         log.lengths = <double*>writable("lengths", lengths, np.float64, log.most)
         log.times = <double*>writable("times", times, np.float64, log.most)
-        call.deadline = clock.origin + clock.deadline
-        self.attach(call)
+        self.call.deadline = clock.origin + clock.deadline
         with nogil:
             status = self.take_steps(job, &log)
-        call.finish(status)
+        self.call.finish(status)
+
+
+cdef int fill_from(void* target, array, Py_ssize_t size, dtype=np.float64) except -1:
+    memcpy(target, readable("a saved array", array, dtype, size), array.nbytes)
+    return 0

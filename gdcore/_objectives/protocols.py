@@ -4,13 +4,13 @@ Solvers and diagnostics test for these protocols, and never for an objective's c
 """
 
 from abc import ABCMeta
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Protocol, TypeVar, runtime_checkable
 
 from gdcore._binding.problems import NativeProblem
 from gdcore._data.tables import Columns
 from gdcore._data.targets import Targets
-from gdcore._objectives.linear.objective import Block, DataShape, Reduce
+from gdcore._objectives.linear.objective import Block, DataShape, Linear, Reduce
 from gdcore._objectives.network.architecture import Architecture
 from gdcore._objectives.network.standardized import Standardization, Standardized
 from gdcore._penalty import Penalty
@@ -46,9 +46,8 @@ class BlockwiseLinear(Protocol, metaclass=_ByClass):
     _mean_weight: float
     _intercept: bool
     _penalty: Penalty
-    _shared_passes: (
-        Reduce | None
-    )  # if it is one target of several, which take their passes together
+    _threads: int
+    _shared_passes: Reduce | None  # if it is one of several targets that take passes together
     _targets: Targets  # for the loss and the number of outputs: its arrays may have no rows
 
     @property
@@ -68,6 +67,15 @@ class BlockwiseLinear(Protocol, metaclass=_ByClass):
 
     def _by_block(self, name: str, values: Array) -> dict[int, Array]:
         """A value for each row, cut into a piece for each block's number."""
+
+    def _target(self, number: int, shared_passes: Reduce | None = None) -> Linear:
+        """The objective of one of several targets."""
+
+    def _by_target(self, x: Array) -> Array:
+        """A table whose rows are the x of each target."""
+
+    def _from_targets(self, points: Sequence[Array]) -> Array:
+        """The reverse of `_by_target`."""
 
 
 @runtime_checkable

@@ -16,9 +16,9 @@ from gdcore._path.result import Path
 from gdcore._path.strengths import checked_strengths, spaced_strengths
 from gdcore._path.tracing import Counter, Tracing, solvers_at_once, trace
 from gdcore._side_by_side import side_by_side
-from gdcore._solvers.linear.layout import narrowed, used_columns
-from gdcore._solvers.linear.path import Mix, NullModel, PathSolver
-from gdcore._types import Array, Data
+from gdcore._solvers.linear.fit import LinearFit, Mix
+from gdcore._solvers.linear.path import NullModel, PathSolver
+from gdcore._types import Array, Data, Matrix
 
 if TYPE_CHECKING:
     from tqdm import tqdm
@@ -143,15 +143,24 @@ def _without_empty_columns(objective: Linear) -> tuple[Linear, Array | None]:
     low, high = penalty.bounds or (np.zeros(1), np.zeros(1))
     if isinstance(objective, Distributed) or (low > 0).any() or (high < 0).any():
         return objective, None
-    used = used_columns(objective._X)
+    used = LinearFit(objective, np.zeros(objective._size), None).native.columns
     if used is None or not used.size:
         return objective, None
     l2, l1 = (None if f is None else f[used] for f in (penalty.l2_factors, penalty.l1_factors))
     bounds = penalty.bounds and (low[used], high[used])
     narrow = objective._penalized(replace(penalty, l2_factors=l2, l1_factors=l1, bounds=bounds))
-    narrow._hold(narrowed(objective._X, used), objective._targets)
+    narrow._hold(_narrowed(objective._X, used), objective._targets)
     narrow._columns = None
     return narrow, used
+
+
+def _narrowed(X: Matrix, used: Array) -> Matrix:
+    """Those columns of a sparse X, whose values it shares."""
+    places = np.zeros(X.shape[1], X.indices.dtype)
+    places[used] = np.arange(len(used))
+    matrix = type(X)((X.shape[0], len(used)))  # assigned, since the constructor may copy
+    matrix.data, matrix.indices, matrix.indptr = X.data, places[X.indices], X.indptr
+    return matrix
 
 
 def _targets_of(objective: Linear) -> list[Linear]:

@@ -14,7 +14,8 @@ from gdcore._path.folds import Fold, mean_losses
 from gdcore._path.result import Path
 from gdcore._side_by_side import most_at_once, side_by_side
 from gdcore._solvers import costs
-from gdcore._solvers.linear.path import Mix, PathSolver, Solved
+from gdcore._solvers.linear.fit import Mix
+from gdcore._solvers.linear.path import PathSolver, Solved
 from gdcore._types import Array
 
 _STRENGTHS_A_FIT = 4  # each starts from the last, so this many cost as much as one fit from zero

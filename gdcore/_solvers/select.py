@@ -3,9 +3,8 @@
 from gdcore._objectives.protocols import BlockwiseLinear, Distributed, Layered
 from gdcore._objectives.second_order import require_room_for_hessian, require_smooth
 from gdcore._rules import LBFGS, FirstOrderRule, Newton
-from gdcore._solvers.linear import dual
 from gdcore._solvers.linear.newton import CheckedNewton
-from gdcore._solvers.linear.runner import LinearLBFGS
+from gdcore._solvers.linear.runner import LinearRunner
 from gdcore._solvers.protocol import RunContext, Runner
 from gdcore._solvers.smooth.function import FunctionLBFGS
 from gdcore._solvers.smooth.newton import NewtonRunner
@@ -21,14 +20,12 @@ _FIRST_ORDER = "a first-order rule such as gd.Adam()"
 def choose(context: RunContext) -> Runner:
     objective, settings = context.objective, context.settings
     optimizer, unbounded = settings.optimizer, settings.limits(objective) is None
-    several = isinstance(objective, BlockwiseLinear) and objective._targets.models > 1
-    if several and not isinstance(optimizer, FirstOrderRule):  # whose steps serve all at once
-        return EachTarget(context, choose)
+    by_target = not isinstance(optimizer, FirstOrderRule)  # whose steps serve all targets at once
+    if by_target and isinstance(objective, BlockwiseLinear) and objective._targets.models > 1:
+        return EachTarget(objective, context, choose)
     memory = optimizer.memory if isinstance(optimizer, LBFGS) else None
-    if optimizer == "auto" and dual.is_for(context):
-        return dual.DualAscent(context)
     if (optimizer == "auto" or memory) and isinstance(objective, BlockwiseLinear):
-        return LinearLBFGS(context, memory)  # the only solver that always computes in float64
+        return LinearRunner(objective, context, memory)  # which always computes in float64
     objective._warn_if_rounded()
     if isinstance(optimizer, FirstOrderRule):
         if isinstance(objective, Distributed) and settings.batching.splits:
@@ -57,5 +54,6 @@ def _newton(rule: Newton, context: RunContext) -> Runner:
     require_smooth(objective, "Newton", f'use optimizer="auto" or {_FIRST_ORDER}')
     alternative = 'optimizer="auto" without hessian=' if objective._hessian else 'optimizer="auto"'
     require_room_for_hessian(objective, f"use {alternative}, which needs none")
-    is_checked = isinstance(objective, BlockwiseLinear) and tol is None
-    return (CheckedNewton if is_checked else NewtonRunner)(rule, context)
+    if isinstance(objective, BlockwiseLinear) and tol is None:
+        return CheckedNewton(rule, objective, context)
+    return NewtonRunner(rule, context)

@@ -13,6 +13,11 @@ class StoredType(NamedTuple):
 
 BY_NAME: dict[str, StoredType] = {}
 BY_TYPE: dict[type, StoredType] = {}
+# The private progress of 0.2.0's compiled solvers. Without it, a run starts afresh from its x.
+_DROPPED = {
+    *("dual_state", "dual_progress", "dual_tally", "function_lbfgs_state", "function_progress"),
+    *("lbfgs_iteration", "linear_lbfgs_state", "linear_progress", "working_set"),
+}
 
 
 def layout_named(name: str) -> StoredType:
@@ -25,5 +30,7 @@ def layout_named(name: str) -> StoredType:
 
 def build(name: str, /, **fields: object) -> object:
     """An object, from stored names. A field that is left out takes its default."""
+    if name in _DROPPED:
+        return None
     layout = layout_named(name)
     return layout.make(**{layout.attributes[key]: value for key, value in fields.items()})

@@ -10,7 +10,7 @@ from gdcore._objectives.linear import Linear
 from gdcore._path.folds import Splits
 from gdcore._path.path import mixed_path
 from gdcore._path.result import Path
-from gdcore._solvers.linear.path import Mix
+from gdcore._solvers.linear.fit import Mix
 from gdcore._types import Array, Data
 
 Strength: TypeAlias = float | Literal["cv"]

@@ -1,5 +1,6 @@
 """gd_solve, beside Python's "auto" and independent optima."""
 
+import contextlib
 from ctypes import CFUNCTYPE, byref, c_double, c_int, c_int64, c_void_p
 
 import numpy as np
@@ -312,3 +313,15 @@ def test_a_refused_solve_changes_nothing():
         assert loss.value == 7
     with c.refused("NULL_POINTER"):
         c.call("solve", problem, None, None)
+
+
+@pytest.mark.filterwarnings("ignore::gdcore.ConvergenceWarning")
+def test_python_has_the_same_verdict_on_what_float32_can_hold():
+    rng, verdicts = np.random.default_rng(0), set()
+    for origin in np.geomspace(1e2, 1e6, 25):
+        X = (origin + rng.normal(size=(60, 2))).astype(np.float32)
+        y = ((X - origin) @ [0.3, 0.7] + origin * rng.integers(2)).astype(np.float32)
+        verdicts.add(converged := gd.minimize(gd.Linear(X, y)).converged)
+        with contextlib.nullcontext() if converged else c.refused("NEEDS_F64"):
+            solved(c.linear(X, y, "squared"), np.float32)
+    assert verdicts == {True, False}

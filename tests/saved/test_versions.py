@@ -75,4 +75,4 @@ def test_the_fixtures_of_this_version_hold_every_private_type(monkeypatch):
     # The fields of a public class are its arguments, which test_interface.py holds still.
     public = {*gd.__all__, *gd.losses.__all__, *gd.schedules.__all__}
     private = {each.name for kind, each in layouts.BY_TYPE.items() if kind.__name__ not in public}
-    assert not private - seen
+    assert not private - seen - {"solver_hint"}  # which has a version of its own

@@ -150,12 +150,8 @@ def test_resume_notices_another_y(rng):
 
 @pytest.mark.parametrize("schedule", ["shared"], indirect=True)
 def test_an_interrupt_ends_every_solver(schedule, interruptible, monkeypatch, rng):
-    X, Y, _ = make("logistic", rng)
-    problem, rounds, on_block = (
-        gd.Linear(X, Y, "logistic"),
-        iter(range(999)),
-        shared_passes._on_block,
-    )
+    X, Y, _ = make("squared", rng)
+    problem, rounds, on_block = gd.Linear(X, Y), iter(range(999)), shared_passes._on_block
     whole = gd.minimize(problem)
 
     def interrupting(*arguments):

@@ -6,25 +6,38 @@ cdef enum:
     SHORT_MEMORY = 6
 
 
-cdef void publish_function(Solve* solve, Solver* solver) noexcept nogil:
+cdef gd_status advance_function(Solve* solve, void* function, const Log* log) noexcept nogil:
+    cdef Solver* solver = <Solver*>function
+    cdef Status status = solve.kernels.advance(&solve.job, solver, log)
     if solver.here.x != solve.point:
-        write_point(solve, solver.here.x)
+        write_elements(solver.here.x, solver.size, solve.point, solve.itemsize)
+    solve.steps, solve.outcome = solver.progress.steps, solver.progress.outcome
     solve.loss = solver.loss
+    return public_status(status)
 
 
 cdef gd_status solve_function(Solve* solve) noexcept nogil:
+    cdef const Objective* objective = solve.objective
     cdef FunctionSolver function
-    cdef int64_t size = solve.objective.problem.size
+    cdef Solver* solver = &function.solver
+    cdef int64_t size = objective.problem.size
     memset(&function, 0, sizeof(FunctionSolver))
-    function.kernels, function.problem = solve.objective.tables.chosen, solve.objective.problem
+    function.kernels, function.problem = objective.tables.chosen, objective.problem
     function.may_probe, function.diagonal = size <= FEW_PARAMETERS, new_doubles(solve, size)
-    if solve.itemsize == sizeof(double):  # which spares each step a copy
-        function.solver.here.x = <double*>solve.point
     cdef int64_t memory = default_memory(size) if function.may_probe else SHORT_MEMORY
-    cdef gd_status status = fill_solver(solve, &function.solver, size, memory)
+    memory = objective.solving.memory or memory
+    if not addressable(2.0 * memory * size):
+        return GD_NO_MEMORY
+    solver.size, solver.memory, solver.tol, solver.loss = size, memory, tolerance(solve), NAN
+    solver.here.x = <double*>as_doubles(solve, solve.point, size)
+    solver.low = as_doubles(solve, objective.low, size)
+    solver.high = as_doubles(solve, objective.high, size)
+    solver.moves = new_doubles(solve, memory * size)
+    solver.changes = new_doubles(solve, memory * size)
+    if solve.workspace.out_of_memory:
+        return GD_NO_MEMORY
+    cdef gd_status status = public_status(solve.kernels.open_function(&function))
     if status == GD_OK:
-        status = public_status(solve.kernels.open_function(&function))
-    if status == GD_OK:
-        status = run_lbfgs(solve, &function.solver, publish_function)
-    solve.kernels.close(&function.solver)
+        status = run_to_outcome(solve, advance_function, solver)
+    solve.kernels.close(solver)
     return GD_NOT_FINITE if function.progress.finding == BAD_START else status

@@ -9,12 +9,10 @@ cdef struct Solve:
     void* point    # the start, and then each answer, as the user holds x
     double loss    # at that point
     int64_t steps
-    int64_t size           # of the user's parameters, those that the solver has
-    const int64_t* places  # their indices in x; null if they are all
-    Screen* screen         # null unless the steps are its rounds
+    int outcome
 
-# Sets the call's point and loss from a solver's.
-ctypedef void (*Publish)(Solve* solve, Solver* solver) noexcept nogil
+# Takes some steps of a solver, and then sets the call's point, loss, steps and outcome.
+ctypedef gd_status (*Advance)(Solve* solve, void* solver, const Log* log) noexcept nogil
 
 
 cdef inline double* new_doubles(Solve* solve, int64_t size) noexcept nogil:
@@ -51,59 +49,25 @@ cdef bint user_stops(const Solve* solve) noexcept nogil:
     ) != 0
 
 
-cdef gd_status fill_solver(
-    Solve* solve, Solver* solver, int64_t size, int64_t memory
-) noexcept nogil:
-    """Any parameters past the user's start at zero, and have no bounds. An x that is set stays."""
-    cdef const Objective* objective = solve.objective
-    cdef int64_t j
-    cdef double* bounds = NULL
-    memory = objective.solving.memory or memory
-    if not addressable(2.0 * memory * size):
-        return GD_NO_MEMORY
-    solver.size, solver.memory, solver.tol, solver.loss = size, memory, tolerance(solve), NAN
-    solver.moves = new_doubles(solve, 2 * memory * size)
-    if not solver.here.x:
-        solver.here.x = new_doubles(solve, size)
-        read_parameters(solve, solve.point, solver.here.x)
-    if objective.low:
-        bounds = new_doubles(solve, 2 * size)
-    if solve.workspace.out_of_memory:
-        return GD_NO_MEMORY
-    solver.changes = solver.moves + memory * size
-    if bounds:
-        solver.low, solver.high = bounds, bounds + size
-        read_parameters(solve, objective.low, bounds)
-        read_parameters(solve, objective.high, bounds + size)
-        for j in range(solve.size, size):
-            bounds[j], bounds[size + j] = -INFINITY, INFINITY
-    return GD_OK
-
-
-cdef gd_status run_lbfgs(Solve* solve, Solver* solver, Publish publish) noexcept nogil:
+cdef gd_status run_to_outcome(Solve* solve, Advance advance, void* solver) noexcept nogil:
     cdef int64_t before
     cdef Log log
-    cdef Status status
+    cdef gd_status status
     cdef bint stopped = False
-    while solver.progress.outcome == RUNNING:
+    while solve.outcome == RUNNING:
         if stopped:
             return GD_INTERRUPTED
-        log, before = next_steps(solve), solver.progress.steps
-        if solve.screen:
-            status = solve.kernels.advance_screen(&solve.job, solve.screen, &log)
-        else:
-            status = solve.kernels.advance(&solve.job, solver, &log)
-        solve.steps += solver.progress.steps - before
-        publish(solve, solver)
-        if status != OK:
-            return public_status(status)
-        stopped = solver.progress.steps > before and user_stops(solve)
-        if solver.progress.outcome == RUNNING and solve.steps == solve.objective.solving.max_steps:
+        log, before = next_steps(solve), solve.steps
+        status = advance(solve, solver, &log)
+        if status != GD_OK:
+            return status
+        stopped = solve.steps > before and user_stops(solve)
+        if solve.outcome == RUNNING and solve.steps == solve.objective.solving.max_steps:
             return GD_STOPPED_SHORT
-    if not isfinite(solver.loss):
+    if not isfinite(solve.loss):
         return GD_NOT_FINITE
-    if solver.progress.outcome == UNBOUNDED:
+    if solve.outcome == UNBOUNDED:
         return GD_NO_OPTIMUM
-    if solver.progress.outcome == MERGED:
+    if solve.outcome in (MERGED, LOST_IN_FLOAT32):
         return GD_NEEDS_F64
-    return GD_OK if solver.progress.outcome == OPTIMAL else GD_STOPPED_SHORT
+    return GD_OK if solve.outcome == OPTIMAL else GD_STOPPED_SHORT

@@ -4,6 +4,7 @@
 
 from gdcore._kernels.interface cimport *
 from gdcore._kernels.runtime cimport *
+from gdcore._kernels.solver.auto cimport *
 from gdcore._kernels.solver.dual.interface cimport *
 from gdcore._kernels.solver.function.interface cimport *
 from gdcore._kernels.solver.lbfgs.interface cimport *
@@ -13,9 +14,9 @@ from gdcore._kernels.solver.path.interface cimport *
 from gdcore._kernels.stream.interface cimport *
 from gdcore._kernels.solver.table cimport *
 from gdcore._kernels.vector cimport *
-from libc.float cimport DBL_EPSILON, DBL_MIN, FLT_EPSILON
+from libc.float cimport DBL_EPSILON, DBL_MIN, FLT_EPSILON, FLT_MANT_DIG
 from libc.math cimport INFINITY, NAN, copysign, fabs, floor, isfinite, isnan, ldexp, log, pow, sqrt
-from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t, uintptr_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t, uintptr_t
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcmp, memcpy, memmove, memset, strcmp
 
@@ -39,6 +40,7 @@ include "lbfgs/vectors.pyx"
 include "lbfgs/cholesky.pyx"
 include "lbfgs/quadratic.pyx"
 include "lbfgs/history.pyx"
+include "lbfgs/conjugate_gradients.pyx"
 include "lbfgs/direction.pyx"
 include "lbfgs/line_search.pyx"
 include "lbfgs/iteration.pyx"
@@ -48,10 +50,10 @@ include "../stream/chunk.pyx"
 include "../stream/steps.pyx"
 
 include "function/evaluation.pyx"
-include "function/compact.pyx"
 include "function/diagonal.pyx"
 include "function/bounded_model.pyx"
 include "function/probes.pyx"
+include "function/saddles.pyx"
 include "function/stopping.pyx"
 include "function/steps.pyx"
 include "function/review.pyx"
@@ -64,7 +66,7 @@ include "passes/moments.pyx"
 include "passes/gram.pyx"
 include "passes/hessian.pyx"
 include "passes/recession.pyx"
-include "passes/revision.pyx"
+include "passes/newton.pyx"
 include "passes/working_set.pyx"
 include "passes/block.pyx"
 include "passes/shared.pyx"
@@ -73,6 +75,7 @@ include "linear/model/objective.pyx"
 include "linear/model/columns.pyx"
 include "linear/model/start.pyx"
 include "linear/model/search.pyx"
+include "linear/hessian/levels.pyx"
 include "linear/hessian/plan.pyx"
 include "linear/hessian/factor.pyx"
 include "linear/hessian/covered_columns.pyx"
@@ -86,10 +89,11 @@ include "linear/stopping/tolerances.pyx"
 include "linear/stopping/goals.pyx"
 include "linear/stopping/flat_directions.pyx"
 include "linear/stopping/recession.pyx"
+include "linear/stopping/certificate.pyx"
 include "linear/stopping/saturation.pyx"
 include "linear/stopping/review.pyx"
 include "linear/solver.pyx"
-include "linear/inner.pyx"
+include "linear/ownership.pyx"
 include "linear/float32.pyx"
 
 include "dual/tiles.pyx"
@@ -108,6 +112,9 @@ include "path/least_squares.pyx"
 include "path/part.pyx"
 include "path/rounds.pyx"
 
+include "layout.pyx"
+include "auto.pyx"
+
 
 cdef void fill "gdk_fill"(SolverKernels* table) noexcept nogil:
     table.advance = advance_solver
@@ -123,19 +130,9 @@ cdef void fill "gdk_fill"(SolverKernels* table) noexcept nogil:
     table.answer_gradients = answer_gradients
     table.answer_size = answer_size
 
-    table.open_linear = open_linear_solver
-    table.close_linear = close_linear_solver
-    table.allows_plan = allows_plan
-    table.round_to_float32 = round_to_float32
-    table.keeps_promise = keeps_promise
-    table.check_rounding = check_rounding
-
-    table.dual_suits = dual_suits
-    table.open_dual = open_dual
-    table.advance_dual = advance_dual
-    table.close_dual = close_dual
-
-    table.open_screen = open_screen
-    table.close_screen = close_screen
-    table.advance_screen = advance_screen
-    table.advance_path = advance_path
+    table.open_fit = open_fit
+    table.advance_fit = advance_fit
+    table.advance_path = advance_fits_of_path
+    table.check_other_answer = check_other_answer
+    table.write_for_user = write_for_user
+    table.close_fit = close_fit

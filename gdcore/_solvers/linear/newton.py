@@ -5,12 +5,11 @@ rows that are still far off. So the compiled solver, which tests each score, has
 """
 
 from dataclasses import replace
-from typing import cast
 
 import numpy as np
 
 from gdcore._binding.solver import Outcome
-from gdcore._objectives.linear import Linear
+from gdcore._objectives.protocols import BlockwiseLinear
 from gdcore._rules import Newton
 from gdcore._solvers.linear.fit import LinearFit
 from gdcore._solvers.protocol import Clock, RunContext, Verdict
@@ -20,8 +19,9 @@ _MOST_STEPS = 1000
 
 
 class CheckedNewton(NewtonRunner):
-    def __init__(self, rule: Newton, context: RunContext) -> None:
+    def __init__(self, rule: Newton, linear: BlockwiseLinear, context: RunContext) -> None:
         super().__init__(rule, context)
+        self._linear = linear
         self._is_plain_formula = rule.damping != "auto" and not rule.line_search
 
     def advance(self, epochs: int, clock: Clock) -> Verdict | None:
@@ -29,22 +29,23 @@ class CheckedNewton(NewtonRunner):
         return self._checked(verdict, clock) if verdict and verdict.converged else verdict
 
     def _checked(self, claim: Verdict, clock: Clock) -> Verdict:
-        fit = LinearFit(cast(Linear, self._objective), self.point(), None, screens=False)
+        fit = LinearFit(self._linear, self.point(), None)
         native = fit.native
         losses, lengths, times = np.empty((3, _MOST_STEPS))
         native.advance(losses, lengths, times, clock.without_pause())
-        self._objective._count(native.progress["evaluations"])
+        self._objective._count(native.evaluations)
         if native.outcome is Outcome.RUNNING and clock.now() > clock.deadline:
             return Verdict(False, "reached max_seconds before Newton's optimum was confirmed")
         if native.outcome is Outcome.RUNNING:
             return Verdict(False, "Newton's method stopped at a point that may be no optimum")
-        is_optimal = native.outcome is Outcome.OPTIMAL
-        if is_optimal and fit.keeps_promise(self.point(), native.x, native.data_loss):
+        is_optimal = native.outcome in (Outcome.OPTIMAL, Outcome.LOST_IN_FLOAT32)
+        if is_optimal and native.is_near(self.point()):
             return claim
-        verdict = fit.verdict(native.outcome, native.x, native.data_loss)
+        verdict = fit.verdict(native.outcome)
         if not verdict.converged:
             return verdict
         if self._is_plain_formula:
             return Verdict(False, 'Newton\'s method stopped short of the optimum; use "auto"')
-        self._reached, self._loss = replace(self._reached, x=fit.outward(native.x)), native.loss
+        x = native.x.astype(self._linear._dtype)
+        self._reached, self._loss = replace(self._reached, x=x), native.loss
         return Verdict(True, f"Newton's method stopped short, and then {verdict.message}")

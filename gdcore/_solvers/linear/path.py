@@ -1,29 +1,19 @@
 """Runs the compiled solver along a path of strengths."""
 
 from collections.abc import Iterator
-from dataclasses import replace
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
-from gdcore._binding.screening import STRETCH, Method, NativeScreen
 from gdcore._binding.solver import Outcome
-from gdcore._objectives.linear import Linear
-from gdcore._solvers.linear.fit import LinearFit
+from gdcore._objectives.protocols import BlockwiseLinear
+from gdcore._solvers.linear.fit import LinearFit, Mix
 from gdcore._solvers.protocol import Verdict
 from gdcore._types import Array
 
 _NULL_MARGIN = 10  # times the strength at which a first look expects a column to enter
 _MOST_NULL_FITS = 20
-
-
-class Mix(NamedTuple):
-    """At the strength λ, the objective's l1 is ``l1 + l1_rate * λ``; and likewise its l2."""
-
-    l1_rate: float
-    l2_rate: float
-    l1: float = 0.0
-    l2: float = 0.0
+_ALL_BUT_ROUNDING = 1 - 1e-10
 
 
 class NullModel(NamedTuple):
@@ -47,82 +37,68 @@ class Solved(NamedTuple):
 class PathSolver:
     """Each solution is the start of the next, and all share statistics, curvature and columns."""
 
-    def __init__(self, linear: Linear, mix: Mix) -> None:
+    def __init__(self, linear: BlockwiseLinear, mix: Mix) -> None:
         penalty, count = linear._penalty, linear._n_coefs
-        limits = None
+        start = np.zeros(count + linear._targets.outputs * linear._intercept)
+        self._limits = None
         if penalty.bounds is not None:
-            limits = np.full(linear._size, -np.inf), np.full(linear._size, np.inf)
-            penalty.narrow(limits[0][:count], limits[1][:count])
-        at_one = replace(penalty, l2=mix.l2 + mix.l2_rate, l1=mix.l1 + mix.l1_rate)
-        start = np.zeros(linear._size)
-        self._fit = fit = LinearFit(linear._penalized(at_one), start, limits, screens=True)
-        self._native, self._linear = cast(NativeScreen, fit.native), linear
-        l2, l1 = map(fit.layout.inward, replace(penalty, l2=1.0, l1=1.0).strengths(count))
-        self._l2_rates, self._l1_rates = mix.l2_rate * l2, mix.l1_rate * l1
-        most = STRETCH if self._native.method is Method.BY_GRAM else 1
-        self._native.set_terms((mix.l2, mix.l2_rate, l2), (mix.l1, mix.l1_rate, l1), most)
+            self._limits = low, high = start - np.inf, start + np.inf
+            penalty.narrow(low[:count], high[:count])
+        self._fit = LinearFit(linear, start, self._limits, mix)
+        self._native, self._linear, self._mix = self._fit.native, linear, mix
 
     def use_threads(self, threads: int) -> None:
-        self._native.use_threads(threads)
+        self._native.threads = threads
 
     def solve(self, strengths: Array) -> Iterator[Solved]:
         """They should be decreasing."""
         while len(strengths):
-            answers = self._solve_some(strengths)
-            losses, data_losses, outcomes = zip(*answers, strict=True)
-            inner = self._native.points[: len(answers)]
-            verdicts = [self._verdict(outcomes[-1], inner[-1], data_losses[-1])] * len(answers)
-            if not verdicts[-1].converged:  # else the others are good too, under more penalty
-                verdicts = list(map(self._verdict, outcomes, inner, data_losses))
-            yield Solved(np.array([*map(self._fit.outward, inner)]), np.array(losses), verdicts)
-            strengths = strengths[len(answers) :]
+            points, losses, outcomes = self._solve_some(strengths)
+            with np.errstate(over="ignore"):
+                points = points.astype(self._linear._dtype, copy=False)
+            points = np.clip(points, *self._limits) if self._limits else points
+            verdicts = {outcome: self._fit.verdict(outcome) for outcome in set(outcomes)}
+            yield Solved(points, np.array(losses), [verdicts[each] for each in outcomes])
+            strengths = strengths[len(points) :]
 
-    def _solve_some(self, strengths: Array) -> list[tuple[float, float, int]]:
+    def _solve_some(self, strengths: Array) -> tuple[Array, list[float], list[Outcome]]:
         answers = self._native.solve(strengths)
         self._fit.refuse_unsquarable()
         return answers
 
-    def _verdict(self, outcome: int, x: Array, data_loss: float) -> Verdict:
-        if outcome == Outcome.RUNNING:
-            return Verdict(False, "the solver ran out of steps")
-        return self._fit.verdict(Outcome(outcome), x, data_loss)
-
     def null_model(self) -> NullModel:
         """For L1 this fits the intercepts and any free columns, and goes on from that fit."""
         self._solve_some(np.empty(0))
-        native, count = self._native, self._fit.layout.coefficients
-        held = self._l1_rates[:count] > 0
-        at_rest = native.x[:count][held]
-        curvatures = self._fit.rows.curvatures(native.x, self._width, native.shift)
-        entries = self._entries(curvatures)
-        for _ in range(_MOST_NULL_FITS if entries.any() and not self._starts_at_null() else 0):
-            self._solve_some(_NULL_MARGIN * entries.max(keepdims=True))
-            entries = self._entries(curvatures)
-            if np.array_equal(native.x[:count][held], at_rest) or not entries.any():
+        first, outputs = self._native.vectors(), self._linear._targets.outputs
+        l1_rates = self._mix.l1_rate * first["l1_factors"][:-outputs]
+        l2_rates = self._mix.l2_rate * first["l2_factors"][:-outputs]
+        curvatures, held = self._curvatures(), np.flatnonzero(l1_rates)
+        entries = self._entries(l1_rates, curvatures)
+        # The solver's first point, of intercepts alone, may be that fit exactly.
+        is_exact = self._linear._targets.loss._constant_curvature and not self._limits
+        for _ in range(0 if is_exact and l1_rates.all() else _MOST_NULL_FITS):
+            if not entries.any():
                 break
-        outputs = self._fit.layout.outputs
-        return NullModel(
-            entries, curvatures, self._l1_rates[:count], self._l2_rates[:count], outputs
-        )
+            self._solve_some(_NULL_MARGIN * entries.max(keepdims=True))
+            entries = self._entries(l1_rates, curvatures)
+            if np.array_equal(self._native.vectors()["x"][held], first["x"][held]):
+                break
+        return NullModel(entries, curvatures, l1_rates, l2_rates, outputs)
 
-    @property
-    def _width(self) -> float:
-        """To which the loss's kink is smoothed at present."""
-        return float(self._native.linear_progress["width"])
+    def _curvatures(self) -> Array:
+        """The Hessian's diagonal for the coefficients, less what an intercept would take up."""
+        first, second = self._native.curved_moments().transpose(1, 0, 2)
+        taken = first**2 / np.where(first[:, -1:] > 0, first[:, -1:], 1) * self._linear._intercept
+        own: Array = np.where(taken < _ALL_BUT_ROUNDING * second, second - taken, 0)
+        return own[:, :-1].ravel()
 
-    def _starts_at_null(self) -> bool:
-        """Whether the solver's first point, of intercepts alone, is that fit exactly."""
-        rates = self._l1_rates[: self._fit.layout.coefficients]
-        return bool(self._linear._loss._constant_curvature and rates.all() and not self._fit.bounds)
-
-    def _entries(self, curvatures: Array) -> Array:
+    def _entries(self, rates: Array, curvatures: Array) -> Array:
         """A column that can change no score has a gradient of rounding errors, and never enters."""
-        count, x = len(curvatures), self._native.x
-        rates, gradient = self._l1_rates[:count], self._native.centred_gradient()
+        count, now = len(rates), self._native.vectors()
+        gradient, of_intercepts = np.split(now["gradient"], [count])
+        gradient -= np.outer(of_intercepts, now["shift"][:-1]).ravel()
         pulls = np.abs(gradient)
-        if bounds := self._fit.bounds:
-            is_open = np.where(
-                gradient < 0, x[:count] < bounds[1][:count], x[:count] > bounds[0][:count]
-            )
-            pulls *= is_open
+        if self._limits:
+            can_rise, can_fall = now["x"] < now["high"], now["x"] > now["low"]
+            pulls *= np.where(gradient < 0, can_rise[:count], can_fall[:count])
         return np.divide(pulls, rates, np.zeros(count), where=(rates > 0) & (curvatures > 0))

@@ -1,32 +1,33 @@
 """What the user is told of how a fit ended."""
 
 from collections.abc import Sequence
+from typing import Any
 
-from gdcore._binding.linear_solver import EstimateKind
-from gdcore._binding.screening import Method
-from gdcore._solvers.linear.state import LinearProgress
+from gdcore._binding.linear_solver import EstimateKind, Method
+from gdcore._binding.solver import Outcome
 from gdcore._solvers.protocol import Verdict
 
 _MOST_NAMED = 8
 
 
-def method_name(progress: LinearProgress, rows: int, outputs: int, l1: bool) -> str:
-    sample = "" if progress.sample == rows else f" from about {progress.sample:,} rows"
-    if progress.kind == EstimateKind.ROW_SPACE:
+def method_name(progress: dict[str, Any], rows: int, outputs: int, l1: bool) -> str:
+    plan = progress["plan"]
+    sample = "" if plan["sample"] == rows else f" from about {plan['sample']:,} rows"
+    if plan["kind"] == EstimateKind.ROW_SPACE:
         method = "Newton's method" if outputs == 1 else "L-BFGS with a Hessian for each class"
         method += " in the rows' space"
-    elif progress.kind == EstimateKind.WHOLE:
+    elif plan["kind"] == EstimateKind.WHOLE:
         method = f"L-BFGS with a Hessian{sample}" if sample else "Newton's method"
-        if progress.refined:
+        if progress["refined"]:
             method += " by QR"
-    elif not progress.count:
+    elif not plan["count"]:
         method = "L-BFGS on standardized columns"
     else:
         method = f"L-BFGS with a Hessian for each class{sample}"
-    notes = []
+    notes = ["ending on conjugate gradients"] if progress["by_cg"] else []
     if l1:
         notes.append("proximal for L1")
-    if progress.width:
+    if progress["smoothing"]:
         notes.append("with the loss's kink smoothed in stages")
     return f"{method} ({', '.join(notes)})" if notes else method
 
@@ -60,9 +61,22 @@ def lost_in_float32(method: str) -> Verdict:
 def merged_in_float32(method: str) -> Verdict:
     return Verdict(
         False,
-        f"{method} could not tell some columns apart in float32, beside a row with huge entries, "
-        "and fitted them as repeated. Convert X to float64, or set l2",
+        f"{method} could not tell some columns apart in float32, where they differ only in "
+        "their last digits, and fitted them as repeated. Convert X to float64, or set l2",
     )
+
+
+def out_of_steps(method: str) -> Verdict:
+    return Verdict(False, f"{method} ran out of steps")
+
+
+BY_OUTCOME = {
+    Outcome.RUNNING: out_of_steps,
+    Outcome.OPTIMAL: reached,
+    Outcome.STALLED: stalled,
+    Outcome.MERGED: merged_in_float32,
+    Outcome.LOST_IN_FLOAT32: lost_in_float32,
+}
 
 
 def no_finite_optimum(columns: Sequence[str], absent: Sequence[int], classes: bool) -> Verdict:

@@ -4,14 +4,12 @@ import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import cast
 
 import numpy as np
 
 from gdcore import schedules
 from gdcore._binding import core
-from gdcore._objectives.linear import Linear
-from gdcore._objectives.protocols import Distributed
+from gdcore._objectives.protocols import BlockwiseLinear, Distributed
 from gdcore._side_by_side import most_at_once, side_by_side
 from gdcore._solvers import costs
 from gdcore._solvers.history import History
@@ -74,19 +72,22 @@ class EachTarget:
 
     must_converge = True
 
-    def __init__(self, context: RunContext, choose: Callable[[RunContext], Runner]) -> None:
+    def __init__(
+        self, linear: BlockwiseLinear, context: RunContext, choose: Callable[[RunContext], Runner]
+    ) -> None:
         self._context, self._choose = context, choose
-        self._linear = linear = cast(Linear, context.objective)
+        self._linear = linear
         progress = context.progress
         self._first_epoch, self._first_step, self._done = progress.epochs, progress.steps, 0
         self._threads = linear._threads or core.default_threads()
         self._in_turn = schedules._calls_user(context.settings.optimizer)
         shape = linear._data_shape
         is_large_and_tall = shape.entries >= _SHARED_ENTRIES and shape.rows >= shape.columns
-        # The targets of a sparse X have nothing to share but a Hessian that never changes.
-        gains = is_large_and_tall and (not shape.sparse or linear._loss._constant_curvature)
+        # Waiting for each other pays only where they also share a Hessian that never changes.
+        gains = is_large_and_tall and linear._targets.loss._constant_curvature
         self._shared = SharedPasses(linear) if gains or isinstance(linear, Distributed) else None
-        self._limits = None if context.settings.bounds is None else context.settings.limits(linear)
+        settings = context.settings
+        self._limits = None if settings.bounds is None else settings.limits(context.objective)
         state = progress.state_of(TargetsState)
         runs = (
             state.runs
@@ -104,7 +105,7 @@ class EachTarget:
         context, linear = self._context, self._linear
         target = self._shared.target(number) if self._shared else linear._target(number)
         target._threads = threads
-        target._count = linear._count  # type: ignore[method-assign]
+        target._count = context.objective._count  # type: ignore[method-assign]
         settings = context.settings
         if self._limits:
             low, high = (linear._by_target(each)[number] for each in self._limits)
@@ -173,7 +174,7 @@ class EachTarget:
         if failed and not all(run.message for run in runs):
             verdict = Verdict(False, f"{verdict.message}; {_verdict(runs).message}")
         loss = math.fsum(run.loss for run in runs)
-        return self._linear._value(self.point()) if math.isnan(loss) else loss, verdict
+        return self._context.objective._value(self.point()) if math.isnan(loss) else loss, verdict
 
 
 def _verdict(runs: Sequence[TargetRun]) -> Verdict:

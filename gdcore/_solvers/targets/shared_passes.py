@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 from gdcore._data.targets import Targets
 from gdcore._objectives.linear.objective import Block, Linear
 from gdcore._objectives.linear.questions import Question
-from gdcore._objectives.protocols import Distributed
+from gdcore._objectives.protocols import BlockwiseLinear, Distributed
 
 T = TypeVar("T")
 
@@ -32,7 +32,7 @@ class _Asked(NamedTuple):
 
 
 class SharedPasses:
-    def __init__(self, whole: Linear) -> None:
+    def __init__(self, whole: BlockwiseLinear) -> None:
         self._whole, self._is_local = whole, not isinstance(whole, Distributed)
         self._common: dict[Hashable, object] = {}
         self._group: frozenset[int] = frozenset()

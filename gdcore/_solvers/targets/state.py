@@ -2,10 +2,9 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import cast
 
 from gdcore._objectives.base import BaseObjective
-from gdcore._objectives.linear import Linear
+from gdcore._objectives.protocols import BlockwiseLinear
 from gdcore._solvers.state import Progress, SolverState
 from gdcore._solvers.targets.shared_passes import SharedPasses
 from gdcore._storage import storable
@@ -34,7 +33,9 @@ class TargetsState(SolverState):
 
     def recognizes(self, objective: BaseObjective, x: Array, loss: float) -> bool:
         """One target at a time, as the largest could hide a change to the others."""
-        passes = SharedPasses(cast(Linear, objective))
+        if not isinstance(objective, BlockwiseLinear):
+            return False
+        passes = SharedPasses(objective)
         return all(
             state.recognizes(passes.target(number), run.progress.x, run.loss)
             for number, run in enumerate(self.runs)

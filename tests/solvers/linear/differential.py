@@ -77,6 +77,8 @@ def judge_by_its_own_answer(problem, cache=None):
     verdict = Verdict(str(problem), RIGHT[0 if result.converged else 1], message=result.message)
     if result.converged and (miss := problem.miss(result)):
         verdict.kind, verdict.fault = "false claim", f"false claim: {miss}"
+    elif result.message.startswith("reached "):  # a limit
+        verdict.kind = verdict.fault = "ended late"
     elif not result.converged and problem.has_optimum:
         verdict.kind, verdict.fault = "gave up", f"gave up: {problem.miss(result)}"
     return verdict

@@ -95,7 +95,7 @@ def draw_levels(seed):
     traits = f"spread {spread:.0e}"
     if rng.random() < 0.3:
         X, traits = X[:, rng.permutation(X.shape[1])], f"{traits}, shuffled columns"
-    bounds = (-1e30, 1e30) if rng.random() < 0.2 else None
+    bounds = (-1e30, 1e30) if l2 and rng.random() < 0.4 else None
     problem = Large(sp.csr_array(X), y, loss, l2, None, f"{traits}, bounds {bounds}", bounds)
     if not l2 and _is_extreme(loss, np.bincount(codes[0], y) / 4).any():
         return problem
@@ -125,7 +125,7 @@ def draw_text(seed):
     places = np.arange(rows).repeat(length), words
     X = sp.csr_array((np.ones(len(words)), places), shape=(rows, columns))
     y = _targets(rng, loss, rng.normal(0, 0.7, rows))
-    bounds = (-1e30, 1e30) if rng.random() < 0.3 else None  # which rule out the rows' space
+    bounds = (-1e30, 1e30) if l2 and rng.random() < 0.5 else None  # which rule out the rows' space
     problem = Large(X, y, loss, l2, None, f"{length} words, bounds {bounds}", bounds)
     if not l2:
         if not _is_extreme(loss, y).any():

@@ -84,10 +84,10 @@ def _plain_root(exact):
 def _curvature_fixes_the_scores(exact, x):
     """Huber's loss and the squared hinge are straight on some rows, which may then be free to move.
 
-    A row at the very end of its curved piece may be so too.
+    A row that is within the oracle's own accuracy of the end of its curved piece may be so too.
     """
     z, movable = exact.scores(x), exact.low < exact.high
-    curved = exact.loss.curved(z, -64 * EPS * exact.terms(x))
+    curved = exact.loss.curved(z, -1e-7 * unit(exact, z) - 64 * EPS * exact.terms(x))
     penalty = np.diag(exact.l2 > 0) * np.abs(exact.design).max(axis=(0, 1))
     ranks = (
         len(Basis(np.vstack([rows[:, 0], penalty]), movable).index)

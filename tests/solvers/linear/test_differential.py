@@ -12,6 +12,7 @@ from tests.solvers.linear.long_double import needs_long_double
 
 CASES, GROUP = 300, 100
 MOST_UNCERTIFIED = 2  # in a group
+WRONG = ("false claim", "exception", "bad answer")
 HARD_CASES = sorted(Path(__file__).with_name("hard_cases").glob("*.json"))
 
 
@@ -21,6 +22,24 @@ def test_no_claim_is_false_and_no_well_posed_problem_is_given_up(first):
     verdicts = list(differential.judge_all("awkward", range(first, first + GROUP)))
     assert not [str(verdict) for verdict in verdicts if verdict.failed]
     assert sum(verdict.kind == differential.UNCERTIFIED for verdict in verdicts) <= MOST_UNCERTIFIED
+
+
+@needs_long_double
+@pytest.mark.parametrize(
+    ("family", "count"),
+    [
+        ("cancelling", 40),
+        ("awkward-unfactored", 40),
+        ("cancelling-unfactored", 40),
+        ("levels", 5),
+        ("text", 10),
+        ("starts", 200),
+    ],
+)
+def test_no_claim_is_false_where_a_certificate_is_hard_to_come_by(family, count):
+    verdicts = list(differential.judge_all(family, range(count)))
+    assert not [str(verdict) for verdict in verdicts if verdict.kind in WRONG]
+    assert sum(verdict.failed for verdict in verdicts) <= count // 10
 
 
 @needs_long_double

@@ -9,7 +9,6 @@ from scipy import optimize, sparse
 from sklearn.svm import SVC
 
 import gdcore as gd
-from gdcore._solvers.linear import dual
 from tests.solvers.linear import awkward, oracle, promise
 from tests.solvers.linear.active_set import Uncertified
 from tests.solvers.linear.long_double import Exact, needs_long_double
@@ -144,7 +143,7 @@ def test_a_raw_column_sends_the_run_on_to_lbfgs(rng):
     problem, stages = gd.Linear(X, y, "logistic", l2=1 / ROWS), []
     result = gd.minimize(problem, callback=lambda r: stages.append(r._state.progress.solver_state))
     assert result.converged
-    assert 0 < sum(isinstance(state, dual.DualState) for state in stages) <= 16
+    assert 0 < sum("dual" in state.numbers for state in stages) <= 16
     best = gd.minimize(problem, optimizer=gd.Newton()).x
     assert_allclose(scores(X, result.x), scores(X, best), rtol=0, atol=1e-3)
 
@@ -199,11 +198,23 @@ def test_a_row_whose_squares_overflow_is_refused_as_by_lbfgs(rng):
         gd.minimize(gd.Linear(X, rng.integers(0, 2, ROWS), "logistic", l2=1e-3))
 
 
+def padded(problem):
+    """With empty columns, and rows that have no weight."""
+    rows, columns = problem.X.shape
+    weights = np.ones(rows) if problem.weights is None else problem.weights
+    return dataclasses.replace(
+        problem,
+        X=np.pad(problem.X, [(0, 250 - rows), (0, WIDTH - columns)]),
+        y=np.resize(problem.y, 250),
+        weights=np.pad(weights, (0, 250 - rows)),
+        offset=None if problem.offset is None else np.resize(problem.offset, 250),
+    )
+
+
 @needs_long_double
-def test_no_claim_on_an_awkward_problem_is_false(monkeypatch):
-    """They are too small for "auto" to pick dual steps, and so far harder than its own cases."""
-    suits, claims = dual.suits, 0
-    monkeypatch.setattr(dual, "suits", lambda loss, *_: suits(loss, ROWS, WIDTH, ROWS))
+def test_no_claim_on_an_awkward_problem_is_false():
+    """They get dual steps only by their padding, and are far harder than the usual cases."""
+    claims = 0
     for seed in (*range(100), 332, 512, 656, 694, 1129, 1166):
         problem = awkward.draw(seed)
         if len(problem.y) > 200 or problem.loss == "softmax":
@@ -211,8 +222,9 @@ def test_no_claim_on_an_awkward_problem_is_false(monkeypatch):
         natural = np.sum(problem.X**2) / len(problem.y) ** 2 or 1.0
         l2 = natural * 10 ** np.random.default_rng(seed).uniform(-2, 1.5)
         problem = dataclasses.replace(problem, l1=0, l2=l2, bounds=None, sparse=True)
-        exact, (result, caught) = Exact(problem), promise.fit(problem)
+        exact, (result, caught) = Exact(problem), promise.fit(padded(problem))
         if DUAL in result.message:
+            result.x = np.delete(result.x, range(exact.columns, WIDTH))
             try:
                 promise.check(exact, oracle.solve(exact), result, caught)
             except Uncertified:

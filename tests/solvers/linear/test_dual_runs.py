@@ -44,7 +44,7 @@ def test_a_run_that_is_stopped_within_passes_has_the_bits_of_an_unbroken_one(war
     for seconds in np.geomspace(1e-3, 10, 100):
         if result.converged:
             break
-        positions.add(result._state.progress.solver_state.progress.position)
+        positions.add(result._state.progress.solver_state.numbers["dual"]["position"])
         result = gd.resume(result, problem, max_seconds=seconds)
     assert max(positions) > 0
     assert result.x.tobytes() == whole.x.tobytes()

@@ -24,18 +24,17 @@ def test_most_steps_cost_one_evaluation(rng):
 
 
 @pytest.mark.parametrize("size", [60, 1100])
-def test_the_compact_form_takes_the_steps_of_the_two_loop_recursion(size, rng):
-    """Bounds that never bind make the solver use the recursion itself."""
+def test_bounds_that_never_bind_change_no_step(size, rng):
     start, options = 1 + rng.normal(size=size) / 3, {"optimizer": gd.LBFGS(7)}
-    compact, plain = (
+    free, bounded = (
         gd.minimize(rosenbrock, start, bounds=bounds, callback=lambda r: r.epochs == 16, **options)
         for bounds in (None, (-1e9, 1e9))
     )
-    assert_allclose(compact.x, plain.x, atol=1e-9)
+    assert_allclose(free.x, bounded.x, atol=1e-9)
 
     begun = gd.minimize(rosenbrock, start, callback=lambda r: r.epochs == 9, **options)
     resumed = gd.resume(begun, rosenbrock, callback=lambda r: r.epochs == 16)
-    assert_array_equal(resumed.x, compact.x)
+    assert_array_equal(resumed.x, free.x)
 
 
 def test_it_learns_the_parameters_scales(rng):

@@ -8,15 +8,15 @@ cdef enum Stage:
     UNSTARTED
     TRYING_START  # a pass that finds the loss at the caller's x
     ADOPTING      # a pass that rebuilds the coefficients from the tangents there
-    SWEEPING      # steps on the rows that are awake, in a shuffled order
+    SWEEPING      # steps on the rows that are active, in a shuffled order
     CERTIFYING    # a pass that finds the duality gap
     SOLVED
     ABANDONED     # it is better left to L-BFGS
 
 cdef enum RowState:
-    AWAKE
-    DROWSY  # it is left out from the next sweep on
-    ASLEEP
+    ACTIVE
+    SHRINKING  # it is left out from the next sweep on
+    SHRUNK
 
 cdef struct DualRow:
     double slope, touch  # the tangent to its loss
@@ -24,10 +24,10 @@ cdef struct DualRow:
 
 cdef struct Tally:  # over the rows of the pass at hand, each as it was met
     double loss, gap, magnitude  # their parts of the mean loss, the duality gap and the mean |loss|
-    double drowsy, drowsy_loss   # the number that go to sleep, and their part of the loss
+    double shrinking, shrinking_loss  # the number to be left out, and their part of the loss
     # A miss is the distance of a score from its tangent's touch, where their slopes differ.
-    double misses, squares, miss  # their number, the sum of their squares, and the largest
-    double strays                 # the weight of the rows that miss by more than the promise
+    double misses, squares  # their number, and the sum of their squares
+    double missed_weight    # of the rows that miss by more than the promise
 
 cdef struct DualProgress:  # with the coefficients and the rows, all that a run hands on
     int stage
@@ -44,15 +44,15 @@ cdef struct DualProgress:  # with the coefficients and the rows, all that a run 
     double imbalance  # the mean slope, which is 0 at the optimum if there is an intercept
     double penalty, loss
 
-    bint has_slept
-    double sleeping_loss
-    double clearance, caution  # from which a row falls asleep, and its ratio to a typical miss
+    bint has_shrunk
+    double shrunk_loss
+    double clearance, margin_ratio  # from which a row is left out, and its ratio to a typical miss
 
     double estimate  # by the last sweep, of the factor by which the gap must still fall
-    double optimism  # the factor that was last certified, over its estimate
+    double underestimate  # the factor that was last certified, over its estimate
     double least_gap, former_least_gap  # so far, and up to the last look at the rate
 
-cdef struct DualSolver:  # the caller zeroes it, and fills it as far as `progress`
+cdef struct DualSolver:  # auto.pyx fills it
     Matrix matrix
     bint single  # the matrix holds float32
     Targets targets
@@ -69,4 +69,4 @@ cdef struct DualSolver:  # the caller zeroes it, and fills it as far as `progres
     Job workspace
     void* step       # the loss's `DualStep`
     int64_t* order   # of the sweep at hand
-    int64_t awake    # its length, or -1 until it is drawn
+    int64_t active    # its length, or -1 until it is drawn

@@ -7,6 +7,12 @@ cdef enum:
     SLICE_ENTRIES = 1 << 21  # that a pass reads before it returns, so that an interrupt is prompt
     ROW_OVERHEAD = 32        # the cost of a row, in entries
 
+cdef extern from *:
+    # A longer step than the best for one row makes the sweeps fewer.
+    const double OVER_RELAXATION "1.2"
+    # In the first sweep, the rows yet to come do part of the work.
+    const double FIRST_RELAXATION "0.6"
+
 
 cdef inline void add_row(
     DualSolver* solver, const index_t* columns, const stored_t* values, int64_t count,
@@ -28,7 +34,7 @@ cdef inline void ascend_row(
     cdef DualQuery query = DualQuery(
         score, tile.y[i], solver.targets.loss.parameter,
         leverage or DBL_MIN,  # an empty row without an intercept
-        1.2 if progress.sweeps else 0.6,  # at first, the rows yet to come do part of the work
+        OVER_RELAXATION if progress.sweeps else FIRST_RELAXATION,
         row.slope, row.touch,
         LossPoint(touches.values[i], touches.slopes[i], touches.curvatures[i]),
     )
@@ -39,14 +45,14 @@ cdef inline void ascend_row(
         add_row(solver, columns, values, count, row, product, change)
         solver.progress.intercept -= change * progress.intercept_length
     elif answer.clearance > progress.clearance:
-        solver.states[tile.rows[i]] = DROWSY
+        solver.states[tile.rows[i]] = SHRINKING
 
 
 cdef inline void prefetch_upcoming(
     const DualSolver* solver, const index_t* columns, const stored_t* values, int64_t position
 ) noexcept nogil:
     cdef const index_t* starts = <const index_t*>solver.matrix.starts
-    cdef int64_t last = solver.awake - 1
+    cdef int64_t last = solver.active - 1
     cdef int64_t far = solver.order[min(position + TILE, last)]
     cdef int64_t near = solver.order[min(position + ROWS_AHEAD, last)]
     prefetch(starts + far)
@@ -107,9 +113,9 @@ cdef void visit_tile(
 cdef void tally_tile(
     DualSolver* solver, const DualTile* tile, const TilePoints* touches, const TilePoints* points
 ) noexcept nogil:
-    """A row's part of the duality gap is the height of its loss above its tangent."""
+    """Adds a tile to the tally. A row's part of the gap is its loss's height above its tangent."""
     cdef Tally tally = solver.progress.tally
-    cdef double miss, loss, band = promise() * solver.progress.unit
+    cdef double miss, loss, band = PROMISE * solver.progress.unit
     cdef int64_t i
     cdef bint differs
     for i in range(tile.count):
@@ -117,37 +123,36 @@ cdef void tally_tile(
         loss = tile.shares[i] * points.values[i]
         tally.loss += loss
         tally.magnitude += fabs(loss)
-        tally.drowsy_loss += loss * (solver.states[tile.rows[i]] == DROWSY)
+        tally.shrinking_loss += loss * (solver.states[tile.rows[i]] == SHRINKING)
         tally.gap += tile.shares[i] * (
             points.values[i] - touches.values[i] - touches.slopes[i] * miss
         )
         differs = points.slopes[i] != touches.slopes[i]
         miss = fabs(miss) * differs
-        tally.miss = greater(miss, tally.miss)
         tally.squares += miss * miss
-        tally.drowsy += solver.states[tile.rows[i]] == DROWSY
-        tally.strays += tile.shares[i] * (miss > band)
+        tally.shrinking += solver.states[tile.rows[i]] == SHRINKING
+        tally.missed_weight += tile.shares[i] * (miss > band)
         tally.misses += differs
     solver.progress.tally = tally
 
 
-cdef void wake_rows(
+cdef void reactivate_rows(
     DualSolver* solver, const DualTile* tile, const TilePoints* points
 ) noexcept nogil:
-    """Leaves asleep just the rows that a step would put to sleep."""
+    """Leaves out just the rows that a step would leave out."""
     cdef DualStep step = <DualStep>solver.step
     cdef double clearance = solver.progress.clearance, parameter = solver.targets.loss.parameter
     cdef DualQuery query = DualQuery(0, 0, parameter, 1, 1, 0, 0, LossPoint(0, 0, 0))
     cdef const DualRow* row
     cdef int64_t i
-    cdef bint sleeps
+    cdef bint shrinks
     for i in range(tile.count):
-        if solver.states[tile.rows[i]] != AWAKE:
+        if solver.states[tile.rows[i]] != ACTIVE:
             row = solver.rows + tile.rows[i]
             query.score, query.y = points.scores[i], tile.y[i]
             query.slope, query.touch = row.slope, row.touch
-            sleeps = row.slope == points.slopes[i] and step(&query).clearance > clearance
-            solver.states[tile.rows[i]] = DROWSY if sleeps else AWAKE
+            shrinks = row.slope == points.slopes[i] and step(&query).clearance > clearance
+            solver.states[tile.rows[i]] = SHRINKING if shrinks else ACTIVE
 
 
 cdef void pass_tile(DualSolver* solver, const DualTile* tile) noexcept nogil:
@@ -165,32 +170,32 @@ cdef void pass_tile(DualSolver* solver, const DualTile* tile) noexcept nogil:
         for i in range(tile.count):
             solver.rows[tile.rows[i]].touch = points.scores[i]
     elif stage == CERTIFYING:
-        wake_rows(solver, tile, &points)
+        reactivate_rows(solver, tile, &points)
     memcpy(touches.slopes, slopes, tile.count * sizeof(double))  # at a kink, the loss has many
     tally_tile(solver, tile, &touches, &points)
 
 
 cdef void draw_order(DualSolver* solver) noexcept nogil:
     cdef bint is_new = solver.progress.position == 0
-    cdef int64_t row, awake = 0
+    cdef int64_t row, active = 0
     for row in range(solver.matrix.rows):
-        solver.states[row] += is_new & (solver.states[row] == DROWSY)
-        solver.order[awake] = row
-        awake += (solver.states[row] != ASLEEP) & (share_of(solver, row) > 0)
-    shuffle(solver.order, awake, random_bits(random_bits(solver.seed, 0), solver.progress.sweeps))
-    solver.awake = awake
+        solver.states[row] += is_new & (solver.states[row] == SHRINKING)
+        solver.order[active] = row
+        active += (solver.states[row] != SHRUNK) & (share_of(solver, row) > 0)
+    shuffle(solver.order, active, random_bits(random_bits(solver.seed, 0), solver.progress.sweeps))
+    solver.active = active
 
 
 cdef bint continue_pass(DualSolver* solver) noexcept nogil:
-    """For one slice. Returns whether the pass is complete."""
+    """Goes on with a pass for one slice. Returns whether it is complete."""
     cdef const Matrix* matrix = &solver.matrix
     cdef DualProgress* progress = &solver.progress
     cdef bint sweeps = progress.stage == SWEEPING
     cdef int64_t budget = SLICE_ENTRIES, cost = TILE * (row_entries(matrix) + ROW_OVERHEAD)
     cdef DualTile tile
-    if sweeps and solver.awake < 0:
+    if sweeps and solver.active < 0:
         draw_order(solver)
-    cdef int64_t last = solver.awake if sweeps else matrix.rows
+    cdef int64_t last = solver.active if sweeps else matrix.rows
     while progress.position < last and budget > 0:
         gather_tile(solver, solver.order if sweeps else NULL, progress.position, last, &tile)
         pass_tile(solver, &tile)
@@ -200,5 +205,5 @@ cdef bint continue_pass(DualSolver* solver) noexcept nogil:
 
 
 cdef void begin_pass(DualSolver* solver, Stage stage) noexcept nogil:
-    solver.progress.stage, solver.progress.position, solver.awake = stage, 0, -1
+    solver.progress.stage, solver.progress.position, solver.active = stage, 0, -1
     memset(&solver.progress.tally, 0, sizeof(Tally))

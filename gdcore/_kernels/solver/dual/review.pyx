@@ -1,11 +1,15 @@
 # What follows a pass: a sweep, a pass for the duality gap, or the end.
 
 cdef enum:
-    QUICK_EPOCHS = 20   # of a run whose errors spread over many directions
-    MOST_LEEWAY = 10
     FIRST_LOOK = 8      # the epoch at which the gap is first noted; each double judges its rate
     MOST_EPOCHS = 512   # a run that would need more is left to L-BFGS
-    CHECK_INTERVAL = 8  # steps for each row, after which the sleeping ones are looked at again
+    CHECK_INTERVAL = 8  # steps for each row, after which the shrunk ones are looked at again
+
+cdef extern from *:
+    # Of the gain: with no `tol`, a smooth loss is within a millionth of it.
+    const double SMOOTH_DUAL_GAP "5e-7"
+    const double LEAST_GAIN "1e-4"  # of the baseline, which may itself be the optimum under a kink
+    const double LEAST_UNIT "1e-7"  # of the first unit, for an exact fit
 
 
 cdef double duality_gap(const DualSolver* solver) noexcept nogil:
@@ -14,25 +18,20 @@ cdef double duality_gap(const DualSolver* solver) noexcept nogil:
     The penalty bounds that distance by about √(2 · gap · a typical row's length).
     """
     cdef const DualProgress* progress = &solver.progress
-    cdef double length = progress.intercept_length / intercept_share()
+    cdef double length = progress.intercept_length / INTERCEPT_SHARE
     cdef double lean = fabs(progress.imbalance) * sqrt(length / 2)
     return square(lean + sqrt(lean * lean + greater(0, progress.tally.gap)))
 
 
 cdef double score_shortfall(const DualSolver* solver, double gap) noexcept nogil:
-    """For a smooth loss, whose scores must be within the promise of the optimum's.
+    """Gives the factor by which the gap must fall to show each score of a smooth loss to be right.
 
-    The gap bounds their errors, as if all of it lay along the longest row. Among many dimensions
-    that is far too much, so a leeway is allowed, provided that the misses keep the promise too: the
-    errors are a ridge regression's fit to those. A slow run has its error in few directions.
+    The coefficients' errors are a ridge regression's fit to the rows' misses, so their penalty is
+    at most a quarter of the gap. At worst, they all lie along the longest row.
     """
     cdef const DualProgress* progress = &solver.progress
-    cdef double allowed = promise() * progress.unit
-    cdef double bound = sqrt(2 * gap * (progress.longest + progress.intercept_length))
-    cdef double dimensions = min(progress.tally.misses, <double>solver.matrix.width)
-    cdef double speed = lesser(1, <double>QUICK_EPOCHS / (progress.epochs + 1))
-    cdef double leeway = clamp(speed * lesser(MOST_LEEWAY, sqrt(dimensions) / 5), 1, MOST_LEEWAY)
-    return square(max(bound / leeway, progress.tally.miss / speed) / allowed)
+    cdef double length = progress.longest + progress.intercept_length
+    return gap / 2 * length / square(PROMISE * progress.unit)
 
 
 cdef double shortfall(const DualSolver* solver, double gap) noexcept nogil:
@@ -42,26 +41,27 @@ cdef double shortfall(const DualSolver* solver, double gap) noexcept nogil:
     cdef double noise = 64 * DBL_EPSILON * progress.tally.magnitude + DBL_MIN
     cdef double gain = fabs(progress.baseline - progress.loss)
     if is_kinked(solver):
-        gain = max(gain, 1e-4 * progress.baseline)  # a constant can be the optimum
+        gain = max(gain, LEAST_GAIN * progress.baseline)  # a constant can be the optimum
     if tol >= 0:
         return gap / (noise + tol * gain)
     if not is_kinked(solver):
-        return max(gap / (noise + 5e-7 * gain), score_shortfall(solver, gap))
-    cdef double by_loss = gap / (noise + promise() / 2 * min(gain, unit))
+        return max(gap / (noise + SMOOTH_DUAL_GAP * gain), score_shortfall(solver, gap))
+    cdef double by_loss = gap / (noise + PROMISE / 2 * min(gain, unit))
+    cdef double misplaced = fabs(progress.imbalance) + progress.tally.missed_weight
     if has_own_unit(solver) and solver.has_intercept:  # a quantile has its share of rows below it
-        return max(by_loss, (fabs(progress.imbalance) + progress.tally.strays) / (5 * promise()))
+        return max(by_loss, misplaced / (5 * PROMISE))
     return by_loss
 
 
 cdef void update_unit(DualSolver* solver) noexcept nogil:
-    """An exact fit has no spread of residuals, and is solved nearly to rounding."""
+    """Measures the scores' unit again. An exact fit has none, and is solved nearly to rounding."""
     cdef DualProgress* progress = &solver.progress
     if has_own_unit(solver):
-        progress.unit = max(median_residual_of(solver), 1e-7 * progress.first_unit)
+        progress.unit = max(median_residual_of(solver), LEAST_UNIT * progress.first_unit)
 
 
 cdef inline bint ends_epoch(const DualSolver* solver) noexcept nogil:
-    """An epoch is one sweep, or as many as it takes to make a step for half of the rows."""
+    """Whether the sweeps have made a step for half of the rows, which counts as an epoch."""
     return 2 * solver.progress.visits > solver.matrix.rows
 
 
@@ -79,7 +79,7 @@ cdef bint is_too_slow(DualSolver* solver) noexcept nogil:
     progress.former_least_gap = progress.least_gap
     if epochs == FIRST_LOOK:
         return False
-    cdef double left = log(max(progress.estimate * progress.optimism, 2.0))
+    cdef double left = log(max(progress.estimate * progress.underestimate, 2.0))
     return not left < rate * (<int>MOST_EPOCHS - epochs)
 
 
@@ -97,29 +97,29 @@ cdef void go_on(DualSolver* solver) noexcept nogil:
 cdef void count_sweep(DualSolver* solver) noexcept nogil:
     cdef DualProgress* progress = &solver.progress
     cdef const Tally* tally = &progress.tally
-    cdef int64_t visits = max(solver.awake, solver.matrix.rows // 64 + 1)  # the order has its cost
+    cdef int64_t visits = max(solver.active, solver.matrix.rows // 64 + 1)  # the order has its cost
     progress.sweeps += 1
     progress.visits += visits
     progress.unchecked_visits += visits
-    progress.loss = tally.loss + progress.sleeping_loss + progress.penalty
-    progress.sleeping_loss += tally.drowsy_loss
-    progress.has_slept = progress.has_slept or tally.drowsy > 0
-    progress.clearance = progress.caution * sqrt(tally.squares / (tally.misses or 1))
+    progress.loss = tally.loss + progress.shrunk_loss + progress.penalty
+    progress.shrunk_loss += tally.shrinking_loss
+    progress.has_shrunk = progress.has_shrunk or tally.shrinking > 0
+    progress.clearance = progress.margin_ratio * sqrt(tally.squares / (tally.misses or 1))
 
 
 cdef bint is_worth_certifying(DualSolver* solver) noexcept nogil:
-    """By the sweep's own tally, which costs nothing but leaves out the rows that sleep."""
+    """Whether the sweep's own tally, which is free but lacks the shrunk rows, nears the goal."""
     cdef DualProgress* progress = &solver.progress
     cdef double gap = duality_gap(solver), former = progress.estimate
-    if not progress.has_slept:
+    if not progress.has_shrunk:
         progress.least_gap = lesser(gap, progress.least_gap)
     if shortfall(solver, gap) < 100 or progress.sweeps % FIRST_LOOK == 0:
         update_unit(solver)
     progress.estimate = shortfall(solver, gap)
     # A sweep meets each row at its stalest, so its tally lags by about one sweep.
-    if progress.estimate * progress.optimism * clamp(progress.estimate / former, 0.2, 1) <= 1:
+    if progress.estimate * progress.underestimate * clamp(progress.estimate / former, 0.2, 1) <= 1:
         return True
-    return progress.has_slept and (
+    return progress.has_shrunk and (
         progress.unchecked_visits > CHECK_INTERVAL * solver.matrix.rows
         or (ends_epoch(solver) and is_look(progress.epochs + 1))
     )
@@ -147,7 +147,7 @@ cdef bint float32_would_spoil(const DualSolver* solver) noexcept nogil:
 cdef void review_gap(DualSolver* solver) noexcept nogil:
     cdef DualProgress* progress = &solver.progress
     progress.loss = progress.tally.loss + progress.penalty
-    progress.sleeping_loss, progress.unchecked_visits = progress.tally.drowsy_loss, 0
+    progress.shrunk_loss, progress.unchecked_visits = progress.tally.shrinking_loss, 0
     cdef double gap = duality_gap(solver), certified = shortfall(solver, gap)
     if certified <= 1:
         progress.epochs += progress.visits > 0
@@ -155,8 +155,8 @@ cdef void review_gap(DualSolver* solver) noexcept nogil:
         progress.stage = ABANDONED if float32_would_spoil(solver) else SOLVED
         return
     progress.least_gap = lesser(gap, progress.least_gap)
-    if certified > 4 * progress.estimate:  # rows have slept that should not have
-        progress.caution *= 3
-    progress.optimism = clamp(certified / progress.estimate, 1, 2)
-    progress.estimate = certified / progress.optimism
+    if certified > 4 * progress.estimate:  # rows were shrunk that should not have been
+        progress.margin_ratio *= 3
+    progress.underestimate = clamp(certified / progress.estimate, 1, 2)
+    progress.estimate = certified / progress.underestimate
     go_on(solver)

@@ -7,7 +7,7 @@ cdef enum:
 cdef inline double row_dot(
     const index_t* columns, const stored_t* values, int64_t count, const double* coef
 ) noexcept nogil:
-    """`sparse_dot` cannot serve both types: Cython would take any `real` for a float."""
+    """Multiplies a row of either type by the coefficients, as `sparse_dot` cannot."""
     cdef double sums[4]
     cdef int64_t block, i
     for i in range(4):
@@ -24,7 +24,7 @@ cdef inline void row_add(
     const index_t* columns, const stored_t* values, int64_t count, double amount,
     const double* factors, double* coef,
 ) noexcept nogil:
-    """The columns differ, so four entries can be read before any is written."""
+    """Adds a multiple of a row. Its columns differ, so four entries are read before any write."""
     cdef double sums[4]
     cdef int64_t block, i
     if factors:

@@ -4,33 +4,7 @@
 cdef enum:
     LEAST_DUAL_ROWS = 250  # with fewer rows or columns, a Hessian is cheap
     LEAST_DUAL_WIDTH = 1000
-
-
-cdef bint dual_suits(const Loss* loss, int64_t rows, int64_t width, int64_t entries) noexcept nogil:
-    """For a CSR matrix, with L2 on every coefficient and with neither L1 nor bounds.
-
-    Many short rows, as of a table's categories, have a Hessian that L-BFGS estimates well.
-    """
-    cdef int64_t length = entries // rows
-    return (
-        dual_step_of(loss) != NULL
-        and rows >= LEAST_DUAL_ROWS
-        and width >= max(<int64_t>LEAST_DUAL_WIDTH, 8 * length)
-        and rows // max(2, length // 2) <= width
-    )
-
-
-cdef Status open_dual(DualSolver* solver) noexcept nogil:
-    """`close_dual` frees the workspace, whatever the status."""
-    solver.step, solver.awake = <void*>dual_step_of(&solver.targets.loss), -1
-    solver.order = <int64_t*>reserve(&solver.workspace, solver.matrix.rows * sizeof(int64_t))
-    if solver.progress.stage == SOLVED:  # perhaps under another tol
-        begin_pass(solver, CERTIFYING)
-    return OK if solver.order else NO_MEMORY
-
-
-cdef void close_dual(DualSolver* solver) noexcept nogil:
-    release(&solver.workspace)
+    LEAST_SPARSITY = 8  # columns for each entry of a row
 
 
 cdef void work_on_slice(void* context, int64_t _) noexcept nogil:

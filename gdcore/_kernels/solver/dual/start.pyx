@@ -5,6 +5,10 @@ cdef enum:
     LENGTH_SAMPLE = 128  # rows
     BASELINE_REACH = 64  # under a link, an intercept further out stands for one at infinity
 
+cdef extern from *:
+    # Of a row's length. More slows each sweep, and less the moves of the intercept's centre.
+    const double INTERCEPT_SHARE "0.03"
+
 cdef struct Constant:  # the mean loss of a model with this intercept alone
     double intercept, value, slope, curvature, steepness
 
@@ -63,11 +67,6 @@ cdef bint find_baseline(const DualSolver* solver, Constant* best) noexcept nogil
     return False
 
 
-cdef inline double intercept_share() noexcept nogil:
-    """Of a row's length. More slows each sweep, and less the moves of the intercept's centre."""
-    return 0.03
-
-
 cdef double typical_length(const DualSolver* solver) noexcept nogil:
     """The mean of some evenly spaced rows' lengths."""
     cdef const Matrix* matrix = &solver.matrix
@@ -98,7 +97,7 @@ cdef void touch_baseline(DualSolver* solver) noexcept nogil:
 
 
 cdef void start_cold(DualSolver* solver) noexcept nogil:
-    """All the slopes are zero, and so are the coefficients, which the caller sees to."""
+    """Starts from slopes of zero. The caller has cleared the coefficients."""
     solver.progress.intercept = solver.progress.baseline_intercept
     begin_pass(solver, SWEEPING)
 
@@ -129,11 +128,11 @@ cdef void start_dual(DualSolver* solver) noexcept nogil:
     progress.first_unit = progress.unit
     cdef double curvature = baseline.curvature or baseline.steepness / progress.unit
     if solver.has_intercept:  # the second term frees it under a strong penalty
-        progress.intercept_length = intercept_share() * (
+        progress.intercept_length = INTERCEPT_SHARE * (
             typical_length(solver) + solver.matrix.rows / curvature
         )
     progress.clearance = progress.estimate = progress.least_gap = INFINITY
-    progress.optimism = progress.caution = 1
+    progress.underestimate = progress.margin_ratio = 1
     if start_penalty(solver):
         begin_pass(solver, TRYING_START)
     else:
@@ -141,7 +140,7 @@ cdef void start_dual(DualSolver* solver) noexcept nogil:
 
 
 cdef void review_start(DualSolver* solver) noexcept nogil:
-    """The caller's x has given each row a touch. Those are kept if it beats the baseline."""
+    """Keeps the touches that the caller's x has given the rows, if it beats the baseline."""
     cdef DualProgress* progress = &solver.progress
     cdef double loss = progress.tally.loss + start_penalty(solver)
     memset(solver.coef, 0, solver.matrix.width * sizeof(double))

@@ -14,11 +14,6 @@ cdef struct TilePoints:
     double curvatures[TILE]
 
 
-cdef inline double promise() noexcept nogil:
-    """How near the optimum's a converged run's scores are, or under a kink its loss; in units."""
-    return 1e-3
-
-
 cdef inline double share_of(const DualSolver* solver, int64_t row) noexcept nogil:
     cdef const double* weights = <const double*>solver.targets.weights
     return (weights[row] if weights else 1) * (1.0 / solver.matrix.rows)
@@ -60,7 +55,7 @@ cdef void find_points(
 
 
 cdef double median_residual_of(const DualSolver* solver) noexcept nogil:
-    """Of the tangents' touches from y, rounded down to a power of 2."""
+    """Finds the median distance of the touches from y, rounded down to a power of 2."""
     cdef double shares[2048]  # for each binary exponent
     cdef double below = 0
     cdef int64_t part, i, rows = solver.matrix.rows

@@ -1,20 +1,33 @@
 # The preconditioner: a diagonal estimate of the inverse Hessian, which learns each parameter's
 # units from the steps.
 
+cdef enum:
+    SEGMENT = 512  # entries: several vectors' worth fit in the first-level cache
+
+cdef extern from *:
+    const double TINY_SIZE "1e-100"  # a size whose square is in danger of underflow
+    const double SMALL_SHARE "1e-3"  # of the largest parameter: a smaller one is as good as zero
+
+
 cdef void apply_diagonal(Solver* solver, double* vector) noexcept nogil:
     multiply_each(vector, as_function(solver).diagonal, solver.size)
 
 
 cdef void guess_diagonal(FunctionSolver* f) noexcept nogil:
-    """Equal entries, for a first trial that changes no parameter by more than half of itself.
+    """Sets equal entries, for a first trial that changes no parameter by more than half of itself.
 
-    Those far smaller than the largest are exempt, as they say nothing of their own scale.
+    A parameter near zero says nothing of its own scale. If all are so near that doubling them would
+    hardly show in the value, they count as of size 1.
     """
     cdef const Solver* solver = &f.solver
     cdef const double* slope = least_subgradient(solver)
-    cdef double least_size = 1e-3 * largest_magnitude(solver.here.x, solver.size) or 1
-    cdef double steepest = DBL_MIN
+    cdef double largest = largest_magnitude(solver.here.x, solver.size)
+    cdef double least_size = SMALL_SHARE * largest, steepest = DBL_MIN
+    cdef double visible = sqrt(f.epsilon) * fabs(solver.here.value)
+    cdef double effect = largest * largest_magnitude(slope, solver.size)
     cdef int64_t j
+    if largest < TINY_SIZE or (largest < SMALL_SHARE and effect <= visible):
+        least_size, steepest = 1, max(visible, steepest)
     for j in range(solver.size):
         steepest = max(steepest, fabs(slope[j]) / max(fabs(solver.here.x[j]), least_size))
     for j in range(solver.size):
@@ -35,10 +48,10 @@ cdef PairSizes measure_newest_pair(FunctionSolver* f, double* terms) noexcept no
     cdef const double* move
     cdef const double* change
     cdef int64_t j, segment, first, size, start = pair_start(solver, 0)
-    for segment in range(segment_count(solver)):
+    for segment in range((solver.size - 1) // SEGMENT + 1):
         first = segment * SEGMENT
         move, change = solver.moves + start + first, solver.changes + start + first
-        size = segment_size(solver, first)
+        size = min(<int64_t>SEGMENT, solver.size - first)
         for j in range(size):
             terms[first + j] = move[j] / f.diagonal[first + j]
             scaled_change[j] = change[j] * f.diagonal[first + j]
@@ -49,6 +62,17 @@ cdef PairSizes measure_newest_pair(FunctionSolver* f, double* terms) noexcept no
         sizes.changed += dot(scaled_change, change, size)
         multiply_each(terms + first, move, size)
     return sizes
+
+
+cdef void restart_diagonal(FunctionSolver* f) noexcept nogil:
+    """Sizes it by the step that left a stationary start, whose curvature says nothing of others."""
+    cdef Solver* solver = &f.solver
+    cdef double distance = norm(solver.moves + pair_start(solver, 0), solver.size)
+    cdef double entry = distance / (solver.here.value - solver.there.value) * distance / 2
+    cdef int64_t j
+    for j in range(solver.size if 0 < entry < INFINITY else 0):
+        f.diagonal[j] = entry
+    forget_pairs(solver)
 
 
 cdef void update_diagonal(FunctionSolver* f) noexcept nogil:
@@ -77,7 +101,7 @@ cdef void update_diagonal(FunctionSolver* f) noexcept nogil:
 # A parameter whose entry is far too small never moves, so its entry is never corrected. These
 # two fresh guesses are tried before a run stops.
 
-cdef void relative_diagonal(const Solver* solver, double* guess) noexcept nogil:
+cdef void diagonal_from_sizes(const Solver* solver, double* guess) noexcept nogil:
     """Takes each parameter's size as its unit, for a step of at most 0.1%."""
     cdef const double* slope = least_subgradient(solver)
     cdef double largest = largest_magnitude(solver.here.x, solver.size), steepest = DBL_MIN
@@ -91,7 +115,7 @@ cdef void relative_diagonal(const Solver* solver, double* guess) noexcept nogil:
         guess[j] *= guess[j] * (1e-3 / steepest)
 
 
-cdef void bold_diagonal(Solver* solver, double* guess) noexcept nogil:
+cdef void diagonal_from_pairs(Solver* solver, double* guess) noexcept nogil:
     """Takes the least curvature that the pairs allow each parameter."""
     cdef double* least = solver.end
     cdef const double* change
@@ -103,7 +127,7 @@ cdef void bold_diagonal(Solver* solver, double* guess) noexcept nogil:
         per_curvature = 1 / dot(solver.moves + pair_start(solver, age), change, size)
         for j in range(size if 0 < per_curvature < INFINITY else 0):
             least[j] = max(least[j], change[j] * per_curvature * change[j])
-    relative_diagonal(solver, guess)
+    diagonal_from_sizes(solver, guess)
     for j in range(size):
         if least[j] > DBL_MIN:
             guess[j] = 1 / least[j]

@@ -10,7 +10,7 @@ cdef void evaluate_at(FunctionSolver* f, Iterate* point) noexcept nogil:
     cdef Batch every_row = Batch(NULL, f.problem.rows, f.problem.rows)
     cdef Evaluation evaluation = Evaluation(point.x, every_row, 0, 0, point.gradient)
     cdef int64_t j
-    point.value, f.compact.is_placed = NAN, False
+    point.value = NAN
     if not may_go_on(solver):
         return
     if f.single_x:
@@ -45,6 +45,15 @@ cdef inline double total_fall(const FunctionSolver* f) noexcept nogil:
     return max(f.progress.first_value - f.solver.here.value, 0.0)
 
 
+cdef inline double x_norm(const FunctionSolver* f) noexcept nogil:
+    return norm(f.solver.here.x, f.solver.size)
+
+
+cdef inline bint is_at_origin(const FunctionSolver* f) noexcept nogil:
+    """Whether x is zero, to the precision of the first x."""
+    return x_norm(f) <= f.epsilon * f.progress.first_norm
+
+
 cdef double largest_magnitude(const double* values, int64_t size) noexcept nogil:
     cdef double largest = 0
     cdef int64_t j
@@ -55,3 +64,8 @@ cdef double largest_magnitude(const double* values, int64_t size) noexcept nogil
 
 cdef inline bint is_within_bounds(const Solver* solver, int64_t j, double x) noexcept nogil:
     return solver.low == NULL or solver.low[j] <= x <= solver.high[j]
+
+
+cdef inline double within_bounds(const Solver* solver, int64_t j, double x) noexcept nogil:
+    """Gives the nearest value that parameter j may take."""
+    return clamp(x, solver.low[j], solver.high[j]) if solver.low else x

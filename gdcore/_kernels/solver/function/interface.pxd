@@ -8,13 +8,13 @@ from libc.stdint cimport int64_t
 cdef enum:
     FEW_PARAMETERS = 50  # so few that an evaluation for each costs little beside the whole run
 
-cdef enum Plan:  # the kinds of step
+cdef enum StepKind:  # the kinds of step
     DESCEND          # by the model of L-BFGS
     NEWTON           # likewise, just after probes have made the model exact
     LEAVE_SADDLE     # along negative curvature
     SHRINK_TO_ORIGIN
-    TRY_BOLD_UNITS   # these two are gradient steps that ignore the model
-    TRY_RELATIVE_UNITS
+    RESCALE_BY_PAIRS   # these two are gradient steps that ignore the model
+    RESCALE_BY_SIZES
     FINISH           # the last step, which needs no search
 
 cdef enum Finding:  # why a run ends
@@ -38,18 +38,6 @@ cdef struct FunctionProgress:  # with the diagonal, what this kind adds to `Prog
     bint tried_origin
     bint met_wall  # in the search along the model's last step
 
-cdef struct Compact:  # for the step in compact form; each array has room for the whole memory
-    double* overlaps  # (memory, memory): change · move, valid where a pair's curvature is cached
-    int64_t count
-    int64_t* pairs    # the rows of the ring that a pass takes; the other arrays follow this list
-    const double** segments
-    double* sums
-    double* segment_sums
-    double* factors
-    # What the last pass leaves with the step, to spare others a pass of their own.
-    double step_norm, x_norm
-    bint is_placed  # `there.x` is still the step's end
-
 cdef struct FunctionSolver:  # the caller zeroes it, and fills it as far as `progress`
     Solver solver
     const Kernels* kernels  # of the problem's element type
@@ -70,7 +58,6 @@ cdef struct FunctionSolver:  # the caller zeroes it, and fills it as far as `pro
     double* probe_changes
     double* probe_curvatures
     void* quadratic  # for few parameters with bounds
-    Compact compact  # for many parameters without bounds
 
 
 cdef inline int64_t default_memory(int64_t size) noexcept nogil:

@@ -7,6 +7,7 @@
 cdef enum:
     MOST_RESIZES = 6  # of one probe
     RESIZE = 1000     # the factor of each
+    LOST_DIGITS = 100  # the factor by which a gradient may be less exact than its type
 
 cdef struct Probe:
     double* move
@@ -25,9 +26,20 @@ cdef inline double* waiting(const FunctionSolver* f) noexcept nogil:
     return f.solver.scratch
 
 
+cdef inline double probe_length(const FunctionSolver* f) noexcept nogil:
+    """Gives a little more than the usual square root, since most gradients lose some digits."""
+    return pow(f.epsilon, 0.4)
+
+
+cdef inline double first_energy(const FunctionSolver* f) noexcept nogil:
+    """Guesses the size of the function's terms. At the origin, a value of zero gives no scale."""
+    return max(fabs(f.solver.here.value), total_fall(f) * is_at_origin(f))
+
+
 cdef inline double natural_size(const FunctionSolver* f, int64_t j, double energy) noexcept nogil:
-    """A parameter near zero says nothing of its own scale."""
-    return max(fabs(f.solver.here.x[j]), sqrt(f.diagonal[j]) * sqrt(energy)) or 1
+    """Guesses a parameter's scale, of which a value near zero says nothing."""
+    cdef double size = max(fabs(f.solver.here.x[j]), sqrt(f.diagonal[j]) * sqrt(energy))
+    return size if size > TINY_SIZE else 1
 
 
 cdef void make_conjugate(FunctionSolver* f, int64_t earlier) noexcept nogil:
@@ -69,14 +81,19 @@ cdef bint place_within_bounds(Solver* solver, double length) noexcept nogil:
     return True
 
 
+cdef inline double inwards(const Solver* solver, int64_t j) noexcept nogil:
+    """Has the sign of the way in which a parameter's bounds leave it more room."""
+    return (solver.high[j] - solver.here.x[j]) - (solver.here.x[j] - solver.low[j])
+
+
 cdef void place_probe(Solver* solver, int64_t j, double length) noexcept nogil:
-    """To either side of `here`. If bounds bar both, parameter j moves alone."""
+    """Places `there` to either side of `here`. If bounds bar both, parameter j moves alone."""
     if place_within_bounds(solver, length) or place_within_bounds(solver, -length):
         return
     if solver.low:
         copy(solver.there.x, solver.here.x, solver.size)
         length *= solver.step[j]
-        length = copysign(length, (solver.low[j] + solver.high[j]) / 2 - solver.here.x[j])
+        length = copysign(length, inwards(solver, j))
         solver.there.x[j] = clamp(solver.here.x[j] + length, solver.low[j], solver.high[j])
 
 
@@ -95,21 +112,25 @@ cdef double read_probe(FunctionSolver* f, Probe* probe, double energy) noexcept 
     subtract(probe.change, solver.there.gradient, solver.here.gradient, size)
     probe.curvature = dot(probe.move, probe.change, size)
     cdef double slope = dot(probe.move, solver.here.gradient, size)
-    probe.floor = 100 * f.epsilon * (100 * f.epsilon * energy + fabs(slope))
+    cdef double terms = 0, rounding = LOST_DIGITS * f.epsilon
+    cdef int64_t j
+    for j in range(size):
+        terms += fabs(probe.move[j] * solver.here.gradient[j])
+    probe.floor = rounding * (rounding * energy + terms)
     if fabs(probe.curvature) <= probe.floor:
-        return RESIZE
+        # Along a valley's flat floor, a longer probe would only lead to a longer step of noise.
+        return 1 if fabs(slope) < rounding * terms else RESIZE
     cdef double off_parabola = solver.there.value - solver.here.value - slope - probe.curvature / 2
-    cdef double noise = sqrt(FLT_EPSILON) * fabs(solver.here.value) + 100 * f.epsilon * energy
+    cdef double noise = sqrt(FLT_EPSILON) * fabs(solver.here.value) + rounding * energy
     cdef double allowed = fabs(probe.curvature) / 20 + noise
     return 1.0 / RESIZE if fabs(off_parabola) > allowed else 1
 
 
 cdef Probe take_probe(FunctionSolver* f, int64_t j, int64_t number, double energy) noexcept nogil:
-    """Its curvature is 0 if it has found none. `energy` is the size of the function's terms."""
+    """Probes for parameter j, in a function whose terms have the size `energy`."""
     cdef Solver* solver = &f.solver
     cdef Probe probe = probe_at(f, number)
-    # A little more than the usual square root, since most gradients lose some digits.
-    cdef double length = pow(f.epsilon, 0.4), factor, last_factor = 1
+    cdef double length = probe_length(f), factor, last_factor = 1
     probe.curvature = probe.floor = 0
     clear(solver.step, solver.size)
     solver.step[j] = natural_size(f, j, energy)
@@ -142,7 +163,7 @@ cdef int64_t next_to_probe(const FunctionSolver* f) noexcept nogil:
 
 
 cdef void adopt_probes(FunctionSolver* f, int64_t count) noexcept nogil:
-    """Negative curvature counts as positive, so that the model's step leads downhill."""
+    """Makes the probes the history. Negative curvature counts as positive, to lead downhill."""
     cdef Solver* solver = &f.solver
     cdef double* hessian_diagonal = solver.scratch
     cdef Probe probe
@@ -173,10 +194,9 @@ cdef inline bint is_pressed(const Solver* solver, int64_t j) noexcept nogil:
 
 
 cdef void probe_hessian(FunctionSolver* f) noexcept nogil:
-    """It changes nothing that is saved unless all its evaluations succeed."""
+    """Measures the Hessian. It changes nothing that is saved unless all evaluations succeed."""
     cdef Solver* solver = &f.solver
-    # At the origin, neither x nor a value of zero gives a scale.
-    cdef double energy = max(fabs(solver.here.value), total_fall(f) * is_at_origin(f)), reach
+    cdef double energy = first_energy(f), reach
     cdef Probe probe
     cdef int64_t j, count = 0
     solver.has_step = False

@@ -25,14 +25,24 @@ cdef void conclude(FunctionSolver* f, int finding) noexcept nogil:
 
 
 cdef void plan_to_finish(FunctionSolver* f) noexcept nogil:
+    """Plans the last step or ends the run, unless the point turns out to be a saddle."""
     cdef Solver* solver = &f.solver
-    f.progress.plan, f.progress.finding = FINISH, review_last_step(f)
-    if not is_minimum(f.progress.finding) or same_bits(solver.end, solver.here.x, solver.size):
-        conclude(f, f.progress.finding)
+    cdef Finding finding = review_last_step(f)
+    cdef bint has_tried = f.progress.plan == LEAVE_SADDLE and not solver.progress.length
+    cdef bint is_saddle = is_minimum(finding) and not has_tried and finds_saddle(f)
+    find_step(solver)
+    if solver.status != OK:
+        return
+    if is_saddle:
+        f.progress.plan = LEAVE_SADDLE
+        return
+    f.progress.plan, f.progress.finding = FINISH, finding
+    if not is_minimum(finding) or same_bits(solver.end, solver.here.x, solver.size):
+        conclude(f, finding)
 
 
 cdef void plan_to_descend(FunctionSolver* f) noexcept nogil:
-    """x may be heading for a minimum at the origin, to which it would never be relatively near."""
+    """Plans a usual step, or a jump to an origin to which x would never be relatively near."""
     cdef const Solver* solver = &f.solver
     f.progress.plan = DESCEND
     if f.progress.tried_origin or not 0 < solver.here.value <= 1e-12 * total_fall(f):
@@ -79,17 +89,19 @@ cdef void review_by_probes(FunctionSolver* f, bint is_stuck) noexcept nogil:
         f.progress.plan = LEAVE_SADDLE
     else:
         plan_to_finish(f)
-    f.progress.probed_gain = promised_gain(solver)
+    if solver.status == OK:
+        f.progress.probed_gain = promised_gain(solver)
 
 
 cdef void review_by_steps(FunctionSolver* f, bint is_stuck) noexcept nogil:
     cdef Solver* solver = &f.solver
     cdef bint is_calm = solver.progress.pairs > 0 and model_is_done(f, solver.progress.promised)
-    f.progress.calm_steps = f.progress.calm_steps + 1 if is_calm else 0
     if not promised_gain(solver) and not largest_magnitude(least_subgradient(solver), solver.size):
-        conclude(f, AT_MINIMUM)
-    elif is_stuck or f.progress.calm_steps >= CALM_STEPS:
-        f.progress.plan = TRY_BOLD_UNITS
+        plan_to_finish(f)
+        return
+    f.progress.calm_steps = f.progress.calm_steps + 1 if is_calm else 0
+    if is_stuck or f.progress.calm_steps >= CALM_STEPS:
+        f.progress.plan = RESCALE_BY_PAIRS
     else:
         plan_to_descend(f)
 
@@ -109,8 +121,8 @@ cdef void review_function(Solver* solver) noexcept nogil:
     elif plan == SHRINK_TO_ORIGIN:
         f.progress.plan = DESCEND
     elif plan == NEWTON and not is_minimum(review_last_step(f)):
-        f.progress.plan = TRY_BOLD_UNITS
-    elif plan == TRY_BOLD_UNITS:
-        f.progress.plan = TRY_RELATIVE_UNITS
+        f.progress.plan = RESCALE_BY_PAIRS
+    elif plan == RESCALE_BY_PAIRS:
+        f.progress.plan = RESCALE_BY_SIZES
     else:
         plan_to_finish(f)

@@ -44,7 +44,4 @@ cdef Status open_function_solver(FunctionSolver* f) noexcept nogil:
         if f.quadratic:
             open_quadratic(owner, <Quadratic*>f.quadratic, size)
         solver.preconditioner.minimize = minimize_bounded_model
-    if not f.may_probe and solver.low == NULL and solver.memory <= size:
-        open_compact(owner, &f.compact, solver.memory)
-        solver.preconditioner.descend = compact_step
     return open_solver(solver)

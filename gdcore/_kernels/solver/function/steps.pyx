@@ -3,21 +3,26 @@
 cdef enum:
     NEAR_TAIL = 10  # in steps: beyond any minimum that the model has foreseen
     FAR_TAIL = 1000
+    FAR_FROM_REST = 1_000_000  # a first step that stretches so far began at a stationary point
+
+cdef extern from *:
+    const double ARMIJO "1e-4"  # the usual Wolfe constants for steps that seldom need shortening
+    const double WOLFE "0.9"  # the share of the first slope that a step may leave
+    const double ENDLESS "1e30"  # a length, and a distance, beyond any likely scale
 
 
 cdef bint is_endless(const Solver* solver, const LineSearch* search, Trial trial) noexcept nogil:
     """Whether a search has stretched beyond any likely scale, and the slope has not flattened."""
     return (
-        1e30 <= trial.length < search.longest
-        and trial.length * largest_magnitude(solver.step, solver.size) >= 1e30
+        ENDLESS <= trial.length < search.longest
+        and trial.length * largest_magnitude(solver.step, solver.size) >= ENDLESS
         and share_left(search, trial) > search.most
     )
 
 
 cdef Trial try_length(Solver* solver, double length) noexcept nogil:
     cdef FunctionSolver* f = as_function(solver)
-    if not (length == 1 and has_compact_step(f) and f.compact.is_placed):
-        place_on_line(solver, length)
+    place_on_line(solver, length)
     evaluate_at(f, &solver.there)
     f.placed = length
     f.found_wall |= not isfinite(solver.there.value)
@@ -28,7 +33,7 @@ cdef double wolfe_step(FunctionSolver* f) noexcept nogil:
     cdef Solver* solver = &f.solver
     cdef LineSearch search = LineSearch(
         attempt=try_length, origin=Trial(0, solver.here.value, first_slope(solver)),
-        decrease=1e-4, least=-0.9, most=0.9,
+        decrease=ARMIJO, least=-WOLFE, most=WOLFE,
         noise=value_noise(f), longest=longest_length(solver),
     )
     if not -INFINITY < search.origin.slope < 0:
@@ -51,18 +56,16 @@ cdef double wolfe_step(FunctionSolver* f) noexcept nogil:
 
 
 cdef void fit_step_to_bounds(Solver* solver) noexcept nogil:
-    """For a `step` that is not the model's. Sets `end`."""
+    """Clips a `step` that is not the model's to the bounds, and sets `end`."""
     cdef int64_t j
     for j in range(solver.size):
-        solver.end[j] = solver.here.x[j] + solver.step[j]
-        if solver.low:
-            solver.end[j] = clamp(solver.end[j], solver.low[j], solver.high[j])
+        solver.end[j] = within_bounds(solver, j, solver.here.x[j] + solver.step[j])
     subtract(solver.step, solver.end, solver.here.x, solver.size)
     solver.has_step = False
 
 
 cdef double gradient_step(FunctionSolver* f, const double* diagonal) noexcept nogil:
-    """It is taken only if it shows that the model has missed something."""
+    """Steps along the gradient in other units, if that shows what the model has missed."""
     cdef Solver* solver = &f.solver
     copy(solver.step, least_subgradient(solver), solver.size)
     multiply_each(solver.step, diagonal, solver.size)
@@ -75,16 +78,17 @@ cdef double gradient_step(FunctionSolver* f, const double* diagonal) noexcept no
 
 
 cdef double leave_saddle(FunctionSolver* f) noexcept nogil:
-    """If the value will not fall, the negative curvature was rounding."""
+    """Steps along negative curvature. If the value will not fall, that was rounding."""
     cdef Solver* solver = &f.solver
     cdef int64_t size = solver.size, start = (f.progress.saddle - 1) * size
     cdef const double* move = solver.moves + start
-    cdef double curvature = dot(move, solver.changes + start, size), length = 1
+    cdef double curvature = fabs(dot(move, solver.changes + start, size)), length = 1
     cdef double wanted = fabs(solver.here.value) or total_fall(f) or 1
-    cdef double least = max(value_noise(f), tolerance(f) * wanted)
+    # A run that has never moved cannot be going round in circles, so any fall will do.
+    cdef double least = max(value_noise(f), tolerance(f) * wanted) if total_fall(f) else 0
     cdef double slope = dot(move, solver.here.gradient, size)
     copy(solver.step, move, size)
-    scale_by(solver.step, (-1 if slope > 0 else 1) * sqrt(wanted) / sqrt(curvature), size)
+    scale_by(solver.step, (-1 if slope > curvature else 1) * sqrt(wanted) / sqrt(curvature), size)
     fit_step_to_bounds(solver)
     while wanted * length * length > least and length > f.epsilon and solver.status == OK:
         if try_length(solver, length).value < solver.here.value - least:
@@ -94,13 +98,11 @@ cdef double leave_saddle(FunctionSolver* f) noexcept nogil:
 
 
 cdef double shrink_to_origin(FunctionSolver* f) noexcept nogil:
-    """Stops just short of it, since a maximum there would hold the run for good."""
+    """Jumps to just short of the origin, since a maximum there would hold the run for good."""
     cdef Solver* solver = &f.solver
     cdef int64_t j
     for j in range(solver.size):
-        solver.there.x[j] = f.epsilon * solver.here.x[j]
-        if solver.low:
-            solver.there.x[j] = clamp(solver.there.x[j], solver.low[j], solver.high[j])
+        solver.there.x[j] = within_bounds(solver, j, f.epsilon * solver.here.x[j])
     evaluate_at(f, &solver.there)
     cdef bint has_shrunk = 0 <= solver.there.value <= f.epsilon * solver.here.value
     return has_shrunk and is_finite_point(&solver.there, solver.size)
@@ -134,7 +136,7 @@ cdef bint is_on_endless_tail(FunctionSolver* f) noexcept nogil:
 
 
 cdef double last_step(FunctionSolver* f) noexcept nogil:
-    """It is already paid for, adds digits, and puts parameters exactly on their bounds."""
+    """Takes the step that is paid for, which adds digits and lands exactly on bounds."""
     cdef Solver* solver = &f.solver
     cdef Trial trial = try_length(solver, 1)
     return isfinite(trial.slope) and -INFINITY < trial.value <= solver.here.value + value_noise(f)
@@ -148,11 +150,11 @@ cdef double search_function(Solver* solver) noexcept nogil:
         return leave_saddle(f)
     if plan == SHRINK_TO_ORIGIN:
         return shrink_to_origin(f)
-    if plan == TRY_BOLD_UNITS:
-        bold_diagonal(solver, solver.scratch)
+    if plan == RESCALE_BY_PAIRS:
+        diagonal_from_pairs(solver, solver.scratch)
         return gradient_step(f, solver.scratch)
-    if plan == TRY_RELATIVE_UNITS:
-        relative_diagonal(solver, solver.scratch)
+    if plan == RESCALE_BY_SIZES:
+        diagonal_from_sizes(solver, solver.scratch)
         return gradient_step(f, solver.scratch)
     # A value that tends to zero never gives a small gain, and so is looked at before it underflows.
     if plan == FINISH or fabs(solver.here.value) < DBL_EPSILON * f.epsilon * total_fall(f):
@@ -170,12 +172,15 @@ cdef void learn_function(Solver* solver) noexcept nogil:
     if plan == DESCEND or plan == NEWTON:
         f.progress.met_wall = f.found_wall
     if not solver.progress.length:
-        if plan == DESCEND and not solver.progress.pairs:
-            # The start may be the minimum, and the first guess at the diagonal would deny it.
+        if plan == DESCEND and (not solver.progress.pairs or f.found_length < SMALL_SHARE):
+            # This may be the minimum, and a model that has seen no curvature here would deny it.
+            forget_pairs(solver)
             scale_by(f.diagonal, f.found_length, solver.size)
         return
     solver.loss = solver.there.value
-    if plan == TRY_BOLD_UNITS or plan == TRY_RELATIVE_UNITS:
+    if not total_fall(f) and (plan == LEAVE_SADDLE or solver.progress.length > FAR_FROM_REST):
+        restart_diagonal(f)
+    elif plan == RESCALE_BY_PAIRS or plan == RESCALE_BY_SIZES:
         copy(f.diagonal, solver.scratch, solver.size)
         update_diagonal(f)
         forget_pairs(solver)

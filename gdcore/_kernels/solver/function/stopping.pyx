@@ -37,7 +37,7 @@ cdef bint is_small_step(const FunctionSolver* f, double length, double share) no
     cdef const Solver* solver = &f.solver
     cdef const double* x = solver.here.x
     cdef int64_t j
-    if not length * step_norm(f) <= max(share, 1e-3) * x_norm(f):
+    if not length * norm(solver.step, solver.size) <= max(share, 1e-3) * x_norm(f):
         return False
     cdef double rounding = 8 * f.epsilon * sqrt(largest_term(f))
     for j in range(solver.size):
@@ -47,7 +47,7 @@ cdef bint is_small_step(const FunctionSolver* f, double length, double share) no
 
 
 cdef bint is_negligible(const FunctionSolver* f, double length, double gain) noexcept nogil:
-    """Of so much of `step`, which lowers the value by `gain`."""
+    """Whether so much of `step`, which lowers the value by `gain`, is not worth taking."""
     cdef double share = pow(tolerance(f), 0.75)
     if is_small_gain(f, gain):
         return True
@@ -89,7 +89,7 @@ cdef bint is_exact_fit(const FunctionSolver* f) noexcept nogil:
 
 
 cdef Finding review_last_step(const FunctionSolver* f) noexcept nogil:
-    """Once nothing leads further. Many functions are less exact than their type."""
+    """Judges a point from which nothing leads on. Many functions are less exact than their type."""
     cdef double gain = promised_gain(&f.solver), loose = max(tolerance(f), sqrt(default_tol(f)))
     if not isfinite(gain):
         return NO_DESCENT

@@ -16,6 +16,7 @@ cdef struct Square:
 cdef struct PivotBlock:
     const Square* matrix
     int64_t first, count
+    int64_t top  # the factor's first row, which is negative if some lie above the matrix
 
 
 cdef inline double* row_of(const Square* matrix, int64_t row) noexcept nogil:
@@ -51,14 +52,14 @@ cdef void eliminate(
 cdef void eliminate_share(void* context, int64_t share) noexcept nogil:
     cdef const PivotBlock* block = <const PivotBlock*>context
     cdef int64_t column = block.first + share * COLUMN_SHARE
-    eliminate(block, 0, column, min(<int64_t>COLUMN_SHARE, block.matrix.size - column))
+    eliminate(block, block.top, column, min(<int64_t>COLUMN_SHARE, block.matrix.size - column))
 
 
 cdef void border_share(void* context, int64_t share) noexcept nogil:
-    """The known rows of a factor, in some of the columns that have been appended to it."""
+    """Computes a factor's known rows in some of the columns that have been appended to it."""
     cdef const PivotBlock* known = <const PivotBlock*>context
     cdef const Square* matrix = known.matrix
-    cdef PivotBlock block = PivotBlock(matrix, 0, 0), one_row = PivotBlock(matrix, 0, 1)
+    cdef PivotBlock block = PivotBlock(matrix, 0, 0, 0), one_row = PivotBlock(matrix, 0, 1, 0)
     cdef int64_t j, column = known.count + share * BORDER_SHARE
     cdef int64_t width = min(<int64_t>BORDER_SHARE, matrix.size - column)
     while block.first < known.count:
@@ -71,19 +72,10 @@ cdef void border_share(void* context, int64_t share) noexcept nogil:
         block.first += block.count
 
 
-cdef void factorize(Solver* solver, const Square* matrix, const double* floors) noexcept nogil:
-    """Drops each variable whose pivot is not above its floor."""
-    extend_factor(solver, matrix, floors, 0)
-
-
-cdef void extend_factor(
-    Solver* solver, const Square* matrix, const double* floors, int64_t known
-) noexcept nogil:
-    """As `factorize`, when the leading `known` variables have been factorized already."""
-    cdef PivotBlock border = PivotBlock(matrix, 0, known)
-    cdef int64_t shares = (matrix.size - known + BORDER_SHARE - 1) // BORDER_SHARE
-    parallel(border_share, &border, shares, solver.job.threads if known > EARLIER_ROWS else 1)
-    cdef PivotBlock block = PivotBlock(matrix, known, 0), one_row = PivotBlock(matrix, 0, 1)
+cdef void factorize_from(Solver* solver, PivotBlock block, const double* floors) noexcept nogil:
+    """Computes the factor's rows from the block's first on, given those above it."""
+    cdef const Square* matrix = block.matrix
+    cdef PivotBlock one_row = PivotBlock(matrix, 0, 1, 0)
     cdef int64_t j, size = matrix.size
     cdef double* row
     cdef double reciprocal
@@ -100,6 +92,21 @@ cdef void extend_factor(
             scale_by(row + j, reciprocal, size - j)
             row[j] = reciprocal
         block.first += block.count
+
+
+cdef void factorize(Solver* solver, const Square* matrix, const double* floors) noexcept nogil:
+    """Factorizes a matrix, and drops each variable whose pivot is not above its floor."""
+    factorize_from(solver, PivotBlock(matrix, 0, 0, 0), floors)
+
+
+cdef void extend_factor(
+    Solver* solver, const Square* matrix, const double* floors, int64_t known
+) noexcept nogil:
+    """Factorizes a matrix whose leading `known` variables have been factorized already."""
+    cdef PivotBlock border = PivotBlock(matrix, 0, known, 0)
+    cdef int64_t shares = (matrix.size - known + BORDER_SHARE - 1) // BORDER_SHARE
+    parallel(border_share, &border, shares, solver.job.threads if known > EARLIER_ROWS else 1)
+    factorize_from(solver, PivotBlock(matrix, known, 0, 0), floors)
 
 
 cdef void solve_lower(const Square* factor, double* vector) noexcept nogil:

@@ -37,7 +37,7 @@ cdef void find_face(Solver* solver) noexcept nogil:
 
 
 cdef inline const double* least_subgradient(const Solver* solver) noexcept nogil:
-    """At `here`, once the face has been found."""
+    """Gives the slope at `here` that is 0 at an optimum, once the face has been found."""
     return solver.face.slope if solver.face.slope else solver.here.gradient
 
 
@@ -67,6 +67,14 @@ cdef void project(Solver* solver, double length) noexcept nogil:
         )
 
 
+cdef inline void step_freely(Solver* solver, const double* gradient) noexcept nogil:
+    """Sets `step` for the free parameters, as if they had no limits."""
+    if solver.preconditioner.newton:
+        solver.preconditioner.newton(solver, gradient)
+    else:
+        two_loop(solver, gradient)
+
+
 cdef void active_set_step(Solver* solver) noexcept nogil:
     """Goes as far as the first limit. A projection would spoil a step that couples parameters."""
     cdef double length
@@ -87,7 +95,7 @@ cdef void active_set_step(Solver* solver) noexcept nogil:
 
 cdef void projected_step(Solver* solver) noexcept nogil:
     """Halves the step until its projection leads downhill."""
-    two_loop(solver, solver.face.slope)
+    step_freely(solver, solver.face.slope)
     for _ in range(MOST_HALVINGS):
         project(solver, 1)
         if solver.preconditioner.compensate:
@@ -103,11 +111,8 @@ cdef void find_step(Solver* solver) noexcept nogil:
     if solver.has_step:
         return
     solver.cut_short = False
-    if solver.preconditioner.descend:
-        solver.slope, solver.has_step = solver.preconditioner.descend(solver), True
-        return
     if not solver.face.free:
-        two_loop(solver, solver.here.gradient)
+        step_freely(solver, solver.here.gradient)
         copy(solver.end, solver.here.x, solver.size)
         add_multiple(solver.end, 1, solver.step, solver.size)
     else:
@@ -163,8 +168,6 @@ cdef double l1_slope(const Solver* solver, double length) noexcept nogil:
 
 
 cdef inline double first_slope(const Solver* solver) noexcept nogil:
-    if solver.has_step and solver.slope:
-        return solver.slope
     return dot(solver.here.gradient, solver.step, solver.size) + l1_slope(solver, 0)
 
 

@@ -10,7 +10,7 @@ cdef inline int64_t pair_row(const Solver* solver, int64_t age) noexcept nogil:
 
 
 cdef inline int64_t pair_start(const Solver* solver, int64_t age) noexcept nogil:
-    """Likewise, in `moves` and `changes`."""
+    """Tells where a pair begins in `moves` and in `changes`."""
     return pair_row(solver, age) * solver.size
 
 

@@ -9,7 +9,8 @@ cdef enum Outcome:
     OPTIMAL
     STALLED    # no step lowers the objective, though the optimum has not been shown
     UNBOUNDED  # there is no finite optimum
-    MERGED     # optimal only if float32 columns that agree only beside a huge row count as repeated
+    MERGED     # optimal only if float32 columns that differ in their last digits count as repeated
+    LOST_IN_FLOAT32  # the optimum was found, but is none once it is rounded
 
 cdef struct Progress:  # with x and the history's pairs, all that the iteration hands on
     int64_t steps, evaluations
@@ -35,8 +36,8 @@ cdef struct Preconditioner:  # an estimate H of the Hessian, which the history's
     # Replaces a vector by H⁻¹ times it. Entries that the solver's face holds are 0, and stay so.
     void (*solve)(Solver* solver, double* vector) noexcept nogil
     bint rescales  # H has the Hessian's shape but not its size, which the last pair supplies
-    # May be null. Without a face: sets `step` and `end` by itself, and returns the first slope.
-    double (*descend)(Solver* solver) noexcept nogil
+    # May be null. Sets `step` on the free parameters from a gradient, in place of L-BFGS.
+    void (*newton)(Solver* solver, const double* gradient) noexcept nogil
     # May be null. For an H that couples the parameters: prepares `solve` for the present face.
     void (*restrict_to_face)(Solver* solver) noexcept nogil
     # May be null. Sets `end` to the minimum of the quadratic model, with its bounds and L1 term.
@@ -45,6 +46,15 @@ cdef struct Preconditioner:  # an estimate H of the Hessian, which the history's
     void (*reduce)(Solver* solver, double* gradient) noexcept nogil
     # May be null. Adjusts `end` for the parts of `step` that the face has cut off.
     void (*compensate)(Solver* solver) noexcept nogil
+
+cdef struct ConjugateGradients:  # solve H solution = b, for an H that the caller multiplies by
+    double* solution
+    double* residual
+    double* direction
+    double* product  # H times the direction; it has room for one more number
+    void (*precondition)(Solver* solver, double* vector) noexcept nogil
+    double size  # residual · preconditioned residual
+    double gain  # b · solution / 2
 
 cdef struct Solver:  # the first member of each kind of solver, which supplies the functions
     int64_t size
@@ -77,9 +87,9 @@ cdef struct Solver:  # the first member of each kind of solver, which supplies t
     double* end     # here + step, exactly on any bound or zero that it reaches
     double* scratch
     double* weights  # two for each pair
+    ConjugateGradients cg  # its arrays are reserved on first use
     Face face       # its arrays are null without bounds and L1
     bint has_step   # `step` is that of the present point and preconditioner
-    double slope    # along that step, or 0 where it is not known
     bint cut_short  # by a limit that it does not allow for, so its length tells nothing
     double loss     # the user's objective at the answer; `here.value` may be smoothed
 

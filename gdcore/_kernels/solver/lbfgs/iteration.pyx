@@ -20,7 +20,7 @@ cdef void close_solver(Solver* solver) noexcept nogil:
 
 
 cdef void take_step(Solver* solver) noexcept nogil:
-    """The progress changes only if the whole step succeeds."""
+    """Takes one step. The progress changes only if all of it succeeds."""
     cdef Progress* progress = &solver.progress
     solver.prepare(solver)
     if solver.status == OK:

@@ -16,7 +16,7 @@ cdef struct LineSearch:
 
 
 cdef inline bint is_lower(const LineSearch* search, Trial trial) noexcept nogil:
-    """Near a minimum, values drown in rounding long before slopes do, so they only veto a step."""
+    """Whether a trial has gained enough. Values drown in rounding first, so they only veto."""
     cdef double wanted = search.origin.value + search.decrease * trial.length * search.origin.slope
     return isfinite(trial.value) and isfinite(trial.slope) and trial.value <= wanted + search.noise
 
@@ -30,7 +30,7 @@ cdef inline bint is_acceptable(const LineSearch* search, Trial trial) noexcept n
 
 
 cdef double interpolate(const LineSearch* search, Trial low, Trial high) noexcept nogil:
-    """Where the slope is in the middle of its allowed range, as a share of the way to `high`."""
+    """Finds where the slope is in the middle of its range, as a share of the way to `high`."""
     cdef double aim = search.origin.slope * (search.least + search.most) / 2
     cdef double below = low.slope - aim, above = high.slope - aim
     if not fabs(high.value - low.value) > search.noise:
@@ -47,7 +47,7 @@ cdef double interpolate(const LineSearch* search, Trial low, Trial high) noexcep
 cdef double next_length(
     const LineSearch* search, Trial low, Trial high, int repeats
 ) noexcept nogil:
-    """`repeats` counts the trials in a row that fell on the same side as the one before."""
+    """Picks the next trial, after `repeats` in a row that fell on the same side."""
     cdef double share
     if high.length == INFINITY:
         share = interpolate(search, search.origin, low)
@@ -76,7 +76,7 @@ cdef inline bint is_exhausted(const LineSearch* search, Trial low, Trial high) n
 
 
 cdef Trial search_line(Solver* solver, const LineSearch* search, Trial trial) noexcept nogil:
-    """From a first trial. Failing an acceptable one, returns the longest that led downhill."""
+    """Searches from a first trial. Failing an acceptable one, gives the longest downhill one."""
     cdef Trial low = search.origin, high = Trial(INFINITY, INFINITY, INFINITY)
     cdef bint too_far, was_too_far = False
     cdef int tried, repeats = 0

@@ -1,7 +1,11 @@
 # The answer for a float32 model, which is solved in float64 like any other.
 
+cdef enum:
+    CHANCE = 40  # a χ² that a dozen columns of noise exceed once in ten thousand times
+
+
 cdef void round_to_float32(const LinearSolver* m, const double* x, double* rounded) noexcept nogil:
-    """The intercepts make up for the rounding of the coefficients, as far as their bounds allow."""
+    """Rounds x. The intercepts make up for the coefficients' rounding, within their bounds."""
     cdef const Solver* solver = &m.solver
     cdef int64_t j, k, b, width = m.shape.width
     cdef double error
@@ -18,17 +22,16 @@ cdef void round_to_float32(const LinearSolver* m, const double* x, double* round
 cdef double allowed_rounding(const LinearSolver* m) noexcept nogil:
     """The change of a score that leaves a fit converged."""
     cdef const LinearProgress* progress = &m.progress
-    cdef double promise = 1e-3  # of a score, in its unit
     # An exact fit is good to the rounding of its scores, unless that is all there is to them.
     cdef double rounding = 8 * FLT_EPSILON * progress.score_size
     if progress.first_unit > progress.least_unit:
-        rounding = min(rounding, promise * progress.first_unit)
+        rounding = min(rounding, PROMISE * progress.first_unit)
     cdef double tolerated = sqrt(max(m.solver.tol, 0.0)) * progress.first_unit
-    return max(promise * progress.unit, tolerated, rounding)
+    return max(PROMISE * progress.unit, tolerated, rounding)
 
 
 cdef bint keeps_promise(const LinearSolver* m, double rise, double move) noexcept nogil:
-    """For a point with a loss `rise` above the optimum's, and scores `move` units from it."""
+    """Whether a loss `rise` above the optimum's, with scores `move` units off, will do."""
     if traits(m).shape == KINKED:
         return rise <= allowed_rounding(m) / 2
     if m.solver.l1 and rise <= allowed_rise(m):
@@ -36,40 +39,49 @@ cdef bint keeps_promise(const LinearSolver* m, double rise, double move) noexcep
     return move * m.progress.unit <= allowed_rounding(m)
 
 
-cdef Status check_rounding(Job* job, LinearSolver* m, bint* survives) noexcept nogil:
-    """Whether the optimum in `here` is still one in float32. It takes a pass."""
-    cdef Solver* solver = &m.solver
-    cdef Iterate rounded = solver.there
-    solver.job, solver.status = job, OK
-    round_to_float32(m, solver.here.x, rounded.x)
-    cdef PointSums sums = evaluate(m, &rounded, solver.here.x, 0)
-    survives[0] = keeps_promise(m, sums.data_loss - m.data_loss, sums.move)
-    return solver.status
+cdef bint is_near(
+    LinearSolver* m, const double* x, const double* optimum, double data_loss
+) noexcept nogil:
+    """Whether x keeps the promise, given the optimum and its loss without penalties."""
+    cdef double* sums = details_of(m).sums
+    cdef Request request = new_request(GRADIENT, x)
+    request.start, request.unit = optimum, m.progress.unit
+    request.rounding = 4 * (FLT_EPSILON if m.shape.single else DBL_EPSILON)
+    return ask(m, &request, sums) and keeps_promise(
+        m, sums[<int>TRUE_LOSS] - data_loss, largest_move(sums)
+    )
 
 
 cdef bint may_have_merged_columns(LinearSolver* m) noexcept nogil:
     """Whether float32 columns that agree but for their rounding may have been fitted as one."""
-    if not (m.shape.single and m.progress.plan.kind == WHOLE) or m.solver.l1 or m.solver.tol >= 0:
+    if not (m.shape.single and m.progress.plan.kind == WHOLE) or m.progress.by_cg:
         return False
     if m.progress.refined:
         return True
     cdef Hidden hidden = find_hidden(m, square(DBL_EPSILON / FLT_EPSILON))
-    return hidden.gain > stage_goal(m) or hidden.move > move_tolerance()
+    return hidden.gain > stage_goal(m) or hidden.move > MOVE_TOLERANCE
 
 
-cdef bint rests_on_rounding(LinearSolver* m, const double* exact) noexcept nogil:
-    """Whether the way to that point moves most scores by no more than their entries' rounding.
+cdef bint is_rounding_noise(LinearSolver* m, const LinearSolver* exact) noexcept nogil:
+    """Whether the second fit differs only by using the entries' rounding errors as a column.
 
-    Such columns count as repeated. Those that agree only beside a huge row do not.
+    Then it gains no more than noise would, and the entries that cancel are rounded ones.
     """
     cdef Request request = new_request(RECESSION, m.solver.scratch)
-    cdef double counts[<int>FATES]
-    subtract(m.solver.scratch, exact, m.solver.here.x, m.solver.size)
+    cdef double counts[<int>ROW_CHANGES]
+    cdef double dispersion = exact.data_loss
+    if can_recede(m):
+        dispersion = square(details_of(exact).here.steepness) / details_of(m).hessian.mean_curvature
+    cdef double by_chance = CHANCE * m.shape.outputs * dispersion / m.shape.rows
+    if m.solver.loss - exact.solver.loss > by_chance + square(allowed_rounding(m)):
+        return False
+    subtract(m.solver.scratch, exact.solver.here.x, m.solver.here.x, m.solver.size)
     centre_classes(m, m.solver.scratch)
-    request.shift, request.rounding = m.columns.zeros, 4 * FLT_EPSILON
+    request.shift, request.rounding, request.if_rounded = m.columns.zeros, 4 * FLT_EPSILON, True
     if not ask(m, &request, counts):
         return False
-    return counts[<int>GAINING] + counts[<int>LOSING] < counts[<int>UNMOVED]
+    # About half of a rounded column's entries use their last bit, and so explain their row's move.
+    return counts[<int>GAINING] + counts[<int>LOSING] < 4 * counts[<int>UNMOVED]
 
 
 cdef Outcome compare_with_float64(LinearSolver* m) noexcept nogil:
@@ -84,8 +96,9 @@ cdef Outcome compare_with_float64(LinearSolver* m) noexcept nogil:
     memset(&exact, 0, sizeof(LinearSolver))
     exact.shape, exact.loss, exact.l2 = m.shape, m.loss, m.l2
     exact.answer, exact.source, exact.rows = m.answer, m.source, m.rows
+    solver.l1 = m.solver.l1
     exact.shape.single, solver.low, solver.high = False, m.solver.low, m.solver.high
-    reserve_state(&solver.workspace, &exact, m)
+    reserve_state(&solver.workspace, &exact, m.solver.tol, m.solver.memory)
     solver.status = NO_MEMORY if solver.workspace.out_of_memory else open_exact_solver(&exact)
     if solver.status == OK:
         copy(solver.here.x, m.solver.here.x, solver.size)
@@ -98,7 +111,7 @@ cdef Outcome compare_with_float64(LinearSolver* m) noexcept nogil:
         rise = m.solver.loss - solver.loss - loss_noise(m)
         copy(m.solver.there.x, solver.here.x, solver.size)
         move = evaluate(m, &m.solver.there, m.solver.here.x, 0).move
-        if rise > 0 and not (keeps_promise(m, rise, move) or rests_on_rounding(m, solver.here.x)):
+        if rise > 0 and not (keeps_promise(m, rise, move) or is_rounding_noise(m, &exact)):
             outcome = MERGED
     close_linear_solver(&exact)
     return outcome

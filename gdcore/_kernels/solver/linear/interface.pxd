@@ -25,13 +25,13 @@ cdef struct LinearProgress:  # the estimate of the Hessian is not saved, but reb
     double unit, first_unit, least_unit  # of the scores
     double score_size  # a usual one at the baseline
 
-    double width  # to which the loss's kink is smoothed
-    int64_t stage_steps  # taken at this width
+    double smoothing  # the width to which the loss's kink is smoothed
+    int64_t stage_steps  # taken at this smoothing
 
     Estimate plan
     bint refined  # by a second factorization, for nearly dependent columns
     bint centred  # the estimate is of the shifted columns, which needs free intercepts
-    double anchor_width
+    double anchor_smoothing
     int64_t age   # the steps since it was made
     double drift  # and their moves, added up
 
@@ -39,6 +39,10 @@ cdef struct LinearProgress:  # the estimate of the Hessian is not saved, but reb
     int64_t calm      # the latest steps that together changed nothing of note
     double calm_size  # and their share of what would be of note
     int64_t failures  # steps in a row that led nowhere
+    bint by_cg        # the steps are Newton's, solved by conjugate gradients
+    int64_t certified  # short ones in a row that left nothing unresolved
+    bint resolved      # the last such step did, though it may not have been short
+    bint saturated     # in it, some row's curvature was lost beside the others'
 
 cdef struct ColumnSurvey:  # for each column, with the intercept's last
     double* shift   # its mean, if that is far from zero; the caller owns this array
@@ -55,6 +59,7 @@ cdef struct DataShape:
     bint sparse, single, intercept, has_offset
     double latency  # of any pass, in nanoseconds
     int64_t most_entries  # of a Hessian
+    int64_t first_level, levels  # the columns that a Hessian eliminates; the solver finds them
 
 cdef struct LinearSolver:
     Solver solver
@@ -71,6 +76,4 @@ cdef struct LinearSolver:
     ColumnSurvey columns
     double data_loss  # at x, without the penalties
     bint keeps_hessian  # beside its factor, for a change of the penalty
-    double* aim    # where Newton's first step led after the last such change, and
-    double stride  # the logarithm of that change; 0 if there is no aim
     void* details  # the kernels' own

@@ -1,19 +1,31 @@
 # A linear model as a kind of `Solver`.
 
+cdef void start_again(LinearSolver* m) noexcept nogil:
+    """Forgets all but the present point and the columns' statistics."""
+    memset(&m.progress, 0, sizeof(LinearProgress))
+    details_of(m).evaluated_smoothing = NAN
+    forget_pairs(&m.solver)
+
+
 cdef void prepare_point(LinearSolver* m) noexcept nogil:
     cdef Solver* solver = &m.solver
     cdef Details* details = details_of(m)
     if not details.surveyed:
         survey_columns(m)
+        find_levels(m)
+        details.surveyed = solver.status == OK
+    # Rows that are now in several blocks, or a file's own errors, can rule out a saved estimate.
+    if m.progress.started and not details.estimated and not allows_plan(m) and solver.status == OK:
+        start_again(m)
     if not m.progress.started and solver.status == OK:
         choose_start(m)
         if solver.status == OK:
             renew(m, Estimate(BLOCKS, 0, m.shape.rows))
             upgrade(m, FIRST_BUDGET)
             anchor_here(m)
-    if details.evaluated_width != m.progress.width and solver.status == OK:
-        details.here = evaluate(m, &solver.here, NULL, m.progress.width)
-        details.evaluated_width = m.progress.width if solver.status == OK else NAN
+    if details.evaluated_smoothing != m.progress.smoothing and solver.status == OK:
+        details.here = evaluate(m, &solver.here, NULL, m.progress.smoothing)
+        details.evaluated_smoothing = m.progress.smoothing if solver.status == OK else NAN
         solver.has_step = False
     if solver.status == OK:
         solver.loss, m.data_loss = details.here.loss, details.here.data_loss
@@ -24,10 +36,13 @@ cdef void prepare_linear(Solver* solver) noexcept nogil:
     prepare_point(m)
     if not details_of(m).estimated and solver.status == OK:
         build_estimate(m)
+    solver.preconditioner.newton = NULL
+    if m.progress.by_cg:
+        solver.preconditioner.newton = newton_step_by_cg
 
 
 cdef Status open_exact_solver(LinearSolver* m) noexcept nogil:
-    """The caller has filled the members up to `recession` and the shift, and zeroed the others."""
+    """Opens a solver that takes the entries as exact, once the caller's members are filled."""
     cdef Solver* solver = &m.solver
     cdef Details* details = <Details*>reserve(&solver.workspace, sizeof(Details))
     if not details:
@@ -35,7 +50,8 @@ cdef Status open_exact_solver(LinearSolver* m) noexcept nogil:
     m.details, m.overflowing, m.underflowing = details, -1, -1
     details.sums = new_vector(&solver.workspace, LOSS_SUMS + 2 * solver.size)
     details.target_means = new_vector(&solver.workspace, 2 * m.shape.outputs)
-    details.evaluated_width = m.data_loss = NAN
+    details.leverages = new_vector(&solver.workspace, LEVERAGE_SUMS + m.shape.outputs)
+    details.evaluated_smoothing = m.data_loss = NAN
     open_columns(&solver.workspace, &m.columns, m.shape.width + 1)
     solver.prepare, solver.search = prepare_linear, search_scores
     solver.learn, solver.review = learn_linear, review_linear

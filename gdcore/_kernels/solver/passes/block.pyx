@@ -38,7 +38,7 @@ cdef Status sum_gradient(Job* job, Pass* p, double* out) noexcept nogil:
     if claim_scores(p) != OK:
         return NO_MEMORY
     # A Hessian often follows, and would work out the same exponentials again.
-    if loss.shape == CURVED and loss.convex and not p.request.width:
+    if loss.shape == CURVED and loss.convex and not p.request.smoothing:
         if not has_room(rows, &rows.curvature, p.outputs * rows.matrix.rows):
             return NO_MEMORY
         p.curvature = <real*>rows.curvature
@@ -62,7 +62,7 @@ cdef Status score_intercepts(Job* job, Pass* p) noexcept nogil:
 
 
 cdef Status find_scores(Job* job, RowBlock* rows, const double* x, real** scores) noexcept nogil:
-    """They stay the newest, so that the next point does not replace them."""
+    """Finds the scores at x, and keeps them as the newest, which the next point spares."""
     cdef Request request
     cdef Pass p
     cdef Status status
@@ -95,7 +95,7 @@ cdef Status find_curvatures(Job* job, Pass* p) noexcept nogil:
 
 
 cdef Status find_lengths(Job* job, Pass* p) noexcept nogil:
-    """Once for all requests, which must therefore agree in their shift and scale."""
+    """Finds the rows' lengths once for all requests, which must agree in shift and scale."""
     cdef RowBlock* rows = p.rows
     if rows.lengths:
         return OK
@@ -111,7 +111,7 @@ cdef Status estimate_hessian(Job* job, Pass* p, double* out) noexcept nogil:
     cdef RowBlock* rows = p.rows
     cdef const Request* request = p.request
     cdef int64_t drawn
-    cdef Status status = find_lengths(job, p) if request.share < 1 else OK
+    cdef Status status = find_lengths(job, p) if request.sampled < 1 else OK
     if not (
         has_room(rows, &rows.factors, rows.matrix.rows)
         and has_room(rows, <double**>&rows.drawn, rows.matrix.rows)
@@ -119,10 +119,8 @@ cdef Status estimate_hessian(Job* job, Pass* p, double* out) noexcept nogil:
         return NO_MEMORY
     if status != OK:
         return status
-    if request.laxity:
-        return revise_hessian(job, p, out)
-    if request.share < 1:
-        drawn = draw_rows(rows, request.share)
+    if request.sampled < 1:
+        drawn = draw_rows(rows, request.sampled)
     elif rows.targets.weights or describe_loss(&rows.targets.loss).shape != QUADRATIC:
         drawn = take_every_row(rows)
     else:
@@ -131,13 +129,16 @@ cdef Status estimate_hessian(Job* job, Pass* p, double* out) noexcept nogil:
         p.places = list_places(job, request.columns, request.count, rows.matrix.width)
         if not p.places:
             return NO_MEMORY
-    return sum_hessian(job, p, drawn, out) if status == OK else status
+    if status != OK:
+        return status
+    return (sum_level_hessian if request.levels else sum_hessian)(job, p, drawn, out)
 
 
 cdef Status open_pass(Job* job, Pass* p, RowBlock* rows, const Request* request) noexcept nogil:
     """Finds the scores and the curvatures that the request rests on."""
     cdef Status status = OK
     cdef int kind = request.kind
+    cdef bint is_curved = kind in (DIAGONAL, HESSIAN, HESSIAN_TIMES, LEVERAGE)
     memset(p, 0, sizeof(Pass))
     p.rows, p.request, p.outputs = rows, request, rows.targets.outputs
     p.shift = <const real*>request.shift
@@ -145,9 +146,9 @@ cdef Status open_pass(Job* job, Pass* p, RowBlock* rows, const Request* request)
         status = list_shifted(job, p)
     if status == OK and request.start:
         status = find_scores(job, rows, request.start, <real**>&p.start)
-    if status == OK and kind in (DIAGONAL, LINE, RESIDUALS, HESSIAN):
+    if status == OK and (is_curved or kind in (LINE, RESIDUALS)):
         status = find_scores(job, rows, request.x, &p.scores)
-    if status == OK and kind in (DIAGONAL, HESSIAN):
+    if status == OK and is_curved:
         status = find_curvatures(job, p)
     return status
 
@@ -164,12 +165,19 @@ cdef Status run_pass(Job* job, Pass* p, double* out) noexcept nogil:
         )
     if kind == HESSIAN:
         return estimate_hessian(job, p, out)
-    if kind == PRODUCTS:
+    if kind in (HESSIAN_TIMES, LEVERAGE):
+        return sum_for_newton(job, p, out)
+    if kind == GRAM:
         return sum_products(job, p, out)
     if kind == SQUARES:
         return sum_squares(job, p, out)
     if kind == RECESSION:
         return sum_recession(job, p, out)
+    if kind == LOSERS:
+        return sum_pass(
+            job, losers_task, p, count, size, p.outputs * reading_cost(rows), 2 * most_entries(p),
+            out,
+        )
     if kind in (MOMENTS, DIAGONAL):
         p.sets = p.outputs if kind == DIAGONAL else 1
         return sum_moments(job, p, out)
@@ -181,19 +189,25 @@ cdef Status run_pass(Job* job, Pass* p, double* out) noexcept nogil:
 
 cdef int64_t answer_size(const Request* request, int64_t outputs, int64_t width) noexcept nogil:
     cdef int64_t covered = (request.count if request.columns else width) + 1
+    if request.kind == HESSIAN and request.levels:
+        return outputs * hessian_entries(covered, request.levels)
+    if request.kind == HESSIAN_TIMES:
+        return outputs * (width + 1) + 1
+    if request.kind == LEVERAGE:
+        return LEVERAGE_SUMS + outputs
     if request.kind == HESSIAN:
         return outputs * (outputs if request.coupled else 1) * covered * covered
     if request.kind in (MOMENTS, DIAGONAL):
         return 2 * (width + 1) * (outputs if request.kind == DIAGONAL else 1)
     if request.kind in (GRADIENT, LINE):
         return LOSS_SUMS + outputs * (width + 1 if request.kind == GRADIENT else 1)
-    if request.kind == PRODUCTS:
+    if request.kind == GRAM:
         return request.fresh_count * request.count
     if request.kind == SQUARES:
         return (width + 2) * BATCH
-    if request.kind == TARGET_MEANS:
-        return 2 * outputs
-    return EXPONENTS if request.kind == RESIDUALS else <int>FATES
+    if request.kind in (TARGET_MEANS, LOSERS):
+        return 2 * outputs * (width if request.kind == LOSERS else 1)
+    return EXPONENTS if request.kind == RESIDUALS else <int>ROW_CHANGES
 
 
 cdef void finish_answer(const RowBlock* rows, const Request* request, double* out) noexcept nogil:
@@ -201,8 +215,10 @@ cdef void finish_answer(const RowBlock* rows, const Request* request, double* ou
     scale_by(out, rows.share, request.size)
     if request.kind in (GRADIENT, LINE):
         out[<int>MOVES] /= rows.share  # a sum, not a mean
-        if not request.width:
+        if not request.smoothing:
             out[<int>TRUE_LOSS] = out[<int>VALUE]
+    elif request.kind == LEVERAGE:
+        scale_by(out, 1 / rows.share, LEVERAGE_SUMS)
 
 
 cdef Status answer_request(

@@ -1,5 +1,10 @@
 # Each row's second derivative by its scores, and a sample of the rows that matter most.
 
+cdef extern from *:
+    # Of the mean curvature, so that every row has a chance to be drawn.
+    const double CHANCE_FLOOR "0.02"
+
+
 cdef double curvature_task(
     void* context, int64_t first, int64_t last, real* out, void* scratch
 ) noexcept nogil:
@@ -18,8 +23,8 @@ cdef double curvature_task(
         for k in range(p.outputs):
             memcpy(slopes + k * TILE, p.scores + k * rows + first, count * sizeof(real))
         arguments = Scores(slopes, y, count, p.outputs, TILE, &unwanted[0], slopes, curvature)
-        if p.request.width:
-            apply_smoothed_loss(loss, p.request.width, &arguments, unwanted, slopes + TILE)
+        if p.request.smoothing:
+            apply_smoothed_loss(loss, p.request.smoothing, &arguments, unwanted, slopes + TILE)
         else:
             apply_loss(loss, &arguments)
         if is_multiclass(loss):
@@ -31,7 +36,7 @@ cdef double curvature_task(
         elif p.request.part == POSITIVE_PART:
             for i in range(count):
                 curvature[i] = greater(0, curvature[i])
-        elif not p.request.width:
+        elif not p.request.smoothing:
             make_positive(loss, p.scores + first, y, count, curvature)
         first += count
     return 0
@@ -40,13 +45,13 @@ cdef double curvature_task(
 cdef inline real own_curvature(
     const RowBlock* rows, bint multiclass, int64_t k, int64_t row
 ) noexcept nogil:
-    """By the score of output k."""
+    """Gives a row's second derivative by the score of output k."""
     cdef real curvature = rows.curvature[k * rows.matrix.rows + row]
     return magnitude(curvature) * greater(0, 1 - magnitude(curvature)) if multiclass else curvature
 
 
 cdef const double* total_curvatures(RowBlock* rows) noexcept nogil:
-    """Over each row's outputs, times its weight. They may take the room of `factors`."""
+    """Sums each row's curvatures, times its weight. They may take the room of `factors`."""
     cdef bint multiclass = is_multiclass(&rows.targets.loss)
     cdef int64_t k, row, count = rows.matrix.rows
     cdef double* totals = rows.factors
@@ -94,7 +99,7 @@ cdef int64_t draw_rows(RowBlock* rows, double share) noexcept nogil:
     cdef int64_t row, count = 0, size = rows.matrix.rows
     cdef double chance, weight, wanted = share * size
     # A row without curvature now may have some after the next step.
-    cdef double floor = 0.02 * add_up(itself, <const real*>totals, size, 1) / size
+    cdef double floor = CHANCE_FLOOR * add_up(itself, <const real*>totals, size, 1) / size
     for row in range(size):
         chances[row] = (totals[row] + floor) * rows.lengths[row]
     cdef double certain = add_up(itself, <real*>chances, size, 1) / wanted

@@ -21,7 +21,7 @@ cdef inline real tile_magnitude(const real* values, int64_t count) noexcept nogi
 cdef inline void weigh(
     const RowBlock* rows, int64_t first, int64_t count, real* values
 ) noexcept nogil:
-    """A row of no weight counts for nothing, even if its loss has overflowed."""
+    """Multiplies by the rows' weights. No weight gives 0, even if the loss has overflowed."""
     cdef const real* weights = <const real*>rows.targets.weights
     cdef int64_t i
     if weights:
@@ -37,7 +37,7 @@ cdef inline void add_weighted(
 
 
 cdef void mend_label_slopes(const Scores* scores) noexcept nogil:
-    """The label's slope is its probability less 1, which loses the digits that the others keep."""
+    """Sums each label's slope from the others': its probability less 1 would lose digits."""
     cdef const real* y = <const real*>scores.y
     cdef real* slopes = <real*>scores.slope
     cdef real others[TILE]
@@ -55,7 +55,7 @@ cdef void mend_label_slopes(const Scores* scores) noexcept nogil:
 cdef inline void keep_slopes(
     const RowBlock* rows, int64_t first, const Scores* tile
 ) noexcept nogil:
-    """Under softmax, they stand for the curvatures."""
+    """Keeps a softmax tile's slopes, which stand for its curvatures."""
     cdef int64_t k
     for k in range(tile.outputs):
         memcpy(
@@ -79,9 +79,9 @@ cdef void add_losses(
     cdef int64_t k
     if p.curvature:
         arguments.curvature = p.curvature + first
-    if p.request.width:
+    if p.request.smoothing:
         arguments.curvature = &curvatures[0]
-        apply_smoothed_loss(&targets.loss, p.request.width, &arguments, true_losses, slacks)
+        apply_smoothed_loss(&targets.loss, p.request.smoothing, &arguments, true_losses, slacks)
         add_weighted(p.rows, first, count, true_losses, sums + <int>TRUE_LOSS)
         add_weighted(p.rows, first, count, slacks, sums + <int>SLACK)
     else:
@@ -94,7 +94,7 @@ cdef void add_losses(
     sums[<int>MAGNITUDE] += tile_magnitude(values, count)
     for k in range(p.outputs):
         weigh(p.rows, first, count, scores + k * TILE)
-    sums[<int>STEEPNESS] += tile_magnitude(scores, count)
+        sums[<int>STEEPNESS] += tile_magnitude(scores + k * TILE, count) / p.outputs
 
 
 cdef real sum_moves(const Pass* p, int64_t first, int64_t count) noexcept nogil:
@@ -110,10 +110,10 @@ cdef real sum_moves(const Pass* p, int64_t first, int64_t count) noexcept nogil:
     cdef real move, share = 1 / <real>p.outputs, rounding = p.request.rounding
     for i in range(count):
         common[i], powers[i], factors[i] = 0, 0, 1 / p.request.unit
-    if p.request.width:
+    if p.request.smoothing:
         invert_reach(
-            &targets.loss, p.request.width, p.start + first, <const real*>targets.y + first, count,
-            factors,
+            &targets.loss, p.request.smoothing, p.start + first, <const real*>targets.y + first,
+            count, factors,
         )
     for k in range(p.outputs if is_multiclass(&targets.loss) else 0):
         for i in range(count):
@@ -131,7 +131,7 @@ cdef real sum_moves(const Pass* p, int64_t first, int64_t count) noexcept nogil:
 cdef inline void add_intercepts(
     const Pass* p, const real* intercepts, int64_t first, int64_t count, real* scores
 ) noexcept nogil:
-    """And the offsets; then keeps the tile's scores."""
+    """Adds the intercepts and the offsets to a tile's scores, and keeps them."""
     cdef const real* offset = <const real*>p.rows.targets.offset
     cdef real* tile
     cdef int64_t i, k
@@ -160,7 +160,7 @@ cdef double intercepts_task(
 cdef void add_shifted_rows(
     const Pass* p, int64_t first, int64_t count, const real* slopes, real* gradient, void* room
 ) noexcept nogil:
-    """The slow way to a tile's gradient, which keeps the digits of a column far from zero."""
+    """Adds a tile's gradient the slow way, which keeps the digits of a column far from zero."""
     cdef Entries entries = open_entries(p, room)
     cdef int64_t i, j, k, width = p.rows.matrix.width
     for i in range(count):
@@ -173,7 +173,7 @@ cdef void add_shifted_rows(
 
 
 cdef inline int64_t pass_tile_rows(const RowBlock* rows, int64_t outputs) noexcept nogil:
-    """In whole vectors, so that the losses' loops have no scalar tails."""
+    """Gives a tile's rows in whole vectors, so that the losses' loops have no scalar tails."""
     return max(<int64_t>DOT_ROWS, tile_rows(&rows.matrix, outputs) // LANES * LANES)
 
 

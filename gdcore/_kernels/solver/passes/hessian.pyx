@@ -24,7 +24,7 @@ cdef inline OutputPair pair_of_set(int64_t number, int64_t outputs) noexcept nog
 
 
 cdef inline real gram_factor(const Pass* p, OutputPair pair, int64_t position) noexcept nogil:
-    """Of a drawn row. It is never negative: two classes' block is subtracted instead."""
+    """Gives a drawn row's factor. It is never negative: two classes' block is subtracted."""
     cdef const RowBlock* rows = p.rows
     cdef int64_t row = rows.drawn[position]
     if pair.lower == pair.higher:
@@ -67,7 +67,7 @@ cdef inline void write_and_pack(
     cdef int64_t kept = GRAM_ROWS if p.sets > 1 else 2 * PACKING_LAG  # a power of 2
     for i in range(count + PACKING_LAG):
         if i < count:
-            if p.request.share < 1 or pitch > 4 * PANEL:
+            if p.request.sampled < 1 or pitch > 4 * PANEL:
                 prefetch_stored_row(p.rows, drawn[min(i + 6, last)])
             write_row(p, drawn[i], entries, written + (i & (kept - 1)) * pitch)
             if basis.values:
@@ -90,7 +90,7 @@ cdef void pack_in_place(
     cdef const int64_t* drawn = p.rows.drawn + first
     cdef const real* values = <const real*>p.rows.matrix.values
     cdef int64_t i, pitch = gram_pitch(p), width = p.rows.matrix.width
-    cdef bint prefetches = p.request.share < 1 or pitch > 4 * PANEL
+    cdef bint prefetches = p.request.sampled < 1 or pitch > 4 * PANEL
     for i in range(width):
         addend[i] = -p.shift[i]
     addend[width] = 1
@@ -162,7 +162,7 @@ cdef void place_block(
 
 
 cdef int64_t scatter_cost(const Pass* p, int64_t drawn) noexcept nogil:
-    """Of a drawn row of a CSR matrix. A sample favours the long ones, which cost far more."""
+    """Estimates the cost of a drawn sparse row. A sample favours long ones, which cost more."""
     cdef const Matrix* matrix = &p.rows.matrix
     cdef int64_t i, row, entries, stride = drawn // COSTED_ROWS + 1
     cdef int64_t costed = (drawn + stride - 1) // stride
@@ -175,7 +175,7 @@ cdef int64_t scatter_cost(const Pass* p, int64_t drawn) noexcept nogil:
 
 
 cdef Status sum_hessian(Job* job, Pass* p, int64_t drawn, double* out) noexcept nogil:
-    """Only the upper triangles are filled; the rest is zero."""
+    """Sums the Hessian of the drawn rows. Only the upper triangles are filled."""
     cdef const Matrix* matrix = &p.rows.matrix
     cdef int64_t k, pitch = gram_pitch(p), entries = row_entries(matrix) + p.shifted_count
     cdef int64_t sets = p.outputs * (p.outputs + 1) // 2 if p.request.coupled else p.outputs
@@ -201,3 +201,52 @@ cdef Status sum_hessian(Job* job, Pass* p, int64_t drawn, double* out) noexcept 
         if interrupted(job):
             status = STOPPED
     return status
+
+
+cdef inline int64_t hessian_entries(int64_t order, int64_t levels) noexcept nogil:
+    """Counts the numbers of a Hessian whose block of levels is diagonal.
+
+    They are that diagonal, then each level's row of the other variables, and then those variables'
+    square matrix.
+    """
+    return levels + order * (order - levels)
+
+
+cdef double level_grams_task(
+    void* context, int64_t first, int64_t last, real* out, void* scratch
+) noexcept nogil:
+    """Sums each output's Hessian over sparse rows, in the form of `hessian_entries`."""
+    cdef const Pass* p = <const Pass*>context
+    cdef int64_t first_level = p.request.first_level, levels = p.request.levels
+    cdef int64_t i, j, k, column, kept, level, others = covered_size(p) - levels
+    cdef Entries entries = open_entries(p, scratch)
+    cdef real factor, value
+    cdef real* hessian
+    cdef real* cross
+    memset(out, 0, p.request.size * sizeof(real))
+    for i in range(first, last):
+        list_entries(p, p.rows.drawn[i], &entries)
+        kept, level, value = 0, 0, 0
+        for j in range(entries.count):  # takes the level out of the entries
+            column = entries.columns[j]
+            if first_level <= column < first_level + levels:
+                level, value = column - first_level, entries.values[j]
+            else:
+                entries.columns[kept] = column if column < first_level else column - levels
+                entries.values[kept] = entries.values[j]
+                kept += 1
+        entries.count = kept
+        for k in range(p.outputs):
+            factor = gram_factor(p, OutputPair(k, k), i)
+            hessian = out + k * hessian_entries(covered_size(p), levels)
+            cross = hessian + levels + level * others
+            hessian[level] += factor * value * value
+            for j in range(kept):
+                cross[entries.columns[j]] += factor * value * entries.values[j]
+            add_sparse_gram(&entries, factor, hessian + levels * (others + 1), others)
+    return 0
+
+
+cdef Status sum_level_hessian(Job* job, Pass* p, int64_t drawn, double* out) noexcept nogil:
+    cdef int64_t cost = p.outputs * scatter_cost(p, drawn)
+    return sum_pass(job, level_grams_task, p, drawn, p.request.size, cost, 2 * most_entries(p), out)

@@ -16,9 +16,12 @@ cdef enum PassKind:
     LINE          # the `LossSum`s at start + length · (x - start), and the intercepts' gradient
     RESIDUALS     # the weight of the rows for each binary exponent of |score - y| at x
     HESSIAN       # at x: (outputs · m)² if coupled, or else (outputs, m, m), for m = count + 1
-    RECESSION     # how many rows have each `Fate` far along the direction x
+    HESSIAN_TIMES       # the Hessian at x times `vector`, and then the curvature along that vector
+    LEVERAGE      # the `LeverageSum`s at x, and each output's mean curvature
+    RECESSION     # how many rows have each `RowChange` far along the direction x
+    LOSERS        # (2, outputs, width): the rows that lose as one coefficient falls; or grows
     # For least squares with one output
-    PRODUCTS      # (fresh_count, count): the means of the products of the shifted columns
+    GRAM      # (fresh_count, count): the means of the products of the shifted columns
     SQUARES       # (width + 2, BATCH): the gradient and then the loss, at each of the `points`
 
 cdef enum LossSum:
@@ -31,8 +34,13 @@ cdef enum LossSum:
     SLOPE      # by the length, along a line
     LOSS_SUMS
 
-cdef enum Fate:  # of a row's loss; under softmax, once for each rival class
-    GAINING, LOSING, UNMOVED, FATES
+cdef enum LeverageSum:
+    LEVERAGES  # Σ (row · H⁻¹row)⁴ or more, for a Hessian H of at least diag(1 / scale)
+    SATURATION  # Σ 1 / (the row's part of the mean curvature), over rows whose loss can tail off
+    LEVERAGE_SUMS
+
+cdef enum RowChange:  # of a row's loss; under softmax, once for each rival class
+    GAINING, LOSING, UNMOVED, ROW_CHANGES
 
 cdef enum:
     EXPONENTS = 2048
@@ -42,6 +50,7 @@ cdef enum CurvaturePart:
     WORKING_CURVATURE  # made positive wherever a Newton step needs that
     POSITIVE_PART
     NEGATIVE_PART
+    UNSATURATED  # 1, but 0 where the loss has tailed off to a curvature below `rounding`
 
 cdef struct Request:  # each kind of pass reads only what it needs
     int kind
@@ -49,19 +58,21 @@ cdef struct Request:  # each kind of pass reads only what it needs
     const double* x
     const double* start  # may be null
     double length
-    double width  # to which the loss's kink is smoothed; 0 for the loss itself
+    double smoothing  # the width to which the loss's kink is smoothed; 0 for the loss itself
     double unit   # the reach of a move without smoothing; with it, that is a row's own
     double rounding  # the share of a score by which it may change without having moved
+    bint if_rounded  # for a RECESSION: `rounding` counts only for entries that use their last bit
     const double* shift  # subtracted from a row with its 1; the last entry is 0
     # Of a Hessian
     int part
     bint coupled
     const int64_t* columns  # those covered besides the intercept, in order; null for all
     int64_t count
-    double share  # of the rows, to draw by curvature times Σ scale · entry²; 1 takes them all
+    double sampled  # the share of the rows to draw, by curvature times Σ scale · entry²
     const double* scale
     const double* basis  # may be null; else a Cholesky factor R, and each row becomes R⁻ᵀ row
-    double laxity  # of a curvature, if that Hessian may be a revised one; else 0
+    int64_t first_level, levels  # columns of which no row has two; see `hessian_entries`
+    const double* vector  # for a HESSIAN_TIMES, laid out as x
     # Of a working set, which is in `columns`
     const int64_t* fresh  # places in it
     int64_t fresh_count
@@ -71,13 +82,6 @@ cdef struct KnownScores:
     double* x
     double* scores  # (outputs, rows)
     bint valid
-
-cdef struct Revised:  # the last Hessian that was asked for with a `laxity`
-    bint valid
-    const double* shift
-    double* matrix
-    double* curvature  # of each row, as it is counted there
-    double* peaks      # of the diagonal
 
 cdef struct RowBlock:  # a block, and what it remembers only to save work
     Matrix matrix
@@ -93,4 +97,3 @@ cdef struct RowBlock:  # a block, and what it remembers only to save work
     double* lengths    # of the rows, once a sample has been drawn
     double* factors    # of the rows in a Hessian
     int64_t* drawn
-    Revised revised

@@ -170,33 +170,32 @@ cdef inline real sparse_length(
     return total
 
 
+cdef inline real row_length(const Pass* p, int64_t row, Entries* entries) noexcept nogil:
+    """Sums the request's scale times the square of each entry of the shifted row."""
+    cdef const Matrix* matrix = &p.rows.matrix
+    cdef const int32_t* starts = <const int32_t*>matrix.starts
+    cdef const real* scale = <const real*>p.request.scale
+    cdef int64_t width = matrix.width
+    if not starts and p.rows.single:
+        return dense_length(<const float*>matrix.values + row * width, p.shift, scale, width)
+    if not starts:
+        return dense_length(<const double*>matrix.values + row * width, p.shift, scale, width)
+    if is_plain(p):
+        return scale[width] + sparse_length(
+            <const int32_t*>matrix.columns + starts[row],
+            <const real*>matrix.values + starts[row], starts[row + 1] - starts[row], scale,
+        )
+    list_entries(p, row, entries)
+    return sparse_length(<const int64_t*>entries.columns, entries.values, entries.count, scale)
+
+
 cdef double lengths_task(
     void* context, int64_t first, int64_t last, real* out, void* scratch
 ) noexcept nogil:
     """Fills the block's `lengths`. A row without weight has none."""
     cdef const Pass* p = <const Pass*>context
-    cdef const Matrix* matrix = &p.rows.matrix
-    cdef const int32_t* starts = <const int32_t*>matrix.starts
-    cdef const real* scale = <const real*>p.request.scale
     cdef Entries entries = open_entries(p, scratch)
-    cdef int64_t row, width = matrix.width
-    cdef real length
+    cdef int64_t row
     for row in range(first, last):
-        if not weight_of(p.rows, row):
-            length = 0
-        elif not starts and p.rows.single:
-            length = dense_length(<const float*>matrix.values + row * width, p.shift, scale, width)
-        elif not starts:
-            length = dense_length(<const double*>matrix.values + row * width, p.shift, scale, width)
-        elif is_plain(p):
-            length = scale[width] + sparse_length(
-                <const int32_t*>matrix.columns + starts[row],
-                <const real*>matrix.values + starts[row], starts[row + 1] - starts[row], scale,
-            )
-        else:
-            list_entries(p, row, &entries)
-            length = sparse_length(
-                <const int64_t*>entries.columns, entries.values, entries.count, scale
-            )
-        p.rows.lengths[row] = length
+        p.rows.lengths[row] = row_length(p, row, &entries) if weight_of(p.rows, row) else 0
     return 0

@@ -6,6 +6,11 @@ cdef struct Move:
     double change, size  # of a score, and the sum of its terms' magnitudes
 
 
+cdef inline bint uses_last_float32_bit(real value) noexcept nogil:
+    """Whether a number does, as half of all rounded ones do and no integer below 2²³."""
+    return to_bits(value) >> (MANTISSA - <int>FLT_MANT_DIG + 1) & 1
+
+
 cdef Move move_of(const Pass* p, const Entries* entries, int64_t k) noexcept nogil:
     cdef int64_t i, j, width = p.rows.matrix.width
     cdef Move move = Move(0, 0)
@@ -15,7 +20,8 @@ cdef Move move_of(const Pass* p, const Entries* entries, int64_t k) noexcept nog
         j = k * width + j if j < width else p.outputs * width + k
         term = entries.values[i] * p.request.x[j]
         move.change += term
-        move.size += fabs(term)
+        if not p.request.if_rounded or uses_last_float32_bit(entries.values[i]):
+            move.size += fabs(term)
     return move
 
 
@@ -23,7 +29,7 @@ cdef inline bint is_felt(const Pass* p, Move move) noexcept nogil:
     return fabs(move.change) > p.request.rounding * move.size
 
 
-cdef inline Fate fate_of(const Pass* p, Move move, bint gains) noexcept nogil:
+cdef inline RowChange change_of(const Pass* p, Move move, bint gains) noexcept nogil:
     if not is_felt(p, move):
         return UNMOVED
     return GAINING if gains else LOSING
@@ -38,7 +44,7 @@ cdef double recession_task(
     cdef Move move, own
     cdef int64_t k, row
     cdef real y
-    memset(out, 0, <int>FATES * sizeof(real))
+    memset(out, 0, <int>ROW_CHANGES * sizeof(real))
     for row in range(first, last):
         if not weight_of(p.rows, row):
             continue
@@ -46,13 +52,13 @@ cdef double recession_task(
         read_row(p, row, &entries)
         if not is_multiclass(loss):
             move = move_of(p, &entries, 0)
-            out[<int>fate_of(p, move, tails_off(loss, y, move.change))] += 1
+            out[<int>change_of(p, move, tails_off(loss, y, move.change))] += 1
         elif 0 <= y < p.outputs:
             own = move_of(p, &entries, <int64_t>y)
             for k in range(p.outputs):
                 move = move_of(p, &entries, k)
                 move = Move(move.change - own.change, move.size + own.size)
-                out[<int>fate_of(p, move, move.change < 0)] += k != y
+                out[<int>change_of(p, move, move.change < 0)] += k != y
     return 0
 
 
@@ -100,7 +106,7 @@ cdef Status count_from_row(Job* job, Pass* p, int64_t row, double* out) noexcept
 cdef Status sum_recession(Job* job, Pass* p, double* out) noexcept nogil:
     """A column's mean is far from all its usual entries if one is an outlier. Their terms are then
     so large that their differences go unfelt, which they do not when measured from one of them."""
-    cdef double again[<int>FATES]
+    cdef double again[<int>ROW_CHANGES]
     cdef int64_t row
     cdef Status status = count_moved_rows(job, p, out)
     if status != OK or out[<int>LOSING]:
@@ -111,3 +117,27 @@ cdef Status sum_recession(Job* job, Pass* p, double* out) noexcept nogil:
             out[<int>LOSING] = again[<int>LOSING] > 0
             break
     return status
+
+
+cdef double losers_task(
+    void* context, int64_t first, int64_t last, real* out, void* scratch
+) noexcept nogil:
+    """Counts the rows that stand in the way of each coefficient by itself, in either direction."""
+    cdef const Pass* p = <const Pass*>context
+    cdef const Loss* loss = &p.rows.targets.loss
+    cdef Entries entries = open_entries(p, scratch)
+    cdef int64_t i, k, row, place, width = p.rows.matrix.width, coefs = p.outputs * width
+    cdef bint loses[2]  # as the row's score falls, and as it grows
+    cdef real y, value
+    memset(out, 0, 2 * coefs * sizeof(real))
+    for row in range(first, last):
+        y = (<const real*>p.rows.targets.y)[row]
+        read_row(p, row, &entries)
+        for k in range(p.outputs if weight_of(p.rows, row) else 0):
+            loses[0] = y == k if p.outputs > 1 else not tails_off(loss, y, -1)
+            loses[1] = y != k if p.outputs > 1 else not tails_off(loss, y, 1)
+            for i in range(entries.count - 1):
+                place, value = k * width + entry_column(p, &entries, i), entries.values[i]
+                out[place] += value != 0 and loses[value < 0]
+                out[coefs + place] += value != 0 and loses[value > 0]
+    return 0

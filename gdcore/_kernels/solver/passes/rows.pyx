@@ -70,7 +70,7 @@ cdef Status fill_pass(
 
 
 cdef inline int64_t reading_cost(const RowBlock* rows) noexcept nogil:
-    """Of a row, in the multiplications of a dense product."""
+    """Gives the cost of reading a row, in the multiplications of a dense product."""
     return row_entries(&rows.matrix) * (4 if rows.matrix.starts else 1)
 
 
@@ -122,7 +122,7 @@ cdef void read_tile(
 
 
 cdef inline void prefetch_stored_row(const RowBlock* rows, int64_t row) noexcept nogil:
-    """A sample's rows are too far apart for the processor to foresee."""
+    """Prefetches a row, since a sample's are too far apart for the processor to foresee."""
     cdef const Matrix* matrix = &rows.matrix
     cdef int64_t start, count, size = 4 if rows.single else 8, index = 8 if matrix.wide else 4
     if matrix.starts:
@@ -168,12 +168,12 @@ cdef inline int64_t most_entries(const Pass* p) noexcept nogil:
 
 
 cdef inline Entries open_entries(const Pass* p, void* room) noexcept nogil:
-    """`room` is for twice `most_entries` numbers."""
+    """Lays out a row's entries in `room`, which is for twice `most_entries` numbers."""
     return Entries(0, <int64_t*>room, <real*>(<int64_t*>room + most_entries(p)))
 
 
 cdef void merge_shifts(const Pass* p, Entries* entries) noexcept nogil:
-    """The stored entries wait further along, and are merged towards the front."""
+    """Merges the shifted columns with the stored entries, which wait further along."""
     cdef int64_t* columns = entries.columns
     cdef real* values = entries.values
     cdef int64_t i, column, read = p.shifted_count, written = 0
@@ -194,7 +194,7 @@ cdef void merge_shifts(const Pass* p, Entries* entries) noexcept nogil:
 
 
 cdef inline void list_entries(const Pass* p, int64_t row, Entries* entries) noexcept nogil:
-    """For a CSR matrix. A shifted column has an entry even where none is stored."""
+    """Lists a sparse row's entries. A shifted column has one even where none is stored."""
     cdef const Matrix* matrix = &p.rows.matrix
     cdef int64_t start = row_start(matrix, row), count = row_start(matrix, row + 1) - start
     cdef int64_t* columns = entries.columns + p.shifted_count
@@ -216,7 +216,7 @@ cdef inline void list_entries(const Pass* p, int64_t row, Entries* entries) noex
 
 
 cdef inline void write_row(const Pass* p, int64_t row, Entries* entries, real* out) noexcept nogil:
-    """The request's columns of a row. `entries` is workspace for a CSR matrix."""
+    """Writes out the request's columns of a row. `entries` is workspace for a CSR matrix."""
     cdef const Matrix* matrix = &p.rows.matrix
     cdef const int64_t* columns = p.request.columns
     cdef int64_t j, count = p.request.count if columns else matrix.width
@@ -233,7 +233,7 @@ cdef inline void write_row(const Pass* p, int64_t row, Entries* entries, real* o
 
 
 cdef inline void read_row(const Pass* p, int64_t row, Entries* entries) noexcept nogil:
-    """Of a matrix of either kind, for a request that takes every column."""
+    """Reads a row of a matrix of either kind, for a request that takes every column."""
     if p.rows.matrix.starts:
         list_entries(p, row, entries)
     else:

@@ -62,7 +62,7 @@ cdef double sparse_products_task(
 
 
 cdef Status sum_products(Job* job, Pass* p, double* out) noexcept nogil:
-    """Its blocks of rows depend on X alone, so an entry's bits do not depend on the others."""
+    """Sums the products of columns, in blocks that depend on X alone, as do an entry's bits."""
     cdef const Request* request = p.request
     cdef const Matrix* matrix = &p.rows.matrix
     cdef int64_t scratch = GRAM_ROWS * (whole_vectors(request.count + 1) + request.fresh_count)
@@ -142,7 +142,7 @@ cdef double sparse_squares_task(
 
 
 cdef inline void score_batch(const Request* request, const real* row, real* scores) noexcept nogil:
-    """Of a dense row. Even and odd columns have sums of their own, which overlap in time."""
+    """Scores a dense row at each point. Even and odd columns have sums that overlap in time."""
     cdef const real* points = <const real*>request.points
     cdef real odd[BATCH]
     cdef int64_t j, count = request.count

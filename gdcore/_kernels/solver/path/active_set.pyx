@@ -4,7 +4,7 @@
 # A variable that comes into use is appended to it, and one that comes to rest is dropped.
 
 cdef enum:
-    MOST_WAKINGS = 200
+    MOST_RELEASES = 200
 
 
 cdef inline bint is_factored(const Quadratic* q, int64_t position) noexcept nogil:
@@ -31,7 +31,7 @@ cdef int64_t mark_unfactored(Quadratic* q) noexcept nogil:
 
 
 cdef void update_factor(Solver* solver, Quadratic* q) noexcept nogil:
-    """Dropped variables keep their places, so a factor that has run out of room starts afresh."""
+    """Appends the moving variables to the factor, or starts afresh if it has run out of room."""
     if q.factor.size + mark_unfactored(q) > q.factor.pitch:
         q.factor.size = 0
         mark_unfactored(q)
@@ -48,24 +48,24 @@ cdef void update_factor(Solver* solver, Quadratic* q) noexcept nogil:
     extend_factor(solver, &q.factor, q.step, known)
 
 
-cdef bint wake_resting(Quadratic* q) noexcept nogil:
+cdef bint release_resting(Quadratic* q) noexcept nogil:
     """One step of coordinate descent for each resting variable. Tells whether any has moved."""
-    cdef bint woken = False
+    cdef bint released = False
     cdef double target
     cdef int64_t j
     for j in range(q.matrix.size):
         target = coordinate_minimum(q, j) if is_resting(q, j) else q.x[j]
         if fabs(target - q.x[j]) * diagonal_of(&q.matrix, j) > 1e-10 * fabs(q.gradient[j]):
             move_variable(q, j, target)
-            woken = True
-    return woken
+            released = True
+    return released
 
 
 cdef void follow_quadratic(Solver* solver, Quadratic* q) noexcept nogil:
-    for _ in range(MOST_WAKINGS):
+    for _ in range(MOST_RELEASES):
         update_factor(solver, q)
         settle_factored(solver, q)
-        if solver.status != OK or not wake_resting(q):
+        if solver.status != OK or not release_resting(q):
             return
 
 

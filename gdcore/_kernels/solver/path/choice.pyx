@@ -15,14 +15,14 @@ cdef inline double pull_on(const Solver* solver, int64_t j, double x, double slo
 
 
 cdef inline double rank_of(double pull, double l1, double scale) noexcept nogil:
-    """Of a parameter at zero. A copy of a column in use is pulled by rounding alone, and stays."""
+    """Ranks a parameter at zero. A copy of a column in use is pulled by rounding alone."""
     if not scale or pull == -INFINITY:
         return -INFINITY
     return (pull - (1 + 1e-10) * l1) * scale if l1 else INFINITY
 
 
 cdef void rank_here(Screen* s, double strength) noexcept nogil:
-    """By the gradient at the whole model's present point."""
+    """Ranks the columns by the gradient at the whole model's present point."""
     cdef const LinearSolver* m = s.whole
     cdef const Iterate* here = &m.solver.here
     cdef ScreenDetails* kept = kept_by(s)

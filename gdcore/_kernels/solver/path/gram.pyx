@@ -2,13 +2,13 @@
 #
 # An entry's bits do not depend on when it was computed, so a resumed run may compute them all.
 
-cdef inline double gram_damping() noexcept nogil:
-    """As a share of the diagonal. A step along dependent columns then ends at the first zero."""
-    return 1e-12
+cdef extern from *:
+    # As a share of the diagonal. A step along dependent columns then ends at the first zero.
+    const double GRAM_DAMPING "1e-12"
 
 
 cdef inline int64_t gram_room(int64_t count) noexcept nogil:
-    """The factor also has places for variables that it has dropped."""
+    """Gives the room for so many columns, and for those that the factor has dropped."""
     return whole_vectors(count + count // 8 + 1)
 
 
@@ -50,7 +50,7 @@ cdef void carry_entries(const Gram* old, Gram* new, const int64_t* old_places) n
 
 
 cdef void carry_factor(const Gram* old, Gram* new, const int64_t* new_places) noexcept nogil:
-    """As far as its variables are still there: any leading part of a factor is a factor."""
+    """Keeps the factor as far as its variables are still there: any leading part is a factor."""
     cdef const Quadratic* source = &old.quadratic
     cdef Quadratic* target = &new.quadratic
     cdef int64_t i, size = 0
@@ -65,7 +65,7 @@ cdef void carry_factor(const Gram* old, Gram* new, const int64_t* new_places) no
 
 
 cdef void multiply_every_pair(LinearSolver* m, double* products, Job* owner) noexcept nogil:
-    """Where the set is always all the columns, their Hessian takes half the work."""
+    """Takes all the products from the Hessian, which is half the work."""
     cdef int64_t i, j, width = m.shape.width
     cdef double* hessian = new_vector(owner, (width + 1) * (width + 1))
     cdef Request request = new_request(HESSIAN, m.solver.here.x)
@@ -87,7 +87,7 @@ cdef void add_columns(
         count += old_places[i] < 0
     cdef double* products = new_vector(owner, count * size)
     cdef double* means = new_vector(owner, size)
-    cdef Request request = new_request(PRODUCTS, NULL)
+    cdef Request request = new_request(GRAM, NULL)
     request.columns, request.count, request.shift = gram.columns, size, m.columns.shift
     request.fresh, request.fresh_count = fresh, count
     if not (has_memory(m, owner) and count):
@@ -102,7 +102,7 @@ cdef void add_columns(
         i = fresh[k]
         add_multiple(products + k * size, -means[i], means, size)
         copy(row_of(matrix, i), products + k * size, size)
-        gram.diagonal[i] = (1 + gram_damping()) * diagonal_of(matrix, i)
+        gram.diagonal[i] = (1 + GRAM_DAMPING) * diagonal_of(matrix, i)
     for j in range(size):
         for k in range(count if old_places[j] >= 0 else 0):
             row_of(matrix, j)[fresh[k]] = products[k * size + j]

@@ -3,6 +3,12 @@
 #
 # The intercept is no variable: it follows from the columns' centres.
 
+cdef extern from *:
+    # A move of the scores, in their unit: a hundredth of the promise.
+    const double SCORE_SLOPE "1e-5"
+    const double L1_SLOPE "1e-6"  # of L1: a slope below it leaves that share of the penalty to gain
+
+
 cdef bint suits_gram(const LinearSolver* m) noexcept nogil:
     return traits(m).shape == QUADRATIC and m.shape.outputs == 1 and not has_bounded_intercept(m)
 
@@ -19,7 +25,7 @@ cdef void load_set(Screen* s) noexcept nogil:
 
 
 cdef void load_strength(Screen* s, int index) noexcept nogil:
-    """The quadratic has the gradient of the strength before. A change of L2 spoils the factor."""
+    """Moves the quadratic on to the next strength. A change of L2 spoils the factor."""
     cdef Gram* gram = &kept_by(s).gram
     cdef Quadratic* q = &gram.quadratic
     cdef double strength = s.stretch.strengths[index], l2, curvature
@@ -90,7 +96,7 @@ cdef bint is_accurate(const Screen* s, int index, double pivot) noexcept nogil:
     cdef double strength = s.stretch.strengths[index], l1, slope, pull
     cdef double loss = kept_by(s).sums[m.solver.size * BATCH + index]
     cdef double typical = min(1.0, square(m.progress.first_unit) / m.progress.baseline)
-    cdef double allowed_slope = 1e-5 * sqrt(typical * loss * pivot)
+    cdef double allowed_slope = SCORE_SLOPE * sqrt(typical * loss * pivot)
     cdef int64_t i, j
     for i in range(s.set.count):
         j = s.set.columns[i]
@@ -100,13 +106,13 @@ cdef bint is_accurate(const Screen* s, int index, double pivot) noexcept nogil:
             pull = pull_on(&m.solver, j, x[j], slope + copysign(l1, x[j]))
         else:
             pull = pull_on(&m.solver, j, 0, slope) - l1
-        if scales[j] and not pull <= max(1e-6 * typical * l1, allowed_slope / scales[j]):
+        if scales[j] and not pull <= max(L1_SLOPE * typical * l1, allowed_slope / scales[j]):
             return False
     return isfinite(loss)
 
 
 cdef int rank_stretch(Screen* s) noexcept nogil:
-    """By the strongest pull at any point. Returns the leading points that pull no column in."""
+    """Ranks by the strongest pull at any point. Returns the leading points that pull none in."""
     cdef const Solver* solver = &s.whole.solver
     cdef ScreenDetails* kept = kept_by(s)
     cdef int64_t j, place = 0
@@ -158,7 +164,7 @@ cdef void move_to_point(Screen* s, int index) noexcept nogil:
 
 
 cdef void solve_by_gram(Screen* s) noexcept nogil:
-    """Where rounding has spoilt a point, it leaves the rest to the next method."""
+    """Solves a stretch by the Gram matrix. A point that rounding spoils goes to the next method."""
     cdef Solver* solver = &s.whole.solver
     cdef Gram* gram = &kept_by(s).gram
     cdef Stretch* stretch = &s.stretch

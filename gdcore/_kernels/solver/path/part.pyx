@@ -101,7 +101,7 @@ cdef void fill_part_solver(Screen* s, Part* part) noexcept nogil:
     cdef LinearSolver* m = &part.linear
     cdef Solver* solver = &m.solver
     cdef Job* owner = &part.owner
-    reserve_state(owner, m, whole)
+    reserve_state(owner, m, whole.solver.tol, whole.solver.memory)
     cdef int64_t size = solver.size
     narrow_vector(s, whole.solver.here.x, solver.here.x)
     solver.l1 = narrow_vector(s, whole.solver.l1, new_vector(owner, size))
@@ -138,7 +138,7 @@ cdef void adopt_part(Screen* s) noexcept nogil:
     cdef const LinearSolver* part = &kept_by(s).part.linear
     cdef Solver* solver = &m.solver
     widen_vector(s, part.solver.here.x, solver.there.x)
-    cdef PointSums sums = evaluate(m, &solver.there, NULL, part.progress.width)
+    cdef PointSums sums = evaluate(m, &solver.there, NULL, part.progress.smoothing)
     if solver.status != OK:
         return
     copy(solver.here.x, solver.there.x, solver.size)
@@ -146,7 +146,7 @@ cdef void adopt_part(Screen* s) noexcept nogil:
     widen_vector(s, part.recession, m.recession)
     details_of(m).here, solver.here.value = sums, solver.there.value
     solver.loss, m.data_loss = sums.loss, sums.data_loss
-    details_of(m).evaluated_width = m.progress.width = part.progress.width
+    details_of(m).evaluated_smoothing = m.progress.smoothing = part.progress.smoothing
     m.progress.unit = part.progress.unit
 
 

@@ -1,24 +1,5 @@
 # Goes on from the optimum of one penalty to that of another, with all that has been learnt.
 
-cdef void review_on_path(Solver* solver) noexcept nogil:
-    """A revision costs so little that it follows any step of note."""
-    cdef LinearSolver* m = linear_of(solver)
-    review_fit(solver)
-    if solver.status != OK or solver.progress.outcome != RUNNING or not can_revise(m):
-        return
-    if not m.progress.age or m.progress.drift > curvature_laxity():
-        renew(m, exact_plan(m))
-        anchor_here(m)
-        forget_pairs(solver)
-
-
-cdef void start_again(LinearSolver* m) noexcept nogil:
-    """From the present point, with only the columns' statistics."""
-    memset(&m.progress, 0, sizeof(LinearProgress))
-    details_of(m).evaluated_width = NAN
-    forget_pairs(&m.solver)
-
-
 cdef void shift_hessian(LinearSolver* m, const double* change) noexcept nogil:
     """Adds a change of L2 to the estimate. One that has no matrix to add it to is made anew."""
     cdef Hessian* h = &details_of(m).hessian
@@ -35,41 +16,21 @@ cdef void shift_hessian(LinearSolver* m, const double* change) noexcept nogil:
 
 
 cdef void rescale_row_products(LinearSolver* m, const double* l2) noexcept nogil:
-    """X D⁻¹Xᵀ is kept if D is L2 alone, and the new L2 is a multiple of the present one."""
+    """Keeps X D⁻¹Xᵀ if D is L2 alone, and the new L2 is a multiple of the present one."""
     cdef RowSpace* space = &details_of(m).row_space
-    cdef double ratio = m.l2[0] / l2[0] if space.products and space.level == 0 else NAN
+    cdef double ratio = m.l2[0] / l2[0] if space.products and space.damped_for == 0 else NAN
     cdef int64_t j
     for j in range(m.shape.width if space.products else 0):
         if not fabs(ratio * l2[j] - m.l2[j]) < 1e-12 * m.l2[j]:
-            space.level = NAN
+            space.damped_for = NAN
             return
     if space.products:
         scale_by(space.inverse, ratio, m.shape.width)
         scale_by(space.products, ratio, m.shape.rows * m.shape.rows)
 
 
-cdef void correct_first_step(LinearSolver* m, double stride) noexcept nogil:
-    """Newton's step misses by about the square of the stride, and in the way that the last did."""
-    cdef Solver* solver = &m.solver
-    cdef double miss, ratio = stride / m.stride if m.stride else 0
-    cdef int64_t j
-    m.stride = 0
-    if solver.face.free or traits(m).shape != CURVED or not details_of(m).estimated:
-        return
-    m.aim = m.aim or new_vector(&solver.workspace, solver.size)
-    if not has_memory(m, &solver.workspace):
-        return
-    find_step(solver)
-    for j in range(solver.size):
-        miss, m.aim[j] = solver.here.x[j] - m.aim[j], solver.end[j]
-        if 0 < ratio < 2:
-            solver.end[j] += square(ratio) * miss
-    subtract(solver.step, solver.end, solver.here.x, solver.size)
-    m.stride, solver.has_step = stride, solver.has_step and first_slope(solver) < 0
-
-
 cdef void change_penalty(LinearSolver* m, const double* l2, const double* l1) noexcept nogil:
-    """Copies them into the solver's arrays. A smoothed kink must be narrowed in stages again."""
+    """Goes on under other penalties. A smoothed kink must be narrowed in stages again."""
     cdef Solver* solver = &m.solver
     cdef Details* details = details_of(m)
     cdef double* change = solver.step
@@ -89,14 +50,12 @@ cdef void change_penalty(LinearSolver* m, const double* l2, const double* l1) no
     details.here.loss = details.here.data_loss + penalty
     cdef bint ended_well = solver.progress.outcome in (RUNNING, OPTIMAL)
     solver.progress.outcome, solver.progress.reviewed, solver.has_step = RUNNING, True, False
-    m.progress.calm = m.progress.failures = m.progress.stage_steps = 0
-    m.progress.calm_size = m.progress.move = 0
+    solver.progress.steps = m.progress.move = 0  # earlier strengths' steps buy no dearer Hessian
+    begin_stage(m)
     if not details.estimated:
         return
     forget_pairs(solver)
-    solver.review = review_on_path
-    if m.progress.width or not ended_well:
+    if m.progress.smoothing or not ended_well:
         start_again(m)
     else:
         shift_hessian(m, change)
-        correct_first_step(m, log(penalty / former))

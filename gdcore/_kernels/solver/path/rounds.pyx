@@ -11,7 +11,7 @@ cdef Method first_method(const LinearSolver* m) noexcept nogil:
 
 
 cdef inline bint suits_copy(const LinearSolver* m, int64_t count) noexcept nogil:
-    """Where a pass is a round on other machines, a shorter one would save little."""
+    """Whether copying a set pays. It cannot where a pass is a round on other machines."""
     return m.solver.l1 and m.rows and m.shape.width >= max(<int64_t>LEAST_SCREENED, 2 * count)
 
 
@@ -25,7 +25,7 @@ cdef void take_every_column(Screen* s) noexcept nogil:
     if m.solver.status == OK:
         s.set.method, s.set.count = EVERY_COLUMN, 0
     else:
-        m.progress, details_of(m).evaluated_width = before, NAN
+        m.progress, details_of(m).evaluated_smoothing = before, NAN
 
 
 cdef void settle_method(Screen* s) noexcept nogil:
@@ -59,7 +59,7 @@ cdef void begin_rounds(Screen* s) noexcept nogil:
 
 
 cdef void take_round(Screen* s) noexcept nogil:
-    """If it fails, x is as it was, and the set is one from which the same round follows."""
+    """Takes one round. If it fails, x is as it was, and the same round follows from the set."""
     cdef ScreenDetails* kept = kept_by(s)
     s.stretch.solved = 0
     if s.set.method != EVERY_COLUMN and (kept.looks_ahead or not s.set.count):

@@ -30,5 +30,5 @@ cdef void choose_columns(LinearSolver* m, const Iterate* anchor) noexcept nogil:
     cdef double* ranks = m.solver.scratch
     cdef int64_t j
     for j in range(m.shape.width):
-        ranks[j] = urgency(m, anchor, j)
+        ranks[j] = column_pull(m, anchor, j)
     select_largest(ranks, m.shape.width, m.progress.plan.count, details_of(m).hessian.columns)

@@ -18,7 +18,6 @@ cdef void estimate_covered(LinearSolver* m, const Iterate* anchor) noexcept nogi
         estimate_diagonal(m)
     if h.size > 1 or not h.inverse:
         request = hessian_request(m, m.progress.plan.kind == WHOLE)
-        request.laxity = curvature_laxity() if is_revised(m) else 0
         ask(m, &request, h.matrix)
     complete_diagonal(m)
     if h.quadratic.x:
@@ -33,9 +32,9 @@ cdef void build_estimate(LinearSolver* m) noexcept nogil:
     cdef Details* details = details_of(m)
     cdef Estimate plan = m.progress.plan
     cdef Iterate anchor = solver.here
-    if m.progress.age or m.progress.anchor_width != m.progress.width:  # as in a resumed run
+    if m.progress.age or m.progress.anchor_smoothing != m.progress.smoothing:  # as in a resumed run
         anchor = Iterate(m.anchor, solver.there.gradient, 0)
-        evaluate(m, &anchor, NULL, m.progress.anchor_width)
+        evaluate(m, &anchor, NULL, m.progress.anchor_smoothing)
     release(&details.estimate)
     copy(m.columns.weighted_size, m.columns.size, m.shape.width + 1)
     memset(&solver.preconditioner, 0, sizeof(Preconditioner))

@@ -9,11 +9,27 @@ cdef enum:
     LEAST_SAMPLE = 500
     SPARE_COLUMNS = 100  # that a working set covers beyond those in use
 
+cdef extern from *:
+    const double NEGLIGIBLE_COST "1e5"  # in nanoseconds: less than the rest of a call takes
+    # Nanoseconds for each entry that a dense row adds to a Gram matrix.
+    const double DENSE_PRODUCT "0.025"
+    const double FACTOR_PRODUCT "0.01"  # nanoseconds for the cube of the order, in a factorization
+    # Nanoseconds to read a sparse entry, and to use it for an output.
+    const double SPARSE_ENTRY "0.6"
+    const double DENSE_ENTRY "0.4"  # nanoseconds to read a dense entry
+    const double DENSE_OUTPUT "0.06"  # nanoseconds to use it for an output
+    const double ROW_LOSS "5.0"  # nanoseconds for a row's loss
+    const double COLUMN_UPDATE "20.0"  # nanoseconds for a coefficient's part of a step
+    const double ROW_DRAW "6.0"  # nanoseconds for a row's curvature and its chance in a sample
+    const double SAMPLING_GAIN "1.3"  # a sample must be so much cheaper than all the rows
+
 
 cdef double pass_cost(const DataShape* shape) noexcept nogil:
     cdef double outputs = shape.outputs
-    cdef double per_entry = 0.6 + 0.6 * outputs if shape.sparse else 0.4 + 0.06 * outputs
-    cdef double per_output = 5.0 * shape.rows + 20.0 * shape.width
+    cdef double per_entry = (
+        SPARSE_ENTRY * (1 + outputs) if shape.sparse else DENSE_ENTRY + DENSE_OUTPUT * outputs
+    )
+    cdef double per_output = ROW_LOSS * shape.rows + COLUMN_UPDATE * shape.width
     return shape.latency + per_entry * shape.entries + outputs * per_output
 
 
@@ -27,8 +43,15 @@ cdef inline int64_t order_of(const DataShape* shape, Estimate plan) noexcept nog
     return (plan.count + 1) * (shape.outputs if plan.kind == WHOLE else 1)
 
 
+cdef inline int64_t levels_of(const DataShape* shape, Estimate plan) noexcept nogil:
+    """Counts the columns that it eliminates, which takes a matrix of one output's columns."""
+    cdef bint is_by_columns = plan.kind == BLOCKS or (plan.kind == WHOLE and shape.outputs == 1)
+    return shape.levels if is_by_columns and plan.count == shape.width else 0
+
+
 cdef inline bint fits(const DataShape* shape, Estimate plan) noexcept nogil:
-    return matrices_of(shape, plan) * square(order_of(shape, plan)) <= shape.most_entries
+    cdef double order = order_of(shape, plan), dense = order - levels_of(shape, plan)
+    return matrices_of(shape, plan) * order * dense <= shape.most_entries
 
 
 cdef inline bint is_diagonal(Estimate plan) noexcept nogil:
@@ -46,8 +69,9 @@ cdef inline bint is_exact(const LinearSolver* m) noexcept nogil:
 
 
 cdef double factoring_cost(const DataShape* shape, Estimate plan) noexcept nogil:
-    cdef double order = order_of(shape, plan)
-    return matrices_of(shape, plan) * square(order) * (0.01 * order + 4)
+    cdef double levels = levels_of(shape, plan), dense = order_of(shape, plan) - levels
+    cdef double products = square(dense) * (dense + 3 * levels), entries = dense * (dense + levels)
+    return matrices_of(shape, plan) * (FACTOR_PRODUCT * products + 4 * entries)
 
 
 cdef double estimate_cost(const DataShape* shape, Estimate plan) noexcept nogil:
@@ -57,13 +81,13 @@ cdef double estimate_cost(const DataShape* shape, Estimate plan) noexcept nogil:
     if plan.kind == ROW_SPACE:
         filled *= 0.3 if shape.sparse else 0.03
         return factoring_cost(shape, plan) + square(shape.rows) * filled
-    cdef double per_row = size * (0.025 * size + 1)
+    cdef double per_row = size * (DENSE_PRODUCT * size + 1)
     if shape.sparse:
         filled *= min(1.0, 10 * size / (shape.width + 1))  # those in use are the fuller ones
         per_row = min(per_row, filled * (0.5 * filled + 2))
     cdef double grams = shape.outputs * ((shape.outputs + 1) / 2.0 if plan.kind == WHOLE else 1)
     return (
-        shape.latency + 6.0 * shape.rows * shape.outputs + plan.sample * grams * per_row
+        shape.latency + ROW_DRAW * shape.rows * shape.outputs + plan.sample * grams * per_row
         + factoring_cost(shape, plan)
     )
 
@@ -74,7 +98,7 @@ cdef inline double passes_for(const LinearSolver* m, Estimate plan) noexcept nog
 
 
 cdef Estimate with_sample(const LinearSolver* m, Estimate plan, double wanted) noexcept nogil:
-    """At least so many rows; all if they cost little more, or if the Hessian never changes."""
+    """Gives a plan at least so many rows, or all if they cost little more."""
     cdef Estimate whole = Estimate(plan.kind, plan.count, m.shape.rows)
     cdef double least = max(wanted, ROWS_A_PARAMETER * order_of(&m.shape, plan), LEAST_SAMPLE)
     cdef double spare = 20 if traits(m).shape == QUADRATIC else 1
@@ -82,7 +106,7 @@ cdef Estimate with_sample(const LinearSolver* m, Estimate plan, double wanted) n
     if least >= m.shape.rows or plan.kind == ROW_SPACE or has_bounded_intercept(m):
         return whole
     plan.sample = <int64_t>least
-    return whole if passes_for(m, whole) <= 1.3 * passes_for(m, plan) + spare else plan
+    return whole if passes_for(m, whole) <= SAMPLING_GAIN * passes_for(m, plan) + spare else plan
 
 
 cdef inline bint is_at_rest(const Solver* solver, const double* x, int64_t j) noexcept nogil:
@@ -103,8 +127,8 @@ cdef inline double pull_from_rest(
     return pull
 
 
-cdef double urgency(const LinearSolver* m, const Iterate* point, int64_t column) noexcept nogil:
-    """Infinite for a column in use. Else how hard it is pulled from rest, which may be negative."""
+cdef double column_pull(const LinearSolver* m, const Iterate* point, int64_t column) noexcept nogil:
+    """Tells how hard a column is pulled from rest; infinite for one that is in use."""
     cdef const Solver* solver = &m.solver
     cdef double pull, most = -INFINITY
     cdef int64_t j, k
@@ -118,20 +142,20 @@ cdef double urgency(const LinearSolver* m, const Iterate* point, int64_t column)
 
 
 cdef int64_t working_count(const LinearSolver* m) noexcept nogil:
-    """The columns in use, and up to as many again of those that are pulled into use."""
+    """Counts the columns in use, and up to as many again of those that are pulled into use."""
     cdef int64_t j, used = 0, pulled = 0, width = m.shape.width
     cdef double rank
     if width <= 2 * SPARE_COLUMNS:
         return width
     for j in range(width):
-        rank = urgency(m, &m.solver.here, j)
+        rank = column_pull(m, &m.solver.here, j)
         used += rank == INFINITY
         pulled += 0 < rank < INFINITY
     return min(width, used + max(<int64_t>SPARE_COLUMNS, min(used, 2 * pulled)))
 
 
 cdef int list_plans(const LinearSolver* m, Estimate* plans) noexcept nogil:
-    """Those that fit, from the best to the diagonal. Returns their number."""
+    """Lists the estimates that fit, from the best to the diagonal, and counts them."""
     cdef const DataShape* shape = &m.shape
     cdef bint constrained = m.solver.face.free != NULL
     cdef Estimate whole = Estimate(WHOLE, working_count(m) if constrained else shape.width, 0)
@@ -150,13 +174,14 @@ cdef int list_plans(const LinearSolver* m, Estimate* plans) noexcept nogil:
     return count + 1
 
 
-cdef bint allows_plan(const LinearSolver* m, const LinearProgress* progress) noexcept nogil:
+cdef bint allows_plan(const LinearSolver* m) noexcept nogil:
     """Whether a saved plan is one that this solver could have made."""
-    cdef Estimate plan = progress.plan
+    cdef Estimate plan = m.progress.plan
     cdef bint constrained = m.solver.face.free != NULL
+    cdef bint has_levels = levels_of(&m.shape, plan) > 0
     if not (0 <= plan.count <= m.shape.width and 0 < plan.sample <= m.shape.rows):
         return False
-    if progress.refined and not (plan.kind == WHOLE and plan.sample == m.shape.rows):
+    if m.progress.refined and (plan.kind != WHOLE or plan.sample < m.shape.rows or has_levels):
         return False
     if plan.kind == ROW_SPACE:
         return m.rows != NULL and not constrained and fits(&m.shape, plan)
@@ -168,43 +193,16 @@ cdef bint allows_plan(const LinearSolver* m, const LinearProgress* progress) noe
 
 
 cdef inline bint can_refine(const LinearSolver* m) noexcept nogil:
-    """One basis serves all the outputs, so they cannot each have a face of their own."""
+    """Whether one basis can serve all the outputs, as it cannot if each has its own face."""
     return m.shape.outputs == 1 or not m.solver.face.free
 
 
 cdef inline bint has_exact_model(const LinearSolver* m) noexcept nogil:
-    """Then the next step's gain is the gap itself."""
+    """Whether the quadratic model is the objective, so that the next step's gain is the gap."""
     return traits(m).shape == QUADRATIC and is_exact(m)
 
 
 cdef inline bint is_polishing(const LinearSolver* m) noexcept nogil:
-    """A Newton step that takes next to no work is worth the digits that it adds."""
+    """Whether a Newton step takes so little work that it is worth the digits that it adds."""
     cdef double cost = estimate_cost(&m.shape, m.progress.plan)
-    return is_exact(m) and cost < m.shape.latency + negligible_cost()
-
-
-cdef inline double negligible_cost() noexcept nogil:
-    """In nanoseconds: less than the rest of a call takes."""
-    return 1e5
-
-
-cdef inline double curvature_laxity() noexcept nogil:
-    return 0.1
-
-
-cdef inline Estimate exact_plan(const LinearSolver* m) noexcept nogil:
-    return Estimate(WHOLE, m.shape.width, m.shape.rows)
-
-
-cdef bint can_revise(const LinearSolver* m) noexcept nogil:
-    """Whether the Hessian is dear enough to be revised by the rows that have moved."""
-    if not (m.keeps_hessian and m.rows and m.shape.outputs == 1 and traits(m).shape == CURVED):
-        return False
-    cdef Estimate plan = m.progress.plan
-    if plan.kind != WHOLE or m.progress.refined or 2 * plan.count < m.shape.width:
-        return False
-    return fits(&m.shape, exact_plan(m)) and estimate_cost(&m.shape, exact_plan(m)) > 1e6
-
-
-cdef inline bint is_revised(const LinearSolver* m) noexcept nogil:
-    return can_revise(m) and is_exact(m) and m.progress.plan.count == m.shape.width
+    return is_exact(m) and cost < m.shape.latency + NEGLIGIBLE_COST

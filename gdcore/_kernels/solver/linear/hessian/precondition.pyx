@@ -7,7 +7,7 @@ cdef void solve_covered(const Hessian* h, double* vector) noexcept nogil:
         solve_lower(&basis, vector + k * h.size)
     for k in range(h.blocks):
         factor = block_of(h, h.factor, k)
-        solve_factored(&factor, vector + k * h.order)
+        solve_with_levels(&factor, h.levels, vector + k * h.order)
     for k in range(outputs if h.basis else 0):
         solve_upper(&basis, vector + k * h.size)
 
@@ -69,7 +69,7 @@ cdef void solve_with_hessian(Solver* solver, double* vector) noexcept nogil:
 
 
 cdef void centre_gradient(Solver* solver, double* gradient) noexcept nogil:
-    """Or a column far from zero would be judged by the intercept's gradient, many times over."""
+    """Takes the intercept's part out of a gradient, which would swamp a far column's own."""
     cdef const LinearSolver* m = linear_of(solver)
     cdef const double* centre = details_of(m).hessian.centre
     cdef int64_t k, width = m.shape.width
@@ -81,7 +81,7 @@ cdef void centre_gradient(Solver* solver, double* gradient) noexcept nogil:
 
 
 cdef void compensate_intercepts(Solver* solver) noexcept nogil:
-    """A centred column's step came with one of the intercept, which must be cut off with it."""
+    """Cuts off the intercept's part of each centred step that the face has cut off."""
     cdef const LinearSolver* m = linear_of(solver)
     cdef const double* centre = details_of(m).hessian.centre
     cdef int64_t j, k, b, width = m.shape.width

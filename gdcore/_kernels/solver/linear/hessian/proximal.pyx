@@ -1,7 +1,7 @@
 # The proximal Newton step: to the minimum of the quadratic model with its bounds and L1 term.
 
 cdef void load_quadratic(LinearSolver* m, bint centred) noexcept nogil:
-    """The Hessian of the working set, corrected by the steps since it was made."""
+    """Loads the Hessian of the working set, corrected by the steps since it was made."""
     cdef const Solver* solver = &m.solver
     cdef Hessian* h = &details_of(m).hessian
     cdef Quadratic* q = &h.quadratic
@@ -39,7 +39,7 @@ cdef void stop_at_first_bound(Solver* solver) noexcept nogil:
 
 
 cdef void proximal_newton_step(Solver* solver) noexcept nogil:
-    """An intercept's bound is no box for centred columns, so there it only cuts the step short."""
+    """Sets `end` to the model's minimum. An intercept's bound only cuts the step short."""
     cdef LinearSolver* m = linear_of(solver)
     cdef Hessian* h = &details_of(m).hessian
     cdef bint centred = m.progress.centred and m.columns.has_shift
@@ -59,7 +59,7 @@ cdef void proximal_newton_step(Solver* solver) noexcept nogil:
 
 
 cdef double gain_outside(const LinearSolver* m) noexcept nogil:
-    """Roughly what the columns outside the working set could gain, once the face is known."""
+    """Estimates what the columns outside the working set could gain, once the face is known."""
     cdef const Hessian* h = &details_of(m).hessian
     cdef const double* slope = m.solver.face.slope
     cdef double largest = 0

@@ -4,6 +4,11 @@
 # columns the estimate is refined, as in CholeskyQR2: a first factor whitens the rows, and their
 # Hessian is factorized again, which doubles the digits.
 
+cdef extern from *:
+    # Of its diagonal entry: above the rounding of a factorization.
+    const double LEAST_REFINED_PIVOT "1e-13"
+
+
 cdef void whiten(LinearSolver* m) noexcept nogil:
     """Sets the basis to the factor of the outputs' summed Hessians."""
     cdef Hessian* h = &details_of(m).hessian
@@ -38,7 +43,7 @@ cdef void add_whitened_l2(LinearSolver* m) noexcept nogil:
 
 
 cdef void drop_blurred(LinearSolver* m) noexcept nogil:
-    """A column may also differ from a sum of others by no more than the rounding of those."""
+    """Drops each column that differs from a sum of others by no more than their rounding."""
     cdef Hessian* h = &details_of(m).hessian
     cdef Square factor = block_of(h, h.matrix, 0), basis = Square(h.basis, h.size, h.size)
     cdef double* direction = h.packed  # of curvature 1
@@ -57,7 +62,7 @@ cdef void drop_blurred(LinearSolver* m) noexcept nogil:
 
 
 cdef void estimate_refined(LinearSolver* m) noexcept nogil:
-    """A column is left out if it adds no more to the others than the rounding of its entries."""
+    """Factorizes the whitened Hessian, without columns that add only their rounding."""
     cdef Hessian* h = &details_of(m).hessian
     cdef Request request = hessian_request(m, True)
     cdef Square matrix = block_of(h, h.matrix, 0), basis = Square(h.basis, h.size, h.size)
@@ -71,7 +76,7 @@ cdef void estimate_refined(LinearSolver* m) noexcept nogil:
             diagonal_entry(h, index)[0] += diagonal_of(&basis, index % h.size) > 0
         h.spare[index] = max(
             h.flattest[index] * square(diagonal_of(&basis, index % h.size)),
-            1e-13 * diagonal_entry(h, index)[0],
+            LEAST_REFINED_PIVOT * diagonal_entry(h, index)[0],
         )
         if m.solver.l1:  # then a flat direction may still lead downhill, as far as a zero
             diagonal_entry(h, index)[0] += 2 * h.spare[index]

@@ -4,11 +4,18 @@
 # that does. So neither kind of work is ever much more than half of the time. Each sample is larger
 # than the last, and a problem that resists them all comes to the exact Hessian.
 
+cdef extern from *:
+    const double STALE_DRIFT "0.2"  # of the scores: it changes a row's curvature by about a fifth
+    const double POLISHING_DRIFT "1e-3"  # below it, a new Hessian would add no digit to a step
+    const double POOR_LENGTH "0.1"  # of a step whose model was far too flat
+    const double SAMPLE_GROWTH "1.4"  # so that all the earlier samples cost little beside the last
+
+
 cdef void renew(LinearSolver* m, Estimate plan) noexcept nogil:
     cdef LinearProgress* progress = &m.progress
     progress.plan, progress.age, progress.drift = plan, 0, 0
     progress.refined &= plan.kind == WHOLE
-    progress.anchor_width, progress.centred = progress.width, can_centre(m)
+    progress.anchor_smoothing, progress.centred = progress.smoothing, can_centre(m)
 
 
 cdef void anchor_here(LinearSolver* m) noexcept nogil:
@@ -20,8 +27,25 @@ cdef inline bint is_same_kind(Estimate a, Estimate b) noexcept nogil:
     return a.kind == b.kind and is_diagonal(a) == is_diagonal(b)
 
 
+cdef inline void restart_tests(LinearSolver* m) noexcept nogil:
+    """Forgets the evidence of the last steps, as the next will be of another kind."""
+    cdef LinearProgress* progress = &m.progress
+    progress.calm = progress.failures = progress.certified = 0
+    progress.calm_size, progress.by_cg = 0, False
+
+
+cdef inline void begin_stage(LinearSolver* m) noexcept nogil:
+    restart_tests(m)
+    m.progress.stage_steps = 0
+
+
+cdef inline void begin_cg_steps(LinearSolver* m) noexcept nogil:
+    restart_tests(m)
+    m.progress.by_cg = True
+
+
 cdef bint upgrade(LinearSolver* m, double budget, bint to_confirm=False) noexcept nogil:
-    """To the best kind above the present one that costs at most so many passes, if there is one."""
+    """Turns to the best higher kind that costs at most so many passes, if there is one."""
     cdef Estimate plans[MOST_PLANS]
     cdef Estimate plan
     cdef int i
@@ -31,13 +55,13 @@ cdef bint upgrade(LinearSolver* m, double budget, bint to_confirm=False) noexcep
         plan = with_sample(m, plans[i], 0)
         if passes_for(m, plan) <= budget:
             renew(m, plan)
-            m.progress.calm, m.progress.calm_size = 0, 0
+            restart_tests(m)
             return True
     return False
 
 
 cdef void refresh(LinearSolver* m, double growth) noexcept nogil:
-    """The same kind, where the parameters now are. A working set may have outgrown it."""
+    """Renews the same kind where the parameters now are, unless a working set has outgrown it."""
     cdef Estimate plans[MOST_PLANS]
     cdef Estimate plan = m.progress.plan
     if m.solver.face.free and plan.kind == WHOLE:
@@ -47,33 +71,41 @@ cdef void refresh(LinearSolver* m, double growth) noexcept nogil:
 
 
 cdef void refine(LinearSolver* m) noexcept nogil:
-    """A sample may only seem flat, so all the rows are tried first."""
-    m.progress.refined = is_exact(m)
-    m.progress.failures = m.progress.calm = 0
+    """Turns to a way that sees below the damping: QR or, beside levels, conjugate gradients.
+
+    A sample may only seem flat, so all the rows are tried first.
+    """
+    restart_tests(m)
+    if levels_of(&m.shape, m.progress.plan):
+        m.progress.by_cg = is_exact(m)
+    else:
+        m.progress.refined = is_exact(m)
     refresh(m, INFINITY)
 
 
 cdef bint is_due(const LinearSolver* m) noexcept nogil:
     cdef const LinearProgress* progress = &m.progress
     cdef Estimate plan = progress.plan
-    if progress.centred != can_centre(m) or progress.anchor_width != progress.width:
+    if progress.centred != can_centre(m) or progress.anchor_smoothing != progress.smoothing:
         return True
     if plan.kind == WHOLE and plan.count < m.shape.width:
         return True
-    if traits(m).shape == QUADRATIC or (traits(m).shape == CURVED and progress.drift < 0.2):
-        return is_polishing(m) and traits(m).shape == CURVED and progress.drift > 1e-3
+    if traits(m).shape == QUADRATIC or (traits(m).shape == CURVED and progress.drift < STALE_DRIFT):
+        return is_polishing(m) and traits(m).shape == CURVED and progress.drift > POLISHING_DRIFT
     if not is_coupled(m):  # the pairs have much to teach, and take a while to do so
         return progress.age >= max(3 + passes_for(m, plan), 0.5 * progress.stage_steps)
-    if progress.width or plan.kind == ROW_SPACE or m.solver.face.free:
+    if progress.smoothing or plan.kind == ROW_SPACE or m.solver.face.free:
         return True
     return passes_for(m, plan) <= max(3.0, 1.5 * progress.age)
 
 
 cdef void maintain_estimate(LinearSolver* m, bint doubted) noexcept nogil:
-    """`doubted` means that the estimate sees nothing left to gain, but cannot be trusted for it."""
+    """Upgrades or renews the estimate if that is due, or if it is `doubted` at an end."""
     cdef const Progress* progress = &m.solver.progress
-    cdef bint poor = progress.length < 0.1 and not (m.progress.width and progress.length)
+    cdef bint poor = not progress.length or (
+        progress.length < POOR_LENGTH and not m.progress.smoothing
+    )
     if upgrade(m, 2 * progress.steps):
         return
     if is_due(m) or ((poor or doubted) and not has_exact_model(m)):
-        refresh(m, 4 if m.progress.failures else 2 if poor else 1.4)
+        refresh(m, 4 if m.progress.failures else 2 if poor else SAMPLE_GROWTH)

@@ -77,32 +77,33 @@ cdef void multiply_row_pairs(LinearSolver* m, RowSpace* space) noexcept nogil:
         first += count
 
 
-cdef double damping_level(const LinearSolver* m, const RowSpace* space) noexcept nogil:
+cdef double damping_curvature(const LinearSolver* m, const RowSpace* space) noexcept nogil:
     """A power of 16 near the mean curvature, or 0 if L2 outweighs the damping for it anyway.
 
     The identity subtracts numbers as large as columns / damping from each other.
     """
     cdef int64_t j, size = m.shape.outputs * m.shape.rows
-    cdef double level = usual_curvature(dot(space.roots, space.roots, size) / m.shape.outputs)
-    level = pow(16, floor(log(level) / log(16))) * max(least_damping(), 1e-13 * m.shape.width)
+    cdef double usual = usual_curvature(dot(space.roots, space.roots, size) / m.shape.outputs)
+    usual = pow(16, floor(log(usual) / log(16))) * max(LEAST_DAMPING, 1e-13 * m.shape.width)
     for j in range(m.shape.width):
-        if level * m.columns.spread[j] > m.l2[j]:
-            return level
+        if usual * m.columns.spread[j] > m.l2[j]:
+            return usual
     return 0
 
 
 cdef void renew_products(LinearSolver* m, RowSpace* space) noexcept nogil:
-    cdef double level = damping_level(m, space)
+    cdef double usual = damping_curvature(m, space)
     cdef int64_t j
     if not space.products:
         space.inverse = new_vector(&space.workspace, m.shape.width)
-        space.products, space.level = new_vector(&space.workspace, m.shape.rows * m.shape.rows), NAN
-    if level == space.level or not has_memory(m, &space.workspace):
+        space.products = new_vector(&space.workspace, m.shape.rows * m.shape.rows)
+        space.damped_for = NAN
+    if usual == space.damped_for or not has_memory(m, &space.workspace):
         return
     for j in range(m.shape.width):
-        space.inverse[j] = 1 / max(m.l2[j], level * m.columns.spread[j]) if is_live(m, j) else 0
+        space.inverse[j] = 1 / max(m.l2[j], usual * m.columns.spread[j]) if is_live(m, j) else 0
     multiply_row_pairs(m, space)
-    space.level = level if m.solver.status == OK else NAN
+    space.damped_for = usual if m.solver.status == OK else NAN
 
 
 cdef void solve_in_rows(const LinearSolver* m, int64_t k, double* vector) noexcept nogil:
@@ -174,7 +175,7 @@ cdef void estimate_row_space(LinearSolver* m) noexcept nogil:
     space.roots = new_vector(owner, outputs * rows)
     space.to_ones = new_vector(owner, outputs * rows)
     space.by_row = new_vector(owner, outputs * rows)
-    request.width, job.reserved = m.progress.anchor_width, NULL
+    request.smoothing, job.reserved = m.progress.anchor_smoothing, NULL
     if has_memory(m, owner):
         m.solver.status = open_pass(&job, &p, m.rows, &request)
         release(&job)

@@ -1,5 +1,13 @@
 # The columns' statistics. X is never changed: centring and scaling are the preconditioner's work.
 
+cdef extern from *:
+    # A squared mean's share of the mean square, from which a column is shifted.
+    const double FAR_SPARSE "0.98"
+    const double FAR_DENSE "0.5"  # the same share in a dense matrix, where a shift costs nothing
+    # Of the mean square: a smaller spread has lost half of its digits.
+    const double CANCELLED_SPREAD "1e-9"
+
+
 cdef void open_columns(Job* owner, ColumnSurvey* columns, int64_t length) noexcept nogil:
     columns.zeros, columns.weighted_size = new_vector(owner, length), new_vector(owner, length)
     columns.mean = new_vector(owner, 2 * length)  # one answer holds both
@@ -14,24 +22,24 @@ cdef bint take_moments(LinearSolver* m, const double* shift) noexcept nogil:
 
 
 cdef inline void move_shift(const ColumnSurvey* c, int64_t j) noexcept nogil:
-    """To the column's mean."""
+    """Moves a column's shift to its mean."""
     c.shift[j] += c.mean[j]
     c.spread[j] -= c.mean[j] * c.mean[j]
     c.mean[j] = 0
 
 
 cdef void shift_far_columns(LinearSolver* m) noexcept nogil:
-    """To a Hessian's digits, a column of timestamps is a multiple of the intercept's ones."""
+    """Shifts the columns that a Hessian could not tell from the intercept's ones."""
     cdef ColumnSurvey* c = &m.columns
     # A shift slows the passes over a sparse X, so there it is kept for columns that need it.
-    cdef double far = 0.98 if m.shape.sparse else 0.5
+    cdef double far = FAR_SPARSE if m.shape.sparse else FAR_DENSE
     cdef bint cancelled = False
     cdef int64_t j
     for j in range(m.shape.width):
         if square(c.mean[j]) > far * c.spread[j]:
             move_shift(c, j)
             c.has_shift = True
-            cancelled |= c.spread[j] < 1e-9 * square(c.size[j])
+            cancelled |= c.spread[j] < CANCELLED_SPREAD * square(c.size[j])
     for j in range(m.shape.width if cancelled and take_moments(m, c.shift) else 0):
         if c.shift[j]:
             move_shift(c, j)
@@ -61,7 +69,6 @@ cdef void survey_columns(LinearSolver* m) noexcept nogil:
         c.spread[width] = 0
     for j in range(width + 1):
         c.inverse_spread[j] = 1 / c.spread[j] if c.spread[j] >= DBL_MIN else 0
-    details_of(m).surveyed = m.solver.status == OK
 
 
 cdef inline bint is_penalized(const LinearSolver* m, int64_t j) noexcept nogil:

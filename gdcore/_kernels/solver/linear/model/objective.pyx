@@ -1,5 +1,9 @@
 # The objective of a linear model, from the passes over its rows.
 
+cdef extern from *:
+    # Of a score under a link: only a saturated row's is so large that it matters.
+    const double SATURATED_ROUNDING "1e-10"
+
 cdef struct PointSums:  # what a pass found at a point
     double loss  # the user's objective
     double data_loss  # and the same without the penalties
@@ -11,11 +15,12 @@ cdef struct PointSums:  # what a pass found at a point
 cdef struct Hessian:
     int64_t size  # of a row's covered part, with its 1
     int64_t blocks, order  # so many matrices of this size
+    int64_t levels    # that each has eliminated, and that come first in it
     int64_t* columns  # null for all
     double* matrix
     double* factor
     double* basis  # if it is refined
-    double level   # the rows' mean curvature
+    double mean_curvature  # the rows'
     # For each covered parameter
     double* damping
     double* flattest  # the least curvature that the data can hold in any direction
@@ -32,17 +37,26 @@ cdef struct RowSpace:
     Job workspace  # holds the products from one estimate to the next
     double* products
     double* inverse  # of L2's damped diagonal
-    double level     # the curvature that the damping was fitted to
+    double damped_for  # the curvature that the damping was fitted to
     double* factors
     double* roots    # of the rows' curvatures
     double* to_ones  # the solution for a move of the intercept
     double* by_row
 
+cdef struct NewtonSolve:  # what conjugate gradients made of the present step
+    bint resolved   # what they left of it is too small to matter
+    bint is_bound   # so was the gradient itself, which bounds the gap without any model
+    bint exhausted  # they ran out of iterations
+    bint saturated  # some row's curvature is lost beside the others'
+    double curvature  # the rows' mean
+
 cdef struct Details:
+    NewtonSolve newton
     PointSums here, there
-    double evaluated_width  # of `here`; NaN before its first pass
+    double evaluated_smoothing  # of `here`; NaN before its first pass
     double* sums
     double* target_means
+    double* leverages
     bint surveyed, estimated, has_means
     Job estimate  # owns the memory of the next two
     Hessian hessian
@@ -81,7 +95,7 @@ cdef inline const double* shift_of(const LinearSolver* m) noexcept nogil:
 cdef inline Request new_request(PassKind kind, const double* x) noexcept nogil:
     cdef Request request
     memset(&request, 0, sizeof(Request))
-    request.kind, request.x, request.share = kind, x, 1
+    request.kind, request.x, request.sampled = kind, x, 1
     return request
 
 
@@ -125,8 +139,18 @@ cdef double loss_noise(const LinearSolver* m) noexcept nogil:
     return 16 * DBL_EPSILON * (magnitude + here.steepness * score_size(m))
 
 
+cdef inline double gradient_rounding(const LinearSolver* m) noexcept nogil:
+    """Bounds the rounding error of the gradient at `here`, for a column of size 1."""
+    return 8 * DBL_EPSILON * details_of(m).here.steepness
+
+
+cdef inline double most_penalty(const LinearSolver* m) noexcept nogil:
+    """Bounds the optimum's penalty, which would otherwise outweigh all that there is to gain."""
+    return fabs(m.progress.first_loss) + fabs(m.solver.loss)
+
+
 cdef inline void weigh_column(LinearSolver* m, int64_t j, double spread) noexcept nogil:
-    """`spread` is the shifted column's mean square under the rows' curvatures."""
+    """Notes a column's size, given its shifted mean square under the rows' curvatures."""
     m.columns.weighted_size[j] = min(m.columns.size[j], sqrt(spread) + fabs(m.columns.shift[j]))
 
 
@@ -140,16 +164,20 @@ cdef double penalty_of(const LinearSolver* m, const double* x) noexcept nogil:
     return dot(terms, x, size)
 
 
+cdef inline double largest_move(const double* sums) noexcept nogil:
+    """Bounds the change of any score, from the `LossSum`s."""
+    return INFINITY if isnan(sums[<int>MOVES]) else pow(sums[<int>MOVES], 1.0 / 8)
+
+
 cdef PointSums evaluate(
-    LinearSolver* m, Iterate* point, const double* start, double width
+    LinearSolver* m, Iterate* point, const double* start, double smoothing
 ) noexcept nogil:
     """One pass at `point.x`. The move is that from `start`, which may be null."""
     cdef double* sums = details_of(m).sums
     cdef Request request = new_request(GRADIENT, point.x)
     cdef int64_t j
-    request.start, request.width, request.unit = start, width, m.progress.unit
-    # Under a link, only a saturated row has a score so large that this share of it matters.
-    request.rounding = 1e-10 if can_recede(m) else 4 * DBL_EPSILON
+    request.start, request.smoothing, request.unit = start, smoothing, m.progress.unit
+    request.rounding = SATURATED_ROUNDING if can_recede(m) else 4 * DBL_EPSILON
     request.shift = m.columns.shift if m.progress.refined and m.columns.has_shift else NULL
     ask(m, &request, sums)
     for j in range(m.solver.size):
@@ -161,7 +189,7 @@ cdef PointSums evaluate(
         )
     if not m.shape.intercept:
         clear(point.gradient + coefficients(m), m.shape.outputs)
-    cdef double penalty = penalty_of(m, point.x), move = pow(sums[<int>MOVES], 0.125)
+    cdef double penalty = penalty_of(m, point.x)
     point.value = sums[<int>VALUE] + penalty
     return PointSums(
         sums[<int>TRUE_LOSS] + penalty,
@@ -169,22 +197,22 @@ cdef PointSums evaluate(
         sums[<int>SLACK],
         sums[<int>MAGNITUDE] + penalty,
         sums[<int>STEEPNESS],
-        INFINITY if isnan(move) else move,
+        largest_move(sums),
     )
 
 
 cdef const double* line_sums(
-    LinearSolver* m, const double* start, const double* end, double length, double width
+    LinearSolver* m, const double* start, const double* end, double length, double smoothing
 ) noexcept nogil:
     """The `LossSum`s between two points, and then the intercepts' gradient. X is not read."""
     cdef Request request = new_request(LINE, end)
-    request.start, request.length, request.width = start, length, width
+    request.start, request.length, request.smoothing = start, length, smoothing
     ask(m, &request, details_of(m).sums)
     return details_of(m).sums
 
 
 cdef double median_residual(LinearSolver* m, const double* x) noexcept nogil:
-    """Of their sizes, rounded down to a power of 2."""
+    """Finds the median size of the residuals, rounded down to a power of 2."""
     cdef double weights[EXPONENTS]
     cdef double below = 0
     cdef Request request = new_request(RESIDUALS, x)
@@ -197,7 +225,7 @@ cdef double median_residual(LinearSolver* m, const double* x) noexcept nogil:
 
 
 cdef void centre_classes(const LinearSolver* m, double* x) noexcept nogil:
-    """Adding one vector to every class changes no probability, and L2 wants it to be zero."""
+    """Subtracts the classes' mean vector, which changes no probability and lowers L2."""
     cdef int64_t j, k, outputs = m.shape.outputs
     cdef double mean
     for j in range(m.shape.width + 1 if is_multiclass(&m.loss) else 0):
@@ -221,7 +249,7 @@ cdef bint has_bounded_intercept(const LinearSolver* m) noexcept nogil:
 
 
 cdef bint can_centre(const LinearSolver* m) noexcept nogil:
-    """Centring a column moves the intercepts, so none of them may be held."""
+    """Whether no intercept is held, since centring a column moves the intercepts."""
     cdef const Solver* solver = &m.solver
     cdef int64_t j
     for j in range(coefficients(m), solver.size if solver.low else 0):

@@ -3,11 +3,15 @@
 cdef enum:
     LONGEST_MOVE = 64  # of a stretched step, under a link: further out, rounding hides every gain
 
+cdef extern from *:
+    const double LONGEST_STRETCH "1e6"  # of a step: one that is further off is better replaced
+    const double UNSEEN_STEP "1e-7"  # in units: a step that moves no score by more cannot overshoot
+
 
 cdef Trial try_on_scores(Solver* solver, double length) noexcept nogil:
-    """The penalties' values are left out, since this search goes by the slopes."""
+    """Tries a length without reading X. Its value lacks the penalties; its slope has them."""
     cdef LinearSolver* m = linear_of(solver)
-    cdef const double* sums = line_sums(m, solver.here.x, solver.end, length, m.progress.width)
+    cdef const double* sums = line_sums(m, solver.here.x, solver.end, length, m.progress.smoothing)
     cdef int64_t j
     for j in range(solver.size):
         solver.scratch[j] = m.l2[j] * fma(length, solver.step[j], solver.here.x[j])
@@ -19,7 +23,7 @@ cdef Trial visit(LinearSolver* m, double length) noexcept nogil:
     cdef Solver* solver = &m.solver
     place_on_line(solver, length)
     solver.progress.evaluations += 1
-    details_of(m).there = evaluate(m, &solver.there, solver.here.x, m.progress.width)
+    details_of(m).there = evaluate(m, &solver.there, solver.here.x, m.progress.smoothing)
     cdef double slope = dot(solver.there.gradient, solver.step, solver.size)
     return Trial(length, solver.there.value, slope + l1_slope(solver, length))
 
@@ -32,7 +36,7 @@ cdef bint suffices(const LinearSolver* m, const LineSearch* search, Trial whole)
     if -search.origin.slope > search.noise:
         return search.least <= share <= search.most or (share > 0 and search.longest == 1)
     # The values have drowned in rounding, as beside an outlier, and cannot expose an overshoot.
-    return -0.05 <= share <= search.most or details_of(m).there.move < 1e-7
+    return -0.05 <= share <= search.most or details_of(m).there.move < UNSEEN_STEP
 
 
 cdef double search_scores(Solver* solver) noexcept nogil:
@@ -40,7 +44,8 @@ cdef double search_scores(Solver* solver) noexcept nogil:
     cdef Details* details = details_of(m)
     cdef Trial origin = Trial(0, solver.here.value, first_slope(solver)), whole = visit(m, 1)
     cdef LineSearch search = LineSearch(
-        try_on_scores, origin, 0.02, -0.7, 0.7, loss_noise(m), min(longest_length(solver), 1e6)
+        attempt=try_on_scores, origin=origin, decrease=0.02, least=-0.7, most=0.7,
+        noise=loss_noise(m), longest=min(longest_length(solver), LONGEST_STRETCH),
     )
     if solver.cut_short:
         details.there.move = max(details.there.move, 1.0)

@@ -3,14 +3,12 @@
 cdef enum:
     BASELINE_ROUNDS = 20
 
-
-cdef inline double rarest() noexcept nogil:
-    """Stands in for a mean of zero, whose logarithm is not finite."""
-    return 1e-12
+cdef extern from *:
+    const double RAREST "1e-12"  # stands in for a mean of zero, whose logarithm is not finite
 
 
 cdef void guess_intercepts(LinearSolver* m, const double* means, double* intercepts) noexcept nogil:
-    """The link of y's mean, less the mean offset. For most losses that is their optimum."""
+    """Sets them to the link of y's mean, less the mean offset: for most losses, the best."""
     cdef Link link = traits(m).link
     cdef int64_t k, outputs = m.shape.outputs
     for k in range(outputs):
@@ -19,9 +17,9 @@ cdef void guess_intercepts(LinearSolver* m, const double* means, double* interce
         elif link == MARGIN_LINK:
             intercepts[k] = 2 * means[k] - 1
         else:
-            intercepts[k] = log(means[k] if means[k] > 0 else rarest())
+            intercepts[k] = log(means[k] if means[k] > 0 else RAREST)
         if link == LOGIT_LINK and outputs == 1:
-            intercepts[k] -= log(max(1 - means[k], rarest()))
+            intercepts[k] -= log(max(1 - means[k], RAREST))
         intercepts[k] -= means[outputs + k]
 
 
@@ -33,7 +31,7 @@ cdef void match_shares(LinearSolver* m, const double* shares, double* point) noe
     for _ in range(BASELINE_ROUNDS):
         gradient, largest = line_sums(m, point, point, 0, 0) + <int>LOSS_SUMS, 0
         for k in range(m.shape.outputs):
-            change = log(max(shares[k], rarest()) / max(shares[k] + gradient[k], square(rarest())))
+            change = log(max(shares[k], RAREST) / max(shares[k] + gradient[k], square(RAREST)))
             point[coefficients(m) + k] += change
             largest = max(largest, fabs(change))
         if not largest > 1e-3 or m.solver.status != OK:
@@ -70,7 +68,7 @@ cdef void search_intercept(LinearSolver* m) noexcept nogil:
 
 
 cdef void fit_baseline(LinearSolver* m) noexcept nogil:
-    """Leaves the intercepts in `there`."""
+    """Fits the intercepts alone, and leaves them in `there`."""
     cdef double* point = m.solver.there.x
     cdef const double* means = target_means(m)
     cdef LossShape shape = traits(m).shape
@@ -90,11 +88,11 @@ cdef void fit_baseline(LinearSolver* m) noexcept nogil:
 
 
 cdef inline bint has_one_class(const LinearSolver* m, double mean) noexcept nogil:
-    return mean == 0 or (traits(m).link == LOGIT_LINK and mean > 1 - rarest())
+    return mean == 0 or (traits(m).link == LOGIT_LINK and mean > 1 - RAREST)
 
 
 cdef void choose_units(LinearSolver* m) noexcept nogil:
-    """From the baseline, which is in `there`."""
+    """Sets the scores' unit and the first smoothing, from the baseline in `there`."""
     cdef LinearProgress* progress = &m.progress
     cdef double* point = m.solver.there.x
     cdef const double* sums
@@ -121,7 +119,7 @@ cdef void choose_units(LinearSolver* m) noexcept nogil:
         clear(m.solver.end, m.solver.size)
         usual = 4 * median_residual(m, m.solver.end)
         progress.score_size = min(progress.score_size, usual or INFINITY)
-    progress.width = width if width > narrowest_smoothing(&m.loss) else 0
+    progress.smoothing = width if width > narrowest_smoothing(&m.loss) else 0
 
 
 cdef void make_admissible(LinearSolver* m, double* x) noexcept nogil:
@@ -154,7 +152,7 @@ cdef void choose_start(LinearSolver* m) noexcept nogil:
     fit_baseline(m)
     choose_units(m)
     make_admissible(m, solver.there.x)
-    details.here = evaluate(m, &solver.there, NULL, m.progress.width)
+    details.here = evaluate(m, &solver.there, NULL, m.progress.smoothing)
     m.progress.first_loss = details.here.loss
     copy(given.x, solver.here.x, solver.size)
     make_admissible(m, given.x)
@@ -162,12 +160,12 @@ cdef void choose_start(LinearSolver* m) noexcept nogil:
     cdef int64_t evaluations = 1
     if not is_zero(solver.here.x, solver.size):
         evaluations += 1
-        details.there = evaluate(m, &given, NULL, m.progress.width)
+        details.there = evaluate(m, &given, NULL, m.progress.smoothing)
         if details.there.loss < details.here.loss or not isfinite(details.here.loss):
             details.here, best = details.there, &given
     if solver.status == OK:
         copy(solver.here.x, best.x, solver.size)
         memmove(solver.here.gradient, best.gradient, solver.size * sizeof(double))
-        solver.here.value, details.evaluated_width = best.value, m.progress.width
+        solver.here.value, details.evaluated_smoothing = best.value, m.progress.smoothing
         m.progress.started = True
         solver.progress.evaluations += evaluations

@@ -5,7 +5,7 @@ cdef struct Hidden:
 
 
 cdef void remove_common_pull(const Hessian* h, int64_t outputs) noexcept nogil:
-    """A shift of all the classes is flat indeed, and has no more to gain than the steps find."""
+    """Removes a shift of all the classes, which is flat indeed and has nothing to gain."""
     cdef int64_t i, k
     cdef double pull, damping
     for i in range(h.size):
@@ -25,8 +25,7 @@ cdef Hidden find_hidden(LinearSolver* m, double flatness=1) noexcept nogil:
     cdef Hessian* h = &details_of(m).hessian
     cdef int64_t index, j, column, covered = h.blocks * h.order
     cdef Hidden hidden = Hidden(0, 0)
-    cdef double slope, step, rounding = 8 * DBL_EPSILON * details_of(m).here.steepness
-    cdef double losses = fabs(m.progress.first_loss) + fabs(m.solver.loss)
+    cdef double slope, step, rounding = gradient_rounding(m)
     pack_gradient(m, least_subgradient(&m.solver), h.packed)
     for _ in range(3):  # each round keeps the flat directions, and shrinks the others
         solve_covered(h, h.packed)
@@ -40,8 +39,8 @@ cdef Hidden find_hidden(LinearSolver* m, double flatness=1) noexcept nogil:
             continue  # the intercepts are flat only together with a coefficient, or all at once
         if h.damping[index] and slope > 0:
             step = slope / max(flatness * h.flattest[index], m.l2[j])
-            if m.solver.l1 and m.solver.l1[j]:  # or the penalty would outweigh all that was gained
-                step = min(step, losses / m.solver.l1[j])
+            if m.solver.l1 and m.solver.l1[j]:
+                step = min(step, most_penalty(m) / m.solver.l1[j])
             hidden.gain += slope * step / 2
             hidden.move += step * sqrt(m.columns.spread[column]) / m.progress.unit
     return hidden

@@ -8,8 +8,8 @@ cdef enum:
 
 
 cdef inline double allowed_rise(const LinearSolver* m) noexcept nogil:
-    """Of a smooth loss under L1, where the promise is of the loss."""
-    return 3e-4 * square(m.progress.unit)
+    """Gives how far a smooth loss may end above its minimum under L1."""
+    return L1_RISE * square(m.progress.unit)
 
 
 cdef double target_gap(const LinearSolver* m) noexcept nogil:
@@ -20,62 +20,62 @@ cdef double target_gap(const LinearSolver* m) noexcept nogil:
     if not m.shape.intercept or m.solver.low:
         fall = min(fabs(fall), progress.first_loss - here.loss)
     if traits(m).shape != KINKED:
-        return (smooth_gap() if tol < 0 else tol) * max(fall, 0.0) + loss_noise(m)
-    fall = max(fall, kinked_gap() * progress.baseline)  # a constant can be the optimum
+        return (SMOOTH_GAP if tol < 0 else tol) * max(fall, 0.0) + loss_noise(m)
+    fall = max(fall, KINKED_GAP * progress.baseline)  # a constant can be the optimum
     if tol >= 0:
-        return max(tol * fall, loss_noise(m), kinked_gap() * progress.least_unit)
-    return kinked_gap() * clamp(fall, progress.least_unit, progress.unit)
+        return max(tol * fall, loss_noise(m), KINKED_GAP * progress.least_unit)
+    return KINKED_GAP * clamp(fall, progress.least_unit, progress.unit)
 
 
 cdef double stage_goal(const LinearSolver* m) noexcept nogil:
-    """The gap is the smoothed problem's plus the slack, so a wide stage is solved only roughly."""
-    return max(0.3 * target_gap(m), 0.1 * details_of(m).here.slack)
+    """Gives the gain that may be left of a stage. A wide smoothing is solved only roughly."""
+    return max(STAGE_SHARE * target_gap(m), SLACK_SHARE * details_of(m).here.slack)
 
 
 cdef bint is_last_stage(const LinearSolver* m) noexcept nogil:
     cdef const LinearProgress* progress = &m.progress
-    if not progress.width:
+    if not progress.smoothing:
         return True
     if traits(m).shape == KINKED and rounding_move(m) > 16:  # the scores' last digits are wider
         return True
     if traits(m).shape != KINKED or details_of(m).here.slack > target_gap(m):
         return False
     # Rows within a width of a quantile's line could lie on either side of it.
-    if m.solver.tol < 0 and traits(m).link == IDENTITY_LINK and is_coupled(m):
-        return progress.width <= last_width() * progress.unit
+    if m.solver.tol < 0 and traits(m).link == IDENTITY_LINK:
+        return progress.smoothing <= LAST_SMOOTHING * progress.unit
     return True
 
 
 cdef double allowed_move(const LinearSolver* m) noexcept nogil:
-    if m.progress.width:
-        return smoothed_move() if is_last_stage(m) and is_coupled(m) else INFINITY
+    if m.progress.smoothing:
+        return SMOOTHED_MOVE if is_last_stage(m) and is_coupled(m) else INFINITY
     if m.solver.tol < 0:
         if has_exact_model(m):
-            return exact_model_move()
-        return move_tolerance() * (4 if is_coupled(m) and traits(m).shape == CURVED else 1)
-    return receding_move() if can_recede(m) else INFINITY
+            return EXACT_MODEL_MOVE
+        return MOVE_TOLERANCE * (4 if is_coupled(m) and traits(m).shape == CURVED else 1)
+    return RECEDING_MOVE if can_recede(m) else INFINITY
 
 
 cdef double rounding_move(const LinearSolver* m) noexcept nogil:
     """A move that the rounding of the scores' terms may make up."""
-    cdef double reach = m.progress.width or m.progress.unit
-    return score_rounding() * score_size(m) / reach
+    cdef double reach = m.progress.smoothing or m.progress.unit
+    return SCORE_ROUNDING * score_size(m) / reach
 
 
 cdef bint is_trusted(const LinearSolver* m) noexcept nogil:
     """Whether the Hessian that the last step rested on still describes the objective."""
     cdef const LinearProgress* progress = &m.progress
-    if progress.anchor_width != progress.width or progress.centred != can_centre(m):
+    if progress.anchor_smoothing != progress.smoothing or progress.centred != can_centre(m):
         return False
     if traits(m).shape == QUADRATIC or not is_last_stage(m):
         return True
     if traits(m).shape == PIECEWISE:  # the least move may carry a row across a bend
         return is_exact(m) and progress.age == 1
-    return progress.drift <= trusted_drift()
+    return progress.drift <= TRUSTED_DRIFT
 
 
 cdef double next_gain(LinearSolver* m) noexcept nogil:
-    """This takes no pass, and the next step reuses the work if the estimate stays."""
+    """Gives the next step's promised gain. It takes no pass, and that step reuses the work."""
     find_step(&m.solver)
     return fabs(promised_gain(&m.solver))
 
@@ -85,22 +85,22 @@ cdef bint is_closing_in(LinearSolver* m) noexcept nogil:
     cdef double least, last = fabs(m.solver.progress.promised), gain = next_gain(m)
     if max(gain, gain_outside(m)) > stage_goal(m) or m.solver.cut_short:
         return False
-    if m.solver.tol >= 0 or m.progress.width:
+    if m.solver.tol >= 0 or m.progress.smoothing:
         return True
     cdef double move = m.progress.move
     if has_exact_model(m):  # each step doubles the digits for one pass
         least = max(1e-12 * m.progress.unit, DBL_EPSILON * score_size(m))
         return gain <= square(least) or (
-            gain > quadratic_ratio() * last and move <= move_tolerance()
+            gain > QUADRATIC_RATIO * last and move <= MOVE_TOLERANCE
         )
-    least = negligible_gain() * details_of(m).hessian.level
-    if is_polishing(m) and least < gain < quadratic_ratio() * last:
+    least = NEGLIGIBLE_GAIN * details_of(m).hessian.mean_curvature
+    if is_polishing(m) and least < gain < QUADRATIC_RATIO * last:
         return False
     if traits(m).shape == PIECEWISE:
-        return m.progress.calm > 1 and (gain <= settled_ratio() * last or move <= rounding_move(m))
-    if move > move_tolerance():
-        return gain <= fast_ratio() * last and m.progress.drift <= trusted_drift() / 2
-    return gain <= steady_ratio() * last or move < move_tolerance() / 100
+        return m.progress.calm > 1 and (gain <= SETTLED_RATIO * last or move <= rounding_move(m))
+    if move > MOVE_TOLERANCE:
+        return gain <= FAST_RATIO * last and m.progress.drift <= TRUSTED_DRIFT / 2
+    return gain <= STEADY_RATIO * last or move < MOVE_TOLERANCE / 100
 
 
 cdef double step_size(const LinearSolver* m) noexcept nogil:
@@ -121,22 +121,31 @@ cdef void count_calm(LinearSolver* m) noexcept nogil:
 
 
 cdef bint is_calm(const LinearSolver* m) noexcept nogil:
-    """Without the whole Hessian, one step says little, so many together must change nothing."""
-    return m.progress.calm >= (1 if is_coupled(m) else max(LEAST_CALM, m.progress.stage_steps // 5))
+    """Whether the last steps have changed nothing. Without the whole Hessian, one says little."""
+    if is_coupled(m):
+        return m.progress.calm > 0
+    # No certificate ends a stage of the smoothing, so a fifth of its steps must be calm.
+    cdef int64_t fifth = m.progress.stage_steps // 5 if m.progress.smoothing else 0
+    return m.progress.calm >= max(LEAST_CALM, fifth)
+
+
+cdef double excused_move(const LinearSolver* m) noexcept nogil:
+    """Gives the rounding that the promise allows for. Large terms that cancel can bring more."""
+    cdef const LinearProgress* progress = &m.progress
+    cdef double exact_fit = EXACT_FIT * progress.first_unit + SCORE_ROUNDING * progress.score_size
+    return min(rounding_move(m), exact_fit / progress.unit)
 
 
 cdef bint is_at_rounding(const LinearSolver* m) noexcept nogil:
-    """For a run that can go no further: whether what it still proposes is too small to matter."""
+    """Whether what a run that can go no further still proposes is too small to matter."""
     cdef const PointSums* here = &details_of(m).here
     cdef double promised = fabs(m.solver.progress.promised)
-    if m.progress.width:
+    if m.progress.smoothing:
         return here.slack + promised <= max(
-            10 * target_gap(m), 16 * rounding_move(m) * m.progress.width
+            10 * target_gap(m), 16 * rounding_move(m) * m.progress.smoothing
         )
-    # Large terms that cancel can make the rounding itself too coarse for the promise.
-    cdef double exact_fit = 1e-6 * m.progress.first_unit + score_rounding() * m.progress.score_size
     cdef bint is_noise = m.progress.move <= rounding_move(m) or promised <= loss_noise(m)
     if m.solver.l1 and is_noise and promised <= allowed_rise(m):
         return True
-    cdef double allowed = allowed_move(m) if m.solver.tol >= 0 else move_tolerance()
-    return m.progress.move <= max(allowed, min(rounding_move(m), exact_fit / m.progress.unit))
+    cdef double allowed = allowed_move(m) if m.solver.tol >= 0 else MOVE_TOLERANCE
+    return m.progress.move <= max(allowed, excused_move(m))

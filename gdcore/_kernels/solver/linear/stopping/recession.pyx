@@ -3,19 +3,13 @@
 # On the way out, Newton's steps keep changing those rows' scores while the gain vanishes. So does
 # the way to a finite optimum that one huge entry hides, which is why a step alone proves nothing.
 
-cdef inline double cancelled_change() noexcept nogil:
-    """A direction is known only so well: a change below this share of a score's terms is none."""
-    return 1e-6
-
-
-cdef inline double small_part() noexcept nogil:
-    """Of a direction, as a share of its largest: usually what is left of the finite fit."""
-    return 1e-5
-
-
-cdef inline double least_direction() noexcept nogil:
-    """A part of x that changes the scores by less may be rounding."""
-    return 1e-3
+cdef extern from *:
+    # A direction is known only so well: a change below this share of a score's terms is none.
+    const double CANCELLED_CHANGE "1e-6"
+    # Of a direction, as a share of its largest: usually what is left of the finite fit.
+    const double SMALL_PART "1e-5"
+    # A part of x that changes the scores by less may be rounding.
+    const double LEAST_DIRECTION "1e-3"
 
 
 cdef inline bint is_open(const LinearSolver* m, int64_t j, double direction) noexcept nogil:
@@ -27,7 +21,7 @@ cdef inline bint is_open(const LinearSolver* m, int64_t j, double direction) noe
 
 
 cdef void load_direction(LinearSolver* m, const double* direction) noexcept nogil:
-    """Into the solver's `recession`, which is for the shifted columns."""
+    """Copies a direction into `recession`, in terms of the shifted columns."""
     cdef int64_t k, width = m.shape.width
     copy(m.recession, direction, m.solver.size)
     for k in range(m.shape.outputs):
@@ -70,7 +64,7 @@ cdef bint has_open_intercepts(
 
 
 cdef bint count_rows(LinearSolver* m, double unfelt, double* counts) noexcept nogil:
-    """Those that gain and that lose along the solver's `recession`."""
+    """Counts the rows that gain and that lose along the solver's `recession`."""
     cdef Request request = new_request(RECESSION, m.recession)
     request.shift, request.rounding = m.columns.shift, unfelt
     return ask(m, &request, counts)
@@ -82,18 +76,18 @@ cdef bint recedes(LinearSolver* m, const double* direction, double least=0) noex
     Beside an outlier, its small parts may be real, or seem larger than they are.
     """
     return (
-        recedes_without(m, direction, least, small_part())
-        or recedes_without(m, direction, least, 1e-4 * small_part())
-        or recedes_without(m, direction, least, 1e3 * small_part())
+        recedes_without(m, direction, least, SMALL_PART)
+        or recedes_without(m, direction, least, 1e-4 * SMALL_PART)
+        or recedes_without(m, direction, least, 1e3 * SMALL_PART)
     )
 
 
 cdef bint recedes_without(
     LinearSolver* m, const double* direction, double least, double share
 ) noexcept nogil:
-    """Without the parts that are not open, or are below that share of the largest."""
+    """Tries a direction without its parts that are closed, or below a share of the largest."""
     cdef double* kept = m.recession
-    cdef double counts[<int>FATES]
+    cdef double counts[<int>ROW_CHANGES]
     cdef int64_t j
     load_direction(m, direction)
     if not m.solver.low:
@@ -106,13 +100,32 @@ cdef bint recedes_without(
         return False
     if is_zero(kept, coefficients(m)) and not lacks_a_class(m):  # this spares the pass
         return False
-    if not count_rows(m, cancelled_change(), counts):
+    if not count_rows(m, CANCELLED_CHANGE, counts):
         return False
     return counts[<int>GAINING] > 0 and counts[<int>LOSING] == 0
 
 
+cdef bint has_separating_column(LinearSolver* m) noexcept nogil:
+    """Whether some coefficients recede each by itself, as that of a rare level often does."""
+    cdef Request request = new_request(LOSERS, NULL)
+    cdef double* losers = details_of(m).sums
+    cdef double* direction = m.solver.scratch
+    cdef int64_t j, coefs = coefficients(m)
+    cdef bint may_be_open = False
+    for j in range(m.shape.width):
+        may_be_open |= not is_penalized(m, j)
+    request.shift = m.columns.zeros
+    if not (may_be_open and m.shape.sparse and ask(m, &request, losers)):
+        return False
+    clear(direction, m.solver.size)
+    for j in range(coefs):
+        direction[j] = <double>(losers[coefs + j] == 0) - <double>(losers[j] == 0)
+        direction[j] *= sqrt(m.columns.inverse_spread[j % m.shape.width])
+    return not is_zero(direction, coefs) and recedes(m, direction)
+
+
 cdef bint lacks_a_class(LinearSolver* m) noexcept nogil:
-    """Or has no count above zero. Only then can the intercepts recede by themselves."""
+    """Whether a class or every count is missing. Only then can intercepts recede alone."""
     cdef const double* means = target_means(m)
     cdef int64_t k
     for k in range(m.shape.outputs):
@@ -122,7 +135,7 @@ cdef bint lacks_a_class(LinearSolver* m) noexcept nogil:
 
 
 cdef bint has_absent_class(LinearSolver* m) noexcept nogil:
-    """Its intercept falls for ever, even once its probability has sunk below all rounding."""
+    """Whether a class has no rows: its intercept falls for ever, even below all rounding."""
     cdef double* direction = m.solver.scratch
     cdef int64_t k
     if not (is_multiclass(&m.loss) and m.shape.intercept):

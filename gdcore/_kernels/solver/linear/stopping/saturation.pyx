@@ -3,13 +3,15 @@
 # Steps no longer move those rows' scores, which then looks like convergence. What shows the
 # difference is the part of x along which the Hessian is flat: whether it changes any score.
 
-cdef inline double plain_change() noexcept nogil:
-    """As a share of a score's terms. Nearly dependent columns cancel to far less than this."""
-    return 1e-2
+cdef extern from *:
+    # Of the residual's squared size: the other rows must stay put to well within CANCELLED_CHANGE.
+    const double PROJECTED "1e-26"
+    # As a share of a score's terms. Nearly dependent columns cancel to far less than this.
+    const double PLAIN_CHANGE "1e-2"
 
 
 cdef void find_flat_part(LinearSolver* m, double* direction) noexcept nogil:
-    """Of x, from the damped factor."""
+    """Finds the part of x along which the damped factor has no curvature of its own."""
     cdef Hessian* h = &details_of(m).hessian
     cdef int64_t k, index, width = m.shape.width, covered = h.blocks * h.order
     pack_step(m, m.solver.here.x, h.packed)
@@ -25,12 +27,13 @@ cdef void find_flat_part(LinearSolver* m, double* direction) noexcept nogil:
 
 
 cdef bint changes_scores(LinearSolver* m, const double* direction) noexcept nogil:
-    cdef double counts[<int>FATES]
+    """Whether some score plainly changes along it."""
+    cdef double counts[<int>ROW_CHANGES]
     load_direction(m, direction)
     centre_classes(m, m.recession)
     cdef double largest = largest_part(m, m.recession)
-    drop_small_parts(m, m.recession, small_part() * largest)
-    if largest < least_direction() or not count_rows(m, plain_change(), counts):
+    drop_small_parts(m, m.recession, SMALL_PART * largest)
+    if largest < LEAST_DIRECTION or not count_rows(m, PLAIN_CHANGE, counts):
         return False
     return counts[<int>GAINING] + counts[<int>LOSING] > 0
 
@@ -42,7 +45,7 @@ cdef Outcome judge_flat_part(LinearSolver* m) noexcept nogil:
     if not changes_scores(m, direction):
         return RUNNING
     for _ in range(2):
-        if recedes(m, direction, least_direction()):
+        if recedes(m, direction, LEAST_DIRECTION):
             return UNBOUNDED
         scale_by(direction, -1, solver.size)
     # A penalty has a say in such scores, and so has a step that could still be taken. Where a bound
@@ -53,8 +56,54 @@ cdef Outcome judge_flat_part(LinearSolver* m) noexcept nogil:
     return STALLED
 
 
+cdef void standardize_unpenalized(Solver* solver, double* vector) noexcept nogil:
+    """Preconditions by the columns' spreads, and holds each coefficient that has a penalty."""
+    cdef const LinearSolver* m = linear_of(solver)
+    cdef int64_t j, k, width = m.shape.width
+    cdef double* coefs
+    cdef double* intercept
+    for k in range(m.shape.outputs):
+        coefs, intercept = vector + k * width, vector + coefficients(m) + k
+        for j in range(width):
+            coefs[j] -= m.columns.shift[j] * intercept[0]
+            coefs[j] *= m.columns.inverse_spread[j] * (not is_penalized(m, j))
+        intercept[0] -= dot(coefs, m.columns.shift, width)
+
+
+cdef Outcome judge_flat_part_by_cg(LinearSolver* m) noexcept nogil:
+    """Finds the part of x that changes only saturated rows' scores, by a projection."""
+    cdef Solver* solver = &m.solver
+    cdef ConjugateGradients* cg = &solver.cg
+    cdef Request request = newton_request(m, HESSIAN_TIMES)
+    cdef double* flat = solver.scratch
+    cdef int64_t j
+    for j in range(solver.size):
+        flat[j] = 0 if is_penalized(m, j) else solver.here.x[j]
+    if is_zero(flat, coefficients(m)) or not reserve_cg(solver):
+        return RUNNING
+    request.part = UNSATURATED
+    request.rounding = SATURATED * min(details_of(m).here.steepness, 1.0)
+    copy(cg.direction, flat, solver.size)
+    cdef double rounding = 8 * DBL_EPSILON * sqrt(multiply_by_hessian(m, &request))
+    copy(cg.residual, cg.product, solver.size)
+    cg.precondition = standardize_unpenalized
+    begin_cg(solver)
+    cdef double enough = PROJECTED * cg.size
+    for _ in range(MOST_CG_ITERATIONS):
+        if cg.size <= enough or follows_rounding(m, rounding):
+            break
+        if not step_cg(solver, multiply_by_hessian(m, &request)):
+            break
+    subtract(flat, flat, cg.solution, solver.size)
+    copy(cg.direction, flat, solver.size)
+    request.rounding = -1  # so that every row counts
+    if multiply_by_hessian(m, &request) * m.shape.rows < 1:  # no score changes by as much as 1
+        return RUNNING
+    return UNBOUNDED if recedes(m, flat, LEAST_DIRECTION) else STALLED
+
+
 cdef bint has_dropped_variables(const LinearSolver* m) noexcept nogil:
-    """From the refined factor, beyond those that a shift of all the classes accounts for."""
+    """Whether QR has dropped more than a shift of all the classes accounts for."""
     cdef Hessian* h = &details_of(m).hessian
     cdef Square factor = block_of(h, h.matrix, 0)
     cdef int64_t index, dropped = 0
@@ -64,9 +113,13 @@ cdef bint has_dropped_variables(const LinearSolver* m) noexcept nogil:
 
 
 cdef Outcome check_saturation(LinearSolver* m) noexcept nogil:
-    """RUNNING if it finds nothing. STALLED if rounding has left some scores undecided."""
+    """Looks for saturated rows. STALLED if rounding has left some scores undecided."""
     cdef Outcome outcome = RUNNING
-    if m.progress.plan.kind != WHOLE or not can_recede(m):
+    if not can_recede(m):
+        return RUNNING
+    if m.progress.by_cg:
+        return judge_flat_part_by_cg(m) if m.progress.saturated or not is_certified(m) else RUNNING
+    if m.progress.plan.kind != WHOLE:
         return RUNNING
     if not m.progress.refined:
         return judge_flat_part(m)

@@ -1,70 +1,34 @@
-# The numbers in the stopping tests. Cython has no float constants, so each is a function.
+# The numbers in the stopping tests. A C name that is a literal makes a constant of it.
 
-cdef inline double move_tolerance() noexcept nogil:
-    """Of the last step, which is longer than what it leaves."""
-    return 5e-4
-
-
-cdef inline double trusted_drift() noexcept nogil:
-    """A move changes a row's curvature by at most its exponential."""
-    return 0.7
-
-
-cdef inline double exact_model_move() noexcept nogil:
-    """Allowed where a step solves the problem itself, and leaves only its own rounding."""
-    return 0.05
-
-
-cdef inline double smoothed_move() noexcept nogil:
-    """Allowed in the last stage, in widths of the smoothing: few rows then leave or enter it."""
-    return 0.3
-
-
-cdef inline double receding_move() noexcept nogil:
-    """A Newton step below 1 shows a finite optimum, and this leaves a margin."""
-    return 0.1
-
-
-cdef inline double smooth_gap() noexcept nogil:
-    """The share of the possible gain that a smooth loss may leave, without a `tol`."""
-    return 1e-7
-
-
-cdef inline double kinked_gap() noexcept nogil:
-    """The same under a kink, where the gain counts as at most the scores' unit."""
-    return 1e-4
-
-
-cdef inline double last_width() noexcept nogil:
-    """Of a quantile's smoothing, in the scores' unit: well within the promised 1e-3."""
-    return 2e-4
-
-
-cdef inline double negligible_gain() noexcept nogil:
-    """Over the rows' mean curvature: that of moving the scores by about 1e-9."""
-    return 1e-18
-
-
-cdef inline double quadratic_ratio() noexcept nogil:
-    """Of one step's gain to the last's. Below it, Newton's steps are doubling the digits."""
-    return 0.01
-
-
-cdef inline double fast_ratio() noexcept nogil:
-    """The same, where each move is at most a fifth of the last."""
-    return 0.04
-
-
-cdef inline double steady_ratio() noexcept nogil:
-    """The same, where all the moves to come add up to about the last."""
-    return 0.3
-
-
-cdef inline double settled_ratio() noexcept nogil:
-    """The same, under a piecewise loss whose rows no longer cross a bend."""
-    return 1e-4
-
-
-cdef inline double score_rounding() noexcept nogil:
-    """As a share of the size of a score's terms."""
-    return 64 * DBL_EPSILON
+cdef extern from *:
+    # How near the optimum's a converged run's scores are, or under a kink its loss; in units.
+    const double PROMISE "1e-3"
+    const double MOVE_TOLERANCE "5e-4"  # of the last step, which is longer than what it leaves
+    const double TRUSTED_DRIFT "0.7"  # a move changes a row's curvature by at most its exponential
+    # Allowed where a step solves the problem itself, and leaves only its own rounding.
+    const double EXACT_MODEL_MOVE "0.05"
+    # Allowed in the last stage, in widths of the smoothing: few rows then leave or enter it.
+    const double SMOOTHED_MOVE "0.3"
+    # A Newton step below 1 shows a finite optimum, and this leaves a margin.
+    const double RECEDING_MOVE "0.1"
+    # The share of the possible gain that a smooth loss may leave, without a `tol`.
+    const double SMOOTH_GAP "1e-7"
+    # That share under a kink, where the gain counts as at most the scores' unit.
+    const double KINKED_GAP "1e-4"
+    # Of a quantile's smoothing, in the scores' unit: well within the promised 1e-3.
+    const double LAST_SMOOTHING "2e-4"
+    # Over the rows' mean curvature: that of moving the scores by about 1e-9.
+    const double NEGLIGIBLE_GAIN "1e-18"
+    # Of one step's gain to the last's. Below it, Newton's steps are doubling the digits.
+    const double QUADRATIC_RATIO "0.01"
+    const double FAST_RATIO "0.04"  # a ratio of gains at which each move is a fifth of the last
+    # one at which the moves to come add up to the last.
+    const double STEADY_RATIO "0.3"
+    # one that shows that no row crosses a bend any more.
+    const double SETTLED_RATIO "1e-4"
+    const double SCORE_ROUNDING "(64 * DBL_EPSILON)"  # as a share of the size of a score's terms
+    const double EXACT_FIT "1e-6"  # of the first unit: what an exact fit may leave of a residual
+    const double L1_RISE "3e-4"  # under L1, in squared units: a third of what is promised
+    const double STAGE_SHARE "0.3"  # of the gap that is allowed: the rest is for the smoothing
+    const double SLACK_SHARE "0.1"  # of the slack: a wide stage needs no more accuracy
+    const double UNSEEN_MOVE "1e-7"  # in units: a step that moves no score by more has led nowhere
