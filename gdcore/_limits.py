@@ -1,17 +1,18 @@
 """What the machine, or the container around this process, allows."""
 
 import math
+import mmap
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-
-import numpy as np
 
 from gdcore._errors import TooLargeError
 
 _CGROUPS = Path("/sys/fs/cgroup")
 _MEMBERSHIP = Path("/proc/self/cgroup")
 _WORTH_CHECKING = 2**27
+# A thread maps a stack, and OpenBLAS a buffer of up to 128 MiB, for which it may retry without end.
+_THREAD_RESERVE = 160 * 2**20
 _SPARE_SHARE = 0.25  # of the memory, which may go to saving time
 
 
@@ -34,21 +35,26 @@ def require_memory(size: float, purpose: str, remedy: str = "") -> None:
 
 
 def affordable(count: int, size: float) -> int:
-    """How many of `count` needs of `size` bytes to meet at once; at least one."""
-    if count * size <= _WORTH_CHECKING:
-        return count
-    return max(min(count, int(_SPARE_SHARE * _memory() / size)), 1)
+    """How many of `count` threads to set to work, if each needs `size` bytes; at least one."""
+    if count * size > _WORTH_CHECKING:
+        count = max(min(count, int(_SPARE_SHARE * _memory() / size)), 1)
+    while count > 1 and not _can_map(int(count * size) + (count - 1) * _THREAD_RESERVE):
+        count //= 2
+    return count
+
+
+def _can_map(size: int) -> bool:
+    """Whether the process's own limits allow so many more bytes. It touches no page."""
+    try:
+        mmap.mmap(-1, size, access=mmap.ACCESS_COPY).close()
+    except (OSError, OverflowError):
+        return False
+    return True
 
 
 def _fits(size: int) -> bool:
     # A system that overcommits grants any request, and kills the process once the pages are used.
-    if size > _memory():
-        return False
-    try:
-        np.empty(size, np.uint8)  # meets the process's own limits, and touches no page
-    except (MemoryError, ValueError):
-        return False
-    return True
+    return size <= _memory() and _can_map(size)
 
 
 def _memory() -> int:

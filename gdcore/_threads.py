@@ -4,7 +4,8 @@ import functools
 import importlib
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -48,10 +49,11 @@ def _describe(library: "LibController") -> _Blas:
 
 
 @functools.cache
-def _libraries() -> list[_Blas]:
+def _libraries(with_scipy: bool) -> list[_Blas]:
     from threadpoolctl import ThreadpoolController
 
-    importlib.import_module("scipy.linalg")  # loads the BLAS of SciPy, beside that of NumPy
+    if with_scipy:
+        importlib.import_module("scipy.linalg")  # loads the BLAS of SciPy, beside that of NumPy
     loaded = ThreadpoolController().select(user_api="blas")
     return [_describe(library) for library in loaded.lib_controllers]
 
@@ -94,7 +96,18 @@ class _OneBlasThread:
         self._thread = _ThreadHold()
 
     def __enter__(self) -> None:
-        libraries = _libraries()
+        self._enter(_libraries(with_scipy=True))
+
+    @contextmanager
+    def for_numpy(self) -> Iterator[None]:
+        """For NumPy's products alone, which should not pay for loading SciPy's BLAS."""
+        self._enter(_libraries(with_scipy=False))
+        try:
+            yield
+        finally:
+            self.__exit__()
+
+    def _enter(self, libraries: list[_Blas]) -> None:
         self._thread.hold.enter([library for library in libraries if library.per_thread])
         with self._lock:
             self._process.enter([library for library in libraries if not library.per_thread])

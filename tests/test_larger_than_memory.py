@@ -17,6 +17,7 @@ BLOCKWISE = {"optimizer": gd.Adam(0.01), "batch_size": 64, "shuffle": "blocks", 
 UNDER_A_CAP = """
 import resource
 import numpy as np, gdcore as gd
+from gdcore._side_by_side import most_at_once
 
 CAP, ROWS, COLUMNS, CHUNK = 2**25, 2**16, 2**9, 2**11  # the file has four times the cap
 
@@ -37,7 +38,9 @@ with open("X", "wb") as file:
 first = next(chunks())
 streamed([first]).model.predict(first[0])  # threads and BLAS reserve their memory
 held = 1024 * int(open("/proc/self/status").read().split("VmData:")[1].split()[0])
+assert most_at_once(2, work=1e12, memory=0) == 2
 resource.setrlimit(resource.RLIMIT_DATA, (held + CAP, held + CAP))
+assert most_at_once(2, work=1e12, memory=0) == 1  # BLAS would find no room for a second buffer
 
 X = np.memmap("X", np.float32, "r", shape=(ROWS, COLUMNS))
 options = {"optimizer": gd.Adam(0.01), "batch_size": 64, "shuffle": "blocks", "epochs": 1}

@@ -11,7 +11,7 @@ from gdcore import _limits
 
 
 def test_a_need_beyond_physical_memory_is_refused_though_the_system_would_grant_it(monkeypatch):
-    monkeypatch.setattr(_limits, "np", SimpleNamespace(empty=lambda *_: None, uint8=np.uint8))
+    monkeypatch.setattr(_limits, "_can_map", lambda size: True)
     monkeypatch.setattr(_limits, "_limits", lambda *_: [])  # as on Windows and macOS
     physical = psutil.virtual_memory().total
     _limits.require_memory(physical // 2, "half")

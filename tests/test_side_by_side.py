@@ -68,6 +68,7 @@ def test_runs_at_work_together_have_all_the_threads_and_no_more():
 
 def test_small_or_bulky_runs_take_turns(monkeypatch):
     monkeypatch.setattr(_limits, "_memory", lambda: 2**33)
+    monkeypatch.setattr(_limits, "_can_map", lambda size: True)
     assert most_at_once(16, work=1e12, memory=2**20) == 16
     assert most_at_once(16, work=1e12, memory=2**29) == 4
     assert most_at_once(16, work=1e12, memory=2**34) == 1

@@ -121,7 +121,7 @@ def test_a_blas_with_a_count_for_each_thread_is_held_and_restored_in_each(monkey
     library = _threads._Blas(
         lambda: blas.threads, lambda threads: setattr(blas, "threads", threads), per_thread=True
     )
-    monkeypatch.setattr(_threads, "_libraries", lambda: [library])
+    monkeypatch.setattr(_threads, "_libraries", lambda with_scipy: [library])
 
     def during_and_after():
         with one_blas_thread:

@@ -43,7 +43,7 @@ def by_blocks(
 
     def answer_for(block: slice) -> Array:
         is_csr = not isinstance(matrix, np.ndarray | Averaged)
-        with one_blas_thread:  # again, as some libraries have a count for each thread
+        with one_blas_thread.for_numpy():  # again, as some libraries have a count for each thread
             return answer(csr_rows(matrix, block) if is_csr else matrix[block], block)
 
     def fill(block: slice, _: int) -> None:
@@ -52,6 +52,6 @@ def by_blocks(
     rows, first = matrix.shape[0], answer_for(slice(0, 1))
     answers = np.empty((rows, *first.shape[1:]), first.dtype)
     runs = [functools.partial(fill, slice(start, start + size)) for start in range(0, rows, size)]
-    with one_blas_thread:
+    with one_blas_thread.for_numpy():
         side_by_side(runs, threads, most_at_once(threads, work=_BLOCK_WORK, memory=0))
     return answers
