@@ -10,13 +10,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
-from sklearn.model_selection import KFold, StratifiedKFold, cross_val_score
+from sklearn.metrics import log_loss
+from sklearn.model_selection import KFold, StratifiedKFold, cross_val_score, train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from benchmarks.harness import Options, print_table
+from benchmarks.tables import imdb_texts
 from gdcore.estimators import GDClassifier, GDRegressor
 
 MOST_ROWS, FOLDS = 10_000, 3
@@ -115,6 +118,27 @@ def rows(options: Options) -> Iterator[list[str]]:
             yield [name, *cells(*read(source, options.data), name in CLASSES)]
 
 
+def text_rows(options: Options) -> Iterator[list[str]]:
+    """The default penalty against a plain one, on a held-out quarter."""
+    sms = pd.read_csv(options.data / "text/SMSSpamCollection.txt", sep="\t", header=None, quoting=3)
+    for name, load in {"SMS": lambda: (sms[1], sms[0] == "spam"), "IMDB": imdb_texts}.items():
+        for form, coder in {"counts": CountVectorizer, "TF-IDF": TfidfVectorizer}.items():
+            if options.only in name:
+                texts, y = load()
+                X, X_test, y, y_test = train_test_split(
+                    coder().fit_transform(texts), y, random_state=0
+                )
+                models = (GDClassifier(l2=l2).fit(X, y) for l2 in ("auto", 1e-4))
+                scores = (
+                    (log_loss(y_test, m.predict_proba(X_test)), m.score(X_test, y_test))
+                    for m in models
+                )
+                yield [f"{name}, {form}", *(f"{loss:.3f}, {right:.3f}" for loss, right in scores)]
+
+
 def run(options: Options) -> None:
     header = ["Table", "Shape", "Loss", "Over the peer's", "Over Ridge's", "In other units"]
     print_table("Raw tables", header, rows(options))
+    print_table(
+        "Text: log loss and accuracy", ["Text", "By default", "l2=1e-4"], text_rows(options)
+    )

@@ -148,10 +148,11 @@ class Census:
         errors: dict[int, Exception] = dict(self.errors)
         refuses = bool(errors)
         for j, category in self.categories.items():
-            levels, rows = category.levels, category.text_rows
-            if rows and (
-                doubt := doubt_about(self._title(j), levels, rows, is_stream=policy.learns)
-            ):
+            title, rows = self._title(j), category.text_rows
+            doubt = doubt_about(
+                title, category.levels if rows else (), rows, is_stream=policy.learns
+            )
+            if doubt:
                 errors[j] = TypeError(doubt.message)
                 refuses |= doubt.is_clear or policy.unseen == "refuse"
         if refuses:  # else an infinity is refused later, with its row
@@ -199,13 +200,13 @@ class Census:
         if known:
             found = ((columns.indexes[j].twin(label), label) for label in new)
             pairs += [(str(known[at]), str(label)) for at, label in found if at >= 0]
-            # A first chunk may have been too short to show numbers as text for what they are.
-            levels = [each for each in (*known[:_JUDGED_LEVELS], *new) if each is not None]
-            if len(known) < _JUDGED_LEVELS:
-                doubt = doubt_about(self._title(j), levels, 2**62, is_stream=True)
-                before = doubt_about(self._title(j), known, 2**62, is_stream=True)
-                if doubt and doubt.is_clear and before and not before.is_clear:
-                    raise TypeError(doubt.message)
+        if 0 < len(known) < _JUDGED_LEVELS:  # a first chunk may have hidden numbers as text
+            before, doubt = (
+                doubt_about(self._title(j), levels, 2**62, is_stream=True)
+                for levels in (known, known + new)
+            )
+            if doubt and doubt.is_clear and before and not before.is_clear:
+                raise TypeError(doubt.message)
         if pairs:
             warn(
                 f"{self._title(j)} has levels that differ only by case or outer spaces, such as "

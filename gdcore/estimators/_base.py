@@ -110,8 +110,7 @@ class GDEstimator(Penalties):
         if self.l2 == "auto" and classes is None:  # that penalty is no part of the model
             estimator = copy.copy(self).set_params(l2=0.0)
         examples = self._examples(**rows, fitted=True)
-        tasks = estimator._tasks(examples, classes, Coding(self._fitted_columns))
-        tasks = tasks.apart()
+        tasks = estimator._tasks(examples, classes, Coding(self._fitted_columns)).apart()
         tables = [
             summarize(objective, whole(result), kind, level, classes)
             for objective, result in zip(tasks, self._earlier(tasks, True)[0], strict=True)
@@ -137,15 +136,14 @@ class GDEstimator(Penalties):
             if self.dropout:
                 raise ValueError("dropout needs hidden layers, as in hidden=(100,)")
             # A stream's default steps scale the columns themselves.
-            is_scaled = coding.is_chunk and self._is_automatic
-            weights = self.penalty_weights
+            is_scaled, weights = coding.is_chunk and self._is_automatic, self.penalty_weights
+            if is_scaled and isinstance(weights, str) and weights == "scaled":
+                weights = None
             linear = Linear._coded_by(
                 coding.columns,
                 coding.learns,
                 l1=l1,
-                penalty_weights=None
-                if is_scaled and isinstance(weights, str) and weights == "scaled"
-                else weights,
+                penalty_weights=weights,
                 coef_bounds=self.coef_bounds,
                 intercept=self.fit_intercept,
                 **shared,

@@ -167,10 +167,8 @@ class Stream:
         standardized._mean_weight = objective._mean_weight
         standardized._unit_weight = objective._unit_weight
         rule = _network_rule(objective, units, is_settled=bool(settled))
-        options = options | {
-            "optimizer": rule,
-            "batch_size": options["batch_size"] or _NETWORK_BATCH,
-        }
+        batch_size = options["batch_size"] or _NETWORK_BATCH
+        options = options | {"optimizer": rule, "batch_size": batch_size}
         if previous:
             start = standardized.unfold(previous.x) if self.inner is None else self.inner
             previous = _standing_at(previous, standardized, start)
@@ -181,19 +179,9 @@ class Stream:
             start = objective._default_start(options["seed"])
             standardized._architecture.layers(start)[0][-1][:] = 0  # it begins as a constant
             result = minimize(standardized, start, **options)
-        if (
-            objective._loss._gives_probabilities
-            and objective.n_samples < _SHORT_CHUNK
-            and not settled
-        ):
-            # So few steps would be slow to find the classes' shares. This is a running mean's step.
-            last, weight = (
-                slice(-objective._targets.outputs, None),
-                objective.n_samples * objective._mean_weight,
-            )
-            result.x[last] -= (
-                _CLASS_SHARE_STEP * result.gradient[last] / (units.columns.weight / weight + 1)
-            )
+        is_short = objective.n_samples < _SHORT_CHUNK
+        if is_short and objective._loss._gives_probabilities and not settled:
+            _follow_class_shares(result, objective, units)
         stream = replace(self, units=units, inner=result.x, settled=settled)
         result.history["loss"][-1] *= standardized.loss_unit
         result._loss = result.loss * standardized.loss_unit
@@ -207,6 +195,13 @@ def _network_rule(chunk: Supervised, units: Units, *, is_settled: bool) -> Adam:
     if is_settled:
         return Adam(share * _NETWORK_RATE_AFTER_FIT)
     return Adam(InverseTime(share * _NETWORK_RATE, decay=0.02, power=0.5))
+
+
+def _follow_class_shares(result: Result, chunk: Supervised, units: Units) -> None:
+    """A running mean's step on the last intercepts, which a few of Adam's would be slow to move."""
+    last, weight = slice(-chunk._targets.outputs, None), chunk.n_samples * chunk._mean_weight
+    share = weight / (units.columns.weight + weight)
+    result.x[last] -= _CLASS_SHARE_STEP * share * result.gradient[last]
 
 
 def _rule_epoch(
