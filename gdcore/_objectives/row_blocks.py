@@ -3,6 +3,7 @@
 import functools
 import itertools
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,8 +22,13 @@ _BLOCK_WORK = 2**25
 _FETCH, _GATHER, _SPARSE_PRODUCT, _ACTIVATION, _LINK = 8, 24, 8, 40, 200
 
 
-def block_size(matrix: Matrix, units: Sequence[int]) -> int | None:
-    """The rows of a block, for layers of so many units; None if there are too few to divide.
+class BlockSize(NamedTuple):
+    rows: int
+    work: int  # in multiplications
+
+
+def block_size(matrix: Matrix, units: Sequence[int]) -> BlockSize | None:
+    """For layers of so many units; None if there are too few to divide.
 
     It depends on the data alone, so the threads change no bit.
     """
@@ -32,12 +38,12 @@ def block_size(matrix: Matrix, units: Sequence[int]) -> int | None:
     product = units[0] if isinstance(known, np.ndarray) else _SPARSE_PRODUCT * units[0] + _GATHER
     row_work = known.size * (_FETCH + product) // rows + _LINK * units[-1]
     row_work += sum(inputs * (_ACTIVATION + sums) for inputs, sums in itertools.pairwise(units))
-    size: int = max(_BLOCK_WORK // row_work, _LEAST_ROWS)
-    return size if rows >= _FEWEST_BLOCKS * size else None
+    size = max(_BLOCK_WORK // row_work, _LEAST_ROWS)
+    return BlockSize(size, size * row_work) if rows >= _FEWEST_BLOCKS * size else None
 
 
 def by_blocks(
-    answer: Callable[[Matrix, slice], Array], matrix: Matrix, size: int, threads: int
+    answer: Callable[[Matrix, slice], Array], matrix: Matrix, size: BlockSize, threads: int
 ) -> Array:
     """Joins the answers for each block, which is given with its place among the rows."""
 
@@ -51,7 +57,8 @@ def by_blocks(
 
     rows, first = matrix.shape[0], answer_for(slice(0, 1))
     answers = np.empty((rows, *first.shape[1:]), first.dtype)
-    runs = [functools.partial(fill, slice(start, start + size)) for start in range(0, rows, size)]
+    starts = range(0, rows, size.rows)
+    runs = [functools.partial(fill, slice(start, start + size.rows)) for start in starts]
     with one_blas_thread.for_numpy():
-        side_by_side(runs, threads, most_at_once(threads, work=_BLOCK_WORK, memory=0))
+        side_by_side(runs, threads, most_at_once(threads, work=size.work, memory=0))
     return answers
