@@ -99,12 +99,13 @@ class _Method:
         hessian = partial(calls.hessian, hess) if callable(hess) else None
         objective = Objective(calls.evaluate, hessian=hessian)
         report = calls.report if callback or maxfun is not None else None
-        run = partial(minimize, optimizer=self.optimizer, bounds=box, callback=report, **settings)
+        settings |= {"optimizer": self.optimizer, "bounds": box, "callback": report}
+        run = partial(minimize, objective, **settings)
         try:
-            result = run(objective, x0)
+            result = run(x0)
             is_settled = True
             if jac is None and not isinstance(self.optimizer, FirstOrderRule):
-                result, is_settled = _look_further(result, partial(run, objective), calls)
+                result, is_settled = _look_further(result, run, calls)
             message, status = result.message, 0 if result.converged else 99 if calls.halted else 1
             if not is_settled:
                 message, status = _PLATEAU, 1

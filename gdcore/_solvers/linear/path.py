@@ -101,4 +101,6 @@ class PathSolver:
         if self._limits:
             can_rise, can_fall = now["x"] < now["high"], now["x"] > now["low"]
             pulls *= np.where(gradient < 0, can_rise[:count], can_fall[:count])
-        return np.divide(pulls, rates, np.zeros(count), where=(rates > 0) & (curvatures > 0))
+        entries = np.zeros(count)
+        np.divide(pulls, rates, entries, where=(rates > 0) & (curvatures > 0))
+        return entries
