@@ -48,7 +48,7 @@ step_kernel_races() {
     export PYTHONPATH=$WORK/races/site OPENBLAS_NUM_THREADS=1 TSAN_OPTIONS=halt_on_error=1
     local sanitized=(env LD_PRELOAD="$(gcc -print-file-name=libtsan.so)" "$PYTHON")
     contains "$("${sanitized[@]}" -m gdcore)" "POSIX threads"
-    "${sanitized[@]}" -m tests.team.held_back
+    "${sanitized[@]}" -m tests.kernels.held_back
 }
 
 run_steps "races kernel_races release build test" "$@"

@@ -19,7 +19,7 @@ from threadpoolctl import threadpool_limits
 import gdcore as gd
 from gdcore import _limits
 from gdcore._binding import core
-from tests.team import shapes
+from tests.kernels import shapes
 
 needs_threads = pytest.mark.skipif(core.default_threads() < 2, reason="needs two threads")
 needs_posix = pytest.mark.skipif(os.name != "posix", reason="needs signals and fork")

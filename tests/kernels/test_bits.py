@@ -10,7 +10,7 @@ import pytest
 
 import gdcore as gd
 from gdcore._binding import core
-from tests.team.shapes import bits, runs
+from tests.kernels.shapes import bits, runs
 
 pytestmark = pytest.mark.filterwarnings("ignore::gdcore.ConvergenceWarning")  # of few epochs
 RUNS = {name: run for name, *run in runs(np.float32)}
@@ -50,13 +50,13 @@ def python(*arguments, **environment):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="signals single threads")
 def test_members_that_are_held_back():
-    assert python("-m", "tests.team.held_back").strip() == b"the same bits"
+    assert python("-m", "tests.kernels.held_back").strip() == b"the same bits"
 
 
 def test_a_runtime_that_grants_fewer_threads_than_were_asked_for():
     program = """if True:
         import numpy as np, gdcore as gd
-        from tests.team.shapes import bits, runs
+        from tests.kernels.shapes import bits, runs
         print(all(
             len({bits(gd.minimize(problem, epochs=2, threads=n, **options)) for n in (1, 8)}) == 1
             for _, problem, options in runs(np.float32)

@@ -1,4 +1,4 @@
-"""Holds threads back at random while they train. ``python -m tests.team.held_back`` checks that no
+"""Holds threads back at random while they train. ``python -m tests.kernels.held_back`` checks that no
 bit changes, and is what ThreadSanitizer runs. It needs Linux.
 """
 
@@ -9,12 +9,13 @@ import random
 import signal
 import threading
 import time
+import warnings
 
 import numpy as np
 
 import gdcore as gd
 from gdcore._binding import core
-from tests.team.shapes import bits, runs
+from tests.kernels.shapes import bits, runs
 
 
 @contextlib.contextmanager
@@ -52,6 +53,7 @@ def step_arrays(threads):
 
 
 def main():
+    warnings.simplefilter("ignore", gd.ConvergenceWarning)  # the solver is cut short
     alone = [(*run, gd.minimize(run[1], epochs=4, threads=1, **run[2])) for run in runs(np.float32)]
     stepped = step_arrays(1)
     with threads_held_back():

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import gdcore as gd
 from tests import reference
-from tests.team.shapes import DENSE, NETWORKS, SPARSE, SPARSE_RULES
+from tests.kernels.shapes import DENSE, NETWORKS, SPARSE, SPARSE_RULES
 
 
 def check(shape, rule, penalty, **options):
