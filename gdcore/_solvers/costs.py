@@ -6,15 +6,17 @@ from gdcore._rules import FirstOrderRule
 
 CALLS_A_RUN = 5  # of the kernels, to start and end a run that nothing watches
 _ROW_WORK = 200  # multiplications that take as long as fetching a row and finding its loss
+_STEP_WORK = 2000  # and as long as any step does, however few its rows
 _WORK_AN_ENTRY = 32  # of X, in a step of the linear solver
 _USUAL_STEPS = 8
 _NUMBERS_A_ROW, _NUMBERS_A_PARAMETER = 7, 48  # that the linear solver keeps
 _HESSIANS, _LARGEST_HESSIAN = 3, 2**23
 
 
-def steps_work(objective: BaseObjective, rows: int) -> int:
+def steps_work(objective: BaseObjective, rows: int, batch_size: int | None = None) -> int:
     """Of a first-order rule's steps on so many dense rows."""
-    return rows * (2 * objective._size + _ROW_WORK)
+    steps = rows // batch_size if batch_size else 0
+    return rows * (2 * objective._size + _ROW_WORK) + steps * _STEP_WORK
 
 
 def steps_memory(objective: BaseObjective, rule: FirstOrderRule, *, average: bool) -> int:

@@ -160,7 +160,7 @@ class AutoRate(FirstOrder):
         if partition.whole or objective._calls_user:
             return 1
         threads = objective._threads or core.default_threads()
-        step = costs.steps_work(objective, partition.size)
+        step = costs.steps_work(objective, partition.size, partition.size)
         memory = costs.steps_memory(objective, self._rule, average=False)
         most = most_at_once(threads, work=batches * step, memory=memory, calls=2)
         return max(min(most, threads * _TEAM_WORK // step, _MOST_PROBES), 1)
