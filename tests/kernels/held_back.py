@@ -1,5 +1,6 @@
-"""Holds threads back at random while they train. ``python -m tests.kernels.held_back`` checks that no
-bit changes, and is what ThreadSanitizer runs. It needs Linux.
+"""Holds threads back at random while they train, and checks that no bit changes. It needs Linux.
+
+ThreadSanitizer runs it too, as ``python -m tests.kernels.held_back``.
 """
 
 import contextlib
