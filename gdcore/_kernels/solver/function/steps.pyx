@@ -83,9 +83,10 @@ cdef double leave_saddle(FunctionSolver* f) noexcept nogil:
     cdef int64_t size = solver.size, start = (f.progress.saddle - 1) * size
     cdef const double* move = solver.moves + start
     cdef double curvature = fabs(dot(move, solver.changes + start, size)), length = 1
-    cdef double wanted = fabs(solver.here.value) or total_fall(f) or 1
+    cdef double value = fabs(solver.here.value)
+    cdef double wanted = (total_fall(f) if has_vanished(f) else value) or 1
     # A run that has never moved cannot be going round in circles, so any fall will do.
-    cdef double least = max(value_noise(f), tolerance(f) * wanted) if total_fall(f) else 0
+    cdef double least = max(value_noise(f), tolerance(f) * value) if total_fall(f) else 0
     cdef double slope = dot(move, solver.here.gradient, size)
     copy(solver.step, move, size)
     scale_by(solver.step, (-1 if slope > curvature else 1) * sqrt(wanted) / sqrt(curvature), size)

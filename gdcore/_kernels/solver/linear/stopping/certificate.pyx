@@ -65,8 +65,8 @@ cdef void set_goal(LinearSolver* m, Certifier* c) noexcept nogil:
         c.goal = square(allowed_error(m)) / (2 * leverage)
     elif m.solver.tol < 0 and not m.progress.smoothing:
         c.goal = allowed_rise(m)
-    else:
-        c.goal = max(stage_goal(m), 0.5 * target_gap(m))
+    else:  # the default gap under a kink is a tenth of the promise, of which this takes half
+        c.goal = max(stage_goal(m), (5 if m.solver.tol < 0 else 0.5) * target_gap(m))
 
 
 cdef double unresolved_gain(const LinearSolver* m, const Certifier* c) noexcept nogil:
@@ -188,6 +188,8 @@ cdef void judge_cg_step(LinearSolver* m, bint lost) noexcept nogil:
     else:
         is_short |= newton.is_bound
     progress.certified = progress.certified + 1 if newton.resolved and is_short else 0
+    if newton.is_bound and progress.certified and not promises_scores(m):
+        progress.certified += 1  # a duality gap needs no second step
     progress.resolved = newton.resolved and (is_short or not promises_scores(m))
     progress.saturated = newton.saturated
     progress.failures = progress.failures + 1 if lost or newton.exhausted else 0

@@ -42,7 +42,7 @@ cdef bint is_last_stage(const LinearSolver* m) noexcept nogil:
         return False
     # Rows within a width of a quantile's line could lie on either side of it.
     if m.solver.tol < 0 and traits(m).link == IDENTITY_LINK:
-        return progress.smoothing <= LAST_SMOOTHING * progress.unit
+        return progress.smoothing <= (LAST_SMOOTHING if is_coupled(m) else PROMISE) * progress.unit
     return True
 
 
