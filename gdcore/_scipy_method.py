@@ -100,7 +100,10 @@ class _Method:
         objective = Objective(calls.evaluate, hessian=hessian)
         report = calls.report if callback or maxfun is not None else None
         settings |= {"optimizer": self.optimizer, "bounds": box, "callback": report}
-        run = partial(minimize, objective, **settings)
+
+        def run(start: Array) -> Result:
+            return minimize(objective, start, **settings)
+
         try:
             result = run(x0)
             is_settled = True

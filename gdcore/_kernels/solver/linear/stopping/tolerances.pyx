@@ -22,9 +22,9 @@ cdef extern from *:
     # Of one step's gain to the last's. Below it, Newton's steps are doubling the digits.
     const double QUADRATIC_RATIO "0.01"
     const double FAST_RATIO "0.04"  # a ratio of gains at which each move is a fifth of the last
-    # one at which the moves to come add up to the last.
+    # A ratio of gains at which the moves to come add up to about the last.
     const double STEADY_RATIO "0.3"
-    # one that shows that no row crosses a bend any more.
+    # A ratio of gains which shows that no row of a piecewise loss crosses a bend any more.
     const double SETTLED_RATIO "1e-4"
     const double SCORE_ROUNDING "(64 * DBL_EPSILON)"  # as a share of the size of a score's terms
     const double EXACT_FIT "1e-6"  # of the first unit: what an exact fit may leave of a residual
