@@ -42,6 +42,7 @@ __all__ = [
     "Nesterov",
     "Network",
     "Newton",
+    "Nonlinear",
     "Objective",
     "Optimizer",
     "Path",
@@ -82,6 +83,7 @@ _NAMES = {
     "_objectives.function": "Objective",
     "_objectives.linear": "Linear",
     "_objectives.network": "Network",
+    "_objectives.nonlinear": "Nonlinear",
     "_optimizer.optimizer": "Optimizer",
     "_optimizer.parameter": "Rows",
     "_path.path": "path",
@@ -117,6 +119,7 @@ if TYPE_CHECKING:
     from gdcore._objectives.function import Objective
     from gdcore._objectives.linear import Linear
     from gdcore._objectives.network import Network
+    from gdcore._objectives.nonlinear import Nonlinear
     from gdcore._optimizer.optimizer import Optimizer
     from gdcore._optimizer.parameter import Rows
     from gdcore._path.path import path

@@ -1,4 +1,4 @@
-"""The losses. Those with a parameter are public; the others are named by strings.
+"""The losses. Those with a parameter or a function are public; the others are named by strings.
 
 Each is a function of a row's score z and its target y. Its arithmetic, its link and what y may be
 are in ``_kernels/losses/losses.pyx``, where the C library finds them too.
@@ -7,8 +7,9 @@ are in ``_kernels/losses/losses.pyx``, where the C library finds them too.
 import enum
 import functools
 import math
-from dataclasses import dataclass
-from typing import ClassVar, Self
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from typing import ClassVar, Literal, Self, TypeAlias, cast
 
 import numpy as np
 
@@ -16,9 +17,11 @@ from gdcore import _checks
 from gdcore._binding.problems import describe_loss
 from gdcore._storage import storable
 from gdcore._storage import version1 as _version1
-from gdcore._types import Array
+from gdcore._tracing.loss import CompiledLoss, call_loss, compile_loss, trace_loss
+from gdcore._tracing.program import Program
+from gdcore._types import Array, Data
 
-__all__ = ["Huber", "NegativeBinomial", "Quantile", "Tweedie"]
+__all__ = ["Custom", "Huber", "NegativeBinomial", "Quantile", "Tweedie"]
 
 # What y may be, and how its mean gives the score. Both are in the order of the kernels' enums.
 _Support = enum.Enum("_Support", "REAL NONNEGATIVE POSITIVE PROBABILITY BINARY CLASS", start=0)
@@ -40,6 +43,7 @@ class _Loss:
     _constant_curvature: ClassVar[bool] = False
     # Multiplying y and z by c multiplies the loss by this power of c; see `_in_units_of`.
     _unit_power: ClassVar[int] = 0
+    _takes_any_y: ClassVar[bool] = False  # so y must keep its origin and unit; see `_for_scores_in`
     # For a negative log-likelihood, y has the variance ``dispersion * _variance(mean)``.
     _is_likelihood: ClassVar[bool] = False
     _dispersion: ClassVar[float | None] = None  # None where it must be estimated
@@ -51,6 +55,11 @@ class _Loss:
     def _parameter(self) -> float:
         """The one field of a loss that has one."""
         return float(next(iter(vars(self).values()), 0.0))
+
+    @property
+    def _capsule(self) -> object:
+        """The code of a loss that is not in the kernels' table."""
+        return None
 
     @property
     def _convex(self) -> bool:
@@ -84,6 +93,11 @@ class _Loss:
     def _in_units_of(self, unit: float) -> Self:
         """The loss that has the same optimum when y and z are divided by `unit`."""
         return self
+
+    def _for_scores_in(self, centre: float, unit: float) -> tuple["_Loss", float]:
+        """The loss to train on when scores lie around `centre` and are divided by `unit`, and
+        the factor by which it is smaller."""
+        return self._in_units_of(unit), unit**self._unit_power
 
     def _best_intercept(self, mean: float) -> float:
         """A regression's best constant score for targets of this mean, or a start towards it."""
@@ -177,11 +191,18 @@ _NAMED = {
 }
 
 
-def _resolve(loss: str | _Loss) -> _Loss:
+_LossLike: TypeAlias = str | _Loss | Callable[[Data, Data], Data]
+
+
+def _resolve(loss: _LossLike) -> _Loss:
     if isinstance(loss, _Loss):
         return loss
+    if callable(loss) and not isinstance(loss, type):
+        return Custom(loss)
     if not isinstance(loss, str):
-        raise TypeError(f"loss must be a name or an object from gdcore.losses, not {loss!r}")
+        raise TypeError(
+            f"loss must be a name, a function or an object from gdcore.losses, not {loss!r}"
+        )
     if loss not in _NAMED:
         hint = "; the gamma loss is Tweedie(2)" if loss == "gamma" else ""
         raise ValueError(
@@ -291,6 +312,83 @@ class NegativeBinomial(_Loss):
 
     def _variance(self, mean: Array) -> Array:
         return np.asarray(mean * (1 + self.alpha * mean))
+
+
+@storable("custom_loss")
+@dataclass(frozen=True)
+class Custom(_Loss):
+    """A loss of your own, written in NumPy for one row. It is traced at once, and run compiled.
+
+    Only the trace is kept, so files and pickles hold none of your code.
+
+    Parameters
+    ----------
+    fun : callable
+        ``fun(z, y)`` is the loss of a score z for the target y.
+    link : "identity", "log" or "logit"
+        The prediction is z, or ``exp(z)``, or the class 1 with the probability ``expit(z)``. Under
+        "logit", the function gets two classes as 0 and 1, however they are labelled.
+
+    Examples
+    --------
+    >>> cauchy = gd.losses.Custom(lambda z, y: np.log1p((z - y) ** 2))
+    >>> gd.Linear([[0.0]], [1.0], cauchy).value_and_grad([0, 0])[1][1:]
+    array([-1.])
+    """
+
+    fun: Callable[[Data, Data], Data] | Program
+    _: KW_ONLY
+    link: Literal["identity", "log", "logit"] = "identity"
+
+    _name = "custom"
+    _takes_any_y = True
+
+    def __post_init__(self) -> None:
+        _checks.choice("link", self.link, ("identity", "log", "logit"))
+        if not isinstance(self.fun, Program):
+            if not callable(self.fun):
+                raise TypeError(f"fun must be a function fun(z, y), not {self.fun!r}")
+            _checks.settle(self, fun=trace_loss(self.fun))
+        _ = self._compiled
+
+    def __getstate__(self) -> dict[str, object]:
+        return {"fun": self.fun, "link": self.link}
+
+    @functools.cached_property
+    def _compiled(self) -> CompiledLoss:
+        return compile_loss(self.fun, self.link)
+
+    @property
+    def _capsule(self) -> object:
+        return self._compiled.capsule
+
+    @property
+    def _smooth(self) -> bool:  # type: ignore[override]
+        return self._compiled.smooth
+
+    @property
+    def _convex(self) -> bool:
+        return self._compiled.convex
+
+    @property
+    def _support(self) -> _Support:
+        return _Support.PROBABILITY if self.link == "logit" else _Support.REAL
+
+    @property
+    def _link(self) -> _Link:
+        return _Link[self.link.upper()]
+
+    def _for_scores_in(self, centre: float, unit: float) -> tuple[_Loss, float]:
+        if self.link != "identity":
+            return self, 1.0
+        program, z = cast(Program, self.fun), centre + unit * np.array([-1.0, 0.0, 1.0])
+        below, at, above = self._compiled.code.apply(z, np.full(3, centre))[0].tolist()
+        rise = below + above - 2 * at
+        rise = rise if 0 < rise < math.inf else 1.0
+        return Custom(lambda z, y: call_loss(program, z * unit, y) / rise), rise
+
+    def _probabilities(self, scores: Array, *, log: bool = False) -> Array:
+        return _NAMED["logistic"]._probabilities(scores, log=log)
 
 
 _version1.provide_classes(__name__)

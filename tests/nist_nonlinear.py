@@ -72,6 +72,7 @@ class Problem:
     name: str
     starts: np.ndarray
     certified: np.ndarray
+    errors: np.ndarray
     y: np.ndarray
     columns: np.ndarray
 
@@ -98,8 +99,8 @@ class Problem:
 
 def load(folder, name):
     lines = (folder / "nist" / "nonlinear" / f"{name}.dat").read_text().splitlines()
-    header = [line.split()[2:5] for line in lines[40:60] if line.lstrip().startswith("b")]
-    *starts, certified = np.array(header, dtype=float).T
+    header = [line.split()[2:6] for line in lines[40:60] if line.lstrip().startswith("b")]
+    *starts, certified, errors = np.array(header, dtype=float).T
     y, *columns = np.loadtxt(lines[60:]).T
     y = np.log(y) if name == "Nelson" else y
-    return Problem(name, np.array(starts), certified, y, np.array(columns))
+    return Problem(name, np.array(starts), certified, errors, y, np.array(columns))

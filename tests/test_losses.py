@@ -25,7 +25,8 @@ def at(loss, scores, y):
 
 
 def test_every_public_loss_has_a_reference():
-    assert set(gd.losses.__all__) <= {type(loss).__name__ for loss in reference.LOSSES}
+    named = set(gd.losses.__all__) - {"Custom"}  # which test_custom_loss.py holds to the others
+    assert named <= {type(loss).__name__ for loss in reference.LOSSES}
 
 
 @each()

@@ -7,6 +7,7 @@ from gdcore._binding.core cimport Call, address, kernels_for, open_plain_array, 
 from gdcore._kernels.interface cimport (
     Batch,
     Callback,
+    CustomLoss,
     Evaluation,
     Function,
     Job,
@@ -60,6 +61,10 @@ def is_canonical(X):
 
 
 cdef int fill_loss(Loss* loss, object given) except -1:
+    """The caller keeps `given` alive, since a custom loss owns its code."""
+    if (capsule := given._capsule) is not None:
+        loss[0] = Loss(0, 0, <const CustomLoss*>PyCapsule_GetPointer(capsule, "CustomLoss"))
+        return 0
     if not kernels_for(8).find_loss(given._name.encode(), loss):
         raise ValueError(f"there is no kernel for the loss {given!r}")
     loss.parameter = given._parameter

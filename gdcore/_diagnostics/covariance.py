@@ -5,12 +5,19 @@ import numpy as np
 from gdcore._diagnostics.arguments import evaluate_at
 from gdcore._diagnostics.inference.general import general_covariance
 from gdcore._diagnostics.inference.linear import Estimates
+from gdcore._diagnostics.inference.nonlinear import CurveEstimates
 from gdcore._diagnostics.inference.options import RESAMPLE, Errors, Options, Weights
 from gdcore._errors import ConvergenceWarning, warn
-from gdcore._objectives.protocols import BlockwiseLinear
+from gdcore._objectives.base import BaseObjective
+from gdcore._objectives.protocols import BlockwiseLinear, Traced
 from gdcore._objectives.second_order import require_room_for_hessian, require_smooth
 from gdcore._threads import one_blas_thread
 from gdcore._types import Array, Data
+
+_NOT_AT_MINIMUM = (
+    "x is not at the objective's minimum, so its residuals give the wrong covariance; "
+    "fit to convergence first"
+)
 
 
 def covariance(
@@ -32,13 +39,14 @@ def covariance(
 
     Parameters
     ----------
-    objective : Linear, Objective or callable
+    objective : Linear, Nonlinear, Objective or callable
+        For a `Nonlinear` with a y, H is the Gauss-Newton matrix, as in SciPy's ``curve_fit``.
         A function is taken as a negative log-likelihood: the mean over its `n_samples` rows, or
         without those the total.
     x : array
     errors, weights, clusters
-        As for `summary`. Robust and clustered errors need a `Linear`, or a function with
-        `n_samples`.
+        As for `summary`. Robust and clustered errors need a `Linear`, a `Nonlinear`, or a function
+        with `n_samples`.
     dispersion : float, optional
         By default Pearson's estimate for "squared" and `Tweedie`, and 1 for functions and for
         the other likelihoods. A loss that is no likelihood needs one, or robust errors.
@@ -47,6 +55,7 @@ def covariance(
     Returns
     -------
     array of shape (x.size, x.size)
+        For K fits of d parameters it is (K, d, d), with NaN for what a fit does not determine.
 
     Examples
     --------
@@ -58,13 +67,31 @@ def covariance(
     problem, point = evaluate_at(objective, x, threads)
     options = Options.read(errors, weights, clusters, dispersion, problem.n_samples)
     require_smooth(problem, "covariance", RESAMPLE)
-    require_room_for_hessian(problem, RESAMPLE)
+    if not isinstance(problem, Traced):
+        require_room_for_hessian(problem, RESAMPLE)
     with one_blas_thread:
         if isinstance(problem, BlockwiseLinear):
             matrix = _at_minimum(problem, point.x, options).covariance_of_x()
+        elif isinstance(problem, Traced):
+            matrix = _of_curves(problem, problem._names(), point.x, options)
         else:
             matrix = general_covariance(problem, point, options)
-    return np.asarray((matrix + matrix.T) / 2)
+    return np.asarray((matrix + matrix.swapaxes(-1, -2)) / 2)
+
+
+def _of_curves(problem: BaseObjective, names: list[str], x: Array, options: Options) -> Array:
+    estimates = CurveEstimates(problem, x, options)
+    if len(estimates.matrix) > 1:
+        return estimates.matrix
+    if unknown := np.array(names)[estimates.is_undetermined[0]].tolist():
+        raise ValueError(
+            f"the data do not determine {', '.join(unknown):.200} at x: a parameter is unused, or "
+            "only their combination counts, or x is no minimum. Drop one, or add l2; summary gives "
+            "the others' errors"
+        )
+    if estimates.is_far[0]:
+        warn(_NOT_AT_MINIMUM, ConvergenceWarning)
+    return np.asarray(estimates.matrix[0])
 
 
 def _at_minimum(linear: BlockwiseLinear, x: Array, options: Options) -> Estimates:
@@ -76,9 +103,5 @@ def _at_minimum(linear: BlockwiseLinear, x: Array, options: Options) -> Estimate
         return estimates
     if loss._constant_curvature:  # so one step is exact, and leaves the Hessian as it was
         return Estimates(linear, estimates.contrasts.moved(x, step), options)
-    warn(
-        "x is not at the objective's minimum, so its residuals give the wrong covariance; "
-        "fit to convergence first",
-        ConvergenceWarning,
-    )
+    warn(_NOT_AT_MINIMUM, ConvergenceWarning)
     return estimates

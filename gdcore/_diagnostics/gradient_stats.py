@@ -60,7 +60,7 @@ def gradient_stats(objective: object, x: Data, *, threads: int | None = None) ->
 
     Parameters
     ----------
-    objective : Linear, Network, or Objective with n_samples
+    objective : Linear, Network, Nonlinear, or Objective with n_samples
     x : array
     threads : int, optional
 

@@ -1,14 +1,16 @@
-"""`summary`: a linear model's coefficients, with their standard errors."""
+"""`summary`: a model's parameters, with their standard errors."""
 
 import operator
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
 from gdcore import _checks
 from gdcore._diagnostics.arguments import evaluate_at
 from gdcore._diagnostics.inference.linear import Estimates, require_inside
+from gdcore._diagnostics.inference.nonlinear import CurveEstimates
 from gdcore._diagnostics.inference.options import RESAMPLE, Errors, Options, Weights
 from gdcore._diagnostics.summary_table import Summary
 from gdcore._driver.result import Result
@@ -16,7 +18,8 @@ from gdcore._errors import ConvergenceWarning, warn
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.linear import Linear
 from gdcore._objectives.linear.model import LinearModel
-from gdcore._objectives.protocols import BlockwiseLinear
+from gdcore._objectives.nonlinear.model import NonlinearModel
+from gdcore._objectives.protocols import BlockwiseLinear, Traced
 from gdcore._objectives.second_order import require_room_for_hessian, require_smooth
 from gdcore._threads import one_blas_thread
 from gdcore._types import Array, Data
@@ -33,15 +36,16 @@ def summary(
     clusters: Data = None,
     level: float = 0.95,
 ) -> Summary:
-    """The table of a fitted `Linear`: coefficients, standard errors, p-values and intervals.
+    """The table of a fitted model: its parameters, standard errors, p-values and intervals.
 
     A category appears as contrasts with its first level, and softmax as contrasts with its first
     class. A column that the others determine has a row of NaN. L1, a loss with a kink and a
-    coefficient on its bound are refused, since the usual errors do not hold for them.
+    coefficient on its bound are refused, since the usual errors do not hold for them. A
+    `Nonlinear`'s parameter on its bound is taken as fixed, and has NaN errors.
 
     Parameters
     ----------
-    objective : Linear
+    objective : Linear or Nonlinear
         With the rows that were fitted.
     result : Result
     errors : "model" or "robust"
@@ -82,7 +86,6 @@ def summarize(
     """`classes` names the outputs, which are otherwise numbered."""
     level = _checks.number("level", level, 0, 1, "()")
     problem, point = evaluate_at(_fitted(objective, result), result.x)
-    assert isinstance(problem, Linear)
     options = Options.read(*kind, None, problem.n_samples)
     if problem._penalty.l1:
         raise ValueError(
@@ -91,7 +94,9 @@ def summarize(
         )
     require_smooth(problem, "summary", RESAMPLE)
     bounds = result._state.settings.bounds
-    if (models := problem._targets.models) == 1:
+    if not isinstance(problem, Linear):
+        table = _curves_table(problem, point.x, result, options, level)
+    elif (models := problem._targets.models) == 1:
         table = _table(problem, point.x, bounds, options, level, classes)
     else:  # each target is a model of its own, with a Hessian of its own
         sides = [problem._by_target(np.resize(side, point.x.size)) for side in bounds or ()]
@@ -129,8 +134,13 @@ def _table(
     names = _names(estimates, classes)
     # Only least squares has an exact distribution.
     exact = loss._constant_curvature and not options.robust
-    p, reach = _test(coef, errors, level, estimates.degrees_of_freedom if exact else np.inf)
-    notes = [_method(estimates, options, exact), *_codings(problem, estimates, classes)]
+    degrees = estimates.degrees_of_freedom if exact else np.inf
+    p, reach = _test(coef, errors, level, degrees)
+    dispersion = None if estimates.dispersion is None else estimates.dispersion[0]
+    notes = [
+        _method(dispersion, estimates.clusters, degrees),
+        *_codings(problem, estimates, classes),
+    ]
     if problem._penalty.strengths(problem._n_coefs)[0].any():
         notes.append(_penalty_note(problem._penalty.l2, options))
     if step is not None:
@@ -157,13 +167,64 @@ def _table(
     )
 
 
+def _curves_table(
+    objective: BaseObjective, x: Array, result: Result, options: Options, level: float
+) -> Summary:
+    """Of a `Traced` model, with a run of rows for each of its fits."""
+    problem = cast(Traced, objective)
+    loss, limits, names = problem._loss, result._state.settings.limits(objective), problem._names()
+    is_held = problem._by_fit((x <= limits[0]) | (x >= limits[1])) if limits else None
+    with one_blas_thread:
+        estimates = CurveEstimates(objective, x, options, is_held)
+    coef, errors, fits = estimates.coef, estimates.errors, problem._fits
+    exact = loss and loss._constant_curvature and not options.robust
+    degrees = estimates.degrees_of_freedom if exact else np.full(fits, np.inf)
+    are_alike = (degrees == degrees[0]).all()  # a quantile is dear to find
+    p, reach = _test(coef, errors, level, degrees[0] if are_alike else degrees[:, None])
+    dispersion = None if estimates.dispersion is None else estimates.dispersion[0]
+    notes = ["In fit 0: " * (fits > 1) + _method(dispersion, estimates.clusters, degrees[0])]
+    if problem._penalty.l2:
+        notes.append(_penalty_note(problem._penalty.l2, options))
+    for label, marks in (
+        ("On a bound, and taken as fixed", estimates.is_held),
+        ("Not determined, being unused or made up for by others", estimates.is_undetermined),
+    ):
+        if listed := np.array(names)[marks.any(axis=0)].tolist():
+            where = f", in {np.count_nonzero(marks.any(axis=1)):,} of the fits" * (fits > 1)
+            notes.append(f"{label}{where}: {', '.join(listed)}.")
+    flags = result.targets_converged
+    if (estimates.is_far & (True if flags is None or not flags.any() else flags)).any():
+        notes.append(
+            f"{_NOT_AT_MINIMUM}, so the table does not hold. Fit to convergence, and give summary "
+            "the same rows and weights."
+        )
+    prefixes = np.char.add(np.arange(fits).astype(str), ": ") if fits > 1 else np.array([""])
+    return Summary(
+        names=np.char.add(prefixes[:, None], names).ravel(),
+        coef=coef.ravel(),
+        errors=errors.ravel(),
+        p=p.ravel(),
+        low=(coef - reach).ravel(),
+        high=(coef + reach).ravel(),
+        deviance=float(np.nansum(estimates.deviance)),
+        level=level,
+        notes=tuple(notes),
+        _subject=f"{f'Loss {loss!r}' if loss else 'Likelihood'}, "
+        f"{estimates.observations.max():,.10g} observations",
+    )
+
+
 def _fitted(objective: BaseObjective, result: Result) -> BaseObjective:
     """The objective, coded as the result's model was."""
-    if not isinstance(objective, BlockwiseLinear):
-        raise TypeError(f"summary takes a Linear, not {objective!r}; for others, use covariance")
-    if not isinstance(result, Result) or not isinstance(result.model, LinearModel):
-        raise TypeError("result must be what minimize returned for a Linear")
-    if result.model._schema.loss != objective._loss:
+    if not isinstance(objective, BlockwiseLinear | Traced):
+        raise TypeError(
+            f"summary takes a Linear or a Nonlinear, not {objective!r}; for others, use covariance"
+        )
+    kind = NonlinearModel if isinstance(objective, Traced) else LinearModel
+    if not isinstance(result, Result) or not isinstance(result.model, kind):
+        name = kind.__name__.removesuffix("Model")
+        raise TypeError(f"result must be what minimize returned for a {name}")
+    if objective._loss not in (None, result.model._schema.loss):
         raise ValueError(
             f"result was fitted with the loss {result.model._schema.loss!r}, "
             f"but the objective has {objective._loss!r}"
@@ -179,26 +240,24 @@ def _names(estimates: Estimates, classes: Array) -> list[str]:
     return [f"{classes[k]}: {column}" for k in contrasts.outputs for column in columns]
 
 
-def _test(coef: Array, errors: Array, level: float, degrees: float) -> tuple[Array, Array]:
+def _test(coef: Array, errors: Array, level: float, degrees: Data) -> tuple[Array, Array]:
     """Two-sided p-values, and half of each interval. Infinite `degrees` give the normal's."""
     from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
     with np.errstate(divide="ignore", invalid="ignore"):
         tail = -np.abs(coef) / errors
-    if degrees == np.inf:
+    if np.all(degrees == np.inf):
         return 2 * ndtr(tail), -ndtri((1 - level) / 2) * errors
     return 2 * stdtr(degrees, tail), -stdtrit(degrees, (1 - level) / 2) * errors
 
 
-def _method(estimates: Estimates, options: Options, exact: bool) -> str:
-    if estimates.dispersion is not None:
-        kind = f"Model-based errors, with a dispersion of {estimates.dispersion[0]:.6g}"
-    elif options.clusters is None:
-        kind = "Robust errors (HC0)"
+def _method(dispersion: float | None, clusters: int | None, degrees: float) -> str:
+    if dispersion is not None:
+        kind = f"Model-based errors, with a dispersion of {dispersion:.6g}"
     else:
-        kind = f"Robust errors, from {estimates.clusters:,} clusters"
-    if exact:
-        return f"{kind}; t tests with {estimates.degrees_of_freedom:,.10g} degrees of freedom."
+        kind = f"Robust errors, from {clusters:,} clusters" if clusters else "Robust errors (HC0)"
+    if degrees < np.inf:
+        return f"{kind}; t tests with {degrees:,.10g} degrees of freedom."
     return f"{kind}; z tests."
 
 

@@ -54,11 +54,11 @@ def minimize(
 
     Parameters
     ----------
-    objective : Linear, Network, Objective or callable
+    objective : Linear, Network, Nonlinear, Objective or callable
         A bare callable is ``fun(x) -> (value, gradient)``.
     x0 : array, or nested arrays, optional
-        The start, in any shape. A function needs one, which may be a NumPy, JAX or torch array or
-        any tree of them, and gets x in that type.
+        The start, in any shape. A function or a `Nonlinear` needs one, which may be a NumPy, JAX or
+        torch array or any tree of them. A function gets x in that type.
     optimizer : rule or "auto"
         "auto" needs no rate and no scaling, and stops at the optimum.
     bounds : (low, high), optional
@@ -169,7 +169,7 @@ def resume(
     Parameters
     ----------
     result : Result
-    objective : Linear, Network, Objective or callable
+    objective : Linear, Network, Nonlinear, Objective or callable
         A table is coded as the first one was.
     epochs : int, optional
         How many more to run. An epoch that was cut short is finished as the first of them.

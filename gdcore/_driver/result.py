@@ -87,6 +87,8 @@ class Result:
         `resume`. Those of a validation objective are not counted.
     converged : bool
         Whether a stopping test on the whole objective was met.
+    targets_converged : array of bool, or None
+        The same for each column of a 2-D y.
     message : str
         Why the run stopped.
     epochs, steps : int
@@ -127,6 +129,15 @@ class Result:
     @property
     def evaluations(self) -> int:
         return self._state.evaluations
+
+    @property
+    def targets_converged(self) -> Array | None:
+        schema = self.model and self.model._schema
+        if not schema or schema.outputs == 1 or schema.loss._multiclass:
+            return None
+        state = self._state.progress.solver_state
+        flags = state.targets_converged() if state else None
+        return np.full(schema.outputs, self.converged) if flags is None else flags
 
     def _evaluated_gradient(self) -> Array | None:
         if callable(self._gradient):

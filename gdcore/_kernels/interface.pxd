@@ -173,6 +173,36 @@ cdef struct Step:
     StepSums sums
 
 
+# Traced code: interpreter/ runs it, and _tracing/ writes it
+
+cdef enum Operation:  # in the order of _tracing/operations.py
+    ADD_OP, SUBTRACT_OP, MULTIPLY_OP, DIVIDE_OP, CHAIN_OP
+    LESS_OP, LESS_EQUAL_OP, EQUAL_OP, WHERE_OP, MINIMUM_OP, MAXIMUM_OP, ABSOLUTE_OP
+    SQRT_OP, POWER_OP, EXP_OP, EXPM1_OP, LOG_OP, LOG1P_OP, LOGADDEXP_OP, EXPIT_OP
+    SIN_OP, COS_OP, ARCTAN2_OP, TANH_OP, ERF_OP
+    OPERATIONS
+
+cdef enum Stage:
+    UNIFORM_STAGE  # what is the same for every row
+    FIRST_STAGE
+    SECOND_STAGE   # it leaves the first one's results alone, and so may be repeated
+    STAGES
+
+cdef enum:
+    MOST_LOSS_REGISTERS = 256  # they are on the stack
+
+cdef struct Instruction:
+    int32_t operation
+    int32_t target, a, b, c  # registers; the target is none of the others
+
+cdef struct Code:  # its first registers hold the constants, and the next ones its inputs
+    const Instruction* instructions
+    int64_t starts[4]  # of each stage's instructions, and their end
+    const double* constants
+    int64_t constant_count, registers
+    const int32_t* results  # their registers
+
+
 # Problems
 
 cdef struct Batch:
@@ -213,6 +243,7 @@ cdef struct Problem:  # what the loop knows of an objective, and the first membe
 cdef struct Loss:
     int kind  # set by find_loss
     double parameter
+    const CustomLoss* custom  # unless null, it stands in for the rest
 
 cdef enum Support:  # the values that y may take
     REAL_Y, NONNEGATIVE_Y, POSITIVE_Y
@@ -223,6 +254,7 @@ cdef enum Support:  # the values that y may take
 cdef enum Link:  # how the mean of y gives the score
     IDENTITY_LINK, LOG_LINK, LOGIT_LINK
     MARGIN_LINK  # there is no mean: the score's sign is the class
+    UNKNOWN_LINK  # of a custom loss that is not least where its link would put the score
 
 cdef enum LossShape:
     QUADRATIC
@@ -239,6 +271,12 @@ cdef struct LossInfo:  # a row of the table of losses
     const char* parameter  # its name; null if the loss has none
     Domain domain
     double initial  # the parameter's default
+
+cdef struct CustomLoss:
+    LossInfo info
+    Code code
+    const Kernels* float32  # their `apply_custom` runs it, so that the solver needs no interpreter
+    const Kernels* float64
 
 cdef struct Scores:  # arguments of a loss: output k of row i is at z[k * stride + i]
     const void* z
@@ -411,6 +449,7 @@ cdef struct Kernels:
     bint (*find_loss)(const char* name, Loss* loss) noexcept nogil
     LossInfo (*describe_loss)(const Loss* loss) noexcept nogil
     void (*apply_loss)(const Loss* loss, const Scores* scores) noexcept nogil
+    void (*apply_custom)(const Code* code, const Scores* scores) noexcept nogil
     void (*copy_bytes)(void* target, const void* source, int64_t size, int threads) noexcept nogil
     int64_t (*find_not_finite)(const void* values, int64_t size, int threads) noexcept nogil
     bint (*is_canonical)(const Matrix* matrix, int threads) noexcept nogil
@@ -419,7 +458,11 @@ cdef struct Kernels:
     void (*bind_linear)(Linear* linear) noexcept nogil
     void (*bind_network)(Network* network) noexcept nogil
     void (*bind_function)(Function* function) noexcept nogil
-    # Only the float64 table has this.
+    # The next three take the structs of problems/traced/interface.pxd.
+    void (*bind_traced)(Problem* traced) noexcept nogil
+    Status (*score_traced)(Job* job, void* query) noexcept nogil
+    # Only the float64 table has the next two.
+    Status (*fit_traced)(Job* job, void* fits) noexcept nogil
     Status (*predict)(const Predictor* model, const Query* query, void* scratch) noexcept nogil
 
     void (*order_rows)(const Partition* partition, int64_t epoch, int64_t* order) noexcept nogil

@@ -6,6 +6,7 @@
 
 from gdcore._kernels.interface cimport *
 from gdcore._kernels.precision cimport *
+from gdcore._kernels.problems.traced.interface cimport *
 from gdcore._kernels.runtime cimport *
 from gdcore._kernels.vector cimport *
 from libc.math cimport INFINITY, NAN, fabs, isfinite, isnan, pow, sqrt
@@ -44,7 +45,10 @@ include "rules/tensor.pyx"
 include "rules/step.pyx"
 include "rules/merge_rows.pyx"
 
+include "interpreter/interpreter.pyx"
+
 include "losses/losses.pyx"
+include "losses/custom.pyx"
 include "losses/tile_loss.pyx"
 
 include "loop/objective.pyx"
@@ -79,6 +83,14 @@ include "problems/linear/sparse_deferred.pyx"
 include "problems/linear/variance.pyx"
 include "problems/linear/problem.pyx"
 
+include "problems/traced/rows.pyx"
+include "problems/traced/tables.pyx"
+include "problems/traced/problem.pyx"
+include "problems/traced/scores.pyx"
+include "problems/traced/gauss_newton.pyx"
+include "problems/traced/trust_region.pyx"
+include "problems/traced/marquardt.pyx"
+
 
 cdef void fill "gdk_fill"(Kernels* table) noexcept nogil:
     table.itemsize = sizeof(real)
@@ -97,6 +109,7 @@ cdef void fill "gdk_fill"(Kernels* table) noexcept nogil:
     table.find_loss = find_loss
     table.describe_loss = describe_loss
     table.apply_loss = apply_loss
+    table.apply_custom = apply_custom
     table.copy_bytes = copy_bytes
     table.find_not_finite = find_not_finite
     table.is_canonical = is_canonical
@@ -105,7 +118,10 @@ cdef void fill "gdk_fill"(Kernels* table) noexcept nogil:
     table.bind_linear = bind_linear
     table.bind_network = bind_network
     table.bind_function = bind_function
+    table.bind_traced = bind_traced
+    table.score_traced = score_traced
     if sizeof(real) == 8:
+        table.fit_traced = fit_traced
         table.predict = predict
 
     table.order_rows = order_rows

@@ -9,7 +9,7 @@ import numpy as np
 
 from gdcore._binding.problems import NativeProblem
 from gdcore._data.arrays import as_array, as_floats
-from gdcore._data.nested import Structure
+from gdcore._data.nested import Leaf, Structure, structure_of
 from gdcore._objectives.model import Model
 from gdcore._penalty import Penalty
 from gdcore._types import Array, Data, DType
@@ -79,6 +79,19 @@ class BaseObjective:
         prepared = copy.copy(self)
         prepared._threads, prepared._counted = threads, 0
         return prepared
+
+    def _take_form_of(self, x: Data, allows_float32: bool = True) -> None:
+        """For an objective whose x is whatever the user's start is."""
+        self._structure = structure = structure_of("x0", x)
+        if structure:
+            is_float32 = allows_float32 and all(leaf.is_float32 for leaf in structure.leaves)
+            self._shape = structure.shape if isinstance(structure, Leaf) else (structure.size,)
+            self._dtype = np.dtype(np.float32 if is_float32 else np.float64)
+        else:
+            start = as_floats("x0", x, None if allows_float32 else np.float64)
+            self._shape, self._dtype = start.shape, start.dtype
+        if not self._size:
+            raise ValueError("x0 is empty")
 
     def _default_start(self, seed: int) -> Array | None:
         return None

@@ -4,17 +4,22 @@ Solvers and diagnostics test for these protocols, and never for an objective's c
 """
 
 from abc import ABCMeta
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Protocol, TypeVar, runtime_checkable
 
 from gdcore._binding.problems import NativeProblem
+from gdcore._binding.traced import TracedProblem
 from gdcore._data.tables import Columns
 from gdcore._data.targets import Targets
 from gdcore._objectives.linear.objective import Block, DataShape, Linear, Reduce
 from gdcore._objectives.network.architecture import Architecture
 from gdcore._objectives.network.standardized import Standardization, Standardized
+from gdcore._objectives.nonlinear.fits import Fits
+from gdcore._objectives.nonlinear.jacobian import Piece
 from gdcore._penalty import Penalty
-from gdcore._types import Array, DType
+from gdcore._tracing.model import CompiledModel
+from gdcore._types import Array, DType, DTypeLike
+from gdcore.losses import _Loss
 
 T = TypeVar("T")
 
@@ -103,3 +108,28 @@ class Layered(Protocol, metaclass=_ByClass):
 
     def _standardized(self, units: Standardization | None = None) -> Standardized:
         """The same objective in these units or, by default, in those of its own data."""
+
+
+@runtime_checkable
+class Traced(Protocol, metaclass=_ByClass):
+    """A model whose scores have a Jacobian. It may stand for several independent fits."""
+
+    n_samples: int
+    _fits: int
+    _data: Fits
+    _penalty: Penalty
+
+    @property
+    def _loss(self) -> _Loss | None: ...
+
+    def _compiled(self, dense: bool) -> CompiledModel: ...
+
+    def _native(self, dense: bool = False, dtype: DTypeLike | None = None) -> TracedProblem: ...
+
+    def _pieces(self, x: Array) -> Iterator[Piece]: ...
+
+    def _by_fit(self, x: Array) -> Array: ...
+
+    def _from_fits(self, points: Array) -> Array: ...
+
+    def _names(self) -> list[str]: ...

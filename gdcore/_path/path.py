@@ -107,6 +107,11 @@ def mixed_path(
         if not isinstance(wanted, int):
             raise ValueError("min_ratio is for a count of strengths, not for an array of them")
     count = wanted if isinstance(wanted, int) else len(wanted)
+    if objective._loss._capsule and not (objective._loss._smooth and objective._loss._convex):
+        raise ValueError(
+            "a path needs a custom loss to be smooth and convex, or it could not certify its fits; "
+            "give each strength to minimize instead"
+        )
     objective._verify_data()
     whole = objective._prepared(None, _threads.requested(threads))
     objective, used = _without_empty_columns(whole)

@@ -1,10 +1,12 @@
 """Which solver runs a given optimizer on a given objective."""
 
-from gdcore._objectives.protocols import BlockwiseLinear, Distributed, Layered
+from gdcore._objectives.protocols import BlockwiseLinear, Distributed, Layered, Traced
 from gdcore._objectives.second_order import require_room_for_hessian, require_smooth
 from gdcore._rules import LBFGS, FirstOrderRule, Newton
+from gdcore._solvers.custom_loss import Doubting
 from gdcore._solvers.linear.newton import CheckedNewton
 from gdcore._solvers.linear.runner import LinearRunner
+from gdcore._solvers.marquardt import Marquardt, is_affordable
 from gdcore._solvers.protocol import RunContext, Runner
 from gdcore._solvers.smooth.function import FunctionLBFGS
 from gdcore._solvers.smooth.newton import NewtonRunner
@@ -25,7 +27,10 @@ def choose(context: RunContext) -> Runner:
         return EachTarget(objective, context, choose)
     memory = optimizer.memory if isinstance(optimizer, LBFGS) else None
     if (optimizer == "auto" or memory) and isinstance(objective, BlockwiseLinear):
-        return LinearRunner(objective, context, memory)  # which always computes in float64
+        runner = LinearRunner(objective, context, memory)  # which always computes in float64
+        return Doubting(runner, context) if objective._targets.loss._capsule else runner
+    if by_target and isinstance(objective, Traced) and (optimizer == "auto" or objective._fits > 1):
+        return _traced(objective, context)
     objective._warn_if_rounded()
     if isinstance(optimizer, FirstOrderRule):
         if isinstance(objective, Distributed) and settings.batching.splits:
@@ -40,6 +45,18 @@ def choose(context: RunContext) -> Runner:
     if objective._hessian and unbounded:
         return _newton(Newton(), context)
     return _lbfgs(context, '"auto" with bounds', None)
+
+
+def _traced(model: Traced, context: RunContext) -> Runner:
+    objective, optimizer = context.objective, context.settings.optimizer
+    if optimizer != "auto":
+        raise ValueError(
+            f"{type(optimizer).__name__} would tie the fits of y's columns together; use "
+            f'optimizer="auto" or {_FIRST_ORDER}'
+        )
+    if model._fits > 1 or (objective._loss and is_affordable(model, objective._size)):
+        return Marquardt(model, context)
+    return _lbfgs(context, '"auto" on so many parameters', None)
 
 
 def _lbfgs(context: RunContext, name: str, memory: int | None) -> Runner:

@@ -38,6 +38,10 @@ class SolverState:
         """A copy that later steps leave alone, for a solver that never writes into its arrays."""
         return copy.copy(self)
 
+    def targets_converged(self) -> Array | None:
+        """A flag for each target, from a solver that takes them one by one."""
+        return None
+
     def check_size(self, size: int) -> None:
         """Raises `ValueError` if a state from a file does not suit so many parameters."""
 

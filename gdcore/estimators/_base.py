@@ -47,7 +47,7 @@ _EPOCHS, _TOL = 1000, 1e-3
 class GDEstimator(Penalties):
     """No attribute is set until all the runs of a fit have ended well."""
 
-    loss: str | losses._Loss
+    loss: losses._LossLike
     coef_bounds: CoefBounds = None  # the defaults here serve pickles that lack them
     cv: Splits | Splitter = 5
     fit_intercept: bool
@@ -125,7 +125,7 @@ class GDEstimator(Penalties):
         self,
         examples: Examples,
         coding: Coding,
-        loss: str | losses._Loss,
+        loss: losses._LossLike,
         n_classes: int | None = None,
     ) -> Supervised:
         shared, (l1, l2) = examples._asdict(), self._strengths(self._has_hidden_layers)

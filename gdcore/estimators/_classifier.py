@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -39,7 +39,8 @@ _LOSSES = {name: loss for name, loss in losses._NAMED.items() if loss._classifie
 
 
 def _has_probabilities(estimator: "GDClassifier") -> bool:
-    if not any(estimator.loss == name for name in _LOSSES if _LOSSES[name]._gives_probabilities):
+    loss = _LOSSES.get(estimator.loss) if isinstance(estimator.loss, str) else estimator.loss
+    if not (callable(loss) or getattr(loss, "_gives_probabilities", False)):
         raise AttributeError(f'loss={estimator.loss!r} gives no probabilities; use "logistic"')
     return True
 
@@ -49,9 +50,10 @@ class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
 
     Parameters
     ----------
-    loss : "logistic", "softmax", "hinge" or "squared_hinge"
+    loss : "logistic", "softmax", "hinge", "squared_hinge", function or `losses.Custom`
         The first two are the same here: logistic for two classes, and softmax for more. With
-        more than two classes, the hinges fit one model for each class against the rest.
+        more than two classes, the others fit one model for each class against the rest. A loss
+        of your own gets y as 0 or 1, and has the link "logit".
     l2, l1 : float or "cv"; `l2` may also be "auto"
         With numbers, the objective is the mean loss plus ``l2 / 2 * ‖coef‖² + l1 * ‖coef‖₁``.
         "auto" is one over the number of rows, and "cv" is the best of 50 strengths by
@@ -124,7 +126,7 @@ class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
 
     def __init__(
         self,
-        loss: str = "logistic",
+        loss: losses._LossLike = "logistic",
         *,
         l2: L2Strength = "auto",
         l1: Strength = 0.0,
@@ -286,13 +288,18 @@ class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
         X = self._fitted_features(X)
         if not (loss := self._models[0]._schema.loss)._gives_probabilities:
             raise ValueError(f"the model was fitted with {loss!r}, which gives no probabilities")
-        return self._answers(loss._probabilities, X, offset)
+        return self._answers(self._probabilities(loss, log=False), X, offset)
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_log_proba(self, X: Data, *, offset: Data = None) -> Array:
         """Their logarithms, which stay finite where a probability rounds to 0."""
         X, loss = self._fitted_features(X), self._models[0]._schema.loss
-        return self._answers(functools.partial(loss._probabilities, log=True), X, offset)
+        return self._answers(self._probabilities(loss, log=True), X, offset)
+
+    def _probabilities(self, loss: losses._Loss, *, log: bool) -> Callable[[Array], Array]:
+        if loss._is_likelihood or self._indicator_type is not None or len(self.classes_) == 2:
+            return functools.partial(loss._probabilities, log=log)
+        return functools.partial(_shares_against_rest, loss, log)
 
     def score(self, X: Data, y: Data, sample_weight: Data = None, *, offset: Data = None) -> float:
         """The accuracy of the predictions."""
@@ -301,7 +308,7 @@ class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
 
     def _tasks(self, examples: Examples, classes: Array | None, coding: Coding) -> Tasks:
         assert classes is not None
-        loss = _LOSSES[str(_checks.choice("loss", self.loss, _LOSSES))]
+        loss = _checked_loss(self.loss)
         if has_several_targets(examples.y):
             if self.class_weight is not None:
                 raise ValueError(
@@ -317,9 +324,24 @@ class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
             return Tasks(self._objective(coded, coding, "logistic" if loss._multiclass else loss))
         # Softmax reads the labels, and an offset for each class, as one-versus-rest needs them too.
         objective = self._objective(coded, coding, "softmax", count)
-        if loss._gives_probabilities:
+        if loss._is_likelihood:
             return Tasks(objective)
         return Tasks(objective._retargeted(functools.partial(_against_rest, loss)), listed=True)
+
+
+def _checked_loss(loss: losses._LossLike) -> losses._Loss:
+    if callable(loss) and not isinstance(loss, type):
+        return losses.Custom(loss, link="logit")
+    if not isinstance(loss, losses.Custom):
+        return _LOSSES[str(_checks.choice("loss", loss, _LOSSES))]
+    if not loss._classifies:
+        raise ValueError(f'a classifier\'s custom loss needs link="logit", not {loss.link!r}')
+    return loss
+
+
+def _shares_against_rest(loss: losses._Loss, log: bool, scores: Array) -> Array:
+    """Each class's own probability, as a share of their sum."""
+    return _LOSSES["softmax"]._probabilities(loss._probabilities(scores, log=True), log=log)
 
 
 def _are_listed(given: Data, classes: Array) -> bool:

@@ -27,8 +27,8 @@ class GDRegressor(RegressorMixin, GDEstimator):  # type: ignore[misc]
 
     Parameters
     ----------
-    loss : str or object from `gdcore.losses`
-        "squared", "absolute", "poisson", or any loss from `gdcore.losses`.
+    loss : str, function or object from `gdcore.losses`
+        "squared", "absolute", "poisson", any loss from `gdcore.losses`, or your own ``fun(z, y)``.
     l2 : float, "auto" or "cv"
         As for `GDClassifier`, but "auto" is only enough to steady dependent columns.
     **others
@@ -51,7 +51,7 @@ class GDRegressor(RegressorMixin, GDEstimator):  # type: ignore[misc]
 
     def __init__(
         self,
-        loss: str | losses._Loss = "squared",
+        loss: losses._LossLike = "squared",
         *,
         l2: L2Strength = "auto",
         l1: Strength = 0.0,

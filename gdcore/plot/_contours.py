@@ -40,7 +40,7 @@ def paths(
 
     Parameters
     ----------
-    objective : callable, Objective or Linear
+    objective : callable, Objective, Linear or Nonlinear
     runs : dict
         From a label to an optimizer, which `minimize` runs from `x0`, or to an array of shape
         (n, 2) of points that were visited. A run that diverges is drawn as far as it was good.

@@ -27,7 +27,7 @@ def batch_variance(
 
     Parameters
     ----------
-    objective : Linear, Network, or Objective with n_samples
+    objective : Linear, Network, Nonlinear, or Objective with n_samples
     x : array
     batch_sizes : iterable of int, optional
         By default the powers of 2 below the number of rows.

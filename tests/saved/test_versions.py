@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 
 import gdcore as gd
 from gdcore._storage import document, layouts
+from tests.saved import traced
 from tests.saved.objects import model_scores
 from tests.saved.runs import FOLDER, RUNS, SAVED_AT
 
@@ -54,6 +55,14 @@ def test_a_solver_goes_on_to_the_same_end(path):
     assert resumed.loss < whole.loss + 0.1 * (saved.loss - whole.loss)
 
 
+def test_a_traced_model_and_its_loss_come_back_and_go_on():
+    saved = gd.load(traced.FILE)
+    assert saved.model._schema.loss.link == "log"
+    assert_allclose(saved.model.decision_function(traced.ROWS), traced.model(saved.x, traced.ROWS))
+    whole = gd.minimize(traced.PROBLEM, traced.START)
+    assert gd.resume(saved, traced.PROBLEM).loss == pytest.approx(whole.loss)
+
+
 def test_every_file_loads_in_a_process_that_has_run_no_solver():
     program = "import sys, gdcore; print(sum(gdcore.load(path).epochs for path in sys.argv[1:]))"
     output = subprocess.check_output([sys.executable, "-c", program, *FILES])
@@ -68,7 +77,7 @@ def test_the_fixtures_of_this_version_hold_every_private_type(monkeypatch):
         return layouts.build(name, **fields)
 
     monkeypatch.setattr(document, "build", build)
-    for path in folder.glob("*.npz"):
+    for path in [*folder.glob("*.npz"), traced.FILE]:
         gd.load(path)
     for path in folder.glob("pickles/*.pickle"):
         pickle.loads(path.read_bytes())

@@ -67,7 +67,7 @@ def sums(fit: Fit, block: Block) -> Sums:
             for j in range(count):
                 _add_gram(hessian, j, j, chunk, chunk.curvature[j])
         gradient += (chunk.slope[fit.outputs] * chunk.shares) @ chunk.design
-        deviance += 2 * float(((chunk.value - _least_loss(loss, chunk.y)) @ chunk.shares).sum())
+        deviance += 2 * float(((chunk.value - least_loss(loss, chunk.y)) @ chunk.shares).sum())
         if loss._is_likelihood and loss._dispersion is None:
             mean = loss._predict(chunk.scores)
             pearson += ((chunk.y - mean) ** 2 / loss._variance(mean)) @ chunk.shares
@@ -151,7 +151,7 @@ def _apply(loss: _Loss, scores: Array, y: Array) -> tuple[Array, Array, Array]:
     return value.reshape(y.shape), slope.reshape(scores.shape), curvature.reshape(scores.shape)
 
 
-def _least_loss(loss: _Loss, y: Array) -> Array:
+def least_loss(loss: _Loss, y: Array) -> Array:
     """That of the saturated model, whose mean is y. It tends to 0 where no finite score gives y."""
     if loss._multiclass or loss._link not in (_Link.LOG, _Link.LOGIT):
         return np.zeros_like(y)

@@ -70,10 +70,10 @@ cdef double implicit_share(RowLoss* row, const real* move) noexcept nogil:
     cdef int64_t k
     if not descent > 0:  # there is no move
         return 1
-    if row.outputs == 1:
+    if row.outputs == 1 and row.link != UNKNOWN_LINK:
         high = clamp((target_score(row.link, row.y) - row.scores[0]) / move[0], 0, 1)
     cdef double share = min(high, descent / (descent + curvature_along(row, move)))
-    if row.link == IDENTITY_LINK or row.link == MARGIN_LINK:
+    if row.link in (IDENTITY_LINK, MARGIN_LINK) and not row.loss.custom:
         return share  # these losses are straight or quadratic on the way to the target
 
     # Newton's method, kept within a bracket. A short step needs no second round.

@@ -13,7 +13,7 @@ ctypedef Corner (*FindCorner)(double parameter) noexcept nogil
 
 cdef struct LossRow:
     LossInfo info
-    ApplyLoss apply
+    ApplyLoss apply     # null for a custom loss
     DualStep dual_step  # null if the loss takes several scores together
     FindCorner corner   # for a loss of the residual that is a line on either side; else null
 
@@ -33,6 +33,8 @@ cdef inline LossRow loss_row(const Loss* loss) noexcept nogil:
     cdef double parameter = loss.parameter
     cdef int kind = loss.kind
     cdef LossInfo info
+    if loss.custom:
+        return LossRow(loss.custom.info, NULL, NULL, NULL)
     if kind == 0:
         info = without_parameter("squared", IDENTITY_LINK, QUADRATIC, REAL_Y)
         return LossRow(info, apply_squared, squared_step, NULL)
@@ -75,15 +77,19 @@ cdef inline LossRow loss_row(const Loss* loss) noexcept nogil:
 
 
 cdef void apply_loss(const Loss* loss, const Scores* scores) noexcept nogil:
-    loss_row(loss).apply(<real>loss.parameter, scores)
+    cdef const CustomLoss* custom = loss.custom
+    if custom:
+        (custom.float64 if sizeof(real) == 8 else custom.float32).apply_custom(&custom.code, scores)
+    else:
+        loss_row(loss).apply(<real>loss.parameter, scores)
 
 
-cdef inline LossInfo describe_loss(const Loss* loss) noexcept nogil:
+cdef LossInfo describe_loss(const Loss* loss) noexcept nogil:
     return loss_row(loss).info
 
 
 cdef inline bint is_multiclass(const Loss* loss) noexcept nogil:
-    return describe_loss(loss).support == CLASS_Y
+    return loss_row(loss).info.support == CLASS_Y
 
 
 cdef DualStep dual_step_of(const Loss* loss) noexcept nogil:
@@ -93,11 +99,11 @@ cdef DualStep dual_step_of(const Loss* loss) noexcept nogil:
 
 cdef bint find_loss(const char* name, Loss* loss) noexcept nogil:
     """Sets `loss` to the one of that name, with its default parameter, if there is one."""
-    cdef Loss candidate = Loss(0, 0)
+    cdef Loss candidate = Loss(0, 0, NULL)
     cdef LossInfo info = describe_loss(&candidate)
     while info.name and strcmp(name, info.name):
         candidate.kind += 1
         info = describe_loss(&candidate)
     if info.name:
-        loss[0] = Loss(candidate.kind, info.initial)
+        loss[0] = Loss(candidate.kind, info.initial, NULL)
     return info.name != NULL

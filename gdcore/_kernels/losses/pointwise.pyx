@@ -97,6 +97,15 @@ cdef inline LossPoint negative_binomial_loss(real z, real y, real alpha) noexcep
     )
 
 
+cdef inline real usable_curvature(real curvature, real slope, real distance) noexcept nogil:
+    """At least a tenth of that of a parabola with this slope, so far from its minimum.
+
+    So a row on a straight or concave part of its loss still gives a step some scale.
+    """
+    cdef real secant = magnitude(slope / distance) if distance != 0 else <real>0
+    return greater(curvature, <real>0.1 * greater(secant, -curvature))
+
+
 cdef Corner absolute_corner(double _) noexcept nogil:
     return Corner(0, 1, 0)
 

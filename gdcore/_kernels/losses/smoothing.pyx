@@ -115,13 +115,29 @@ cdef void invert_reach(
         out[i] = 1 / root(r * r + width * width)
 
 
+cdef void make_custom_positive(
+    const Loss* loss, const real* z, const real* y, int64_t count, real* curvature
+) noexcept nogil:
+    """For at most a tile's rows."""
+    cdef real values[TILE]
+    cdef real slopes[TILE]
+    cdef Scores scores = Scores(z, y, count, 1, TILE, &values[0], &slopes[0], NULL)
+    cdef bint on_residual = describe_loss(loss).link == IDENTITY_LINK
+    cdef int64_t i
+    apply_loss(loss, &scores)
+    for i in range(count):
+        curvature[i] = usable_curvature(curvature[i], slopes[i], z[i] - y[i] if on_residual else 1)
+
+
 cdef void make_positive(
     const Loss* loss, const real* z, const real* y, int64_t count, real* curvature
 ) noexcept nogil:
     """Gives a little curvature to the rows on which a step would otherwise have no scale."""
     cdef real delta = <real>corner_of(loss).bowl
     cdef int64_t i
-    if delta:
+    if loss.custom:
+        make_custom_positive(loss, z, y, count, curvature)
+    elif delta:
         for i in range(count):
             curvature[i] = curvature[i] if curvature[i] else 1e-4 * square(delta / (z[i] - y[i]))
     else:

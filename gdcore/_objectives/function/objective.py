@@ -9,7 +9,6 @@ import numpy as np
 from gdcore import _checks, _limits
 from gdcore._binding.problems import CProblem, FunctionProblem, PythonProblem
 from gdcore._data.arrays import as_floats
-from gdcore._data.nested import Leaf, structure_of
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.function import c_function
 from gdcore._storage import storable
@@ -89,16 +88,7 @@ class Objective(BaseObjective):
             raise ValueError("a function needs a start: pass x0")
         prepared = super()._prepared(x, threads)
         prepared._calls = np.zeros(1, np.int64)
-        prepared._structure = structure = structure_of("x0", x)
-        if structure:
-            is_float32 = all(leaf.is_float32 for leaf in structure.leaves) and not self._compiled
-            prepared._shape = structure.shape if isinstance(structure, Leaf) else (structure.size,)
-            prepared._dtype = np.dtype(np.float32 if is_float32 else np.float64)
-        else:
-            start = as_floats("x0", x, np.float64 if self._compiled else None)
-            prepared._shape, prepared._dtype = start.shape, start.dtype
-        if not prepared._size:
-            raise ValueError("x0 is empty")
+        prepared._take_form_of(x, allows_float32=not self._compiled)
         return prepared
 
     @property

@@ -79,8 +79,9 @@ class Linear(Supervised):
         Two classes are 0 and 1, -1 and 1, or booleans; "logistic" also takes probabilities.
         "softmax" takes 0 to K - 1. Each of several targets has its own model, and the objective is
         the sum of theirs.
-    loss : str or object from `gdcore.losses`
-        "squared", "logistic", "softmax", "poisson", "hinge", "squared_hinge" or "absolute".
+    loss : str, function or object from `gdcore.losses`
+        "squared", "logistic", "softmax", "poisson", "hinge", "squared_hinge" or "absolute". A
+        function is taken as `losses.Custom`.
     l2, l1 : float
         The penalties, which spare the intercepts.
     penalty_weights : array of shape (d,), dict by name, "standardized" or "scaled", optional
@@ -120,7 +121,7 @@ class Linear(Supervised):
         self,
         X: Data,
         y: Data,
-        loss: str | losses._Loss = "squared",
+        loss: losses._LossLike = "squared",
         *,
         l2: float = 0,
         l1: float = 0,

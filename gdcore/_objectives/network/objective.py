@@ -55,7 +55,7 @@ class Network(Supervised):
         self,
         X: Data,
         y: Data,
-        loss: str | losses._Loss = "squared",
+        loss: losses._LossLike = "squared",
         *,
         hidden: int | Iterable[int] = (100,),
         activation: Literal["relu", "tanh", "logistic"] = "relu",

@@ -94,8 +94,8 @@ class Standardized(BaseObjective):
         self._network, self._architecture, self.units = network, architecture, units
         self.n_samples, self._shape = network.n_samples, network._shape
         self._dtype, self._threads = network._dtype, network._threads
-        self._targets = _rescaled(network._targets, units)
-        self.loss_unit = units.unit**network._targets.loss._unit_power
+        loss, self.loss_unit = network._loss._for_scores_in(units.centre, units.unit)
+        self._targets = _rescaled(dataclasses.replace(network._targets, loss=loss), units)
         if network._penalty.l2:
             outer_units = np.ones(self._size)
             self._to_outer(architecture.layers(outer_units)[0])
@@ -186,8 +186,8 @@ def _rescaled(targets: Targets, units: Standardization) -> Targets:
     offset = np.full(len(targets.y), units.centre)
     if targets.offset is not None:
         offset += targets.offset
-    if loss._log_link:
-        return dataclasses.replace(targets, offset=offset.astype(dtype))
+    if loss._log_link or loss._takes_any_y:
+        return dataclasses.replace(targets, offset=(offset / units.unit).astype(dtype))
     with np.errstate(over="ignore"):  # in rows without weight
         y = ((targets.y - offset) / units.unit).astype(dtype)
-    return dataclasses.replace(targets, loss=loss._in_units_of(units.unit), y=y, offset=None)
+    return dataclasses.replace(targets, y=y, offset=None)

@@ -258,7 +258,10 @@ def _check_fit(rule: FirstOrderRule, objective: BaseObjective, settings: Setting
             "whose function is fun(x, rows)"
         )
     if rule.lazy and not objective._sparse_steps:
-        raise ValueError("lazy=True needs a Linear on sparse X; here every column is touched")
+        raise ValueError(
+            "lazy=True needs a Linear on sparse X, or one Nonlinear fit with a table that only "
+            "columns index; here every step touches every parameter"
+        )
     name, traits = type(rule).__name__ + rule._kind.removeprefix(rule._kernel), rule._traits
     if traits.refuses_l1 and objective._penalty.l1:
         raise ValueError(f'{name} takes no l1; use optimizer="auto" or gd.Adam()')

@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.protocols import BlockwiseLinear
 from gdcore._solvers.state import Progress, SolverState
@@ -41,6 +43,9 @@ class TargetsState(SolverState):
             for number, run in enumerate(self.runs)
             if (state := run.progress.solver_state)
         )
+
+    def targets_converged(self) -> Array:
+        return np.array([run.converged for run in self.runs])
 
     def check_size(self, size: int) -> None:
         sizes = {len(self.runs) * run.progress.x.size for run in self.runs}

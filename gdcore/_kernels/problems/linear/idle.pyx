@@ -25,25 +25,27 @@ cdef struct IdleState:  # of one coefficient
     double x, v, total, l1
 
 
-cdef bint idle_steps_compose(const Linear* linear, const Run* run) noexcept nogil:
+cdef bint idle_steps_compose(const Problem* problem, const Run* run) noexcept nogil:
     cdef const RuleTraits* traits = &run.rule.traits
-    cdef bint decays = linear.problem.penalty.l2 or run.rule.weight_decay
-    if run.low or (linear.problem.penalty.l1 and (run.state.total or not traits.idle_l1_adds_up)):
+    cdef bint decays = problem.penalty.l2 or run.rule.weight_decay
+    if run.low or (problem.penalty.l1 and (run.state.total or not traits.idle_l1_adds_up)):
         return False
     return traits.idle_is_linear and (traits.decay_is_linear or not decays)
 
 
-cdef bint decays_idly(const Linear* linear, const Run* run) noexcept nogil:
+cdef bint can_decay_idly(const Problem* problem, const Run* run) noexcept nogil:
     """Whether the rule is Adagrad at one rate, with nothing but a decay on its idle columns."""
-    cdef const Penalty* penalty = &linear.problem.penalty
+    cdef const Penalty* penalty = &problem.penalty
     if not (rule_kernels(run.rule.kind).decay_idly and (penalty.l2 or run.rule.weight_decay)):
         return False
-    if run.rule.lazy:
+    if run.rule.lazy or run.rates or run.rule.lr_decay:
         return False
-    if run.rates or run.rule.lr_decay or run.summed or run.low or run.state.total or penalty.l1:
-        return False
+    return not (run.summed or run.low or run.state.total or penalty.l1)
+
+
+cdef bint decays_idly(const Linear* linear, const Run* run) noexcept nogil:
     cdef int64_t used = run.partition.size * row_entries(&linear.matrix)
-    return used * LEAST_IDLE_STEPS < linear.matrix.width
+    return can_decay_idly(&linear.problem, run) and used * LEAST_IDLE_STEPS < linear.matrix.width
 
 
 cdef Idle idle_step(const Run* run, const Coefficients* c) noexcept nogil:

@@ -37,7 +37,7 @@ cdef void open_sparse(Job* job, Run* run) noexcept nogil:
         open_deferred(job, run)
     elif defers and can_scale(linear, run):
         open_scaled(job, run)
-    elif defers and (idle_steps_compose(linear, run) or decays_idly(linear, run)):
+    elif defers and (idle_steps_compose(job.problem, run) or decays_idly(linear, run)):
         open_deferred(job, run)
     elif (
         run.order and not needs_whole_gradient(run) and entries < MOST_ENTRIES_PER_COLUMN * width

@@ -1,0 +1,191 @@
+# The operations of traced code, for one lane. Each takes three operands and ignores the spare ones.
+#
+# A `quick_` function vectorizes, and is right to a few units in the last place wherever its answer
+# is finite. For its other lanes the C library has the last word.
+
+cdef extern from "math.h" nogil:
+    double libm_exp "exp"(double x)
+    double libm_expm1 "expm1"(double x)
+    double libm_log "log"(double x)
+    double libm_log1p "log1p"(double x)
+    double libm_sin "sin"(double x)
+    double libm_cos "cos"(double x)
+    double libm_atan2 "atan2"(double y, double x)
+    double libm_erf "erf"(double x)
+
+cdef enum:
+    SINE_TERMS = 7 + 4 * (sizeof(real) == 8)
+    EXPONENT_DIGITS = 12  # binary ones, enough for any exponent
+
+cdef struct SplitLog:  # log(x) = exponent · ln(2) + rest
+    real exponent, rest
+
+
+cdef inline real lane_sum(real a, real b, real _c) noexcept nogil:
+    return a + b
+
+
+cdef inline real lane_difference(real a, real b, real _c) noexcept nogil:
+    return a - b
+
+
+cdef inline real lane_product(real a, real b, real _c) noexcept nogil:
+    return a * b
+
+
+cdef inline real lane_quotient(real a, real b, real _c) noexcept nogil:
+    return a / b
+
+
+cdef inline real lane_chain(real a, real b, real _c) noexcept nogil:
+    """The chain rule's product, in which a zero outweighs even an infinity or a NaN."""
+    cdef real product = <real>0 if a == 0 else a * b
+    return <real>0 if b == 0 else product
+
+
+cdef inline real lane_less(real a, real b, real _c) noexcept nogil:
+    return <real>1 if a < b else <real>0
+
+
+cdef inline real lane_less_equal(real a, real b, real _c) noexcept nogil:
+    return <real>1 if a <= b else <real>0
+
+
+cdef inline real lane_equal(real a, real b, real _c) noexcept nogil:
+    return <real>1 if a == b else <real>0
+
+
+cdef inline real lane_where(real a, real b, real c) noexcept nogil:
+    return c if a == 0 else b
+
+
+cdef inline real lane_minimum(real a, real b, real _c) noexcept nogil:
+    return lesser(a, b) if a == a else a
+
+
+cdef inline real lane_maximum(real a, real b, real _c) noexcept nogil:
+    return greater(a, b) if a == a else a
+
+
+cdef inline real lane_absolute(real a, real _b, real _c) noexcept nogil:
+    return magnitude(a)
+
+
+cdef inline real lane_root(real a, real _b, real _c) noexcept nogil:
+    return root(a)
+
+
+cdef inline real lane_expit(real a, real _b, real _c) noexcept nogil:
+    return <real>1 / (<real>1 + exponential(-a))
+
+
+cdef inline real quick_exp(real a, real _b, real _c) noexcept nogil:
+    return exponential(a)
+
+
+cdef inline real quick_expm1(real a, real _b, real _c) noexcept nogil:
+    cdef real series = 1, far = exponential(a) - <real>1
+    cdef int term
+    for term in range(EXP_TERMS):
+        series = fma(series * a, <real>(1.0 / (<int>EXP_TERMS + 1 - term)), 1)
+    return a * series if magnitude(a) < <real>0.4 else far
+
+
+cdef inline real lane_tanh(real a, real _b, real _c) noexcept nogil:
+    cdef real less_one = quick_expm1(<real>-2 * magnitude(a), 0, 0)
+    cdef real size = magnitude(less_one) / (<real>2 + less_one)
+    return -size if a < 0 else size
+
+
+cdef inline SplitLog split_log(real x) noexcept nogil:
+    """The rest is within ±ln(2)/2, or NaN unless x is a normal, positive number."""
+    cdef bits least = to_bits(<real>0.7071067811865476)
+    cdef bits moved = to_bits(x) + (to_bits(<real>1) - least)
+    cdef real whole = <real>(<uint64_t>1 << MANTISSA)
+    cdef real biased = from_bits(to_bits(whole) | moved >> MANTISSA) - whole
+    cdef real mantissa = from_bits((moved & ((<bits>1 << MANTISSA) - 1)) + least)
+    cdef real rest = log_one_plus(mantissa - <real>1) + <real>0 * x
+    return SplitLog(biased - <real>EXPONENT_BIAS, rest if x >= TINY else <real>NAN)
+
+
+cdef inline real quick_log(real a, real _b, real _c) noexcept nogil:
+    cdef SplitLog parts = split_log(a)
+    return fma(parts.exponent, <real>0.6931471805599453, parts.rest)
+
+
+cdef inline real quick_log1p(real a, real _b, real _c) noexcept nogil:
+    cdef real rounded = <real>1 + a
+    return quick_log(rounded, 0, 0) + (a - (rounded - <real>1)) / rounded
+
+
+cdef inline real quick_logaddexp(real a, real b, real _c) noexcept nogil:
+    return greater(a, b) + log_one_plus(exponential(-magnitude(a - b)))
+
+
+cdef inline real quick_power(real a, real b, real _c) noexcept nogil:
+    """The whole part of b times a's exponent is taken out exactly, so that exp magnifies little."""
+    cdef SplitLog parts = split_log(a)
+    cdef real rounder = <real>((<uint64_t>3 << (MANTISSA - 1)) + EXPONENT_BIAS)
+    cdef real leading = from_bits(to_bits(b) >> EXPONENT_DIGITS << EXPONENT_DIGITS)
+    cdef real twos = parts.exponent * leading, rest = b * parts.rest
+    cdef real shifted = twos + rounder
+    cdef real fraction = fma(parts.exponent, b - leading, twos - (shifted - rounder))
+    cdef real answer = exponential(fma(fraction, <real>0.6931471805599453, rest))
+    answer *= from_bits(to_bits(shifted) << MANTISSA)
+    answer = answer if magnitude(rest) < 2 else <real>NAN
+    return answer if magnitude(twos) < <real>(<int>EXPONENT_BIAS - 8) else <real>NAN
+
+
+cdef inline double nearest_whole(double x) noexcept nogil:
+    return (x + 6755399441055744.0) - 6755399441055744.0  # 1.5 · 2⁵²
+
+
+cdef inline real shifted_sine(real x, double quarters) noexcept nogil:
+    """sin(x + quarters · π/2), as ±sin(r) with |r| ≤ π/2."""
+    cdef double n = nearest_whole(x * 0.3183098861837907 + 0.5 * quarters), k = 2 * n - quarters
+    # π/2 in three parts, of which the first two multiply without rounding while k < 2²⁰.
+    cdef double exact = x - k * 1.5707963267341256 - k * 6.077100506303966e-11
+    cdef real r = <real>((exact - k * 2.0222662487959506e-21) * (
+        1 - 2 * fabs(n - 2 * nearest_whole(0.5 * n))
+    ))
+    cdef real series = 0, r2 = r * r
+    cdef double factorial = 51090942171709440000.0 if sizeof(real) == 8 else 6227020800.0
+    cdef int term
+    for term in range(1, SINE_TERMS):
+        series = fma(series, -r2, <real>(1 / factorial))
+        factorial /= (2 * (<int>SINE_TERMS - term) + 1) * 2 * (<int>SINE_TERMS - term)
+    return clamp(fma(-r2 * series, r, r), -1, 1) if magnitude(x) < <real>1.6e6 else <real>NAN
+
+
+cdef inline real quick_sin(real a, real _b, real _c) noexcept nogil:
+    return shifted_sine(a, 0)
+
+
+cdef inline real quick_cos(real a, real _b, real _c) noexcept nogil:
+    return shifted_sine(a, 1)
+
+
+cdef inline real left_to_library(real _a, real _b, real _c) noexcept nogil:
+    return <real>NAN
+
+
+cdef double from_library(int operation, double a, double b) noexcept nogil:
+    if operation == EXP_OP:
+        return libm_exp(a)
+    elif operation == EXPM1_OP:
+        return libm_expm1(a)
+    elif operation == LOG_OP:
+        return libm_log(a)
+    elif operation == LOG1P_OP:
+        return libm_log1p(a)
+    elif operation == POWER_OP:
+        return pow(a, b)
+    elif operation == SIN_OP:
+        return libm_sin(a)
+    elif operation == COS_OP:
+        return libm_cos(a)
+    elif operation == ARCTAN2_OP:
+        return libm_atan2(a, b)
+    elif operation == ERF_OP:
+        return libm_erf(a)
+    return a if a == b else NAN if isnan(a - b) else max(a, b)  # logaddexp, with an infinity

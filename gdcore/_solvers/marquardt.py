@@ -1,0 +1,165 @@
+"""Runs Levenberg and Marquardt's method, which the kernels take on one fit or on many at once."""
+
+import enum
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from gdcore._binding.traced import FIT_NUMBERS
+from gdcore._errors import DivergenceError
+from gdcore._objectives.protocols import Traced
+from gdcore._solvers.custom_loss import doubted
+from gdcore._solvers.protocol import Clock, RunContext, Verdict
+from gdcore._solvers.state import SolverState
+from gdcore._storage import storable
+from gdcore._storage.validation import require
+from gdcore._types import Array
+
+_NAME = "Levenberg-Marquardt"
+_STEPS_PER_CALL = 250
+_FEW_PARAMETERS, _MOST_PARAMETERS = 32, 200
+_MOST_WORK = 2**31  # of forming the matrix, for more than a few parameters
+_LEAST_SCALE = 1e-150  # marks a parameter that ought to affect the loss
+
+# The columns of a fit's state, and its findings. Both are in the order of the kernels'.
+_FINDING, _CULPRIT, _STEPS, _EVALUATIONS, _LOSS = range(5)
+_Finding = enum.IntEnum(
+    "_Finding", "RUNNING AT_MINIMUM STUCK UNDETERMINED BAD_START BAD_DATA", start=0
+)
+_FAILURES = {
+    _Finding.STUCK: "found no step that lowers the loss, though the gradient is not zero, as at a "
+    "kink or at the edge of the model's domain; try bounds or another start",
+    _Finding.UNDETERMINED: "stopped where the data no longer determine {parameter}, as on a "
+    "plateau; try another start, bounds or a simpler model",
+    _Finding.BAD_START: "met a loss or a gradient that is not finite at the start",
+    _Finding.BAD_DATA: "was left out, since its y has a NaN or an infinity, or it has no weight",
+}
+
+
+@storable("marquardt_state", "fits tol")
+@dataclass(eq=False)
+class MarquardtState(SolverState):
+    fits: Array  # for each, the kernels' `FitState`, then its x in float64 and its scales
+    tol: float
+
+    def check_size(self, size: int) -> None:
+        fits = self.fits
+        is_table = fits.ndim == 2 and fits.dtype == np.float64
+        require(is_table and fits.size == len(fits) * FIT_NUMBERS + 2 * size, "the fits and x")
+        counts = fits[:, [_STEPS, _EVALUATIONS]]
+        are_known = np.isin(fits[:, _FINDING], list(_Finding)).all()
+        require(are_known and ((counts >= 0) & (counts < 2**53)).all(), "the fits and their counts")
+        culprits = fits[:, _CULPRIT]
+        require(((culprits >= -1) & (culprits * len(fits) < size)).all(), "a parameter and x")
+
+    def targets_converged(self) -> Array:
+        return np.asarray(self.fits[:, _FINDING] == _Finding.AT_MINIMUM)
+
+
+def is_affordable(model: Traced, size: int) -> bool:
+    """Whether the Gauss-Newton matrix is, for a fit of so many parameters."""
+    is_cheap = size <= _MOST_PARAMETERS and model.n_samples * size**2 <= _MOST_WORK
+    return size <= _FEW_PARAMETERS or is_cheap
+
+
+class Marquardt:
+    must_converge = True
+
+    def __init__(self, model: Traced, context: RunContext) -> None:
+        self._model, self._context, self._progress = model, context, context.progress
+        self._native = model._native(True, np.float64)
+        self._bounds: tuple[Array, Array] | None = None
+        if limits := context.settings.limits(context.objective):
+            low, high = (model._by_fit(side).astype(np.float64, copy=False) for side in limits)
+            self._bounds = low, high
+        tol, state = context.settings.tol or 0.0, self._progress.state_of(MarquardtState)
+        if not (state and state.tol == tol and len(state.fits) == model._fits):
+            state = MarquardtState(self._first_states(), tol)
+        state.fits = np.require(state.fits, None, ("C", "A", "W"))
+        self._state = self._progress.solver_state = state
+        self._evaluations = self._most(_EVALUATIONS)
+        self._evaluated: tuple[float, Array] | None = None
+
+    def _first_states(self) -> Array:
+        points = self._model._by_fit(self._progress.x)
+        count, size = points.shape
+        fits = np.zeros((count, FIT_NUMBERS + 2 * size))
+        fits[:, FIT_NUMBERS : FIT_NUMBERS + size] = points
+        fits[:, FIT_NUMBERS + size :][:, self._model._compiled(True).used] = _LEAST_SCALE
+        fits[:, _STEPS] = self._progress.epochs
+        fits[~self._model._data.is_live, _FINDING] = _Finding.BAD_DATA
+        return fits
+
+    def _most(self, column: int) -> int:
+        return int(self._state.fits[:, column].max())
+
+    def advance(self, epochs: int, clock: Clock) -> Verdict | None:
+        fits, first = self._state.fits, self._progress.epochs
+        steps = min(epochs, _STEPS_PER_CALL if clock.pause == math.inf else 1)
+        losses, times = np.zeros((steps + 1, 2)), np.full(steps, np.inf)
+        threads, tol = self._context.objective._threads, self._state.tol
+        try:
+            self._native.fit(fits, self._bounds, tol, first, losses, times, clock, threads)
+        finally:
+            running = fits[fits[:, _FINDING] == _Finding.RUNNING, _STEPS]
+            reached = running.min() if running.size else self._most(_STEPS)
+            self._log(min(max(int(reached) - first, 0), steps), losses, times, clock)
+        if len(fits) == 1 and fits[0, _FINDING] == _Finding.BAD_START:
+            raise DivergenceError(
+                "the loss or its gradient is not finite at the start; choose another x0"
+            )
+        return None if running.size else self._verdict()
+
+    def _log(self, count: int, losses: Array, times: Array, clock: Clock) -> None:
+        progress, history = self._progress, self._context.history
+        taking, ended = losses[:count].T
+        history.rows("loss", progress.epochs, count)[:] = taking + ended.cumsum()
+        history.rows("lr", progress.epochs, count)[:] = 1
+        seconds = np.minimum(times[:count] - clock.origin, clock.now())
+        history.rows("seconds", progress.epochs, count)[:] = seconds
+        progress.epochs, progress.steps = progress.epochs + count, progress.steps + count
+        points = self._state.fits[:, FIT_NUMBERS:]
+        progress.x = self._model._from_fits(points[:, : points.shape[1] // 2])
+        evaluations = self._most(_EVALUATIONS)
+        self._context.objective._count(evaluations - self._evaluations)
+        self._evaluations = evaluations
+
+    def _verdict(self) -> Verdict:
+        fits, flags = self._state.fits, self._state.targets_converged()
+        if flags.all():
+            which = "a local minimum" + (" in every fit" if len(fits) > 1 else "")
+            verdict = Verdict(True, f"{_NAME} reached {which}")
+        else:
+            first = int(flags.argmin())
+            parameter = self._model._names()[int(fits[first, _CULPRIT])]
+            cause = _FAILURES[_Finding(int(fits[first, _FINDING]))].format(parameter=parameter)
+            subject = _NAME
+            if len(fits) > 1:
+                subject = (
+                    f"{np.count_nonzero(~flags):,} of {len(fits):,} fits reached no minimum, which "
+                    f"result.targets_converged tells apart; the first, number {first},"
+                )
+            verdict = Verdict(False, f"{subject} {cause}")
+        if not self._context.objective._smooth:
+            fits[flags, _FINDING] = _Finding.STUCK
+        elif len(fits) > 1:
+            return verdict
+        return doubted(verdict, self._context, self.point())
+
+    def record(self) -> None:
+        """`advance` has done so."""
+
+    def point(self) -> Array:
+        return self._progress.x
+
+    def known(self) -> tuple[float, Array] | None:
+        return self._evaluated
+
+    def conclude(self, verdict: Verdict) -> tuple[float, Verdict]:
+        loss, gradient = self._context.objective._evaluate(self.point())
+        if self._model._fits > 1 and not math.isfinite(loss):  # a bad start spoils no other fit
+            losses = self._state.fits[:, _LOSS]
+            loss = float(losses[np.isfinite(losses)].sum())
+        self._evaluated = loss, gradient
+        return loss, verdict

@@ -1,0 +1,114 @@
+"""Many fits at once, as the columns of y."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.optimize import curve_fit
+
+import gdcore as gd
+
+RNG, K = np.random.default_rng(0), 300
+T = np.linspace(0, 4, 60)
+Y = RNG.uniform(1, 3, K) * np.exp(-np.outer(T, RNG.uniform(0.5, 2, K))) + 0.5
+Y += RNG.normal(0, 0.02, Y.shape)
+W = RNG.uniform(0.5, 2, Y.shape)
+ONE = {"shape": np.array([1.0, 1.0]), "level": np.array(0.0)}
+START = {name: np.full((K, *each.shape), each) for name, each in ONE.items()}
+
+
+def decay(p, t):
+    return p["shape"][0] * np.exp(-p["shape"][1] * t) + p["level"]
+
+
+def table(x):
+    return np.column_stack([x["shape"], x["level"]])
+
+
+@pytest.mark.parametrize("weights", [None, W[:, 0], W])
+@pytest.mark.parametrize(
+    "options", [{}, {"optimizer": gd.Adam(0.05), "batch_size": 7, "epochs": 3}]
+)
+def test_each_fit_is_as_it_would_be_alone(options, weights, isa):
+    fit = gd.minimize(gd.Nonlinear(decay, T, Y, sample_weight=weights, l2=1e-4), START, **options)
+    assert fit.targets_converged.tolist() == [not options] * K
+    for k in (0, 1, K - 1):
+        own = W[:, k] if weights is W else weights
+        alone = gd.minimize(
+            gd.Nonlinear(decay, T, Y[:, k], sample_weight=own, l2=1e-4), ONE, **options
+        )
+        assert_allclose(table(fit.x)[k], np.append(*alone.x.values()), 1e-7)
+        assert_allclose(fit.model.predict([0, 9])[:, k], alone.model.predict([0, 9]), 1e-7)
+
+
+def test_each_has_curve_fits_answer_and_errors():
+    problem = gd.Nonlinear(decay, T, Y, sample_weight=W)
+    fit = gd.minimize(problem, START)
+    matrices = gd.covariance(problem, fit.x, weights="variance")
+    summary = gd.summary(problem, fit, weights="variance")
+    assert summary.names[3:6].tolist() == ["1: shape[0]", "1: shape[1]", "1: level"]
+    for k in (0, K - 1):
+        x, matrix = curve_fit(
+            lambda t, a, b, c: a * np.exp(-b * t) + c, T, Y[:, k], [1, 1, 0], W[:, k] ** -0.5
+        )
+        assert_allclose(table(fit.x)[k], x, 1e-5)
+        assert_allclose(matrices[k], matrix, 1e-3)
+        assert_allclose(summary.errors.reshape(K, 3)[k], np.sqrt(np.diag(matrix)), 1e-3)
+
+
+def test_a_bad_fit_spoils_no_other():
+    y, start = Y.copy(), {name: each.copy() for name, each in START.items()}
+    y[5, 0], y[:, 1], y[:, 2] = np.nan, 0, 7
+    start["shape"][3:5, 1] = -1000, 1e6
+    problem = gd.Nonlinear(decay, T, y)
+    with pytest.warns(gd.ConvergenceWarning, match="5 of 300 fits .* number 0, was left out"):
+        fit = gd.minimize(problem, start)
+    assert fit.targets_converged.tolist() == [False] * 5 + [True] * (K - 5)
+    assert np.isfinite([fit.loss, *table(fit.x).ravel()]).all()
+    assert_array_equal(table(fit.x)[5:], table(gd.minimize(gd.Nonlinear(decay, T, Y), START).x)[5:])
+    errors = gd.summary(problem, fit).errors.reshape(K, 3)
+    assert np.isnan(errors[[0, 1, 3, 4]]).any(axis=1).all()
+    assert np.isfinite(errors[5:]).all()
+
+
+def test_a_gap_without_weight_is_skipped():
+    y, weights = Y.copy(), W.copy()
+    y[5, 0], weights[5, 0] = np.nan, 0
+    fits = [gd.minimize(gd.Nonlinear(decay, T, v, sample_weight=weights), START) for v in (y, Y)]
+    assert_array_equal(table(fits[0].x), table(fits[1].x))
+
+
+def test_the_bits_depend_on_neither_the_threads_nor_a_break(tmp_path):
+    problem, bounds = gd.Nonlinear(decay, T, Y.astype(np.float32)), {"shape": (0, 2), "level": None}
+    whole = gd.minimize(problem, START, bounds=bounds, threads=1)
+    with pytest.warns(gd.ConvergenceWarning, match="epochs=4"):
+        gd.minimize(problem, START, bounds=bounds, epochs=4, threads=3).save(tmp_path / "fit.npz")
+    resumed = gd.resume(gd.load(tmp_path / "fit.npz"), problem, threads=2)
+    assert_array_equal(table(resumed.x), table(whole.x))
+    assert whole.x["shape"].max() == 2
+    assert_allclose(resumed.history["loss"], whole.history["loss"])
+    assert whole.history["loss"][0] == pytest.approx(problem.value_and_grad(START)[0])
+
+
+def test_long_fits_take_turns_and_a_fit_may_have_a_table(rng):
+    group, y = rng.integers(3, size=30_000), rng.normal(size=(30_000, 2))
+    fit = gd.minimize(gd.Nonlinear(lambda p, g: p[g], group, y), np.ones((2, 3)))
+    assert_allclose(fit.x.T, [y[group == g].mean(axis=0) for g in range(3)])
+
+
+def test_a_linear_models_targets_have_flags_too():
+    X, y = np.arange(6.0)[:, None], np.array([[0, 1, 0, 1, 0, 1], [0, 0, 0, 1, 1, 1]]).T
+    with pytest.warns(gd.ConvergenceWarning):
+        assert gd.minimize(gd.Linear(X, y, "logistic")).targets_converged.tolist() == [True, False]
+    assert gd.minimize(gd.Linear(X, y[:, 0])).targets_converged is None
+
+
+def test_what_several_fits_refuse():
+    problem = gd.Nonlinear(decay, T, Y)
+    with pytest.raises(ValueError, match=r"x0\['shape'\] needs a first axis of 300"):
+        gd.minimize(problem, ONE)
+    with pytest.raises(ValueError, match="would tie the fits"):
+        gd.minimize(problem, START, optimizer=gd.Newton())
+    with pytest.raises(ValueError, match=r"y.reshape\(60, -1\)"):
+        gd.Nonlinear(decay, T, Y.reshape(60, 10, 30))
+    with pytest.raises(ValueError, match="negative at row 0, column 0"):
+        gd.Nonlinear(decay, T, Y, sample_weight=np.sort(-W, None).reshape(W.shape))
