@@ -54,8 +54,8 @@ DENSE = {
     "rows": Shape(1700, 29, 300),
     "rows, long gradient": Shape(1100, 310, 520, classes=9),
     "classes": Shape(150, 270, 37, classes=51),
-    "classes, two chunks": Shape(1300, 1400, 600, classes=30),
-    "classes, by rows": Shape(700, 45, 300, classes=26),
+    "classes, two chunks": Shape(1300, 1400, 600, classes=130),
+    "classes, by rows": Shape(700, 45, 300, classes=50),
 }
 SPARSE = {
     "ranges": Shape(900, 9000, 130, entries=50),

@@ -91,8 +91,9 @@ cdef void matmul(const Matmul* whole) noexcept nogil:
     cdef Matmul m = whole[0]
     cdef const real* upcoming
     cdef int64_t term, column = 0
-    # With one panel, each row of a is read once, and best in long runs.
-    cdef int64_t most_terms = PANEL_TERMS if whole.columns > PANEL else 8 * PANEL_TERMS
+    cdef int64_t most_terms = PANEL_TERMS * max(1, PANEL // whole.columns)
+    if whole.columns <= PANEL and whole.rows * whole.terms > 2 * PACKED_ROOM:
+        most_terms *= 8  # a is read once and from afar, which is fastest in long runs
     cdef int vectors
     while column < whole.columns:
         vectors = MATMUL_VECTORS

@@ -1,6 +1,7 @@
 # A linear model as a `Problem`.
 
 cdef enum:
+    MANY_OUTPUTS = 48  # which repay packing the rows, as for a network's layer
     AMPLE_BLOCKS = 8  # of rows, whose partial gradients are then cheaper to exchange than scores
     LARGE_GRADIENT = 1 << 15  # unless they are this long
     MOST_ENTRIES_PER_COLUMN = 16  # in a sparse batch that is shared by columns
@@ -52,7 +53,7 @@ cdef void open_dense(Job* job, Run* run) noexcept nogil:
     cdef const Linear* linear = <const Linear*>job.problem
     cdef int64_t rows = largest_batch(&run.partition) if run else job.problem.rows
     cdef int64_t by_columns = column_shares(linear, rows), by_rows = max(rows // TILE, 1)
-    cdef bint has_many_outputs = linear.targets.outputs >= TRANSPOSE_UNITS
+    cdef bint has_many_outputs = linear.targets.outputs >= MANY_OUTPUTS
     if not (run and run.order) or needs_whole_gradient(run):
         by_columns = 1
     if by_rows >= AMPLE_BLOCKS and job.problem.size < LARGE_GRADIENT:

@@ -87,14 +87,16 @@ cdef void score_part(const Deferred* d, const index_t* columns, int64_t part) no
     cdef int64_t i, j, cut = 0, fetched = 0, count = b.batch.count
     cdef int64_t low = first_column(b, part), high = first_column(b, part + 1)
     cdef bint takes_most = b.parts <= 2
+    # With few entries in each row, a member looks further ahead to have as many fetches under way.
+    cdef int64_t cut_ahead = CUT_AHEAD if takes_most else count, cells_ahead = CELLS_AHEAD * b.parts
     for i in range(count):
-        prefetch_rows_after(matrix, columns, &b.batch, i, takes_most)
-        while cut < min(i + CUT_AHEAD, count):
+        while cut < min(i + cut_ahead, count):
+            prefetch_rows_after(matrix, columns, &b.batch, cut, takes_most)
             own[cut] = entries_within(matrix, columns, batch_row(&b.batch, cut), low, high)
             if not takes_most:
                 prefetch_all(values + own[cut].first, own[cut].count * sizeof(real))
             cut += 1
-        while fetched < min(i + 1 + CELLS_AHEAD, count):
+        while fetched < min(i + 1 + cells_ahead, count):
             for j in range(own[fetched].first, own[fetched].first + own[fetched].count):
                 prefetch_near(element(&x, columns[j], 0))
             fetched += 1

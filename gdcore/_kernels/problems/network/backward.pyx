@@ -67,7 +67,7 @@ cdef void backward_weights(Chunk* chunk, const LayerPart* units) noexcept nogil:
             matmul(&m)
         else:
             sparse_unit_gradient(chunk, unit, units.scratch)
-        if not layer.first:
+        if layer.input_lines and not layer.first:
             prefetch_next_chunk(chunk, units, done, m.rows)
         deliver(chunk, layer.weights + unit * layer.inputs, m.rows * layer.inputs, units.scratch)
         done += m.rows

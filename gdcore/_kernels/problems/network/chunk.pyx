@@ -14,9 +14,9 @@ cdef enum:
     PACKED_SPARSITY = 16  # up to this many columns for each stored value, dense products are faster
     TRANSPOSE_UNITS = 24  # repay transposing their inputs from lines to rows, or back
     TRANSPOSE_WIDTH = 8 * <int>LANES  # a narrower dot product mostly adds up its lanes
-    CACHED_INPUTS = (1 << 18) // sizeof(real)  # that stay in the second-level cache
+    CACHED_INPUTS = (1 << 19) // sizeof(real)  # that stay in the second-level cache
     BLOCK_WEIGHTS = (1 << 13) // sizeof(real)  # whose gradient stays in the first-level cache
-    LARGE_BLOCK = 8 * MATMUL_ROWS  # units, which repay reading inputs from beyond the second
+    LEAST_BLOCK = 4 * MATMUL_ROWS  # units, which repay bringing their inputs there
 
 cdef struct Layer:
     int64_t inputs, units
@@ -124,10 +124,11 @@ cdef int64_t open_layer(Job* job, const Chunk* chunk, Layer* layer) noexcept nog
     """Returns the numbers that a part's scratch must hold for it."""
     cdef int64_t rows = chunk.capacity, size = layer.inputs * layer.units
     cdef bint transposes = layer.units >= TRANSPOSE_UNITS
+    cdef bint is_cached = rows * layer.inputs <= CACHED_INPUTS
+    cdef bint is_large = rows >= TILE and (size > CACHED_INPUTS or not is_cached)
     layer.most_parts, layer.grain = max(1, size * (rows + UPDATE_ROWS) // LEAST_PART_WORK), 2
     layer.block_units = (BLOCK_WEIGHTS // (MATMUL_ROWS * layer.inputs + 1) + 1) * MATMUL_ROWS
-    if rows * layer.inputs > CACHED_INPUTS:
-        layer.block_units = max(layer.block_units, <int64_t>LARGE_BLOCK)
+    layer.block_units = max(layer.block_units, LEAST_BLOCK * (1 if is_cached else 2))
     layer.block_units = min(layer.block_units, layer.units)
     if layer.first:
         layer.input_lines = chunk.outputs + (layer.first - layer.inputs) * chunk.pitch
@@ -137,7 +138,7 @@ cdef int64_t open_layer(Job* job, const Chunk* chunk, Layer* layer) noexcept nog
     elif not chunk.packs:
         layer.block_units = 1
         return layer.inputs
-    elif transposes and (rows >= TILE or layer.inputs <= TRANSPOSE_WIDTH):
+    elif transposes and (is_large or layer.inputs <= TRANSPOSE_WIDTH):
         layer.input_lines = reserve_reals(job, whole_vectors(layer.inputs) * chunk.pitch)
     layer.row_pitch = odd_pitch(layer.inputs)
     layer.input_rows = reserve_reals(job, whole_vectors(rows) * layer.row_pitch)

@@ -4,6 +4,7 @@
 cdef enum:
     PACKED_AHEAD = 4  # rows that are prefetched while others are packed
     MOST_PREFETCHED = (1 << 17) // sizeof(real)  # of the next chunk's values, by one member
+    PREFETCHED_AT_ONCE = 12 * LINE_REALS  # more would fill the queue, and stall
 
 
 cdef inline bint weightless(const Chunk* chunk, int64_t i) noexcept nogil:
@@ -87,17 +88,32 @@ cdef void prefetch_next_chunk(
 
 
 cdef void forward_rows(const Chunk* chunk, const LayerPart* units) noexcept nogil:
-    """For a layer with too few units, or a chunk with too few rows, to repay making lines."""
+    """For a layer that does not repay making lines. Each group of rows goes through the units in
+    slices, between which the member prefetches a piece of what it will pack for the next chunk."""
     cdef const Layer* layer = units.layer
-    cdef const real* rows[CHUNK_ROWS]
-    cdef int64_t i
-    for i in range(chunk.count):
-        rows[i] = layer.input_rows + i * layer.row_pitch
+    cdef int64_t low = part_start(layer.inputs, units.part, units.parts, LINE_REALS)
+    cdef int64_t high = part_start(layer.inputs, units.part + 1, units.parts, LINE_REALS)
+    cdef int64_t wanted = DOT_ROWS * (high - low) // PREFETCHED_AT_ONCE + 1
+    cdef int64_t slice_units = ((units.count - 1) // (DOT_OUTPUTS * wanted) + 1) * DOT_OUTPUTS
+    cdef int64_t slices = (units.count - 1) // slice_units + 1
+    cdef int64_t i, s, unit, start, first = 0, piece = whole_vectors((high - low) // slices + 1)
+    cdef const real* rows[DOT_ROWS]
     cdef Product p = Product(
-        &rows[0], chunk.count, layer.inputs, <real*>chunk.x + units.first * layer.inputs,
-        units.count, layer.inputs, chunk.outputs + line_of(chunk, units), chunk.pitch, NULL,
+        &rows[0], 0, layer.inputs, NULL, 0, layer.inputs, NULL, chunk.pitch, NULL
     )
-    dots(&p)
+    while first < chunk.count:
+        p.count = min(<int64_t>DOT_ROWS, chunk.count - first)
+        for i in range(p.count):
+            rows[i] = layer.input_rows + (first + i) * layer.row_pitch
+        for s in range(slices):
+            start, unit = min(low + s * piece, high), units.first + s * slice_units
+            for i in range(first, first + p.count):
+                prefetch_columns(chunk, chunk.count + i, start, min(start + piece, high))
+            p.matrix = <real*>chunk.x + unit * layer.inputs
+            p.scores = chunk.outputs + unit * chunk.pitch + first
+            p.outputs = min(slice_units, units.count - s * slice_units)
+            dots(&p)
+        first += p.count
 
 
 cdef void forward_sparse(const Chunk* chunk, const LayerPart* units) noexcept nogil:
