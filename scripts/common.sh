@@ -137,5 +137,5 @@ C_EXAMPLE_SOLVED="solved: -0.05324 8.556e-05 0.9643"
 # shellcheck disable=SC2034
 {
     read -ra ALL_TESTS <<<"${TESTS:-tests}"
-    read -ra KERNEL_TESTS <<<"${TESTS:-$(echo tests/{c,objectives,optimizer,kernels,test_batches.py,test_penalty.py,data/test_sparse.py})}"
+    read -ra KERNEL_TESTS <<<"${TESTS:-$(echo tests/{c,objectives,optimizer,kernels,tracing,solvers/test_marquardt.py,test_custom_loss.py,test_batches.py,test_penalty.py,data/test_sparse.py})}"
 }

@@ -108,6 +108,7 @@ def test_a_maximum_is_not_called_a_minimum(width):
     ("loss", "known", "y"),
     [
         (lambda z, y: abs(z - y), "absolute", Y),
+        (lambda z, y: np.sqrt((z - y) ** 2), "absolute", Y),
         (lambda z, y: np.maximum(0.8 * (y - z), 0.2 * (z - y)), gd.losses.Quantile(0.8), Y),
         (Custom(lambda z, y: np.maximum(0, 1 - (2 * y - 1) * z), link="logit"), "hinge", LABELS),
     ],

@@ -132,12 +132,11 @@ class Result:
 
     @property
     def targets_converged(self) -> Array | None:
-        schema = self.model and self.model._schema
-        if not schema or schema.outputs == 1 or schema.loss._multiclass:
+        if (fitted := self.model and self.model._fitted_targets) is None:
             return None
         state = self._state.progress.solver_state
         flags = state.targets_converged() if state else None
-        return np.full(schema.outputs, self.converged) if flags is None else flags
+        return fitted & self.converged if flags is None else flags
 
     def _evaluated_gradient(self) -> Array | None:
         if callable(self._gradient):

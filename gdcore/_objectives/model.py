@@ -62,6 +62,13 @@ class Model:
         raise NotImplementedError
 
     @property
+    def _fitted_targets(self) -> Array | None:
+        """For several targets, whether each had data to fit."""
+        schema = self._schema
+        is_one = schema.outputs == 1 or schema.loss._multiclass
+        return None if is_one else np.ones(schema.outputs, bool)
+
+    @property
     def _units(self) -> list[int]:
         """Of each layer."""
         return [self._schema.outputs]

@@ -1,6 +1,5 @@
 """Runs Levenberg and Marquardt's method, which the kernels take on one fit or on many at once."""
 
-import enum
 import math
 from dataclasses import dataclass
 
@@ -24,16 +23,14 @@ _LEAST_SCALE = 1e-150  # marks a parameter that ought to affect the loss
 
 # The columns of a fit's state, and its findings. Both are in the order of the kernels'.
 _FINDING, _CULPRIT, _STEPS, _EVALUATIONS, _LOSS = range(5)
-_Finding = enum.IntEnum(
-    "_Finding", "RUNNING AT_MINIMUM STUCK UNDETERMINED BAD_START BAD_DATA", start=0
-)
+_RUNNING, _AT_MINIMUM, _STUCK, _UNDETERMINED, _BAD_START, _BAD_DATA = _FINDINGS = range(6)
 _FAILURES = {
-    _Finding.STUCK: "found no step that lowers the loss, though the gradient is not zero, as at a "
+    _STUCK: "found no step that lowers the loss, though the gradient is not zero, as at a "
     "kink or at the edge of the model's domain; try bounds or another start",
-    _Finding.UNDETERMINED: "stopped where the data no longer determine {parameter}, as on a "
+    _UNDETERMINED: "stopped where the data no longer determine {parameter}, as on a "
     "plateau; try another start, bounds or a simpler model",
-    _Finding.BAD_START: "met a loss or a gradient that is not finite at the start",
-    _Finding.BAD_DATA: "was left out, since its y has a NaN or an infinity, or it has no weight",
+    _BAD_START: "met a loss or a gradient that is not finite at the start",
+    _BAD_DATA: "was left out, since its y has a NaN or an infinity, or it has no weight",
 }
 
 
@@ -48,13 +45,13 @@ class MarquardtState(SolverState):
         is_table = fits.ndim == 2 and fits.dtype == np.float64
         require(is_table and fits.size == len(fits) * FIT_NUMBERS + 2 * size, "the fits and x")
         counts = fits[:, [_STEPS, _EVALUATIONS]]
-        are_known = np.isin(fits[:, _FINDING], list(_Finding)).all()
+        are_known = np.isin(fits[:, _FINDING], _FINDINGS).all()
         require(are_known and ((counts >= 0) & (counts < 2**53)).all(), "the fits and their counts")
         culprits = fits[:, _CULPRIT]
         require(((culprits >= -1) & (culprits * len(fits) < size)).all(), "a parameter and x")
 
     def targets_converged(self) -> Array:
-        return np.asarray(self.fits[:, _FINDING] == _Finding.AT_MINIMUM)
+        return np.asarray(self.fits[:, _FINDING] == _AT_MINIMUM)
 
 
 def is_affordable(model: Traced, size: int) -> bool:
@@ -76,7 +73,7 @@ class Marquardt:
         tol, state = context.settings.tol or 0.0, self._progress.state_of(MarquardtState)
         if not (state and state.tol == tol and len(state.fits) == model._fits):
             state = MarquardtState(self._first_states(), tol)
-        state.fits = np.require(state.fits, None, ("C", "A", "W"))
+        state.fits = np.ascontiguousarray(state.fits)
         self._state = self._progress.solver_state = state
         self._evaluations = self._most(_EVALUATIONS)
         self._evaluated: tuple[float, Array] | None = None
@@ -86,9 +83,9 @@ class Marquardt:
         count, size = points.shape
         fits = np.zeros((count, FIT_NUMBERS + 2 * size))
         fits[:, FIT_NUMBERS : FIT_NUMBERS + size] = points
-        fits[:, FIT_NUMBERS + size :][:, self._model._compiled(True).used] = _LEAST_SCALE
+        fits[:, FIT_NUMBERS + size :] = _LEAST_SCALE * self._model._compiled(True).is_named
         fits[:, _STEPS] = self._progress.epochs
-        fits[~self._model._data.is_live, _FINDING] = _Finding.BAD_DATA
+        fits[:, _FINDING] = np.where(self._model._data.is_live, _RUNNING, _BAD_DATA)
         return fits
 
     def _most(self, column: int) -> int:
@@ -102,10 +99,10 @@ class Marquardt:
         try:
             self._native.fit(fits, self._bounds, tol, first, losses, times, clock, threads)
         finally:
-            running = fits[fits[:, _FINDING] == _Finding.RUNNING, _STEPS]
+            running = fits[fits[:, _FINDING] == _RUNNING, _STEPS]
             reached = running.min() if running.size else self._most(_STEPS)
             self._log(min(max(int(reached) - first, 0), steps), losses, times, clock)
-        if len(fits) == 1 and fits[0, _FINDING] == _Finding.BAD_START:
+        if len(fits) == 1 and fits[0, _FINDING] == _BAD_START:
             raise DivergenceError(
                 "the loss or its gradient is not finite at the start; choose another x0"
             )
@@ -133,7 +130,7 @@ class Marquardt:
         else:
             first = int(flags.argmin())
             parameter = self._model._names()[int(fits[first, _CULPRIT])]
-            cause = _FAILURES[_Finding(int(fits[first, _FINDING]))].format(parameter=parameter)
+            cause = _FAILURES[int(fits[first, _FINDING])].format(parameter=parameter)
             subject = _NAME
             if len(fits) > 1:
                 subject = (
@@ -142,7 +139,7 @@ class Marquardt:
                 )
             verdict = Verdict(False, f"{subject} {cause}")
         if not self._context.objective._smooth:
-            fits[flags, _FINDING] = _Finding.STUCK
+            fits[flags, _FINDING] = _STUCK
         elif len(fits) > 1:
             return verdict
         return doubted(verdict, self._context, self.point())

@@ -9,7 +9,7 @@ import numpy as np
 from gdcore._binding.traced import LOSS_REGISTERS, NativeCode
 from gdcore._tracing.assembly import MOST_DERIVED, assemble, differentiate
 from gdcore._tracing.graph import COLUMN, Graph
-from gdcore._tracing.operations import BRANCHES
+from gdcore._tracing.operations import BRANCHES, ROOTS
 from gdcore._tracing.program import Key, Program, Shape, trace
 from gdcore._tracing.values import Value
 from gdcore._types import Array, Data
@@ -43,8 +43,9 @@ def compile_loss(program: Program, link: str) -> CompiledLoss:
         z, y = _grid(link, _DISTANCES[-1] if on_residual else _FAR, on_residual)
         _, slope, curvature = code.apply(z, y)
         convex = not (np.diff(slope) < -1e-9 * np.abs(slope[:, 1:]) - 1e-12).any()
-        has_branch = any(node[0] in BRANCHES for node in program.nodes)
-        smooth = not (has_branch and _has_kink(code, z, y))
+        kinds = {node[0] for node in program.nodes}
+        has_branch = bool(kinds & BRANCHES)
+        smooth = not (kinds & (BRANCHES | ROOTS) and _has_kink(code, z, y))
         is_steady = np.abs(np.diff(np.log(curvature))) <= _STEADY * np.diff(z) + _SLIGHT
         is_curved = not (on_residual or has_branch) and is_steady[np.abs(z[:, 1:]) < _NEAR].all()
     shape = _CURVED if is_curved else _PIECEWISE

@@ -1,6 +1,7 @@
 """A model's program as code for the kernels, with the list of what that code reads."""
 
 import functools
+import zlib
 from typing import NamedTuple
 
 import numpy as np
@@ -28,10 +29,11 @@ class CompiledModel(NamedTuple):
     size: int
     outputs: int
     parameters: Array  # the places in x that are read for every row
+    is_named: Array  # whether the function uses each of those itself, and not through an index
     columns: list[tuple[int, int]]  # each is a field's number and an element
     lookups: list[Table]
     dense_ranges: Array
-    used: list[int]  # the parameters that the function itself names, and not through an index
+    checksum: int  # of the program
 
 
 @functools.lru_cache(64)
@@ -56,10 +58,11 @@ def compile_model(program: Program, dense: bool) -> CompiledModel:
         program.size,
         len(scores),
         np.array(parameters, np.int64),
+        np.isin(parameters, list(named.intersection(read))),
         columns,
         lookups,
         np.array(ranges, np.int64),
-        sorted(named.intersection(read)),
+        zlib.crc32(repr((program.nodes, program.constants)).encode()),
     )
 
 

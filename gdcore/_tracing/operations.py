@@ -63,3 +63,4 @@ OPERATIONS = [
 NUMBERS = {operation.name: number for number, operation in enumerate(OPERATIONS)}
 COMPARISONS = {NUMBERS[each.name] for each in OPERATIONS if not each.derivatives}
 BRANCHES = COMPARISONS | {NUMBERS[name] for name in ("where", "minimum", "maximum", "absolute")}
+ROOTS = {NUMBERS["sqrt"], NUMBERS["power"]}  # of a square, they too may have a kink

@@ -3,9 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TypeAlias
-
-import numpy as np
+from typing import NoReturn, TypeAlias
 
 from gdcore._storage import storable
 from gdcore._storage.validation import require
@@ -103,7 +101,10 @@ class Row:
         field, graph = self._read.setdefault(key, len(self._read)), self._graph
         return Value(graph, leaves(graph, self._shapes[key], lambda i: (COLUMN, field, i)))
 
-    def __iter__(self) -> None:
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(f"a row has no attribute {name!r}; read a column as row[{name!r}]")
+
+    def __iter__(self) -> NoReturn:
         raise TypeError('the row of a table is no vector; read its columns as row["name"]')
 
 
@@ -134,16 +135,24 @@ def _trace_once(
             f"the function's indexing failed: {error}. It gets one row at a time, and a column "
             "can index only an array of parameters"
         ) from error
+    except ValueError as error:  # NumPy's own, from writing a traced value into an array of floats
+        if isinstance(error.__cause__, TypeError) and "cannot be traced" in str(error.__cause__):
+            raise TypeError(
+                "writing into an array cannot be traced; make a list instead"
+            ) from error
+        raise
     if answer is None:
         raise TypeError("the function returned None")
     result = lift(graph, answer)
     if result.ndim > 1 or not result.size:
         raise ValueError(f"the function must give a number or a vector, not shape {result.shape}")
+    # This may still add nodes, if the answer is a parameter itself.
+    results = tuple(result.nodes.tolist()) if result.ndim else (result.nodes,)
     return Program(
         tuple(graph.nodes),
         tuple(graph.constants),
         tuple(graph.lookups),
-        tuple(np.ravel(result.nodes).tolist()) if result.ndim else (result.nodes,),
+        results,
         tuple((key, shapes[key]) for key in row._read),
         size,
     )

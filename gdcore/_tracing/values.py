@@ -20,7 +20,7 @@ _MANY_ROWS = 10  # from which an array as long as the data is unlikely to be so 
 
 def _refusal(what: str, remedy: str) -> Callable[..., NoReturn]:
     def refuse(*_: object) -> NoReturn:
-        raise TypeError(f"{what} cannot be traced, since the function runs only once; {remedy}")
+        raise TypeError(f"{what} cannot be traced; {remedy}")
 
     return refuse
 
@@ -121,6 +121,9 @@ class Value:
     __and__ = __rand__ = _operator("logical_and")
     __or__ = __ror__ = _operator("logical_or")
     __invert__ = _operator("logical_not")
+    __mod__ = __rmod__ = __floordiv__ = __rfloordiv__ = _refusal(
+        "% and //", "compute them beforehand, as a column of X"
+    )
     __matmul__ = dot
 
     def __rmatmul__(self, other: Data) -> "Value":

@@ -39,6 +39,8 @@ def unrolled(p, t):
         (lambda p, t: p[t + 1], "a column of X as it is"),
         (lambda p, t: p[0] * T[t], "only an array of parameters"),
         (lambda p, t: p[0] * 1j, "real numbers"),
+        (lambda p, t: p[0] * (t % 2), "% and //"),
+        (lambda p, t: np.zeros(2).__setitem__(0, p[0]), "make a list"),
         (lambda p, t: None, "returned None"),
         (unrolled, "more than 50,000"),
     ],

@@ -15,7 +15,9 @@ from gdcore._tracing.program import Program
 from gdcore._types import Array, Data
 
 
-@storable("nonlinear_model", schema="_schema", program="_program", points="_points")
+@storable(
+    "nonlinear_model", schema="_schema", program="_program", points="_points", is_live="_is_live"
+)
 @dataclass(frozen=True, eq=False, repr=False)
 class NonlinearModel(Model):
     """It holds the trace of the user's function, and so predicts without that function.
@@ -25,14 +27,20 @@ class NonlinearModel(Model):
 
     _program: Program
     _points: Array  # a row of parameters for each fit
+    _is_live: Array  # whether each had data to fit
 
     def _validate(self) -> None:
         points, program, schema = self._points, self._program, self._schema
         is_table = points.dtype in (np.float32, np.float64) and points.shape[1:] == (program.size,)
         require(is_table and points.size, "the program and the parameters")
-        outputs = len(program.results)
+        outputs, flags = len(program.results), self._is_live
+        require(flags.dtype == bool and flags.shape == (len(points),), "the fits and their flags")
         require(schema.outputs == len(points) * outputs, "the program and the scores")
         require(outputs == 1 or len(points) == 1, "the fits and the scores")
+
+    @property
+    def _fitted_targets(self) -> Array | None:
+        return self._is_live if len(self._points) > 1 else None
 
     def __repr__(self) -> str:
         return f"<NonlinearModel of {self._program.size} parameters, {self._schema.loss!r}>"

@@ -73,8 +73,9 @@ class Nonlinear(BaseObjective):
     """
 
     n_samples: int
-    _program: Program  # this and the next two are set once it is prepared
+    _program: Program  # this and the next three are set once it is prepared
     _shapes: list[Shape]  # of one fit's arrays
+    _codes: dict[bool, CompiledModel]
     _indices: list[Array] | None = None
 
     def __init__(
@@ -132,6 +133,7 @@ class Nonlinear(BaseObjective):
             program = prepared._traced()
             self._traces.append((form, program))
         prepared._program, prepared._indices = program, self._fields.indices(program)
+        prepared._codes = {}
         return prepared
 
     def _shapes_of_one_fit(self) -> list[Shape]:
@@ -177,7 +179,9 @@ class Nonlinear(BaseObjective):
                 f"standard errors and several fits at once take at most {MOST_DENSE:,} parameters "
                 f"for a fit, but there are {self._program.size:,}"
             )
-        return compile_model(self._program, dense)
+        if dense not in self._codes:  # finding it again would hash the whole program
+            self._codes[dense] = compile_model(self._program, dense)
+        return self._codes[dense]
 
     def _native(self, dense: bool = False, dtype: DTypeLike | None = None) -> TracedProblem:
         """`dense` code has a derivative for each parameter, as that of several fits always does."""
@@ -253,13 +257,13 @@ class Nonlinear(BaseObjective):
                 checked_index("an index", index, lookup[1])
 
     def _fingerprint(self) -> int:
-        program, targets = self._program, self._data.targets
-        columns = self._fields.inputs(program, self._compiled(self._fits > 1), []).numbers.values()
+        compiled, targets = self._compiled(self._fits > 1), self._data.targets
+        columns = self._fields.inputs(self._program, compiled, []).numbers.values()
         sums = [fingerprint(each, targets) for each in (*columns, *(self._indices or ()))]
-        return zlib.crc32(repr((program.nodes, program.constants, sums)).encode())
+        return zlib.crc32(repr(sums).encode(), compiled.checksum)
 
     def _model(self, x: Array) -> NonlinearModel:
         program, targets = self._program, self._data.targets
         outputs = self._fits * len(program.results)
         schema = Schema(len(program.fields), None, targets.loss, outputs, targets.labels, False)
-        return NonlinearModel(schema, program, self._by_fit(x))
+        return NonlinearModel(schema, program, self._by_fit(x), self._data.is_live)

@@ -70,6 +70,15 @@ def test_a_bad_fit_spoils_no_other():
     assert np.isfinite(errors[5:]).all()
 
 
+def test_a_rule_leaves_out_a_fit_with_a_gap():
+    y = np.ones((60, 3))
+    y[5, 1] = np.nan
+    problem = gd.Nonlinear(lambda p, t: p, T, y)
+    fit = gd.minimize(problem, np.zeros(3), optimizer=gd.SGD(0.5), epochs=99, tol=1e-9)
+    assert_allclose(fit.x, [1, 0, 1])
+    assert fit.targets_converged.tolist() == [True, False, True]
+
+
 def test_a_gap_without_weight_is_skipped():
     y, weights = Y.copy(), W.copy()
     y[5, 0], weights[5, 0] = np.nan, 0
