@@ -113,12 +113,15 @@ def test_a_maximum_is_not_called_a_minimum(width):
         (Custom(lambda z, y: np.maximum(0, 1 - (2 * y - 1) * z), link="logit"), "hinge", LABELS),
     ],
 )
-def test_a_kink_gets_a_near_answer_and_no_claim(loss, known, y):
+def test_a_kink_gets_a_near_answer_and_no_claim(loss, known, y, isa):
     with pytest.warns(gd.ConvergenceWarning, match="has a kink"):
         fit = gd.minimize(gd.Linear(X, y, loss))
     assert fit.loss == pytest.approx(gd.minimize(gd.Linear(X, y, known)).loss, rel=1e-2)
     with pytest.raises(ValueError, match="has a kink"):
         gd.minimize(gd.Linear(X, y, loss), optimizer=gd.Newton())
+    with pytest.warns(gd.ConvergenceWarning, match="has a kink"):
+        both = gd.minimize(gd.Linear(X, np.column_stack([y, y]), loss))
+    assert both.loss == pytest.approx(2 * fit.loss, rel=1e-2)
 
 
 @pytest.mark.parametrize("loss", [logistic, Custom(logistic, link="logit")])

@@ -13,6 +13,7 @@ from gdcore._types import Array
 
 _MOST_EXACT = 1000  # parameters, for the whole Hessian
 _KRYLOV_STEPS = 20
+_WINDOW, _SETTLED = 25, 1e-5  # steps that add less than this share to the fall end a kinked run
 
 _AT_KINK = Verdict(
     False,
@@ -77,5 +78,17 @@ class Doubting:
         self.known, self.conclude = runner.known, runner.conclude
 
     def advance(self, epochs: int, clock: Clock) -> Verdict | None:
-        verdict = self._runner.advance(epochs, clock)
-        return verdict and doubted(verdict, self._context, self._runner.point())
+        if self._context.objective._smooth:
+            verdict = self._runner.advance(epochs, clock)
+            return verdict and doubted(verdict, self._context, self.point())
+        progress = self._context.progress
+        verdict = self._runner.advance(min(epochs, _WINDOW - progress.epochs % _WINDOW), clock)
+        self.record()
+        return _AT_KINK if verdict or self._has_settled(progress.epochs) else None
+
+    def _has_settled(self, epochs: int) -> bool:
+        """Steps may cross a kink for ever, and gain next to nothing."""
+        if not epochs or epochs % _WINDOW:
+            return False
+        losses = self._context.history.view(epochs)["loss"]
+        return bool(losses[-_WINDOW:][0] - losses[-1] <= _SETTLED * (losses[0] - losses[-1]))
