@@ -88,7 +88,7 @@ def test_passes_agree_with_numpy(columns, filled, layout, dtype, isa, rng):
     expected = np.triu([B.T * factors @ B for factors in own])
     request = {"kind": PassKind.HESSIAN, "x": x, "shift": shift, "columns": covered}
     np.testing.assert_allclose(passes.answer(**request), expected.ravel(), atol=1e-14)
-    sampled = passes.answer(share=0.5, scale=1 / np.mean(A**2, axis=0), **request)
+    sampled = passes.answer(sampled=0.5, scale=1 / np.mean(A**2, axis=0), **request)
     assert 0 < np.abs(sampled - expected.ravel()).max() < 0.15 * expected.max()
 
 
@@ -128,7 +128,7 @@ def test_a_smoothed_loss_bounds_the_true_one(loss, isa, rng):
     passes, x = RowPasses(X, linear._targets, 1 / 200, 1), rng.normal(size=3)
 
     def smoothed(x):
-        return passes.answer(kind=PassKind.GRADIENT, x=x, width=0.1)
+        return passes.answer(kind=PassKind.GRADIENT, x=x, smoothing=0.1)
 
     (_, true, slack), gradient = smoothed(x)[:3], smoothed(x)[-3:]
     assert true == pytest.approx(plain.value_and_grad(x)[0])
