@@ -118,6 +118,10 @@ class _Loss:
         """With a column for each class, or for each of several labels."""
         raise NotImplementedError
 
+    def _shares_against_rest(self, scores: Array, *, log: bool = False) -> Array:
+        """Each class's own probability, as a share of their sum."""
+        return _NAMED["softmax"]._probabilities(self._probabilities(scores, log=True), log=log)
+
 
 @storable("squared_loss")
 class _Squared(_Loss):

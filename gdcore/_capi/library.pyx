@@ -49,7 +49,7 @@ from gdcore._kernels.interface cimport *
 from gdcore._kernels.precision cimport block_count, scale_count, slot_format, stored_size
 from gdcore._kernels.runtime cimport instruction_set, load_kernels, resolve_threads
 from libc.float cimport DBL_MAX
-from libc.math cimport INFINITY, NAN, floor, isfinite, isinf, isnan
+from libc.math cimport INFINITY, NAN, exp, floor, isfinite, isinf, isnan
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t, uintptr_t
 from libc.stdlib cimport calloc, free, getenv, malloc, qsort
 from libc.string cimport memchr, memcmp, memcpy, memset, strcmp, strncpy

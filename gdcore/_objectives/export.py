@@ -68,7 +68,7 @@ def encode(
         raise ValueError("the model has a weight that is not finite")
     numbers = _numbers(labels or (0, 1))
     # The header has room for two numbers. A file that needs no more stays readable as version 1.
-    lists_classes = labels is not None and (loss._multiclass or numbers != list(labels))
+    lists_classes = labels is not None and (len(labels) > 2 or numbers != list(labels))
     header = struct.pack(
         f"<8s4I2dq{len(units) + 1}q",
         _MAGIC,

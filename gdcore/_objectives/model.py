@@ -42,6 +42,11 @@ class Schema:
     has_offset: bool
     classes: tuple[Label, ...] | None = None  # an estimator's, in the place of `labels`
 
+    @property
+    def is_against_rest(self) -> bool:
+        """Whether each score was fitted to one class against the rest."""
+        return bool(self.classes) and self.outputs > 1 and not self.loss._multiclass
+
     def _validate(self) -> None:
         if self.classes is not None:
             is_count = self.loss._classifies and len(self.classes) == max(self.outputs, 2)
@@ -149,8 +154,9 @@ class Model:
         return self._answers(X, offset, self._predictions)
 
     def _predictions(self, scores: Array) -> Array:
-        predicted = self._schema.loss._predict(scores)
-        labels = self._schema.classes or self._schema.labels
+        schema = self._schema
+        predicted = scores.argmax(1) if schema.is_against_rest else schema.loss._predict(scores)
+        labels = schema.classes or schema.labels
         return np.array(labels)[predicted] if labels else predicted
 
     def predict_proba(self, X: Data, offset: Data = None) -> Array:
@@ -158,11 +164,12 @@ class Model:
 
         With several labels, each column has the probability that its label is 1.
         """
-        if not self._schema.loss._gives_probabilities:
-            raise ValueError(f"the loss {self._schema.loss!r} gives no probabilities")
+        if not (loss := self._schema.loss)._gives_probabilities:
+            raise ValueError(f"the loss {loss!r} gives no probabilities")
         if is_dask(X):
             return map_rows(self.predict_proba, X, offset=offset)
-        return self._answers(X, offset, self._schema.loss._probabilities)
+        link = loss._shares_against_rest if self._schema.is_against_rest else loss._probabilities
+        return self._answers(X, offset, link)
 
     def export(self, path: files.FilePath) -> None:
         """Write the model to one flat file, for ``gd_model_load`` in the C library.

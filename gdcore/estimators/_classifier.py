@@ -106,7 +106,8 @@ class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
     path_ : Path
         With "cv": each strength's model and validation losses.
     result_ : Result
-        With the loss history and why the run stopped. For one class against the rest, a list.
+        With the loss history and why the run stopped. For each class against the rest, a list,
+        whose ``model`` and ``save`` cover all the classes.
     n_iter_ : int
         The epochs run.
     n_features_in_, feature_names_in_
@@ -173,8 +174,7 @@ class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
 
     @property
     def _model_classes(self) -> tuple[Label, ...] | None:
-        has_one_model = len(self._results) == 1 and self._indicator_type is None
-        return tuple(map(as_label, self.classes_)) if has_one_model else None
+        return tuple(map(as_label, self.classes_)) if self._indicator_type is None else None
 
     def fit(
         self,
@@ -299,7 +299,7 @@ class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
     def _probabilities(self, loss: losses._Loss, *, log: bool) -> Callable[[Array], Array]:
         if loss._is_likelihood or self._indicator_type is not None or len(self.classes_) == 2:
             return functools.partial(loss._probabilities, log=log)
-        return functools.partial(_shares_against_rest, loss, log)
+        return functools.partial(loss._shares_against_rest, log=log)
 
     def score(self, X: Data, y: Data, sample_weight: Data = None, *, offset: Data = None) -> float:
         """The accuracy of the predictions."""
@@ -337,11 +337,6 @@ def _checked_loss(loss: losses._LossLike) -> losses._Loss:
     if not loss._classifies:
         raise ValueError(f'a classifier\'s custom loss needs link="logit", not {loss.link!r}')
     return loss
-
-
-def _shares_against_rest(loss: losses._Loss, log: bool, scores: Array) -> Array:
-    """Each class's own probability, as a share of their sum."""
-    return _LOSSES["softmax"]._probabilities(loss._probabilities(scores, log=True), log=log)
 
 
 def _are_listed(given: Data, classes: Array) -> bool:

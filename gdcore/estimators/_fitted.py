@@ -17,6 +17,7 @@ from gdcore._objectives.linear.model import LinearModel
 from gdcore._objectives.model import Model
 from gdcore._path.result import Path
 from gdcore._types import Array, Data
+from gdcore.estimators._joined import Results
 from gdcore.estimators._live import LiveResult, whole
 from gdcore.estimators._settings import NestedSettings
 
@@ -46,11 +47,13 @@ class FittedAttributes(NestedSettings):
         return hasattr(self, "_results")
 
     @property
-    def result_(self) -> Result | list[Result]:
+    def result_(self) -> Result | Results:
         check_is_fitted(self)
         results = [whole(result) for result in self._results]
+        if len(results) > 1:
+            return Results(results, self._model_classes)
         results[0].model = self._with_classes(results[0].model)
-        return results[0] if len(results) == 1 else results
+        return results[0]
 
     @property
     def n_iter_(self) -> int:
@@ -66,7 +69,7 @@ class FittedAttributes(NestedSettings):
 
     @property
     def _model_classes(self) -> tuple[Label, ...] | None:
-        """The labels that its one model stands for, if it is a classifier's."""
+        """The labels that its scores stand for, if it is a classifier's."""
         return None
 
     def _with_classes(self, fitted: T) -> T:

@@ -365,6 +365,21 @@ def test_a_classifier_gives_its_own_labels(classes, numbers, hidden, exported):
             load(content[:end] + struct.pack("<I", zlib.crc32(content[:end])))
 
 
+@pytest.mark.parametrize("hidden", [(), (4, 3)])
+@pytest.mark.parametrize("loss", ["hinge", lambda z, y: np.logaddexp(0, z) - y * z])
+def test_each_class_against_the_rest_is_one_model(loss, hidden, rng, exported):
+    X, y = rng.normal(size=(60, 3)), np.arange(60) % 3 * 2 + 5
+    estimator = GDClassifier(loss, hidden=hidden, optimizer=gd.Adam(), epochs=3).fit(X, y)
+    model = estimator.result_.model
+    handle, offset = load(exported(model)), np.repeat([-900.0, 0, 9], 60).reshape(X.shape)
+    assert_array_equal(predict(handle, "predictions", X).ravel(), estimator.predict(X))
+    assert handle["probabilities"] == 3 * callable(loss)
+    if callable(loss):
+        expected = estimator.predict_proba(X, offset=offset)
+        assert_allclose(predict(handle, "probabilities", X, offset), expected)
+        assert_allclose(model.predict_proba(X, offset), expected)
+
+
 @needs_compiler
 def test_the_loaders_survive_the_fuzzer(tmp_path):
     printed = run(build(HERE / "fuzz.c", tmp_path), 0, 2000, *FIXTURES.iterdir())

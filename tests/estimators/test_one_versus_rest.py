@@ -3,7 +3,7 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import gdcore as gd
 from gdcore.estimators import GDClassifier, _each_task
@@ -44,3 +44,43 @@ def test_the_classes_share_one_coded_table(method, rng):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 3 * table.to_numpy().nbytes
+
+
+@pytest.mark.parametrize(
+    "parameters",
+    [{}, {"fit_intercept": False}, {"hidden": (5, 4), "epochs": 9}, {"early_stopping": True}],
+    ids=str,
+)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_one_saved_model_gives_the_labels(parameters, dtype, rng, tmp_path):
+    X, offset = rng.normal(size=(90, 3)).astype(dtype), rng.normal(size=(90, 3))
+    y = np.array(["a", "b", "c"])[(X + rng.normal(size=X.shape)).argmax(axis=1)]
+    model = GDClassifier("squared_hinge", **parameters).fit(X, y, offset=offset)
+    for _ in range(2):
+        model.result_.save(tmp_path / "model")
+        saved = gd.load(tmp_path / "model")
+        assert_array_equal(saved.model.predict(X, offset), model.predict(X, offset=offset))
+        scores = model.decision_function(X, offset=offset)
+        assert_allclose(saved.model.decision_function(X, offset), scores, 0, 1e-5)
+        assert saved.loss == sum(each.loss for each in model.result_)
+        last = sum(each.history["loss"][-1] for each in model.result_)
+        assert saved.history["loss"][-1] == pytest.approx(last)
+        model.set_params(early_stopping=False).partial_fit(X, y, offset=offset)
+
+
+def test_a_path_gives_the_labels():
+    X, y = np.tile(np.eye(3), (9, 1)), np.tile(["a", "b", "c"], 9)
+    path = GDClassifier("squared_hinge", l2="cv").fit(X, y).path_
+    assert_array_equal(path.model(path.best).predict(X), y)
+
+
+@pytest.mark.parametrize("intercept", [False, True])
+def test_a_stream_of_several_labels_is_saved_as_one_run(intercept, rng, tmp_path):
+    X = rng.normal(size=(50, 2))
+    model = GDClassifier(fit_intercept=intercept).partial_fit(X, X > 0)
+    model.result_.save(tmp_path / "model")
+    saved = gd.load(tmp_path / "model")
+    assert_array_equal(saved.model.predict(X), model.predict(X))
+    problem = gd.Linear(X, X > 0, "logistic", intercept=intercept)
+    resumed = gd.resume(saved, problem, optimizer=gd.SGD(1e-12), epochs=1)
+    assert_allclose(resumed.model.coef, model.coef_)

@@ -32,6 +32,7 @@ cdef struct Model "gd_model":
     # Called through a pointer, so that a small model never has the large room's stack frame.
     Status (*predict)(const Model* model, const Query* query) noexcept nogil
     uint32_t flags
+    bint against_rest  # each score was fitted to one class against the rest
     int64_t feature_count
     gd_feature* features
     const gd_feature** ordered  # by `compare_features`
@@ -83,8 +84,8 @@ cdef bint read_link(Predictor* model, const ModelHeader* header) noexcept nogil:
     cdef int64_t outputs = model.sizes[model.depth]
     if header.link > SOFTMAX_LINK or header.activation > SIGMOID:
         return False
-    model.multiclass = header.link == SOFTMAX_LINK
-    model.link = LOGIT_LINK if model.multiclass else <Link>header.link
+    model.multiclass = header.link == SOFTMAX_LINK or (header.flags & HAS_CLASSES and outputs > 1)
+    model.link = LOGIT_LINK if header.link == SOFTMAX_LINK else <Link>header.link
     model.activation = <Activation>header.activation
     model.labels[0], model.labels[1] = header.labels[0], header.labels[1]
     model.answers[<int>PREDICTIONS] = 1 if model.multiclass else outputs
@@ -123,7 +124,7 @@ cdef bint read_class_numbers(Model* self, Reader* reader) noexcept nogil:
     cdef const Predictor* model = &self.predictor
     self.class_count = max(model.sizes[model.depth], 2)
     self.class_numbers = <const double*>take(reader, self.class_count, sizeof(double))
-    if not self.class_numbers or (self.class_count > 2 and not model.multiclass):
+    if not self.class_numbers or model.link not in (LOGIT_LINK, MARGIN_LINK):
         return False
     return self.tables.float64.find_not_finite(self.class_numbers, self.class_count, 1) < 0
 
@@ -157,6 +158,7 @@ cdef gd_status read_model(Model* self, const void* data, size_t size) noexcept n
     self.predictor.depth, self.flags = header.depth, header.flags
     if not read_layers(self, &reader) or not read_link(&self.predictor, header):
         return GD_BAD_MODEL
+    self.against_rest = self.predictor.multiclass and header.link != SOFTMAX_LINK
     self.predict = predict_in_small_room
     if self.predictor.room > SMALL_ROOM:
         self.predict = predict_in_large_room

@@ -49,6 +49,20 @@ cdef inline void label_classes(const Model* self, double* indices, int64_t rows)
         indices[i] = self.class_numbers[<int64_t>indices[i]]
 
 
+cdef void share_probabilities(double* scores, int64_t count) noexcept nogil:
+    """Turns a row's scores into each class's own probability, as a share of their sum."""
+    cdef double top = scores[0], total = 0
+    cdef int64_t k
+    for k in range(count):
+        top = max(top, scores[k])
+    top = min(top, 0.0)  # all are divided by its exponential, so that not all of them underflow
+    for k in range(count):
+        scores[k] = 1 / (exp(top) + exp(top - scores[k]))
+        total += scores[k]
+    for k in range(count):
+        scores[k] /= total
+
+
 cdef inline gd_status answer_query(
     const Model* self, gd_output output, Query* query
 ) noexcept nogil:
@@ -68,7 +82,13 @@ cdef inline gd_status answer_query(
     cdef gd_status status = check_arrays(model, query)
     if status != GD_OK or not matrix.rows:
         return status
+    cdef bint shares = self.against_rest and output == GD_PROBABILITIES
+    cdef int64_t i
+    if shares:
+        query.answer = SCORES
     status = public_status(self.predict(self, query))
+    for i in range(matrix.rows if shares and status == GD_OK else 0):
+        share_probabilities(<double*>query.out + i * self.class_count, self.class_count)
     if status == GD_OK and output == GD_PREDICTIONS and model.multiclass and self.class_count:
         label_classes(self, <double*>query.out, matrix.rows)
     return status
