@@ -12,7 +12,7 @@ import numpy as np
 from gdcore._data.arrays import as_array, as_floats
 from gdcore._data.levels import Label, as_label, is_blank, marks_gap, sorted_levels
 from gdcore._data.tables import as_frame, column_names
-from gdcore._data.text import dates_error
+from gdcore._data.text import dates_error, is_plain_number
 from gdcore._types import Array, Data, DType
 
 if TYPE_CHECKING:
@@ -59,10 +59,21 @@ class Field:
         except TypeError:  # such as lists, which `numbers` refuses with their place
             return False
 
+    @functools.cached_property
+    def _spells_numbers(self) -> bool:
+        """Whether it has strings, and holds nothing but numbers and gaps."""
+        return self._has_strings and all(marks_gap(v) or is_plain_number(v) for v in self.labels)
+
     @property
     def is_text(self) -> bool:
-        """A column without any value is none, whatever type a reader has given it."""
-        return self._has_strings and not all(v is None or is_blank(v) for v in self.factors.values)
+        """A column without any value is none, whatever type a reader has given it. Nor are numbers
+        that a reader has left as text because of a mark such as "NA"."""
+        if not self._has_strings or all(v is None or is_blank(v) for v in self.factors.values):
+            return False
+        if not self._spells_numbers:
+            return True
+        marks = [marks_gap(v) for v in self.labels if v is not None and not is_blank(v)]
+        return all(marks) or not any(marks)
 
     @property
     def is_plain_number(self) -> bool:
@@ -92,8 +103,9 @@ class Field:
         kind = self._numpy_kind
         if kind in ("m", "M") or (not kind and self._column.dtype.is_temporal()):
             raise dates_error(self.title, type(self._column.dtype).__name__)
-        if self._has_strings and all(map(marks_gap, self.labels)):
-            return np.full(len(self), np.nan, dtype)
+        if self._spells_numbers:
+            spelled = ["nan" if marks_gap(label) else label for label in self.labels]
+            return np.array(spelled, object).astype(dtype)[self.factors.codes]
         values = self._native.to_numpy() if kind else as_array(self.title, self._column)
         try:
             return as_floats(self.title, values, dtype)

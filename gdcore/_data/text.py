@@ -23,6 +23,8 @@ _NO_VALUE = {
     "unknown",
 }
 _NUMBER = r"[-+(]?[$€£¥]? ?[-+]?(\d[\d,.' _]*|\.\d+)(e[-+]?\d+)? ?[%$€£¥]?\)?|[-+]?inf(inity)?"
+# What a reader of CSV takes for a number, less the codes that begin with a zero.
+_PLAIN_NUMBER = re.compile(r" *[-+]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][-+]?\d+)? *", re.ASCII)
 _QUANTITY = r"[-+]?\d[\d,.]* ?([^\W\d]{1,8}(/[^\W\d]{1,3})?)"  # a number and its unit
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _TIME = r"\d\d?:\d\d(:\d\d(\.\d+)?)? ?([ap]m)? ?(z|utc|gmt|[-+]\d\d:?\d\d)?"
@@ -65,7 +67,8 @@ def doubt_about(
     if numbers := _numbers_among(texts) or _quantities_among(texts):
         return Doubt(
             f"{title} holds numbers as text, such as {numbers[0]!r}. Make it numeric, as by "
-            f'pandas.to_numeric(errors="coerce") once any units are gone. {_AS_CATEGORY}',
+            'pandas.to_numeric(errors="coerce") once any units are gone, or by naming the marks of '
+            f"its gaps in polars' read_csv(null_values=...). {_AS_CATEGORY}",
             _are_measured(numbers),
         )
     count, words = len(levels), sum(len(_WORD.findall(text)) for text in texts) / len(texts)
@@ -79,6 +82,10 @@ def doubt_about(
         (is_identifier and count == rows and not is_stream)
         or (words >= _LONG_WORDS and count >= max(_MANY, rows / 2)),
     )
+
+
+def is_plain_number(label: object) -> bool:
+    return bool(_PLAIN_NUMBER.fullmatch(str(label)))
 
 
 def dates_error(title: str, example: str) -> TypeError:

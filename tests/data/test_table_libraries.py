@@ -1,5 +1,6 @@
 """polars, Arrow, and pandas' other kinds of column."""
 
+import io
 import subprocess
 import sys
 
@@ -149,3 +150,23 @@ def test_sparse_columns_stay_sparse(mixed):
 def test_arrays_need_no_table_library():
     code = "import sys, gdcore; gdcore.Linear([[1]], [1]); sys.exit('narwhals' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("mark", ["NA", "N/A", "null"])
+def test_a_csv_with_marked_gaps_gives_one_model_in_each_library(mark):
+    given = pd.DataFrame({"a": A, "count": np.arange(40) % 4}, dtype=object)
+    given.iloc[20::3, 0] = given.iloc[21::5, 1] = None
+    text = given.to_csv(index=False, na_rep=mark)
+    frame, table = pd.read_csv(io.StringIO(text)), pl.read_csv(io.StringIO(text))
+    assert table.dtypes == [pl.String] * 2
+    expected, found = GDRegressor().fit(frame, Y), GDRegressor().fit(table, Y)
+    assert found.result_.model.feature_names == expected.result_.model.feature_names
+    assert_allclose(found.coef_, expected.coef_, 1e-6)
+    assert_allclose(expected.predict(table[:20]), expected.predict(frame[:20]))
+    with pytest.raises(TypeError, match=r"'a' of X holds numbers as text.*null_values"):
+        GDRegressor().fit(table[:20], Y[:20])  # no mark shows why they are text
+
+
+def test_codes_with_a_leading_zero_are_no_numbers_beside_a_gap(make):
+    with pytest.raises(TypeError, match="numbers as text"):
+        gd.Linear(make({"code": ["007", "120", "NA"]}), [1, 2, 3], missing="indicate")
