@@ -133,11 +133,14 @@ class Stream:
             _checks.integer("batch_size", options["batch_size"], 1)
         if isinstance(previous, LiveResult) and isinstance(previous.coefficients, ImplicitStream):
             stream = previous.coefficients
-        elif previous and (sketch := self.sketch):
-            stream = ImplicitStream.after_fit(objective, previous.x, sketch, self.fitted_weight)
+        elif previous:
+            fit, weight = whole(previous), self.fitted_weight
+            sketch = self.sketch or Sketch.guessed(
+                objective, fit.x, weight, fit.loss, fit.converged
+            )
+            stream = ImplicitStream.after_fit(objective, fit.x, sketch, weight)
         else:
-            x = previous.x if previous else None
-            stream = ImplicitStream.start(objective, x, self.fitted_weight)
+            stream = ImplicitStream.start(objective)
         stream, loss, rate = stream.learn(
             objective,
             undo,

@@ -48,7 +48,8 @@ def test_far_values_do_not_blow_up_counts():
 @pytest.mark.parametrize("size", [1, 40])
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array, np.float32])
 @pytest.mark.parametrize("kind", ["squared", "poisson", "targets", "logistic", "hinge", "network"])
-def test_a_narrow_chunk_leaves_a_fit_as_good_as_it_was(kind, layout, size, rng):
+@pytest.mark.parametrize("is_sketched", [True, False])
+def test_a_narrow_chunk_leaves_a_fit_as_good_as_it_was(kind, layout, size, is_sketched, rng):
     X = np.c_[np.linspace(-3, 0.5, 3000), rng.normal(size=3000), rng.random(3000) < 0.01]
     X[-40:, 0] = 0.5 + 1e-4 * rng.normal(size=40)
     z = X @ [1, 1, 2] + 0.5 * rng.normal(size=3000)
@@ -62,6 +63,8 @@ def test_a_narrow_chunk_leaves_a_fit_as_good_as_it_was(kind, layout, size, rng):
     }[kind]
     X = layout(X)
     before = model.fit(X[:-40], y[:-40]).score(X, y)
+    if not is_sketched:  # as 0.2.0 stored it, and as a rule's stream leaves it
+        model._streams = [stream.sketched(None) for stream in model._streams]
     model = pickle.loads(pickle.dumps(model))
     for start in range(2960, 3000, size):
         model.partial_fit(X[start : start + size], y[start : start + size])
@@ -165,3 +168,14 @@ def test_new_levels_take_memory_by_the_rows_and_the_levels(rng):
     assert peak_bytes(lambda: rule.fit(first, y, X_val=later, y_val=y)) < 8000 * 5000
     loss = np.mean((rule.predict(later) - y) ** 2) / 2
     assert rule.result_.history["validation_loss"][-1] == pytest.approx(loss, 0.01)
+
+
+@pytest.mark.parametrize("model", [GDRegressor(), GDRegressor("poisson"), GDClassifier()], ids=repr)
+@pytest.mark.parametrize("size", [20, 500])
+def test_a_stream_learns_on_from_a_rule(model, size, rng):
+    X = rng.normal(size=(6000, 3))
+    y = rng.poisson(np.exp(X @ [0.4, -0.3, 0]))
+    y = y > 0 if is_classifier(model) else y
+    best = clone(model).fit(X, y).coef_
+    model = feed(clone(model).set_params(optimizer=gd.SGD(1e-3)), X[:50], y[:50], 50)
+    assert_allclose(feed(model.set_params(optimizer="auto"), X, y, size).coef_, best, atol=0.08)

@@ -87,7 +87,8 @@ def test_estimators_learn_on_from_the_next_chunk(folder, answers):
     for name, estimator in opened(folder, "estimators"):
         scores = objects.scores(name, objects.learn_chunk(name, estimator))
         expected = answers[f"next-chunk/{name}"]
-        if folder.name == "version-1" and estimator.optimizer == "auto" and not estimator.hidden:
+        has_other_steps = folder.name == "version-1" or not objects.ESTIMATORS[name][3]  # a fit
+        if has_other_steps and estimator.optimizer == "auto" and not estimator.hidden:
             # That release took other steps, so the two only agree on what has been learned.
             assert not np.array_equal(scores, answers[f"estimators/{name}"]), name
             assert np.corrcoef(scores.ravel(), expected.ravel())[0, 1] > 0.9, name

@@ -114,31 +114,20 @@ class ImplicitStream:
     unscaled_factors: bool = False  # the penalty's are for coefficients in the user's units
     scores: ScoreRange = field(default_factory=ScoreRange)
     unit_weight: float = 1.0  # the sample weight that counts as 1
-    inherited_weight: float = 0.0  # of unsketched rows behind a model that it took over
+    inherited_weight: float = 0.0  # of a fit's rows, in a stream that 0.2.0 stored
     extremes: Array | None = None  # under a log link; see far_values.py
     muted: Array | None = None  # columns that may be mere rounding, and count as 0 so far
 
     @classmethod
-    def start(cls, objective: Linear, x: Array | None = None, weight: float = 0.0) -> Self:
-        """From nothing, or from an x that was fitted to unknown rows of so much weight."""
+    def start(cls, objective: Linear) -> Self:
         table = _new_table(objective._width + 1, objective._targets.outputs)
         centred, unit = np.zeros(0, np.int64), objective._mean_weight
-        if x is not None:
-            points = objective._by_target(x).T
-            _values(table)[: len(points)] = points
-        return cls(
-            table,
-            _NO_ROWS,
-            objective._penalty,
-            centred,
-            unit_weight=unit,
-            inherited_weight=weight / unit,
-        )
+        return cls(table, _NO_ROWS, objective._penalty, centred, unit_weight=unit)
 
     @classmethod
     def after_fit(cls, objective: Linear, x: Array, sketch: Sketch, weight: float) -> Self:
         """As if the stream had come to x by itself, over rows of so much weight."""
-        stream = cls.start(objective, x)
+        stream, points = cls.start(objective), objective._by_target(x).T
         table, columns, rows = stream.table, sketch.columns, max(weight / stream.unit_weight, 1)
         is_centred = objective._intercept & ((sketch.filled > 1 - 1e-12) | (not objective._sparse))
         centres = sketch.means * is_centred
@@ -148,6 +137,7 @@ class ImplicitStream:
         table[columns[varies], FACTOR] = 1 / scales[varies]
 
         values = _values(table)
+        values[: len(points)] = points
         values[-1] += (values[columns] * centres[:, None]).sum(axis=0)
         values[columns[varies]] *= scales[varies, None]
         # Adagrad's sums. A column that the sample lacks had rows too, if it has a coefficient.

@@ -20,6 +20,7 @@ SKETCHED_ROWS = 128
 _GOLDEN_RATIO = (1 + math.sqrt(5)) / 2  # its multiples spread evenly, in step with no period
 # A fit's own rows understate its errors. Slopes count as at least this share of a constant's.
 _LEAST_SLOPE = 0.1
+_LEAST_SIZE = 1e-100  # of a coefficient that tells a scale whose square is finite
 
 _Sample: TypeAlias = tuple[Matrix, Array, Array]  # X, y and the offsets
 
@@ -63,6 +64,43 @@ class Sketch:
             share_filled(X, shares),
             *_of_outputs(loss, scores, np.vstack(y), np.vstack(offset)),
         )
+
+    @classmethod
+    def guessed(
+        cls, chunk: Linear, x: Array, weight: float, mean_loss: float, converged: bool
+    ) -> Self:
+        """For an x that was fitted to unknown rows of so much weight. A chunk may show little of a
+        column's range, so the column's coefficients speak for it too.
+
+        In units of the scores' spread, a column adds between about one over the root of the rows,
+        as noise does, and one. The guess is the geometric mean of the two.
+        """
+        sketch, loss = cls.deferred(chunk, x)(), chunk._loss
+        # A few rows may also fit by chance, so slopes count as at least those of a wrong score.
+        unit, spreads, level = 1.0, sketch.spreads, float(sketch.levels[0])
+        if loss._classifies:
+            z, y = 0.0, 1.0
+        elif loss._log_link:
+            z, y = loss._best_intercept(level) + 0.5, level
+        else:
+            error = max(mean_loss, 0) ** (1 / loss._unit_power) if loss._unit_power else 0
+            spreads = np.maximum(spreads, error)
+            unit = float(spreads[0])
+            z, y = level + unit, level
+        slopes = apply_loss(loss, np.full((len(spreads), 1), z), np.array([y]))[1]
+        squares = np.maximum(sketch.slope_squares, np.square(slopes).mean())
+
+        sizes = np.abs(chunk._by_target(x)[:, sketch.columns], dtype=np.float64).max(axis=0)
+        rows = max(weight / chunk._mean_weight, 1)
+        added = unit / rows**0.25
+        scales = np.divide(added, sizes, np.abs(sketch.means), where=sizes > _LEAST_SIZE * added)
+        if not converged or rows <= chunk.n_samples:
+            # Small coefficients may only be unlearned. A trend would have this range at most.
+            seen = np.sqrt(sketch.variances) * rows / chunk.n_samples
+            scales = np.minimum(scales, seen if chunk.n_samples > 1 else np.abs(sketch.means))
+        is_full = sketch.filled > 1 - 1e-12  # the others' zeros show their range
+        variances = np.maximum(sketch.variances, is_full * scales**2)
+        return replace(sketch, variances=variances, slope_squares=squares, spreads=spreads)
 
     def target(self, number: int) -> Self:
         """For one of several."""
