@@ -50,7 +50,7 @@ def test_the_traits_tell_how_the_rule_steps(cls):
 )
 def test_the_binding_refuses_state_that_the_row_does_not_describe(slots):
     with pytest.raises((TypeError, ValueError), match=r"keeps 2 arrays|square (has 2|.* float64)"):
-        Stepper([np.zeros(3)], [slots], [0], [gd.Adam()._constants()], 0.0, False, 1)
+        Stepper([np.zeros(3)], [slots], [None], [0], [gd.Adam()._constants()], 0.0, False, 1)
 
 
 @pytest.mark.parametrize("cls", CLASSES)

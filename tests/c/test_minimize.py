@@ -12,7 +12,7 @@ import gdcore as gd
 from tests.c import library as c
 from tests.reference import LOSSES, RULES, targets
 
-PARAMETRIC = [getattr(gd.losses, name) for name in gd.losses.__all__]
+PARAMETRIC = [getattr(gd.losses, name) for name in gd.losses.__all__ if name != "Custom"]
 
 
 def linear(X, y, loss, **settings):
