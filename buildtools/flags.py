@@ -21,6 +21,17 @@ _GNU_KERNELS = [
 ]
 # Few x86 CPUs still run the baseline, so its code is kept small and quick to compile.
 _X86_BASELINE = ["-O2", "-ftree-vectorize"]
+# What gcc's -O3 does that adds code to the kernels, but no speed: they ask for their own inlining.
+_GCC_BULK = [
+    "inline-functions",
+    "ipa-cp-clone",
+    "loop-unroll-and-jam",
+    "predictive-commoning",
+    "split-loops",
+    "split-paths",
+    "tree-partial-pre",
+    "version-loops-for-strides",
+]
 _AVX2 = ["-mavx2", "-mfma"]
 _AVX512 = [*_AVX2, *(f"-mavx512{x}" for x in ("f", "dq", "bw", "vl")), "-mprefer-vector-width=512"]
 
@@ -101,6 +112,8 @@ def _gnu(platform: str) -> Flags:
     else:
         # `defs` fails the build if Python's symbols remain; `now` keeps the loader out of a step.
         flags.shared = ["-Wl,-soname,libgdcore.so", "-Wl,-z,defs", "-Wl,-z,now"]
+    if os.environ.get("GDCORE_COMPACT") == "1":
+        flags.kernels += [f"-fno-{name}" for name in _GCC_BULK]
     if sanitizers := _SANITIZERS.get(os.environ.get("GDCORE_SANITIZE", "")):
         checked = [*sanitizers, "-g1", "-fno-omit-frame-pointer"]
         flags.kernels += checked

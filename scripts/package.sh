@@ -23,7 +23,8 @@ step_native() { CC="$CCACHE gcc" build_and_repair; }
 build_and_repair() (
     copy_sources package
     cd package
-    GDCORE_THREADS=openmp tool uv build --python "$PYTHON" . >build.log 2>&1 || fail "$(tail -n 40 build.log)"
+    GDCORE_THREADS=openmp GDCORE_COMPACT=1 tool uv build --python "$PYTHON" . >build.log 2>&1 ||
+        fail "$(tail -n 40 build.log)"
     tool patchelf --version >/dev/null
     # OpenMP goes beside libgdcore.so, so that the C archive has it too.
     PATH=$WORK/tools/bin:$PATH tool auditwheel repair --strip --lib-sdir /lib "$@" dist/*.whl

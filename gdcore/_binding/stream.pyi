@@ -10,7 +10,7 @@ COLUMN_FIELDS: int
 OUTPUT_FIELDS: int
 
 def decay_adagrad(
-    x: Array, squares: Array, steps: Array, lr: float, decay: float, eps: float
+    values: Array, sums: Array, counts: Array, lr: float, decay: float, eps: float
 ) -> None: ...
 
 class NativeStream:

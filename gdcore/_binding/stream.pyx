@@ -28,14 +28,14 @@ OUTPUT_FIELDS = sizeof(StreamCoef) // sizeof(double)
 LINE_FIELDS = 8  # in a cache line
 
 
-def decay_adagrad(
-    double[::1] x, double[::1] squares, const int64_t[::1] steps,
-    double lr, double decay, double eps,
-):
-    """Takes so many idle steps on each coefficient, in place."""
+def decay_adagrad(values, sums, counts, double lr, double decay, double eps):
+    """Takes so many idle steps on each coefficient and its sum of squares, in place."""
+    cdef int64_t i, size = len(values)
+    cdef double* x = <double*>writable("x", values, np.float64, size)
+    cdef double* squares = <double*>writable("the squares", sums, np.float64, size)
+    cdef const int64_t* steps = <const int64_t*>readable("the steps", counts, np.int64, size)
     cdef AdagradCoef coef
-    cdef int64_t i
-    for i in range(len(x)):
+    for i in range(size):
         coef = decay_idly(AdagradCoef(x[i], squares[i]), steps[i], lr, decay, eps)
         x[i], squares[i] = coef.x, coef.squares
 
