@@ -219,19 +219,18 @@ class Census:
         if columns.means is None:
             return {}
         present, absent, total = self.sums
-        indicated = dict.fromkeys([*columns.indicated, *np.flatnonzero(absent).tolist()])
+        indicated = dict.fromkeys([*columns.indicated, *absent.nonzero()[0].tolist()])
         changes: dict[str, Any] = {"indicated": tuple(j for j in indicated if levels[j] is None)}
         if columns.counts is None:
             return changes
-        means, counts = np.array(columns.means), np.array(columns.counts)
+        means, counts = np.array((columns.means, columns.counts), float)
         moves = present > 0
-        moves[[j for j in columns.indicated if counts[j]]] = False
+        for j in columns.indicated:
+            moves[j] &= not counts[j]
+        counts += present
         with np.errstate(all="ignore"):
-            means[moves] += ((total - present * means) / (counts + present))[moves]
-        return changes | {
-            "means": tuple(means.tolist()),
-            "counts": tuple((counts + present).tolist()),
-        }
+            np.add(means, (total - present * means) / counts, means, where=moves)
+        return changes | {"means": tuple(means.tolist()), "counts": tuple(counts.tolist())}
 
 
 def has_words(X: Matrix) -> bool:
@@ -250,7 +249,7 @@ def _sums(X: Matrix, weights: Array | None) -> Array:
 
 def _dense_sums(X: Array, weights: Array) -> tuple[Array, Array]:
     absent, total = np.zeros(X.shape[1]), np.einsum("i,ij->j", weights, X)
-    if (with_gaps := np.flatnonzero(np.isnan(total))).size:
+    if (with_gaps := np.isnan(total).nonzero()[0]).size:
         total[with_gaps], step = 0, 2**16 // len(with_gaps) + 1
         for start in range(0, len(X), step):  # in blocks, so that X is never copied whole
             block, shares = X[start : start + step, with_gaps], weights[start : start + step]

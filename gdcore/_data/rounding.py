@@ -29,6 +29,11 @@ def may_be_rounding(spread: Array, size: Array, is_float32: Array | bool) -> Arr
     return np.asarray(is_residue | (spread < np.where(is_float32, _OF_FLOAT32, _OF_FLOAT64) * size))
 
 
+def are_clear_of_rounding(centres: Array, factors: Array) -> bool:
+    """A quick test that none `may_be_rounding`, from their means' sizes and inverse spreads."""
+    return bool(((2 * _OF_FLOAT32 * centres + _RESIDUES[1]) * factors).max(initial=0) < 1)
+
+
 def varying_columns(moments: Moments, rows: int, over_rows: OverRows) -> Array:
     """A mask. A column that may be noise or may be in tiny units counts if it is tied to y."""
     spread, size = np.sqrt(moments.variance), np.sqrt(moments.square_about(0))

@@ -20,7 +20,6 @@ from gdcore._objectives.network.standardized import Standardization, Standardize
 from gdcore._objectives.protocols import Layered
 from gdcore._objectives.supervised import Supervised
 from gdcore._rules import Adam
-from gdcore._solvers.history import History
 from gdcore._solvers.settings import Settings
 from gdcore._solvers.state import Progress
 from gdcore._solvers.stochastic.implicit import ImplicitStream
@@ -231,13 +230,14 @@ def _outline(
 ) -> Result:
     """A result without parameters, after one more epoch of a step on each row."""
     x, epochs, steps = np.zeros(0, objective._dtype), 1, objective.n_samples
-    history, evaluations = History(), steps
+    evaluations = steps
     if earlier:
-        history, seconds = History(earlier.history), seconds + earlier._state.seconds
+        seconds += earlier._state.seconds
         epochs, steps = epochs + earlier.epochs, steps + earlier.steps
         evaluations += earlier.evaluations
-    for name, value in {"loss": loss, "lr": rate, "seconds": seconds}.items():
-        history.rows(name, epochs - 1, 1)[:] = value
+    row = {"epoch": epochs, "loss": loss, "lr": rate, "seconds": seconds}
+    past = earlier.history if earlier else dict.fromkeys(row, np.zeros(0, int))
+    history = {name: np.concatenate((past[name], [row.get(name, math.nan)])) for name in past}
     progress = Progress(x, 1.0, epochs, steps)
     state = RunState(settings, progress, Best(), Plateau(), seconds, evaluations=evaluations)
     return Result(x, False, "reached epochs=1", epochs, steps, None, history, loss, state)

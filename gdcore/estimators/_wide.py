@@ -109,8 +109,9 @@ class WideRule:
         arrays = {name: _workable(array) for name, array in self.arrays.items()}
         clocks = _workable(self.clocks)
         for array, values in [(clocks, now), *((arrays[name], learned[name]) for name in arrays)]:
-            undo.append(functools.partial(array.__setitem__, columns, array[columns]))
-            array[columns] = values
+            rows = _as_records(array)
+            undo.append(functools.partial(rows.put, columns, rows.take(columns)))
+            rows.put(columns, _as_records(values))
         return replace(self, arrays=arrays, tails=tails, clocks=clocks, now=now, state=state)
 
     @property
@@ -136,7 +137,7 @@ class WideRule:
         if rule.lazy or not (self._decay or self.penalty.l1):
             return arrays
         places = np.nonzero(x)
-        values, then = x[places].astype(np.float64), self.clocks[rows[places[0]]].T
+        values, then = x[places].astype(np.float64), self.clocks.take(rows[places[0]], 0).T
         kept = np.exp(self.now[_LOG_KEPT] - then[_LOG_KEPT])
         distance = self.now[_L1_DISTANCE] - kept * then[_L1_DISTANCE]
         if isinstance(rule, Adagrad):
@@ -176,7 +177,9 @@ class WideResult(LiveResult):
         if not wide.serves(objective, options) or objective._intercept != self.has_intercept:
             return None
         # The first column joins them, so that even a chunk of empty rows has one.
-        columns, places = np.unique(np.append(X.indices, np.int32(0)), return_inverse=True)
+        columns, places = _distinct(np.append(X.indices, 0))
+        if options["batch_size"] == 1:  # other threads would only spin, and slow this one
+            options = options | {"threads": 1}
         narrow, shape = copy.copy(objective), (X.shape[0], len(columns))
         entries = X.data, places[:-1].astype(X.indices.dtype), X.indptr
         narrow._hold(type(X)(entries, shape), objective._targets)
@@ -212,4 +215,21 @@ def _with_point(result: Result, x: Array, solver_state: FirstOrderState | None) 
 
 def _workable(array: Array) -> Array:
     """One from a pickle may be mapped from its file."""
-    return array if type(array) is np.ndarray and array.flags.writeable else np.array(array)
+    is_own = type(array) is np.ndarray and array.flags.writeable and array.flags.c_contiguous
+    return array if is_own else np.array(array, order="C")
+
+
+def _as_records(array: Array) -> Array:
+    """A flat view with an item for each row, which NumPy moves much faster than it does rows."""
+    return array.view(f"V{array.shape[-1] * array.itemsize}").reshape(-1)
+
+
+def _distinct(columns: Array) -> tuple[Array, Array]:
+    """As `np.unique` with its inverse. A sort of values is much faster than an argsort, so each
+    carries its position in its low bits."""
+    bits = len(columns).bit_length()
+    keys = np.sort(columns.astype(np.int64) << bits | np.arange(len(columns)))
+    ordered, places = keys >> bits, np.empty(len(columns), np.intp)
+    is_new = np.append(True, ordered[1:] != ordered[:-1])
+    places[keys & (1 << bits) - 1] = is_new.cumsum() - 1
+    return ordered[is_new], places

@@ -21,7 +21,12 @@ from gdcore._binding.stream import (
     OUTPUT_FIELDS,
     NativeStream,
 )
-from gdcore._data.rounding import SIGNIFICANT, exceeds_rounding, may_be_rounding
+from gdcore._data.rounding import (
+    SIGNIFICANT,
+    are_clear_of_rounding,
+    exceeds_rounding,
+    may_be_rounding,
+)
 from gdcore._data.state import state_array
 from gdcore._data.targets import Targets
 from gdcore._objectives.linear import Linear
@@ -255,7 +260,7 @@ class ImplicitStream:
     def _muting(self, objective: Linear, rate: float) -> Self:
         """Of the columns that may be rounding, those whose coefficients noise could have left."""
         centres, factors = np.abs(self.table[self.centred, CENTRE : FACTOR + 1].T)
-        if self.muted is None and not factors.any():
+        if self.muted is None and are_clear_of_rounding(centres, factors):
             return self
         scales = 1 / np.where(factors, factors, np.inf)
         is_slight = may_be_rounding(
