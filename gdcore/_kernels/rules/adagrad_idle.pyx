@@ -2,12 +2,19 @@
 #
 # The binding includes this file too, so it needs nothing of the other kernels.
 
-from libc.math cimport exp, expm1, fabs, floor, log1p, sqrt
+from libc.math cimport expm1, fabs, floor, log1p, sqrt
 from libc.stdint cimport int64_t
 
 
 cdef struct AdagradCoef:
     double x, squares
+
+
+cdef inline double log_kept(double share) noexcept nogil:
+    """log(1 - share). For the usual slight one, a series is exact to rounding and much faster."""
+    if share > 1e-3:
+        return log1p(-share)
+    return -share * (1 + share * (0.5 + share * (1 / 3.0 + share * (0.25 + share * 0.2))))
 
 
 cdef AdagradCoef decay_idly(
@@ -16,7 +23,7 @@ cdef AdagradCoef decay_idly(
     """While the sum of squares hardly grows, x falls geometrically. Such a stretch is taken at
     once, to first order in that growth, which leaves a relative error of about its square."""
     cdef double most_growth = 1e-4, x = coef.x, squares = coef.squares
-    cdef double first, size, shrink, log_kept, gap, count, series, lag
+    cdef double first, size, shrink, gap, per_gap, count, change, series, lag
     while steps > 0 and x:
         first, size = decay * x * decay * x, sqrt(squares)
         shrink = lr * decay / (size + eps)
@@ -26,12 +33,17 @@ cdef AdagradCoef decay_idly(
             x = 0 if fabs(x) < 1e-100 else x
             steps -= 1
             continue
-        log_kept, gap, count = log1p(-shrink), shrink * (2 - shrink), steps
-        if first * min(count, 1 / gap) > most_growth * squares:
+        gap, count = shrink * (2 - shrink), steps
+        per_gap = 1 / gap
+        if first * min(count, per_gap) > most_growth * squares:
             count = floor(most_growth * squares / first)
-        series = -expm1(2 * count * log_kept) / gap  # of the squares, over the first of them
-        lag = (count - (1 - gap) * series) / gap if count * gap > 1e-6 else count * (count + 1) / 2
-        x *= exp(count * log_kept + shrink / (1 - shrink) * first * lag / (2 * size * (size + eps)))
+        change = expm1(count * log_kept(shrink))
+        series = -change * (change + 2) * per_gap  # of the squares, over the first of them
+        lag = (count - (1 - gap) * series) * per_gap
+        if count * gap <= 1e-6:
+            lag = count * (count + 1) / 2
+        lag *= shrink * first / (2 * (1 - shrink) * size * (size + eps))
+        x *= (1 + change) * (1 + lag * (1 + lag / 2))
         squares += first * series
         steps -= <int64_t>count
     return AdagradCoef(x, squares)
