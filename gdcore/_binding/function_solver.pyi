@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from enum import IntEnum
 
 from gdcore._binding.problems import NativeProblem
@@ -17,6 +18,13 @@ class Finding(IntEnum):
     BAD_START = ...
 
 def default_memory(size: int) -> int: ...
+def wolfe_length(
+    attempt: Callable[[float], tuple[float, float]],
+    value: float,
+    slope: float,
+    noise: float,
+    longest: float,
+) -> float: ...
 
 class NativeFunctionSolver(NativeSolver):
     def __init__(

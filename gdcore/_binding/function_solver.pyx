@@ -1,14 +1,15 @@
-"""The L-BFGS solver for functions, as the kernels see it."""
+"""The L-BFGS solver for functions, and its line search, as the kernels see it."""
 
 from gdcore._binding.buffers cimport readable, writable
 from gdcore._binding.core cimport Call, address, solver_kernels
 from gdcore._binding.passes cimport copied
 from gdcore._binding.problems cimport NativeProblem
 from gdcore._binding.solver cimport NativeSolver, fill_from
-from gdcore._kernels.interface cimport Job, Status
+from gdcore._kernels.interface cimport FAILED, OK, Job, Status
 from gdcore._kernels.solver.function cimport interface
 from gdcore._kernels.solver.function.interface cimport FunctionProgress, FunctionSolver
-from gdcore._kernels.solver.lbfgs.interface cimport Log, Solver
+from gdcore._kernels.solver.lbfgs.interface cimport ARMIJO, WOLFE, LineSearch, Log, Solver, Trial
+from libc.float cimport DBL_MIN
 from libc.math cimport NAN
 
 from enum import IntEnum
@@ -18,20 +19,10 @@ import numpy as np
 from gdcore._binding.solver import Outcome
 
 FEW_PARAMETERS = interface.FEW_PARAMETERS
-
-
-Finding = IntEnum(
+Finding = IntEnum(  # in the order of the kernels' enum
     "Finding",
-    {
-        "UNDECIDED": interface.UNDECIDED,
-        "AT_MINIMUM": interface.AT_MINIMUM,
-        "AT_PRECISION": interface.AT_PRECISION,
-        "NO_DESCENT": interface.NO_DESCENT,
-        "AT_WALL": interface.AT_WALL,
-        "ENDLESS_FALL": interface.ENDLESS_FALL,
-        "ENDLESS_TAIL": interface.ENDLESS_TAIL,
-        "BAD_START": interface.BAD_START,
-    },
+    "UNDECIDED AT_MINIMUM AT_PRECISION NO_DESCENT AT_WALL ENDLESS_FALL ENDLESS_TAIL BAD_START",
+    start=0,
 )
 
 
@@ -117,3 +108,36 @@ cdef class NativeFunctionSolver(NativeSolver):
         if not self.function.has_value:
             return None
         return copied(self.solver.here.gradient, self.solver.size)
+
+
+cdef struct PythonLine:
+    Solver solver  # of which a line search reads only the status
+    void* attempt
+    void* call
+
+
+cdef Trial try_in_python(Solver* solver, double length) noexcept with gil:
+    cdef PythonLine* line = <PythonLine*>solver
+    try:
+        value, slope = (<object>line.attempt)(length)
+        return Trial(length, value, slope)
+    except BaseException as error:
+        (<Call>line.call).error, solver.status = error, FAILED
+        return Trial(length, NAN, NAN)
+
+
+def wolfe_length(attempt, double value, double slope, double noise, double longest):
+    """Searches a line, where `attempt(length)` gives the value and the slope. 0 if that fails."""
+    cdef Call call = Call()
+    cdef PythonLine line
+    line.solver.status, line.attempt, line.call = OK, <void*>attempt, <void*>call
+    # Slopes are judged as shares of the first, which at a saddle is zero.
+    cdef Trial origin = Trial(0, value, -max(abs(slope), DBL_MIN))
+    cdef LineSearch search = LineSearch(
+        try_in_python, origin, ARMIJO, -WOLFE, WOLFE, noise, longest
+    )
+    cdef Trial found = try_in_python(&line.solver, longest)
+    found = solver_kernels().search_line(&line.solver, &search, found)
+    call.finish(line.solver.status)
+    is_flat = abs(found.slope) <= WOLFE * abs(slope)
+    return found.length if is_flat or found.value < value - noise else 0.0

@@ -119,6 +119,7 @@ include "auto.pyx"
 cdef void fill "gdk_fill"(SolverKernels* table) noexcept nogil:
     table.advance = advance_solver
     table.close = close_solver
+    table.search_line = search_line
     table.open_function = open_function_solver
 
     table.learn_chunk = learn_chunk

@@ -3,7 +3,7 @@
 from gdcore._kernels.interface cimport Job, Status
 from gdcore._kernels.solver.auto cimport Fit
 from gdcore._kernels.solver.function.interface cimport FunctionSolver
-from gdcore._kernels.solver.lbfgs.interface cimport Log, Solver
+from gdcore._kernels.solver.lbfgs.interface cimport LineSearch, Log, Solver, Trial
 from gdcore._kernels.solver.linear.interface cimport Answer
 from gdcore._kernels.solver.passes.interface cimport Request, RowBlock
 from gdcore._kernels.stream.interface cimport Stream
@@ -13,6 +13,7 @@ from libc.stdint cimport int64_t
 cdef struct SolverKernels:
     Status (*advance)(Job* job, Solver* solver, const Log* log) noexcept nogil
     void (*close)(Solver* solver) noexcept nogil
+    Trial (*search_line)(Solver* solver, const LineSearch* search, Trial trial) noexcept nogil
     Status (*open_function)(FunctionSolver* solver) noexcept nogil
 
     Status (*learn_chunk)(Job* job, Stream* stream) noexcept nogil

@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from gdcore import _checks, schedules
+from gdcore._binding.function_solver import wolfe_length
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.differences import Point, probe
 from gdcore._objectives.linear.variables import Variables
@@ -19,7 +20,6 @@ from gdcore._objectives.second_order import (
 from gdcore._rules import Newton
 from gdcore._solvers.iterative import Iterative
 from gdcore._solvers.protocol import Iterate, RunContext, Solver, Verdict
-from gdcore._solvers.smooth.line_search import Trial, move, rounding_error, search
 from gdcore._solvers.smooth.quadratic_model import QuadraticModel
 from gdcore._solvers.smooth.stopping import (
     CONVERGED,
@@ -27,6 +27,7 @@ from gdcore._solvers.smooth.stopping import (
     Start,
     StoppingTest,
     predicted_gain,
+    rounding_error,
     signed,
 )
 from gdcore._solvers.state import Progress, SolverState, check_vectors
@@ -38,6 +39,11 @@ _SADDLE = "stopped at a saddle point or a maximum; with line_search=True it goes
 _SINGULAR = Verdict(
     True, "converged; the Hessian is singular to rounding, so some parameters are not determined"
 )
+
+
+class Trial(NamedTuple):
+    point: Point
+    length: float  # of the step that led there, in units of its direction
 
 
 @storable("newton_state", "steps start peak_curvature predicted_gain damping")
@@ -137,7 +143,7 @@ class _NewtonSteps:
         if outcome := self._conclude(point, model, step):
             return outcome
         if plain_step is not None:
-            return move(self.objective, point, plain_step, self.lr)
+            return self._move(point, plain_step, self.lr)
         if rule.damping == "auto":
             trial = self._levenberg_marquardt_step(point, model, step)
         else:
@@ -167,7 +173,7 @@ class _NewtonSteps:
         verdict = _SINGULAR if model.singular and self.convex else CONVERGED
         if self.rule.damping == "auto":
             # The step is already computed, and doubles the number of correct digits.
-            last = move(self.objective, point, step, 1.0)
+            last = self._move(point, step, 1.0)
             moved = not np.array_equal(last.point.x, point.x)
             if moved and last.point.finite and last.point.loss <= point.loss + noise:
                 self.finished = verdict
@@ -210,7 +216,7 @@ class _NewtonSteps:
         direction = direction * (abs(point.loss) ** 0.5 or 1.0)
         if point.gradient @ direction > 0:
             direction = -direction
-        trial = search(self.objective, point, direction, longest=1.0)
+        trial = self._search(point, direction, 1.0)
         return trial if trial and trial.point.loss < point.loss - rounding_error(point) else None
 
     def _levenberg_marquardt_step(
@@ -251,11 +257,26 @@ class _NewtonSteps:
 
     def _descend(self, point: Point, step: Array) -> Trial | None:
         if not self.lr:  # as at the start of a ramp
-            return Trial(point, 0.0, 0.0)
+            return Trial(point, 0.0)
         if self.rule.line_search:
-            return search(self.objective, point, step, self.lr, self.lr)
-        trial = move(self.objective, point, step, self.lr)
+            return self._search(point, step, self.lr)
+        trial = self._move(point, step, self.lr)
         return trial if trial.point.finite and trial.point.loss < point.loss else None
+
+    def _move(self, start: Point, direction: Array, length: float) -> Trial:
+        return Trial(probe(self.objective, start.x + length * direction), length)
+
+    def _search(self, start: Point, direction: Array, longest: float) -> Trial | None:
+        """Find a step that meets the strong Wolfe conditions, or else one that is clearly lower."""
+        tried: dict[float, Trial] = {}
+
+        def attempt(length: float) -> tuple[float, float]:
+            point, _ = tried[length] = self._move(start, direction, length)
+            return point.loss, float(point.gradient @ direction)
+
+        slope = float(start.gradient @ direction)
+        length = wolfe_length(attempt, start.loss, slope, rounding_error(start), longest)
+        return tried[length] if length else None
 
 
 def _regularized_step(hessian: Array, gradient: Array, damping: float) -> Array:

@@ -11,7 +11,6 @@ import numpy as np
 from gdcore._errors import DivergenceError
 from gdcore._objectives.differences import Point
 from gdcore._solvers.protocol import Verdict
-from gdcore._solvers.smooth.line_search import rounding_error
 from gdcore._storage import storable
 from gdcore._types import Array, DType
 
@@ -97,6 +96,11 @@ class StoppingTest:
             return True  # The minimum is at the origin, beside which no step is small.
         size = np.abs(point.x) * scale
         return bool(np.all(np.abs(step) * scale <= tol * size + 8 * self.eps * size.max()))
+
+
+def rounding_error(point: Point) -> float:
+    """A change in the loss that may be rounding alone."""
+    return 16 * float(np.finfo(point.x.dtype).eps) * abs(point.loss)
 
 
 def predicted_gain(point: Point, step: Array) -> float:

@@ -6,8 +6,6 @@ cdef enum:
     FAR_FROM_REST = 1_000_000  # a first step that stretches so far began at a stationary point
 
 cdef extern from *:
-    const double ARMIJO "1e-4"  # the usual Wolfe constants for steps that seldom need shortening
-    const double WOLFE "0.9"  # the share of the first slope that a step may leave
     const double ENDLESS "1e30"  # a length, and a distance, beyond any likely scale
 
 

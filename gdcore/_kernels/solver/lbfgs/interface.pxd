@@ -93,6 +93,21 @@ cdef struct Solver:  # the first member of each kind of solver, which supplies t
     bint cut_short  # by a limit that it does not allow for, so its length tells nothing
     double loss     # the user's objective at the answer; `here.value` may be smoothed
 
+cdef struct Trial:
+    double length, value, slope
+
+cdef struct LineSearch:
+    Trial (*attempt)(Solver* solver, double length) noexcept nogil
+    Trial origin
+    double decrease  # the share of the first slope that a step must keep on average
+    double least, most  # the shares of the first slope that may be left at its end
+    double noise    # a change of the value that may be rounding; infinite to go by slopes alone
+    double longest
+
+cdef extern from *:
+    const double ARMIJO "1e-4"  # the usual Wolfe constants for steps that seldom need shortening
+    const double WOLFE "0.9"  # the share of the first slope that a step may leave
+
 cdef struct Log:  # the steps of one call
     int64_t most
     double origin, pause  # as for a run of epochs

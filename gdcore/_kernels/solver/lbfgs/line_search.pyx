@@ -3,17 +3,6 @@
 cdef enum:
     MOST_TRIALS = 60
 
-cdef struct Trial:
-    double length, value, slope
-
-cdef struct LineSearch:
-    Trial (*attempt)(Solver* solver, double length) noexcept nogil
-    Trial origin
-    double decrease  # the share of the first slope that a step must keep on average
-    double least, most  # the shares of the first slope that may be left at its end
-    double noise    # a change of the value that may be rounding; infinite to go by slopes alone
-    double longest
-
 
 cdef inline bint is_lower(const LineSearch* search, Trial trial) noexcept nogil:
     """Whether a trial has gained enough. Values drown in rounding first, so they only veto."""
