@@ -64,7 +64,7 @@ class Hint(SolverState):
 
 
 def _loss_of_block(point: Array, block: Block) -> float:
-    return float(block.passes(block.linear._X).loss(point))
+    return float(block.passes().loss(point))
 
 
 def _is_count(value: object) -> bool:

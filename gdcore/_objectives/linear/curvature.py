@@ -16,7 +16,7 @@ def share_of_hessian(x: Array, centre: Array | None, block: Block) -> Array:
     point = np.zeros(coefs + outputs)  # the passes always take intercepts
     point[: len(x)] = x
     shift = np.zeros(width + 1) if centre is None else np.append(centre, 0.0)
-    upper = block.passes(linear._X).hessian(point, shift, linear._convex)
+    upper = block.passes().hessian(point, shift, linear._convex)
     total = upper + np.triu(upper, 1).T
     # The passes put each output's intercept after its own coefficients.
     places = np.arange(len(point)).reshape(outputs, width + 1)

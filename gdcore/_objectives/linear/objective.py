@@ -50,10 +50,24 @@ class Block(NamedTuple):
     share: float  # of the weight of all the rows
     cache: dict[str, object]  # for one prepared objective; it may be emptied between any two calls
 
-    def passes(self, X: Matrix) -> RowPasses:
-        """Over these rows of X, with answers that add up to the whole model's means."""
-        linear, targets = self.linear, self.linear._targets.astype(np.float64)
-        return RowPasses(X, targets, self.share / linear.n_samples, linear._threads)
+    @property
+    def X(self) -> Matrix:
+        return self.linear._X
+
+    @property
+    def targets(self) -> Targets:
+        return self.linear._targets
+
+    def with_targets(self, targets: Targets, cache: dict[str, object]) -> Self:
+        """The same rows of X, for another model."""
+        linear = copy.copy(self.linear)
+        linear._targets = targets
+        return self._replace(linear=linear, cache=cache)
+
+    def passes(self) -> RowPasses:
+        """Over these rows, with answers that add up to the whole model's means."""
+        linear, targets = self.linear, self.targets.astype(np.float64)
+        return RowPasses(self.X, targets, self.share / linear.n_samples, linear._threads)
 
 
 class Reduce(Protocol):

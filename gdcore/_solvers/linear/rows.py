@@ -21,7 +21,7 @@ def source_of(linear: BlockwiseLinear) -> RowPasses | Callable[[dict[str, object
     """The rows themselves if the solver can have them to itself, and else a way to ask them."""
     if isinstance(linear, Distributed) or linear._shared_passes:
         return functools.partial(_answer, linear)
-    return linear._reduce_blocks(_new_passes, lambda only, _: only, 0)
+    return linear._reduce_blocks(Block.passes, lambda only, _: only, 0)
 
 
 def shape_of(linear: BlockwiseLinear) -> dict[str, float]:
@@ -65,19 +65,15 @@ class _Request(Question[Array]):
 
     @classmethod
     def answer_together(cls, questions: Sequence[Self], blocks: Sequence[Block]) -> list[Array]:
-        if blocks[0].linear._sparse:  # one of Dask's, among dense ones
+        if not isinstance(blocks[0].X, np.ndarray):  # one of Dask's, among dense ones
             return [question(block) for question, block in zip(questions, blocks, strict=True)]
         requests = [question.members for question in questions]
         return list(answer_gradients(list(map(_passes_of, blocks)), requests))
-
-
-def _new_passes(block: Block) -> RowPasses:
-    return block.passes(block.linear._X)
 
 
 def _passes_of(block: Block) -> RowPasses:
     """A block keeps its passes, which remember the rows' scores."""
     passes = block.cache.get("passes")
     if not isinstance(passes, RowPasses):
-        passes = block.cache["passes"] = _new_passes(block)
+        passes = block.cache["passes"] = block.passes()
     return passes

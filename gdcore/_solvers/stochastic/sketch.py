@@ -122,15 +122,15 @@ class Sketch:
 
 def _sample(block: Block) -> list[_Sample]:
     """Rows are drawn by their weights."""
-    linear, targets = block.linear, block.linear._targets
+    targets = block.targets
     points = np.sort(np.arange(math.ceil(SKETCHED_ROWS * block.share)) * _GOLDEN_RATIO % 1)
-    rows = (points * linear.n_samples).astype(np.intp)
+    rows = (points * block.linear.n_samples).astype(np.intp)
     if targets.weights is not None:
         ends = np.cumsum(targets.shares)
         rows = ends.searchsorted(points * ends[-1], side="right")
     picked = functools.partial(_as_table, rows)
     offset = np.zeros((len(rows), 1)) if targets.offset is None else picked(targets.offset)
-    return [(linear._X[rows], picked(targets.y), offset)]
+    return [(block.X[rows], picked(targets.y), offset)]
 
 
 def _as_table(rows: Array, values: Array) -> Array:

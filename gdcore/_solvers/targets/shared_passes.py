@@ -10,7 +10,7 @@ import queue
 import threading
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar
 
 from gdcore._data.targets import Targets
 from gdcore._objectives.linear.objective import Block, Linear
@@ -31,14 +31,17 @@ class _Asked(NamedTuple):
     joins: bool
 
 
+_Letter = tuple[_Asked, Future[Any]]  # a question, with the place for its answer
+
+
 class SharedPasses:
     def __init__(self, whole: BlockwiseLinear) -> None:
         self._whole, self._is_local = whole, not isinstance(whole, Distributed)
         self._common: dict[Hashable, object] = {}
         self._group: frozenset[int] = frozenset()
         self._awake = threading.Semaphore()  # each solver holds it, except while it waits
-        # A question with the place for its answer, or None from a solver that has returned.
-        self._inbox: queue.SimpleQueue[tuple[_Asked, Future[object]] | None] | None = None
+        # It gets None from a solver that has returned.
+        self._inbox: queue.SimpleQueue[_Letter | None] | None = None
 
     def target(self, number: int) -> Linear:
         """That target's objective, whose passes over blocks are made here."""
@@ -51,7 +54,7 @@ class SharedPasses:
         """
         inbox = self._inbox = queue.SimpleQueue()
         self._group, self._awake = frozenset(jobs), threading.Semaphore(threads)
-        waiting: list[tuple[_Asked, Future[object]]] = []
+        waiting: list[_Letter] = []
         runs: list[Future[None]] = []
         with ThreadPoolExecutor(len(jobs), "gdcore-target") as pool:
             try:
@@ -75,7 +78,7 @@ class SharedPasses:
         with self._awake:
             job()
 
-    def _dismiss(self, runs: Sequence[Future[None]], places: Sequence[Future[object]]) -> None:
+    def _dismiss(self, runs: Sequence[Future[None]], places: Sequence[Future[Any]]) -> None:
         """Refuses every question from now on, which ends each solver at its last whole step."""
         for place in places:
             place.cancel()
@@ -91,19 +94,18 @@ class SharedPasses:
         if isinstance(function, Question):
             key, joins = function.common_key(self._whole), function.joins_others(self._whole)
         asked = _Asked(target, function, merge, size, key, joins)
+        place: Future[T] = Future()
         if self._inbox is None:
-            return cast(T, self._answers([asked])[0])
-        place: Future[object] = Future()
+            self._serve([(asked, place)])
+            return place.result()
         self._inbox.put((asked, place))
         self._awake.release()
         try:
-            return cast(T, place.result())
+            return place.result()
         finally:
             self._awake.acquire()
 
-    def _serve(
-        self, waiting: list[tuple[_Asked, Future[object]]]
-    ) -> list[tuple[_Asked, Future[object]]]:
+    def _serve(self, waiting: list[_Letter]) -> list[_Letter]:
         """Returns those that wait on. Where a round costs nothing, all wait to join one reading."""
         now, later = waiting, []
         if self._is_local and not all(asked.joins for asked, _ in waiting):
@@ -135,21 +137,22 @@ class SharedPasses:
         ]
 
 
+class _Held(dict[int, tuple[Targets, dict[str, object]]]):
+    """For each target's number, its part of a block's targets, and a cache of its own."""
+
+
 def _on_block(asked: Sequence[_Asked], group: frozenset[int], block: Block) -> list[object]:
     """The block keeps a cache for each target of the running group, and frees the others'."""
-    held = cast(dict[int, tuple[Targets, dict[str, object]]], block.cache.setdefault("targets", {}))
+    if not isinstance(held := block.cache.get("targets"), _Held):
+        held = block.cache["targets"] = _Held()
     for number in held.keys() - group:
         del held[number]
-    blocks = []
-    for each in asked:
-        if each.target not in held:
-            held[each.target] = block.linear._targets.target(each.target), {}
-        linear = copy.copy(block.linear)
-        linear._targets, cache = held[each.target]
-        blocks.append(block._replace(linear=linear, cache=cache))
+    for number in {each.target for each in asked} - held.keys():
+        held[number] = block.targets.target(number), {}
+    blocks = [block.with_targets(*held[each.target]) for each in asked]
     answers = {i: each.function(blocks[i]) for i, each in enumerate(asked) if not each.joins}
-    if joined := [i for i, each in enumerate(asked) if each.joins]:
-        questions = [cast(Question[object], asked[i].function) for i in joined]
+    joined = [i for i, each in enumerate(asked) if each.joins]
+    if questions := [ask for i in joined if isinstance(ask := asked[i].function, Question)]:
         together = questions[0].answer_together(questions, [blocks[i] for i in joined])
         answers |= zip(joined, together, strict=True)
     return [answers[i] for i in range(len(asked))]
