@@ -89,13 +89,13 @@ class LinearFit:
     def verdict(self, outcome: Outcome) -> Verdict:
         native = self.native
         if native.is_dual:
-            return verdicts.reached("dual coordinate ascent")
+            return verdicts.ended("dual coordinate ascent", Outcome.OPTIMAL)
         if not math.isfinite(native.loss):
             remedy = "choose another x0" + (", or widen the bounds" if self._limits else "")
             raise DivergenceError(f"the loss is {native.loss} at the start; {remedy}")
         if outcome is Outcome.UNBOUNDED:
             return self._no_finite_optimum()
-        return verdicts.BY_OUTCOME[outcome](self._method_name())
+        return verdicts.ended(self._method_name(), outcome)
 
     def _method_name(self) -> str:
         native, linear = self.native, self._linear

@@ -8,6 +8,16 @@ from gdcore._binding.solver import Outcome
 from gdcore._solvers.protocol import Verdict
 
 _MOST_NAMED = 8
+_ENDINGS = {
+    Outcome.RUNNING: "ran out of steps",
+    Outcome.OPTIMAL: "reached the optimum",
+    Outcome.STALLED: "could make no more progress, short of the tolerance: rounding errors "
+    "outweigh what is left to gain. Raise tol or l2",
+    Outcome.MERGED: "could not tell some columns apart in float32, where they differ only in "
+    "their last digits, and fitted them as repeated. Convert X to float64, or set l2",
+    Outcome.LOST_IN_FLOAT32: "reached the optimum, but float32 cannot hold it: its terms are large "
+    "and cancel. Convert X to float64, centre its columns, or raise l2",
+}
 
 
 def method_name(progress: dict[str, Any], rows: int, outputs: int, l1: bool) -> str:
@@ -38,45 +48,8 @@ def screened_name(method: Method, count: int, smoothed: bool) -> str:
     return f"{name} on a working set of {count:,} columns{note}"
 
 
-def reached(method: str) -> Verdict:
-    return Verdict(True, f"{method} reached the optimum")
-
-
-def stalled(method: str) -> Verdict:
-    return Verdict(
-        False,
-        f"{method} could make no more progress, short of the tolerance: rounding errors outweigh "
-        "what is left to gain. Raise tol or l2",
-    )
-
-
-def lost_in_float32(method: str) -> Verdict:
-    return Verdict(
-        False,
-        f"{method} reached the optimum, but float32 cannot hold it: its terms are large and "
-        "cancel. Convert X to float64, centre its columns, or raise l2",
-    )
-
-
-def merged_in_float32(method: str) -> Verdict:
-    return Verdict(
-        False,
-        f"{method} could not tell some columns apart in float32, where they differ only in "
-        "their last digits, and fitted them as repeated. Convert X to float64, or set l2",
-    )
-
-
-def out_of_steps(method: str) -> Verdict:
-    return Verdict(False, f"{method} ran out of steps")
-
-
-BY_OUTCOME = {
-    Outcome.RUNNING: out_of_steps,
-    Outcome.OPTIMAL: reached,
-    Outcome.STALLED: stalled,
-    Outcome.MERGED: merged_in_float32,
-    Outcome.LOST_IN_FLOAT32: lost_in_float32,
-}
+def ended(method: str, outcome: Outcome) -> Verdict:
+    return Verdict(outcome is Outcome.OPTIMAL, f"{method} {_ENDINGS[outcome]}")
 
 
 def no_finite_optimum(columns: Sequence[str], absent: Sequence[int], classes: bool) -> Verdict:

@@ -29,16 +29,12 @@ cdef Status advance_dual(Job* job, DualSolver* solver, const Log* log) noexcept 
     """Runs until the end, the log's end, a pause or an interrupt. It can go on from any of them."""
     cdef const DualProgress* progress = &solver.progress
     cdef int64_t done = 0, first = progress.epochs
-    cdef double now
     while done < log.most and progress.stage < SOLVED:
         if interrupted(job):
             return STOPPED
         parallel(work_on_slice, solver, 1, 1)
         if progress.epochs > first + done:
-            now = seconds() - log.origin
-            if log.losses:
-                log.losses[done], log.lengths[done], log.times[done] = progress.loss, 1, now
-            done += 1
-            if now > log.pause:
+            if log_step(log, done, progress.loss, 1):
                 break
+            done += 1
     return OK

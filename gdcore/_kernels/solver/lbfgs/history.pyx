@@ -58,34 +58,6 @@ cdef double size_of_hessian(Solver* solver, int64_t start, double curvature) noe
     return dot(solver.scratch, solver.changes + start, solver.size) / curvature
 
 
-cdef double add_and_dot(
-    double* target, double factor, const double* source, const double* other, int64_t size
-) noexcept nogil:
-    """`add_multiple`, and then the target's `dot` with another vector, in one pass."""
-    cdef real* out = <real*>target
-    cdef vector sums[4]
-    cdef vector updated, factors = splat(factor)
-    cdef int64_t i, at = 0
-    cdef int count
-    for i in range(4):
-        sums[i] = splat(0)
-    while at + 4 * LANES <= size:
-        for i in range(4):
-            updated = multiply_add(factors, load(<const real*>source + at), load(out + at))
-            store(out + at, updated)
-            sums[i] = multiply_add(updated, load(<const real*>other + at), sums[i])
-            at += LANES
-    while at < size:
-        count = min(<int64_t>LANES, size - at)
-        updated = multiply_add(
-            factors, load_part(<const real*>source + at, count), load_part(out + at, count)
-        )
-        store_part(out + at, updated, count)
-        sums[0] = multiply_add(updated, load_part(<const real*>other + at, count), sums[0])
-        at += count
-    return sum_vectors(&sums[0])
-
-
 cdef inline void add_to_step(Solver* solver, double factor, const double* source) noexcept nogil:
     if factor:
         add_multiple(solver.step, factor, source, solver.size)

@@ -52,12 +52,24 @@ cdef void review_step(Solver* solver) noexcept nogil:
     solver.progress.reviewed = solver.status == OK
 
 
+cdef inline void begin_call(Job* job, Solver* solver) noexcept nogil:
+    job.threads = resolve_threads(job.threads)
+    solver.job, solver.status = job, OK
+
+
+cdef bint log_step(const Log* log, int64_t done, double loss, double length) noexcept nogil:
+    """Records a step, and tells whether it is time to pause."""
+    cdef double now = seconds() - log.origin
+    if log.losses:
+        log.losses[done], log.lengths[done], log.times[done] = loss, length, now
+    return now > log.pause
+
+
 cdef Status advance_solver(Job* job, Solver* solver, const Log* log) noexcept nogil:
     """Steps until an outcome, the log's end, a pause or a failure. The progress is then whole."""
     cdef int64_t done
-    cdef double loss, now
-    job.threads = resolve_threads(job.threads)
-    solver.job, solver.status = job, OK
+    cdef double loss
+    begin_call(job, solver)
     solver.prepare(solver)
     review_step(solver)
     for done in range(log.most):
@@ -67,10 +79,7 @@ cdef Status advance_solver(Job* job, Solver* solver, const Log* log) noexcept no
         take_step(solver)
         if solver.status != OK:
             break
-        now = seconds() - log.origin
-        if log.losses:
-            log.losses[done], log.lengths[done], log.times[done] = loss, solver.progress.length, now
         review_step(solver)
-        if now > log.pause:
+        if log_step(log, done, loss, solver.progress.length):
             break
     return solver.status

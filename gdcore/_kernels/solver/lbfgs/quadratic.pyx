@@ -91,19 +91,41 @@ cdef void descend_coordinates(Quadratic* q) noexcept nogil:
                 move_variable(q, j, target)
 
 
-cdef void factorize_free(Solver* solver, Quadratic* q) noexcept nogil:
+cdef inline bint is_factored(const Quadratic* q, int64_t position) noexcept nogil:
+    return diagonal_of(&q.factor, position) > 0
+
+
+cdef int64_t mark_unfactored(Quadratic* q) noexcept nogil:
+    """Sets `moved` to 1 for the moving variables that the factor lacks, and counts them."""
     cdef int64_t i, j, count = 0
     for j in range(q.matrix.size):
-        if diagonal_of(&q.matrix, j) > 0 and not is_resting(q, j):
-            q.free[count] = j
-            q.slope[count] = q.gradient[j] + copysign(q.l1[j], q.x[j])
-            q.step[count] = 4 * DBL_EPSILON * diagonal_of(&q.matrix, j)
-            count += 1
-    q.factor.size = q.factor.pitch = count
-    for i in range(count):
-        for j in range(i, count):
+        q.moved[j] = diagonal_of(&q.matrix, j) > 0 and not is_resting(q, j)
+    for i in range(q.factor.size):
+        if is_factored(q, i) and is_resting(q, q.free[i]):
+            drop_variable(&q.factor, i)
+        if is_factored(q, i):
+            q.moved[q.free[i]] = 0
+    for j in range(q.matrix.size):
+        count += q.moved[j] != 0
+    return count
+
+
+cdef void update_factor(Solver* solver, Quadratic* q) noexcept nogil:
+    """Appends the moving variables to the factor, or starts afresh if it has run out of room."""
+    if q.factor.size + mark_unfactored(q) > q.factor.pitch:
+        q.factor.size = 0
+        mark_unfactored(q)
+    cdef int64_t i, j, known = q.factor.size
+    for j in range(q.matrix.size):
+        if q.moved[j]:
+            q.free[q.factor.size] = j
+            q.step[q.factor.size] = 4 * DBL_EPSILON * diagonal_of(&q.matrix, j)
+            q.factor.size += 1
+    for i in range(q.factor.size):
+        q.slope[i] = q.gradient[q.free[i]] + copysign(q.l1[q.free[i]], q.x[q.free[i]])
+        for j in range(max(i, known), q.factor.size):
             row_of(&q.factor, i)[j] = row_of(&q.matrix, q.free[i])[q.free[j]]
-    factorize(solver, &q.factor, q.step)
+    extend_factor(solver, &q.factor, q.step, known)
 
 
 cdef inline double next_stop(const Quadratic* q, int64_t j, double direction) noexcept nogil:
@@ -147,7 +169,8 @@ cdef void minimize_quadratic(Solver* solver, Quadratic* q) noexcept nogil:
     for _ in range(MOST_ROUNDS):
         if not is_settled(q):
             descend_coordinates(q)
-        factorize_free(solver, q)
+        q.factor.size = 0
+        update_factor(solver, q)
         settle_factored(solver, q)
         if is_settled(q) or solver.status != OK:
             return

@@ -1,28 +1,37 @@
 # Operations on whole vectors. Sums are taken in a fixed order.
 
-cdef inline double sum_vectors(const vector* sums) noexcept nogil:
-    cdef vector one = splat(1)
-    cdef vector left = multiply_add(sums[0], one, sums[1])
-    return sum_lanes(multiply_add(left, one, multiply_add(sums[2], one, sums[3])))
-
-
-cdef double dot(const double* a, const double* b, int64_t size) noexcept nogil:
-    cdef const real* left = <const real*>a
-    cdef const real* right = <const real*>b
+cdef inline double add_and_dot(
+    double* target, double factor, const double* source, const double* other, int64_t size
+) noexcept nogil:
+    """In one pass, `add_multiple` unless the source is null, and the target's `dot` with other."""
     cdef vector sums[4]
+    cdef vector entries, factors = splat(factor)
     cdef int64_t i, at = 0
     cdef int count
     for i in range(4):
         sums[i] = splat(0)
     while at + 4 * LANES <= size:
         for i in range(4):
-            sums[i] = multiply_add(load(left + at), load(right + at), sums[i])
+            entries = load(<real*>target + at)
+            if source:
+                entries = multiply_add(factors, load(<const real*>source + at), entries)
+                store(<real*>target + at, entries)
+            sums[i] = multiply_add(entries, load(<const real*>other + at), sums[i])
             at += LANES
     while at < size:
         count = min(<int64_t>LANES, size - at)
-        sums[0] = multiply_add(load_part(left + at, count), load_part(right + at, count), sums[0])
+        entries = load_part(<real*>target + at, count)
+        if source:
+            entries = multiply_add(factors, load_part(<const real*>source + at, count), entries)
+            store_part(<real*>target + at, entries, count)
+        sums[0] = multiply_add(entries, load_part(<const real*>other + at, count), sums[0])
         at += count
-    return sum_vectors(&sums[0])
+    entries = multiply_add(sums[0], splat(1), sums[1])
+    return sum_lanes(multiply_add(entries, splat(1), multiply_add(sums[2], splat(1), sums[3])))
+
+
+cdef double dot(const double* a, const double* b, int64_t size) noexcept nogil:
+    return add_and_dot(<double*>a, 0, NULL, b, size)
 
 
 cdef inline void add_multiple(

@@ -56,7 +56,8 @@ cdef Status sum_gradient(Job* job, Pass* p, double* out) noexcept nogil:
 cdef Status score_intercepts(Job* job, Pass* p) noexcept nogil:
     if claim_scores(p) != OK:
         return NO_MEMORY
-    cdef Status status = fill_pass(job, intercepts_task, p, p.outputs * LOSS_COST, p.outputs * TILE)
+    cdef int64_t cost = p.outputs * LOSS_COST
+    cdef Status status = sum_all(job, intercepts_task, p, cost, p.outputs * TILE, NULL)
     p.rows.known[p.rows.newest].valid = status == OK
     return status
 
@@ -91,7 +92,7 @@ cdef Status find_curvatures(Job* job, Pass* p) noexcept nogil:
     rows.curved = NULL
     if not has_room(rows, &rows.curvature, p.outputs * rows.matrix.rows):
         return NO_MEMORY
-    return fill_pass(job, curvature_task, p, p.outputs * LOSS_COST, (p.outputs + 1) * TILE)
+    return sum_all(job, curvature_task, p, p.outputs * LOSS_COST, (p.outputs + 1) * TILE, NULL)
 
 
 cdef Status find_lengths(Job* job, Pass* p) noexcept nogil:
@@ -101,7 +102,8 @@ cdef Status find_lengths(Job* job, Pass* p) noexcept nogil:
         return OK
     if not has_room(rows, &rows.lengths, rows.matrix.rows):
         return NO_MEMORY
-    cdef Status status = fill_pass(job, lengths_task, p, reading_cost(rows), 2 * most_entries(p))
+    cdef int64_t cost = reading_cost(rows)
+    cdef Status status = sum_all(job, lengths_task, p, cost, 2 * most_entries(p), NULL)
     if status != OK:
         rows.lengths = NULL
     return status
@@ -124,7 +126,7 @@ cdef Status estimate_hessian(Job* job, Pass* p, double* out) noexcept nogil:
     elif rows.targets.weights or describe_loss(&rows.targets.loss).shape != QUADRATIC:
         drawn = take_every_row(rows)
     else:
-        drawn, status = rows.matrix.rows, fill_pass(job, listing_task, p, LOSS_COST, 0)
+        drawn, status = rows.matrix.rows, sum_all(job, listing_task, p, LOSS_COST, 0, NULL)
     if rows.matrix.starts and request.columns:
         p.places = list_places(job, request.columns, request.count, rows.matrix.width)
         if not p.places:
@@ -156,13 +158,11 @@ cdef Status open_pass(Job* job, Pass* p, RowBlock* rows, const Request* request)
 cdef Status run_pass(Job* job, Pass* p, double* out) noexcept nogil:
     cdef const RowBlock* rows = p.rows
     cdef int kind = p.request.kind
-    cdef int64_t count = rows.matrix.rows, size = p.request.size
+    cdef int64_t cost = p.outputs * reading_cost(rows)
     if kind == GRADIENT:
         return sum_gradient(job, p, out)
     if kind == LINE:
-        return sum_pass(
-            job, line_task, p, count, size, p.outputs * LOSS_COST, 2 * p.outputs * TILE, out
-        )
+        return sum_all(job, line_task, p, p.outputs * LOSS_COST, 2 * p.outputs * TILE, out)
     if kind == HESSIAN:
         return estimate_hessian(job, p, out)
     if kind in (HESSIAN_TIMES, LEVERAGE):
@@ -174,15 +174,12 @@ cdef Status run_pass(Job* job, Pass* p, double* out) noexcept nogil:
     if kind == RECESSION:
         return sum_recession(job, p, out)
     if kind == LOSERS:
-        return sum_pass(
-            job, losers_task, p, count, size, p.outputs * reading_cost(rows), 2 * most_entries(p),
-            out,
-        )
+        return sum_all(job, losers_task, p, cost, 2 * most_entries(p), out)
     if kind in (MOMENTS, DIAGONAL):
         p.sets = p.outputs if kind == DIAGONAL else 1
         return sum_moments(job, p, out)
     if kind == RESIDUALS:
-        return sum_pass(job, residuals_task, p, count, size, LOSS_COST, 0, out)
+        return sum_all(job, residuals_task, p, LOSS_COST, 0, out)
     sum_targets(rows, out)
     return OK
 

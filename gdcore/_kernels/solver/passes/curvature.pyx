@@ -5,20 +5,17 @@ cdef extern from *:
     const double CHANCE_FLOOR "0.02"
 
 
-cdef double curvature_task(
-    void* context, int64_t first, int64_t last, real* out, void* scratch
-) noexcept nogil:
+cdef void curvature_task(const Pass* p, Slice span, real* out, void* scratch) noexcept nogil:
     """Fills the block's `curvature`."""
-    cdef const Pass* p = <const Pass*>context
     cdef const Loss* loss = &p.rows.targets.loss
-    cdef int64_t i, k, count, rows = p.rows.matrix.rows
+    cdef int64_t i, k, count, rows = p.rows.matrix.rows, first = span.first
     cdef real* slopes = <real*>scratch
     cdef real* curvature
     cdef const real* y
     cdef real unwanted[TILE]
     cdef Scores arguments
-    while first < last:
-        count = min(<int64_t>TILE, last - first)
+    while first < span.last:
+        count = min(<int64_t>TILE, span.last - first)
         y, curvature = <const real*>p.rows.targets.y + first, <real*>p.rows.curvature + first
         for k in range(p.outputs):
             memcpy(slopes + k * TILE, p.scores + k * rows + first, count * sizeof(real))
@@ -39,7 +36,6 @@ cdef double curvature_task(
         elif not p.request.smoothing:
             make_positive(loss, p.scores + first, y, count, curvature)
         first += count
-    return 0
 
 
 cdef inline real own_curvature(
@@ -76,15 +72,12 @@ cdef int64_t take_every_row(RowBlock* rows) noexcept nogil:
     return count
 
 
-cdef double listing_task(
-    void* context, int64_t first, int64_t last, real* out, void* scratch
-) noexcept nogil:
+cdef void listing_task(const Pass* p, Slice span, real* out, void* scratch) noexcept nogil:
     """`take_every_row` where all have curvature, so that each thread can list its own."""
-    cdef RowBlock* rows = (<const Pass*>context).rows
+    cdef RowBlock* rows = p.rows
     cdef int64_t row
-    for row in range(first, last):
+    for row in range(span.first, span.last):
         rows.drawn[row], rows.factors[row] = row, 1
-    return 0
 
 
 cdef inline double at_most_one(double x) noexcept nogil:

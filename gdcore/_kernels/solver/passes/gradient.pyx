@@ -144,17 +144,14 @@ cdef inline void add_intercepts(
         memcpy(p.scores + k * p.rows.matrix.rows + first, tile, count * sizeof(real))
 
 
-cdef double intercepts_task(
-    void* context, int64_t first, int64_t last, real* out, void* scratch
-) noexcept nogil:
+cdef void intercepts_task(const Pass* p, Slice span, real* out, void* scratch) noexcept nogil:
     """Keeps the scores of a point without coefficients, which need no reading of the matrix."""
-    cdef const Pass* p = <const Pass*>context
     cdef const real* intercepts = <const real*>p.request.x + p.outputs * p.rows.matrix.width
-    while first < last:
+    cdef int64_t first = span.first
+    while first < span.last:
         memset(scratch, 0, p.outputs * TILE * sizeof(real))
-        add_intercepts(p, intercepts, first, min(<int64_t>TILE, last - first), <real*>scratch)
+        add_intercepts(p, intercepts, first, min(<int64_t>TILE, span.last - first), <real*>scratch)
         first += TILE
-    return 0
 
 
 cdef void add_shifted_rows(
@@ -177,21 +174,17 @@ cdef inline int64_t pass_tile_rows(const RowBlock* rows, int64_t outputs) noexce
     return max(<int64_t>DOT_ROWS, tile_rows(&rows.matrix, outputs) // LANES * LANES)
 
 
-cdef double gradient_task(
-    void* context, int64_t first, int64_t last, real* out, void* scratch
-) noexcept nogil:
+cdef void gradient_task(const Pass* p, Slice span, real* out, void* scratch) noexcept nogil:
     """Reads the matrix once, and keeps the rows' scores."""
-    cdef const Pass* p = <const Pass*>context
-    cdef int64_t k, count, coefs = p.outputs * p.rows.matrix.width
+    cdef int64_t k, count, coefs = p.outputs * p.rows.matrix.width, first = span.first
     cdef int64_t most = pass_tile_rows(p.rows, p.outputs)
     cdef const real* x = <const real*>p.request.x
     cdef real* slopes = <real*>scratch
     cdef real* gradient = out + <int>LOSS_SUMS
     cdef bint flat = is_zero(p.request.x, coefs)
     cdef RowTile view
-    memset(out, 0, (LOSS_SUMS + coefs + p.outputs) * sizeof(real))
-    while first < last:
-        count = min(most, last - first)
+    while first < span.last:
+        count = min(most, span.last - first)
         read_tile(p.rows, first, count, &view, slopes + p.outputs * TILE)
         if flat:
             memset(slopes, 0, p.outputs * TILE * sizeof(real))
@@ -208,22 +201,17 @@ cdef double gradient_task(
         for k in range(p.outputs):
             gradient[coefs + k] += tile_sum(slopes + k * TILE, count)
         first += count
-    return 0
 
 
-cdef double line_task(
-    void* context, int64_t first, int64_t last, real* out, void* scratch
-) noexcept nogil:
-    cdef const Pass* p = <const Pass*>context
-    cdef int64_t i, k, count, rows = p.rows.matrix.rows
+cdef void line_task(const Pass* p, Slice span, real* out, void* scratch) noexcept nogil:
+    cdef int64_t i, k, count, rows = p.rows.matrix.rows, first = span.first
     cdef real* slopes = <real*>scratch
     cdef real* moves = slopes + p.outputs * TILE
     cdef const real* old
     cdef const real* new
     cdef real length = p.request.length
-    memset(out, 0, (LOSS_SUMS + p.outputs) * sizeof(real))
-    while first < last:
-        count = min(<int64_t>TILE, last - first)
+    while first < span.last:
+        count = min(<int64_t>TILE, span.last - first)
         for k in range(p.outputs):
             old, new = p.start + k * rows + first, p.scores + k * rows + first
             for i in range(count):
@@ -236,19 +224,13 @@ cdef double line_task(
                 moves[i] = moves[i] * slopes[i] if slopes[i] else <real>0
             out[<int>SLOPE] += tile_sum(moves + k * TILE, count)
         first += count
-    return 0
 
 
-cdef double residuals_task(
-    void* context, int64_t first, int64_t last, real* weights, void* scratch
-) noexcept nogil:
-    cdef const Pass* p = <const Pass*>context
+cdef void residuals_task(const Pass* p, Slice span, real* weights, void* scratch) noexcept nogil:
     cdef const real* y = <const real*>p.rows.targets.y
     cdef int64_t row
-    memset(weights, 0, EXPONENTS * sizeof(real))
-    for row in range(first, last):
+    for row in range(span.first, span.last):
         weights[to_bits(p.scores[row] - y[row]) << 1 >> (MANTISSA + 1)] += weight_of(p.rows, row)
-    return 0
 
 
 cdef void sum_targets(const RowBlock* rows, double* sums) noexcept nogil:

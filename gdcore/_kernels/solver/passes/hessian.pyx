@@ -100,19 +100,15 @@ cdef void pack_in_place(
         pack_stored_row(values + drawn[i] * width, width, addend, scales[i], panels + i * PANEL)
 
 
-cdef double dense_grams_task(
-    void* context, int64_t first, int64_t last, real* out, void* scratch
-) noexcept nogil:
-    cdef const Pass* p = <const Pass*>context
-    cdef int64_t i, k, count, pitch = gram_pitch(p)
+cdef void dense_grams_task(const Pass* p, Slice span, real* out, void* scratch) noexcept nogil:
+    cdef int64_t i, k, count, pitch = gram_pitch(p), first = span.first
     cdef real* panels = <real*>scratch
     cdef real* written = panels + GRAM_ROWS * pitch
     cdef Entries entries = open_entries(p, written + GRAM_ROWS * pitch)
     cdef real scales[GRAM_ROWS]
     cdef OutputPair pair
-    memset(out, 0, p.sets * pitch * pitch * sizeof(real))
-    while first < last:
-        count = min(<int64_t>GRAM_ROWS, last - first)
+    while first < span.last:
+        count = min(<int64_t>GRAM_ROWS, span.last - first)
         for k in range(p.sets):
             pair = pair_of_set(p.first_set + k, p.outputs)
             find_gram_factors(p, pair, first, count, scales)
@@ -126,24 +122,18 @@ cdef double dense_grams_task(
                 pack_row(written + i * pitch, scales[i], pitch, panels + i * PANEL)
             gram_tile(panels, count, covered_size(p), out + k * pitch * pitch, pitch)
         first += count
-    return 0
 
 
-cdef double sparse_grams_task(
-    void* context, int64_t first, int64_t last, real* out, void* scratch
-) noexcept nogil:
-    cdef const Pass* p = <const Pass*>context
+cdef void sparse_grams_task(const Pass* p, Slice span, real* out, void* scratch) noexcept nogil:
     cdef int64_t i, k, pitch = gram_pitch(p)
     cdef Entries entries = open_entries(p, scratch)
     cdef real factor
-    memset(out, 0, p.sets * pitch * pitch * sizeof(real))
-    for i in range(first, last):
-        prefetch_stored_row(p.rows, p.rows.drawn[min(i + 4, last - 1)])
+    for i in range(span.first, span.last):
+        prefetch_stored_row(p.rows, p.rows.drawn[min(i + 4, span.last - 1)])
         list_entries(p, p.rows.drawn[i], &entries)
         for k in range(p.sets):
             factor = gram_factor(p, pair_of_set(p.first_set + k, p.outputs), i)
             add_sparse_gram(&entries, factor, out + k * pitch * pitch, pitch)
-    return 0
 
 
 cdef void place_block(
@@ -181,7 +171,7 @@ cdef Status sum_hessian(Job* job, Pass* p, int64_t drawn, double* out) noexcept 
     cdef int64_t sets = p.outputs * (p.outputs + 1) // 2 if p.request.coupled else p.outputs
     cdef int64_t at_once = max(1, min(sets, ENTRIES_AT_ONCE // (pitch * pitch)))
     cdef int64_t cost = pitch * pitch // 2, scratch = 2 * GRAM_ROWS * pitch
-    cdef RowTask task = dense_grams_task
+    cdef PassTask task = dense_grams_task
     cdef double* grams = new_vector(job, at_once * pitch * pitch)
     cdef Status status = OK if grams else NO_MEMORY
     entries = min(entries, covered_size(p))
@@ -212,19 +202,15 @@ cdef inline int64_t hessian_entries(int64_t order, int64_t levels) noexcept nogi
     return levels + order * (order - levels)
 
 
-cdef double level_grams_task(
-    void* context, int64_t first, int64_t last, real* out, void* scratch
-) noexcept nogil:
+cdef void level_grams_task(const Pass* p, Slice span, real* out, void* scratch) noexcept nogil:
     """Sums each output's Hessian over sparse rows, in the form of `hessian_entries`."""
-    cdef const Pass* p = <const Pass*>context
     cdef int64_t first_level = p.request.first_level, levels = p.request.levels
     cdef int64_t i, j, k, column, kept, level, others = covered_size(p) - levels
     cdef Entries entries = open_entries(p, scratch)
     cdef real factor, value
     cdef real* hessian
     cdef real* cross
-    memset(out, 0, p.request.size * sizeof(real))
-    for i in range(first, last):
+    for i in range(span.first, span.last):
         list_entries(p, p.rows.drawn[i], &entries)
         kept, level, value = 0, 0, 0
         for j in range(entries.count):  # takes the level out of the entries
@@ -244,7 +230,6 @@ cdef double level_grams_task(
             for j in range(kept):
                 cross[entries.columns[j]] += factor * value * entries.values[j]
             add_sparse_gram(&entries, factor, hessian + levels * (others + 1), others)
-    return 0
 
 
 cdef Status sum_level_hessian(Job* job, Pass* p, int64_t drawn, double* out) noexcept nogil:

@@ -39,18 +39,14 @@ cdef inline void add_column_moments(
     store_part(second + column, multiply_add(sums[3], splat(1), sums[1]), lanes)
 
 
-cdef double dense_moments_task(
-    void* context, int64_t first, int64_t last, real* out, void* scratch
-) noexcept nogil:
-    cdef const Pass* p = <const Pass*>context
-    cdef int64_t i, k, count, kept, column, width = p.rows.matrix.width
+cdef void dense_moments_task(const Pass* p, Slice span, real* out, void* scratch) noexcept nogil:
+    cdef int64_t i, k, count, kept, column, width = p.rows.matrix.width, first = span.first
     cdef const real* rows[TILE + 1]
     cdef real factors[TILE + 1]
     cdef real* sums
     cdef RowTile view
-    memset(out, 0, 2 * p.sets * (width + 1) * sizeof(real))
-    while first < last:
-        count = min(tile_rows(&p.rows.matrix, 1), last - first)
+    while first < span.last:
+        count = min(tile_rows(&p.rows.matrix, 1), span.last - first)
         read_tile(p.rows, first, count, &view, <real*>scratch)
         for k in range(p.sets):
             sums, kept = out + 2 * k * (width + 1), 0
@@ -73,7 +69,6 @@ cdef double dense_moments_task(
                     sums + width + 1,
                 )
         first += count
-    return 0
 
 
 cdef inline void add_sparse_moments(
@@ -88,11 +83,8 @@ cdef inline void add_sparse_moments(
         sums[0], sums[1] = sums[0] + term, sums[1] + square
 
 
-cdef double sparse_moments_task(
-    void* context, int64_t first, int64_t last, real* out, void* scratch
-) noexcept nogil:
+cdef void sparse_moments_task(const Pass* p, Slice span, real* out, void* scratch) noexcept nogil:
     """`out` is (sets, width + 1, 2), so that a column's two sums share a cache line."""
-    cdef const Pass* p = <const Pass*>context
     cdef const Matrix* matrix = &p.rows.matrix
     cdef const int32_t* starts = <const int32_t*>matrix.starts
     cdef int64_t k, row, width = matrix.width
@@ -100,8 +92,7 @@ cdef double sparse_moments_task(
     cdef bint plain = is_plain(p)
     cdef real factor
     cdef real* sums
-    memset(out, 0, 2 * p.sets * (width + 1) * sizeof(real))
-    for row in range(first, last):
+    for row in range(span.first, span.last):
         if not plain:
             list_entries(p, row, &entries)
         for k in range(p.sets):
@@ -118,23 +109,18 @@ cdef double sparse_moments_task(
                 add_sparse_moments(
                     <const int64_t*>entries.columns, entries.values, entries.count, factor, sums
                 )
-    return 0
 
 
 cdef Status sum_moments(Job* job, Pass* p, double* out) noexcept nogil:
     cdef const RowBlock* rows = p.rows
-    cdef int64_t j, k, length = rows.matrix.width + 1, size = 2 * p.sets * length
+    cdef int64_t j, k, length = rows.matrix.width + 1
     cdef int64_t cost = 2 * p.sets * (reading_cost(rows) + p.shifted_count)
     if not rows.matrix.starts:
-        return sum_pass(
-            job, dense_moments_task, p, rows.matrix.rows, size, cost, widening_room(rows, 1), out
-        )
-    cdef double* pairs = new_vector(job, size)
+        return sum_all(job, dense_moments_task, p, cost, widening_room(rows, 1), out)
+    cdef double* pairs = new_vector(job, p.request.size)
     if not pairs:
         return NO_MEMORY
-    cdef Status status = sum_pass(
-        job, sparse_moments_task, p, rows.matrix.rows, size, cost, 2 * most_entries(p), pairs
-    )
+    cdef Status status = sum_all(job, sparse_moments_task, p, cost, 2 * most_entries(p), pairs)
     for k in range(p.sets):
         for j in range(length):
             out[2 * k * length + j] = pairs[2 * (k * length + j)]
@@ -189,13 +175,9 @@ cdef inline real row_length(const Pass* p, int64_t row, Entries* entries) noexce
     return sparse_length(<const int64_t*>entries.columns, entries.values, entries.count, scale)
 
 
-cdef double lengths_task(
-    void* context, int64_t first, int64_t last, real* out, void* scratch
-) noexcept nogil:
+cdef void lengths_task(const Pass* p, Slice span, real* out, void* scratch) noexcept nogil:
     """Fills the block's `lengths`. A row without weight has none."""
-    cdef const Pass* p = <const Pass*>context
     cdef Entries entries = open_entries(p, scratch)
     cdef int64_t row
-    for row in range(first, last):
+    for row in range(span.first, span.last):
         p.rows.lengths[row] = row_length(p, row, &entries) if weight_of(p.rows, row) else 0
-    return 0

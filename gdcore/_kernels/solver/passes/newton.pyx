@@ -34,20 +34,16 @@ cdef void centre_changes(const Pass* p, int64_t first, int64_t count, real* chan
             changes[k * TILE + i] -= means[i] / totals[i]
 
 
-cdef double hessian_times_task(
-    void* context, int64_t first, int64_t last, real* out, void* scratch
-) noexcept nogil:
+cdef void hessian_times_task(const Pass* p, Slice span, real* out, void* scratch) noexcept nogil:
     """Sums Xᵀ C X times the vector. The curvature is summed from squares, which cannot cancel."""
-    cdef const Pass* p = <const Pass*>context
-    cdef int64_t i, k, count, coefs = p.outputs * p.rows.matrix.width
+    cdef int64_t i, k, count, coefs = p.outputs * p.rows.matrix.width, first = span.first
     cdef const real* vector = <const real*>p.request.vector
     cdef real* changes = <real*>scratch
     cdef real* own
     cdef real squares[TILE]
     cdef RowTile view
-    memset(out, 0, p.request.size * sizeof(real))
-    while first < last:
-        count = min(pass_tile_rows(p.rows, p.outputs), last - first)
+    while first < span.last:
+        count = min(pass_tile_rows(p.rows, p.outputs), span.last - first)
         read_tile(p.rows, first, count, &view, changes + p.outputs * TILE)
         score_tile(&view.matrix, &view.tile, vector, p.outputs, changes)
         for k in range(p.outputs):
@@ -65,19 +61,14 @@ cdef double hessian_times_task(
             add_weighted(p.rows, first, count, own, out + coefs + k)
         tile_gradient(&view.matrix, &view.tile, changes, p.outputs, out, True)
         first += count
-    return 0
 
 
-cdef double leverage_task(
-    void* context, int64_t first, int64_t last, real* out, void* scratch
-) noexcept nogil:
+cdef void leverage_task(const Pass* p, Slice span, real* out, void* scratch) noexcept nogil:
     """Bounds each row's leverage, by its own curvature and by its length under `scale`."""
-    cdef const Pass* p = <const Pass*>context
     cdef Entries entries = open_entries(p, scratch)
     cdef int64_t k, row
     cdef real curvature, by_curvature
-    memset(out, 0, p.request.size * sizeof(real))
-    for row in range(first, last):
+    for row in range(span.first, span.last):
         if not weight_of(p.rows, row):
             continue
         by_curvature = 0
@@ -88,13 +79,9 @@ cdef double leverage_task(
         out[<int>LEVERAGES] += square(square(lesser(by_curvature, row_length(p, row, &entries))))
         if can_saturate(p.rows, row):
             out[<int>SATURATION] += by_curvature
-    return 0
 
 
 cdef Status sum_for_newton(Job* job, Pass* p, double* out) noexcept nogil:
-    cdef const RowBlock* rows = p.rows
-    cdef RowTask task = leverage_task if p.request.kind == LEVERAGE else hessian_times_task
-    return sum_pass(
-        job, task, p, rows.matrix.rows, p.request.size, p.outputs * (reading_cost(rows) + 4),
-        p.outputs * TILE + widening_room(rows, p.outputs) + 2 * most_entries(p), out,
-    )
+    cdef PassTask task = leverage_task if p.request.kind == LEVERAGE else hessian_times_task
+    cdef int64_t room = p.outputs * TILE + widening_room(p.rows, p.outputs) + 2 * most_entries(p)
+    return sum_all(job, task, p, p.outputs * (reading_cost(p.rows) + 4), room, out)

@@ -35,17 +35,13 @@ cdef inline RowChange change_of(const Pass* p, Move move, bint gains) noexcept n
     return GAINING if gains else LOSING
 
 
-cdef double recession_task(
-    void* context, int64_t first, int64_t last, real* out, void* scratch
-) noexcept nogil:
-    cdef const Pass* p = <const Pass*>context
+cdef void recession_task(const Pass* p, Slice span, real* out, void* scratch) noexcept nogil:
     cdef const Loss* loss = &p.rows.targets.loss
     cdef Entries entries = open_entries(p, scratch)
     cdef Move move, own
     cdef int64_t k, row
     cdef real y
-    memset(out, 0, <int>ROW_CHANGES * sizeof(real))
-    for row in range(first, last):
+    for row in range(span.first, span.last):
         if not weight_of(p.rows, row):
             continue
         y = (<const real*>p.rows.targets.y)[row]
@@ -59,14 +55,11 @@ cdef double recession_task(
                 move = move_of(p, &entries, k)
                 move = Move(move.change - own.change, move.size + own.size)
                 out[<int>change_of(p, move, move.change < 0)] += k != y
-    return 0
 
 
 cdef Status count_moved_rows(Job* job, Pass* p, double* out) noexcept nogil:
-    return sum_pass(
-        job, recession_task, p, p.rows.matrix.rows, p.request.size,
-        4 * p.outputs * reading_cost(p.rows), 2 * most_entries(p), out,
-    )
+    cdef int64_t cost = 4 * p.outputs * reading_cost(p.rows)
+    return sum_all(job, recession_task, p, cost, 2 * most_entries(p), out)
 
 
 cdef void move_origin(const Pass* p, Entries* entries, double* intercepts) noexcept nogil:
@@ -119,18 +112,14 @@ cdef Status sum_recession(Job* job, Pass* p, double* out) noexcept nogil:
     return status
 
 
-cdef double losers_task(
-    void* context, int64_t first, int64_t last, real* out, void* scratch
-) noexcept nogil:
+cdef void losers_task(const Pass* p, Slice span, real* out, void* scratch) noexcept nogil:
     """Counts the rows that stand in the way of each coefficient by itself, in either direction."""
-    cdef const Pass* p = <const Pass*>context
     cdef const Loss* loss = &p.rows.targets.loss
     cdef Entries entries = open_entries(p, scratch)
     cdef int64_t i, k, row, place, width = p.rows.matrix.width, coefs = p.outputs * width
     cdef bint loses[2]  # as the row's score falls, and as it grows
     cdef real y, value
-    memset(out, 0, 2 * coefs * sizeof(real))
-    for row in range(first, last):
+    for row in range(span.first, span.last):
         y = (<const real*>p.rows.targets.y)[row]
         read_row(p, row, &entries)
         for k in range(p.outputs if weight_of(p.rows, row) else 0):
@@ -140,4 +129,3 @@ cdef double losers_task(
                 place, value = k * width + entry_column(p, &entries, i), entries.values[i]
                 out[place] += value != 0 and loses[value < 0]
                 out[coefs + place] += value != 0 and loses[value > 0]
-    return 0

@@ -14,6 +14,17 @@ cdef struct Pass:
     const int64_t* fresh_places  # of the request's columns among its fresh ones, or -1
     int64_t first_set, sets  # of a Hessian's blocks
 
+cdef struct Slice:  # of rows; the last is not in it
+    int64_t first, last
+
+# Adds some rows' part of an answer to `out`, which starts at zero.
+ctypedef void (*PassTask)(const Pass* p, Slice span, real* out, void* scratch) noexcept nogil
+
+cdef struct PassSum:
+    PassTask task
+    const Pass* p
+    int64_t size
+
 cdef struct Entries:
     int64_t count
     int64_t* columns  # increasing
@@ -36,12 +47,24 @@ cdef inline bint has_room(RowBlock* rows, double** array, int64_t size) noexcept
     return array[0] != NULL
 
 
+cdef double run_pass_task(
+    void* context, int64_t first, int64_t last, real* out, void* scratch
+) noexcept nogil:
+    """A `RowTask` for a `PassSum`."""
+    cdef const PassSum* work = <const PassSum*>context
+    if work.size:
+        memset(out, 0, work.size * sizeof(real))
+    work.task(work.p, Slice(first, last), out, scratch)
+    return 0
+
+
 cdef Status sum_pass(
-    Job* job, RowTask task, Pass* p, int64_t count, int64_t size, int64_t cost, int64_t scratch,
+    Job* job, PassTask task, Pass* p, int64_t count, int64_t size, int64_t cost, int64_t scratch,
     double* out,
 ) noexcept nogil:
     """Sums a task over `count` rows of `cost` multiplications each, with `scratch` numbers."""
     cdef Job own = job[0]
+    cdef PassSum work = PassSum(task, p, size)
     cdef RowSum sums
     cdef Status status = NO_MEMORY
     cdef double unused
@@ -50,7 +73,7 @@ cdef Status sum_pass(
     own.threads = <int>min(<int64_t>job.threads, max(2, (1 << 23) // (size + 1)))
     if count * cost < 2 * LEAST_BLOCK_WORK:
         own.threads = 1
-    sums.task, sums.context = task, p
+    sums.task, sums.context = run_pass_task, &work
     open_row_sum(&own, &sums, size, cost, scratch * sizeof(real))
     # Two blocks repay their partials at this size. Each further one gains less, so they grow.
     cdef int64_t least = 64 * size // cost, grown = <int64_t>sqrt(0.5 * count * least)
@@ -62,11 +85,12 @@ cdef Status sum_pass(
     return status
 
 
-cdef Status fill_pass(
-    Job* job, RowTask task, Pass* p, int64_t cost, int64_t scratch
+cdef Status sum_all(
+    Job* job, PassTask task, Pass* p, int64_t cost, int64_t scratch, double* out
 ) noexcept nogil:
-    """Runs a task that writes something for every row, and sums nothing."""
-    return sum_pass(job, task, p, p.rows.matrix.rows, 0, cost, scratch, NULL)
+    """Sums the request's answer over every row. Without `out`, the task only writes by row."""
+    cdef int64_t size = p.request.size if out else 0
+    return sum_pass(job, task, p, p.rows.matrix.rows, size, cost, scratch, out)
 
 
 cdef inline int64_t reading_cost(const RowBlock* rows) noexcept nogil:

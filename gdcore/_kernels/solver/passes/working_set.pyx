@@ -8,22 +8,18 @@ cdef enum:
     MOST_PRODUCT_ENTRIES = 1 << 20  # of X in a block, which keeps an interrupt prompt
 
 
-cdef double dense_products_task(
-    void* context, int64_t first, int64_t last, real* out, void* scratch
-) noexcept nogil:
-    cdef const Pass* p = <const Pass*>context
+cdef void dense_products_task(const Pass* p, Slice span, real* out, void* scratch) noexcept nogil:
     cdef const Request* request = p.request
-    cdef int64_t k, count = request.count, pitch = whole_vectors(count + 1)
+    cdef int64_t k, count = request.count, pitch = whole_vectors(count + 1), first = span.first
     cdef real* factors = <real*>scratch + GRAM_ROWS * pitch
     cdef const real* rows[GRAM_ROWS]
     cdef Product product = Product(
         &rows[0], 0, count, out, request.fresh_count, count, factors, GRAM_ROWS, NULL
     )
     cdef real* row
-    memset(out, 0, request.size * sizeof(real))
-    while first < last:
+    while first < span.last:
         product.count = 0
-        while first < last and product.count < GRAM_ROWS:
+        while first < span.last and product.count < GRAM_ROWS:
             if weight_of(p.rows, first):
                 rows[product.count] = row = <real*>scratch + product.count * pitch
                 write_row(p, first, NULL, row)
@@ -33,20 +29,15 @@ cdef double dense_products_task(
                 product.count += 1
             first += 1
         combine(&product, True)
-    return 0
 
 
-cdef double sparse_products_task(
-    void* context, int64_t first, int64_t last, real* out, void* scratch
-) noexcept nogil:
-    cdef const Pass* p = <const Pass*>context
+cdef void sparse_products_task(const Pass* p, Slice span, real* out, void* scratch) noexcept nogil:
     cdef Entries entries = open_entries(p, scratch)
     cdef const int64_t* places = entries.columns
     cdef int64_t a, b, row, count
     cdef real* target
     cdef real factor
-    memset(out, 0, p.request.size * sizeof(real))
-    for row in range(first, last):
+    for row in range(span.first, span.last):
         if not weight_of(p.rows, row):
             continue
         list_entries(p, row, &entries)
@@ -58,7 +49,6 @@ cdef double sparse_products_task(
                 factor = entries.values[a]
                 for b in range(count):
                     target[places[b]] = fma(factor, entries.values[b], target[places[b]])
-    return 0
 
 
 cdef Status sum_products(Job* job, Pass* p, double* out) noexcept nogil:
@@ -66,13 +56,14 @@ cdef Status sum_products(Job* job, Pass* p, double* out) noexcept nogil:
     cdef const Request* request = p.request
     cdef const Matrix* matrix = &p.rows.matrix
     cdef int64_t scratch = GRAM_ROWS * (whole_vectors(request.count + 1) + request.fresh_count)
+    cdef PassSum work = PassSum(dense_products_task, p, request.size)
     cdef RowSum sums
     cdef double unused
-    sums.task, sums.context = dense_products_task, p
+    sums.task, sums.context = run_pass_task, &work
     if matrix.starts:
         p.places = list_places(job, request.columns, request.count, matrix.width)
         p.fresh_places = list_places(job, request.fresh, request.fresh_count, request.count)
-        sums.task, scratch = sparse_products_task, 2 * most_entries(p)
+        work.task, scratch = sparse_products_task, 2 * most_entries(p)
     job.threads = min(job.threads, <int>PRODUCT_BLOCKS)
     open_row_sum(job, &sums, request.size, 1, scratch * sizeof(real))
     sums.most_rows = max(MOST_PRODUCT_ENTRIES // row_entries(matrix), 4 * LEAST_PRODUCT_ROWS)
@@ -120,15 +111,11 @@ cdef inline void add_sparse_squares(
         add_to_batch(out + <int64_t>columns[j] * BATCH, values[j], scores)
 
 
-cdef double sparse_squares_task(
-    void* context, int64_t first, int64_t last, real* out, void* scratch
-) noexcept nogil:
-    cdef const Pass* p = <const Pass*>context
+cdef void sparse_squares_task(const Pass* p, Slice span, real* out, void* scratch) noexcept nogil:
     cdef const Matrix* X = &p.rows.matrix
     cdef const real* values
     cdef int64_t row, start, count
-    memset(out, 0, p.request.size * sizeof(real))
-    for row in range(first, last):
+    for row in range(span.first, span.last):
         if not weight_of(p.rows, row):
             continue
         start = row_start(X, row)
@@ -138,7 +125,6 @@ cdef double sparse_squares_task(
             add_sparse_squares(p, row, <const int64_t*>X.columns + start, values, count, out)
         else:
             add_sparse_squares(p, row, <const int32_t*>X.columns + start, values, count, out)
-    return 0
 
 
 cdef inline void score_batch(const Request* request, const real* row, real* scores) noexcept nogil:
@@ -156,22 +142,18 @@ cdef inline void score_batch(const Request* request, const real* row, real* scor
     add_to_batch(scores, 1, odd)
 
 
-cdef double dense_squares_task(
-    void* context, int64_t first, int64_t last, real* out, void* scratch
-) noexcept nogil:
+cdef void dense_squares_task(const Pass* p, Slice span, real* out, void* scratch) noexcept nogil:
     """Here the coefficients' gradients are laid out as (BATCH, width)."""
-    cdef const Pass* p = <const Pass*>context
-    cdef int64_t k, width = p.rows.matrix.width
+    cdef int64_t k, width = p.rows.matrix.width, first = span.first
     cdef const real* rows[SQUARES_ROWS]
     cdef real slopes[BATCH * SQUARES_ROWS]
     cdef real scores[BATCH]
     cdef Product product = Product(
         &rows[0], 0, width, out, BATCH, width, &slopes[0], SQUARES_ROWS, NULL
     )
-    memset(out, 0, p.request.size * sizeof(real))
-    while first < last:
+    while first < span.last:
         product.count = 0
-        while first < last and product.count < SQUARES_ROWS:
+        while first < span.last and product.count < SQUARES_ROWS:
             if weight_of(p.rows, first):
                 rows[product.count] = as_doubles(
                     p.rows, first * width, width, <real*>scratch + product.count * width
@@ -183,7 +165,6 @@ cdef double dense_squares_task(
                 product.count += 1
             first += 1
         combine(&product, True)
-    return 0
 
 
 cdef inline const real* as_doubles(
@@ -204,13 +185,11 @@ cdef Status sum_squares(Job* job, Pass* p, double* out) noexcept nogil:
         p.places = list_places(job, p.request.columns, p.request.count, width)
         if not p.places:
             return NO_MEMORY
-        return sum_pass(job, sparse_squares_task, p, rows.matrix.rows, size, cost, room, out)
+        return sum_all(job, sparse_squares_task, p, cost, room, out)
     cdef double* sums = new_vector(job, size)
     if not sums:
         return NO_MEMORY
-    cdef Status status = sum_pass(
-        job, dense_squares_task, p, rows.matrix.rows, size, cost, SQUARES_ROWS * room, sums
-    )
+    cdef Status status = sum_all(job, dense_squares_task, p, cost, SQUARES_ROWS * room, sums)
     for j in range(width):
         for k in range(BATCH):
             out[j * BATCH + k] = sums[k * width + j]

@@ -5,15 +5,6 @@ cdef enum:
     FIRST_GROWTH = 100
 
 
-cdef inline double pull_on(const Solver* solver, int64_t j, double x, double slope) noexcept nogil:
-    """How steeply a value of this slope falls, in the better direction that the bounds allow."""
-    if not solver.low:
-        return fabs(slope)
-    return max(
-        -slope if x < solver.high[j] else -INFINITY, slope if x > solver.low[j] else -INFINITY
-    )
-
-
 cdef inline double rank_of(double pull, double l1, double scale) noexcept nogil:
     """Ranks a parameter at zero. A copy of a column in use is pulled by rounding alone."""
     if not scale or pull == -INFINITY:
@@ -27,14 +18,13 @@ cdef void rank_here(Screen* s, double strength) noexcept nogil:
     cdef const Iterate* here = &m.solver.here
     cdef ScreenDetails* kept = kept_by(s)
     cdef int64_t column, j, k
-    cdef double slope, rank
+    cdef double slope, pull, l1, rank
     for k in range(m.shape.outputs):
         for column in range(m.shape.width):
             j = k * m.shape.width + column
             slope = here.gradient[j] - kept.centres[column] * here.gradient[coefficients(m) + k]
-            rank = INFINITY if here.x[j] else rank_of(
-                pull_on(&m.solver, j, 0, slope), term_at(&s.l1, strength, j), kept.scales[column]
-            )
+            pull, l1 = pull_on(&m.solver, j, 0, slope, 0), term_at(&s.l1, strength, j)
+            rank = INFINITY if here.x[j] else rank_of(pull, l1, kept.scales[column])
             kept.ranks[column] = max(kept.ranks[column], rank) if k else rank
 
 

@@ -12,7 +12,7 @@ cdef inline int64_t gram_room(int64_t count) noexcept nogil:
     return whole_vectors(count + count // 8 + 1)
 
 
-cdef bint open_gram(Gram* gram, const WorkingSet* set) noexcept nogil:
+cdef void open_gram(Gram* gram, const WorkingSet* set) noexcept nogil:
     memset(gram, 0, sizeof(Gram))
     open_quadratic(&gram.owner, &gram.quadratic, gram_room(set.count))
     gram.quadratic.matrix.size, gram.quadratic.factor.size = set.count, 0
@@ -20,7 +20,6 @@ cdef bint open_gram(Gram* gram, const WorkingSet* set) noexcept nogil:
     gram.columns = <int64_t*>reserve(&gram.owner, set.count * sizeof(int64_t))
     if not gram.owner.out_of_memory:
         memcpy(gram.columns, set.columns, set.count * sizeof(int64_t))
-    return not gram.owner.out_of_memory
 
 
 cdef void close_gram(Gram* gram) noexcept nogil:

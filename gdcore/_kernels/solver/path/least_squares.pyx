@@ -102,10 +102,7 @@ cdef bint is_accurate(const Screen* s, int index, double pivot) noexcept nogil:
         j = s.set.columns[i]
         l1 = term_at(&s.l1, strength, j)
         slope = centred_slope(s, index, j) + term_at(&s.l2, strength, j) * x[j]
-        if x[j]:
-            pull = pull_on(&m.solver, j, x[j], slope + copysign(l1, x[j]))
-        else:
-            pull = pull_on(&m.solver, j, 0, slope) - l1
+        pull = pull_on(&m.solver, j, x[j], slope, l1)
         if scales[j] and not pull <= max(L1_SLOPE * typical * l1, allowed_slope / scales[j]):
             return False
     return isfinite(loss)
@@ -124,7 +121,7 @@ cdef int rank_stretch(Screen* s) noexcept nogil:
         place += inside
         for k in range(s.stretch.count):
             rank = INFINITY if inside and point_of(s, k)[j] else rank_of(
-                pull_on(solver, j, 0, centred_slope(s, k, j)),
+                pull_on(solver, j, 0, centred_slope(s, k, j), 0),
                 term_at(&s.l1, s.stretch.strengths[k], j), kept.scales[j],
             )
             best = max(best, rank)

@@ -47,11 +47,6 @@ cdef void look_ahead(Screen* s) noexcept nogil:
         choose_set(s, True)
 
 
-cdef void begin_call(Job* job, Screen* s) noexcept nogil:
-    job.threads = resolve_threads(job.threads)
-    s.whole.solver.job, s.whole.solver.status = job, OK
-
-
 cdef void begin_rounds(Screen* s) noexcept nogil:
     prepare_point(s.whole)
     if s.whole.solver.status == OK and not kept_by(s).measured:
@@ -76,7 +71,7 @@ cdef Status advance_path(Job* job, Screen* s) noexcept nogil:
     """Solves the stretch's first strength, and perhaps others. With none, it only starts."""
     cdef Solver* solver = &s.whole.solver
     s.stretch.solved, s.whole.keeps_hessian = 0, True
-    begin_call(job, s)
+    begin_call(job, solver)
     if s.stretch.count:
         set_strength(s, s.stretch.strengths[0])
     begin_rounds(s)
@@ -94,11 +89,11 @@ cdef Status advance_screen(Job* job, Screen* s, const Log* log) noexcept nogil:
     """As `advance_solver`, at the strength 0. A round is a step."""
     cdef Solver* solver = &s.whole.solver
     cdef int64_t done
-    cdef double loss, now
+    cdef double loss
     if s.set.method == EVERY_COLUMN:
         return advance_solver(job, solver, log)
     s.stretch.count, s.stretch.strengths[0] = 1, 0
-    begin_call(job, s)
+    begin_call(job, solver)
     begin_rounds(s)
     for done in range(log.most):
         if solver.progress.outcome != RUNNING or not may_go_on(solver):
@@ -112,10 +107,7 @@ cdef Status advance_screen(Job* job, Screen* s, const Log* log) noexcept nogil:
         solver.progress.evaluations += 1
         if s.stretch.solved:
             solver.progress.outcome = s.stretch.outcomes[0] or STALLED
-        now = seconds() - log.origin
-        if log.losses:
-            log.losses[done], log.lengths[done], log.times[done] = loss, 1, now
-        if now > log.pause or s.set.method == EVERY_COLUMN:
+        if log_step(log, done, loss, 1) or s.set.method == EVERY_COLUMN:
             break
     return solver.status
 

@@ -115,15 +115,15 @@ cdef inline bint is_at_rest(const Solver* solver, const double* x, int64_t j) no
     return solver.l1 != NULL and solver.l1[j] > 0 and x[j] == 0
 
 
-cdef inline double pull_from_rest(
-    const Solver* solver, const Iterate* point, int64_t j
+cdef inline double pull_on(
+    const Solver* solver, int64_t j, double x, double slope, double l1
 ) noexcept nogil:
-    """How fast the objective falls as the parameter leaves, in the better direction."""
-    cdef double x = point.x[j], l1 = solver.l1[j] if solver.l1 else 0, pull = -INFINITY
+    """How fast the objective falls as parameter j leaves x, in the better direction."""
+    cdef double pull = -INFINITY
     if not solver.low or x < solver.high[j]:
-        pull = -point.gradient[j] - (l1 if x >= 0 else -l1)
+        pull = -slope - (l1 if x >= 0 else -l1)
     if not solver.low or x > solver.low[j]:
-        pull = max(pull, point.gradient[j] + (l1 if x > 0 else -l1))
+        pull = max(pull, slope + (l1 if x > 0 else -l1))
     return pull
 
 
@@ -136,7 +136,7 @@ cdef double column_pull(const LinearSolver* m, const Iterate* point, int64_t col
         j = index_of(m, k, column)
         if not is_at_rest(solver, point.x, j):
             return INFINITY
-        pull = pull_from_rest(solver, point, j)
+        pull = pull_on(solver, j, point.x[j], point.gradient[j], solver.l1[j] if solver.l1 else 0)
         most = max(most, pull * sqrt(m.columns.inverse_spread[column]))
     return most
 

@@ -7,17 +7,13 @@ cdef enum:
     PRODUCT_ROWS = 20  # multiplied by all the others in one reading of X
 
 
-cdef double product_task(
-    void* context, int64_t first, int64_t last, real* out, void* scratch
-) noexcept nogil:
+cdef void product_task(const Pass* p, Slice span, real* out, void* scratch) noexcept nogil:
     """Fills `scores` with X times the request's x or, given `start`, sums Xᵀ times that."""
-    cdef const Pass* p = <const Pass*>context
-    cdef int64_t k, count, rows = p.rows.matrix.rows, outputs = p.outputs
+    cdef int64_t k, count, rows = p.rows.matrix.rows, outputs = p.outputs, first = span.first
     cdef real* tile = <real*>scratch
     cdef RowTile view
-    memset(out, 0, p.request.size * sizeof(real))
-    while first < last:
-        count = min(tile_rows(&p.rows.matrix, outputs), last - first)
+    while first < span.last:
+        count = min(tile_rows(&p.rows.matrix, outputs), span.last - first)
         read_tile(p.rows, first, count, &view, tile + outputs * TILE)
         if p.start:
             for k in range(outputs):
@@ -28,7 +24,6 @@ cdef double product_task(
             for k in range(outputs):
                 memcpy(p.scores + k * rows + first, tile + k * TILE, count * sizeof(real))
         first += count
-    return 0
 
 
 cdef void run_product(
