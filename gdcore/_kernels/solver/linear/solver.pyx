@@ -23,7 +23,8 @@ cdef void prepare_point(LinearSolver* m) noexcept nogil:
             renew(m, Estimate(BLOCKS, 0, m.shape.rows))
             upgrade(m, FIRST_BUDGET)
             anchor_here(m)
-    if details.evaluated_smoothing != m.progress.smoothing and solver.status == OK:
+    cdef bint is_stale = details.evaluated_smoothing != m.progress.smoothing
+    if (is_stale or details.here.shifted != needs_shift(m)) and solver.status == OK:
         details.here = evaluate(m, &solver.here, NULL, m.progress.smoothing)
         details.evaluated_smoothing = m.progress.smoothing if solver.status == OK else NAN
         solver.has_step = False

@@ -11,6 +11,7 @@ cdef struct PointSums:  # what a pass found at a point
     double magnitude  # of the value's terms
     double steepness  # the mean size of a row's slope
     double move
+    bint shifted  # the gradient was summed over the shifted rows
 
 cdef struct Hessian:
     int64_t size  # of a row's covered part, with its 1
@@ -169,6 +170,11 @@ cdef inline double largest_move(const double* sums) noexcept nogil:
     return INFINITY if isnan(sums[<int>MOVES]) else pow(sums[<int>MOVES], 1.0 / 8)
 
 
+cdef inline bint needs_shift(const LinearSolver* m) noexcept nogil:
+    """Whether the steps need the digits that a far column's gradient has only if it is shifted."""
+    return m.columns.has_shift and (m.progress.refined or (m.progress.by_cg and m.columns.cancels))
+
+
 cdef PointSums evaluate(
     LinearSolver* m, Iterate* point, const double* start, double smoothing
 ) noexcept nogil:
@@ -178,7 +184,7 @@ cdef PointSums evaluate(
     cdef int64_t j
     request.start, request.smoothing, request.unit = start, smoothing, m.progress.unit
     request.rounding = SATURATED_ROUNDING if can_recede(m) else 4 * DBL_EPSILON
-    request.shift = m.columns.shift if m.progress.refined and m.columns.has_shift else NULL
+    request.shift = m.columns.shift if needs_shift(m) else NULL
     ask(m, &request, sums)
     for j in range(m.solver.size):
         point.gradient[j] = fma(m.l2[j], point.x[j], sums[LOSS_SUMS + j])
@@ -198,6 +204,7 @@ cdef PointSums evaluate(
         sums[<int>MAGNITUDE] + penalty,
         sums[<int>STEEPNESS],
         largest_move(sums),
+        request.shift != NULL,
     )
 
 

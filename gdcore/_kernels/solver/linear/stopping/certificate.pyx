@@ -69,6 +69,12 @@ cdef void set_goal(LinearSolver* m, Certifier* c) noexcept nogil:
         c.goal = max(stage_goal(m), (5 if m.solver.tol < 0 else 0.5) * target_gap(m))
 
 
+cdef inline double summed_size(const LinearSolver* m, int64_t j, bint shifted) noexcept nogil:
+    """Gives a column's size as a pass saw it, which sets the rounding of that pass's sums."""
+    cdef double size = m.columns.weighted_size[j]
+    return min(size, sqrt(m.columns.spread[j])) if shifted else size
+
+
 cdef double unresolved_gain(const LinearSolver* m, const Certifier* c) noexcept nogil:
     """Bounds what the residual of conjugate gradients leaves to gain."""
     cdef const Solver* solver = &m.solver
@@ -85,7 +91,7 @@ cdef double unresolved_gain(const LinearSolver* m, const Certifier* c) noexcept 
             if not is_live(m, j) or (solver.face.free and not solver.face.free[index]):
                 continue
             pull = fabs(residual[index] - shift_of(m)[j] * of_intercept)
-            pull = max(pull - rounding * m.columns.weighted_size[j], 0.0)
+            pull = max(pull - rounding * summed_size(m, j, details_of(m).here.shifted), 0.0)
             if excess:  # the intercept moves with the coefficient, by the column's mean
                 pull += excess * sqrt(m.columns.spread[j])
             term = square(pull) * c.inverse[j]
@@ -99,17 +105,21 @@ cdef double unresolved_gain(const LinearSolver* m, const Certifier* c) noexcept 
     return min(bound, fabs(solver.loss - solver.cg.gain))  # the other losses are never below zero
 
 
-cdef bint follows_rounding(const LinearSolver* m, double rounding) noexcept nogil:
+cdef bint follows_rounding(const LinearSolver* m, double rounding, bint shifted) noexcept nogil:
     """Whether the slope along the next direction is only the gradient's rounding error.
 
     A step along it would go far along dependent columns, to no purpose.
     """
     cdef const double* direction = m.solver.cg.direction
-    cdef double squares = 0
-    cdef int64_t j, k
+    cdef double squares = 0, intercept
+    cdef int64_t j, k, width = m.shape.width
     for k in range(m.shape.outputs):
-        for j in range(m.shape.width + 1):
-            squares += square(direction[index_of(m, k, j)] * m.columns.weighted_size[j])
+        intercept = direction[coefficients(m) + k]
+        if shifted:
+            intercept += dot(direction + k * width, m.columns.shift, width)
+        squares += square(intercept * summed_size(m, width, shifted))
+        for j in range(width):
+            squares += square(direction[index_of(m, k, j)] * summed_size(m, j, shifted))
     return m.solver.cg.size <= rounding * sqrt(squares)
 
 
@@ -156,7 +166,7 @@ cdef void newton_step_by_cg(Solver* solver, const double* gradient) noexcept nog
     cdef double most_gain = last_step_gain(m)
     newton.is_bound = newton.resolved = unresolved_gain(m, &c) <= c.goal
     while done < most:
-        if follows_rounding(m, gradient_rounding(m)):
+        if follows_rounding(m, gradient_rounding(m), details_of(m).here.shifted):
             newton.resolved |= cg.size / 2 <= max(c.goal, most_gain / m.shape.rows)
             break
         curvature = multiply_by_hessian(m, &request)

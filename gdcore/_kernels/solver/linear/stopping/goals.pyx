@@ -132,7 +132,10 @@ cdef bint is_calm(const LinearSolver* m) noexcept nogil:
 cdef double excused_move(const LinearSolver* m) noexcept nogil:
     """Gives the rounding that the promise allows for. Large terms that cancel can bring more."""
     cdef const LinearProgress* progress = &m.progress
-    cdef double exact_fit = EXACT_FIT * progress.first_unit + SCORE_ROUNDING * progress.score_size
+    cdef double unit = progress.first_unit
+    if progress.by_cg:  # they do not favour the terms that round least, so outliers excuse nothing
+        unit = min(unit, progress.score_size)
+    cdef double exact_fit = EXACT_FIT * unit + SCORE_ROUNDING * progress.score_size
     return min(rounding_move(m), exact_fit / progress.unit)
 
 

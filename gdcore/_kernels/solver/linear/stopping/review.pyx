@@ -188,8 +188,6 @@ cdef void review_linear(Solver* solver) noexcept nogil:
     solver.has_step &= m.progress.by_cg == before.by_cg
     if m.progress.age == 0 and before.age:
         anchor_here(m)
-        if m.progress.refined != before.refined:  # its passes are more exact
-            details_of(m).evaluated_smoothing = NAN
         changed = not is_same_kind(before.plan, m.progress.plan)
         if is_coupled(m) or changed or not solver.progress.length:
             forget_pairs(solver)
