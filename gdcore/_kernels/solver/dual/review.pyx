@@ -4,12 +4,17 @@ cdef enum:
     FIRST_LOOK = 8      # the epoch at which the gap is first noted; each double judges its rate
     MOST_EPOCHS = 512   # a run that would need more is left to L-BFGS
     CHECK_INTERVAL = 8  # steps for each row, after which the shrunk ones are looked at again
+    ORDER_RATIO = 64  # rows that are put in order for the cost of one step
+    NEAR_GOAL = 100  # a shortfall from which the unit must be up to date
+    MISJUDGED = 4, WIDENING = 3  # so large a surprise of the gap widens the margin of shrinking
 
 cdef extern from *:
     # Of the gain: with no `tol`, a smooth loss is within a millionth of it.
     const double SMOOTH_DUAL_GAP "5e-7"
     const double LEAST_GAIN "1e-4"  # of the baseline, which may itself be the optimum under a kink
     const double LEAST_UNIT "1e-7"  # of the first unit, for an exact fit
+    const double FASTEST_FALL "0.2"  # of the gap in a sweep, that is counted on
+    const double MISPLACED "5e-3"  # the share of the rows on the wrong side of a quantile
 
 
 cdef double duality_gap(const DualSolver* solver) noexcept nogil:
@@ -38,7 +43,7 @@ cdef double shortfall(const DualSolver* solver, double gap) noexcept nogil:
     """The factor by which the gap must still fall. A `tol` is a share of the gain."""
     cdef const DualProgress* progress = &solver.progress
     cdef double tol = solver.tol, unit = progress.unit
-    cdef double noise = 64 * DBL_EPSILON * progress.tally.magnitude + DBL_MIN
+    cdef double noise = SCORE_ROUNDING * progress.tally.magnitude + DBL_MIN
     cdef double gain = fabs(progress.baseline - progress.loss)
     if is_kinked(solver):
         gain = max(gain, LEAST_GAIN * progress.baseline)  # a constant can be the optimum
@@ -49,7 +54,7 @@ cdef double shortfall(const DualSolver* solver, double gap) noexcept nogil:
     cdef double by_loss = gap / (noise + PROMISE / 2 * min(gain, unit))
     cdef double misplaced = fabs(progress.imbalance) + progress.tally.missed_weight
     if has_own_unit(solver) and solver.has_intercept:  # a quantile has its share of rows below it
-        return max(by_loss, misplaced / (5 * PROMISE))
+        return max(by_loss, misplaced / MISPLACED)
     return by_loss
 
 
@@ -97,7 +102,7 @@ cdef void go_on(DualSolver* solver) noexcept nogil:
 cdef void count_sweep(DualSolver* solver) noexcept nogil:
     cdef DualProgress* progress = &solver.progress
     cdef const Tally* tally = &progress.tally
-    cdef int64_t visits = max(solver.active, solver.matrix.rows // 64 + 1)  # the order has its cost
+    cdef int64_t visits = max(solver.active, solver.matrix.rows // ORDER_RATIO + 1)
     progress.sweeps += 1
     progress.visits += visits
     progress.unchecked_visits += visits
@@ -113,11 +118,12 @@ cdef bint is_worth_certifying(DualSolver* solver) noexcept nogil:
     cdef double gap = duality_gap(solver), former = progress.estimate
     if not progress.has_shrunk:
         progress.least_gap = lesser(gap, progress.least_gap)
-    if shortfall(solver, gap) < 100 or progress.sweeps % FIRST_LOOK == 0:
+    if shortfall(solver, gap) < NEAR_GOAL or progress.sweeps % FIRST_LOOK == 0:
         update_unit(solver)
     progress.estimate = shortfall(solver, gap)
     # A sweep meets each row at its stalest, so its tally lags by about one sweep.
-    if progress.estimate * progress.underestimate * clamp(progress.estimate / former, 0.2, 1) <= 1:
+    cdef double fall = clamp(progress.estimate / former, FASTEST_FALL, 1)
+    if progress.estimate * progress.underestimate * fall <= 1:
         return True
     return progress.has_shrunk and (
         progress.unchecked_visits > CHECK_INTERVAL * solver.matrix.rows
@@ -141,7 +147,7 @@ cdef bint float32_would_spoil(const DualSolver* solver) noexcept nogil:
     """Whether rounding x might move a score by a tenth of what is promised."""
     cdef const DualProgress* progress = &solver.progress
     cdef double size = fabs(progress.intercept) + sqrt(2 * progress.penalty * progress.longest)
-    return solver.single and FLT_EPSILON / 2 * size > 1e-4 * progress.first_unit
+    return solver.single and FLT_EPSILON / 2 * size > PROMISE / 10 * progress.first_unit
 
 
 cdef void review_gap(DualSolver* solver) noexcept nogil:
@@ -155,8 +161,8 @@ cdef void review_gap(DualSolver* solver) noexcept nogil:
         progress.stage = ABANDONED if float32_would_spoil(solver) else SOLVED
         return
     progress.least_gap = lesser(gap, progress.least_gap)
-    if certified > 4 * progress.estimate:  # rows were shrunk that should not have been
-        progress.margin_ratio *= 3
+    if certified > MISJUDGED * progress.estimate:  # rows were shrunk that should not have been
+        progress.margin_ratio *= WIDENING
     progress.underestimate = clamp(certified / progress.estimate, 1, 2)
     progress.estimate = certified / progress.underestimate
     go_on(solver)

@@ -8,6 +8,7 @@ cdef enum:
 cdef extern from *:
     # Of a row's length. More slows each sweep, and less the moves of the intercept's centre.
     const double INTERCEPT_SHARE "0.03"
+    const double LEVEL_SLOPE "1e-5", LEVEL_GAIN "1e-10"  # shares far below any tolerance
 
 cdef struct Constant:  # the mean loss of a model with this intercept alone
     double intercept, value, slope, curvature, steepness
@@ -50,7 +51,7 @@ cdef bint find_baseline(const DualSolver* solver, Constant* best) noexcept nogil
         best[0] = tried
         if not (isfinite(tried.value) and (own_unit or fabs(tried.intercept) < BASELINE_REACH)):
             return False
-        if fabs(tried.slope) <= 1e-5 * tried.steepness:
+        if fabs(tried.slope) <= LEVEL_SLOPE * tried.steepness:
             return tried.steepness > 0
         if tried.slope < 0:
             low = tried
@@ -61,7 +62,7 @@ cdef bint find_baseline(const DualSolver* solver, Constant* best) noexcept nogil
         if isfinite(high.intercept - low.intercept):
             if not (tried.curvature and low.intercept < trial < high.intercept):
                 trial = low.intercept + crossing(&low, &high)
-            if (trial - tried.intercept) * tried.slope >= -1e-10 * fabs(tried.value):
+            if (trial - tried.intercept) * tried.slope >= -LEVEL_GAIN * fabs(tried.value):
                 return True
         tried = try_constant(solver, trial)
     return False

@@ -56,7 +56,7 @@ cdef void find_points(
 
 cdef double median_residual_of(const DualSolver* solver) noexcept nogil:
     """Finds the median distance of the touches from y, rounded down to a power of 2."""
-    cdef double shares[2048]  # for each binary exponent
+    cdef double shares[EXPONENTS]  # for each binary exponent
     cdef double below = 0
     cdef int64_t part, i, rows = solver.matrix.rows
     cdef bits exponent = 0
@@ -67,7 +67,7 @@ cdef double median_residual_of(const DualSolver* solver) noexcept nogil:
         for i in range(tile.count):
             exponent = to_bits(fabs(solver.rows[tile.rows[i]].touch - tile.y[i])) >> MANTISSA
             shares[exponent] += tile.shares[i]
-    for exponent in range(2047):
+    for exponent in range(EXPONENTS - 1):
         below += shares[exponent]
         if below > 0.5:
             break

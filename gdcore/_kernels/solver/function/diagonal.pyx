@@ -3,10 +3,12 @@
 
 cdef enum:
     SEGMENT = 512  # entries: several vectors' worth fit in the first-level cache
+    MOST_LENGTHENING = 1000  # of the next step, on the word of one search
 
 cdef extern from *:
     const double TINY_SIZE "1e-100"  # a size whose square is in danger of underflow
     const double SMALL_SHARE "1e-3"  # of the largest parameter: a smaller one is as good as zero
+    const double LEAST_KEPT "1e-8"  # of an entry's curvature, which must stay positive
 
 
 cdef void apply_diagonal(Solver* solver, double* vector) noexcept nogil:
@@ -85,14 +87,14 @@ cdef void update_diagonal(FunctionSolver* f) noexcept nogil:
     cdef PairSizes sizes = measure_newest_pair(f, terms)
     if not 0 < sizes.curvature < INFINITY:
         # Along a concave line, only the search has shown how long a step may be.
-        scale_by(diagonal, clamp(2 * solver.progress.length, 1, 1e3), solver.size)
+        scale_by(diagonal, clamp(2 * solver.progress.length, 1, MOST_LENGTHENING), solver.size)
         return
     cdef double per_curvature = 1 / sizes.curvature, per_modelled = 1 / sizes.modelled
     cdef double stiffening = sizes.changed * per_curvature
     cdef double kept, added, updated
     cdef int64_t j
     for j in range(solver.size):
-        kept = max(1 - terms[j] * per_modelled, 1e-8)
+        kept = max(1 - terms[j] * per_modelled, LEAST_KEPT)
         added = change[j] * diagonal[j] * (is_free[j] if is_free else 1) * change[j]
         updated = diagonal[j] / (stiffening * kept + added * per_curvature)
         diagonal[j] = updated if (updated > 0) & (updated < INFINITY) else diagonal[j]
@@ -108,11 +110,11 @@ cdef void diagonal_from_sizes(const Solver* solver, double* guess) noexcept nogi
     cdef int64_t j
     for j in range(solver.size):
         guess[j] = fabs(solver.here.x[j])
-        if guess[j] < 1e-100:  # its square must not underflow
-            guess[j] = max(largest, 1e-100) if largest else 1
+        if guess[j] < TINY_SIZE:
+            guess[j] = max(largest, TINY_SIZE) if largest else 1
         steepest = max(steepest, fabs(slope[j]) * guess[j])
     for j in range(solver.size):
-        guess[j] *= guess[j] * (1e-3 / steepest)
+        guess[j] *= guess[j] * (SMALL_SHARE / steepest)
 
 
 cdef void diagonal_from_pairs(Solver* solver, double* guess) noexcept nogil:

@@ -34,7 +34,7 @@ cdef inline bint is_finite_point(const Iterate* point, int64_t size) noexcept no
 
 cdef inline double value_noise(const FunctionSolver* f) noexcept nogil:
     """A change of the value that may be rounding alone."""
-    return 16 * f.epsilon * fabs(f.solver.here.value)
+    return VALUE_ULPS * f.epsilon * fabs(f.solver.here.value)
 
 
 cdef inline double norm(const double* values, int64_t size) noexcept nogil:

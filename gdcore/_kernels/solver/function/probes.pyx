@@ -8,6 +8,8 @@ cdef enum:
     MOST_RESIZES = 6  # of one probe
     RESIZE = 1000     # the factor of each
     LOST_DIGITS = 100  # the factor by which a gradient may be less exact than its type
+    TILT_RATIO = 10000, TILT_PARTS = 10  # an effect that dwarfs the probe's own; a tilt is one part
+    PARABOLA_PARTS = 20  # of a curvature: a value that is off by one part shows a higher order
 
 cdef struct Probe:
     double* move
@@ -61,14 +63,14 @@ cdef bint tilt_probe(
 
     Such a probe runs between the sides of a saddle, and no later one could be conjugate to it.
     """
-    cdef double effect, largest = 1e4 * max(fabs(probe.curvature), probe.floor)
+    cdef double effect, largest = TILT_RATIO * max(fabs(probe.curvature), probe.floor)
     cdef int64_t k, chosen = -1
     for k in range(f.solver.size):
         effect = waiting(f)[k] * fabs(probe.change[k] * length) * natural_size(f, k, energy)
         if effect > largest:
             chosen, largest = k, effect
     if chosen >= 0:
-        f.solver.step[chosen] += natural_size(f, chosen, energy) / 10
+        f.solver.step[chosen] += natural_size(f, chosen, energy) / <double>TILT_PARTS
     return chosen >= 0
 
 
@@ -122,7 +124,7 @@ cdef double read_probe(FunctionSolver* f, Probe* probe, double energy) noexcept 
         return 1 if fabs(slope) < rounding * terms else RESIZE
     cdef double off_parabola = solver.there.value - solver.here.value - slope - probe.curvature / 2
     cdef double noise = sqrt(FLT_EPSILON) * fabs(solver.here.value) + rounding * energy
-    cdef double allowed = fabs(probe.curvature) / 20 + noise
+    cdef double allowed = fabs(probe.curvature) / <double>PARABOLA_PARTS + noise
     return 1.0 / RESIZE if fabs(off_parabola) > allowed else 1
 
 

@@ -9,6 +9,10 @@ cdef enum:
     STEPS_BETWEEN_PROBES = 10
     STEPS_PER_PROBE = 3
 
+cdef extern from *:
+    const double NEARLY_GONE "1e-12"  # of the fall: a value that seems bound for zero
+    const double MODEL_ERROR "0.1"  # of a promised gain: a step within it confirms the model
+
 
 cdef inline bint is_minimum(int finding) noexcept nogil:
     return finding == AT_MINIMUM or finding == AT_PRECISION
@@ -45,12 +49,12 @@ cdef void plan_to_descend(FunctionSolver* f) noexcept nogil:
     """Plans a usual step, or a jump to an origin to which x would never be relatively near."""
     cdef const Solver* solver = &f.solver
     f.progress.plan = DESCEND
-    if f.progress.tried_origin or not 0 < solver.here.value <= 1e-12 * total_fall(f):
+    if f.progress.tried_origin or not 0 < solver.here.value <= NEARLY_GONE * total_fall(f):
         return
     cdef double distance = x_norm(f)
-    if not distance <= f.progress.first_norm / 100:
+    if not distance <= SLIGHT * f.progress.first_norm:
         return
-    if -dot(solver.step, solver.here.x, solver.size) / distance >= distance / 100:
+    if -dot(solver.step, solver.here.x, solver.size) / distance >= SLIGHT * distance:
         f.progress.plan = SHRINK_TO_ORIGIN
 
 
@@ -65,7 +69,7 @@ cdef inline bint newton_was_exact(const FunctionSolver* f) noexcept nogil:
     cdef const Progress* last = &f.solver.progress
     if f.progress.plan != NEWTON or f.progress.saddle or last.length != 1:
         return False
-    return fabs(last.gained - last.promised) <= last.promised / 10 + value_noise(f)
+    return fabs(last.gained - last.promised) <= MODEL_ERROR * last.promised + value_noise(f)
 
 
 cdef void review_by_probes(FunctionSolver* f, bint is_stuck) noexcept nogil:

@@ -5,8 +5,9 @@
 # shows that there is none. Each product with the Hessian is a difference of two gradients.
 
 cdef enum:
-    LEAST_LANCZOS = 8      # evaluations; a run may spend a further tenth of its own
+    LEAST_LANCZOS = 8      # evaluations
     LANCZOS_AT_REST = 200  # if a parameter has no slope, and so may never have been tried
+    STEPS_A_LANCZOS = 10  # that buy a further evaluation
 
 cdef extern from *:
     # Of the residual's squared size in one dimension. One random vector in ten starts with less.
@@ -119,7 +120,7 @@ cdef bint finds_saddle(FunctionSolver* f) noexcept nogil:
     """Looks for a move that curves down, and makes it the newest pair, which L-BFGS ignores."""
     cdef Solver* solver = &f.solver
     cdef bint at_rest = not total_fall(f)
-    cdef int64_t j, budget = LEAST_LANCZOS + solver.progress.steps // 10
+    cdef int64_t j, budget = LEAST_LANCZOS + solver.progress.steps // STEPS_A_LANCZOS
     for j in range(solver.size):
         if at_rest or (fabs(solver.here.gradient[j]) < TINY_SIZE and not is_pressed(solver, j)):
             budget = max(budget, <int64_t>LANCZOS_AT_REST)

@@ -7,6 +7,7 @@ cdef enum:
 
 cdef extern from *:
     const double ENDLESS "1e30"  # a length, and a distance, beyond any likely scale
+    const double SADDLE_SHRINK "0.1"  # between trials, which need only find some fall
 
 
 cdef bint is_endless(const Solver* solver, const LineSearch* search, Trial trial) noexcept nogil:
@@ -92,7 +93,7 @@ cdef double leave_saddle(FunctionSolver* f) noexcept nogil:
     while wanted * length * length > least and length > f.epsilon and solver.status == OK:
         if try_length(solver, length).value < solver.here.value - least:
             return length if is_finite_point(&solver.there, size) else 0
-        length /= 10
+        length *= SADDLE_SHRINK
     return 0
 
 
@@ -124,14 +125,14 @@ cdef bint is_on_endless_tail(FunctionSolver* f) noexcept nogil:
     for j in range(solver.size):
         x, step = solver.here.x[j], solver.step[j]
         growth[j] = 0
-        if fabs(x) > least_size and step / x > 1e-3:
+        if fabs(x) > least_size and step / x > SMALL_SHARE:
             growth[j] = step if is_within_bounds(solver, j, x + 2 * FAR_TAIL * step) else 0
     cdef double slope = dot(growth, solver.here.gradient, solver.size)
     # On a floor, such as a squared hinge has, the slope is 0 by here.
     if not (slope < 0 and slope < look_along(f, growth, NEAR_TAIL).slope < 0):
         return False
     cdef Trial far = look_along(f, growth, FAR_TAIL)
-    return far.value <= solver.here.value + value_noise(f) and slope / 100 <= far.slope <= 0
+    return far.value <= solver.here.value + value_noise(f) and SLIGHT * slope <= far.slope <= 0
 
 
 cdef double last_step(FunctionSolver* f) noexcept nogil:

@@ -1,6 +1,12 @@
 # Whether a step is worth taking. Neither a factor on the function nor a change of a parameter's
 # units alters the answer.
 
+cdef extern from *:
+    const double SLIGHT "0.01"  # a share that is small, and yet far above any rounding
+    const double STEP_POWER "0.75"  # of tol, for a step: between a gain's 1 and the ½ of its x
+    const double SINGLE_FIT "1e-9", DOUBLE_FIT "1e-18"  # of the terms: an exact fit's rounding
+
+
 cdef inline double default_tol(const FunctionSolver* f) noexcept nogil:
     return 1e-6 if f.single_x else 1e-12
 
@@ -37,9 +43,9 @@ cdef bint is_small_step(const FunctionSolver* f, double length, double share) no
     cdef const Solver* solver = &f.solver
     cdef const double* x = solver.here.x
     cdef int64_t j
-    if not length * norm(solver.step, solver.size) <= max(share, 1e-3) * x_norm(f):
+    if not length * norm(solver.step, solver.size) <= max(share, SMALL_SHARE) * x_norm(f):
         return False
-    cdef double rounding = 8 * f.epsilon * sqrt(largest_term(f))
+    cdef double rounding = GRADIENT_ULPS * f.epsilon * sqrt(largest_term(f))
     for j in range(solver.size):
         if fabs(length * solver.step[j]) > share * fabs(x[j]) + rounding * sqrt(f.diagonal[j]):
             return False
@@ -48,14 +54,14 @@ cdef bint is_small_step(const FunctionSolver* f, double length, double share) no
 
 cdef bint is_negligible(const FunctionSolver* f, double length, double gain) noexcept nogil:
     """Whether so much of `step`, which lowers the value by `gain`, is not worth taking."""
-    cdef double share = pow(tolerance(f), 0.75)
+    cdef double share = pow(tolerance(f), STEP_POWER)
     if is_small_gain(f, gain):
         return True
     if gain <= f.epsilon * f.epsilon * total_fall(f) and is_at_origin(f):
         return True  # beside the origin no step is small
     # At a singular minimum of zero, each step gains a fixed share of the value, and each further
     # digit of x costs many. Far up a valley, the value may seem to have vanished, but steps crawl.
-    if f.solver.tol < 0 and has_vanished(f) and gain >= fabs(f.solver.here.value) / 100:
+    if f.solver.tol < 0 and has_vanished(f) and gain >= SLIGHT * fabs(f.solver.here.value):
         share = sqrt(default_tol(f))
         if gain <= default_tol(f) ** 2 * min(largest_term(f), total_fall(f)):
             return True
@@ -79,10 +85,10 @@ cdef bint is_exact_fit(const FunctionSolver* f) noexcept nogil:
     """
     cdef const Solver* solver = &f.solver
     cdef const double* slope = least_subgradient(solver)
-    cdef double share = 1e-9 if is_single_precision(f) else 1e-18, gain = 0
+    cdef double share = SINGLE_FIT if is_single_precision(f) else DOUBLE_FIT, gain = 0
     cdef int64_t j
     if has_vanished(f):  # the terms may have cancelled, and not been squared
-        share = max(share, 16 * f.epsilon)
+        share = max(share, VALUE_ULPS * f.epsilon)
     for j in range(solver.size):
         gain = max(gain, slope[j] * f.diagonal[j] * slope[j])
     return max(gain, fabs(solver.here.value)) < share * largest_term(f)

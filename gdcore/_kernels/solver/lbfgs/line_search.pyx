@@ -2,6 +2,14 @@
 
 cdef enum:
     MOST_TRIALS = 60
+    FIRST_STRETCH = 4, MOST_DOUBLINGS = 8  # a trial's most growth, which doubles while it is short
+    MOST_SQUARINGS = 4  # of the factor below, while trials stay too long
+    WIDE_BRACKET = 16  # a ratio of its ends, beyond which interpolation says little
+
+cdef extern from *:
+    const double LEAST_STRETCH "1.1", BLIND_SHRINK "0.1"  # so that the search always moves on
+    const double END_MARGIN "0.05"  # of a bracket: a trial nearer to an end teaches little
+    const double CLOSED_BRACKET "1e-6"  # of the length: no step needs more digits
 
 
 cdef inline bint is_lower(const LineSearch* search, Trial trial) noexcept nogil:
@@ -37,31 +45,31 @@ cdef double next_length(
     const LineSearch* search, Trial low, Trial high, int repeats
 ) noexcept nogil:
     """Picks the next trial, after `repeats` in a row that fell on the same side."""
-    cdef double share
+    cdef double share, most = FIRST_STRETCH << min(repeats, <int>MOST_DOUBLINGS)
     if high.length == INFINITY:
         share = interpolate(search, search.origin, low)
-        share = clamp(share if share > 1 else INFINITY, 1.1, 4 << min(repeats, 8))
+        share = clamp(share if share > 1 else INFINITY, LEAST_STRETCH, most)
         return min(low.length * share, search.longest)
     # A Newton step from a flat place can be too long by any power of ten.
     if low.length == 0 and repeats > 1:
-        return high.length * pow(0.1, <double>(1 << min(repeats - 1, 4)))
-    if low.length and (high.length > 16 * low.length or repeats > 1):
+        return high.length * pow(BLIND_SHRINK, <double>(1 << min(repeats - 1, <int>MOST_SQUARINGS)))
+    if low.length and (high.length > WIDE_BRACKET * low.length or repeats > 1):
         return sqrt(low.length) * sqrt(high.length)
     share = interpolate(search, low, high)
-    share = clamp(share, 0.05, 0.95) if isfinite(share) else 0.1
+    share = clamp(share, END_MARGIN, 1 - END_MARGIN) if isfinite(share) else BLIND_SHRINK
     return low.length + share * (high.length - low.length)
 
 
 cdef inline bint is_exhausted(const LineSearch* search, Trial low, Trial high) noexcept nogil:
     """Whether more trials between these two are not worth their cost."""
-    if low.length >= min(search.longest, high.length * (1 - 1e-6)):
+    if low.length >= min(search.longest, high.length * (1 - CLOSED_BRACKET)):
         return True
     if search.noise == INFINITY:
         return False
     if not isfinite(high.value):  # a wall, from which the next step may lead away
         return low.length >= high.length / 2
     # Where the value has risen though the slope still falls, that is a bump or noise.
-    return high.slope < 0 and low.length >= high.length / 16
+    return high.slope < 0 and WIDE_BRACKET * low.length >= high.length
 
 
 cdef Trial search_line(Solver* solver, const LineSearch* search, Trial trial) noexcept nogil:

@@ -6,6 +6,7 @@
 cdef enum:
     MOST_ROUNDS = 30
     SWEEPS = 5  # of coordinate descent in a round
+    PAIR_ULPS = 1000  # a curvature below so many ε of its terms is rounding error
 
 cdef struct Quadratic:
     Square matrix     # symmetric, with both triangles
@@ -49,7 +50,7 @@ cdef void bfgs_update(Quadratic* q, const double* move, const double* change) no
         image[i] = dot(row_of(&q.matrix, i), move, size)
         uncoupled += diagonal_of(&q.matrix, i) * move[i] * move[i]
     cdef double modelled = dot(move, image, size), curvature = dot(move, change, size)
-    if min(modelled, curvature) > 1e3 * DBL_EPSILON * uncoupled:  # or it is rounding error
+    if min(modelled, curvature) > PAIR_ULPS * DBL_EPSILON * uncoupled:
         for i in range(size):
             add_multiple(row_of(&q.matrix, i), -image[i] / modelled, image, size)
             add_multiple(row_of(&q.matrix, i), change[i] / curvature, change, size)
@@ -119,7 +120,7 @@ cdef void update_factor(Solver* solver, Quadratic* q) noexcept nogil:
     for j in range(q.matrix.size):
         if q.moved[j]:
             q.free[q.factor.size] = j
-            q.step[q.factor.size] = 4 * DBL_EPSILON * diagonal_of(&q.matrix, j)
+            q.step[q.factor.size] = ENTRY_ULPS * DBL_EPSILON * diagonal_of(&q.matrix, j)
             q.factor.size += 1
     for i in range(q.factor.size):
         q.slope[i] = q.gradient[q.free[i]] + copysign(q.l1[q.free[i]], q.x[q.free[i]])

@@ -1,5 +1,9 @@
 # Operations on whole vectors. Sums are taken in a fixed order.
 
+cdef enum:
+    ENTRY_ULPS = 4, GRADIENT_ULPS = 8, VALUE_ULPS = 16  # the rounding of each, in units of ε
+
+
 cdef inline double add_and_dot(
     double* target, double factor, const double* source, const double* other, int64_t size
 ) noexcept nogil:

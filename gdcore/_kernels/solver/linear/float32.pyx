@@ -23,7 +23,7 @@ cdef double allowed_rounding(const LinearSolver* m) noexcept nogil:
     """The change of a score that leaves a fit converged."""
     cdef const LinearProgress* progress = &m.progress
     # An exact fit is good to the rounding of its scores, unless that is all there is to them.
-    cdef double rounding = 8 * FLT_EPSILON * progress.score_size
+    cdef double rounding = GRADIENT_ULPS * FLT_EPSILON * progress.score_size
     if progress.first_unit > progress.least_unit:
         rounding = min(rounding, PROMISE * progress.first_unit)
     cdef double tolerated = sqrt(max(m.solver.tol, 0.0)) * progress.first_unit
@@ -46,7 +46,7 @@ cdef bint is_near(
     cdef double* sums = details_of(m).sums
     cdef Request request = new_request(GRADIENT, x)
     request.start, request.unit = optimum, m.progress.unit
-    request.rounding = 4 * (FLT_EPSILON if m.shape.single else DBL_EPSILON)
+    request.rounding = ENTRY_ULPS * (FLT_EPSILON if m.shape.single else DBL_EPSILON)
     return ask(m, &request, sums) and keeps_promise(
         m, sums[<int>TRUE_LOSS] - data_loss, largest_move(sums)
     )
@@ -77,7 +77,8 @@ cdef bint is_rounding_noise(LinearSolver* m, const LinearSolver* exact) noexcept
         return False
     subtract(m.solver.scratch, exact.solver.here.x, m.solver.here.x, m.solver.size)
     centre_classes(m, m.solver.scratch)
-    request.shift, request.rounding, request.if_rounded = m.columns.zeros, 4 * FLT_EPSILON, True
+    request.shift, request.if_rounded = m.columns.zeros, True
+    request.rounding = ENTRY_ULPS * FLT_EPSILON
     if not ask(m, &request, counts):
         return False
     # About half of a rounded column's entries use their last bit, and so explain their row's move.

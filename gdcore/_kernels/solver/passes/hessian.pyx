@@ -7,6 +7,7 @@ cdef enum:
     PACKING_LAG = 4  # rows
     SCATTER_COST = 16  # of a sparse product, in the multiplications of a dense one
     COSTED_ROWS = 1024  # enough to judge their mean cost by
+    DENSE_AHEAD = 6, SPARSE_AHEAD = 4  # rows by which a prefetch leads its use
 
 cdef struct OutputPair:
     int64_t lower, higher
@@ -68,7 +69,7 @@ cdef inline void write_and_pack(
     for i in range(count + PACKING_LAG):
         if i < count:
             if p.request.sampled < 1 or pitch > 4 * PANEL:
-                prefetch_stored_row(p.rows, drawn[min(i + 6, last)])
+                prefetch_stored_row(p.rows, drawn[min(i + DENSE_AHEAD, last)])
             write_row(p, drawn[i], entries, written + (i & (kept - 1)) * pitch)
             if basis.values:
                 solve_lower(&basis, <double*>written + (i & (kept - 1)) * pitch)
@@ -96,7 +97,7 @@ cdef void pack_in_place(
     addend[width] = 1
     for i in range(count):
         if prefetches:
-            prefetch_stored_row(p.rows, drawn[min(i + 6, count - 1)])
+            prefetch_stored_row(p.rows, drawn[min(i + DENSE_AHEAD, count - 1)])
         pack_stored_row(values + drawn[i] * width, width, addend, scales[i], panels + i * PANEL)
 
 
@@ -129,7 +130,7 @@ cdef void sparse_grams_task(const Pass* p, Slice span, real* out, void* scratch)
     cdef Entries entries = open_entries(p, scratch)
     cdef real factor
     for i in range(span.first, span.last):
-        prefetch_stored_row(p.rows, p.rows.drawn[min(i + 4, span.last - 1)])
+        prefetch_stored_row(p.rows, p.rows.drawn[min(i + SPARSE_AHEAD, span.last - 1)])
         list_entries(p, p.rows.drawn[i], &entries)
         for k in range(p.sets):
             factor = gram_factor(p, pair_of_set(p.first_set + k, p.outputs), i)

@@ -1,5 +1,11 @@
 # How a pass reads rows: by tiles as they are stored, or one at a time, shifted and with their 1.
 
+cdef enum:
+    PARTIALS_ROOM = 1 << 23  # numbers for all threads: larger partial sums run at memory's speed
+    PARTIAL_COST = 64, BLOCK_GROWTH = 8  # multiplications for each number of a partial; see below
+    SPARSE_COST = 4  # of an entry, in the multiplications of a dense one
+    PREFETCHED_ENTRIES = 64, LONG_ROW = 512  # the processor foresees the rest of a row by itself
+
 cdef struct Pass:
     RowBlock* rows
     const Request* request
@@ -69,16 +75,15 @@ cdef Status sum_pass(
     cdef Status status = NO_MEMORY
     cdef double unused
     own.reserved = NULL
-    # Large partial sums take memory, and clearing and adding one runs at the speed of memory.
-    own.threads = <int>min(<int64_t>job.threads, max(2, (1 << 23) // (size + 1)))
+    own.threads = <int>min(<int64_t>job.threads, max(2, PARTIALS_ROOM // (size + 1)))
     if count * cost < 2 * LEAST_BLOCK_WORK:
         own.threads = 1
     sums.task, sums.context = run_pass_task, &work
     open_row_sum(&own, &sums, size, cost, scratch * sizeof(real))
     # Two blocks repay their partials at this size. Each further one gains less, so they grow.
-    cdef int64_t least = 64 * size // cost, grown = <int64_t>sqrt(0.5 * count * least)
-    sums.most_rows = max(sums.most_rows, 4 * sums.least_rows, 8 * least)
-    sums.least_rows = max(sums.least_rows, least, min(grown, 8 * least))
+    cdef int64_t least = PARTIAL_COST * size // cost, grown = <int64_t>sqrt(0.5 * count * least)
+    sums.most_rows = max(sums.most_rows, 4 * sums.least_rows, BLOCK_GROWTH * least)
+    sums.least_rows = max(sums.least_rows, least, min(grown, BLOCK_GROWTH * least))
     if not own.out_of_memory:
         status = sum_rows(&own, &sums, count, &unused, <real*>out)
     release(&own)
@@ -95,7 +100,7 @@ cdef Status sum_all(
 
 cdef inline int64_t reading_cost(const RowBlock* rows) noexcept nogil:
     """Gives the cost of reading a row, in the multiplications of a dense product."""
-    return row_entries(&rows.matrix) * (4 if rows.matrix.starts else 1)
+    return row_entries(&rows.matrix) * (SPARSE_COST if rows.matrix.starts else 1)
 
 
 cdef inline real weight_of(const RowBlock* rows, int64_t row) noexcept nogil:
@@ -151,10 +156,10 @@ cdef inline void prefetch_stored_row(const RowBlock* rows, int64_t row) noexcept
     cdef int64_t start, count, size = 4 if rows.single else 8, index = 8 if matrix.wide else 4
     if matrix.starts:
         start = row_start(matrix, row)
-        count = min(row_start(matrix, row + 1) - start, 64)
+        count = min(row_start(matrix, row + 1) - start, <int64_t>PREFETCHED_ENTRIES)
         prefetch_all(<const char*>matrix.values + start * size, count * size)
         prefetch_all(<const char*>matrix.columns + start * index, count * index)
-    elif matrix.width < 512:
+    elif matrix.width < LONG_ROW:
         prefetch_all(<const char*>matrix.values + row * matrix.width * size, matrix.width * size)
 
 

@@ -6,6 +6,9 @@
 cdef enum:
     MOST_RELEASES = 200
 
+cdef extern from *:
+    const double ROUNDED_PULL "1e-10"  # of the gradient: a smaller pull is its rounding
+
 
 cdef bint release_resting(Quadratic* q) noexcept nogil:
     """One step of coordinate descent for each resting variable. Tells whether any has moved."""
@@ -14,7 +17,7 @@ cdef bint release_resting(Quadratic* q) noexcept nogil:
     cdef int64_t j
     for j in range(q.matrix.size):
         target = coordinate_minimum(q, j) if is_resting(q, j) else q.x[j]
-        if fabs(target - q.x[j]) * diagonal_of(&q.matrix, j) > 1e-10 * fabs(q.gradient[j]):
+        if fabs(target - q.x[j]) * diagonal_of(&q.matrix, j) > ROUNDED_PULL * fabs(q.gradient[j]):
             move_variable(q, j, target)
             released = True
     return released

@@ -9,7 +9,7 @@ cdef inline double rank_of(double pull, double l1, double scale) noexcept nogil:
     """Ranks a parameter at zero. A copy of a column in use is pulled by rounding alone."""
     if not scale or pull == -INFINITY:
         return -INFINITY
-    return (pull - (1 + 1e-10) * l1) * scale if l1 else INFINITY
+    return (pull - (1 + ROUNDED_PULL) * l1) * scale if l1 else INFINITY
 
 
 cdef void rank_here(Screen* s, double strength) noexcept nogil:

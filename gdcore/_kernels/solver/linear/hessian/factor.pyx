@@ -14,6 +14,8 @@ cdef extern from *:
     const double FLATTEST "1e-24"
     # Of a column's spread: a steeper direction is never put down to rounding.
     const double BLURRIEST "1e-6"
+    const double SINGLE_BLUR "1e5", MOST_SINGLE_BLUR "1e-4"  # see `blur_damping`
+    const double DOUBLE_BLUR "1e16", MOST_BLUR "1e-7", MOST_UNREFINED_BLUR "1e-9"  # likewise
 
 
 cdef inline int64_t covered_column(const LinearSolver* m, int64_t i) noexcept nogil:
@@ -126,10 +128,11 @@ cdef inline double blur_damping(const LinearSolver* m, double blur) noexcept nog
     """Where columns can stand in for each other, this favours those whose terms round least.
 
     In float32 it also hides the gain that columns offer which agree but for their rounding.
+    Only QR sees below the damping, so without it there is less.
     """
     if m.shape.single:
-        return min(1e5 * blur, 1e-4)
-    return min(1e16 * blur, 1e-7 if can_refine(m) else 1e-9)  # only QR sees below the damping
+        return min(SINGLE_BLUR * blur, MOST_SINGLE_BLUR)
+    return min(DOUBLE_BLUR * blur, MOST_BLUR if can_refine(m) else MOST_UNREFINED_BLUR)
 
 
 cdef inline bint is_newton_exact(const LinearSolver* m) noexcept nogil:
@@ -154,7 +157,7 @@ cdef void complete_diagonal(LinearSolver* m) noexcept nogil:
             own = min(own, UNSEEN_SHARE * m.l2[covered_parameter(m, index)])
         blur = resolution(m, column) if m.progress.centred else resolution(m, m.shape.width)
         h.damping[index] = own * (LEAST_DAMPING + blur_damping(m, blur))
-        h.flattest[index] = own * clamp(16 * blur, FLATTEST, BLURRIEST)
+        h.flattest[index] = own * clamp(square(ENTRY_ULPS) * blur, FLATTEST, BLURRIEST)
         own += h.damping[index] + m.l2[covered_parameter(m, index)]
         diagonal_entry(h, index)[0] = own * is_live(m, column)
 

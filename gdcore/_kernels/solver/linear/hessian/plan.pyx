@@ -8,6 +8,9 @@ cdef enum:
     ROWS_A_PARAMETER = 16  # in the first sample
     LEAST_SAMPLE = 500
     SPARE_COLUMNS = 100  # that a working set covers beyond those in use
+    WIDE_RATIO = 3, FEW_ROWS = 50  # with fewer columns for each row, their own Hessian is as cheap
+    FULLER = 10  # times the mean share of entries, for the columns in use
+    SPARE_PASSES = 20  # that least squares pays for all the rows, since it then needs one step
 
 cdef extern from *:
     const double NEGLIGIBLE_COST "1e5"  # in nanoseconds: less than the rest of a call takes
@@ -22,6 +25,8 @@ cdef extern from *:
     const double COLUMN_UPDATE "20.0"  # nanoseconds for a coefficient's part of a step
     const double ROW_DRAW "6.0"  # nanoseconds for a row's curvature and its chance in a sample
     const double SAMPLING_GAIN "1.3"  # a sample must be so much cheaper than all the rows
+    const double FACTOR_ENTRY "4.0"  # nanoseconds for each entry of a factor
+    const double SPARSE_PAIR "0.3", DENSE_PAIR "0.03"  # nanoseconds an entry, for two rows
 
 
 cdef double pass_cost(const DataShape* shape) noexcept nogil:
@@ -71,7 +76,7 @@ cdef inline bint is_exact(const LinearSolver* m) noexcept nogil:
 cdef double factoring_cost(const DataShape* shape, Estimate plan) noexcept nogil:
     cdef double levels = levels_of(shape, plan), dense = order_of(shape, plan) - levels
     cdef double products = square(dense) * (dense + 3 * levels), entries = dense * (dense + levels)
-    return matrices_of(shape, plan) * (FACTOR_PRODUCT * products + 4 * entries)
+    return matrices_of(shape, plan) * (FACTOR_PRODUCT * products + FACTOR_ENTRY * entries)
 
 
 cdef double estimate_cost(const DataShape* shape, Estimate plan) noexcept nogil:
@@ -79,11 +84,11 @@ cdef double estimate_cost(const DataShape* shape, Estimate plan) noexcept nogil:
     if is_diagonal(plan):
         return pass_cost(shape)
     if plan.kind == ROW_SPACE:
-        filled *= 0.3 if shape.sparse else 0.03
+        filled *= SPARSE_PAIR if shape.sparse else DENSE_PAIR
         return factoring_cost(shape, plan) + square(shape.rows) * filled
     cdef double per_row = size * (DENSE_PRODUCT * size + 1)
     if shape.sparse:
-        filled *= min(1.0, 10 * size / (shape.width + 1))  # those in use are the fuller ones
+        filled *= min(1.0, FULLER * size / (shape.width + 1))
         per_row = min(per_row, filled * (0.5 * filled + 2))
     cdef double grams = shape.outputs * ((shape.outputs + 1) / 2.0 if plan.kind == WHOLE else 1)
     return (
@@ -101,7 +106,7 @@ cdef Estimate with_sample(const LinearSolver* m, Estimate plan, double wanted) n
     """Gives a plan at least so many rows, or all if they cost little more."""
     cdef Estimate whole = Estimate(plan.kind, plan.count, m.shape.rows)
     cdef double least = max(wanted, ROWS_A_PARAMETER * order_of(&m.shape, plan), LEAST_SAMPLE)
-    cdef double spare = 20 if traits(m).shape == QUADRATIC else 1
+    cdef double spare = SPARE_PASSES if traits(m).shape == QUADRATIC else 1
     # Samples are drawn by lengths that hold for one shift only, which a bound would switch off.
     if least >= m.shape.rows or plan.kind == ROW_SPACE or has_bounded_intercept(m):
         return whole
@@ -161,9 +166,9 @@ cdef int list_plans(const LinearSolver* m, Estimate* plans) noexcept nogil:
     cdef Estimate whole = Estimate(WHOLE, working_count(m) if constrained else shape.width, 0)
     cdef Estimate by_rows = Estimate(ROW_SPACE, shape.width, 0)
     cdef Estimate blocks = Estimate(BLOCKS, shape.width, 0)
-    cdef bint wide = shape.width > 3 * max(shape.rows, 50) or not fits(shape, blocks)
+    cdef bint wide = shape.width > WIDE_RATIO * max(shape.rows, <int64_t>FEW_ROWS)
     cdef int count = 0
-    if not constrained and m.rows and wide and fits(shape, by_rows):
+    if not constrained and m.rows and (wide or not fits(shape, blocks)) and fits(shape, by_rows):
         plans[0], count = by_rows, 1
     elif fits(shape, whole):
         plans[0], count = whole, 1

@@ -9,6 +9,8 @@ cdef extern from *:
     const double POLISHING_DRIFT "1e-3"  # below it, a new Hessian would add no digit to a step
     const double POOR_LENGTH "0.1"  # of a step whose model was far too flat
     const double SAMPLE_GROWTH "1.4"  # so that all the earlier samples cost little beside the last
+    const double FEW_PASSES "3.0", PASSES_A_STEP "1.5"  # what a renewal may cost, or by its age
+    const double POOR_GROWTH "2.0", FAILED_GROWTH "4.0"  # a sample that misled grows faster
 
 
 cdef void renew(LinearSolver* m, Estimate plan) noexcept nogil:
@@ -93,10 +95,10 @@ cdef bint is_due(const LinearSolver* m) noexcept nogil:
     if traits(m).shape == QUADRATIC or (traits(m).shape == CURVED and progress.drift < STALE_DRIFT):
         return is_polishing(m) and traits(m).shape == CURVED and progress.drift > POLISHING_DRIFT
     if not is_coupled(m):  # the pairs have much to teach, and take a while to do so
-        return progress.age >= max(3 + passes_for(m, plan), 0.5 * progress.stage_steps)
+        return progress.age >= max(FEW_PASSES + passes_for(m, plan), 0.5 * progress.stage_steps)
     if progress.smoothing or plan.kind == ROW_SPACE or m.solver.face.free:
         return True
-    return passes_for(m, plan) <= max(3.0, 1.5 * progress.age)
+    return passes_for(m, plan) <= max(FEW_PASSES, PASSES_A_STEP * progress.age)
 
 
 cdef void maintain_estimate(LinearSolver* m, bint doubted) noexcept nogil:
@@ -108,4 +110,4 @@ cdef void maintain_estimate(LinearSolver* m, bint doubted) noexcept nogil:
     if upgrade(m, 2 * progress.steps):
         return
     if is_due(m) or ((poor or doubted) and not has_exact_model(m)):
-        refresh(m, 4 if m.progress.failures else 2 if poor else SAMPLE_GROWTH)
+        refresh(m, FAILED_GROWTH if m.progress.failures else POOR_GROWTH if poor else SAMPLE_GROWTH)

@@ -5,6 +5,10 @@
 
 cdef enum:
     PRODUCT_ROWS = 20  # multiplied by all the others in one reading of X
+    PRODUCT_ULPS = 64  # the rounding of two rows' product, in units of ε
+
+cdef extern from *:
+    const double COLUMN_DAMPING "1e-13"  # for each column, whose terms the identity cancels
 
 
 cdef void product_task(const Pass* p, Slice span, real* out, void* scratch) noexcept nogil:
@@ -79,7 +83,8 @@ cdef double damping_curvature(const LinearSolver* m, const RowSpace* space) noex
     """
     cdef int64_t j, size = m.shape.outputs * m.shape.rows
     cdef double usual = usual_curvature(dot(space.roots, space.roots, size) / m.shape.outputs)
-    usual = pow(16, floor(log(usual) / log(16))) * max(LEAST_DAMPING, 1e-13 * m.shape.width)
+    usual = pow(16, floor(log(usual) / log(16)))
+    usual *= max(LEAST_DAMPING, COLUMN_DAMPING * m.shape.width)
     for j in range(m.shape.width):
         if usual * m.columns.spread[j] > m.l2[j]:
             return usual
@@ -121,7 +126,7 @@ cdef void factorize_rows(LinearSolver* m, RowSpace* space, int64_t k) noexcept n
         for j in range(i, rows):
             scale = roots[i] * roots[j]
             row_of(&matrix, i)[j] = scale * space.products[j * rows + i] if scale else 0
-        row_of(&matrix, i)[i] += 1 + 64 * DBL_EPSILON * diagonal_of(&matrix, i)
+        row_of(&matrix, i)[i] += 1 + PRODUCT_ULPS * DBL_EPSILON * diagonal_of(&matrix, i)
         space.by_row[i], space.to_ones[k * rows + i] = 0, 1
     factorize(&m.solver, &matrix, space.by_row)
     solve_in_rows(m, k, space.to_ones + k * rows)

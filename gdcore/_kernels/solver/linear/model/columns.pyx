@@ -42,7 +42,7 @@ cdef void shift_far_columns(LinearSolver* m) noexcept nogil:
     for j in range(m.shape.width if c.cancels and take_moments(m, c.shift) else 0):
         if c.shift[j]:
             move_shift(c, j)
-        if c.spread[j] > square(4 * DBL_EPSILON * c.size[j]):
+        if c.spread[j] > square(ENTRY_ULPS * DBL_EPSILON * c.size[j]):
             continue
         # A constant column adds nothing to an intercept that is free.
         c.spread[j] = square(c.size[j]) if has_bounded_intercept(m) else 0

@@ -3,6 +3,7 @@
 cdef extern from *:
     # Of a score under a link: only a saturated row's is so large that it matters.
     const double SATURATED_ROUNDING "1e-10"
+    const double NEARLY_HALF "0.499"  # so that rounding in the weights cannot move a median
 
 cdef struct PointSums:  # what a pass found at a point
     double loss  # the user's objective
@@ -137,12 +138,12 @@ cdef double loss_noise(const LinearSolver* m) noexcept nogil:
     """The rounding error of the value at `here`."""
     cdef const PointSums* here = &details_of(m).here
     cdef double magnitude = here.magnitude + is_multiclass(&m.loss)  # it takes log(1 + little)
-    return 16 * DBL_EPSILON * (magnitude + here.steepness * score_size(m))
+    return VALUE_ULPS * DBL_EPSILON * (magnitude + here.steepness * score_size(m))
 
 
 cdef inline double gradient_rounding(const LinearSolver* m) noexcept nogil:
     """Bounds the rounding error of the gradient at `here`, for a column of size 1."""
-    return 8 * DBL_EPSILON * details_of(m).here.steepness
+    return GRADIENT_ULPS * DBL_EPSILON * details_of(m).here.steepness
 
 
 cdef inline double most_penalty(const LinearSolver* m) noexcept nogil:
@@ -183,7 +184,7 @@ cdef PointSums evaluate(
     cdef Request request = new_request(GRADIENT, point.x)
     cdef int64_t j
     request.start, request.smoothing, request.unit = start, smoothing, m.progress.unit
-    request.rounding = SATURATED_ROUNDING if can_recede(m) else 4 * DBL_EPSILON
+    request.rounding = SATURATED_ROUNDING if can_recede(m) else ENTRY_ULPS * DBL_EPSILON
     request.shift = m.columns.shift if needs_shift(m) else NULL
     ask(m, &request, sums)
     for j in range(m.solver.size):
@@ -226,8 +227,8 @@ cdef double median_residual(LinearSolver* m, const double* x) noexcept nogil:
     cdef int exponent
     for exponent in range(EXPONENTS if ask(m, &request, weights) else 0):
         below += weights[exponent]
-        if below > 0.499:
-            return ldexp(1, exponent - 1023)
+        if below > NEARLY_HALF:
+            return ldexp(1, exponent - EXPONENT_BIAS)
     return 0
 
 

@@ -2,10 +2,14 @@
 
 cdef enum:
     LONGEST_MOVE = 64  # of a stretched step, under a link: further out, rounding hides every gain
+    NOISE_RISE = 100  # in units of the loss's rounding: a step that rises by more is refused
 
 cdef extern from *:
     const double LONGEST_STRETCH "1e6"  # of a step: one that is further off is better replaced
     const double UNSEEN_STEP "1e-7"  # in units: a step that moves no score by more cannot overshoot
+    const double WHOLE_DECREASE "0.02", WHOLE_SLOPE "0.7"  # loose Wolfe terms, to spare a pass
+    const double OVERSHOOT "0.05"  # of the first slope, where values cannot show one
+    const double LEAST_LEFT "0.01", MOST_LEFT "0.1"  # of the first slope, after a search
 
 
 cdef Trial try_on_scores(Solver* solver, double length) noexcept nogil:
@@ -36,7 +40,7 @@ cdef bint suffices(const LinearSolver* m, const LineSearch* search, Trial whole)
     if -search.origin.slope > search.noise:
         return search.least <= share <= search.most or (share > 0 and search.longest == 1)
     # The values have drowned in rounding, as beside an outlier, and cannot expose an overshoot.
-    return -0.05 <= share <= search.most or details_of(m).there.move < UNSEEN_STEP
+    return -OVERSHOOT <= share <= search.most or details_of(m).there.move < UNSEEN_STEP
 
 
 cdef double search_scores(Solver* solver) noexcept nogil:
@@ -44,8 +48,8 @@ cdef double search_scores(Solver* solver) noexcept nogil:
     cdef Details* details = details_of(m)
     cdef Trial origin = Trial(0, solver.here.value, first_slope(solver)), whole = visit(m, 1)
     cdef LineSearch search = LineSearch(
-        attempt=try_on_scores, origin=origin, decrease=0.02, least=-0.7, most=0.7,
-        noise=loss_noise(m), longest=min(longest_length(solver), LONGEST_STRETCH),
+        attempt=try_on_scores, origin=origin, decrease=WHOLE_DECREASE, noise=loss_noise(m),
+        least=-WHOLE_SLOPE, most=WHOLE_SLOPE, longest=min(longest_length(solver), LONGEST_STRETCH),
     )
     if solver.cut_short:
         details.there.move = max(details.there.move, 1.0)
@@ -58,7 +62,7 @@ cdef double search_scores(Solver* solver) noexcept nogil:
         return 1
     # This aims just short of the minimum, where a convex loss is sure to be lower. Where the loss
     # levels off for good, that also keeps the weights from running far out.
-    search.least, search.most, search.noise = 0.01, 0.1, INFINITY
+    search.least, search.most, search.noise = LEAST_LEFT, MOST_LEFT, INFINITY
     if not traits(m).convex:
         search.attempt, search.noise = try_with_penalties, loss_noise(m)
     cdef double length = search_line(solver, &search, whole).length
@@ -67,7 +71,7 @@ cdef double search_scores(Solver* solver) noexcept nogil:
         if not details.there.move and solver.there.value >= origin.value:  # too short to be a step
             length = 0
     details.there.move = max(details.there.move, min(proposed, 1.0))
-    return length if solver.there.value <= origin.value + 100 * loss_noise(m) else 0
+    return length if solver.there.value <= origin.value + NOISE_RISE * loss_noise(m) else 0
 
 
 cdef Trial try_with_penalties(Solver* solver, double length) noexcept nogil:

@@ -2,9 +2,14 @@
 
 cdef enum:
     BASELINE_ROUNDS = 20
+    FINER = 8  # a round whose unit has not shrunk by this factor would add nothing
+    USUAL_MEDIANS = 4, INTERCEPT_ULPS = 10000  # bound a usual y, and the rounding of residuals
 
 cdef extern from *:
     const double RAREST "1e-12"  # stands in for a mean of zero, whose logarithm is not finite
+    const double ROUGH "1e-3", FARTHEST "1e12"  # a start's precision, and its reach in units
+    const double LINK_FLOOR "1e-8", SQUARES_FLOOR "1e-7", KINK_FLOOR "1e-11"  # of the first unit
+    const double LAST_FLOOR "1e-20"  # of the mean residual, since a unit must not be zero
 
 
 cdef void guess_intercepts(LinearSolver* m, const double* means, double* intercepts) noexcept nogil:
@@ -34,7 +39,7 @@ cdef void match_shares(LinearSolver* m, const double* shares, double* point) noe
             change = log(max(shares[k], RAREST) / max(shares[k] + gradient[k], square(RAREST)))
             point[coefficients(m) + k] += change
             largest = max(largest, fabs(change))
-        if not largest > 1e-3 or m.solver.status != OK:
+        if not largest > ROUGH or m.solver.status != OK:
             return
 
 
@@ -48,14 +53,14 @@ cdef void search_intercept(LinearSolver* m) noexcept nogil:
     cdef Solver* solver = &m.solver
     cdef int64_t b = coefficients(m)
     cdef LineSearch search = LineSearch(
-        try_intercept, Trial(0, 0, 0), 0, -1e-3, 1e-3, INFINITY, 1e12
+        try_intercept, Trial(0, 0, 0), 0, -ROUGH, ROUGH, INFINITY, FARTHEST
     )
     cdef double slope, step, length, unit = INFINITY
     copy(solver.end, solver.there.x, solver.size)
     for _ in range(BASELINE_ROUNDS):
         step = median_residual(m, solver.there.x) if traits(m).link == IDENTITY_LINK else 1
         slope = line_sums(m, solver.there.x, solver.there.x, 0, 0)[<int>LOSS_SUMS]
-        if not (step < unit / 8 and 0 < fabs(slope) < INFINITY and solver.status == OK):
+        if not (FINER * step < unit and 0 < fabs(slope) < INFINITY and solver.status == OK):
             return
         unit = step
         solver.end[b] = solver.there.x[b] - copysign(unit, slope)
@@ -97,27 +102,27 @@ cdef void choose_units(LinearSolver* m) noexcept nogil:
     cdef double* point = m.solver.there.x
     cdef const double* sums
     cdef double usual, width = 1
-    progress.unit, progress.least_unit = 1, 1e-8
+    progress.unit, progress.least_unit = 1, LINK_FLOOR
     if traits(m).link == IDENTITY_LINK:
         progress.unit = median_residual(m, point)
         # An exact fit has no spread of residuals, and is solved to rounding.
         progress.least_unit = max(
-            (1e-7 if traits(m).shape == QUADRATIC else 1e-11) * progress.unit,
-            1e4 * DBL_EPSILON * fabs(point[coefficients(m)]),
-            1e-20 * sqrt(progress.baseline) if traits(m).shape == QUADRATIC else 0,
+            (SQUARES_FLOOR if traits(m).shape == QUADRATIC else KINK_FLOOR) * progress.unit,
+            INTERCEPT_ULPS * DBL_EPSILON * fabs(point[coefficients(m)]),
+            LAST_FLOOR * sqrt(progress.baseline) if traits(m).shape == QUADRATIC else 0,
         )
         if traits(m).shape != QUADRATIC:
             sums = line_sums(m, point, point, 0, 0)
             width = sums[<int>MAGNITUDE] / sums[<int>STEEPNESS] if sums[<int>STEEPNESS] else 0
-            progress.least_unit = max(progress.least_unit, 1e-20 * width)
-        progress.least_unit = progress.least_unit or 1e-20
+            progress.least_unit = max(progress.least_unit, LAST_FLOOR * width)
+        progress.least_unit = progress.least_unit or LAST_FLOOR
         progress.unit = max(progress.unit, progress.least_unit)
         width = max(width, progress.unit)
-    progress.first_unit = max(progress.unit, 1e-3 * width * (traits(m).shape != QUADRATIC))
+    progress.first_unit = max(progress.unit, ROUGH * width * (traits(m).shape != QUADRATIC))
     progress.score_size = progress.unit + fabs(point[coefficients(m)])
     if m.shape.single and traits(m).shape == QUADRATIC:  # outliers may have drawn the baseline away
         clear(m.solver.end, m.solver.size)
-        usual = 4 * median_residual(m, m.solver.end)
+        usual = USUAL_MEDIANS * median_residual(m, m.solver.end)
         progress.score_size = min(progress.score_size, usual or INFINITY)
     progress.smoothing = width if width > narrowest_smoothing(&m.loss) else 0
 

@@ -7,6 +7,8 @@
 
 cdef enum:
     MOST_CG_ITERATIONS = 3000  # in a step; a run whose steps keep needing more gives up
+    CG_A_DIMENSION = 20  # iterations; one would do without rounding
+    POOR_PARTS = 4  # a step that gains less than one part of its promise has a poor model
 
 cdef extern from *:
     # Of the residual's squared size. A step that is too long to be the last needs three digits.
@@ -65,8 +67,8 @@ cdef void set_goal(LinearSolver* m, Certifier* c) noexcept nogil:
         c.goal = square(allowed_error(m)) / (2 * leverage)
     elif m.solver.tol < 0 and not m.progress.smoothing:
         c.goal = allowed_rise(m)
-    else:  # the default gap under a kink is a tenth of the promise, of which this takes half
-        c.goal = max(stage_goal(m), (5 if m.solver.tol < 0 else 0.5) * target_gap(m))
+    else:  # half of the promise, or of the given tol
+        c.goal = max(stage_goal(m), (KINKED_SPARE if m.solver.tol < 0 else 1) * target_gap(m) / 2)
 
 
 cdef inline double summed_size(const LinearSolver* m, int64_t j, bint shifted) noexcept nogil:
@@ -138,7 +140,7 @@ cdef double multiply_by_hessian(LinearSolver* m, Request* request) noexcept nogi
 cdef int64_t most_iterations(const LinearSolver* m) noexcept nogil:
     """Gives no more than can help in so many dimensions, or than a factorization would cost."""
     cdef Estimate plans[MOST_PLANS]
-    cdef double most = min(<int64_t>MOST_CG_ITERATIONS, 20 * (m.solver.size + 1))
+    cdef double most = min(<int64_t>MOST_CG_ITERATIONS, CG_A_DIMENSION * (m.solver.size + 1))
     list_plans(m, plans)
     if not is_coupled(m) and plans[0].kind == WHOLE:
         most = min(most, passes_for(m, with_sample(m, plans[0], 0)))
@@ -204,7 +206,7 @@ cdef void judge_cg_step(LinearSolver* m, bint lost) noexcept nogil:
     progress.saturated = newton.saturated
     progress.failures = progress.failures + 1 if lost or newton.exhausted else 0
     if not (progress.certified or progress.failures):
-        progress.by_cg = solver.progress.gained + noise >= solver.cg.gain / 4
+        progress.by_cg = POOR_PARTS * (solver.progress.gained + noise) >= solver.cg.gain
 
 
 cdef inline bint is_certified(const LinearSolver* m) noexcept nogil:

@@ -1,5 +1,8 @@
 # What the Hessian's damping may hide from the stopping test.
 
+cdef enum:
+    FLATTENINGS = 3  # rounds, each of which keeps the flat directions and shrinks the others
+
 cdef struct Hidden:
     double gain, move
 
@@ -27,7 +30,7 @@ cdef Hidden find_hidden(LinearSolver* m, double flatness=1) noexcept nogil:
     cdef Hidden hidden = Hidden(0, 0)
     cdef double slope, step, rounding = gradient_rounding(m)
     pack_gradient(m, least_subgradient(&m.solver), h.packed)
-    for _ in range(3):  # each round keeps the flat directions, and shrinks the others
+    for _ in range(FLATTENINGS):
         solve_covered(h, h.packed)
         multiply_each(h.packed, h.damping, covered)
     if is_multiclass(&m.loss):

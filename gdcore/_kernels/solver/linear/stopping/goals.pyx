@@ -5,6 +5,7 @@
 
 cdef enum:
     LEAST_CALM = 5  # steps that must change nothing, when the estimate is not of the whole Hessian
+    CALM_PARTS = 5  # no certificate ends a stage of the smoothing, so one part of it must be calm
 
 
 cdef inline double allowed_rise(const LinearSolver* m) noexcept nogil:
@@ -36,7 +37,7 @@ cdef bint is_last_stage(const LinearSolver* m) noexcept nogil:
     cdef const LinearProgress* progress = &m.progress
     if not progress.smoothing:
         return True
-    if traits(m).shape == KINKED and rounding_move(m) > 16:  # the scores' last digits are wider
+    if traits(m).shape == KINKED and rounding_move(m) > BLURRED_KINK:
         return True
     if traits(m).shape != KINKED or details_of(m).here.slack > target_gap(m):
         return False
@@ -52,7 +53,7 @@ cdef double allowed_move(const LinearSolver* m) noexcept nogil:
     if m.solver.tol < 0:
         if has_exact_model(m):
             return EXACT_MODEL_MOVE
-        return MOVE_TOLERANCE * (4 if is_coupled(m) and traits(m).shape == CURVED else 1)
+        return MOVE_TOLERANCE * (NEWTON_SPARE if is_coupled(m) and traits(m).shape == CURVED else 1)
     return RECEDING_MOVE if can_recede(m) else INFINITY
 
 
@@ -89,7 +90,7 @@ cdef bint is_closing_in(LinearSolver* m) noexcept nogil:
         return True
     cdef double move = m.progress.move
     if has_exact_model(m):  # each step doubles the digits for one pass
-        least = max(1e-12 * m.progress.unit, DBL_EPSILON * score_size(m))
+        least = max(SOLVED_MOVE * m.progress.unit, DBL_EPSILON * score_size(m))
         return gain <= square(least) or (
             gain > QUADRATIC_RATIO * last and move <= MOVE_TOLERANCE
         )
@@ -100,7 +101,7 @@ cdef bint is_closing_in(LinearSolver* m) noexcept nogil:
         return m.progress.calm > 1 and (gain <= SETTLED_RATIO * last or move <= rounding_move(m))
     if move > MOVE_TOLERANCE:
         return gain <= FAST_RATIO * last and m.progress.drift <= TRUSTED_DRIFT / 2
-    return gain <= STEADY_RATIO * last or move < MOVE_TOLERANCE / 100
+    return gain <= STEADY_RATIO * last or move < SLIGHT * MOVE_TOLERANCE
 
 
 cdef double step_size(const LinearSolver* m) noexcept nogil:
@@ -109,7 +110,7 @@ cdef double step_size(const LinearSolver* m) noexcept nogil:
     cdef double moved = m.progress.move / allowed_move(m) if allowed_move(m) < INFINITY else 0
     if is_coupled(m):
         return moved
-    return max(moved, 10 * max(progress.promised, progress.gained) / stage_goal(m))
+    return max(moved, CALM_MARGIN * max(progress.promised, progress.gained) / stage_goal(m))
 
 
 cdef void count_calm(LinearSolver* m) noexcept nogil:
@@ -124,9 +125,8 @@ cdef bint is_calm(const LinearSolver* m) noexcept nogil:
     """Whether the last steps have changed nothing. Without the whole Hessian, one says little."""
     if is_coupled(m):
         return m.progress.calm > 0
-    # No certificate ends a stage of the smoothing, so a fifth of its steps must be calm.
-    cdef int64_t fifth = m.progress.stage_steps // 5 if m.progress.smoothing else 0
-    return m.progress.calm >= max(LEAST_CALM, fifth)
+    cdef int64_t part = m.progress.stage_steps // CALM_PARTS if m.progress.smoothing else 0
+    return m.progress.calm >= max(LEAST_CALM, part)
 
 
 cdef double excused_move(const LinearSolver* m) noexcept nogil:
@@ -145,7 +145,7 @@ cdef bint is_at_rounding(const LinearSolver* m) noexcept nogil:
     cdef double promised = fabs(m.solver.progress.promised)
     if m.progress.smoothing:
         return here.slack + promised <= max(
-            10 * target_gap(m), 16 * rounding_move(m) * m.progress.smoothing
+            KINKED_SPARE * target_gap(m), BLURRED_KINK * rounding_move(m) * m.progress.smoothing
         )
     cdef bint is_noise = m.progress.move <= rounding_move(m) or promised <= loss_noise(m)
     if m.solver.l1 and is_noise and promised <= allowed_rise(m):

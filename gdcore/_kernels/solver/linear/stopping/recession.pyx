@@ -10,6 +10,7 @@ cdef extern from *:
     const double SMALL_PART "1e-5"
     # A part of x that changes the scores by less may be rounding.
     const double LEAST_DIRECTION "1e-3"
+    const double TINY_PART "1e-9", LARGE_PART "1e-2"  # tried next, for the sake of outliers
 
 
 cdef inline bint is_open(const LinearSolver* m, int64_t j, double direction) noexcept nogil:
@@ -77,8 +78,8 @@ cdef bint recedes(LinearSolver* m, const double* direction, double least=0) noex
     """
     return (
         recedes_without(m, direction, least, SMALL_PART)
-        or recedes_without(m, direction, least, 1e-4 * SMALL_PART)
-        or recedes_without(m, direction, least, 1e3 * SMALL_PART)
+        or recedes_without(m, direction, least, TINY_PART)
+        or recedes_without(m, direction, least, LARGE_PART)
     )
 
 

@@ -16,7 +16,7 @@ cdef void find_flat_part(LinearSolver* m, double* direction) noexcept nogil:
     cdef int64_t k, index, width = m.shape.width, covered = h.blocks * h.order
     pack_step(m, m.solver.here.x, h.packed)
     copy(h.spare, h.packed, covered)
-    for _ in range(3):  # each round keeps the flat directions, and shrinks the others
+    for _ in range(FLATTENINGS):
         multiply_each(h.packed, h.damping, covered)
         solve_covered(h, h.packed)
     clear(direction, m.solver.size)
@@ -84,7 +84,7 @@ cdef Outcome judge_flat_part_by_cg(LinearSolver* m) noexcept nogil:
     request.part = UNSATURATED
     request.rounding = SATURATED * min(details_of(m).here.steepness, 1.0)
     copy(cg.direction, flat, solver.size)
-    cdef double rounding = 8 * DBL_EPSILON * sqrt(multiply_by_hessian(m, &request))
+    cdef double rounding = GRADIENT_ULPS * DBL_EPSILON * sqrt(multiply_by_hessian(m, &request))
     copy(cg.residual, cg.product, solver.size)
     cg.precondition = standardize_unpenalized
     begin_cg(solver)

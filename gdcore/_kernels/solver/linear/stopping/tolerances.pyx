@@ -32,3 +32,8 @@ cdef extern from *:
     const double STAGE_SHARE "0.3"  # of the gap that is allowed: the rest is for the smoothing
     const double SLACK_SHARE "0.1"  # of the slack: a wide stage needs no more accuracy
     const double UNSEEN_MOVE "1e-7"  # in units: a step that moves no score by more has led nowhere
+    const double KINKED_SPARE "10.0"  # times the default gap under a kink is promised
+    const double BLURRED_KINK "16.0"  # widths of the smoothing that rounding may span
+    const double NEWTON_SPARE "4.0"  # on the last move, as Newton's leaves far less
+    const double SOLVED_MOVE "1e-12"  # in units: least squares has no more digits to add
+    const double CALM_MARGIN "10.0"  # on a step's gain, which understates what is left
