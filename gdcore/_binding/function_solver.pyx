@@ -118,12 +118,12 @@ cdef struct PythonLine:
 
 cdef Trial try_in_python(Solver* solver, double length) noexcept with gil:
     cdef PythonLine* line = <PythonLine*>solver
+    cdef double value = NAN, slope = NAN
     try:
         value, slope = (<object>line.attempt)(length)
-        return Trial(length, value, slope)
     except BaseException as error:
         (<Call>line.call).error, solver.status = error, FAILED
-        return Trial(length, NAN, NAN)
+    return Trial(length, value, slope)
 
 
 def wolfe_length(attempt, double value, double slope, double noise, double longest):

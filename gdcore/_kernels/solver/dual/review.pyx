@@ -11,8 +11,6 @@ cdef enum:
 cdef extern from *:
     # Of the gain: with no `tol`, a smooth loss is within a millionth of it.
     const double SMOOTH_DUAL_GAP "5e-7"
-    const double LEAST_GAIN "1e-4"  # of the baseline, which may itself be the optimum under a kink
-    const double LEAST_UNIT "1e-7"  # of the first unit, for an exact fit
     const double FASTEST_FALL "0.2"  # of the gap in a sweep, that is counted on
     const double MISPLACED "5e-3"  # the share of the rows on the wrong side of a quantile
 
@@ -46,7 +44,7 @@ cdef double shortfall(const DualSolver* solver, double gap) noexcept nogil:
     cdef double noise = SCORE_ROUNDING * progress.tally.magnitude + DBL_MIN
     cdef double gain = fabs(progress.baseline - progress.loss)
     if is_kinked(solver):
-        gain = max(gain, LEAST_GAIN * progress.baseline)  # a constant can be the optimum
+        gain = max(gain, KINKED_GAP * progress.baseline)  # a constant can be the optimum
     if tol >= 0:
         return gap / (noise + tol * gain)
     if not is_kinked(solver):
@@ -62,7 +60,7 @@ cdef void update_unit(DualSolver* solver) noexcept nogil:
     """Measures the scores' unit again. An exact fit has none, and is solved nearly to rounding."""
     cdef DualProgress* progress = &solver.progress
     if has_own_unit(solver):
-        progress.unit = max(median_residual_of(solver), LEAST_UNIT * progress.first_unit)
+        progress.unit = max(median_residual_of(solver), SQUARES_FLOOR * progress.first_unit)
 
 
 cdef inline bint ends_epoch(const DualSolver* solver) noexcept nogil:

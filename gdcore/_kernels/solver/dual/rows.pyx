@@ -10,8 +10,7 @@ cdef inline double row_dot(
     """Multiplies a row of either type by the coefficients, as `sparse_dot` cannot."""
     cdef double sums[4]
     cdef int64_t block, i
-    for i in range(4):
-        sums[i] = 0
+    clear(sums, 4)
     for block in range(count // 4):
         for i in range(4):
             sums[i] = fma(values[4 * block + i], coef[columns[4 * block + i]], sums[i])
@@ -45,8 +44,7 @@ cdef inline double row_squares(
 ) noexcept nogil:
     cdef double sums[8]
     cdef int64_t block, i
-    for i in range(8):
-        sums[i] = 0
+    clear(sums, 8)
     if factors:
         for i in range(count):
             sums[i & 3] += square(values[i]) * factors[columns[i]]

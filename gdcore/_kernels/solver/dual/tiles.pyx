@@ -57,9 +57,8 @@ cdef void find_points(
 cdef double median_residual_of(const DualSolver* solver) noexcept nogil:
     """Finds the median distance of the touches from y, rounded down to a power of 2."""
     cdef double shares[EXPONENTS]  # for each binary exponent
-    cdef double below = 0
     cdef int64_t part, i, rows = solver.matrix.rows
-    cdef bits exponent = 0
+    cdef bits exponent
     cdef DualTile tile
     memset(shares, 0, sizeof(shares))
     for part in range((rows - 1) // TILE + 1):
@@ -67,8 +66,4 @@ cdef double median_residual_of(const DualSolver* solver) noexcept nogil:
         for i in range(tile.count):
             exponent = to_bits(fabs(solver.rows[tile.rows[i]].touch - tile.y[i])) >> MANTISSA
             shares[exponent] += tile.shares[i]
-    for exponent in range(EXPONENTS - 1):
-        below += shares[exponent]
-        if below > 0.5:
-            break
-    return from_bits(exponent << MANTISSA)
+    return median_size(shares)

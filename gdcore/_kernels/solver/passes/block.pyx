@@ -112,8 +112,8 @@ cdef Status find_lengths(Job* job, Pass* p) noexcept nogil:
 cdef Status estimate_hessian(Job* job, Pass* p, double* out) noexcept nogil:
     cdef RowBlock* rows = p.rows
     cdef const Request* request = p.request
-    cdef int64_t drawn
-    cdef Status status = find_lengths(job, p) if request.sampled < 1 else OK
+    cdef bint is_sampled = request.sampled < 1
+    cdef Status status = find_lengths(job, p) if is_sampled else OK
     if not (
         has_room(rows, &rows.factors, rows.matrix.rows)
         and has_room(rows, <double**>&rows.drawn, rows.matrix.rows)
@@ -121,18 +121,11 @@ cdef Status estimate_hessian(Job* job, Pass* p, double* out) noexcept nogil:
         return NO_MEMORY
     if status != OK:
         return status
-    if request.sampled < 1:
-        drawn = draw_rows(rows, request.sampled)
-    elif rows.targets.weights or describe_loss(&rows.targets.loss).shape != QUADRATIC:
-        drawn = take_every_row(rows)
-    else:
-        drawn, status = rows.matrix.rows, sum_all(job, listing_task, p, LOSS_COST, 0, NULL)
+    cdef int64_t drawn = draw_rows(rows, request.sampled) if is_sampled else take_every_row(rows)
     if rows.matrix.starts and request.columns:
         p.places = list_places(job, request.columns, request.count, rows.matrix.width)
         if not p.places:
             return NO_MEMORY
-    if status != OK:
-        return status
     return (sum_level_hessian if request.levels else sum_hessian)(job, p, drawn, out)
 
 

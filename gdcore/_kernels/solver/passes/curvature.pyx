@@ -72,14 +72,6 @@ cdef int64_t take_every_row(RowBlock* rows) noexcept nogil:
     return count
 
 
-cdef void listing_task(const Pass* p, Slice span, real* out, void* scratch) noexcept nogil:
-    """`take_every_row` where all have curvature, so that each thread can list its own."""
-    cdef RowBlock* rows = p.rows
-    cdef int64_t row
-    for row in range(span.first, span.last):
-        rows.drawn[row], rows.factors[row] = row, 1
-
-
 cdef inline double at_most_one(double x) noexcept nogil:
     return lesser(x, 1)
 

@@ -77,24 +77,6 @@ cdef inline void pack_row(const real* row, real scale, int64_t pitch, real* pane
             )
 
 
-cdef inline void pack_stored_row(
-    const real* row, int64_t width, const real* addend, real scale, real* panels
-) noexcept nogil:
-    """The same for a row that is not padded. `addend` is: it shifts the row, and appends its 1."""
-    cdef uint64_t j = 0
-    while j + LANES <= <uint64_t>width:
-        pack_vector(load(row + j), addend, scale, j, panels)
-        j += LANES
-    pack_vector(load_part(row + j, width % LANES), addend, scale, j, panels)
-
-
-cdef inline void pack_vector(
-    vector entries, const real* addend, real scale, uint64_t column, real* panels
-) noexcept nogil:
-    entries = multiply_add(entries, splat(1), load(addend + column))
-    store(<real*>in_panel(panels, column), multiply_add(entries, splat(scale), splat(0)))
-
-
 cdef inline void scatter_products(
     const Entries* entries, int64_t first, int count, real factor, real* out, int64_t pitch
 ) noexcept nogil:

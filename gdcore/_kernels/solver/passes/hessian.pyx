@@ -36,19 +36,6 @@ cdef inline real gram_factor(const Pass* p, OutputPair pair, int64_t position) n
     return rows.factors[position] * greater(0, lower * higher)
 
 
-cdef inline void find_gram_factors(
-    const Pass* p, OutputPair pair, int64_t first, int64_t count, real* factors
-) noexcept nogil:
-    cdef const RowBlock* rows = p.rows
-    cdef int64_t i
-    if p.outputs == 1:  # the usual case, without its tests
-        for i in range(count):
-            factors[i] = rows.factors[first + i] * rows.curvature[rows.drawn[first + i]]
-    else:
-        for i in range(count):
-            factors[i] = gram_factor(p, pair, first + i)
-
-
 cdef inline int64_t covered_size(const Pass* p) noexcept nogil:
     return (p.request.count if p.request.columns else p.rows.matrix.width) + 1
 
@@ -80,27 +67,6 @@ cdef inline void write_and_pack(
             )
 
 
-cdef inline bint can_pack_in_place(const Pass* p) noexcept nogil:
-    """Whether the rows, as they are stored, lack only their shift and their 1."""
-    return not (p.rows.matrix.starts or p.rows.single or p.request.columns or p.request.basis)
-
-
-cdef void pack_in_place(
-    const Pass* p, int64_t first, int64_t count, const real* scales, real* addend, real* panels
-) noexcept nogil:
-    cdef const int64_t* drawn = p.rows.drawn + first
-    cdef const real* values = <const real*>p.rows.matrix.values
-    cdef int64_t i, pitch = gram_pitch(p), width = p.rows.matrix.width
-    cdef bint prefetches = p.request.sampled < 1 or pitch > 4 * PANEL
-    for i in range(width):
-        addend[i] = -p.shift[i]
-    addend[width] = 1
-    for i in range(count):
-        if prefetches:
-            prefetch_stored_row(p.rows, drawn[min(i + DENSE_AHEAD, count - 1)])
-        pack_stored_row(values + drawn[i] * width, width, addend, scales[i], panels + i * PANEL)
-
-
 cdef void dense_grams_task(const Pass* p, Slice span, real* out, void* scratch) noexcept nogil:
     cdef int64_t i, k, count, pitch = gram_pitch(p), first = span.first
     cdef real* panels = <real*>scratch
@@ -112,12 +78,9 @@ cdef void dense_grams_task(const Pass* p, Slice span, real* out, void* scratch) 
         count = min(<int64_t>GRAM_ROWS, span.last - first)
         for k in range(p.sets):
             pair = pair_of_set(p.first_set + k, p.outputs)
-            find_gram_factors(p, pair, first, count, scales)
             for i in range(count):
-                scales[i] = root(scales[i])
-            if p.sets == 1 and can_pack_in_place(p):
-                pack_in_place(p, first, count, scales, written, panels)
-            elif k == 0:
+                scales[i] = root(gram_factor(p, pair, first + i))
+            if k == 0:
                 write_and_pack(p, first, count, scales, &entries, written, panels)
             for i in range(count if k else 0):
                 pack_row(written + i * pitch, scales[i], pitch, panels + i * PANEL)

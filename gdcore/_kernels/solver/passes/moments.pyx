@@ -134,8 +134,7 @@ cdef inline real dense_length(
     cdef real sums[8]
     cdef real total = scale[width]
     cdef int64_t block, j
-    for j in range(8):
-        sums[j] = 0
+    memset(sums, 0, sizeof(sums))
     for block in range(width // 8):
         for j in range(8):
             sums[j] += scale[8 * block + j] * square(row[8 * block + j] - shift[8 * block + j])

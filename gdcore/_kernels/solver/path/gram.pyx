@@ -7,14 +7,10 @@ cdef extern from *:
     const double GRAM_DAMPING "1e-12"
 
 
-cdef inline int64_t gram_room(int64_t count) noexcept nogil:
-    """Gives the room for so many columns, and for those that the factor has dropped."""
-    return whole_vectors(count + count // 8 + 1)
-
-
 cdef void open_gram(Gram* gram, const WorkingSet* set) noexcept nogil:
+    """Reserves an eighth more than the columns, for those that the factor has dropped."""
     memset(gram, 0, sizeof(Gram))
-    open_quadratic(&gram.owner, &gram.quadratic, gram_room(set.count))
+    open_quadratic(&gram.owner, &gram.quadratic, whole_vectors(set.count + set.count // 8 + 1))
     gram.quadratic.matrix.size, gram.quadratic.factor.size = set.count, 0
     gram.diagonal = new_vector(&gram.owner, set.count)
     gram.columns = <int64_t*>reserve(&gram.owner, set.count * sizeof(int64_t))
@@ -63,17 +59,6 @@ cdef void carry_factor(const Gram* old, Gram* new, const int64_t* new_places) no
     target.factor.size = size
 
 
-cdef void multiply_every_pair(LinearSolver* m, double* products, Job* owner) noexcept nogil:
-    """Takes all the products from the Hessian, which is half the work."""
-    cdef int64_t i, j, width = m.shape.width
-    cdef double* hessian = new_vector(owner, (width + 1) * (width + 1))
-    cdef Request request = new_request(HESSIAN, m.solver.here.x)
-    request.shift, request.count = m.columns.shift, width
-    for i in range(width if has_memory(m, owner) and ask(m, &request, hessian) else 0):
-        for j in range(i, width):
-            products[i * width + j] = products[j * width + i] = hessian[i * (width + 1) + j]
-
-
 cdef void add_columns(
     LinearSolver* m, Gram* gram, const int64_t* old_places, Job* owner
 ) noexcept nogil:
@@ -89,12 +74,8 @@ cdef void add_columns(
     cdef Request request = new_request(GRAM, NULL)
     request.columns, request.count, request.shift = gram.columns, size, m.columns.shift
     request.fresh, request.fresh_count = fresh, count
-    if not (has_memory(m, owner) and count):
+    if not (has_memory(m, owner) and count and ask(m, &request, products)):
         return
-    if count == m.shape.width < LEAST_SCREENED:
-        multiply_every_pair(m, products, owner)
-    else:
-        ask(m, &request, products)
     for j in range(size if m.shape.intercept else 0):
         means[j] = m.columns.mean[gram.columns[j]]
     for k in range(count):

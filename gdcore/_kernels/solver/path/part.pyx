@@ -121,10 +121,7 @@ cdef void open_part(Screen* s) noexcept nogil:
     part.rows.targets, part.rows.share = whole.rows.targets, whole.rows.share
     part.linear.shape = whole.shape
     part.linear.shape.width = part.rows.matrix.width = s.set.count
-    if whole.rows.matrix.starts:
-        copy_sparse(s, part)
-    else:
-        copy_dense(s, part)
+    (copy_sparse if whole.rows.matrix.starts else copy_dense)(s, part)
     fill_part_solver(s, part)
     if has_memory(whole, &part.owner):
         open_rows(&part.rows)

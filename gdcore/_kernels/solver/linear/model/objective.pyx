@@ -219,17 +219,21 @@ cdef const double* line_sums(
     return details_of(m).sums
 
 
-cdef double median_residual(LinearSolver* m, const double* x) noexcept nogil:
-    """Finds the median size of the residuals, rounded down to a power of 2."""
-    cdef double weights[EXPONENTS]
+cdef double median_size(const double* shares) noexcept nogil:
+    """Finds a median from each binary exponent's share, and so rounded down to a power of 2."""
     cdef double below = 0
-    cdef Request request = new_request(RESIDUALS, x)
     cdef int exponent
-    for exponent in range(EXPONENTS if ask(m, &request, weights) else 0):
-        below += weights[exponent]
+    for exponent in range(EXPONENTS):
+        below += shares[exponent]
         if below > NEARLY_HALF:
-            return ldexp(1, exponent - EXPONENT_BIAS)
+            return from_bits(<bits>exponent << MANTISSA)
     return 0
+
+
+cdef double median_residual(LinearSolver* m, const double* x) noexcept nogil:
+    cdef double shares[EXPONENTS]
+    cdef Request request = new_request(RESIDUALS, x)
+    return median_size(shares) if ask(m, &request, shares) else 0
 
 
 cdef void centre_classes(const LinearSolver* m, double* x) noexcept nogil:

@@ -6,7 +6,7 @@ cdef enum:
 
 cdef extern from *:
     const double LONGEST_STRETCH "1e6"  # of a step: one that is further off is better replaced
-    const double UNSEEN_STEP "1e-7"  # in units: a step that moves no score by more cannot overshoot
+    const double UNSEEN_MOVE "1e-7"  # in units: a step that moves no score by more has led nowhere
     const double WHOLE_DECREASE "0.02", WHOLE_SLOPE "0.7"  # loose Wolfe terms, to spare a pass
     const double OVERSHOOT "0.05"  # of the first slope, where values cannot show one
     const double LEAST_LEFT "0.01", MOST_LEFT "0.1"  # of the first slope, after a search
@@ -40,7 +40,7 @@ cdef bint suffices(const LinearSolver* m, const LineSearch* search, Trial whole)
     if -search.origin.slope > search.noise:
         return search.least <= share <= search.most or (share > 0 and search.longest == 1)
     # The values have drowned in rounding, as beside an outlier, and cannot expose an overshoot.
-    return -OVERSHOOT <= share <= search.most or details_of(m).there.move < UNSEEN_STEP
+    return -OVERSHOOT <= share <= search.most or details_of(m).there.move < UNSEEN_MOVE
 
 
 cdef double search_scores(Solver* solver) noexcept nogil:

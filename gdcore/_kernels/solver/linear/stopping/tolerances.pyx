@@ -31,7 +31,6 @@ cdef extern from *:
     const double L1_RISE "3e-4"  # under L1, in squared units: a third of what is promised
     const double STAGE_SHARE "0.3"  # of the gap that is allowed: the rest is for the smoothing
     const double SLACK_SHARE "0.1"  # of the slack: a wide stage needs no more accuracy
-    const double UNSEEN_MOVE "1e-7"  # in units: a step that moves no score by more has led nowhere
     const double KINKED_SPARE "10.0"  # times the default gap under a kink is promised
     const double BLURRED_KINK "16.0"  # widths of the smoothing that rounding may span
     const double NEWTON_SPARE "4.0"  # on the last move, as Newton's leaves far less
