@@ -14,6 +14,7 @@ CASES, GROUP = 300, 100
 MOST_UNCERTIFIED = 2  # in a group
 WRONG = ("false claim", "exception", "bad answer")
 HARD_CASES = sorted(Path(__file__).with_name("hard_cases").glob("*.json"))
+UNFACTORED_CASES = sorted(Path(__file__).with_name("hard_cases").glob("unfactored/*.json"))
 
 
 @needs_long_double
@@ -49,6 +50,16 @@ def test_a_rare_kind_of_problem(path):
     # There, two columns are the same but for one saturated row, and a warning will do.
     may_give_up = path.stem == "only_a_bound_decides_a_score"
     assert not verdict.failed or (may_give_up and verdict.kind == "gave up"), str(verdict)
+
+
+@needs_long_double
+@pytest.mark.parametrize("path", UNFACTORED_CASES, ids=lambda path: path.stem)
+def test_large_coefficients_that_cancel_bring_no_false_claim_without_a_hessian(path):
+    verdict = differential.judge_without_a_hessian(Problem.read(path))
+    # That fit is one of many, and its terms are too large for its scores. A warning will do.
+    may_give_up = path.stem == "an_outlier_in_y_does_not_excuse_an_exact_fits_error"
+    is_right = verdict.kind in differential.RIGHT
+    assert is_right or (may_give_up and verdict.kind == "gave up"), str(verdict)
 
 
 def test_bounds_that_hold_a_far_column_away_from_zero_do_not_overflow_the_start():
