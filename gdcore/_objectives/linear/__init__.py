@@ -1,5 +1,6 @@
 """Linear models: the objective, its second derivatives and the fitted model."""
 
+from gdcore._objectives.linear.distributed import DistributedLinear
 from gdcore._objectives.linear.objective import Linear
 
-__all__ = ["Linear"]
+__all__ = ["DistributedLinear", "Linear"]
