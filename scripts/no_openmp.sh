@@ -46,7 +46,7 @@ step_kernel_races() {
     contains "$(nm --dynamic --undefined-only races/site/gdcore/lib/libgdcore.so)" __tsan_read4
     enter_tests
     export PYTHONPATH=$WORK/races/site OPENBLAS_NUM_THREADS=1 TSAN_OPTIONS=halt_on_error=1
-    local sanitized=(env LD_PRELOAD="$(gcc -print-file-name=libtsan.so)" "$PYTHON")
+    local sanitized=(timeout 600 env LD_PRELOAD="$(gcc -print-file-name=libtsan.so)" "$PYTHON")
     contains "$("${sanitized[@]}" -m gdcore)" "POSIX threads"
     "${sanitized[@]}" -m tests.kernels.held_back
 }

@@ -49,7 +49,8 @@ cdef void open_row_sum(
     # A block must also outweigh the clearing and adding of its partial.
     sums.least_rows = (max(<int64_t>LEAST_BLOCK_WORK, 4 * size) // cost // 64 + 1) * 64
     sums.most_rows = max(sums.least_rows, MOST_BLOCK_WORK // cost)
-    sums.short_rows = sums.fresh[0].size = sums.fresh[1].size = 0
+    sums.short_rows = 0
+    sums.fresh[0] = sums.fresh[1] = Region(NULL, 0)
     sums.buffers = job.threads * (4 if size < LEAST_BLOCK_WORK else 1)
     if size < LEAST_FOLD_PART:
         sums.buffers = max(sums.buffers, <int64_t>SHORT_BLOCKS)
