@@ -156,6 +156,7 @@ def loops(options: Options) -> Iterator[list[str]]:
 
 
 def run(options: Options) -> None:
+    ours(*logistic_data(64, 2), "logistic")  # the first use imports the solvers
     header = ["Work", *(f"Batch {batch:,}" for batch in BATCHES)]
     print_table("gdcore's time, and its lead over optax", header, table(options))
     print_table("Other peers", ["Work", "gdcore", *LOOPS], loops(options))
