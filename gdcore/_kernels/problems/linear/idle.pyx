@@ -109,6 +109,14 @@ cdef void append_idle(IdleSteps* idle, Idle latest) noexcept nogil:
         idle.blocks[block + 1] = idle.steps[idle.now]
 
 
+cdef void advance_idle(IdleSteps* idle, const Run* run, const Coefficients* c) noexcept nogil:
+    """Counts the step just taken, and adds its map if maps are kept."""
+    if idle.steps:
+        append_idle(idle, idle_step(run, c))
+    else:
+        idle.now += 1
+
+
 cdef inline IdleState after(const Idle* idle, IdleState s) noexcept nogil:
     return IdleState(
         idle.xx * s.x + idle.xv * s.v,

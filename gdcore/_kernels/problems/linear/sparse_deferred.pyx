@@ -201,10 +201,7 @@ cdef Status deferred_step(Job* job, Run* run, const Batch* batch, double* value)
     plan_descent(&d.descent, &d.problem, run, batch.count)
     each_part(step_ranges, d, d.batch.parts)
     descend_intercepts(&d.descent, &whole)
-    if d.idle.steps:
-        append_idle(&d.idle, idle_step(run, &d.descent.penalized))
-    else:
-        d.idle.now += 1
+    advance_idle(&d.idle, run, &d.descent.penalized)
     run.work += batch.count * job.problem.cost
     return OK
 

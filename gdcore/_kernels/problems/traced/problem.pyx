@@ -62,10 +62,7 @@ cdef Status table_step(Job* job, Run* run, const Batch* batch, double* value) no
         first, last = traced.dense_ranges[2 * i], traced.dense_ranges[2 * i + 1]
         descend(&t.descent, &t.whole, first, last, t.gradient + first)
         memset(t.gradient + first, 0, (last - first) * sizeof(real))
-    if t.idle.steps:
-        append_idle(&t.idle, idle_step(run, &t.descent.penalized))
-    else:
-        t.idle.now += 1
+    advance_idle(&t.idle, run, &t.descent.penalized)
     run.work += batch.count * job.problem.cost
     return OK
 
