@@ -150,8 +150,13 @@ class Nonlinear(BaseObjective):
                 )
         return [shape[1:] for shape in shapes]
 
+    @property
+    def _starts(self) -> list[int]:
+        """Where each array starts among one fit's parameters, and then their count."""
+        return [0, *itertools.accumulate(map(math.prod, self._shapes))]
+
     def _traced(self) -> Program:
-        starts = [0, *itertools.accumulate(map(math.prod, self._shapes))]
+        starts = self._starts
 
         def call(graph: Graph, row: Row) -> Data:
             arrays = map(Parameters, itertools.repeat(graph), starts, self._shapes)
@@ -195,22 +200,20 @@ class Nonlinear(BaseObjective):
 
     def _places(self) -> Array:
         """For each parameter of a fit: the first fit's place in x, and the distance to the next."""
-        sizes = [math.prod(shape) for shape in self._shapes]
-        starts = itertools.accumulate(sizes, initial=0)
-        spans = zip(starts, sizes, strict=False)
+        spans = [(start, end - start) for start, end in itertools.pairwise(self._starts)]
         return np.array([(self._fits * a + j, n) for a, n in spans for j in range(n)], np.int64)
 
     def _by_fit(self, x: Array) -> Array:
         """A new table, with a row of parameters for each fit."""
         if self._fits == 1:
             return x[None].copy()
-        parts = np.split(x, self._fits * np.cumsum([math.prod(each) for each in self._shapes[:-1]]))
+        parts = np.split(x, [self._fits * start for start in self._starts[1:-1]])
         return np.hstack([part.reshape(self._fits, -1) for part in parts])
 
     def _from_fits(self, points: Array) -> Array:
         if self._fits == 1:
             return np.array(points[0], self._dtype)
-        parts = np.hsplit(points, np.cumsum([math.prod(each) for each in self._shapes[:-1]]))
+        parts = np.hsplit(points, self._starts[1:-1])
         return np.concatenate(parts, axis=None, dtype=self._dtype)
 
     def _names(self) -> list[str]:
