@@ -58,10 +58,8 @@ def _tasks_at_once(tasks: Tasks, options: RunOptions) -> int:
     rule, is_remote = options["optimizer"], isinstance(tasks.objective, Distributed)
     if len(tasks) == 1 or is_remote or options["progress"] or schedules._calls_user(rule):
         return 1
-    task, epochs = (
-        tasks[0],
-        min(_checks.integer("epochs", options["epochs"] or _USUAL_EPOCHS), _USUAL_EPOCHS),
-    )
+    task = tasks[0]
+    epochs = min(_checks.integer("epochs", options["epochs"] or _USUAL_EPOCHS), _USUAL_EPOCHS)
     if isinstance(rule, FirstOrderRule) or isinstance(task, Layered):
         given = options["batch_size"]
         batch_size = None if given is None else _checks.integer("batch_size", given, 1)
