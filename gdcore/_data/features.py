@@ -39,7 +39,10 @@ class Features:
 
     @functools.cached_property
     def _numbers(self) -> Array | None:
-        return plain_numbers(self._given)
+        """The table as one array, if it has nothing but finite numbers."""
+        if (numbers := plain_numbers(self._given)) is None:
+            return None
+        return numbers if core.find_not_finite(as_floats("X", numbers.ravel("K")), 0) < 0 else None
 
     def _is_coded(self, columns: Columns | None, predicting: bool = False) -> bool:
         """Whether a table is its own matrix, which spares it some 30 µs for each column."""
@@ -48,8 +51,7 @@ class Features:
             return False
         if columns is None:
             return not index_names(self._given) and self._numbers is not None
-        is_plain = columns.named and not (columns.indexes or columns.indicated)
-        return is_plain and list(columns.names) == names and self._numbers is not None
+        return columns.are_just(names) and self._numbers is not None
 
     @property
     def needs_no_coding(self) -> bool:

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from gdcore._binding import core
 from gdcore._data.arrays import as_array, as_floats
 from gdcore._data.levels import Label, as_label, is_blank, marks_gap, sorted_levels
 from gdcore._data.tables import as_frame, column_names
@@ -208,7 +207,7 @@ def read_fields(table: Data) -> dict[Label, Field]:
 
 
 def plain_numbers(table: Data) -> Array | None:
-    """A table of nothing but finite numbers, read at once. It may be the table's own memory."""
+    """A table of nothing but numbers, read at once. It may be the table's own memory."""
     import narwhals.stable.v2 as nw
     from narwhals.dependencies import is_pandas_dataframe
 
@@ -216,15 +215,12 @@ def plain_numbers(table: Data) -> Array | None:
         types = set(table.dtypes.tolist())
         if not all(isinstance(each, np.dtype) and each.kind in "biuf" for each in types):
             return None
-        numbers = table.to_numpy(np.float32 if types == {np.dtype(np.float32)} else np.float64)
-    else:
-        types = set((frame := as_frame(table)).schema.dtypes())
-        if not (types and all(each.is_float() or each.is_integer() for each in types)):
-            return None
-        numbers = np.asarray(
-            frame.to_numpy(), np.float32 if types == {nw.Float32()} else np.float64
-        )
-    return None if core.find_not_finite(as_floats("X", numbers.ravel("K")), 0) >= 0 else numbers
+        single = types == {np.dtype(np.float32)}
+        return np.asarray(table.to_numpy(np.float32 if single else np.float64))
+    types = set((frame := as_frame(table)).schema.dtypes())
+    if not (types and all(each.is_float() or each.is_integer() for each in types)):
+        return None
+    return np.asarray(frame.to_numpy(), np.float32 if types == {nw.Float32()} else np.float64)
 
 
 def few_rows(table: Data) -> list[list[object]]:

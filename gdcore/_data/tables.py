@@ -182,6 +182,10 @@ class Columns:
         """The coded columns that are neither levels nor indicators."""
         return np.delete(self.starts[:-1], list(self.indexes)).astype(np.intp)
 
+    def are_just(self, names: list[Label]) -> bool:
+        """Whether the coded columns are the numbers of these names, in this order."""
+        return self.named and not (self.indexes or self.indicated) and list(self.names) == names
+
     def fills(self, width: int) -> bool:
         """Whether an array of this width holds these columns, and so has its gaps filled."""
         return self.means is not None and width == len(self.names) and not self.indexes

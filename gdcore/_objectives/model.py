@@ -13,9 +13,10 @@ from gdcore._dask.collections import is_dask
 from gdcore._dask.rowwise import map_rows
 from gdcore._data.encoding import encode_few_rows, require_width
 from gdcore._data.features import Features
+from gdcore._data.fields import plain_numbers
 from gdcore._data.levels import Label
 from gdcore._data.sparse import is_sparse
-from gdcore._data.tables import Columns, is_table
+from gdcore._data.tables import Columns, column_names, is_table
 from gdcore._data.targets import read_offset
 from gdcore._objectives.export import Layers, encode
 from gdcore._objectives.row_blocks import MANY_ROWS, block_size, by_blocks
@@ -48,10 +49,6 @@ def weighted_sums(matrix: Matrix, coef: Array, intercept: Data) -> Array:
     sums: Array = matrix @ coef.T
     sums += intercept
     return sums
-
-
-class _NotFinite(Exception):
-    """A block has a gap, which `Model._inputs` will fill or name."""
 
 
 @storable("schema", "width columns loss outputs labels has_offset classes")
@@ -139,17 +136,27 @@ class Model:
         return self._answers(X, offset)
 
     def _answers(self, X: Data, offset: Data, link: Link = np.asarray, threads: int = 0) -> Array:
-        """A large array that needs no coding is read once: its scores are checked, or else each
+        """A large X that needs no coding is read once: its scores are checked, or else each
         block is while it is in the cache. Threads for a check would also contend with BLAS's."""
-        if type(X) is np.ndarray and X.ndim == 2 and (len(X) >= MANY_ROWS or X.size >= _LARGE):
-            first = X[:2].copy() if self._shows_gaps and X.flags.f_contiguous else X[:2]
-            if len(X) > 2 and self._inputs(first, offset) is first:
-                with suppress(_NotFinite):
-                    return self._coded_answers(X, offset, link, threads, is_checked=False)
+        shape: Data = getattr(X, "shape", ())
+        is_large = len(shape) == 2 and (shape[0] >= MANY_ROWS or shape[0] * shape[1] >= _LARGE)
+        if is_large and (array := self._unchecked(X)) is not None:
+            with suppress(ValueError):  # the usual way fills the gap, or names it by its column
+                first = array[:2]
+                first = first.copy() if self._shows_gaps and array.flags.f_contiguous else first
+                if len(array) > 2 and self._inputs(first, offset) is first:
+                    return self._coded_answers(array, offset, link, threads, is_checked=False)
         matrix = self._inputs(X, offset)
         if offset is None and matrix.shape[0] < _FEW_ROWS:
             return link(self._scores(matrix))
         return self._coded_answers(matrix, offset, link, threads)
+
+    def _unchecked(self, X: Data) -> Array | None:
+        """X, if it is an array or a table of just the model's numbers. It may have gaps."""
+        columns = self._schema.columns
+        if columns and is_table(X) and self._shows_gaps and columns.are_just(column_names(X)):
+            return plain_numbers(X)
+        return X if type(X) is np.ndarray else None
 
     def _coded_answers(
         self, matrix: Matrix, offset: Data, link: Link, threads: int, *, is_checked: bool = True
@@ -166,7 +173,7 @@ class Model:
             with np.errstate(invalid=None if is_checked else "ignore"):
                 scores = model._threaded_scores(block, 1 if size else threads)
             if not is_checked and core.find_not_finite(scores if shows_gaps else block, 1) >= 0:
-                raise _NotFinite
+                raise ValueError("X has a gap")
             if offset is not None:
                 scores += offset[rows]
             return link(scores)

@@ -2,6 +2,8 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, special
@@ -99,6 +101,24 @@ def test_a_gap_in_a_late_block_is_named_or_filled(layout, blocks, rng):
     with pytest.raises(ValueError, match="at row 4000, column 1"):
         strict.predict(layout(X))
     assert_allclose(lenient.predict(layout(X)), expected, atol=1e-6)
+    assert blocks
+
+
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame, pa.table])
+@pytest.mark.parametrize("row", [0, 4000])
+def test_a_large_table_of_numbers_goes_by_its_names(library, row, blocks, rng):
+    columns = dict(zip("abc", rng.normal(size=(3, ROWS)), strict=True))
+    expected = columns["b"].copy()
+    strict, lenient = (
+        gd.minimize(gd.Linear(library(columns), expected, missing=missing)).model
+        for missing in ("refuse", "indicate")
+    )
+    assert_allclose(strict.predict(library(columns)), expected, atol=1e-6)
+    assert_allclose(strict.predict(library({k: columns[k] for k in "bca"})), expected, atol=1e-6)
+    expected[row], columns["b"][row] = expected.mean(), np.nan
+    with pytest.raises(ValueError, match=f"column 'b' of X has a NaN .* at row {row};"):
+        strict.predict(library(columns))
+    assert_allclose(lenient.predict(library(columns)), expected, atol=1e-6)
     assert blocks
 
 
