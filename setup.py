@@ -8,6 +8,6 @@ from setuptools import setup
 sys.path.insert(0, str(Path(__file__).parent))  # a build frontend leaves this folder out
 
 from buildtools.command import BuildWithKernels
-from buildtools.sources import binding_modules
+from buildtools.sources import binding_module
 
-setup(ext_modules=binding_modules(), cmdclass={"build_ext": BuildWithKernels})
+setup(ext_modules=[binding_module()], cmdclass={"build_ext": BuildWithKernels})

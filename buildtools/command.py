@@ -18,8 +18,6 @@ _TABLES = {
     "64": (64, KERNELS / "kernels.pyx"),
     "solver": (64, KERNELS / "solver" / "kernels.pyx"),
 }
-# The modules of the binding whose own time shows in a small step.
-_PER_STEP = (".buffers", ".core", ".stepper", ".tensors")
 
 
 @dataclass
@@ -51,25 +49,23 @@ class BuildWithKernels(build_ext):
             try:
                 objects = [pool.submit(self.compile_unit, x) for x in self.kernel_units(kind)]
                 objects.insert(0, pool.submit(self.compile_unit, self.library_unit(version)))
-                modules = [pool.submit(self.build_extension, x) for x in self.binding_modules()]
+                binding = pool.submit(self.build_extension, self.binding_module())
                 folder = Path(self.build_lib, "gdcore", "lib")
                 compiled = [each.result() for each in objects]
                 shared = [*link, *self.flags.shared]
                 library.link(self.compiler, compiled, folder, shared, self.plat_name)
                 library.describe(folder, version, link, self.compiler.compiler_type == "msvc")
-                for module in modules:
-                    module.result()
+                binding.result()
             finally:
                 pool.shutdown(cancel_futures=True)
         record.write_text(configuration, "utf-8")
 
-    def binding_modules(self) -> Iterator[Extension]:
-        for extension in self.extensions:
-            extension.sources = [str(translate(extension.sources[0]))]
-            busy = self.flags.per_step if extension.name.endswith(_PER_STEP) else []
-            extension.extra_compile_args = self.flags.binding + busy
-            extension.extra_link_args = self.flags.link
-            yield extension
+    def binding_module(self) -> Extension:
+        (extension,) = self.extensions
+        extension.sources = [str(translate(extension.sources[0]))]
+        extension.extra_compile_args = self.flags.binding
+        extension.extra_link_args = self.flags.link
+        return extension
 
     def kernel_units(self, kind: str) -> Iterator[Unit]:
         levels = [f"-DGDK_LEVELS={len(self.flags.instruction_sets)}"]

@@ -51,7 +51,6 @@ class Flags:
     instruction_sets: dict[str, list[str]]
     threads: dict[str, list[str]]  # to compile and link with, in the order of preference
     binding: list[str] = field(default_factory=list)
-    per_step: list[str] = field(default_factory=list)  # added for the binding's busiest modules
     link: list[str] = field(default_factory=list)  # for the libraries and the binding
     shared: list[str] = field(default_factory=list)  # for the shared library alone
 
@@ -97,7 +96,6 @@ def _gnu(platform: str) -> Flags:
         instruction_sets={"baseline": _X86_BASELINE, "avx2": _AVX2, "avx512": _AVX512},
         threads={"openmp": ["-fopenmp"], "posix": ["-pthread"], "none": []},
         binding=["-O1", "-g0"],  # compiles in less than half the time of -O2
-        per_step=["-O2"],
         link=["-lm"],
     )
     if platform.startswith("macosx"):
@@ -128,5 +126,4 @@ def _gnu(platform: str) -> Flags:
         flags.kernels.append("-O1")
         flags.instruction_sets["baseline"] = []
         flags.binding.append("-O0")
-        flags.per_step = []
     return flags

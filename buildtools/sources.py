@@ -19,8 +19,8 @@ def _module(source: Path) -> Extension:
     return Extension(name, [source.as_posix()], include_dirs=[str(PLATFORM)], depends=headers)
 
 
-def binding_modules() -> list[Extension]:
-    return [_module(source) for source in sorted(Path("gdcore/_binding").glob("*.pyx"))]
+def binding_module() -> Extension:
+    return _module(Path("gdcore/_binding/core.pyx"))
 
 
 def translate(source: str | Path) -> Path:

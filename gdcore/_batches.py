@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from gdcore import _checks, _limits
-from gdcore._binding import loop
+from gdcore._binding import core
 from gdcore._storage import storable
 from gdcore._types import Array
 
@@ -121,4 +121,4 @@ def minibatches(
     batching = Batching(batch_size, n_batches, shuffle, drop_last)
     partition = batching.partition(_checks.integer("n", n, 1), checked_seed(seed))
     _limits.require_memory(128 * partition.batches, f"a list of {partition.batches} batches")
-    return loop.split_rows(partition, _checks.integer("epoch", epoch))
+    return core.split_rows(partition, _checks.integer("epoch", epoch))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gdcore._binding.problems import penalty_value
+from gdcore._binding.core import penalty_value
 from gdcore._storage import storable
 from gdcore._types import Array
 

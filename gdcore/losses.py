@@ -14,7 +14,7 @@ from typing import ClassVar, Literal, NamedTuple, Self, TypeAlias, cast
 import numpy as np
 
 from gdcore import _checks
-from gdcore._binding.problems import describe_loss
+from gdcore._binding.core import describe_loss
 from gdcore._storage import storable, version1 as _version1
 from gdcore._tracing.loss import CompiledLoss, call_loss, compile_loss, trace_loss
 from gdcore._tracing.program import Program

@@ -8,8 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import gdcore as gd
-from gdcore._binding.loop import Loop
-from gdcore._binding.problems import LinearProblem
+from gdcore._binding.core import LinearProblem, Loop
 from gdcore._penalty import Penalty
 
 X = np.arange(20.0).reshape(10, 2)

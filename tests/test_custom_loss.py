@@ -11,7 +11,7 @@ from scipy.special import expit
 from sklearn.base import clone
 
 import gdcore as gd
-from gdcore._binding.problems import apply_loss
+from gdcore._binding.core import apply_loss
 from gdcore.estimators import GDClassifier, GDRegressor
 from gdcore.losses import Custom
 

@@ -113,7 +113,7 @@ def test_the_tests_folders_mirror_the_packages(imports):
 
 def test_no_imports_form_a_cycle(imports):
     order = list(graphlib.TopologicalSorter(imports).static_order())
-    assert order.index("gdcore._binding.loop") < order.index("gdcore._solvers.select")
+    assert order.index("gdcore._binding.core") < order.index("gdcore._solvers.select")
 
 
 @pytest.mark.parametrize("name", ["losses", "schedules", "plot", "distributed", "estimators"])

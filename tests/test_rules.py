@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import gdcore as gd
-from gdcore._binding.stepper import Operand
+from gdcore._binding.core import Operand
 from gdcore._optimizer.parameter import Parameter
 from gdcore._rules.base import arguments
 from tests.reference import RULES

@@ -1,12 +1,6 @@
-"""Addresses of NumPy arrays, given out only once an array is what the kernel will take it for.
-
-None gives a null pointer. The caller keeps the array alive.
-"""
-
-from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
-from libc.stdint cimport int64_t, uintptr_t
-
-import numpy as np
+# Addresses of NumPy arrays, given out only once an array is what the kernel will take it for.
+#
+# None gives a null pointer. The caller keeps the array alive.
 
 cdef object ndarray = np.ndarray
 
@@ -69,3 +63,41 @@ cdef bint is_dangling(view) except -1:
     if owner.flags.owndata:
         return not 0 <= <object>start_of(view) - start_of(owner) <= owner.nbytes - view.nbytes
     return hasattr(owner.base, "data_ptr") and owner.base.data_ptr() != start_of(owner)
+
+
+cdef void* address(object array) except? NULL:
+    """Where a C-ordered array begins; null for None. The caller keeps the array alive."""
+    cdef Py_buffer view
+    if array is None:
+        return NULL
+    PyObject_GetBuffer(array, &view, PyBUF_C_CONTIGUOUS)
+    cdef void* start = view.buf
+    PyBuffer_Release(&view)
+    return start
+
+
+cdef bint open_plain_array(object array, Py_buffer* view) except -1:
+    """Opens a view, for the caller to release, if this is a C-ordered array of native floats."""
+    if type(array) is not ndarray:
+        return False
+    try:
+        PyObject_GetBuffer(array, view, PyBUF_RECORDS_RO)
+    except ValueError:  # a dtype that no buffer can describe
+        return False
+    # NumPy marks the format of an unaligned or byte-swapped array, so those fail here too.
+    if PyBuffer_IsContiguous(view, b"C") and not (
+        strcmp(view.format, "f") and strcmp(view.format, "d")
+    ):
+        return True
+    PyBuffer_Release(view)
+    return False
+
+
+cdef bint same_layout(const Py_buffer* a, const Py_buffer* b) noexcept:
+    cdef int axis
+    if a.itemsize != b.itemsize or a.ndim != b.ndim:
+        return False
+    for axis in range(a.ndim):
+        if a.shape[axis] != b.shape[axis]:
+            return False
+    return True

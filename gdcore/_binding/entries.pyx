@@ -1,10 +1,4 @@
-"""Operands whose state is in an entry of a torch optimizer's ``state``, which users may edit."""
-
-from gdcore._binding.rules cimport CompiledRule
-from gdcore._binding.stepper cimport Operand
-from gdcore._binding.tensors cimport Watch
-from libc.stdint cimport int64_t
-
+# Operands whose state is in an entry of a torch optimizer's ``state``, which users may edit.
 
 cdef class EntryOperand(Operand):
     """Finds its arrays anew for each step, and reads and writes its counters in the entry."""

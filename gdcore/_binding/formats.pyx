@@ -1,24 +1,4 @@
-"""Arrays in low precision. NumPy has no bfloat16, so a slot holds its bits as uint16."""
-
-from gdcore._binding.buffers cimport readable, writable
-from gdcore._binding.core cimport kernels_for
-from gdcore._binding.rules cimport CompiledRule
-from gdcore._kernels.interface cimport (
-    BFLOAT16,
-    FLOAT16,
-    NATIVE,
-    SIGNED_BYTES,
-    UNSIGNED_BYTES,
-    Format,
-    Packed,
-    Spell,
-    Tensor,
-)
-from gdcore._kernels.precision cimport block_count, has_scales, scale_count, slot_format
-from libc.stdint cimport int32_t, int64_t
-from libc.string cimport strcmp
-
-import numpy as np
+# Arrays in low precision. NumPy has no bfloat16, so a slot holds its bits as uint16.
 
 cdef dict DTYPES = {
     BFLOAT16: np.dtype(np.uint16),
@@ -26,7 +6,6 @@ cdef dict DTYPES = {
     UNSIGNED_BYTES: np.dtype(np.uint8),
 }
 cdef dict FORMATS = {dtype: format for format, dtype in DTYPES.items()}
-cdef dict FLOATS = {size: np.dtype(f"f{size}") for size in (4, 8)}
 
 
 def slot_types(CompiledRule rule not None, int itemsize, int state_bits):

@@ -1,22 +1,8 @@
-"""The L-BFGS solver for functions, and its line search, as the kernels see it."""
+# The L-BFGS solver for functions, and its line search, as the kernels see it.
 
-from gdcore._binding.buffers cimport readable, writable
-from gdcore._binding.core cimport Call, solver_kernels
-from gdcore._binding.passes cimport copied
-from gdcore._binding.problems cimport NativeProblem
-from gdcore._binding.solver cimport NativeSolver, fill_from
-from gdcore._kernels.interface cimport FAILED, OK, Job, Status
 from gdcore._kernels.solver.function cimport interface
 from gdcore._kernels.solver.function.interface cimport FunctionProgress, FunctionSolver
-from gdcore._kernels.solver.lbfgs.interface cimport ARMIJO, WOLFE, LineSearch, Log, Solver, Trial
-from libc.float cimport DBL_MIN
-from libc.math cimport NAN
-
-from enum import IntEnum
-
-import numpy as np
-
-from gdcore._binding.solver import Outcome
+from gdcore._kernels.solver.lbfgs.interface cimport ARMIJO, WOLFE, LineSearch, Trial
 
 FEW_PARAMETERS = interface.FEW_PARAMETERS
 Finding = IntEnum(  # in the order of the kernels' enum

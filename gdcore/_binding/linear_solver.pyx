@@ -1,24 +1,10 @@
-"""The driver of "auto" on a linear model, as the kernels see it."""
+# The driver of "auto" on a linear model, as the kernels see it.
 
-from gdcore._binding.buffers cimport readable, row_numbers
-from gdcore._binding.core cimport Call, address, solver_kernels
-from gdcore._binding.passes cimport RowPasses, copied, describe
-from gdcore._binding.problems cimport fill_loss
-from gdcore._binding.solver cimport NativeSolver, fill_from
-from gdcore._kernels.interface cimport FAILED, OK, Job, Status
 from gdcore._kernels.solver cimport auto
 from gdcore._kernels.solver.auto cimport DUAL_ASCENT, WORKING_SETS, Fit
-from gdcore._kernels.solver.dual.interface cimport (
-    ABANDONED,
-    CERTIFYING,
-    SOLVED,
-    DualRow,
-    DualSolver,
-    Tally,
-)
-from gdcore._kernels.solver.lbfgs.interface cimport OPTIMAL, Log
+from gdcore._kernels.solver.lbfgs.interface cimport OPTIMAL
 from gdcore._kernels.solver.linear.interface cimport DataShape, LinearSolver
-from gdcore._kernels.solver.passes.interface cimport BATCH, DIAGONAL, Request
+from gdcore._kernels.solver.passes.interface cimport BATCH, DIAGONAL
 from gdcore._kernels.solver.path.interface cimport (
     BY_GRAM,
     EVERY_COLUMN,
@@ -26,14 +12,6 @@ from gdcore._kernels.solver.path.interface cimport (
     Stretch,
     WorkingSet,
 )
-from libc.stdint cimport int64_t
-from libc.string cimport memcpy, memset
-
-from enum import IntEnum
-
-import numpy as np
-
-from gdcore._binding.solver import Outcome
 
 MOST_HESSIAN_ENTRIES = auto.MOST_HESSIAN_ENTRIES
 # These are in the order of the kernels' enums.

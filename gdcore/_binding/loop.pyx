@@ -1,32 +1,4 @@
-"""A first-order run as the kernels see it."""
-
-from gdcore._binding.buffers cimport readable, writable
-from gdcore._binding.core cimport Call, address, kernels_for
-from gdcore._binding.problems cimport NativeProblem
-from gdcore._binding.rules cimport fill_rule, fill_slots, scalar_names
-from gdcore._kernels.interface cimport (
-    BY_BLOCKS,
-    BY_ROWS,
-    CONVERGED,
-    DIVERGED,
-    IN_ORDER,
-    MOST_SCALARS,
-    STOPPED,
-    Cursor,
-    Job,
-    Partition,
-    RuleRow,
-    Run,
-    State,
-    Status,
-)
-from libc.stdint cimport int64_t
-
-import itertools
-
-import numpy as np
-
-from gdcore._binding import records
+# A first-order run as the kernels see it.
 
 cdef int64_t LARGEST_COUNT = 1LL << 62  # leaves room to count on without overflow
 cdef dict SHUFFLES = {False: IN_ORDER, True: BY_ROWS, "blocks": BY_BLOCKS}

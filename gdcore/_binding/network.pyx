@@ -1,13 +1,4 @@
-"""A network as the kernels see it."""
-
-from gdcore._binding.buffers cimport readable
-from gdcore._binding.core cimport Call, address, kernels_for
-from gdcore._binding.problems cimport NativeProblem, fill_matrix
-from gdcore._kernels.interface cimport RELU, SIGMOID, TANH, Job, Kernels, Network, Status
-from libc.stdint cimport int64_t, uint64_t
-from libc.string cimport memset
-
-import numpy as np
+# A network as the kernels see it.
 
 cdef dict ACTIVATIONS = {"relu": RELU, "tanh": TANH, "logistic": SIGMOID}
 

@@ -1,20 +1,11 @@
-"""Passes over one block of a linear model's rows, in float64 whatever X holds."""
+# Passes over one block of a linear model's rows, in float64 whatever X holds.
 
-from gdcore._binding.buffers cimport readable, row_numbers
-from gdcore._binding.core cimport Call, address, solver_kernels
-from gdcore._binding.problems cimport fill_matrix, fill_targets
-from gdcore._kernels.interface cimport Job, Status
-from gdcore._kernels.solver.passes cimport interface
-from libc.stdint cimport int64_t
-from libc.string cimport memcpy
-
-from enum import IntEnum
-
-import numpy as np
+from gdcore._kernels.solver.passes cimport interface as passes
+from gdcore._kernels.solver.passes.interface cimport Request, RowBlock
 
 PassKind = IntEnum(
     "PassKind",
-    {"DIAGONAL": interface.DIAGONAL, "GRADIENT": interface.GRADIENT, "HESSIAN": interface.HESSIAN},
+    {"DIAGONAL": passes.DIAGONAL, "GRADIENT": passes.GRADIENT, "HESSIAN": passes.HESSIAN},
 )
 
 
@@ -24,6 +15,10 @@ cdef class RowPasses:
     A point x always has intercepts. A `shift` is subtracted from each row of X, with a 1 appended:
     its last entry must be 0.
     """
+
+    cdef RowBlock rows
+    cdef object owners
+    cdef int threads
 
     def __init__(self, X, targets, double share, int threads, weights=None):
         """Without `targets` it gives only moments, under the `weights`."""
@@ -43,23 +38,23 @@ cdef class RowPasses:
 
     def moments(self, shift):
         """Of the shifted rows and of their squares."""
-        return self.answer(kind=interface.MOMENTS, shift=shift).reshape(2, -1)
+        return self.answer(kind=passes.MOMENTS, shift=shift).reshape(2, -1)
 
     def loss(self, x):
-        return self.answer(kind=interface.GRADIENT, x=x)[interface.TRUE_LOSS]
+        return self.answer(kind=passes.GRADIENT, x=x)[passes.TRUE_LOSS]
 
     def each_target(self, x, thresholds):
         """For least squares on several: the gradient, each one's loss, and the weight of its rows
         whose residuals exceed its threshold."""
         vector = np.concatenate([np.zeros(x.size - len(thresholds)), thresholds])
-        return self.answer(kind=interface.EACH_TARGET, x=x, vector=vector)
+        return self.answer(kind=passes.EACH_TARGET, x=x, vector=vector)
 
     def hessian(self, x, shift, bint convex):
         """Its upper triangle, over each output's coefficients and intercept in turn."""
-        request = dict(kind=interface.HESSIAN, x=x, shift=shift, coupled=True)
-        total = self.answer(part=interface.POSITIVE_PART, **request)
+        request = dict(kind=passes.HESSIAN, x=x, shift=shift, coupled=True)
+        total = self.answer(part=passes.POSITIVE_PART, **request)
         if not convex:
-            total -= self.answer(part=interface.NEGATIVE_PART, **request)
+            total -= self.answer(part=passes.NEGATIVE_PART, **request)
         return total.reshape(x.size, x.size)
 
     def answer(
@@ -89,7 +84,7 @@ cdef class RowPasses:
         )
         request.leading = min(max(leading, 0), request.count)
         request.points = <const double*>readable(
-            "points", points, np.float64, (request.count + 2) * interface.BATCH
+            "points", points, np.float64, (request.count + 2) * passes.BATCH
         )
         request.size = solver_kernels().answer_size(&request, outputs, entries - 1)
         out = np.empty(request.size)
@@ -131,5 +126,5 @@ cdef dict describe(const Request* request, Py_ssize_t outputs, Py_ssize_t width)
         scale=copied(request.scale, width + 1),
         basis=copied(request.basis, (request.count + 1) ** 2),
         leading=request.leading,
-        points=copied(request.points, (request.count + 2) * interface.BATCH),
+        points=copied(request.points, (request.count + 2) * passes.BATCH),
     )

@@ -1,29 +1,4 @@
-"""Objectives as the kernels see them."""
-
-from cpython.buffer cimport PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer
-from cpython.pycapsule cimport PyCapsule_GetContext, PyCapsule_GetName, PyCapsule_GetPointer
-from gdcore._binding.buffers cimport readable, row_numbers, writable
-from gdcore._binding.core cimport Call, address, kernels_for, open_plain_array, same_layout
-from gdcore._kernels.interface cimport (
-    Batch,
-    Callback,
-    CustomLoss,
-    Evaluation,
-    Function,
-    Job,
-    Loss,
-    LossInfo,
-    Matrix,
-    Penalty,
-    Problem,
-    Scores,
-    Status,
-    Targets,
-)
-from libc.stdint cimport int64_t, uintptr_t
-from libc.string cimport memcpy
-
-import numpy as np
+# Objectives as the kernels see them.
 
 CHANGED_INDICES = "the indices of X were changed after the objective was made; make it again"
 
@@ -147,6 +122,13 @@ def penalty_value(given, coefs):
 cdef class NativeProblem:
     """A subclass calls `open`, and keeps its arrays alive in `owners`."""
 
+    cdef const Kernels* kernels
+    cdef Problem* problem
+    cdef const Matrix* matrix  # null for a function
+    cdef bint has_rows
+    cdef public int64_t most_rows  # in one call of a function; 0 for any number
+    cdef object dtype, owners, factors
+
     cdef int open(self, Problem* problem, like) except -1:
         self.problem, self.dtype = problem, float_type(like)
         self.kernels = kernels_for(like.dtype.itemsize)
@@ -221,6 +203,8 @@ cdef class NativeProblem:
 
 
 cdef class LinearProblem(NativeProblem):
+    cdef Linear linear
+
     def __init__(self, X, targets, bint intercept, penalty):
         self.owners = X, targets
         self.open(&self.linear.problem, X)

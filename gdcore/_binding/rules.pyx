@@ -1,12 +1,4 @@
-"""The table of rules, for Python and for the other binding modules."""
-
-from gdcore._binding.core cimport address, kernels_for
-from gdcore._kernels.interface cimport Kernels, RuleSetting, Span, Tensor
-from libc.string cimport memset
-
-from collections import namedtuple
-
-import numpy as np
+# The table of rules, for Python and for the other binding modules.
 
 cdef dict FLOATS = {size: np.dtype(f"f{size}") for size in (2, 4, 8)}
 
@@ -20,6 +12,9 @@ Traits = namedtuple(
 
 cdef class CompiledRule:
     """A rule's row of the table, with its settings as `fill_rule` takes them, unchecked."""
+
+    cdef Rule rule
+    cdef RuleRow row
 
     def __cinit__(self, dict constants not None):
         fill_rule(&self.rule, &self.row, constants, sizeof(double))

@@ -1,17 +1,6 @@
-"""What the compiled solvers share, as the kernels see it."""
+# What the compiled solvers share, as the kernels see it.
 
-from gdcore._binding.buffers cimport readable, writable
-from gdcore._binding.core cimport Call
-from gdcore._binding.passes cimport copied
-from gdcore._kernels.interface cimport FAILED, Job, Status
-from gdcore._kernels.solver.lbfgs cimport interface
-from gdcore._kernels.solver.lbfgs.interface cimport Log, Progress
-from libc.stdint cimport int64_t
-from libc.string cimport memcpy
-
-from enum import IntEnum
-
-import numpy as np
+from gdcore._kernels.solver.lbfgs.interface cimport RUNNING, Log, Progress, Solver
 
 Outcome = IntEnum(  # in the order of the kernels' enum
     "Outcome", "RUNNING OPTIMAL STALLED UNBOUNDED MERGED LOST_IN_FLOAT32", start=0
@@ -23,6 +12,11 @@ cdef class NativeSolver:
 
     Its `hint()` gives the numbers and the flat arrays that `restore` takes, before any `advance`.
     """
+
+    cdef Solver* solver
+    cdef Call call
+    cdef public int threads
+    cdef readonly object x
 
     cdef Job* begin_call(self) except NULL:
         self.call = Call()
@@ -55,8 +49,8 @@ cdef class NativeSolver:
             fill_from(solver.moves, arrays["moves"], kept)
             fill_from(solver.changes, arrays["changes"], kept)
         # A run that has ended is judged afresh, perhaps under another tol.
-        progress.reviewed &= progress.outcome == interface.RUNNING
-        progress.outcome = interface.RUNNING
+        progress.reviewed &= progress.outcome == RUNNING
+        progress.outcome = RUNNING
         solver.progress = progress
         return 0
 

@@ -1,38 +1,10 @@
-"""An optimizer's arrays as the kernels see them, and their steps."""
-
-from cpython.buffer cimport (
-    PyBUF_RECORDS,
-    PyBUF_RECORDS_RO,
-    PyBuffer_IsContiguous,
-    PyBuffer_Release,
-    PyObject_GetBuffer,
-)
-from cpython.mem cimport PyMem_Free, PyMem_Malloc
-from gdcore._binding.buffers cimport writable
-from gdcore._binding.core cimport address, kernels_for
-from gdcore._binding.formats cimport fill_spells, read_format, read_packed
-from gdcore._kernels.interface cimport (
-    ALL_PHASES,
-    FLOAT16,
-    MOST_SCALARS,
-    NATIVE,
-    NORM_PHASE,
-    OK,
-    SUMS_PHASE,
-    UPDATE_PHASE,
-    Packed,
-    Selection,
-    Status,
-    Step,
-    StepSums,
-)
-from gdcore._kernels.precision cimport has_scales
-from libc.stdlib cimport qsort
-
-import numpy as np
+# An optimizer's arrays as the kernels see them, and their steps.
 
 cdef int64_t WORTH_RELEASING_THE_GIL = 4096
-cdef object ndarray = np.ndarray
+
+cdef struct Place:  # of an array that a step writes
+    void** address  # the field that the kernels read
+    int64_t nbytes
 
 cdef struct Extent:
     char* start
@@ -44,6 +16,20 @@ cdef class Operand:
 
     The state is the rule's slots, each of 8 bits followed by its scales, then any master weights.
     """
+
+    cdef Tensor tensor
+    cdef Slots slots
+    cdef Py_buffer memory
+    cdef Place places[2 * MOST_SLOTS + 2]  # the weights, the slots and scales, the masters
+    cdef int place_count
+    cdef int64_t gradient_bytes
+    cdef public object parameter
+    cdef public int64_t steps
+    cdef public uint64_t seed
+    cdef CompiledRule compiled
+    cdef Watch watch
+    cdef object arrays, spells, copies, touched, selected
+    cdef bint is_direct
 
     def __init__(self, parameter, CompiledRule rule not None, list state, spells):
         memory = parameter.memory

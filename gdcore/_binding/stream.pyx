@@ -1,27 +1,4 @@
-"""A stream's columns, as the kernels see them."""
-
-from gdcore._binding.buffers cimport readable, row_numbers, writable
-from gdcore._binding.core cimport Call, address, solver_kernels
-from gdcore._binding.problems cimport fill_matrix, fill_targets
-from gdcore._kernels.interface cimport (
-    BY_ROWS,
-    DIVERGED,
-    IN_ORDER,
-    NOT_FINITE,
-    Job,
-    Partition,
-    Status,
-)
-from gdcore._kernels.stream.interface cimport (
-    INTERCEPT_SLOT,
-    ColumnSums,
-    Stream,
-    StreamCoef,
-    StreamColumn,
-)
-from libc.stdint cimport int64_t, uint32_t
-
-import numpy as np
+# A stream's columns, as the kernels see them.
 
 include "../_kernels/rules/adagrad_idle.pyx"
 

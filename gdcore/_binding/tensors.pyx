@@ -1,21 +1,8 @@
-"""torch's tensors, found through DLPack's C exchange interface.
-
-Between two steps the user may move, free or replace any parameter, gradient or tensor of state, so
-each step looks at them all. Through their Python attributes that takes longer than the arithmetic
-does on a model of a million parameters.
-"""
-
-from cpython.buffer cimport PyBUF_READ
-from cpython.exc cimport PyErr_Clear
-from cpython.memoryview cimport PyMemoryView_FromMemory
-from cpython.pycapsule cimport PyCapsule_GetPointer
-from libc.stdint cimport uintptr_t
-
-import sys
-import weakref
-
-import numpy as np
-
+# torch's tensors, found through DLPack's C exchange interface.
+#
+# Between two steps the user may move, free or replace any parameter, gradient or tensor of state,
+# so each step looks at them all. Through their Python attributes that takes longer than the
+# arithmetic does on a model of a million parameters.
 
 cdef extern from "pages.h":
     void gdk_prefer_huge_pages(void* start, size_t size)
@@ -26,6 +13,23 @@ cdef enum:  # of dlpack.h
     FLOAT_CODE = 2
     COMPLEX_CODE = 5
 
+# The layouts of these two structs are those of dlpack.h, in its major version 1.
+
+cdef struct DLTensor:
+    char* data
+    int32_t device_type, device_id, ndim
+    uint8_t code, bits
+    uint16_t lanes
+    int64_t* shape
+    int64_t* strides
+    uint64_t byte_offset
+
+cdef struct ExchangeAPI:
+    uint32_t major, minor
+    void* former_version
+    void* owning_functions[3]
+    int (*describe)(PyObject* tensor, DLTensor* out) noexcept
+
 
 def prefer_huge_pages(storage):
     """As NumPy does for its arrays. Call it before the memory is first written."""
@@ -34,6 +38,14 @@ def prefer_huge_pages(storage):
 
 cdef class Watch:
     """The type and layout of a tensor, by which it is found again. It holds no reference to it."""
+
+    cdef const ExchangeAPI* api
+    cdef object tensor_type, plain_type
+    cdef DLTensor form
+    cdef bytes axes     # which holds the form's shape and strides
+    cdef int64_t reach  # from the first element to past the last
+    cdef char* start    # where the tensor was last found
+    cdef object storage, base, room  # a weak reference to what it lay in, and its address and size
 
     def __cinit__(self, tensor):
         self.tensor_type, self.plain_type = type(tensor), sys.modules["torch"].Tensor

@@ -1,44 +1,4 @@
-"""Traced code, and a model that is made of it, as the kernels see them."""
-
-from cpython.pycapsule cimport PyCapsule_New
-from gdcore._binding.buffers cimport readable, writable
-from gdcore._binding.core cimport Call, address, kernels_for
-from gdcore._binding.problems cimport NativeProblem, fill_loss
-from gdcore._kernels.interface cimport (
-    MOST_LOSS_REGISTERS,
-    NO_LIKELIHOOD,
-    OPERATIONS,
-    READ_ONLY,
-    REAL_Y,
-    STAGES,
-    Code,
-    CustomLoss,
-    Instruction,
-    Job,
-    Link,
-    Loss,
-    LossInfo,
-    LossShape,
-    Scores,
-    Status,
-)
-from gdcore._kernels.problems.traced.interface cimport (
-    FAR_ERRORS,
-    FAR_SHARE,
-    FIT_RUNNING,
-    Column,
-    Fits,
-    FitState,
-    Inference,
-    Lookup,
-    Traced,
-    TracedQuery,
-    affords_marquardt,
-)
-from libc.math cimport INFINITY
-from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t
-
-import numpy as np
+# Traced code, and a model that is made of it, as the kernels see them.
 
 LOSS_REGISTERS = MOST_LOSS_REGISTERS
 FIT_NUMBERS = sizeof(FitState) // sizeof(double)

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from gdcore._binding.passes import RowPasses
+from gdcore._binding.core import RowPasses
 from gdcore._storage import storable
 from gdcore._types import Array, Matrix
 

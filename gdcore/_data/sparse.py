@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gdcore._binding.problems import is_canonical
+from gdcore._binding.core import is_canonical
 from gdcore._data.arrays import as_floats
 from gdcore._types import Array, Data, Matrix
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Never
 import numpy as np
 
 from gdcore import _checks
-from gdcore._binding.loop import diverged
+from gdcore._binding.core import diverged
 from gdcore._data.state import copied
 from gdcore._driver.result import Result, RunState
 from gdcore._errors import ConvergenceWarning, DivergenceError, warn

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from gdcore._binding.problems import NativeProblem
+from gdcore._binding.core import NativeProblem
 from gdcore._data.arrays import as_array, as_floats
 from gdcore._data.nested import Leaf, Structure, structure_of
 from gdcore._objectives.model import Model

@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from gdcore._binding import core
-from gdcore._binding.network import network_scores
+from gdcore._binding.core import network_scores
 from gdcore._dask.collections import is_dask
 from gdcore._dask.rowwise import map_rows
 from gdcore._data.encoding import encode_few_rows, require_width

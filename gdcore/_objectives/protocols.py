@@ -7,8 +7,7 @@ from abc import ABCMeta
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Protocol, TypeVar, runtime_checkable
 
-from gdcore._binding.problems import NativeProblem
-from gdcore._binding.traced import TracedProblem
+from gdcore._binding.core import NativeProblem, TracedProblem
 from gdcore._data.tables import Columns
 from gdcore._data.targets import Targets
 from gdcore._objectives.base import BaseObjective

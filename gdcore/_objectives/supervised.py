@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from gdcore import losses
-from gdcore._binding.problems import verify_data
+from gdcore._binding.core import verify_data
 from gdcore._dask.collections import gather, is_dask
 from gdcore._data.census import Policy
 from gdcore._data.features import read_features

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gdcore._binding import formats
+from gdcore._binding import core
 from gdcore._types import Array, DType, DTypeLike
 
 # NumPy has no such type. Unlike plain uint16, this cannot be mistaken for a user's integers.
@@ -31,7 +31,7 @@ def decode(stored: Array, scales: Array | None = None, dtype: DTypeLike = np.flo
     if stored.dtype.kind == "f":
         return np.asarray(stored, dtype, order="C").reshape(-1)
     values = np.empty(stored.size, dtype)
-    formats.unpack(np.require(_raw(stored), requirements=("C", "A")), scales, values)
+    core.unpack(np.require(_raw(stored), requirements=("C", "A")), scales, values)
     return values
 
 
@@ -41,7 +41,7 @@ def encode(values: Array, stored: Array, scales: Array | None = None) -> None:
         stored[...] = values.reshape(stored.shape)
     else:
         real = np.float64 if values.dtype == np.float64 else np.float32
-        formats.pack(np.require(values, real, ("C", "A")), _raw(stored), scales)
+        core.pack(np.require(values, real, ("C", "A")), _raw(stored), scales)
 
 
 def _raw(stored: Array) -> Array:

@@ -9,8 +9,7 @@ from typing import Any, TypeAlias, cast
 import numpy as np
 
 from gdcore import _checks, _limits, _threads
-from gdcore._binding.rules import CompiledRule
-from gdcore._binding.stepper import Operand, Stepper
+from gdcore._binding.core import CompiledRule, Operand, Stepper
 from gdcore._optimizer.formats import widened
 from gdcore._optimizer.owners import is_tensor, mark_written, view_of
 from gdcore._optimizer.parameter import Parameter, Rows, Selected, refuse_overlap

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeGuard
 
 import numpy as np
 
-from gdcore._binding.tensors import Watch
+from gdcore._binding.core import Watch
 from gdcore._data.arrays import as_array
 from gdcore._optimizer.formats import BFLOAT16
 from gdcore._types import Array, DType

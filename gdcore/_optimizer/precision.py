@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from gdcore import _checks
-from gdcore._binding import formats
-from gdcore._binding.rules import CompiledRule
+from gdcore._binding import core
+from gdcore._binding.core import CompiledRule
 from gdcore._optimizer.formats import HALVES
 from gdcore._optimizer.owners import owner_of
 from gdcore._optimizer.parameter import Parameter
@@ -47,11 +47,11 @@ class Precision:
                 "is too narrow for small updates; or pass master_weights=True"
             )
         bits = _STATE_BITS[self.state_dtype]
-        slots = formats.slot_types(rule, parameter.real.itemsize, bits)
+        slots = core.slot_types(rule, parameter.real.itemsize, bits)
         arrays = {}
         for name, dtype in slots.items():
             arrays[name] = dtype, size
-            if (count := formats.scales_needed(dtype, size)) is not None:
+            if (count := core.scales_needed(dtype, size)) is not None:
                 arrays[name + SCALES] = np.dtype(np.int32), count
         if self.master_weights and stored in HALVES:
             arrays[MASTER] = parameter.real, size
@@ -69,4 +69,4 @@ class Precision:
         if id(owner) not in _SPELLS:
             weakref.finalize(owner, _SPELLS.pop, id(owner), None)
         size, spells = parameter.memory.size, _SPELLS.setdefault(id(owner), {})
-        return spells.setdefault((start, size), formats.new_spells(size))
+        return spells.setdefault((start, size), core.new_spells(size))

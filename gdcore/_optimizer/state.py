@@ -5,8 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from gdcore._binding.formats import scales_needed
-from gdcore._binding.rules import CompiledRule
+from gdcore._binding.core import CompiledRule, scales_needed
 from gdcore._data.state import state_array
 from gdcore._optimizer.formats import decode, encode, widened
 from gdcore._optimizer.owners import view_of

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal, Self, TypeAlias
 import numpy as np
 
 from gdcore import _checks, schedules
-from gdcore._binding.rules import CompiledRule, Setting, Traits
+from gdcore._binding.core import CompiledRule, Setting, Traits
 from gdcore._types import Array, DType, Rate
 
 LearningRate: TypeAlias = Rate | Literal["auto"]

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from gdcore._binding.solver import NativeSolver
+from gdcore._binding.core import NativeSolver
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.linear.objective import Block
 from gdcore._objectives.protocols import BlockwiseLinear

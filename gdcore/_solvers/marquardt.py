@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gdcore._binding.traced import FIT_NUMBERS, survey
+from gdcore._binding.core import FIT_NUMBERS, survey
 from gdcore._errors import DivergenceError
 from gdcore._objectives.protocols import Traced
 from gdcore._solvers.custom_loss import doubted

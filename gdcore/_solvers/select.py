@@ -1,6 +1,6 @@
 """Which solver runs a given optimizer on a given objective."""
 
-from gdcore._binding.traced import is_affordable
+from gdcore._binding.core import is_affordable
 from gdcore._objectives.protocols import BlockwiseLinear, Distributed, Layered, Traced
 from gdcore._objectives.second_order import require_room_for_hessian, require_smooth
 from gdcore._rules import LBFGS, FirstOrderRule, Newton

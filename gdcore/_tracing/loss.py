@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gdcore._binding.traced import LOSS_REGISTERS, NativeCode
+from gdcore._binding.core import LOSS_REGISTERS, NativeCode
 from gdcore._tracing.assembly import MOST_DERIVED, assemble, differentiate
 from gdcore._tracing.graph import COLUMN, Graph
 from gdcore._tracing.operations import BRANCHES, ROOTS

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gdcore._binding.traced import NativeCode
+from gdcore._binding.core import NativeCode
 from gdcore._tracing.assembly import MOST_DERIVED, ancestors, assemble, differentiate
 from gdcore._tracing.graph import COLUMN, ENTRY, PARAMETER, SEED, Graph, Node
 from gdcore._tracing.program import Program

@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from gdcore import _checks
-from gdcore._binding.problems import apply_loss
+from gdcore._binding.core import apply_loss
 from gdcore._dask.collections import gather
 from gdcore._data.moments import Moments
 from gdcore._objectives.linear.objective import Block, Linear

@@ -12,7 +12,7 @@ from typing import Self, cast
 
 import numpy as np
 
-from gdcore._binding.stream import decay_adagrad
+from gdcore._binding.core import decay_adagrad
 from gdcore._data.sparse import without_empty_columns
 from gdcore._driver.minimize import resume
 from gdcore._driver.result import Result

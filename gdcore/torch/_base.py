@@ -12,9 +12,7 @@ import torch
 from torch.optim.optimizer import ParamsT, StateDict
 
 from gdcore import _checks
-from gdcore._binding.entries import gather
-from gdcore._binding.rules import CompiledRule
-from gdcore._binding.stepper import Stepper
+from gdcore._binding.core import CompiledRule, Stepper, gather
 from gdcore._optimizer.owners import view_of
 from gdcore._optimizer.parameter import refuse_overlap
 from gdcore._optimizer.precision import Precision

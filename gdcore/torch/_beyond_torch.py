@@ -6,7 +6,7 @@ from collections.abc import Callable
 import torch
 from torch.optim.optimizer import ParamsT, StateDict
 
-from gdcore._binding.stepper import Stepper
+from gdcore._binding.core import Stepper
 from gdcore._optimizer.precision import MASTER
 from gdcore._rules import averaging, lion, rate_free
 from gdcore._rules.base import Constants

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from gdcore._binding.tensors import flat_view
+from gdcore._binding.core import flat_view
 from gdcore._optimizer.formats import widened
 from gdcore._optimizer.owners import require_own_memory, view_of
 from gdcore._optimizer.parameter import Parameter, Selected

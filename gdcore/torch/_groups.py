@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import torch
 
 from gdcore import _checks
-from gdcore._binding.rules import Setting
+from gdcore._binding.core import Setting
 from gdcore._optimizer.precision import Precision
 from gdcore._rules.base import Constants, arguments
 

@@ -7,9 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from gdcore._binding.entries import EntryOperand
-from gdcore._binding.rules import CompiledRule
-from gdcore._binding.tensors import prefer_huge_pages
+from gdcore._binding.core import CompiledRule, EntryOperand, prefer_huge_pages
 from gdcore._optimizer.formats import BFLOAT16
 from gdcore._optimizer.owners import require_own_memory, view_of_tensor
 from gdcore._optimizer.parameter import Parameter

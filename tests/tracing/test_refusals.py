@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import gdcore as gd
-from gdcore._binding.traced import NativeCode
+from gdcore._binding.core import NativeCode
 from gdcore._storage import files
 from gdcore._tracing.assembly import Assembly
 

@@ -5,7 +5,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from gdcore import _limits
-from gdcore._binding.traced import FAR
+from gdcore._binding.core import FAR
 from gdcore._diagnostics.inference.options import Options, cluster_correction
 from gdcore._diagnostics.inference.rows import least_loss
 from gdcore._objectives.base import BaseObjective

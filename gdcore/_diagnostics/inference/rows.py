@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from gdcore._binding.problems import apply_loss
+from gdcore._binding.core import apply_loss
 from gdcore._data.sparse import stacked
 from gdcore._objectives.linear.objective import Block
 from gdcore._types import Array, Matrix

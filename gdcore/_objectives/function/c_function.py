@@ -4,7 +4,7 @@ import ctypes
 import re
 import sys
 
-from gdcore._binding.problems import open_capsule
+from gdcore._binding.core import open_capsule
 
 SIGNATURE = (
     "int fun(const double *x, int64_t size, const int64_t *rows, int64_t count, "

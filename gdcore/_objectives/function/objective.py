@@ -7,7 +7,7 @@ from typing import Self, TypeAlias, cast
 import numpy as np
 
 from gdcore import _checks, _limits
-from gdcore._binding.problems import CProblem, FunctionProblem, PythonProblem
+from gdcore._binding.core import CProblem, FunctionProblem, PythonProblem
 from gdcore._data.arrays import as_floats
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.function import c_function

@@ -11,7 +11,7 @@ from typing import Protocol, Self, TypeVar
 import numpy as np
 
 from gdcore import losses
-from gdcore._binding.problems import NativeProblem
+from gdcore._binding.core import NativeProblem
 from gdcore._dask.block import LocalRows
 from gdcore._dask.dataset import DaskDataset
 from gdcore._data.census import Policy

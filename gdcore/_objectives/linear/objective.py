@@ -10,8 +10,7 @@ from typing import ClassVar, NamedTuple, Self, TypeVar, cast
 import numpy as np
 
 from gdcore import _checks, _limits, losses
-from gdcore._binding.passes import RowPasses
-from gdcore._binding.problems import LinearProblem
+from gdcore._binding.core import LinearProblem, RowPasses
 from gdcore._dask.collections import is_dask
 from gdcore._data.census import Missing, Policy, Unseen
 from gdcore._data.moments import Moments

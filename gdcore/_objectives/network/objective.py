@@ -7,7 +7,7 @@ from typing import Literal, Self
 import numpy as np
 
 from gdcore import _checks, _limits, losses
-from gdcore._binding.network import NetworkProblem
+from gdcore._binding.core import NetworkProblem
 from gdcore._data.census import Missing, Policy, Unseen
 from gdcore._data.state import copied
 from gdcore._objectives.model import Model

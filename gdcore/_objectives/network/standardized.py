@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from gdcore._binding.network import NetworkProblem
+from gdcore._binding.core import NetworkProblem
 from gdcore._data.moments import Moments, share_filled
 from gdcore._data.rounding import varying_columns
 from gdcore._data.targets import Targets

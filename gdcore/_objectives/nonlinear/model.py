@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gdcore._binding.traced import TracedProblem
+from gdcore._binding.core import TracedProblem
 from gdcore._objectives.model import Link, Model
 from gdcore._objectives.nonlinear.columns import RowFields
 from gdcore._penalty import Penalty

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from gdcore import _checks, losses
-from gdcore._binding.traced import TracedProblem
+from gdcore._binding.core import TracedProblem
 from gdcore._data.fingerprint import fingerprint
 from gdcore._data.nested import Branch
 from gdcore._objectives.base import BaseObjective

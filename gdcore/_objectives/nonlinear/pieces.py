@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gdcore._binding.problems import apply_loss
-from gdcore._binding.traced import TracedProblem
+from gdcore._binding.core import TracedProblem, apply_loss
 from gdcore._objectives.nonlinear.fits import Fits
 from gdcore._types import Array
 from gdcore.losses import _Loss

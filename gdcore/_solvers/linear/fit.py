@@ -6,8 +6,7 @@ from typing import NamedTuple, TypedDict, Unpack
 import numpy as np
 
 from gdcore import _limits
-from gdcore._binding.linear_solver import Method, NativeFit, has_stray_label
-from gdcore._binding.solver import Outcome
+from gdcore._binding.core import Method, NativeFit, Outcome, has_stray_label
 from gdcore._errors import DivergenceError
 from gdcore._objectives.protocols import BlockwiseLinear, Distributed
 from gdcore._solvers.linear import rows, verdicts

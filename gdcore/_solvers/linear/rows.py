@@ -5,8 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gdcore._binding.linear_solver import MOST_HESSIAN_ENTRIES
-from gdcore._binding.passes import RowPasses
+from gdcore._binding.core import MOST_HESSIAN_ENTRIES, RowPasses
 from gdcore._objectives.linear.objective import Block
 from gdcore._objectives.protocols import BlockwiseLinear, Distributed
 from gdcore._types import Array

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gdcore._binding.linear_solver import EstimateKind, Method
-from gdcore._binding.solver import Outcome
+from gdcore._binding.core import EstimateKind, Method, Outcome
 from gdcore._solvers.protocol import Verdict
 
 _MOST_NAMED = 8

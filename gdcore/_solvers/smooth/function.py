@@ -5,13 +5,13 @@ import math
 import numpy as np
 
 from gdcore import _limits
-from gdcore._binding.function_solver import (
+from gdcore._binding.core import (
     FEW_PARAMETERS,
     Finding,
     NativeFunctionSolver,
+    Outcome,
     default_memory,
 )
-from gdcore._binding.solver import Outcome
 from gdcore._errors import DivergenceError
 from gdcore._solvers.protocol import Clock, RunContext, Verdict
 from gdcore._solvers.smooth.lbfgs import CompiledRunner

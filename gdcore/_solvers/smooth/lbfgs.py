@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from gdcore._binding.solver import NativeSolver, Outcome
+from gdcore._binding.core import NativeSolver, Outcome
 from gdcore._solvers.hint import Hint
 from gdcore._solvers.protocol import Clock, RunContext, Verdict
 from gdcore._types import Array

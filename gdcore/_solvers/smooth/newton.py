@@ -8,8 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from gdcore import _checks, schedules
-from gdcore._binding.function_solver import wolfe_length
-from gdcore._binding.loop import diverged
+from gdcore._binding.core import diverged, wolfe_length
 from gdcore._errors import DivergenceError
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.differences import Point, probe

@@ -8,7 +8,7 @@ import numpy as np
 
 from gdcore import _limits
 from gdcore._batches import Partition
-from gdcore._binding.loop import Loop
+from gdcore._binding.core import Loop
 from gdcore._binding.records import Cursor, LoopExit
 from gdcore._data.state import state_array
 from gdcore._errors import DivergenceError, warn

@@ -11,7 +11,7 @@ from typing import Self
 
 import numpy as np
 
-from gdcore._binding.stream import CENTRE, FACTOR, FILLED, INTERCEPTS, NativeStream
+from gdcore._binding.core import CENTRE, FACTOR, FILLED, INTERCEPTS, NativeStream
 from gdcore._data.rounding import SIGNIFICANT, exceeds_rounding, may_be_rounding
 from gdcore._data.targets import Targets
 from gdcore._objectives.linear import Linear

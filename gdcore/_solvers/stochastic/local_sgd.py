@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from gdcore._batches import Batching, Partition
-from gdcore._binding.loop import Loop, diverged
+from gdcore._binding.core import Loop, diverged
 from gdcore._binding.records import Cursor, LoopExit
 from gdcore._data.state import state_array
 from gdcore._objectives.linear.objective import Block

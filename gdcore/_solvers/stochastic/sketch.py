@@ -9,7 +9,7 @@ from typing import Self, TypeAlias
 
 import numpy as np
 
-from gdcore._binding.problems import apply_loss
+from gdcore._binding.core import apply_loss
 from gdcore._data.moments import Moments, share_filled
 from gdcore._data.sparse import is_sparse, stacked, without_empty_columns
 from gdcore._objectives.linear.objective import Block, Linear

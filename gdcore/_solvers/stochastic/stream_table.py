@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from gdcore import _limits
-from gdcore._binding.stream import COLUMN_FIELDS, GAIN, INTERCEPTS, OUTPUT_FIELDS
+from gdcore._binding.core import COLUMN_FIELDS, GAIN, INTERCEPTS, OUTPUT_FIELDS
 from gdcore._data.state import state_array
 from gdcore._storage import storable
 from gdcore._storage.validation import require

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from gdcore._batches import Partition
-from gdcore._binding.loop import Loop
+from gdcore._binding.core import Loop
 from gdcore._rules import FirstOrderRule
 from gdcore._solvers.protocol import RunContext, Verdict
 from gdcore._solvers.stochastic.stalls import ColumnScales, can_gain

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gdcore._binding.linear_solver import MOST_HESSIAN_ENTRIES
+from gdcore._binding.core import MOST_HESSIAN_ENTRIES
 from gdcore._objectives.linear.curvature import share_of_hessian
 from gdcore._objectives.linear.objective import Block
 from gdcore._objectives.protocols import BlockwiseLinear

@@ -6,7 +6,7 @@ from scipy import sparse
 from scipy.special import softmax
 
 import gdcore as gd
-from gdcore._binding.passes import PassKind, RowPasses
+from gdcore._binding.core import PassKind, RowPasses
 from gdcore._objectives.linear.variables import linear_hessian as hessian
 from tests import reference
 

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from gdcore._binding import core
-from gdcore._binding.loop import Loop
+from gdcore._binding.core import Loop
 from gdcore._binding.records import LoopExit
 from gdcore._errors import DivergenceError
 from gdcore._rules import FirstOrderRule

@@ -1,0 +1,67 @@
+# A call into the kernels, and how it is stopped.
+
+cdef double SIGNAL_INTERVAL = 0.02
+# Ctrl-C reaches only the main thread. These functions may raise in its place, in any thread.
+stop_checks = contextvars.ContextVar("stop_checks", default=())
+
+
+def check_stop():
+    for check in stop_checks.get():
+        check()
+
+
+cdef bint poll(void* listener) noexcept nogil:
+    cdef double time = now()
+    if time > (<Call>listener).deadline:
+        return True
+    if time < (<Call>listener).next_check:
+        return False
+    with gil:
+        (<Call>listener).next_check = time + SIGNAL_INTERVAL
+        try:
+            PyErr_CheckSignals()
+            check_stop()
+        except BaseException as error:
+            (<Call>listener).error = error
+            return True
+    return False
+
+
+cdef class Call:
+    """One call into the kernels without the GIL, which a signal or a deadline may stop."""
+
+    cdef Job job
+    cdef double deadline, next_check
+    cdef object error
+
+    def __cinit__(self):
+        self.deadline = INFINITY
+        check_stop()  # a short call never polls
+
+    cdef Job* start(self, const Problem* problem, int threads) noexcept:
+        memset(&self.job, 0, sizeof(Job))
+        self.job.problem = problem
+        self.job.threads = threads
+        self.job.poll = poll
+        self.job.listener = <void*>self
+        self.next_check = now() + SIGNAL_INTERVAL
+        return &self.job
+
+    cdef int finish(self, Status status) except -1:
+        """Raises whatever ended the call early."""
+        if self.error is not None:
+            error, self.error = self.error, None
+            raise error
+        if status == NO_MEMORY:
+            raise MemoryError("there is not enough memory for the kernels' workspace")
+        if status == FAILED and not self.job.failure:
+            raise RuntimeError(
+                "the objective's C function wrote neither its value nor its gradient, or no "
+                "gradient on a slope, as when an exception ends a ctypes callback or a numba cfunc"
+            )
+        if status == FAILED:
+            raise RuntimeError(
+                f"the objective's C function returned {self.job.failure}; "
+                "anything but 0 stops the run"
+            )
+        return 0
