@@ -3,7 +3,6 @@
 import copy
 import dataclasses
 import functools
-import itertools
 import operator
 import zlib
 from collections.abc import Callable, Sequence
@@ -14,7 +13,7 @@ import numpy as np
 from gdcore._dask.block import BlockSummary, HeldBlock, LocalRows
 from gdcore._dask.cluster import Blocks
 from gdcore._dask.collections import Partitions, partition, persist, without_rows
-from gdcore._dask.rowwise import Pieces, count_rows, cut_array, cut_like, join
+from gdcore._dask.rowwise import Pieces, cut_to_match, join
 from gdcore._data.census import Census, Policy
 from gdcore._data.features import Features
 from gdcore._data.tables import Columns, is_table
@@ -111,52 +110,31 @@ def _make_blocks(
     given: dict[str, Data], loss: _Loss, columns: Columns | None, policy: Policy
 ) -> tuple[Blocks, Columns | None, dict[int, int]]:
     """The blocks that have rows, a table's coding, and each such block's number and first row."""
-    given = persist(**given)
-    sources = {name: each.blocks for name, each in given.items() if isinstance(each, Partitions)}
-    raw = Blocks(itertools.chain(*sources.values()))
-    at_once = policy.is_strict and not columns  # that census needs no weights, and no round
-    outlines = raw.each(functools.partial(_outline, at_once))
-    places = itertools.count()
-    indices = {name: list(itertools.islice(places, len(its))) for name, its in sources.items()}
-    counts = {name: [outlines[i][0] for i in its] for name, its in indices.items()}
-    rows = counts["X"]
-    filled = np.flatnonzero(rows).tolist()
-    if not filled:
-        raise ValueError("X has no rows")
-
-    cuts, scalars = {}, {}
-    for name in ("y", "sample_weight", "offset", "n_classes"):
-        value = given[name]
-        if name in sources:
-            cuts[name] = cut_like(name, raw.select(indices[name]).tasks, counts[name], rows)
+    scalars: dict[str, Data] = {}
+    arrays: dict[str, Data] = {}
+    for name, value in persist(**given).items():
+        if isinstance(value, Partitions):  # a collection may be wrong about its own counts
+            arrays[name] = dataclasses.replace(value, counts=None)
         elif name == "n_classes" or (name != "y" and (value is None or np.isscalar(value))):
             scalars[name] = value
         else:
-            cuts[name] = cut_array(name, value, rows)
-    of_X = raw.select(indices["X"][i] for i in filled)
-    censuses = [outlines[indices["X"][i]][1] for i in filled]
-    if not at_once and (not columns or columns.weights):
-        weights = [[cuts["sample_weight"][i] if "sample_weight" in cuts else None] for i in filled]
+            arrays[name] = value
+    X = arrays.pop("X")
+    rows, cuts = cut_to_match(X, arrays)
+    if not (filled := np.flatnonzero(rows).tolist()):
+        raise ValueError("X has no rows")
+    of_X, after = Blocks(X.blocks[i] for i in filled), columns
+    if columns.weights if columns else (is_table(X.empty) or not policy.is_strict):
         job = functools.partial(_census, policy, columns, scalars.get("sample_weight"))
-        censuses = of_X.derive(job, weights).each(_itself)
-    after = columns
-    if taken := [census for census in censuses if census]:
-        if len(taken) < len(censuses):
-            raise ValueError("the blocks of X differ in their columns")
-        after = functools.reduce(operator.add, taken).columns(policy, columns)
+        weights = [[cuts[i].get("sample_weight")] for i in filled]
+        if any(censuses := of_X.derive(job, weights).each(copy.copy)):
+            if not all(censuses):
+                raise ValueError("the blocks of X differ in their columns")
+            after = functools.reduce(operator.add, censuses).columns(policy, columns)
     columns = columns if columns and not policy.learns else after
-    blocks = of_X.derive(
-        functools.partial(HeldBlock, loss=loss, columns=columns, **scalars),
-        [(i, {name: pieces[i] for name, pieces in cuts.items()}) for i in filled],
-    )
-    starts = np.cumsum([0, *rows])
+    hold = functools.partial(HeldBlock, loss=loss, columns=columns, **scalars)
+    blocks, starts = of_X.derive(hold, [(i, cuts[i]) for i in filled]), np.cumsum([0, *rows])
     return blocks, after, {i: int(starts[i]) for i in filled}
-
-
-def _outline(takes_census: bool, block: Data) -> tuple[int, Census | None]:
-    rows = count_rows(block)
-    is_wanted = takes_census and rows and is_table(block)
-    return rows, Features(block).census(Policy(), None, None) if is_wanted else None
 
 
 def _census(
@@ -164,10 +142,6 @@ def _census(
 ) -> Census | None:
     given = join("sample_weight", weights) if weights else scalar
     return Features(block).census(policy, given, known)
-
-
-def _itself(census: Census | None) -> Census | None:
-    return census
 
 
 def _checked(

@@ -2,7 +2,7 @@
 
 # mypy: disable-error-code="attr-defined, no-untyped-call"
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -15,14 +15,35 @@ from gdcore._types import Array, Data
 Pieces: TypeAlias = list[tuple[Data, slice]]  # blocks, and the rows to take from each
 
 
-def count_rows(block: Data) -> int:
+def cut_to_match(
+    X: Partitions, arrays: Mapping[str, Data]
+) -> tuple[list[int], list[dict[str, Pieces]]]:
+    """For each block of X: its count of rows, and the pieces of each array that go with it."""
+    import dask
+
+    lazy = {name: each for name, each in arrays.items() if isinstance(each, Partitions)}
+    counting = {
+        name: list(each.counts or map(dask.delayed(_count_rows), each.blocks))
+        for name, each in ({"X": X} | lazy).items()
+    }
+    (counts,) = dask.compute(counting, optimize_graph=False)
+    rows = counts["X"]
+    cuts = {
+        name: _cut_blocks(name, array.blocks, counts[name], rows)
+        if name in lazy
+        else _cut_array(name, array, rows)
+        for name, array in arrays.items()
+    }
+    return rows, [{name: cut[i] for name, cut in cuts.items()} for i in range(len(rows))]
+
+
+def _count_rows(block: Data) -> int:
     return int(block.shape[0])
 
 
-def cut_like(
+def _cut_blocks(
     name: str, blocks: Sequence[Data], counts: Sequence[int], wanted: Sequence[int]
 ) -> list[Pieces]:
-    """For each of the `wanted` counts of rows, the pieces of `blocks` that `join` makes it from."""
     if list(counts) == list(wanted):
         return [[(block, slice(None))] for block in blocks]
     if sum(counts) != sum(wanted):
@@ -39,12 +60,12 @@ def cut_like(
     ]
 
 
-def cut_array(name: str, given: Data, wanted: Sequence[int]) -> list[Pieces]:
-    """The same for an array in this process. Each piece is cut here, so that only it is sent."""
+def _cut_array(name: str, given: Data, wanted: Sequence[int]) -> list[Pieces]:
+    """An array in this process is cut here, so that only its pieces are sent."""
     array = as_array(name, given)
     if not array.ndim:
         raise ValueError(f"{name} must have one value for each row, but has shape ()")
-    cuts = cut_like(name, [array], [len(array)], wanted)
+    cuts = _cut_blocks(name, [array], [len(array)], wanted)
     return [[(array[rows], slice(None)) for _, rows in pieces] for pieces in cuts]
 
 
@@ -80,20 +101,17 @@ def map_rows(function: Callable[..., Array], X: Data, **by_row: Data) -> Array:
     sample = function(rows.empty, **scalars, **nothing)
 
     def apply(block: Data, pieces: dict[str, Pieces]) -> Array:
-        if not count_rows(block):
+        if not _count_rows(block):
             return sample
         return function(block, **scalars, **{name: join(name, its) for name, its in pieces.items()})
 
-    cuts = _cut_to_match(rows, arrays) if arrays else {}
-    answers = [
-        dask.delayed(apply, pure=False)(block, {name: cut[i] for name, cut in cuts.items()})
-        for i, block in enumerate(rows.blocks)
-    ]
+    cuts = cut_to_match(rows, arrays)[1] if arrays else [{}] * len(rows.blocks)
+    answers = list(map(dask.delayed(apply, pure=False), rows.blocks, cuts))
     counts: Sequence[float] | None = rows.counts
     if arrays and counts is None:
         # A random filter gives other counts each time, so the answers are held and counted.
         answers = dask.persist(*answers, optimize_graph=False)
-        counts = dask.compute(*map(dask.delayed(count_rows), answers))
+        counts = dask.compute(*map(dask.delayed(_count_rows), answers))
     lazy: Array = da.concatenate(
         [
             da.from_delayed(answer, (count, *sample.shape[1:]), meta=sample)
@@ -101,20 +119,3 @@ def map_rows(function: Callable[..., Array], X: Data, **by_row: Data) -> Array:
         ]
     )
     return lazy
-
-
-def _cut_to_match(X: Partitions, arrays: dict[str, Data]) -> dict[str, list[Pieces]]:
-    import dask
-
-    lazy = {name: each for name, each in arrays.items() if isinstance(each, Partitions)}
-    counting = {
-        name: list(each.counts or map(dask.delayed(count_rows), each.blocks))
-        for name, each in ({"X": X} | lazy).items()
-    }
-    (counts,) = dask.compute(counting, optimize_graph=False)
-    return {
-        name: cut_like(name, array.blocks, counts[name], counts["X"])
-        if name in lazy
-        else cut_array(name, array, counts["X"])
-        for name, array in arrays.items()
-    }
