@@ -7,7 +7,7 @@ import numpy as np
 
 from gdcore import _limits
 from gdcore._binding import core
-from gdcore._types import Array, Data, DType, DTypeLike
+from gdcore._types import Array, Data, DTypeLike, Matrix
 
 
 def as_array(name: str, given: Data) -> Array:
@@ -26,10 +26,6 @@ def as_array(name: str, given: Data) -> Array:
         raise TypeError(f"{name} cannot be read as an array in CPU memory: {error}") from None
 
 
-def precision_for(dtype: DType) -> DType:
-    return np.dtype(np.float32 if dtype.char == "f" else np.float64)
-
-
 def as_floats(name: str, given: Data, dtype: DTypeLike | None = None) -> Array:
     """A C-ordered float array, which is `given` itself where that is one.
 
@@ -42,7 +38,9 @@ def as_floats(name: str, given: Data, dtype: DTypeLike | None = None) -> Array:
         array = _from_objects(name, array)
     if array.dtype.kind not in "biuf":
         raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
-    dtype = precision_for(array.dtype) if dtype is None else np.dtype(dtype)
+    if dtype is None:
+        dtype = np.float32 if array.dtype.char == "f" else np.float64
+    dtype = np.dtype(dtype)
     if array.dtype == dtype and array.flags.c_contiguous and array.flags.aligned:
         return array
     copy = f"a C-ordered float{8 * dtype.itemsize} copy of {name}"
@@ -52,15 +50,23 @@ def as_floats(name: str, given: Data, dtype: DTypeLike | None = None) -> Array:
 
 
 def as_finite(name: str, given: Data, dtype: DTypeLike | None = None) -> Array:
-    array = as_floats(name, given, dtype)
-    if (found := core.find_not_finite(array, 0)) >= 0:
-        raise not_finite(name, array.flat[found], place(found, array.shape))
+    require_finite(name, array := as_floats(name, given, dtype))
     return array
 
 
-def not_finite(name: str, value: np.floating, where: str) -> ValueError:
-    what = "a NaN or missing value" if np.isnan(value) else f"an infinity (in {value.dtype})"
-    return ValueError(f"{name} has {what}{where}")
+def require_finite(name: str, given: Matrix, remedy: str = "") -> None:
+    """For an array or a CSR matrix. The `remedy` is for a missing value."""
+    values = given if isinstance(given, np.ndarray) else given.data
+    if (found := core.find_not_finite(values, 0)) < 0:
+        return
+    if values is given:
+        where = place(found, values.shape)
+    else:
+        row = np.searchsorted(given.indptr, found, side="right") - 1
+        where = f" at row {row}, column {given.indices[found]}"
+    if np.isnan(values.flat[found]):
+        raise ValueError(f"{name} has a NaN or missing value{where}{remedy}")
+    raise ValueError(f"{name} has an infinity (in {values.dtype}){where}")
 
 
 def place(flat_index: int, shape: tuple[int, ...]) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 
 from gdcore import _limits
 from gdcore._binding import core
-from gdcore._data.arrays import not_finite, place
+from gdcore._data.arrays import require_finite
 from gdcore._data.fields import Field, few_rows, joined_error
 from gdcore._data.levels import Label, is_blank, marks_gap
 from gdcore._data.tables import Columns, column_names
@@ -169,7 +169,7 @@ class TableEncoder:
         if means is not None and core.find_not_finite(values, 0) >= 0:
             gaps = np.isnan(values)
             values = np.where(gaps, self._dtype.type(means[j]), values)
-        require_finite(field.title, values)
+        require_finite(field.title, values, MISSING_REMEDY)
         return values, gaps
 
     def _one_hot(self, j: int) -> tuple[Array, Array | int]:
@@ -322,13 +322,6 @@ def filled(columns: Columns, X: Matrix) -> Matrix:
     flags = csr_array((gaps.astype(X.dtype), *layout), X.shape)[:, indicated]
     flags.eliminate_zeros()
     return hstack([known, flags], format="csr")
-
-
-def require_finite(name: str, values: Array) -> None:
-    if (found := core.find_not_finite(values, 0)) >= 0:
-        value = values.flat[found]
-        remedy = MISSING_REMEDY if np.isnan(value) else ""
-        raise not_finite(name, value, place(found, values.shape) + remedy)
 
 
 def require_width(width: int, wanted: int) -> None:

@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 from gdcore._binding import core
-from gdcore._data.arrays import as_floats, not_finite
+from gdcore._data.arrays import as_floats, require_finite
 from gdcore._data.census import Census, Policy, has_words
 from gdcore._data.encoding import (
     MISSING_REMEDY,
@@ -13,7 +13,6 @@ from gdcore._data.encoding import (
     TableEncoder,
     fields_of,
     filled,
-    require_finite,
     require_width,
 )
 from gdcore._data.fields import Field, plain_numbers, read_fields
@@ -102,7 +101,7 @@ class Features:
             matrix = _as_matrix(filled(columns, matrix))
         elif columns and not columns.named:
             require_width(matrix.shape[1], len(columns.names))
-        _require_finite_matrix(matrix)
+        require_finite("X", matrix, MISSING_REMEDY)
         return matrix
 
 
@@ -129,12 +128,3 @@ def _as_matrix(X: Data) -> Matrix:
         hint = "; for a single feature, pass X.reshape(-1, 1)" if X.ndim == 1 else ""
         raise ValueError(f"X must have rows and columns, but has shape {X.shape}{hint}")
     return X if isinstance(X, np.ndarray) else as_csr(X)
-
-
-def _require_finite_matrix(X: Matrix) -> None:
-    if isinstance(X, np.ndarray):
-        require_finite("X", X)
-    elif (found := core.find_not_finite(X.data, 0)) >= 0:
-        row, value = np.searchsorted(X.indptr, found, side="right") - 1, X.data[found]
-        remedy = MISSING_REMEDY if np.isnan(value) else ""
-        raise not_finite("X", value, f" at row {row}, column {X.indices[found]}{remedy}")
