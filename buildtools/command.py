@@ -87,7 +87,7 @@ class BuildWithKernels(build_ext):
         target = Path(self.compiler.object_filenames([str(unit.source)], output_dir=output)[0])
         inputs = [unit.source, unit.generated or unit.source, *PLATFORM.glob("*.h")]
         if unit.source.parent == CAPI:
-            inputs.append(INCLUDE / "gdcore.h")
+            inputs += [INCLUDE / "gdcore.h", CAPI / "texts.h"]
         newest = max(path.stat().st_mtime for path in inputs)
         if self.force or not target.exists() or target.stat().st_mtime < newest:
             self.compiler.compile(

@@ -31,7 +31,6 @@ def imports():
         for parent, names, whole in IMPORT.findall(path.read_text("utf-8")):
             for name in [f"{parent}.{each}" for each in re.findall(r"\w+", names)] or [whole]:
                 graph[name_of(path)].add(name if name in graph else parent)
-    graph["gdcore._capi.library"].remove("gdcore")  # that is include/gdcore.pxd, the C header
     return {module: used - {module} for module, used in graph.items()}
 
 

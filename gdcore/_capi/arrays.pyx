@@ -1,9 +1,16 @@
 # An optimizer's handle, and the memory of its state.
 
+cdef enum:
+    STAGGER = 17 * CACHE_LINE  # between the places in a page where the slots begin
+
 cdef enum Change:  # of the settings, since a run took them
     UNCHANGED
     TUNED
     RESHAPED  # one was turned on or off, so that the run may need other kernels
+
+cdef struct Piece:  # of memory
+    void* start
+    size_t size
 
 cdef struct Optimizer "gd_optimizer":
     Step step
@@ -21,6 +28,8 @@ cdef struct Optimizer "gd_optimizer":
     int state_bits  # 16 or 8, or 0 for full precision
     bint master_weights
     void* memory  # holds the slots, and then the master weights or the spells
+    Piece pieces[MOST_SLOTS + 2]  # of the state: the slots, the scalars and any master weights
+    int piece_count
     Settings settings  # those that are not the rule's
     Tables tables
 
@@ -33,31 +42,6 @@ cdef inline size_t array_bytes(const Optimizer* self) noexcept nogil:
     return <size_t>self.tensor.span.size * weight_size(self)
 
 
-cdef inline size_t master_bytes(const Optimizer* self) noexcept nogil:
-    cdef bint has_master = self.master_weights and self.tensor.precision.x != NATIVE
-    return <size_t>self.tensor.span.size * sizeof(float) if has_master else 0
-
-
-cdef inline size_t spell_bytes(const Optimizer* self) noexcept nogil:
-    cdef bint rounds = self.tensor.precision.x != NATIVE and not self.master_weights
-    return (1 + block_count(self.tensor.span.size)) * sizeof(Spell) if rounds else 0
-
-
-cdef inline Format format_of(const Optimizer* self, int slot) noexcept nogil:
-    return slot_format(self.row.slots[slot].range, self.state_bits)
-
-
-cdef inline size_t scale_bytes(const Optimizer* self, int slot) noexcept nogil:
-    return scale_count(format_of(self, slot), self.tensor.span.size) * sizeof(int32_t)
-
-
-cdef inline size_t slot_size(const Optimizer* self, int slot) noexcept nogil:
-    """With any scales, which follow the values."""
-    cdef size_t itemsize = stored_size(format_of(self, slot), self.row.slots[slot].itemsize)
-    cdef size_t values = itemsize * self.tensor.span.size, scales = scale_bytes(self, slot)
-    return round_up(values, sizeof(int32_t)) + scales if scales else values
-
-
 cdef size_t place_slots(const Optimizer* self, Slots* slots, uintptr_t start) noexcept nogil:
     """Lays the slots out from an address, and returns the most bytes that they take from any.
 
@@ -66,45 +50,70 @@ cdef size_t place_slots(const Optimizer* self, Slots* slots, uintptr_t start) no
     cdef size_t period = PAGE if array_bytes(self) >= PAGE else CACHE_LINE
     cdef size_t offset = STAGGER % period
     cdef int i
-    slots.count = self.row.slot_count
+    slots[0] = self.slots
     for i in range(slots.count):
         slots.arrays[i] = <void*>(round_up(start, period) + offset)
-        slots.itemsizes[i] = stored_size(format_of(self, i), self.row.slots[i].itemsize)
-        offset += round_up(slot_size(self, i), period) + STAGGER % period
+        offset += round_up(self.pieces[i].size, period) + STAGGER % period
     return period + offset
 
 
-cdef void carry_slot(Optimizer* self, int old, int new, void* values) noexcept nogil:
-    """Copies a slot to its new memory. One whose format changes with its meaning starts afresh."""
-    if self.tensor.precision.slots[old] == format_of(self, new):
-        memcpy(values, self.slots.arrays[old], slot_size(self, new))
+cdef inline size_t scale_bytes(const Tensor* tensor, int slot) noexcept nogil:
+    return scale_count(tensor.precision.slots[slot], tensor.span.size) * sizeof(int32_t)
 
 
-cdef gd_status allocate_state(Optimizer* self, const RuleRow* former) noexcept nogil:
-    """The slots that the former row had too keep their values. A failure changes nothing."""
+cdef void measure_slots(Optimizer* self) noexcept nogil:
+    """Sets their formats and sizes. Any scales follow a slot's values."""
+    cdef Format* formats = self.tensor.precision.slots
+    cdef size_t values, scales
+    cdef int i
+    self.slots.count = self.row.slot_count
+    for i in range(self.slots.count):
+        formats[i] = slot_format(self.row.slots[i].range, self.state_bits)
+        self.slots.itemsizes[i] = stored_size(formats[i], self.row.slots[i].itemsize)
+        values = self.slots.itemsizes[i] * self.tensor.span.size
+        scales = scale_bytes(&self.tensor, i)
+        self.pieces[i].size = round_up(values, sizeof(int32_t)) + scales if scales else values
+
+
+cdef gd_status allocate_state(Optimizer* self) noexcept nogil:
+    """Zeros, in new memory. After a failure the handle must be freed or restored."""
     cdef Precision* precision = &self.tensor.precision
-    cdef Slots slots
-    cdef size_t slot_room = place_slots(self, &slots, 0)
-    cdef size_t room = slot_room + master_bytes(self) + spell_bytes(self)
-    cdef char* memory = <char*>malloc(room)
-    cdef int i, j
-    if not memory:
+    cdef int64_t size = self.tensor.span.size
+    cdef bint has_master = precision.x != NATIVE and self.master_weights
+    cdef size_t extra = size * sizeof(float) if has_master else 0
+    if precision.x != NATIVE and not has_master:
+        extra = (1 + block_count(size)) * sizeof(Spell)
+    measure_slots(self)
+    cdef size_t room = place_slots(self, &self.slots, 0)
+    cdef int i, count = self.slots.count
+    self.memory = malloc(room + extra)
+    if not self.memory:
         return GD_NO_MEMORY
-    memset(memory, 0, room)  # also spares the first step page faults
-    place_slots(self, &slots, <uintptr_t>memory)
-    for i in range(slots.count):
-        for j in range(former.slot_count if former else 0):
-            if named(former.slots[j].name, self.row.slots[i].name):
-                carry_slot(self, j, i, slots.arrays[i])
-    if precision.master and master_bytes(self):
-        memcpy(memory + slot_room, precision.master, master_bytes(self))
-    free(self.memory)
-    self.memory, self.slots = memory, slots
-    precision.master = memory + slot_room if master_bytes(self) else NULL
-    precision.spells = <Spell*>(memory + slot_room) if spell_bytes(self) else NULL
-    for i in range(slots.count):
-        precision.slots[i] = format_of(self, i)
+    memset(self.memory, 0, room + extra)  # also spares the first step page faults
+    place_slots(self, &self.slots, <uintptr_t>self.memory)
+    for i in range(count):
+        self.pieces[i].start = self.slots.arrays[i]
         precision.scales[i] = <int32_t*>(
-            <char*>slots.arrays[i] + slot_size(self, i) - scale_bytes(self, i)
+            <char*>self.slots.arrays[i] + self.pieces[i].size - scale_bytes(&self.tensor, i)
         )
+    precision.master = <char*>self.memory + room if has_master else NULL
+    precision.spells = <Spell*>(<char*>self.memory + room) if extra and not has_master else NULL
+    self.pieces[count] = Piece(&self.tensor.scalars[0], self.row.scalar_count * sizeof(double))
+    self.pieces[count + 1] = Piece(precision.master, extra)
+    self.piece_count = count + 1 + has_master
     return GD_OK
+
+
+cdef void take_over_state(Optimizer* self, const Optimizer* former) noexcept nogil:
+    """Copies each slot that keeps its name and its format, and frees the former memory."""
+    cdef const Precision* new = &self.tensor.precision
+    cdef const Precision* old = &former.tensor.precision
+    cdef int i, j
+    for i in range(self.slots.count):
+        for j in range(former.slots.count):
+            if named(self.row.slots[i].name, former.row.slots[j].name):
+                if new.slots[i] == old.slots[j]:
+                    memcpy(self.slots.arrays[i], former.slots.arrays[j], self.pieces[i].size)
+    if new.master and old.master:
+        memcpy(new.master, old.master, self.tensor.span.size * sizeof(float))
+    free(former.memory)

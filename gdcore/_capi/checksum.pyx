@@ -9,7 +9,8 @@ cdef uint32_t checksum(const void* buffer, size_t size) noexcept nogil:
     cdef const uint8_t* data = <const uint8_t*>buffer
     cdef uint32_t tables[SLICES][256]
     cdef uint32_t crc, former
-    cdef size_t byte, i, done = 0
+    cdef size_t byte, done = 0
+    cdef int i
     for byte in range(256):
         crc = <uint32_t>byte
         for _ in range(8):
@@ -26,6 +27,6 @@ cdef uint32_t checksum(const void* buffer, size_t size) noexcept nogil:
             crc ^= tables[SLICES - 1 - i][(data[done + i] ^ former) & 255]
             former >>= 8
         done += SLICES
-    for i in range(done, size):
-        crc = crc >> 8 ^ tables[0][(crc ^ data[i]) & 255]
+    for byte in range(done, size):
+        crc = crc >> 8 ^ tables[0][(crc ^ data[byte]) & 255]
     return ~crc

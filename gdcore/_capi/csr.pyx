@@ -42,44 +42,33 @@ cdef int compare_entries(const void* first, const void* second) noexcept nogil:
     return (a.value > b.value) - (a.value < b.value)
 
 
-cdef int64_t sorted_row(const Matrix* matrix, int itemsize, int64_t row, Entry* out) noexcept nogil:
-    """Adds up the entries that share a column. Returns the number that are left."""
-    cdef int64_t first = index_at(matrix.starts, matrix.wide, row)
-    cdef int64_t j, kept = 0, count = index_at(matrix.starts, matrix.wide, row + 1) - first
-    for j in range(count):
-        out[j].column = index_at(matrix.columns, matrix.wide, first + j)
-        out[j].value = element(matrix.values, itemsize, first + j)
-    qsort(out, count, sizeof(Entry), compare_entries)
-    for j in range(count):
-        if kept and out[kept - 1].column == out[j].column:
-            out[kept - 1].value += out[j].value
-        else:
-            out[kept] = out[j]
-            kept += 1
-    return kept
-
-
 cdef gd_status copy_sorted(Matrix* matrix, int itemsize, void** copy) noexcept nogil:
-    """Points the matrix at a sorted copy, in one block that the caller frees."""
-    cdef int64_t j, row, count, longest = 1, entries = stored_entries(matrix)
-    for row in range(matrix.rows):
-        count = index_at(matrix.starts, matrix.wide, row + 1)
-        longest = max(longest, count - index_at(matrix.starts, matrix.wide, row))
+    """Points the matrix at a copy, in one block that the caller frees. Repeated entries add up."""
+    cdef int64_t j, row, first, count, kept = 0, entries = stored_entries(matrix)
+    cdef double total = 0
     copy[0] = malloc((matrix.rows + 1 + entries) * sizeof(int64_t) + entries * itemsize)
-    cdef Entry* sorted_entries = <Entry*>malloc(longest * sizeof(Entry)) if copy[0] else NULL
-    if not sorted_entries:
+    cdef Entry* line = <Entry*>malloc(entries * sizeof(Entry)) if copy[0] else NULL  # one row's
+    if not line:
         return GD_NO_MEMORY
     cdef int64_t* starts = <int64_t*>copy[0]
     cdef int64_t* columns = starts + matrix.rows + 1
     cdef void* values = columns + entries
     starts[0] = 0
     for row in range(matrix.rows):
-        count = sorted_row(matrix, itemsize, row, sorted_entries)
+        first = index_at(matrix.starts, matrix.wide, row)
+        count = index_at(matrix.starts, matrix.wide, row + 1) - first
         for j in range(count):
-            columns[starts[row] + j] = sorted_entries[j].column
-            set_element(values, itemsize, starts[row] + j, sorted_entries[j].value)
-        starts[row + 1] = starts[row] + count
-    free(sorted_entries)
+            line[j].column = index_at(matrix.columns, matrix.wide, first + j)
+            line[j].value = element(matrix.values, itemsize, first + j)
+        qsort(line, count, sizeof(Entry), compare_entries)
+        for j in range(count):
+            total += line[j].value
+            if j + 1 == count or line[j + 1].column != line[j].column:
+                columns[kept] = line[j].column
+                set_element(values, itemsize, kept, total)
+                kept, total = kept + 1, 0
+        starts[row + 1] = kept
+    free(line)
     matrix[0] = Matrix(values, columns, starts, True, matrix.rows, matrix.width)
     return GD_OK
 

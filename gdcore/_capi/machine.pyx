@@ -2,7 +2,6 @@
 
 cdef enum:
     CACHE_LINE = 64
-    STAGGER = 17 * CACHE_LINE
     SIZE_BITS = 52  # a larger count would not fit in memory, and its bytes might overflow
 
 cdef struct Tables:  # each handle has its own, so the library has nothing to initialize or lock
@@ -33,6 +32,16 @@ cdef gd_status load_tables(Tables* tables, gd_dtype dtype) noexcept nogil:
     return GD_OK
 
 
+cdef gd_status public_status(Status status) noexcept nogil:
+    if status == NO_MEMORY:
+        return GD_NO_MEMORY
+    if status == NOT_FINITE:
+        return GD_NOT_FINITE
+    if status == FAILED:
+        return GD_CALLBACK_FAILED
+    return GD_DIVERGED if status == DIVERGED else GD_OK
+
+
 cdef inline bint addressable(double count) noexcept nogil:
     return count < min(<double>(1LL << SIZE_BITS), <double><size_t>-1 / 128)
 
@@ -45,5 +54,15 @@ cdef inline bint misaligned(const void* array, int itemsize) noexcept nogil:
     return <uintptr_t>array & (itemsize - 1) != 0
 
 
-cdef inline bint overlap(const void* a, const void* b, size_t size) noexcept nogil:
-    return <uintptr_t>a < <uintptr_t>b + size and <uintptr_t>b < <uintptr_t>a + size
+cdef inline bint clashes(
+    const void* out, size_t written, const void* array, size_t count, int itemsize
+) noexcept nogil:
+    """Whether an array is misaligned, or overlaps the bytes that are to be written."""
+    cdef uintptr_t first = <uintptr_t>array, last = first + count * itemsize
+    cdef bint overlaps = <uintptr_t>out < last and first < <uintptr_t>out + written
+    return misaligned(array, itemsize) or (overlaps and out != NULL and array != NULL)
+
+
+cdef inline bint are_unfit(void* out, const void* array, size_t count, int itemsize) noexcept nogil:
+    """Of two arrays of one size: whether either is misaligned, or they overlap."""
+    return misaligned(out, itemsize) or clashes(out, count * itemsize, array, count, itemsize)

@@ -179,10 +179,12 @@ cdef public gd_status gd_minimize(
     run.first_x = memcpy(copies, x, array_bytes(self))
     run.last_epoch = self.cursor.epoch + epochs
 
+    cdef bint was_training = objective.is_training  # as when another run's callback calls this
     self.is_training = (<Objective*>objective).is_training = True
     while status == GD_OK and self.cursor.epoch < run.last_epoch:
         run.losses = losses + epochs - (run.last_epoch - self.cursor.epoch) if losses else NULL
         status = run_until_change(&training)
-    self.is_training = self.is_unsettled = (<Objective*>objective).is_training = False
+    self.is_training = self.is_unsettled = False
+    (<Objective*>objective).is_training = was_training
     free(copies)
     return status

@@ -1,3 +1,5 @@
+# An optimizer's settings and steps.
+
 cdef gd_status open_optimizer(
     Optimizer* self, const char* name, gd_dtype dtype, int64_t size
 ) noexcept nogil:
@@ -13,7 +15,7 @@ cdef gd_status open_optimizer(
         return GD_NO_MEMORY
     self.step.tensors, self.step.count, self.step.phases = &self.tensor, 1, ALL_PHASES
     self.tensor.kernels, self.tensor.rule = self.tables.chosen, &self.rule
-    self.tensor.span.slots = &self.slots
+    self.tensor.span.slots, self.tensor.span.size = &self.slots, size
     self.tensor.precision.x = self.tensor.precision.gradient = format
 
     offer(&self.settings, "clip_norm", &self.step.clip_norm, NONNEGATIVE, 0)
@@ -22,12 +24,12 @@ cdef gd_status open_optimizer(
     offer(&self.settings, "state_bits", &self.state_bits, STATE_BITS, 0)
     offer(&self.settings, "master_weights", &self.master_weights, FLAG, format == FLOAT16)
     offer(&self.settings, "seed", &self.tensor.precision.seed, COUNT, 0)
-    offer(&self.settings, "size", &self.tensor.span.size, READ_ONLY, <double>size)
-    offer(&self.settings, "steps", &self.tensor.steps, READ_ONLY, 0)
-    offer(&self.settings, "epochs", &self.cursor.epoch, READ_ONLY, 0)
+    show(&self.settings, "size", &self.tensor.span.size)
+    show(&self.settings, "steps", &self.tensor.steps)
+    show(&self.settings, "epochs", &self.cursor.epoch)
 
     self.cursor.start = NAN
-    return allocate_state(self, NULL)
+    return allocate_state(self)
 
 
 cdef public gd_status gd_optimizer_new(
@@ -67,56 +69,39 @@ cdef bint rule_allows(const RuleSetting* setting, double value) noexcept nogil:
     return limits.low < value < limits.high
 
 
-cdef void assign(Optimizer* self, const RuleSetting* setting, double value) noexcept nogil:
+cdef gd_status assign(Optimizer* self, const char* name, double value) noexcept nogil:
+    cdef const RuleSetting* setting = find_rule_setting(&self.row, name)
+    if not setting:
+        return set_setting(&self.settings, name, value)
+    if not rule_allows(setting, value):
+        return GD_BAD_VALUE
     setting.field[0] = value
     if setting.field == &self.rule.momentum:
         self.rule.next_momentum = value
     self.tensor.kernels.describe_rule(&self.rule, &self.row)
-
-
-cdef gd_status change_variant(
-    Optimizer* self, const RuleSetting* setting, double value
-) noexcept nogil:
-    """Turns on or off a setting that may add or drop a slot."""
-    cdef RuleRow former = self.row
-    cdef double former_value = setting.field[0]
-    if self.is_training:
-        return GD_BUSY
-    assign(self, setting, value)
-    if self.row.slot_count != former.slot_count and allocate_state(self, &former) != GD_OK:
-        assign(self, setting, former_value)
-        return GD_NO_MEMORY
     return GD_OK
 
 
-cdef gd_status set_own_setting(Optimizer* self, const char* name, double value) noexcept nogil:
-    """One that is not the rule's. The formats may change only while there is no state to lose."""
-    cdef int bits = self.state_bits
-    cdef bint master = self.master_weights
-    cdef gd_status status = set_setting(&self.settings, name, value)
-    if self.state_bits == bits and self.master_weights == master:
-        return status
-    if self.is_training:
+cdef gd_status reshape_state(Optimizer* self, const char* name, double value) noexcept nogil:
+    """Assigns a setting that decides which arrays the state has, or their formats.
+
+    The formats may change only while there is no state to lose.
+    """
+    cdef Optimizer former = self[0]
+    cdef gd_status status = assign(self, name, value)
+    cdef bint reformats = not find_rule_setting(&self.row, name)
+    cdef bint lacks_master = self.tensor.precision.x == FLOAT16 and not self.master_weights
+    if status == GD_OK and self.is_training:
         status = GD_BUSY
-    elif self.tensor.steps or (self.tensor.precision.x == FLOAT16 and not self.master_weights):
+    elif reformats and (self.tensor.steps or lacks_master):
         status = GD_BAD_VALUE
-    else:
-        status = allocate_state(self, NULL)
+    elif status == GD_OK and (reformats or self.row.slot_count != former.row.slot_count):
+        status = allocate_state(self)
     if status != GD_OK:
-        self.state_bits, self.master_weights = bits, master
+        self[0] = former
+    elif self.memory != former.memory:
+        take_over_state(self, &former)
     return status
-
-
-cdef gd_status set_any_setting(Optimizer* self, const char* name, double value) noexcept nogil:
-    cdef const RuleSetting* setting = find_rule_setting(&self.row, name)
-    if not setting:
-        return set_own_setting(self, name, value)
-    if not rule_allows(setting, value):
-        return GD_BAD_VALUE
-    if setting.changes_state and (value != 0) != (setting.field[0] != 0):
-        return change_variant(self, setting, value)
-    assign(self, setting, value)
-    return GD_OK
 
 
 cdef public gd_status gd_optimizer_set(
@@ -124,12 +109,20 @@ cdef public gd_status gd_optimizer_set(
 ) noexcept nogil:
     cdef double former
     cdef gd_status status = gd_optimizer_get(self, name, &former)
-    status = status or set_any_setting(self, name, value)
+    if status != GD_OK:
+        return status
+    cdef const RuleSetting* setting = find_rule_setting(&self.row, name)
+    cdef bint toggles = (value == 0) != (former == 0), reshapes
+    if setting:
+        reshapes = toggles and setting.changes_state
+    else:
+        reshapes = value != former and (named(name, "state_bits") or named(name, "master_weights"))
+    status = reshape_state(self, name, value) if reshapes else assign(self, name, value)
     if status != GD_OK:
         return status
     if named(name, "lr") and self.schedule:
         return gd_optimizer_set_schedule(self, NULL, NULL)
-    if (value == 0) != (former == 0) or (value != former and named(name, "threads")):
+    if toggles or (value != former and named(name, "threads")):
         self.change = RESHAPED
     elif self.change == UNCHANGED:
         self.change = TUNED
@@ -170,10 +163,7 @@ cdef public gd_status gd_optimizer_step(
 ) noexcept nogil:
     if not self or not params or not grads:
         return GD_NULL_POINTER
-    cdef const Kernels* kernels = self.tensor.kernels
-    if misaligned(params, weight_size(self)) or misaligned(grads, weight_size(self)):
-        return GD_BAD_ARRAY
-    if overlap(params, grads, array_bytes(self)):
+    if are_unfit(params, grads, self.tensor.span.size, weight_size(self)):
         return GD_BAD_ARRAY
     if self.is_training:
         return GD_BUSY
@@ -182,7 +172,7 @@ cdef public gd_status gd_optimizer_step(
         return GD_BAD_VALUE
     self.tensor.span.x, self.tensor.span.gradient = params, grads
     self.rule.lr, rate = rate, self.rule.lr
-    cdef Status status = kernels.step(&self.step)
+    cdef Status status = self.tensor.kernels.step(&self.step)
     self.rule.lr = rate
     return public_status(status)
 
@@ -192,17 +182,14 @@ cdef public gd_status gd_optimizer_iterate(
 ) noexcept nogil:
     if not self or not params or not out:
         return GD_NULL_POINTER
-    cdef const Kernels* kernels = self.tensor.kernels
-    if misaligned(params, weight_size(self)) or misaligned(out, weight_size(self)):
-        return GD_BAD_ARRAY
-    if overlap(params, out, array_bytes(self)):
+    if are_unfit(out, params, self.tensor.span.size, weight_size(self)):
         return GD_BAD_ARRAY
     if self.is_unsettled:
         return GD_BUSY
     cdef Tensor tensor = self.tensor
     tensor.span.x = <void*>params
     if self.tensor.steps:
-        kernels.tensor_answer(&tensor, out)
+        tensor.kernels.tensor_answer(&tensor, out)
     else:
         memcpy(out, params, array_bytes(self))
     return GD_OK
@@ -213,12 +200,8 @@ cdef public gd_status gd_optimizer_reset(Optimizer* self) noexcept nogil:
         return GD_NULL_POINTER
     if self.is_training:
         return GD_BUSY
-    cdef int i
-    for i in range(self.slots.count):
-        memset(self.slots.arrays[i], 0, slot_size(self, i))
-    if master_bytes(self):
-        memset(self.tensor.precision.master, 0, master_bytes(self))
-    memset(self.tensor.scalars, 0, sizeof(self.tensor.scalars))
+    for i in range(self.piece_count):
+        memset(self.pieces[i].start, 0, self.pieces[i].size)
     memset(&self.cursor, 0, sizeof(Cursor))
     self.tensor.steps, self.cursor.start = 0, NAN
     return GD_OK

@@ -18,7 +18,7 @@ cdef struct Objective "gd_problem":  # it owns every array but the user's X and 
     Targets targets  # a function has no y
     double lowest, highest  # of the targets
     bint whole              # they are all integers
-    void* sorted_matrix     # null unless the user's CSR indices were out of order
+    void* memory  # a network's sizes, a function's rows, or a sorted copy of a CSR matrix
     const double* exact_weights  # the block also holds those of the targets, in the element type
     double total_weight
     double dispersion            # 0 for the loss's own, or an estimate
@@ -114,9 +114,7 @@ cdef gd_status bind_model(Objective* self) noexcept nogil:
 
 cdef public void gd_problem_free(Objective* self) noexcept nogil:
     if self:
-        free(<void*>self.function.every_row)
-        free(<void*>self.network.sizes)
-        free(self.sorted_matrix)
+        free(self.memory)
         free(<void*>self.exact_weights)
         free(<void*>self.targets.offset)
         free(<void*>self.linear.problem.penalty.l2_factors)
@@ -181,19 +179,14 @@ cdef public gd_status gd_problem_evaluate(
 ) noexcept nogil:
     if not self or not x or not value:
         return GD_NULL_POINTER
-    cdef int itemsize = self.tables.chosen.itemsize
-    if misaligned(x, itemsize) or misaligned(gradient, itemsize):
-        return GD_BAD_ARRAY
-    if gradient and overlap(x, gradient, self.problem.size * itemsize):
+    if are_unfit(gradient, x, self.problem.size, self.tables.chosen.itemsize):
         return GD_BAD_ARRAY
     if not targets_fit(self):
         return GD_BAD_TARGET
     cdef Job job = new_job(self, self.solving.threads)
     job.most_rows = self.batch_size
-    cdef Evaluation evaluation
-    memset(&evaluation, 0, sizeof(Evaluation))
-    evaluation.x, evaluation.gradient = x, gradient
-    evaluation.batch = Batch(NULL, self.problem.rows, self.problem.rows)
+    cdef Batch whole = Batch(NULL, self.problem.rows, self.problem.rows)
+    cdef Evaluation evaluation = Evaluation(x, whole, 0, 0, gradient)
     cdef Status status = self.tables.chosen.evaluate(&job, &evaluation)
     if status == OK:
         value[0] = evaluation.value + evaluation.penalty

@@ -6,21 +6,33 @@ cdef inline void replace(const void** array, const void* replacement) noexcept n
 
 
 cdef gd_status check_array(
-    const Objective* self, bint is_taken, const void* array, int64_t size
+    const Objective* self, bint is_taken, const void* array, int64_t size, double least
 ) noexcept nogil:
+    cdef int64_t j
     if not is_taken:
         return GD_UNSUPPORTED
     if self.is_training:
         return GD_BUSY
-    return check_finite(self.tables.chosen, array, size) if array else GD_OK
+    cdef gd_status status = check_finite(self.tables.chosen, array, size) if array else GD_OK
+    for j in range(size if array and status == GD_OK else 0):
+        if element(array, self.tables.chosen.itemsize, j) < least:
+            return GD_BAD_VALUE
+    return status
 
 
-cdef bint has_negative(const void* array, int itemsize, int64_t size) noexcept nogil:
-    cdef int64_t j
-    for j in range(size):
-        if element(array, itemsize, j) < 0:
-            return True
-    return False
+cdef gd_status copy_array(
+    const Objective* self, const void* array, int64_t size, int64_t times, const void** copy
+) noexcept nogil:
+    """Replaces `copy` with the array, repeated so many times."""
+    cdef size_t length = size * self.tables.chosen.itemsize
+    cdef char* repeated = <char*>malloc(times * length) if array else NULL
+    cdef int64_t k
+    if array and not repeated:
+        return GD_NO_MEMORY
+    for k in range(times if array else 0):
+        memcpy(repeated + k * length, array, length)
+    replace(copy, repeated)
+    return GD_OK
 
 
 cdef double scale_to_unit_mean(double* weights, int64_t rows) noexcept nogil:
@@ -47,7 +59,7 @@ cdef public gd_status gd_problem_set_weights(Objective* self, const void* weight
     cdef double* scaled = NULL
     cdef void* rounded = NULL
     cdef double total = <double>rows
-    cdef gd_status status = check_array(self, self.targets.y != NULL, weights, rows)
+    cdef gd_status status = check_array(self, self.targets.y != NULL, weights, rows, 0)
     if status != GD_OK:
         return status
     if weights:
@@ -55,7 +67,7 @@ cdef public gd_status gd_problem_set_weights(Objective* self, const void* weight
         if not scaled:
             return GD_NO_MEMORY
         read_elements(weights, itemsize, rows, scaled)
-        total = 0 if has_negative(weights, itemsize, rows) else scale_to_unit_mean(scaled, rows)
+        total = scale_to_unit_mean(scaled, rows)
         if not total:
             free(scaled)
             return GD_BAD_VALUE
@@ -70,17 +82,8 @@ cdef public gd_status gd_problem_set_offset(Objective* self, const void* offset)
     if not self:
         return GD_NULL_POINTER
     cdef int64_t size = self.problem.rows * self.targets.outputs
-    cdef void* copy = NULL
-    cdef gd_status status = check_array(self, self.matrix.values != NULL, offset, size)
-    if status != GD_OK:
-        return status
-    if offset:
-        copy = malloc(size * self.tables.chosen.itemsize)
-        if not copy:
-            return GD_NO_MEMORY
-        memcpy(copy, offset, size * self.tables.chosen.itemsize)
-    replace(&self.targets.offset, copy)
-    return bind_model(self)
+    cdef gd_status status = check_array(self, self.matrix.values != NULL, offset, size, -INFINITY)
+    return status or copy_array(self, offset, size, 1, &self.targets.offset) or bind_model(self)
 
 
 cdef public gd_status gd_problem_set_penalty_weights(
@@ -88,24 +91,12 @@ cdef public gd_status gd_problem_set_penalty_weights(
 ) noexcept nogil:
     if not self:
         return GD_NULL_POINTER
-    cdef int itemsize = self.tables.chosen.itemsize
-    cdef int64_t k, width = self.matrix.width
+    cdef int64_t width = self.matrix.width
     cdef Penalty* penalty = &self.problem.penalty
-    cdef char* repeated = NULL
-    cdef gd_status status = check_array(self, is_linear(self), factors, width)
-    if status != GD_OK:
-        return status
-    if factors:
-        if has_negative(factors, itemsize, width):
-            return GD_BAD_VALUE
-        repeated = <char*>malloc(penalty.count * itemsize)
-        if not repeated:
-            return GD_NO_MEMORY
-        for k in range(self.targets.outputs):
-            memcpy(repeated + k * width * itemsize, factors, width * itemsize)
-    replace(&penalty.l2_factors, repeated)
-    penalty.l1_factors = repeated
-    return GD_OK
+    cdef gd_status status = check_array(self, is_linear(self), factors, width, 0)
+    status = status or copy_array(self, factors, width, self.targets.outputs, &penalty.l2_factors)
+    penalty.l1_factors = penalty.l2_factors
+    return status
 
 
 cdef public gd_status gd_problem_set_bounds(

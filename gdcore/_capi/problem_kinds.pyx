@@ -6,46 +6,41 @@ cdef enum:  # the default caps on gd_solve's steps, as in Python
     STEPS_A_PARAMETER = 20
 
 
-cdef void offer_solving(Objective* self, double max_steps) noexcept nogil:
-    offer(&self.settings, "tol", &self.solving.tol, NONNEGATIVE, 0)
-    offer(&self.settings, "max_steps", &self.solving.max_steps, COUNT, max_steps)
-    offer(&self.settings, "memory", &self.solving.memory, COUNT, 0)
-
-
-cdef void offer_batches(Objective* self) noexcept nogil:
-    offer(&self.settings, "batch_size", &self.batch_size, COUNT, 0)
-    offer(&self.settings, "shuffle", &self.shuffle, FLAG, True)
-    offer(&self.settings, "drop_last", &self.drop_last, FLAG, False)
-    offer(&self.settings, "seed", &self.seed, COUNT, 0)
-
-
-cdef void offer_callback(Objective* self) noexcept nogil:
-    offer(&self.settings, "thread_safe", &self.problem.thread_safe, FLAG, False)
-
-
-cdef void survey_targets(Objective* self) noexcept nogil:
-    cdef int64_t row
-    cdef double y
-    self.lowest, self.highest, self.whole = DBL_MAX, -DBL_MAX, True
-    for row in range(self.matrix.rows):
-        y = element(self.targets.y, self.tables.chosen.itemsize, row)
-        self.lowest, self.highest = min(self.lowest, y), max(self.highest, y)
-        self.whole = self.whole and y == floor(y)
-
-
-cdef void offer_model(Objective* self) noexcept nogil:
+cdef void offer_settings(Objective* self) noexcept nogil:
+    """Those of this kind of problem and of its loss, with their defaults."""
     cdef Settings* settings = &self.settings
     cdef LossInfo loss = loss_info(self)
     cdef double classes = self.highest + 1 if allowed(CLASSES, self.highest + 1) else 2
-    offer(settings, "l2", &self.problem.penalty.l2, NONNEGATIVE, 0)
+    cdef double function_steps = <double>(FUNCTION_STEPS + STEPS_A_PARAMETER * self.problem.size)
+    cdef double max_steps = MODEL_STEPS if self.targets.y else function_steps
+    show(settings, "size", &self.problem.size)
+    offer(settings, "threads", &self.solving.threads, THREADS, 1)
+    if not self.matrix.values:  # so it has a callback
+        offer(settings, "thread_safe", &self.problem.thread_safe, FLAG, False)
+    if self.targets.y or self.function.every_row:
+        offer(settings, "batch_size", &self.batch_size, COUNT, 0)
+        offer(settings, "shuffle", &self.shuffle, FLAG, True)
+        offer(settings, "drop_last", &self.drop_last, FLAG, False)
+        offer(settings, "seed", &self.seed, COUNT, 0)
+    if is_network(self):
+        offer(settings, "activation", &self.network.activation, ACTIVATION, <int>RELU)
+    else:
+        offer(settings, "tol", &self.solving.tol, NONNEGATIVE, 0)
+        offer(settings, "max_steps", &self.solving.max_steps, COUNT, max_steps)
+        offer(settings, "memory", &self.solving.memory, COUNT, 0)
+    if self.network.depth > 1:
+        offer(settings, "dropout", &self.network.dropout, BELOW_ONE, 0)
+    if is_linear(self):
+        offer(settings, "l1", &self.problem.penalty.l1, NONNEGATIVE, 0)
+        offer(settings, "intercept", &self.linear.intercept, FLAG, True)
+    if is_linear(self) or is_nonlinear(self):
+        offer(settings, "dispersion", &self.dispersion, NONNEGATIVE, 0)
+    if self.targets.y:
+        offer(settings, "l2", &self.problem.penalty.l2, NONNEGATIVE, 0)
     if loss.support == CLASS_Y:
         offer(settings, "n_classes", &self.targets.outputs, CLASSES, classes)
     if loss.parameter:
         offer(settings, loss.parameter, &self.targets.loss.parameter, loss.domain, loss.initial)
-    if not is_network(self):
-        offer_solving(self, MODEL_STEPS)
-        offer(settings, "dispersion", &self.dispersion, NONNEGATIVE, 0)
-    offer_batches(self)
 
 
 cdef gd_status new_problem(gd_dtype dtype, Objective** made) noexcept nogil:
@@ -54,13 +49,15 @@ cdef gd_status new_problem(gd_dtype dtype, Objective** made) noexcept nogil:
 
 
 cdef gd_status hand_over(Objective* self, gd_status status, Objective** out) noexcept nogil:
-    if status != GD_OK:
+    """The last step in making a problem, which is freed if any has failed."""
+    if status == GD_OK:
+        offer_settings(self)
+        status = bind_model(self)
+    if status == GD_OK:
+        out[0] = self
+    else:
         gd_problem_free(self)
-        return status
-    offer(&self.settings, "size", &self.problem.size, READ_ONLY, <double>self.problem.size)
-    offer(&self.settings, "threads", &self.solving.threads, THREADS, 1)
-    out[0] = self
-    return GD_OK
+    return status
 
 
 cdef gd_status take_matrix(Objective* self, Matrix given) noexcept nogil:
@@ -73,12 +70,13 @@ cdef gd_status take_matrix(Objective* self, Matrix given) noexcept nogil:
         return GD_BAD_ARRAY
     self.matrix = given
     if given.starts:
-        status = adopt_csr(kernels, &self.matrix, &self.sorted_matrix)
+        status = adopt_csr(kernels, &self.matrix, &self.memory)
     return status or check_finite(kernels, self.matrix.values, stored_entries(&self.matrix))
 
 
 cdef gd_status take_targets(Objective* self, const char* loss, const void* y) noexcept nogil:
-    """The last step in making a model."""
+    cdef int64_t row
+    cdef double value
     if not self.tables.chosen.find_loss(loss, &self.targets.loss):
         return GD_UNKNOWN_NAME
     if is_nonlinear(self) and loss_info(self).support == CLASS_Y:
@@ -87,9 +85,12 @@ cdef gd_status take_targets(Objective* self, const char* loss, const void* y) no
     if status != GD_OK:
         return status
     self.targets.y, self.targets.outputs, self.total_weight = y, 1, <double>self.matrix.rows
-    survey_targets(self)
-    offer_model(self)
-    return bind_model(self)
+    self.lowest, self.highest, self.whole = DBL_MAX, -DBL_MAX, True
+    for row in range(self.matrix.rows):
+        value = element(y, self.tables.chosen.itemsize, row)
+        self.lowest, self.highest = min(self.lowest, value), max(self.highest, value)
+        self.whole = self.whole and value == floor(value)
+    return GD_OK
 
 
 cdef gd_status new_linear(
@@ -101,8 +102,6 @@ cdef gd_status new_linear(
     cdef gd_status status = new_problem(dtype, &self) or take_matrix(self, matrix)
     if status == GD_OK:
         self.problem = &self.linear.problem
-        offer(&self.settings, "l1", &self.problem.penalty.l1, NONNEGATIVE, 0)
-        offer(&self.settings, "intercept", &self.linear.intercept, FLAG, True)
     return hand_over(self, status or take_targets(self, loss, y), out)
 
 
@@ -127,7 +126,8 @@ cdef public gd_status gd_problem_linear_csr(
 
 cdef gd_status open_network(Objective* self, const int64_t* hidden, int depth) noexcept nogil:
     cdef Network* network = &self.network
-    cdef int64_t* sizes = <int64_t*>calloc(<size_t>depth + 2, sizeof(int64_t))
+    self.memory = calloc(<size_t>depth + 2, sizeof(int64_t))
+    cdef int64_t* sizes = <int64_t*>self.memory
     cdef int layer
     if not sizes:
         return GD_NO_MEMORY
@@ -137,9 +137,6 @@ cdef gd_status open_network(Objective* self, const int64_t* hidden, int depth) n
         sizes[layer + 1] = hidden[layer]
         if hidden[layer] < 1:
             return GD_BAD_VALUE
-    offer(&self.settings, "activation", &network.activation, ACTIVATION, <int>RELU)
-    if depth:
-        offer(&self.settings, "dropout", &network.dropout, BELOW_ONE, 0)
     return GD_OK
 
 
@@ -176,27 +173,22 @@ cdef public gd_status gd_problem_nonlinear(
         self.problem, self.matrix.rows, self.traced.fit_size = &self.traced.problem, rows, size
         self.traced.callback, self.traced.data = model, data
         self.traced.calls_float32 = dtype == GD_F32
-        offer_callback(self)
     return hand_over(self, status or take_targets(self, loss, y), out)
 
 
 cdef gd_status open_function(Objective* self, int64_t rows, int64_t size) noexcept nogil:
-    cdef Partition in_order = Partition(rows, 1, rows, 0, IN_ORDER, 0)
-    cdef int64_t* every_row
+    cdef int64_t row
     if rows < 0 or size < 1:
         return GD_BAD_VALUE
     if not (addressable(<double>rows) and addressable(<double>size)):
         return GD_NO_MEMORY
-    if rows:
-        self.function.every_row = every_row = <int64_t*>malloc(rows * sizeof(int64_t))
-        if not every_row:
-            return GD_NO_MEMORY
-        self.tables.chosen.order_rows(&in_order, 0, every_row)
-        offer_batches(self)
-    self.problem = &self.function.problem
+    self.memory = malloc(rows * sizeof(int64_t)) if rows else NULL
+    if rows and not self.memory:
+        return GD_NO_MEMORY
+    for row in range(rows):
+        (<int64_t*>self.memory)[row] = row
+    self.problem, self.function.every_row = &self.function.problem, <int64_t*>self.memory
     self.problem.rows, self.problem.size = max(rows, 1), size
-    offer_callback(self)
-    offer_solving(self, <double>(FUNCTION_STEPS + STEPS_A_PARAMETER * size))
     self.tables.chosen.bind_function(&self.function)
     return GD_OK
 

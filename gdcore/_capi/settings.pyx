@@ -48,19 +48,16 @@ cdef void store(const Setting* setting, double value) noexcept nogil:
         (<double*>setting.field)[0] = value
 
 
-cdef double fetch(const Setting* setting) noexcept nogil:
-    if setting.domain >= COUNT:
-        return <double>(<int64_t*>setting.field)[0]
-    if setting.domain >= FLAG:
-        return (<int*>setting.field)[0]
-    return (<double*>setting.field)[0]
-
-
 cdef void offer(
     Settings* settings, const char* name, void* field, Domain domain, double default
 ) noexcept nogil:
     settings.entries[settings.count] = Setting(name, field, domain)
     store(&settings.entries[settings.count], default)
+    settings.count += 1
+
+
+cdef void show(Settings* settings, const char* name, const int64_t* field) noexcept nogil:
+    settings.entries[settings.count] = Setting(name, <void*>field, READ_ONLY)
     settings.count += 1
 
 
@@ -88,7 +85,12 @@ cdef gd_status get_setting(
     cdef const Setting* setting = find_setting(settings, name)
     if not setting:
         return GD_UNKNOWN_NAME
-    value[0] = fetch(setting)
+    if setting.domain >= COUNT:
+        value[0] = <double>(<int64_t*>setting.field)[0]
+    elif setting.domain >= FLAG:
+        value[0] = (<int*>setting.field)[0]
+    else:
+        value[0] = (<double*>setting.field)[0]
     return GD_OK
 
 

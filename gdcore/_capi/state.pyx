@@ -1,5 +1,4 @@
-# An optimizer's state as bytes: a header, the slots, the scalars, the master weights.
-# The buffer need not be aligned.
+# An optimizer's state as bytes: a header, and then its pieces. The buffer need not be aligned.
 #
 # The checksum stands where 0.1.0 had the number 1, so a state has the size that it had then. A
 # program may have that size in a buffer, or expect it of a file. So within an epoch, the place
@@ -15,7 +14,7 @@ cdef enum:
 cdef struct Kind:  # what two optimizers must share to exchange state; it has no padding
     char rule[NAME_LENGTH]
     uint32_t variant  # a bit for each flag that changes the state, in the order of the rule's row
-    uint32_t types  # see `types_of`
+    uint32_t types    # the item size of the arithmetic; low precision sets the higher bytes
     int64_t size
 
 cdef struct Place:  # within an epoch
@@ -34,27 +33,19 @@ cdef struct Header:
     double start
 
 
-cdef uint32_t variant_of(const RuleRow* row) noexcept nogil:
-    cdef uint32_t variant = 0, bit = 1
-    cdef int i
-    for i in range(row.setting_count):
-        if row.settings[i].changes_state:
-            variant |= bit if row.settings[i].field[0] else 0
-            bit *= 2
-    return variant
-
-
-cdef uint32_t types_of(const Optimizer* self) noexcept nogil:
-    """The item size of the arithmetic. Low precision sets the higher bytes."""
-    cdef uint32_t weights = self.tensor.precision.x, has_master = master_bytes(self) != 0
-    return self.tensor.kernels.itemsize | weights << 8 | self.state_bits << 16 | has_master << 24
-
-
 cdef Kind kind_of(const Optimizer* self) noexcept nogil:
+    cdef uint32_t weights = self.tensor.precision.x, bit = 1
+    cdef uint32_t has_master = self.tensor.precision.master != NULL
     cdef Kind kind
-    memset(kind.rule, 0, NAME_LENGTH)
+    cdef int i
+    memset(&kind, 0, sizeof(Kind))
     strncpy(kind.rule, self.row.name, NAME_LENGTH - 1)
-    kind.variant, kind.types = variant_of(&self.row), types_of(self)
+    for i in range(self.row.setting_count):
+        if self.row.settings[i].changes_state:
+            kind.variant |= bit if self.row.settings[i].field[0] else 0
+            bit *= 2
+    kind.types = self.tensor.kernels.itemsize
+    kind.types |= weights << 8 | self.state_bits << 16 | has_master << 24
     kind.size = self.tensor.span.size
     return kind
 
@@ -74,20 +65,12 @@ cdef Header header_of(const Optimizer* self) noexcept nogil:
     return header
 
 
-cdef size_t slot_offset(const Optimizer* self, int slot) noexcept nogil:
-    cdef size_t offset = sizeof(Header)
+cdef size_t state_bytes(const Optimizer* self) noexcept nogil:
+    cdef size_t size = sizeof(Header)
     cdef int i
-    for i in range(slot):
-        offset += slot_size(self, i)
-    return offset
-
-
-cdef inline size_t scalar_bytes(const Optimizer* self) noexcept nogil:
-    return self.row.scalar_count * sizeof(double)
-
-
-cdef inline size_t state_bytes(const Optimizer* self) noexcept nogil:
-    return slot_offset(self, self.slots.count) + scalar_bytes(self) + master_bytes(self)
+    for i in range(self.piece_count):
+        size += self.pieces[i].size
+    return size
 
 
 cdef uint32_t state_checksum(const Optimizer* self, const void* buffer) noexcept nogil:
@@ -104,22 +87,17 @@ cdef public gd_status gd_optimizer_state_size(const Optimizer* self, size_t* siz
 cdef public gd_status gd_optimizer_save(
     const Optimizer* self, void* buffer, size_t size
 ) noexcept nogil:
-    cdef Header header
-    cdef int i
     if not self or not buffer:
         return GD_NULL_POINTER
     if size < state_bytes(self):
         return GD_BAD_STATE
     if self.is_unsettled:
         return GD_BUSY
-    header = header_of(self)
-    memcpy(buffer, &header, sizeof(Header))
-    for i in range(self.slots.count):
-        memcpy(<char*>buffer + slot_offset(self, i), self.slots.arrays[i], slot_size(self, i))
-    cdef char* tail = <char*>buffer + slot_offset(self, self.slots.count)
-    memcpy(tail, self.tensor.scalars, scalar_bytes(self))
-    if master_bytes(self):
-        memcpy(tail + scalar_bytes(self), self.tensor.precision.master, master_bytes(self))
+    cdef Header header = header_of(self)
+    cdef char* next = <char*>memcpy(buffer, &header, sizeof(Header)) + sizeof(Header)
+    for i in range(self.piece_count):
+        memcpy(next, self.pieces[i].start, self.pieces[i].size)
+        next += self.pieces[i].size
     header.checksum = state_checksum(self, buffer)
     memcpy(buffer, &header, UNCHECKED_BYTES)
     return GD_OK
@@ -130,8 +108,6 @@ cdef public gd_status gd_optimizer_load(
 ) noexcept nogil:
     cdef Header saved
     cdef Place place = Place(0, 0, 0, 0, 0)
-    cdef Kind own
-    cdef int i
     if not self or not buffer:
         return GD_NULL_POINTER
     if self.is_training:
@@ -144,7 +120,7 @@ cdef public gd_status gd_optimizer_load(
         return GD_BAD_STATE
     if not (allowed(COUNT, <double>saved.steps) and allowed(COUNT, <double>saved.epochs)):
         return GD_BAD_STATE
-    own = kind_of(self)
+    cdef Kind own = kind_of(self)
     if saved.magic == MID_EPOCH_MAGIC:
         place = saved.either.place
         if place.kind != checksum(&own, sizeof(Kind)):
@@ -155,12 +131,10 @@ cdef public gd_status gd_optimizer_load(
         return GD_BAD_STATE
     if is_checked and saved.checksum != state_checksum(self, buffer):
         return GD_BAD_STATE
-    for i in range(self.slots.count):
-        memcpy(self.slots.arrays[i], <const char*>buffer + slot_offset(self, i), slot_size(self, i))
-    cdef const char* tail = <const char*>buffer + slot_offset(self, self.slots.count)
-    memcpy(self.tensor.scalars, tail, scalar_bytes(self))
-    if master_bytes(self):
-        memcpy(self.tensor.precision.master, tail + scalar_bytes(self), master_bytes(self))
+    cdef const char* next = <const char*>buffer + sizeof(Header)
+    for i in range(self.piece_count):
+        memcpy(self.pieces[i].start, next, self.pieces[i].size)
+        next += self.pieces[i].size
     self.tensor.steps, self.cursor.epoch, self.cursor.start = saved.steps, saved.epochs, saved.start
     self.partition, self.cursor.batch = place.partition, place.batch
     self.cursor.loss_sum, self.cursor.penalty = place.loss_sum, place.penalty

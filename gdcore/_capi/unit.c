@@ -3,10 +3,6 @@
 
 #define __pyx_module_is_main_gdcore___capi__library gdk_library_is_main
 
-#define GDK_QUOTE(word) #word
-#define GDK_TEXT(macro) GDK_QUOTE(macro)
-#define GDK_VERSION GDK_TEXT(GDK_VERSION_WORD)
-
 /* The build hides every symbol but those declared here. */
 #ifdef __GNUC__
 #pragma GCC visibility push(default)
@@ -14,6 +10,11 @@
 #include "gdcore.h"
 #ifdef __GNUC__
 #pragma GCC visibility pop
+#define gdk_alloca __builtin_alloca
+#else
+#include <malloc.h>
+#define gdk_alloca _alloca
 #endif
 
 #include "library.c"
+#include "texts.h"

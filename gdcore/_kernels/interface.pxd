@@ -355,7 +355,8 @@ cdef struct Predictor:  # a fitted model
     Activation activation
     Link link
     bint multiclass
-    double labels[2]    # of two classes
+    bint against_rest     # then each class gets its own probability, as a share of their sum
+    const double* labels  # of the classes; null for their indices
     int64_t answers[3]  # the numbers that a row gets, for each Answer
     int64_t room        # of the scratch: the most units in two consecutive layers
 

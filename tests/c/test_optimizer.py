@@ -196,4 +196,5 @@ def test_the_pxd_declares_all_of_the_header():
     def names(text):
         return set(re.findall(r"\b(?:gd|GD)_\w+", text))
 
-    assert names(Path(gd.get_include(), "gdcore.pxd").read_text("utf-8")) == names(c.HEADER)
+    declared = "".join(path.read_text("utf-8") for path in Path(gd.get_include()).glob("*.pxd"))
+    assert names(declared) == names(c.HEADER)

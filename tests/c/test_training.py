@@ -255,6 +255,29 @@ def test_a_setting_in_a_run_is_as_one_between_two_calls(setting, name, kind, rng
     assert not np.allclose(ends[0], ends[2])
 
 
+def test_the_settings_of_gd_solve_leave_epochs_alone(rng):
+    X, y, ends = rng.normal(size=(9, 2)), rng.normal(size=9), []
+    for settings in ({}, {"tol": 0.5, "max_steps": 1, "memory": 1}):
+        x = np.zeros(3)
+        minimize(c.optimizer("sgd", x, lr=0.1), c.linear(X, y, "squared", **settings), x, 30)
+        ends.append(x)
+    assert_array_equal(*ends)
+
+
+def test_a_run_within_a_callback_leaves_the_outer_runs_arrays_guarded(rng):
+    x, statuses = np.zeros(3), []
+    problem = c.linear(rng.normal(size=(9, 2)), rng.normal(size=9), "squared")
+
+    def listener(steps, loss):
+        if not statuses:
+            statuses.append("running")
+            minimize(c.optimizer("sgd", x), problem, x.copy(), 1)
+            statuses.append(c.STATUSES[c.library.gd_problem_set_bounds(problem, None, None)])
+
+    minimize(c.optimizer("sgd", x), problem.tell(listener), x, 2)
+    assert statuses == ["running", "BUSY"]
+
+
 def test_what_would_move_a_runs_arrays_is_refused(rng):
     X, y, x, statuses = rng.normal(size=(9, 2)), rng.normal(size=9), np.zeros(3), []
     optimizer, problem = c.optimizer("adam", x), c.linear(X, y, "squared")

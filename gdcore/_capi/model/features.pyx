@@ -10,17 +10,12 @@ cdef int compare_features(const void* first, const void* second) noexcept nogil:
     return strcmp(a.level, b.level) if a.kind == GD_LEVEL else 0
 
 
-cdef int64_t rank_of(
-    const Model* self, int kind, const char* column, const char* level
-) noexcept nogil:
+cdef int64_t rank_of(const Model* self, const gd_feature* wanted) noexcept nogil:
     """How many features are ordered before this one, which the model need not have."""
-    cdef gd_feature wanted
-    cdef const gd_feature* key = &wanted
     cdef int64_t middle, low = 0, high = self.feature_count
-    wanted.kind, wanted.column, wanted.level = <gd_feature_kind>kind, column, level
     while low < high:
         middle = (low + high) // 2
-        if compare_features(&self.ordered[middle], &key) < 0:
+        if compare_features(&self.ordered[middle], &wanted) < 0:
             low = middle + 1
         else:
             high = middle
@@ -28,15 +23,14 @@ cdef int64_t rank_of(
 
 
 cdef const gd_feature* find_feature(
-    const Model* self, int kind, const char* column, const char* level
+    const Model* self, gd_feature_kind kind, const char* column, const char* level
 ) noexcept nogil:
-    cdef int64_t rank = rank_of(self, kind, column, level)
-    if rank == self.feature_count:
+    cdef gd_feature wanted = gd_feature(NULL, column, level, kind, 0)
+    cdef const gd_feature* key = &wanted
+    cdef int64_t rank = rank_of(self, key)
+    if rank == self.feature_count or compare_features(&self.ordered[rank], &key):
         return NULL
-    cdef const gd_feature* found = self.ordered[rank]
-    if found.kind != kind or not named(column, found.column):
-        return NULL
-    return found if kind != GD_LEVEL or named(level, found.level) else NULL
+    return self.ordered[rank]
 
 
 cdef public gd_status gd_model_feature(
@@ -87,12 +81,13 @@ cdef public gd_status gd_model_set_level(
 ) noexcept nogil:
     if not self or not row or not column:
         return GD_NULL_POINTER
-    cdef int64_t rank, first = rank_of(self, GD_NUMBER, column, NULL)
-    cdef int64_t last = rank_of(self, <int>GD_MISSING + 1, column, NULL)
+    cdef gd_feature start = gd_feature(NULL, column, NULL, GD_NUMBER, 0)
+    cdef gd_feature end = gd_feature(NULL, column, NULL, <gd_feature_kind>(<int>GD_MISSING + 1), 0)
+    cdef int64_t rank, first = rank_of(self, &start), last = rank_of(self, &end)
     if first == last or self.ordered[first].kind == GD_NUMBER:
         return GD_UNKNOWN_NAME
     cdef const gd_feature* feature
-    cdef int kind = GD_LEVEL if level else GD_MISSING
+    cdef gd_feature_kind kind = GD_LEVEL if level else GD_MISSING
     cdef const gd_feature* own = find_feature(self, kind, column, level)
     if own != NULL and own.fill == 0 and (self.flags & TAKES_UNSEEN) != 0:  # no training rows
         own = NULL

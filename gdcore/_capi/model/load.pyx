@@ -13,9 +13,7 @@ cdef enum:
     TAKES_UNSEEN = 8
     HAS_CLASSES = 16
     ALL_FLAGS = 31
-    # Prediction holds two layers' outputs on the stack, in the smaller of these that will do.
-    SMALL_ROOM = 1024
-    LARGE_ROOM = 32768
+    MOST_ROOM = 32768  # units in two consecutive layers, which prediction holds on the stack
 
 cdef struct ModelHeader:  # it has no padding
     char magic[MAGIC_BYTES]
@@ -29,17 +27,15 @@ cdef struct Reader:
 
 cdef struct Model "gd_model":
     Predictor predictor
-    # Called through a pointer, so that a small model never has the large room's stack frame.
-    Status (*predict)(const Model* model, const Query* query) noexcept nogil
     uint32_t flags
-    bint against_rest  # each score was fitted to one class against the rest
+    int64_t has_offset, has_names
     int64_t feature_count
     gd_feature* features
     const gd_feature** ordered  # by `compare_features`
     int64_t class_count  # 0 unless they are listed
-    const double* class_numbers
     const char** class_names
     void* content  # holds a copy of the bytes, which the predictor and the features point into
+    Settings settings
     Tables tables
 
 
@@ -69,13 +65,13 @@ cdef bint read_layers(Model* self, Reader* reader) noexcept nogil:
     model.parameters = reader.next
     for layer in range(model.depth):
         width, units = model.sizes[layer], model.sizes[layer + 1]
-        if width < 0 or not 0 < units <= LARGE_ROOM or not addressable(<double>width * units):
+        if width < 0 or not 0 < units <= MOST_ROOM or not addressable(<double>width * units):
             return False
         if not take(reader, units * (width + 1), sizeof(double)):
             return False
         count += units * (width + 1)
         model.room = max(model.room, units + (width if layer else 0))
-    if model.room > LARGE_ROOM:
+    if model.room > MOST_ROOM:
         return False
     return self.tables.float64.find_not_finite(model.parameters, count, 1) < 0
 
@@ -87,7 +83,8 @@ cdef bint read_link(Predictor* model, const ModelHeader* header) noexcept nogil:
     model.multiclass = header.link == SOFTMAX_LINK or (header.flags & HAS_CLASSES and outputs > 1)
     model.link = LOGIT_LINK if header.link == SOFTMAX_LINK else <Link>header.link
     model.activation = <Activation>header.activation
-    model.labels[0], model.labels[1] = header.labels[0], header.labels[1]
+    model.against_rest = model.multiclass and header.link != SOFTMAX_LINK
+    model.labels = NULL if model.multiclass else <const double*>header.labels
     model.answers[<int>PREDICTIONS] = 1 if model.multiclass else outputs
     model.answers[<int>SCORES] = outputs
     model.answers[<int>PROBABILITIES] = max(outputs, 2) if model.link == LOGIT_LINK else 0
@@ -121,12 +118,12 @@ cdef gd_status read_features(Model* self, Reader* reader) noexcept nogil:
 
 
 cdef bint read_class_numbers(Model* self, Reader* reader) noexcept nogil:
-    cdef const Predictor* model = &self.predictor
+    cdef Predictor* model = &self.predictor
     self.class_count = max(model.sizes[model.depth], 2)
-    self.class_numbers = <const double*>take(reader, self.class_count, sizeof(double))
-    if not self.class_numbers or model.link not in (LOGIT_LINK, MARGIN_LINK):
+    model.labels = <const double*>take(reader, self.class_count, sizeof(double))
+    if not model.labels or model.link not in (LOGIT_LINK, MARGIN_LINK):
         return False
-    return self.tables.float64.find_not_finite(self.class_numbers, self.class_count, 1) < 0
+    return self.tables.float64.find_not_finite(model.labels, self.class_count, 1) < 0
 
 
 cdef gd_status read_class_names(Model* self, Reader* reader) noexcept nogil:
@@ -139,6 +136,18 @@ cdef gd_status read_class_names(Model* self, Reader* reader) noexcept nogil:
         if not self.class_names[k]:
             return GD_BAD_MODEL
     return GD_OK
+
+
+cdef void show_counts(Model* self) noexcept nogil:
+    cdef const Predictor* model = &self.predictor
+    show(&self.settings, "features", &model.sizes[0])
+    show(&self.settings, "predictions", &model.answers[<int>PREDICTIONS])
+    show(&self.settings, "scores", &model.answers[<int>SCORES])
+    show(&self.settings, "probabilities", &model.answers[<int>PROBABILITIES])
+    show(&self.settings, "layers", &model.depth)
+    show(&self.settings, "classes", &self.class_count)
+    show(&self.settings, "has_offset", &self.has_offset)
+    show(&self.settings, "has_names", &self.has_names)
 
 
 cdef gd_status read_model(Model* self, const void* data, size_t size) noexcept nogil:
@@ -158,13 +167,11 @@ cdef gd_status read_model(Model* self, const void* data, size_t size) noexcept n
     self.predictor.depth, self.flags = header.depth, header.flags
     if not read_layers(self, &reader) or not read_link(&self.predictor, header):
         return GD_BAD_MODEL
-    self.against_rest = self.predictor.multiclass and header.link != SOFTMAX_LINK
-    self.predict = predict_in_small_room
-    if self.predictor.room > SMALL_ROOM:
-        self.predict = predict_in_large_room
     if header.flags & HAS_CLASSES and not read_class_numbers(self, &reader):
         return GD_BAD_MODEL
-    if header.flags & HAS_FEATURES:
+    self.has_offset, self.has_names = header.flags & HAS_OFFSET, (header.flags & HAS_FEATURES) != 0
+    show_counts(self)
+    if self.has_names:
         status = read_features(self, &reader)
     if status == GD_OK and self.class_count:
         status = read_class_names(self, &reader)
@@ -214,23 +221,4 @@ cdef public gd_status gd_model_get(
 ) noexcept nogil:
     if not self or not name or not value:
         return GD_NULL_POINTER
-    cdef const Predictor* model = &self.predictor
-    if named(name, "features"):
-        value[0] = <double>model.sizes[0]
-    elif named(name, "predictions"):
-        value[0] = <double>model.answers[<int>PREDICTIONS]
-    elif named(name, "scores"):
-        value[0] = <double>model.answers[<int>SCORES]
-    elif named(name, "probabilities"):
-        value[0] = <double>model.answers[<int>PROBABILITIES]
-    elif named(name, "layers"):
-        value[0] = <double>model.depth
-    elif named(name, "classes"):
-        value[0] = <double>self.class_count
-    elif named(name, "has_offset"):
-        value[0] = self.flags & HAS_OFFSET
-    elif named(name, "has_names"):
-        value[0] = self.features != NULL
-    else:
-        return GD_UNKNOWN_NAME
-    return GD_OK
+    return get_setting(&self.settings, name, value)

@@ -1,25 +1,7 @@
 # Prediction from a loaded model. It only reads the model, and its scratch is on the stack.
 
-cdef Status predict_in_small_room(const Model* self, const Query* query) noexcept nogil:
-    cdef double scratch[SMALL_ROOM]
-    return self.tables.float64.predict(&self.predictor, query, scratch)
-
-
-cdef Status predict_in_large_room(const Model* self, const Query* query) noexcept nogil:
-    cdef double scratch[LARGE_ROOM]
-    return self.tables.float64.predict(&self.predictor, query, scratch)
-
-
-cdef inline bint clashes(
-    const void* out, size_t written, const void* array, size_t count, int itemsize
-) noexcept nogil:
-    """Whether an array is misaligned, or overlaps the bytes that are to be written."""
-    cdef uintptr_t first = <uintptr_t>array, last = first + count * itemsize
-    if not array:
-        return False
-    if misaligned(array, itemsize):
-        return True
-    return <uintptr_t>out < last and first < <uintptr_t>out + written
+cdef extern from * nogil:
+    void* alloca "gdk_alloca"(size_t size)
 
 
 cdef inline gd_status check_arrays(const Predictor* model, const Query* query) noexcept nogil:
@@ -43,26 +25,6 @@ cdef inline gd_status check_arrays(const Predictor* model, const Query* query) n
     return GD_OK if not matrix.starts or columns_are_inside(matrix) else GD_BAD_INDEX
 
 
-cdef inline void label_classes(const Model* self, double* indices, int64_t rows) noexcept nogil:
-    cdef int64_t i
-    for i in range(rows):
-        indices[i] = self.class_numbers[<int64_t>indices[i]]
-
-
-cdef void share_probabilities(double* scores, int64_t count) noexcept nogil:
-    """Turns a row's scores into each class's own probability, as a share of their sum."""
-    cdef double top = scores[0], total = 0
-    cdef int64_t k
-    for k in range(count):
-        top = max(top, scores[k])
-    top = min(top, 0.0)  # all are divided by its exponential, so that not all of them underflow
-    for k in range(count):
-        scores[k] = 1 / (exp(top) + exp(top - scores[k]))
-        total += scores[k]
-    for k in range(count):
-        scores[k] /= total
-
-
 cdef inline gd_status answer_query(
     const Model* self, gd_output output, Query* query
 ) noexcept nogil:
@@ -77,21 +39,13 @@ cdef inline gd_status answer_query(
         return GD_BAD_VALUE
     if not matrix.starts and not addressable(<double>matrix.rows * matrix.width):
         return GD_BAD_VALUE
-    if self.flags & HAS_OFFSET and not query.offset:
+    if self.has_offset and not query.offset:
         return GD_NEEDS_OFFSET
     cdef gd_status status = check_arrays(model, query)
     if status != GD_OK or not matrix.rows:
         return status
-    cdef bint shares = self.against_rest and output == GD_PROBABILITIES
-    cdef int64_t i
-    if shares:
-        query.answer = SCORES
-    status = public_status(self.predict(self, query))
-    for i in range(matrix.rows if shares and status == GD_OK else 0):
-        share_probabilities(<double*>query.out + i * self.class_count, self.class_count)
-    if status == GD_OK and output == GD_PREDICTIONS and model.multiclass and self.class_count:
-        label_classes(self, <double*>query.out, matrix.rows)
-    return status
+    cdef void* scratch = alloca(model.room * sizeof(double))
+    return public_status(self.tables.float64.predict(model, query, scratch))
 
 
 cdef public gd_status gd_model_label(
@@ -101,7 +55,7 @@ cdef public gd_status gd_model_label(
     if not self or not label:
         return GD_NULL_POINTER
     for k in range(self.class_count):
-        if self.class_numbers[k] == prediction:
+        if self.predictor.labels[k] == prediction:
             label[0] = self.class_names[k]
             return GD_OK
     return GD_BAD_VALUE

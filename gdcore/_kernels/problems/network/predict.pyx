@@ -79,7 +79,8 @@ cdef inline void write_predictions(
 ) noexcept nogil:
     cdef int64_t k
     if count > 1 and model.multiclass:
-        out[0] = <real>largest_at(scores, count)
+        k = largest_at(scores, count)
+        out[0] = <real>(model.labels[k] if model.labels else k)
         return
     for k in range(count):
         if model.link == IDENTITY_LINK:
@@ -96,9 +97,13 @@ cdef inline void write_probabilities(
     cdef real top, odds, total = 0
     cdef int64_t k
     if count > 1 and model.multiclass:
-        top = scores[largest_at(scores, count)]
+        top = scores[largest_at(scores, count)]  # dividing by exp(top) keeps the sum in range
+        top = min(top, <real>0) if model.against_rest else top
         for k in range(count):
-            out[k] = exponential(scores[k] - top)
+            if model.against_rest:
+                out[k] = 1 / (exponential(top) + exponential(top - scores[k]))
+            else:
+                out[k] = exponential(scores[k] - top)
             total += out[k]
         for k in range(count):
             out[k] /= total
