@@ -2,12 +2,14 @@
 
 include "../_kernels/rules/adagrad_idle.pyx"
 
-# Places in a row of the table. An output's value is the first of its own fields.
+# Places in a record of the table. An output's value is the first of its own fields.
 CENTRE, FACTOR, FILLED = range(3)
 GAIN = 2  # among an output's fields
 COLUMN_FIELDS = sizeof(StreamColumn) // sizeof(double)
 OUTPUT_FIELDS = sizeof(StreamCoef) // sizeof(double)
-INTERCEPTS = INTERCEPT_SLOT
+
+cdef enum:
+    SORTED_WIDTH = 512  # columns for each entry, from which a sort takes less than a scan of bits
 
 
 def decay_adagrad(values, sums, counts, double lr, double decay, double eps):
@@ -22,109 +24,104 @@ def decay_adagrad(values, sums, counts, double lr, double decay, double eps):
         x[i], squares[i] = coef.x, coef.squares
 
 
+cdef inline uint64_t count_bits(uint64_t bits) noexcept:
+    """By sums of ever wider fields."""
+    bits -= bits >> 1 & 0x5555555555555555ULL
+    bits = (bits & 0x3333333333333333ULL) + (bits >> 2 & 0x3333333333333333ULL)
+    return ((bits + (bits >> 4)) & 0x0F0F0F0F0F0F0F0FULL) * 0x0101010101010101ULL >> 56
+
+
+def distinct_columns(indices, int64_t width):
+    """As ``np.unique(indices, return_inverse=True)``, in int64 and uint32. A bit for each column
+    stays in the cache, where a number for each would not."""
+    cdef int64_t i, size = len(indices), count = 0, words = width // 64 + 1
+    if width > min(SORTED_WIDTH * size, INT32_MAX):
+        columns = np.unique(indices)
+        return columns.astype(np.int64), columns.searchsorted(indices).astype(np.uint32)
+    indices, scratch = np.ascontiguousarray(indices, np.int32), np.zeros(2 * words, np.uint64)
+    columns, places = np.empty(min(size, width), np.int64), np.empty(size, np.uint32)
+    cdef const uint32_t* given = <const uint32_t*>address(indices)
+    cdef int64_t* column = <int64_t*>address(columns)
+    cdef uint32_t* place = <uint32_t*>address(places)
+    cdef uint64_t* used = <uint64_t*>address(scratch)
+    cdef uint64_t* earlier = used + words  # the bits that are set before each word
+    cdef uint64_t j, rest
+    for i in range(size):
+        j = min(given[i], <uint64_t>width)
+        used[j // 64] |= 1ULL << j % 64
+    if used[width // 64] >> width % 64:
+        raise ValueError(CHANGED_INDICES)
+    for i in range(words):
+        earlier[i], rest = count, used[i]
+        while rest:
+            column[count] = 64 * i + count_bits(~rest & rest - 1)
+            rest &= rest - 1
+            count += 1
+    for i in range(size):
+        j = given[i]
+        place[i] = <uint32_t>(earlier[j // 64] + count_bits(used[j // 64] & (1ULL << j % 64) - 1))
+    return columns[:count], places
+
+
 cdef const double* by_column(str name, values, int64_t width) except? NULL:
     return <const double*>readable(name, values, np.float64, width)
 
 
-cdef class NativeStream:
-    """`learn` changes the table in place, and `undo` takes that back, however it ended."""
+cdef int fill_stream(Stream* stream, given, penalty, columns) except -1:
+    """From an `ImplicitStream`, for some of its columns."""
+    cdef int64_t width = len(given.table.slots)
+    memset(stream, 0, sizeof(Stream))
+    stream.columns = <const int64_t*>readable("the columns", columns, np.int64, len(columns))
+    stream.column_count, stream.targets.outputs = len(columns), given.table.outputs
+    stream.tally, stream.factors_are_unscaled = given.tally, given.unscaled_factors
+    stream.l2, stream.l1 = penalty.l2, penalty.l1
+    stream.l2_factors = by_column("l2's factors", penalty.l2_factors, width)
+    stream.l1_factors = by_column("l1's factors", penalty.l1_factors, width)
+    if penalty.bounds is not None:
+        stream.low = by_column("the lower bounds", penalty.bounds[0], width)
+        stream.high = by_column("the upper bounds", penalty.bounds[1], width)
+    return 0
 
+
+def read_coefs(given, penalty, columns):
+    """Of some columns, as (columns, outputs) in the user's units."""
     cdef Stream stream
-    cdef object table, penalty, changed, former, intercepts
-    cdef int64_t former_slots
+    columns, records = row_numbers(columns, len(given.table.slots)), given.table.records
+    fill_stream(&stream, given, penalty, columns)
+    stream.table = <void*>readable("the table", records, np.float64, records.size)
+    slots, coefs = given.table.slots.take(columns), np.empty((len(columns), given.table.outputs))
+    solver_kernels().read_stream(&stream, <const uint32_t*>address(slots), <double*>address(coefs))
+    return coefs
 
-    def __init__(self, table, dict tally, penalty, bint unscaled):
-        cdef Stream* stream = &self.stream
-        cdef int64_t width = len(table.slots)
-        self.table, self.penalty = table, penalty
-        stream.table = <void*>readable("the table", table.rows, np.float64, table.rows.size)
-        stream.slots = <uint32_t*>readable("the table's slots", table.slots, np.uint32, width)
-        stream.matrix.width, stream.targets.outputs, stream.tally = width, table.outputs, tally
-        stream.l2, stream.l1, stream.factors_are_unscaled = penalty.l2, penalty.l1, unscaled
-        stream.l2_factors = by_column("l2's factors", penalty.l2_factors, width)
-        stream.l1_factors = by_column("l1's factors", penalty.l1_factors, width)
-        if penalty.bounds is not None:
-            stream.low = by_column("the lower bounds", penalty.bounds[0], width)
-            stream.high = by_column("the upper bounds", penalty.bounds[1], width)
 
-    @property
-    def tally(self):
-        return self.stream.tally
+def learn_chunk(given, penalty, columns, records, X, places, targets, dict settings):
+    """Steps on each row, in the `records` of the `columns` and of the intercepts. Returns the new
+    tally, and the sum of the rows' losses. `places` are as from `distinct_columns`."""
+    cdef Stream stream
+    cdef int64_t rows = X.shape[0], fields = COLUMN_FIELDS + targets.outputs * OUTPUT_FIELDS
+    fill_stream(&stream, given, penalty, columns)
+    fill_matrix(&stream.matrix, X)
+    fill_targets(&stream.targets, targets, np.float64, rows)
+    if places is None and (stream.matrix.starts != NULL or X.shape[1] != len(columns)):
+        raise ValueError("the chunk does not have the stream's columns")
+    stream.table = writable("the table", records, np.float64, (len(columns) + 1) * fields)
+    stream.places = <const uint32_t*>readable("the places", places, np.uint32, X.size)
+    stream.single, stream.settings = X.dtype == np.float32, settings
+    order = BY_ROWS if settings["shuffle"] else IN_ORDER
+    stream.partition = Partition(rows, rows, 1, 0, order, settings["seed"])
 
-    @property
-    def centred_columns(self):
-        """After `learn`, those whose centre is not zero. A chunk changes every one of them."""
-        changed = self.changed[: self.stream.changed_count if self.stream.has_centres else 0]
-        return changed[self.table.field(CENTRE, changed) != 0]
-
-    def coefs(self, columns=None):
-        """As (columns, outputs), in the user's units."""
-        cdef int64_t count = self.stream.matrix.width
-        if columns is not None:
-            columns = row_numbers(columns, count)
-            count = len(columns)
-        coefs = np.empty((count, self.stream.targets.outputs))
-        solver_kernels().read_stream(
-            &self.stream, <const int64_t*>address(columns), count, <double*>address(coefs)
+    cdef Call call = Call()
+    cdef Job* job = call.start(NULL, 1)
+    cdef Status status
+    with nogil:
+        status = solver_kernels().learn_chunk(job, &stream)
+    call.finish(status)
+    if status == NOT_FINITE:
+        raise ValueError(
+            f"the squares of column {stream.faulty_column} of X overflow float64: rescale it"
         )
-        return coefs
-
-    def learn(
-        self, X, targets, dict tuning, *, bint intercept, centred, double inherited_weight,
-        double weight_scale, double first_step, double wild_score, double mean_y,
-        bint shuffle, seed, int64_t epoch,
-    ):
-        """Steps on each row. Returns their mean loss, each taken before its step."""
-        cdef Stream* stream = &self.stream
-        cdef int64_t rows = X.shape[0], width = X.shape[1], outputs = targets.outputs
-        if width != stream.matrix.width or outputs != stream.targets.outputs or not rows:
-            raise ValueError("the chunk does not have the stream's columns and outputs")
-        fill_matrix(&stream.matrix, X)
-        fill_targets(&stream.targets, targets, np.float64, rows)
-        centred = row_numbers(centred, width)
-        stream.centred, stream.centred_count = <const int64_t*>address(centred), len(centred)
-        stream.single, stream.intercept, stream.tuning = X.dtype == np.float32, intercept, tuning
-        stream.inherited_weight, stream.weight_scale = inherited_weight, weight_scale
-        stream.first_step, stream.wild_score = first_step, wild_score
-        stream.mean_y, stream.epoch = mean_y, epoch
-        stream.partition = Partition(rows, rows, 1, 0, BY_ROWS if shuffle else IN_ORDER, seed)
-
-        table, most = self.table, min(width, X.size) + len(centred)
-        room = table.room_for(most)
-        stream.table = writable("the table", room, np.float64, room.size)
-        stream.slots = <uint32_t*>writable("the table's slots", table.slots, np.uint32, width)
-        stream.sums = <ColumnSums*>writable("the sums", table.sums, np.float64, 4 * len(room))
-        stream.slot_count = self.former_slots = len(table.rows)
-        self.changed = np.empty(most + 1, np.int64)
-        self.former = np.empty((min(most, self.former_slots + len(centred)), room.shape[1]))
-        stream.changed, stream.former = <int64_t*>address(self.changed), address(self.former)
-        self.intercepts = room[INTERCEPT_SLOT].copy()
-
-        cdef Call call = Call()
-        cdef Job* job = call.start(NULL, 1)
-        cdef Status status
-        with nogil:
-            status = solver_kernels().learn_chunk(job, stream)
-        table.rows = room[: stream.slot_count]
-        call.finish(status)
-        if status == NOT_FINITE:
-            raise ValueError(
-                f"the squares of column {stream.faulty_column} of X overflow float64: rescale it"
-            )
-        if status == DIVERGED:
-            raise ValueError(
-                "the squares of a row's gradient overflow float64: rescale y, the offset or the "
-                "weights"
-            )
-        return stream.loss_sum / (rows * weight_scale)
-
-    def undo(self):
-        if self.intercepts is None:
-            return
-        table, changed = self.table, self.changed[: self.stream.changed_count]
-        slots = table.slots[changed]
-        is_new = slots >= self.former_slots
-        table.rows[slots[~is_new]] = self.former[: self.stream.former_count]
-        table.rows[INTERCEPT_SLOT], table.rows[self.former_slots :] = self.intercepts, 0
-        table.slots[changed[is_new]] = 0
-        table.rows = table.rows[: self.former_slots]
+    if status == DIVERGED:
+        raise ValueError(
+            "the squares of a row's gradient overflow float64: rescale y, the offset or the weights"
+        )
+    return stream.tally, stream.loss_sum

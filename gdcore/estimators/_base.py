@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import operator
 from collections.abc import Sequence
 from typing import Literal, Self, cast
 
@@ -28,13 +29,14 @@ from gdcore._objectives.model import Link
 from gdcore._objectives.network import Network
 from gdcore._objectives.supervised import Supervised
 from gdcore._rules import FirstOrderRule
+from gdcore._solvers.stochastic.stream_table import Writes
 from gdcore._types import Array, Data
 from gdcore.estimators._each_task import fit_each
 from gdcore.estimators._examples import Examples, checked_features, checked_targets, is_plain
 from gdcore.estimators._growth import Growth
 from gdcore.estimators._live import LiveResult, outline_of, whole
 from gdcore.estimators._penalties import Penalties
-from gdcore.estimators._stream import Stream, Undo
+from gdcore.estimators._stream import Stream
 from gdcore.estimators._tasks import Coding, RunOptions, Tasks, answers_of
 
 # For a first-order rule without `epochs`, as in SGDClassifier.
@@ -284,19 +286,20 @@ class GDEstimator(Penalties):
         options = self._options() | {"epochs": 1, "tol": None, "patience": None}
         results: list[Result | LiveResult] = []
         streams: list[Stream] = []
-        undo: Undo = []
-        try:
-            for task, (objective, previous) in enumerate(zip(tasks, earlier, strict=True)):
-                seed = outline_of(previous)._state.settings.seed if previous else self._seed()
-                result, stream = earlier_streams[task].advance(
-                    objective, previous, options | {"seed": seed}, undo
-                )
-                results.append(result)
-                streams.append(stream)
-            return self._set_fitted(chunk, results, streams, None if fitted else examples.X)
-        finally:
-            while undo and vars(self).get("_results") is not results:
-                undo.pop()()
+        writes: Writes = []
+        for task, (objective, previous) in enumerate(zip(tasks, earlier, strict=True)):
+            seed = outline_of(previous)._state.settings.seed if previous else self._seed()
+            result, stream = earlier_streams[task].advance(
+                objective, previous, options | {"seed": seed}, writes
+            )
+            results.append(result)
+            streams.append(stream)
+        trial = object.__new__(type(self))
+        trial.__dict__.update(vars(self))
+        trial._set_fitted(chunk, results, streams, None if fitted else examples.X)
+        writes.append(functools.partial(self.__dict__.update, vars(trial)))
+        list(map(operator.call, writes))  # in one call, which an interrupt cannot divide
+        return self
 
     def _earlier(
         self, tasks: Tasks, fitted: bool

@@ -4,7 +4,7 @@ import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Self, TypeAlias
+from typing import Self
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from gdcore._solvers.state import Progress
 from gdcore._solvers.stochastic.implicit import ImplicitStream
 from gdcore._solvers.stochastic.network.training import TrainingState
 from gdcore._solvers.stochastic.sketch import Sketch
+from gdcore._solvers.stochastic.stream_table import Writes
 from gdcore._storage import storable
 from gdcore._types import Array
 from gdcore.estimators._live import LiveResult, outline_of, standing_at, whole
@@ -30,8 +31,6 @@ from gdcore.estimators._tasks import RunOptions
 from gdcore.estimators._units import Units
 from gdcore.estimators._wide import WideResult, WideRule, is_wide
 from gdcore.schedules import InverseTime
-
-Undo: TypeAlias = list[Callable[[], None]]
 
 _NETWORK_RATE, _NETWORK_RATE_AFTER_FIT = 1e-2, 3e-4
 _NETWORK_BATCH, _SHORT_CHUNK = 32, 16
@@ -82,20 +81,20 @@ class Stream:
         objective: Supervised,
         previous: Result | LiveResult | None,
         options: RunOptions,
-        undo: Undo,
+        writes: Writes,
     ) -> tuple[Result | LiveResult, Self]:
-        """One epoch on a chunk. Calling all of `undo`, from its end, makes `previous` whole."""
+        """One epoch on a chunk. The result is good, in place of `previous`, after the `writes`."""
         objective._unit_weight = 1.0
         objective = objective._matching(previous.model if previous else None)
         result: Result | LiveResult
         if options["optimizer"] != "auto":
-            result = _rule_epoch(objective, previous, options, undo)
+            result = _rule_epoch(objective, previous, options, writes)
             stream = self._after(objective, self._sketch)
         elif options["average"] or options["plateau"]:
             name = "average" if options["average"] else "plateau"
             raise ValueError(f'{name} needs a rule such as gd.SGD(), not optimizer="auto"')
         elif isinstance(objective, Linear):
-            result = self._implicit_epoch(objective, previous, options, undo)
+            result = self._implicit_epoch(objective, previous, options, writes)
             stream = self._after(objective)
         else:
             earlier = whole(previous) if previous else None
@@ -109,7 +108,7 @@ class Stream:
         objective: Linear,
         previous: Result | LiveResult | None,
         options: RunOptions,
-        undo: Undo,
+        writes: Writes,
     ) -> LiveResult:
         began, earlier = core.seconds(), outline_of(previous) if previous else None
         objective._warn_if_rounded()  # the steps are in float64, but the model is in X's type
@@ -127,7 +126,7 @@ class Stream:
             stream = ImplicitStream.after_fit(objective, fit.x, sketch, weight)
         else:
             stream, settings = ImplicitStream.start(objective), Settings(seed=seed)
-        stream, loss, rate = stream.learn(objective, undo, bool(shuffle), seed, epoch)
+        stream, loss, rate = stream.learn(objective, writes, bool(shuffle), seed, epoch)
         outline = _outline(objective, earlier, settings, loss, rate, core.seconds() - began)
         return LiveResult(stream, objective._schema, objective._intercept, outline)
 
@@ -189,11 +188,11 @@ def _follow_class_shares(result: Result, chunk: Supervised, units: Units) -> Non
 
 
 def _rule_epoch(
-    objective: Supervised, previous: Result | LiveResult | None, options: RunOptions, undo: Undo
+    objective: Supervised, previous: Result | LiveResult | None, options: RunOptions, writes: Writes
 ) -> Result | LiveResult:
     wide = is_wide(objective, options)
     goes_on = previous if wide and isinstance(previous, WideResult) else None
-    if goes_on and (result_of_chunk := goes_on.advance(objective, options, undo)):
+    if goes_on and (result_of_chunk := goes_on.advance(objective, options, writes)):
         return result_of_chunk
     run = functools.partial(resume, whole(previous)) if previous else minimize
     result = run(objective, **options)

@@ -6,7 +6,6 @@ form, as they are for a lazy rule, for SGD and for Adagrad.
 
 import copy
 import functools
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self, cast
 
@@ -23,6 +22,7 @@ from gdcore._penalty import Penalty
 from gdcore._rules import Adagrad, FirstOrderRule
 from gdcore._rules.momentum import SGD
 from gdcore._solvers.stochastic.state import FirstOrderState
+from gdcore._solvers.stochastic.stream_table import Writes, later_write
 from gdcore._storage import storable
 from gdcore._types import Array, DType
 from gdcore.estimators._live import LiveResult, standing_at
@@ -56,7 +56,7 @@ def is_wide(objective: Supervised, options: RunOptions) -> bool:
 @storable("wide_rule", "rule penalty arrays tails clocks now state")
 @dataclass(frozen=True, eq=False)
 class WideRule:
-    """`after` gives a successor, and writes into the arrays that the two share."""
+    """`after` gives a successor, and what to write into the arrays that the two share."""
 
     rule: FirstOrderRule
     penalty: Penalty
@@ -96,7 +96,7 @@ class WideRule:
         return slots.pop("x"), replace(copy.deepcopy(self.state), slots=slots)
 
     def after(
-        self, result: Result, narrow: Supervised, columns: Array, undo: list[Callable[[], None]]
+        self, result: Result, narrow: Supervised, columns: Array, writes: Writes
     ) -> Self | None:
         """With the result of an epoch on `columns`. None if its decay went past zero."""
         learned, tails, state = _taken_apart(result, narrow)
@@ -109,10 +109,8 @@ class WideRule:
             return None
         own = functools.partial(np.require, requirements=("W", "C", "E"))  # not a pickle's mapping
         arrays, clocks = {name: own(each) for name, each in self.arrays.items()}, own(self.clocks)
-        for array, values in [(clocks, now), *((arrays[name], learned[name]) for name in arrays)]:
-            rows = _as_records(array)
-            undo.append(functools.partial(rows.put, columns, rows.take(columns)))
-            rows.put(columns, _as_records(values))
+        writes.append(later_write(clocks, columns, now))
+        writes.extend(later_write(arrays[name], columns, learned[name]) for name in arrays)
         return replace(self, arrays=arrays, tails=tails, clocks=clocks, now=now, state=state)
 
     @property
@@ -167,9 +165,7 @@ class WideResult(LiveResult):
         outline = replace(standing_at(result, result.x[:0].copy(), None, None), _loss=loss)
         return cls(wide, whole._schema, whole._intercept, outline)
 
-    def advance(
-        self, objective: Supervised, options: RunOptions, undo: list[Callable[[], None]]
-    ) -> Self | None:
+    def advance(self, objective: Supervised, options: RunOptions, writes: Writes) -> Self | None:
         """After an epoch on a chunk. None leaves it to an epoch on all the columns."""
         wide = self.coefficients
         if not wide.serves(objective, options) or objective._intercept != self.has_intercept:
@@ -183,7 +179,7 @@ class WideResult(LiveResult):
             result = resume(standing_at(self.outline, x, None, state), narrow, **options)
         except DivergenceError:  # whose result must have all the columns
             return None
-        successor = wide.after(result, narrow, columns, undo)
+        successor = wide.after(result, narrow, columns, writes)
         return self.of(successor, result, narrow, objective) if successor else None
 
     def _loss(self) -> float:
@@ -201,8 +197,3 @@ def _taken_apart(
         {name: each[count:].copy() for name, each in flat.items()},
         replace(state, slots={}),
     )
-
-
-def _as_records(array: Array) -> Array:
-    """A flat view with an item for each row, which NumPy moves much faster than it does rows."""
-    return array.view(f"V{array.shape[-1] * array.itemsize}").reshape(-1)

@@ -7,7 +7,7 @@ from gdcore._kernels.solver.lbfgs.interface cimport LineSearch, Log, Solver, Tri
 from gdcore._kernels.solver.linear.interface cimport Answer
 from gdcore._kernels.solver.passes.interface cimport Request, RowBlock
 from gdcore._kernels.stream.interface cimport Stream
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint32_t
 
 
 cdef struct SolverKernels:
@@ -17,9 +17,7 @@ cdef struct SolverKernels:
     Status (*open_function)(FunctionSolver* solver) noexcept nogil
 
     Status (*learn_chunk)(Job* job, Stream* stream) noexcept nogil
-    void (*read_stream)(
-        const Stream* stream, const int64_t* columns, int64_t count, double* out
-    ) noexcept nogil
+    void (*read_stream)(const Stream* stream, const uint32_t* slots, double* out) noexcept nogil
 
     void (*open_rows)(RowBlock* rows) noexcept nogil
     void (*close_rows)(RowBlock* rows) noexcept nogil

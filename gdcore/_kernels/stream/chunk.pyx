@@ -1,10 +1,8 @@
 # A first reading of a chunk, which takes it into its columns' units.
-#
-# The table changes in place. Each column is first copied aside, so that the caller can put it back.
 
-cdef enum:
-    COLUMNS_AHEAD = 16  # by which a prefetch from the table leads
-    ENTRIES_AHEAD = 32  # and one of a column's sums
+cdef struct ColumnSums:  # over a chunk's non-zero entries in a column
+    double centre, first, second  # the moments are about that centre
+    double weight
 
 
 cdef inline int64_t first_entry(const Matrix* matrix, int64_t row) noexcept nogil:
@@ -13,7 +11,7 @@ cdef inline int64_t first_entry(const Matrix* matrix, int64_t row) noexcept nogi
 
 cdef inline double row_weight(const Stream* stream, int64_t row) noexcept nogil:
     cdef const double* weights = <const double*>stream.targets.weights
-    return stream.weight_scale * weights[row] if weights else stream.weight_scale
+    return stream.settings.weight_scale * (weights[row] if weights else 1)
 
 
 cdef inline const real* entries_at(
@@ -28,118 +26,140 @@ cdef inline const real* entries_at(
     return room
 
 
-cdef uint32_t new_slot(Stream* stream, int64_t j, double entry) noexcept nogil:
-    """A first chunk's sums are about an entry: about zero, they would lose 1e9 ± 1."""
-    stream.slots[j] = <uint32_t>stream.slot_count
-    stream.sums[stream.slot_count].centre = 0 if stream.tally.weight else entry
-    stream.slot_count += 1
-    return stream.slots[j]
-
-
-cdef inline ColumnSums with_entry(ColumnSums sums, double entry, double weight) noexcept nogil:
-    weight = weight if entry else 0
-    entry -= sums.centre
-    return ColumnSums(
-        sums.centre,
-        sums.first + weight * entry,
-        sums.second + weight * entry * entry,
-        -(fabs(sums.minus_weight) + weight),
-    )
-
-
-cdef inline void add_dense_row(
-    Unaliased by_column, const real* entries, int64_t width, double weight
+cdef inline void add_entries(
+    Unaliased by_column, const uint32_t* places, const real* entries, int64_t count, double weight
 ) noexcept nogil:
-    cdef ColumnSums* sums = <ColumnSums*>by_column
-    cdef int64_t j
-    for j in range(width):
-        sums[j] = with_entry(sums[j], entries[j], weight)
+    cdef ColumnSums* sums
+    cdef double counted, distance
+    cdef int64_t i
+    for i in range(count):
+        sums = <ColumnSums*>by_column + (places[i] if places else i)
+        counted, distance = weight if entries[i] else 0, entries[i] - sums.centre
+        sums[0] = ColumnSums(
+            sums.centre,
+            sums.first + counted * distance,
+            sums.second + counted * distance * distance,
+            sums.weight + counted,
+        )
 
 
-cdef void sum_dense_columns(Stream* stream, real* room, ColumnSums* sums) noexcept nogil:
-    cdef int64_t row, j, width = stream.matrix.width
+cdef double sum_columns(const Stream* stream, ColumnSums* sums, real* room) noexcept nogil:
+    """Returns the chunk's weight. A stream's first sums are about its first row: about zero, they
+    would lose 1e9 ± 1."""
+    cdef const uint32_t* places = stream.places
     cdef const real* entries
+    cdef int64_t row, i, first, count
+    cdef double weight, total = 0
+    for i in range(stream.column_count):
+        sums[i] = ColumnSums(table_column(stream, i).centre, 0, 0, 0)
     for row in range(stream.matrix.rows):
-        if not row_weight(stream, row):
+        weight = row_weight(stream, row)
+        if not weight:
             continue
-        entries = entries_at(stream, row * width, width, room)
-        for j in range(stream.changed_count, width):
-            sums[j] = stream.sums[stream.slots[j] or new_slot(stream, j, entries[j])]
-            sums[j].centre += table_column(stream, j).centre
-        stream.changed_count = width
-        add_dense_row(sums, entries, width, row_weight(stream, row))
-    for j in range(stream.changed_count):
-        stream.changed[j], stream.sums[stream.slots[j]] = j, sums[j]
+        first = first_entry(&stream.matrix, row)
+        count = first_entry(&stream.matrix, row + 1) - first
+        entries = entries_at(stream, first, count, room)
+        for i in range(0 if stream.tally.weight + total else count):
+            sums[places[first + i] if places else i].centre = entries[i]
+        add_entries(sums, places + first if places else NULL, entries, count, weight)
+        total += weight
+    return total
 
 
-cdef void sum_sparse_row(
-    Stream* stream, int64_t first, int64_t end, const real* entries, double weight, uint32_t* slots
-) noexcept nogil:
-    """Fills in the entries' `slots` that are unused. Columns are listed without a branch."""
-    cdef Matrix matrix = stream.matrix  # which the writes cannot alias
-    cdef ColumnSums* sums = stream.sums
-    cdef int64_t* changed = stream.changed
-    cdef int64_t i, j, slot, count = stream.changed_count
-    for i in range(first, end):
-        prefetch_near(sums + slots[i + ENTRIES_AHEAD])
-        j, slot = column_at(&matrix, i), slots[i]
-        if slot == UNUSED_SLOT:
-            slot = slots[i] = stream.slots[j] or new_slot(stream, j, entries[i - first])
-        changed[count] = j
-        count += not to_bits(sums[slot].minus_weight) >> 63
-        sums[slot] = with_entry(sums[slot], entries[i - first], weight)
-    stream.changed_count = count
-
-
-cdef void sum_sparse_columns(Stream* stream, real* room, uint32_t* entry_slots) noexcept nogil:
-    """Also finds each entry's slot, in a loop of its own so that those loads overlap."""
-    cdef Matrix matrix = stream.matrix
-    cdef const uint32_t* slots = stream.slots
-    cdef int64_t row, i, j, first, end = row_start(&matrix, matrix.rows)
-    cdef const real* entries
-    for i in range(end):
-        entry_slots[i] = slots[column_at(&matrix, i)]
-    memset(entry_slots + end, 0, ENTRIES_AHEAD * sizeof(uint32_t))
-    for i in range(stream.centred_count):  # the chunk may lack them, and so uncentre them
-        j = stream.changed[i] = stream.centred[i]
-        stream.sums[slots[j]] = ColumnSums(table_column(stream, j).centre, 0, 0, -0.0)
-    stream.changed_count = stream.centred_count
-    for row in range(matrix.rows):
-        if row_weight(stream, row):
-            first, end = row_start(&matrix, row), row_start(&matrix, row + 1)
-            entries = entries_at(stream, first, end - first, room)
-            sum_sparse_row(stream, first, end, entries, row_weight(stream, row), entry_slots)
-
-
-cdef inline const StreamColumn* set_aside(Stream* stream, int64_t slot) noexcept nogil:
-    cdef const StreamColumn* column = column_in(stream, stream.table, slot)
-    cdef StreamColumn* copy = column_in(stream, stream.former, stream.former_count)
+cdef inline double largest_coef(const Stream* stream, const StreamColumn* column) noexcept nogil:
+    cdef const StreamCoef* coefs = coefs_of(column)
+    cdef double largest = 0
     cdef int64_t k
-    copy[0] = column[0]
     for k in range(stream.targets.outputs):
-        coefs_of(copy)[k] = coefs_of(column)[k]
-    stream.former_count += 1
-    return copy
+        largest = greater(largest, fabs(coefs[k].value) - coefs[k].threshold)
+    return stream.tally.trust * largest
 
 
-cdef Status rescale_columns(Stream* stream, int64_t former_slots) noexcept nogil:
-    """It goes on after an overflow, so that each column is set aside and its sums are cleared."""
-    cdef int64_t row, i, j, slot, last = stream.changed_count - 1
-    cdef const StreamColumn* former
-    cdef double weight = 0
-    cdef Status status = OK
-    for row in range(stream.matrix.rows):
-        weight += row_weight(stream, row)
-    for i in range(stream.changed_count):
-        prefetch_near(stream.slots + stream.changed[min(i + 2 * COLUMNS_AHEAD, last)])
-        slot = stream.slots[stream.changed[min(i + COLUMNS_AHEAD, last)]]
-        prefetch_near(column_in(stream, stream.table, slot))
-        prefetch_near(stream.sums + slot)
-        j = stream.changed[i]
-        slot = stream.slots[j]
-        former = set_aside(stream, slot) if slot < former_slots else <StreamColumn*>stream.table
-        if not rescale_column(stream, j, former, stream.sums[slot], weight) and status == OK:
-            stream.faulty_column, status = j, NOT_FINITE
-        stream.sums[slot] = ColumnSums(0, 0, 0, 0)
+cdef inline double factor_for(const StreamColumn* column, double squares) noexcept nogil:
+    """The scale is that of the non-zero entries, so a rare indicator keeps its size."""
+    cdef double filled = fabs(column.filled)
+    if not isfinite(squares):
+        return INFINITY
+    if squares > 1e-24 * filled * square(column.centre) and squares > 1e-290:
+        return sqrt(filled / squares)
+    return column.factor
+
+
+cdef inline void move_units(
+    const Stream* stream, StreamColumn* column, ColumnSums sums, double chunk_weight
+) noexcept nogil:
+    """Takes a chunk's sums into a column's centre and factor, and notes whether it is in doubt."""
+    cdef const StreamSettings* settings = &stream.settings
+    cdef double weight = stream.tally.weight + chunk_weight
+    cdef double zeros = chunk_weight - sums.weight
+    cdef double first = sums.first - zeros * column.centre, former = column.factor
+    cdef double second = sums.second + zeros * square(column.centre)
+    cdef bint in_doubt = column.filled < 0
+    if former:
+        second += fabs(column.filled) / square(former)
+    column.filled = fabs(column.filled) + sums.weight
+    column.factor = factor_for(column, second)
+
+    # What was learned while a column seemed narrow may be wild on a much wider range.
+    if in_doubt or former > settings.tolerated_growth * column.factor:
+        in_doubt = largest_coef(stream, column) * former > settings.wild_score * column.factor
+    cdef double move = -column.centre  # centring would fill in a sparse column
+    cdef bint is_full = not stream.places or column.filled >= (1 - 1e-12) * weight
+    if settings.intercept and is_full:
+        move = 0 if in_doubt else first / weight  # a wild coefficient would reach the intercept
+    if move:
+        column.centre += move
+        column.factor = former
+        column.factor = factor_for(column, second + move * (weight * move - 2 * first))
+    if in_doubt:
+        column.filled = -column.filled
+
+
+cdef inline void rescale_coefs(
+    const Stream* stream, int64_t place, const StreamColumn* former
+) noexcept nogil:
+    """Brings a column's coefficients up to date, and from its `former` units into the new."""
+    cdef const StreamSettings* settings = &stream.settings
+    cdef const StreamColumn* column = table_column(stream, place)
+    cdef ColumnPenalty penalty = column_penalty(stream, former, place)
+    cdef double value, kept, growth = to_user_units(former) / to_user_units(column)
+    cdef double moved = to_user_units(former) * (column.centre - former.centre)
+    cdef double trust = stream.tally.trust
+    cdef bint uncentred = former.factor and former.centre and not column.centre
+    # A few rows often understate a column's scale, and so overstate its coefficients.
+    cdef bint is_young = former.factor and stream.tally.rows < settings.young_rows
+    cdef StreamCoef coef
+    cdef int64_t k
+    for k in range(stream.targets.outputs):
+        coef = penalized_coef(coefs_of(column)[k], penalty, column.clock - former.clock, trust)
+        value, kept = trust * shrink(coef.value, coef.threshold), 1
+        if (is_young or (uncentred and fabs(value) < settings.wild_score / 8)) and growth > 1:
+            kept = 1 / growth  # it may be mere noise, which must not be carried as far as zero
+        coef.value *= kept * growth
+        coef.threshold *= kept * growth
+        coef.trace *= kept * lesser(growth, settings.tolerated_growth)
+        coefs_of(column)[k] = coef
+        if moved:
+            stream_intercepts(stream)[k].value += kept * value * moved
+
+
+cdef Status rescale_columns(Stream* stream, ColumnSums* sums, real* room) noexcept nogil:
+    cdef double weight = sum_columns(stream, sums, room)
+    cdef StreamColumn* column
+    cdef StreamColumn former
+    cdef int64_t i
+    for i in range(stream.column_count):
+        if stream.places and not (sums[i].weight or sums[i].centre):
+            continue  # it is only in rows without weight
+        column = table_column(stream, i)
+        former = column[0]
+        column.centre, column.clock = sums[i].centre, stream.tally.clock
+        move_units(stream, column, sums[i], weight)
+        if not isfinite(column.factor):
+            stream.faulty_column = stream.columns[i]
+            return NOT_FINITE
+        rescale_coefs(stream, i, &former)
+        stream.tally.entries += sums[i].weight if column.factor else 0
+        stream.has_doubts |= column.filled < 0
     stream.tally.weight += weight
-    return status
+    return OK

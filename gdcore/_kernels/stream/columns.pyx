@@ -1,4 +1,4 @@
-# A stream's table of columns: their units, and the penalty that each still owes.
+# A stream's table of columns, and the penalty that each still owes.
 #
 # Coefficients are those of standardized columns. A chunk reads and writes only the columns that
 # it has, so each column notes when it was last penalized, and catches up when it is next used.
@@ -11,12 +11,8 @@ cdef inline int64_t column_bytes(const Stream* stream) noexcept nogil:
     return sizeof(StreamColumn) + stream.targets.outputs * sizeof(StreamCoef)
 
 
-cdef inline StreamColumn* column_in(const Stream* stream, void* table, int64_t slot) noexcept nogil:
-    return <StreamColumn*>(<char*>table + slot * column_bytes(stream))
-
-
-cdef inline StreamColumn* table_column(const Stream* stream, int64_t j) noexcept nogil:
-    return column_in(stream, stream.table, stream.slots[j])
+cdef inline StreamColumn* table_column(const Stream* stream, int64_t place) noexcept nogil:
+    return <StreamColumn*>(<char*>stream.table + place * column_bytes(stream))
 
 
 cdef inline StreamCoef* coefs_of(const StreamColumn* column) noexcept nogil:
@@ -24,7 +20,7 @@ cdef inline StreamCoef* coefs_of(const StreamColumn* column) noexcept nogil:
 
 
 cdef inline StreamCoef* stream_intercepts(const Stream* stream) noexcept nogil:
-    return coefs_of(column_in(stream, stream.table, INTERCEPT_SLOT))
+    return coefs_of(table_column(stream, stream.column_count))
 
 
 cdef inline double to_user_units(const StreamColumn* column) noexcept nogil:
@@ -33,8 +29,9 @@ cdef inline double to_user_units(const StreamColumn* column) noexcept nogil:
 
 
 cdef inline ColumnPenalty column_penalty(
-    const Stream* stream, const StreamColumn* column, int64_t j
+    const Stream* stream, const StreamColumn* column, int64_t place
 ) noexcept nogil:
+    cdef int64_t j = stream.columns[place]
     cdef double units = to_user_units(column), scale = units if stream.factors_are_unscaled else 1
     return ColumnPenalty(
         stream.l2 * stream.l2_factors[j] * scale * scale if stream.l2_factors else stream.l2,
@@ -67,111 +64,17 @@ cdef inline StreamCoef penalized_coef(
     )
 
 
-cdef inline StreamCoef caught_up(
-    const Stream* stream, const StreamColumn* column, int64_t j, int64_t k
-) noexcept nogil:
-    cdef double elapsed = stream.tally.clock - column.clock
-    cdef ColumnPenalty penalty = column_penalty(stream, column, j)
-    return penalized_coef(coefs_of(column)[k], penalty, elapsed, stream.tally.trust)
-
-
-cdef void read_stream(
-    const Stream* stream, const int64_t* columns, int64_t count, double* out
-) noexcept nogil:
-    """The coefficients of some columns, or of all if null, as (count, outputs) in user's units."""
+cdef void read_stream(const Stream* stream, const uint32_t* slots, double* out) noexcept nogil:
+    """The coefficients in these slots of the table, as (columns, outputs) in the user's units."""
     cdef const StreamColumn* column
+    cdef ColumnPenalty penalty
     cdef StreamCoef coef
-    cdef int64_t i, j, k, outputs = stream.targets.outputs
-    cdef double value
-    for i in range(count):
-        j = columns[i] if columns else i
-        column = table_column(stream, j)
+    cdef double value, elapsed, trust = stream.tally.trust
+    cdef int64_t i, k, outputs = stream.targets.outputs
+    for i in range(stream.column_count):
+        column = table_column(stream, slots[i])
+        penalty, elapsed = column_penalty(stream, column, i), stream.tally.clock - column.clock
         for k in range(outputs):
-            coef = caught_up(stream, column, j, k)
-            value = stream.tally.trust * shrink(coef.value, coef.threshold) * to_user_units(column)
-            # The change of units may have rounded it past a bound.
-            out[i * outputs + k] = (
-                clamp(value, stream.low[j], stream.high[j]) if stream.low else value
-            )
-
-
-cdef inline double largest_coef(const Stream* stream, const StreamColumn* column) noexcept nogil:
-    cdef const StreamCoef* coefs = coefs_of(column)
-    cdef double largest = 0
-    cdef int64_t k
-    for k in range(stream.targets.outputs):
-        largest = greater(largest, fabs(coefs[k].value) - coefs[k].threshold)
-    return stream.tally.trust * largest
-
-
-cdef inline double factor_for(const StreamColumn* column, double squares) noexcept nogil:
-    """The scale is that of the non-zero entries, so a rare indicator keeps its size."""
-    cdef double filled = fabs(column.filled)
-    if not isfinite(squares):
-        return INFINITY
-    if squares > 1e-24 * filled * square(column.centre) and squares > 1e-290:
-        return sqrt(filled / squares)
-    return column.factor
-
-
-cdef inline void move_units(
-    const Stream* stream, StreamColumn* column, ColumnSums sums, double chunk_weight
-) noexcept nogil:
-    """Takes a chunk's sums into a column's centre and factor, and notes whether it is in doubt."""
-    cdef double weight = stream.tally.weight + chunk_weight
-    cdef double zeros = chunk_weight + sums.minus_weight
-    cdef double first = sums.first - zeros * column.centre, former = column.factor
-    cdef double second = sums.second + zeros * square(column.centre)
-    cdef bint in_doubt = column.filled < 0
-    if former:
-        second += fabs(column.filled) / square(former)
-    column.filled = fabs(column.filled) - sums.minus_weight
-    column.factor = factor_for(column, second)
-
-    # What was learned while a column seemed narrow may be wild on a much wider range.
-    if in_doubt or former > stream.tuning.tolerated_growth * column.factor:
-        in_doubt = largest_coef(stream, column) * former > stream.wild_score * column.factor
-    cdef double move = -column.centre  # centring would fill in a sparse column
-    if stream.intercept and (not stream.matrix.starts or column.filled >= (1 - 1e-12) * weight):
-        move = 0 if in_doubt else first / weight  # a wild coefficient would reach the intercept
-    if move:
-        column.centre += move
-        column.factor = former
-        column.factor = factor_for(column, second + move * (weight * move - 2 * first))
-    if in_doubt:
-        column.filled = -column.filled
-
-
-cdef inline bint rescale_column(
-    Stream* stream, int64_t j, const StreamColumn* former, ColumnSums sums, double chunk_weight
-) noexcept nogil:
-    """Brings a column up to date in its new units. False if its squares overflow."""
-    cdef StreamColumn* column = table_column(stream, j)
-    column.centre, column.clock = sums.centre, stream.tally.clock
-    move_units(stream, column, sums, chunk_weight)
-    if not isfinite(column.factor):
-        return False
-    if column.factor:
-        stream.tally.entries -= sums.minus_weight
-    stream.has_centres |= column.centre != 0
-    stream.has_doubts |= column.filled < 0
-
-    cdef double value, kept, growth = to_user_units(former) / to_user_units(column)
-    cdef double moved = to_user_units(former) * (column.centre - former.centre)
-    cdef bint uncentred = former.factor and former.centre and not column.centre
-    # A few rows often understate a column's scale, and so overstate its coefficients.
-    cdef bint is_young = former.factor and stream.tally.rows < stream.tuning.young_rows
-    cdef StreamCoef coef
-    cdef int64_t k
-    for k in range(stream.targets.outputs):
-        coef = caught_up(stream, former, j, k)
-        value, kept = stream.tally.trust * shrink(coef.value, coef.threshold), 1
-        if growth > 1 and (is_young or (uncentred and fabs(value) < stream.wild_score / 8)):
-            kept = 1 / growth  # it may be mere noise, which must not be carried as far as zero
-        coef.value *= kept * growth
-        coef.threshold *= kept * growth
-        coef.trace *= kept * min(growth, stream.tuning.tolerated_growth)
-        coefs_of(column)[k] = coef
-        if moved:
-            stream_intercepts(stream)[k].value += kept * value * moved
-    return True
+            coef = penalized_coef(coefs_of(column)[k], penalty, elapsed, trust)
+            value = trust * shrink(coef.value, coef.threshold)
+            out[i * outputs + k] = value * to_user_units(column)

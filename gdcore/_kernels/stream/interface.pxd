@@ -4,11 +4,7 @@ from gdcore._kernels.interface cimport Matrix, Partition, Targets
 from libc.stdint cimport int64_t, uint32_t
 
 
-cdef enum:  # the table's first slots; the others are the columns', in the order of their first use
-    UNUSED_SLOT     # stays zero, and stands for each column that has had no entry
-    INTERCEPT_SLOT
-
-cdef struct StreamColumn:  # in the table, each is followed by a StreamCoef for each output
+cdef struct StreamColumn:  # in a table, each is followed by a StreamCoef for each output
     double centre, factor  # an entry is standardized as (entry - centre) · factor
     double filled          # the weight of its non-zero entries; negated while it is in doubt
     double clock           # the time up to which it has been penalized
@@ -17,10 +13,6 @@ cdef struct StreamCoef:
     double value, threshold  # the coefficient is the value, moved so far towards zero, times trust
     double gain              # one over the root of Adagrad's sum; 0 before the first step
     double trace             # the value's derivative by the logarithm of the rate
-
-cdef struct ColumnSums:  # over a chunk's non-zero entries in a column
-    double centre, first, second  # the moments are about that centre
-    double minus_weight  # it has its sign, even as a zero, once the column is listed as changed
 
 cdef struct StreamTally:
     int64_t rows
@@ -32,41 +24,33 @@ cdef struct StreamTally:
     double trust            # multiplies all the coefficients; it falls while they predict nothing
     double trust_curvature  # a recent mean, of a row's loss as a function of that
 
-cdef struct StreamTuning:
+cdef struct StreamSettings:  # `_solvers/stochastic/implicit.py` sets and explains them
     double adaptation, leak, least_log_boost, least_trust, memory, largest_pull
     double steep_score, far_value, tolerated_growth
     double young_rows, scaling_rows, warm_rows
+    double weight_scale, inherited_weight, first_step, wild_score, mean_y
+    bint intercept
+    int64_t epoch
 
 cdef struct Stream:
-    void* table
-    uint32_t* slots  # for each of the matrix's columns, its place in the table
-    int64_t slot_count
-    ColumnSums* sums  # by slot; all zero between chunks
+    void* table  # for a chunk, a copy of its own columns' records, and then the intercepts'
+    const int64_t* columns  # the user's numbers for those columns
+    int64_t column_count
     StreamTally tally
-    StreamTuning tuning
-    bint intercept
     double l2, l1
-    const double* l2_factors  # these four have an entry for each column, or are null
+    const double* l2_factors  # these four go by the user's numbers, or are null
     const double* l1_factors
     const double* low
     const double* high
     bint factors_are_unscaled  # they are for the coefficients in the user's units
-    double inherited_weight  # of the rows of an earlier fit
-    const int64_t* centred  # the columns whose centre is not zero
-    int64_t centred_count
 
     # One chunk
+    StreamSettings settings
     Matrix matrix
     bint single
+    const uint32_t* places  # in the table, of each entry's column; null for a dense matrix
     Targets targets
     Partition partition
-    int64_t epoch
-    double weight_scale, first_step, mean_y
-    double wild_score  # more than one column would usually add to a score
     double loss_sum  # weighted, with each row's taken before its step
     int64_t faulty_column
-    int64_t* changed  # the columns that it has changed
-    int64_t changed_count
-    void* former      # for each of those that had a slot, in turn, that slot as it was
-    int64_t former_count
-    bint has_centres, has_doubts  # one of those is centred; one is in doubt
+    bint has_doubts  # about any of its columns

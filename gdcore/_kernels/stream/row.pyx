@@ -8,17 +8,12 @@ cdef extern from "quads.h" nogil:
 cdef enum:
     QUAD = 4  # the fields of a StreamColumn, and of a StreamCoef
 
-cdef struct UnitLanes:  # as in a StreamColumn
-    real centre[LANES]
+cdef struct ColumnLanes:
+    real centre[LANES]  # these four as in a StreamColumn
     real factor[LANES]
     real filled[LANES]
     real clock[LANES]
-
-cdef struct ColumnLanes:
-    real entry[LANES]  # standardized
-    real elapsed[LANES]  # since it was penalized
-    UnitLanes units  # a dense row's
-    real l2[LANES]  # these four as in a ColumnPenalty
+    real l2[LANES]  # and these as in a ColumnPenalty
     real l1[LANES]
     real low[LANES]
     real high[LANES]
@@ -31,18 +26,17 @@ cdef struct CoefLanes:
 
 cdef struct StreamRow:
     int64_t count, blocks  # of its entries, and of their vectors
-    const uint32_t* entry_slots  # of all of a sparse matrix's entries
-    bint is_sparse
-    StreamColumn** places  # of its columns, in the table; the lanes beyond them have the `spare`
-    StreamColumn* spare
+    double** records  # of its columns, in the table; the lanes beyond them have the `spare`
+    double* spare
     ColumnLanes* columns
     CoefLanes* coefs  # (outputs, blocks)
-    real* room     # for its entries in float64
+    real* entries  # standardized
     real* sums     # for each output, the columns' part of its score, at full trust
     real* traces   # that of its score
     real* pulls    # minus the weighted slope
     real* reaches  # how far a unit of pull moves the score, at a rate of 1
     real* moves
+    double clock   # when its columns were penalized
     double haste   # multiplies the intercept's step
     RowLoss loss
 
@@ -59,107 +53,81 @@ cdef void open_stream_row(Job* job, const Stream* stream, StreamRow* row) noexce
     for i in range(matrix.rows):
         longest = max(longest, first_entry(matrix, i + 1) - first_entry(matrix, i))
     cdef int64_t blocks = longest // LANES + 1
-    row.places = <StreamColumn**>reserve(job, blocks * LANES * sizeof(void*))
-    row.spare = <StreamColumn*>reserve(job, column_bytes(stream))
+    row.count = row.blocks = 0
+    row.records = <double**>reserve(job, blocks * LANES * sizeof(void*))
+    row.spare = <double*>reserve(job, column_bytes(stream))
     row.columns = <ColumnLanes*>reserve(job, blocks * sizeof(ColumnLanes))
     row.coefs = <CoefLanes*>reserve(job, outputs * blocks * sizeof(CoefLanes))
-    row.room = <real*>reserve(job, (longest + 7 * outputs) * sizeof(real))
+    row.entries = <real*>reserve(job, (blocks * LANES + 7 * outputs) * sizeof(real))
     if job.out_of_memory:
         return
-    row.sums = row.room + longest
+    row.sums = row.entries + blocks * LANES
     row.traces, row.pulls = row.sums + outputs, row.sums + 2 * outputs
     row.reaches, row.moves = row.sums + 3 * outputs, row.sums + 4 * outputs
     row.loss.scores, row.loss.slopes = row.sums + 5 * outputs, row.sums + 6 * outputs
-    row.is_sparse = matrix.starts != NULL
     row.loss.loss, row.loss.outputs = &stream.targets.loss, outputs
     row.loss.link = describe_loss(row.loss.loss).link
     for i in range(blocks * LANES):
         set_lane_penalty(row, i, ColumnPenalty(stream.l2, stream.l1, -INFINITY, INFINITY))
 
 
-cdef inline void prefetch_entries(
-    const Stream* stream, const StreamRow* row, int64_t number
-) noexcept nogil:
-    cdef int64_t first = first_entry(&stream.matrix, number), size = 4 if stream.single else 8
-    cdef int64_t count = first_entry(&stream.matrix, number + 1) - first
+cdef inline void prefetch_rows(const Stream* stream, int64_t near, int64_t far) noexcept nogil:
+    """The records of the `near` row's columns, and the entries of the `far` one."""
+    cdef int64_t i, first = first_entry(&stream.matrix, far), size = 4 if stream.single else 8
+    cdef int64_t count = first_entry(&stream.matrix, far + 1) - first
     prefetch_all(<const char*>stream.matrix.values + first * size, count * size)
-    if stream.matrix.starts:
-        prefetch_all(row.entry_slots + first, count * sizeof(uint32_t))
+    if stream.places:
+        prefetch_all(stream.places + first, count * sizeof(uint32_t))
+        for i in range(row_start(&stream.matrix, near), row_start(&stream.matrix, near + 1)):
+            prefetch_near(table_column(stream, stream.places[i]))
 
 
-cdef inline void prefetch_columns(
-    const Stream* stream, const StreamRow* row, int64_t number
-) noexcept nogil:
-    cdef int64_t i
-    for i in range(row_start(&stream.matrix, number), row_start(&stream.matrix, number + 1)):
-        prefetch_near(column_in(stream, stream.table, row.entry_slots[i]))
-
-
-cdef inline void place_row(const Stream* stream, StreamRow* row, int64_t number) noexcept nogil:
-    cdef const Matrix* matrix = &stream.matrix
-    cdef int64_t i, j, first = first_entry(matrix, number), size = column_bytes(stream)
-    cdef int64_t count = first_entry(matrix, number + 1) - first
-    cdef const uint32_t* slots = row.entry_slots + first if matrix.starts else stream.slots
-    cdef StreamColumn** places = row.places
-    cdef StreamColumn* spare = row.spare
-    cdef char* table = <char*>stream.table
-    row.count, row.blocks = count, whole_vectors(count) // LANES
-    for i in range(row.blocks * LANES):
-        places[i] = <StreamColumn*>(table + size * slots[i]) if i < count else spare
-    if stream.l2_factors or stream.l1_factors or stream.low:
-        for i in range(count):
-            j = column_at(matrix, first + i) if matrix.starts else i
-            set_lane_penalty(row, i, column_penalty(stream, places[i], j))
-
-
-cdef void gather_dense_row(const Stream* stream, StreamRow* row) noexcept nogil:
-    cdef double** places = <double**>row.places
-    cdef int64_t b, k
-    place_row(stream, row, 0)
-    for b in range(row.blocks):
-        load_quads(&row.columns[b].units, places + b * LANES, 0)
-        for k in range(stream.targets.outputs):
-            load_quads(row.coefs + k * row.blocks + b, places + b * LANES, QUAD * (k + 1))
-
-
-cdef inline void scatter_coefs(const StreamRow* shared) noexcept nogil:
+cdef inline void gather_row(const Stream* stream, StreamRow* shared, int64_t number) noexcept nogil:
+    cdef int64_t b, i, k, first = first_entry(&stream.matrix, number), size = column_bytes(stream)
+    shared.count = first_entry(&stream.matrix, number + 1) - first
+    shared.blocks = whole_vectors(shared.count) // LANES
     cdef StreamRow row = shared[0]  # which the writes cannot alias
-    cdef double** places = <double**>row.places
-    cdef int64_t b, k
-    for k in range(row.loss.outputs):
-        for b in range(row.blocks):
-            store_quads(row.coefs + k * row.blocks + b, places + b * LANES, QUAD * (k + 1))
+    cdef const uint32_t* places = stream.places
+    cdef char* table = <char*>stream.table
+    for i in range(row.blocks * LANES):
+        row.records[i] = row.spare if i >= row.count else <double*>(
+            table + size * (places[first + i] if places else i)
+        )
+    for b in range(row.blocks):
+        load_quads(row.columns + b, row.records + b * LANES, 0)
+        for k in range(row.loss.outputs):
+            load_quads(row.coefs + k * row.blocks + b, row.records + b * LANES, QUAD * (k + 1))
+    if stream.l2_factors or stream.l1_factors or stream.low:
+        for i in range(row.count):
+            k = places[first + i] if places else i
+            set_lane_penalty(&row, i, column_penalty(stream, table_column(stream, k), k))
 
 
-cdef inline vector minus_lanes(vector a, const real* b) noexcept nogil:
-    return multiply_add(load(b), splat(-1), a)
+cdef inline void scatter_row(const StreamRow* shared) noexcept nogil:
+    cdef StreamRow row = shared[0]
+    cdef int64_t b, i, k
+    for b in range(row.blocks):
+        for i in range(LANES):
+            (<StreamColumn*>row.records[b * LANES + i]).clock = row.clock
+        for k in range(row.loss.outputs):
+            store_quads(row.coefs + k * row.blocks + b, row.records + b * LANES, QUAD * (k + 1))
 
 
 cdef inline void standardize_row(
-    const Stream* stream, StreamRow* shared, int64_t number
+    const Stream* stream, const StreamRow* shared, int64_t number
 ) noexcept nogil:
-    cdef StreamRow row = shared[0]  # which the writes cannot alias
-    cdef int64_t b, i, first = first_entry(&stream.matrix, number)
-    cdef const real* entries = entries_at(stream, first, row.count, row.room)
-    cdef double clock = stream.tally.clock
-    cdef UnitLanes units
+    cdef StreamRow row = shared[0]
+    cdef int64_t b, first = first_entry(&stream.matrix, number)
+    cdef const real* entries = entries_at(stream, first, row.count, row.entries)
     cdef vector entry
     for b in range(row.blocks):
-        if row.is_sparse:
-            load_quads(&units, <double**>row.places + b * LANES, 0)
-            for i in range(LANES):
-                row.places[b * LANES + i].clock = clock
-        else:
-            units = row.columns[b].units
-            store(row.columns[b].units.clock, splat(clock))
         entry = load_some(entries + b * LANES, min(row.count - b * LANES, <int>LANES))
-        entry = multiply_add(minus_lanes(entry, units.centre), load(units.factor), splat(0))
-        store(row.columns[b].entry, entry)
-        store(row.columns[b].elapsed, minus_lanes(splat(clock), units.clock))
+        entry = multiply_add(load(row.columns[b].centre), splat(-1), entry)
+        store(row.entries + b * LANES, multiply_add(entry, load(row.columns[b].factor), splat(0)))
 
 
 cdef inline void penalize_lanes(
-    Unaliased coef_lanes, const ColumnLanes* columns, double trust, Unaliased free
+    Unaliased coef_lanes, const ColumnLanes* columns, double clock, double trust, Unaliased free
 ) noexcept nogil:
     cdef CoefLanes* coefs = <CoefLanes*>coef_lanes
     cdef StreamCoef coef
@@ -168,30 +136,34 @@ cdef inline void penalize_lanes(
         coef = penalized_coef(
             StreamCoef(coefs.value[i], coefs.threshold[i], coefs.gain[i], coefs.trace[i]),
             ColumnPenalty(columns.l2[i], columns.l1[i], columns.low[i], columns.high[i]),
-            columns.elapsed[i],
+            clock - columns.clock[i],
             trust,
         )
         coefs.value[i], coefs.threshold[i], coefs.trace[i] = coef.value, coef.threshold, coef.trace
         (<real*>free)[i] = shrink(coef.value, coef.threshold)
 
 
-cdef inline void score_row(const Stream* stream, StreamRow* shared, int64_t k) noexcept nogil:
-    """Penalizes the row's coefficients of one output, and finds their score and its trace."""
+cdef inline void score_row(const Stream* stream, StreamRow* shared) noexcept nogil:
+    """Penalizes the row's coefficients, and finds each output's score and its trace."""
+    shared.clock = stream.tally.clock
     cdef StreamRow row = shared[0]
-    cdef CoefLanes* coefs = row.coefs + k * row.blocks
+    cdef CoefLanes* coefs
     cdef double trust = stream.tally.trust
-    cdef vector sums = splat(0), traces = splat(0)
+    cdef vector sums, traces
     cdef real free[LANES]
-    cdef int64_t b
+    cdef int64_t b, k
+    for k in range(row.loss.outputs):
+        coefs = row.coefs + k * row.blocks
+        sums = traces = splat(0)
+        for b in range(row.blocks):
+            penalize_lanes(coefs + b, row.columns + b, row.clock, trust, free)
+            sums = multiply_add(load(free), load(row.entries + b * LANES), sums)
+            traces = multiply_add(load(coefs[b].trace), load(row.entries + b * LANES), traces)
+        row.sums[k] = sum_lanes(sums)
+        row.loss.scores[k] = stream_intercepts(stream)[k].value + trust * row.sums[k]
+        row.traces[k] = stream_intercepts(stream)[k].trace + trust * sum_lanes(traces)
     for b in range(row.blocks):
-        if row.is_sparse:
-            load_quads(coefs + b, <double**>row.places + b * LANES, QUAD * (k + 1))
-        penalize_lanes(coefs + b, row.columns + b, trust, free)
-        sums = multiply_add(load(free), load(row.columns[b].entry), sums)
-        traces = multiply_add(load(coefs[b].trace), load(row.columns[b].entry), traces)
-    row.sums[k] = sum_lanes(sums)
-    row.loss.scores[k] = stream_intercepts(stream)[k].value + trust * row.sums[k]
-    row.traces[k] = stream_intercepts(stream)[k].trace + trust * sum_lanes(traces)
+        store(row.columns[b].clock, splat(row.clock))
 
 
 cdef inline double lowered_gain(
@@ -219,12 +191,13 @@ cdef inline double lower_gains(
     cdef StreamCoef* intercept = stream_intercepts(stream) + k
     cdef vector reach = splat(0)
     cdef real directions[LANES]
+    cdef bint has_intercept = stream.settings.intercept
     cdef int64_t b
-    intercept.gain = lowered_gain(intercept.gain, first_gain, pull, stream.intercept)
+    intercept.gain = lowered_gain(intercept.gain, first_gain, pull, has_intercept)
     for b in range(row.blocks):
-        lower_lanes(coefs[b].gain, row.columns[b].entry, first_gain, pull, directions)
-        reach = multiply_add(load(directions), load(row.columns[b].entry), reach)
-    return stream.tally.trust * sum_lanes(reach) + stream.intercept * row.haste * intercept.gain
+        lower_lanes(coefs[b].gain, row.entries + b * LANES, first_gain, pull, directions)
+        reach = multiply_add(load(directions), load(row.entries + b * LANES), reach)
+    return stream.tally.trust * sum_lanes(reach) + has_intercept * row.haste * intercept.gain
 
 
 cdef inline void move_lanes(

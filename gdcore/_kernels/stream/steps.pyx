@@ -29,14 +29,14 @@ cdef bint halve_doubtful(const Stream* stream, StreamRow* row) noexcept nogil:
     for k in range(loss.outputs):
         row.moves[k], coefs = 0, row.coefs + k * row.blocks
         for j in range(row.count):
-            if row.places[j].filled < 0:
+            if (<StreamColumn*>row.records[j]).filled < 0:
                 b, i, in_doubt = j // LANES, j % LANES, True
                 value = trust * shrink(coefs[b].value[i], coefs[b].threshold[i])
-                row.moves[k] -= value * row.columns[b].entry[i]
+                row.moves[k] -= value * row.entries[j]
         largest = max(largest, fabs(row.moves[k]))
-    while kept * largest > 2 * stream.wild_score and isfinite(largest):
+    while kept * largest > 2 * stream.settings.wild_score and isfinite(largest):
         move_scores(loss, row.moves, kept / 2)
-        if not -slope_along(loss, row.moves) * kept / 2 > typical * stream.wild_score:
+        if not -slope_along(loss, row.moves) * kept / 2 > typical * stream.settings.wild_score:
             move_scores(loss, row.moves, -kept / 2)
             break
         kept /= 2
@@ -44,7 +44,7 @@ cdef bint halve_doubtful(const Stream* stream, StreamRow* row) noexcept nogil:
         row.sums[k] += (1 - kept) * row.moves[k] / trust
         coefs = row.coefs + k * row.blocks
         for j in range(row.count):
-            if row.places[j].filled < 0:
+            if (<StreamColumn*>row.records[j]).filled < 0:
                 coefs[j // LANES].value[j % LANES] *= kept
                 coefs[j // LANES].threshold[j % LANES] *= kept
     return in_doubt
@@ -54,7 +54,7 @@ cdef inline bint meets_wall(const Stream* stream, RowLoss* loss) noexcept nogil:
     """Whether the mean under a log link is far too high. It also keeps the slope within range."""
     if loss.link != LOG_LINK:
         return False
-    cdef double usual = log(fabs(loss.y) + stream.mean_y)
+    cdef double usual = log(fabs(loss.y) + stream.settings.mean_y)
     cdef double lowest = target_score(LOG_LINK, loss.y) - <double>LOG_SCORE_RANGE
     cdef double limited = clamp(loss.scores[0], lowest, usual + <double>LOG_SCORE_RANGE)
     if not isfinite(usual):  # every y so far is zero
@@ -62,14 +62,14 @@ cdef inline bint meets_wall(const Stream* stream, RowLoss* loss) noexcept nogil:
     if limited != loss.scores[0]:
         loss.scores[0] = limited
         evaluate_row(loss)
-    return limited > usual + stream.tuning.steep_score
+    return limited > usual + stream.settings.steep_score
 
 
 cdef inline double count_pull(Stream* stream, const StreamRow* row) noexcept nogil:
     """Returns the share of the row's weight that counts. All of a wild row's would make Adagrad's
     sums so large as to end all learning."""
     cdef StreamTally* tally = &stream.tally
-    cdef double pull = 0, limit = stream.tuning.largest_pull * sqrt(tally.pull_squares)
+    cdef double pull = 0, limit = stream.settings.largest_pull * sqrt(tally.pull_squares)
     cdef int64_t k
     for k in range(row.loss.outputs):
         pull = greater(pull, fabs(row.pulls[k]))
@@ -81,16 +81,16 @@ cdef inline double count_pull(Stream* stream, const StreamRow* row) noexcept nog
 
 cdef inline void tune_rate(Stream* stream, const StreamRow* row, double counted) noexcept nogil:
     cdef StreamTally* tally = &stream.tally
-    cdef const StreamTuning* tuning = &stream.tuning
-    cdef double evidence, benefit = 0, recent = min(<double>tally.rows, tuning.memory)
+    cdef const StreamSettings* settings = &stream.settings
+    cdef double evidence, benefit = 0, recent = min(<double>tally.rows, settings.memory)
     cdef int64_t k
     for k in range(row.loss.outputs):
         benefit += counted * row.pulls[k] * row.traces[k]
     tally.benefit_square += (square(benefit) - tally.benefit_square) / recent
     if tally.benefit_square > 0:
-        evidence = benefit / sqrt(tally.benefit_square) - tuning.leak * tally.log_boost
+        evidence = benefit / sqrt(tally.benefit_square) - settings.leak * tally.log_boost
         tally.log_boost = max(
-            tally.log_boost + tuning.adaptation * evidence, tuning.least_log_boost
+            tally.log_boost + settings.adaptation * evidence, settings.least_log_boost
         )
 
 
@@ -98,14 +98,14 @@ cdef inline double trust_step(Stream* stream, const StreamRow* row, RowStep step
     """Newton's step for the recent rows. Bounds are no sign that the coefficients are noise."""
     cdef StreamTally* tally = &stream.tally
     cdef double slope = step.weight * slope_along(&row.loss, row.sums), largest = 0
-    cdef double recent = clamp(tally.rows, stream.tuning.young_rows, stream.tuning.memory)
+    cdef double recent = clamp(tally.rows, stream.settings.young_rows, stream.settings.memory)
     cdef int64_t k
     for k in range(row.loss.outputs):
         largest = greater(largest, fabs(row.sums[k]))
-    if not (slope and stream.wild_score):
+    if not (slope and stream.settings.wild_score):
         return 0
     # A loss with a kink has only a secant.
-    cdef double secant = fabs(slope) * largest * (2 / stream.wild_score)
+    cdef double secant = fabs(slope) * largest * (2 / stream.settings.wild_score)
     cdef double own = greater(step.weight * curvature_along(&row.loss, row.sums), secant)
     cdef double mean = greater(tally.trust_curvature, own / <double>MOST_TRUST_CURVATURE)
     if not 0 < mean < INFINITY:
@@ -115,7 +115,7 @@ cdef inline double trust_step(Stream* stream, const StreamRow* row, RowStep step
         tally.trust_curvature += (own - tally.trust_curvature) / recent
     else:
         tally.trust_curvature = own
-    cdef double least = 0 if stream.low else stream.tuning.least_trust - tally.trust
+    cdef double least = 0 if stream.low else stream.settings.least_trust - tally.trust
     return clamp(-step.counted * slope / (recent * mean), least, 1 - tally.trust)
 
 
@@ -125,14 +125,15 @@ cdef inline void step_output(
     """`trusted` is the trust before this step, over that after it."""
     cdef StreamCoef* intercept = stream_intercepts(stream) + k
     cdef CoefLanes* coefs = row.coefs + k * row.blocks
-    cdef double kept = 1 - 1 / stream.tuning.memory, direction = stream.intercept * intercept.gain
+    cdef double kept = 1 - 1 / stream.settings.memory
     # The step's own derivative by the rate, less what it undoes of the earlier steps'.
     cdef double traced = share * step - (1 - share) * (row.traces[k] / row.reaches[k])
     cdef int64_t b
     for b in range(row.blocks):
-        move_lanes(coefs + b, row.columns[b].entry, trusted * step, kept, traced)
-    intercept.value += step * direction * row.haste
-    intercept.trace = kept * intercept.trace + traced * direction
+        move_lanes(coefs + b, row.entries + b * LANES, trusted * step, kept, traced)
+    if stream.settings.intercept:
+        intercept.value += step * intercept.gain * row.haste
+        intercept.trace = kept * intercept.trace + traced * intercept.gain
 
 
 cdef inline bint step_row(Stream* stream, StreamRow* row, RowStep step) noexcept nogil:
@@ -158,11 +159,9 @@ cdef inline bint step_row(Stream* stream, StreamRow* row, RowStep step) noexcept
 
 cdef void slow_far_columns(const Stream* stream, StreamRow* row, RowStep step) noexcept nogil:
     """Few rows lie so far out, and the many others would undo this one's step before the next."""
-    cdef real* entry
     cdef int64_t i
     for i in range(row.count):
-        entry = row.columns[i // LANES].entry + i % LANES
-        entry[0] *= greater(1, fabs(entry[0]) / stream.tuning.far_value)
+        row.entries[i] *= greater(1, fabs(row.entries[i]) / stream.settings.far_value)
     lower_gains(stream, row, 0, step.first_gain, step.counted * row.pulls[0])
 
 
@@ -173,15 +172,12 @@ cdef bint learn_row(Stream* stream, StreamRow* row, int64_t* order, double rate)
     cdef int64_t k, number = order[0], outputs = stream.targets.outputs
     cdef RowStep step = RowStep(row_weight(stream, number), rate, 0, 0)
     standardize_row(stream, row, number)
-    for k in range(outputs):
-        score_row(stream, row, k)
-        if offset:
-            row.loss.scores[k] += offset[number * outputs + k]
+    score_row(stream, row)
+    for k in range(outputs if offset else 0):
+        row.loss.scores[k] += offset[number * outputs + k]
     row.loss.y = (<const double*>stream.targets.y)[number]
     evaluate_row(&row.loss)
-    prefetch_entries(stream, row, order[STREAM_ROWS_AHEAD])  # while the processor waits for that
-    if row.is_sparse:
-        prefetch_columns(stream, row, order[1])
+    prefetch_rows(stream, order[1], order[STREAM_ROWS_AHEAD])  # while the processor waits for that
     stream.loss_sum += step.weight * row.loss.value
     cdef bint in_doubt = stream.has_doubts and halve_doubtful(stream, row)
     cdef bint at_wall = meets_wall(stream, &row.loss)
@@ -212,17 +208,18 @@ cdef inline double warm_up(
 ) noexcept nogil:
     """The rate of a row's step. Until there are a few rows for each entry, full steps would fit
     their noise. Meanwhile the intercept learns as fast as it would alone."""
-    cdef const StreamTuning* tuning = &stream.tuning
-    cdef double rows = stream.tally.rows + stream.inherited_weight + 1
-    cdef double warm_rows = tuning.warm_rows * (stream.tally.entries / stream.tally.weight - 1)
+    cdef const StreamSettings* settings = &stream.settings
+    cdef double rows = stream.tally.rows + settings.inherited_weight + 1
+    cdef double warm_rows = settings.warm_rows * (stream.tally.entries / stream.tally.weight - 1)
+    cdef double slow_rows = greater(warm_rows, settings.young_rows)
     row.haste = 1
-    if rows >= max(warm_rows, tuning.young_rows) or not rate:
+    if rows >= slow_rows or not rate:
         return rate
     if rows < warm_rows:
         rate *= sqrt(rows / warm_rows)
-    if stream.intercept:  # the spread of very few rows may be next to nothing
-        rate *= min(square(known_rows / tuning.scaling_rows), 1.0)
-    row.haste = max(stream.first_step * (1 - rows / max(warm_rows, tuning.young_rows)) / rate, 1.0)
+    if settings.intercept:  # the spread of very few rows may be next to nothing
+        rate *= min(square(known_rows / settings.scaling_rows), 1.0)
+    row.haste = greater(settings.first_step * (1 - rows / slow_rows) / rate, 1)
     return rate
 
 
@@ -230,55 +227,37 @@ cdef Status learn_rows(Job* job, Stream* stream, StreamRow* row, int64_t* order)
     cdef const StreamTally* tally = &stream.tally
     cdef int64_t i, work = 0, rows = stream.matrix.rows
     # Adagrad's sums lack the rows of an earlier fit, which would have slowed it by so much.
-    cdef double seen = tally.weight / (tally.weight + stream.inherited_weight)
-    cdef double rate = stream.first_step * sqrt(seen / (1 + tally.entries / tally.weight))
-    cdef double known_rows = tally.rows + rows + stream.inherited_weight
-    order_rows(&stream.partition, stream.epoch, order)
-    if not row.is_sparse:
-        gather_dense_row(stream, row)
+    cdef double seen = tally.weight / (tally.weight + stream.settings.inherited_weight)
+    cdef double rate = stream.settings.first_step * sqrt(seen / (1 + tally.entries / tally.weight))
+    cdef double known_rows = tally.rows + rows + stream.settings.inherited_weight
+    order_rows(&stream.partition, stream.settings.epoch, order)
     for i in range(rows):
         if not row_weight(stream, order[i]):
             continue
-        if row.is_sparse:
-            place_row(stream, row, order[i])
+        if stream.places or not row.count:
+            scatter_row(row)
+            gather_row(stream, row, order[i])
         if not learn_row(stream, row, order + i, warm_up(stream, row, rate, known_rows)):
             return DIVERGED
-        if row.is_sparse:
-            scatter_coefs(row)
         work += (row.count + 1) * stream.targets.outputs
         if work > STREAM_POLL_WORK:
             work = 0
             if interrupted(job):
                 return STOPPED
-    if not row.is_sparse:
-        scatter_coefs(row)
-        for i in range(row.count):
-            row.places[i].clock = row.columns[0].units.clock[0]
+    scatter_row(row)
     return OK
 
 
 cdef Status learn_chunk(Job* job, Stream* stream) noexcept nogil:
-    """Unless the status is OK, the caller must put the changed columns back."""
-    cdef const Matrix* matrix = &stream.matrix
-    cdef int64_t padded_rows = matrix.rows + STREAM_ROWS_AHEAD
+    cdef int64_t padded_rows = stream.matrix.rows + STREAM_ROWS_AHEAD
     cdef int64_t* order = <int64_t*>reserve(job, padded_rows * sizeof(int64_t))
-    cdef void* notes = reserve_uncleared(
-        job,
-        (row_start(matrix, matrix.rows) + ENTRIES_AHEAD) * sizeof(uint32_t) if matrix.starts
-        else matrix.width * sizeof(ColumnSums),
-    )
-    cdef int64_t former_slots = stream.slot_count
+    cdef void* sums = reserve_uncleared(job, stream.column_count * sizeof(ColumnSums))
     cdef StreamRow row
     open_stream_row(job, stream, &row)
-    row.entry_slots = <uint32_t*>notes
     cdef int former = flush_subnormals(1)
     cdef Status status = NO_MEMORY
     if not job.out_of_memory:
-        if matrix.starts:
-            sum_sparse_columns(stream, row.room, <uint32_t*>notes)
-        else:
-            sum_dense_columns(stream, row.room, <ColumnSums*>notes)
-        status = rescale_columns(stream, former_slots)
+        status = rescale_columns(stream, <ColumnSums*>sums, row.entries)
     if status == OK:
         status = learn_rows(job, stream, &row, order)
     flush_subnormals(former)

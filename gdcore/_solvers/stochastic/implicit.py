@@ -5,13 +5,12 @@ The arithmetic is in ``_kernels/stream/``. A chunk changes only its own columns 
 
 import copy
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 
-from gdcore._binding.core import CENTRE, FACTOR, FILLED, INTERCEPTS, NativeStream
+from gdcore._binding.core import CENTRE, FACTOR, FILLED, distinct_columns, learn_chunk, read_coefs
 from gdcore._data.rounding import SIGNIFICANT, exceeds_rounding, may_be_rounding
 from gdcore._data.targets import Targets
 from gdcore._objectives.linear import Linear
@@ -19,9 +18,16 @@ from gdcore._objectives.supervised import Supervised
 from gdcore._penalty import Penalty
 from gdcore._solvers.stochastic.far_values import coef_limits, extremes_after
 from gdcore._solvers.stochastic.sketch import SKETCHED_ROWS, Sketch
-from gdcore._solvers.stochastic.stream_table import GAINS, VALUES, StreamTable
+from gdcore._solvers.stochastic.stream_table import (
+    GAINS,
+    INTERCEPTS,
+    VALUES,
+    StreamTable,
+    Writes,
+    later_write,
+)
 from gdcore._storage import storable
-from gdcore._types import Array, DType
+from gdcore._types import Array, DType, Matrix
 from gdcore.losses import _Loss
 
 # About how far a first step moves a row's score, in units of the scores' spread.
@@ -50,6 +56,7 @@ _OUTLYING = 10.0  # spreads from the level, beyond which a target counts as if i
 # the first over the root of its rows, which moves them about as a refit would, down to the second.
 _NEWTON_STEP, _MOST_CAUTION = 4.0, 0.05
 _AWAKE = 100.0  # scales from its centre, at which a muted column has real values
+_UNITS = slice(CENTRE, FACTOR + 1)  # in a column's record
 _NO_ROWS: dict[str, float] = {"trust": 1.0, "trust_curvature": 0.0} | dict.fromkeys(
     ("rows", "weight", "entries", "clock", "log_boost", "pull_squares", "benefit_square"), 0
 )
@@ -96,7 +103,7 @@ class ScoreRange:
 )
 @dataclass(eq=False)
 class ImplicitStream:
-    """`learn` gives a successor, and writes into the table that the two share."""
+    """`learn` gives a successor, and what to write into the table that the two share."""
 
     table: StreamTable
     tally: dict[str, float]
@@ -175,90 +182,100 @@ class ImplicitStream:
 
     def coefs(self, columns: Array | None = None) -> Array:
         """Of some columns or of all, as (columns, outputs)."""
-        coefs = self._native().coefs(columns)
+        columns = np.arange(len(self.table.slots)) if columns is None else columns
+        penalty = self._limited_penalty(self.table.records[INTERCEPTS])
+        coefs = read_coefs(self, penalty, columns)
+        if penalty.bounds:  # past which the change of units may have rounded them
+            coefs = coefs.clip(*(bound[columns, None] for bound in penalty.bounds))
         if self.muted is not None:
-            coefs[self.muted if columns is None else np.isin(columns, self.muted)] = 0
+            coefs[np.isin(columns, self.muted)] = 0
         return coefs
 
     def intercepts(self, dtype: DType) -> Array:
         """They make up for the rounding of the coefficients to `dtype`."""
-        coefs, centres = self.coefs(self.centred).astype(dtype), self._units(self.centred)[0]
-        return np.asarray(self.table.rows[INTERCEPTS, VALUES] - (coefs * centres[:, None]).sum(0))
+        coefs = self.coefs(self.centred).astype(dtype)
+        shifts = (coefs * self.table.field(CENTRE, self.centred)[:, None]).sum(axis=0)
+        return np.asarray(self.table.records[INTERCEPTS, VALUES] - shifts)
 
     def solver_state(self) -> None:
         """`resume` has no use for the table."""
 
     def learn(
-        self,
-        objective: Linear,
-        undo: list[Callable[[], None]],
-        shuffle: bool,
-        seed: int,
-        epoch: int,
+        self, objective: Linear, writes: Writes, shuffle: bool, seed: int, epoch: int
     ) -> tuple[Self, float, float]:
-        """The successor, the mean of the rows' losses before their steps, and the last rate.
-
-        Whatever puts the table back as it was joins `undo` before the table changes.
-        """
-        targets, weight_scale = objective._targets.astype(np.float64), self._scale(objective)
+        """The successor, the mean of the rows' losses before their steps, and the last rate."""
+        X, targets = objective._X, objective._targets.astype(np.float64)
+        weight_scale = objective._mean_weight / self.unit_weight
+        if not 1e-100 < weight_scale < 1e100:
+            raise ValueError(
+                f"sample_weight is {weight_scale:g} times that of the stream's first chunk"
+            )
         weight = objective.n_samples * weight_scale
         share = weight / (self.tally["weight"] + weight)
         stream = copy.copy(self)
         stream.scores = scores = self.scores.updated(targets, share, objective._intercept)
         stream.penalty, stream.unscaled_factors = objective._penalty, objective._moments is not None
-        if objective._intercept and self._lacks_level(targets):
-            stream._set_values(np.array([INTERCEPTS]), _first_intercepts(targets, scores), undo)
-        if self.muted is not None:  # what was learned from noise would be wild on real values
-            sizes = abs(objective._X[:, self.muted]).sum(axis=0) / objective.n_samples
-            centres, factors = self._units(self.muted)
-            awake = self.muted[np.abs(sizes - np.abs(centres)) * factors > _AWAKE]
-            stream._set_values(self.table.slots[awake], 0.0, undo)
         if targets.loss._log_link:
-            stream.extremes = extremes_after(self.extremes, objective._X, targets)
+            stream.extremes = extremes_after(self.extremes, X, targets)
 
-        spread, step = scores.unit(targets.loss), scores.step(targets.loss)
-        native = stream._native()
-        undo.append(native.undo)
-        loss = native.learn(
-            objective._X,
-            targets,
-            _TUNING,
-            intercept=objective._intercept,
-            centred=self.centred,
-            inherited_weight=self.inherited_weight,
-            weight_scale=weight_scale,
-            first_step=step,
-            wild_score=_WILD_SCORE * spread,
-            mean_y=abs(scores.level),
-            shuffle=shuffle,
-            seed=seed,
-            epoch=epoch,
+        columns, places = self._columns_of(X)
+        slots = self.table.allot(columns)
+        records = self.table.copies(slots)
+        if objective._intercept and self._lacks_level(targets):
+            records[-1, VALUES] = _first_intercepts(targets, scores, records[-1, VALUES])
+        if self.muted is not None:  # what was learned from noise would be wild on real values
+            sizes = abs(X[:, self.muted]).sum(axis=0) / objective.n_samples
+            centres, factors = self.table.field(_UNITS, self.muted).T
+            awake = self.muted[np.abs(sizes - np.abs(centres)) * factors > _AWAKE]
+            records[columns.searchsorted(awake), VALUES] = 0
+
+        step = scores.step(targets.loss)
+        settings = _TUNING | {
+            "weight_scale": weight_scale,
+            "inherited_weight": self.inherited_weight,
+            "first_step": step,
+            "wild_score": _WILD_SCORE * scores.unit(targets.loss),
+            "mean_y": abs(scores.level),
+            "intercept": objective._intercept,
+            "shuffle": shuffle,
+            "seed": seed,
+            "epoch": epoch,
+        }
+        penalty = stream._limited_penalty(records[-1])
+        stream.tally, loss_sum = learn_chunk(
+            stream, penalty, columns, records, X, places, targets, settings
         )
-        stream.tally, stream.centred = native.tally, native.centred_columns
-        rate = step * math.exp(stream.tally["log_boost"])
-        stream.muted = stream._columns_to_mute(targets.loss, rate) if stream.centred.size else None
-        return stream, loss, rate
+        writes.append(later_write(self.table.records, slots, records))
+        rate, centred = step * math.exp(stream.tally["log_boost"]), records[:-1, CENTRE].nonzero()
+        stream.centred = columns[centred]
+        stream.muted = stream._columns_to_mute(records[centred], targets.loss, rate)
+        return stream, loss_sum / weight, rate
 
-    def _columns_to_mute(self, loss: _Loss, rate: float) -> Array | None:
-        """Of those that may be rounding, the ones whose coefficients noise could have left."""
-        centres, factors = self._units(self.centred)
+    def _columns_of(self, X: Matrix) -> tuple[Array, Array | None]:
+        """Those that a chunk changes, and the place among them of each entry of a sparse one."""
+        if isinstance(X, np.ndarray):
+            return np.arange(X.shape[1]), None
+        # It may lack a centred column, and so uncentre it.
+        indices = np.append(X.indices, self.centred) if self.centred.size else X.indices
+        columns, places = distinct_columns(indices, X.shape[1])
+        return columns, places[: X.size]
+
+    def _columns_to_mute(self, records: Array, loss: _Loss, rate: float) -> Array | None:
+        """Of the centred ones that may be rounding, those whose coefficients noise could have
+        left. The `records` are those of all the centred ones."""
+        if not len(records):
+            return None
+        centres, factors = records[:, _UNITS].T
         scales = 1 / np.where(factors, factors, np.nan)
-        if not (doubted := self.centred[may_be_rounding(scales, np.hypot(centres, scales))]).size:
+        if not (is_doubted := may_be_rounding(scales, np.hypot(centres, scales))).any():
             return None
         tally, noise = self.tally, self.scores.unit(loss)
         if loss._constant_curvature:
             noise = tally["pull_squares"] / tally["rows"]
         rate /= math.sqrt(1 + tally["entries"] / tally["weight"])
-        limits = SIGNIFICANT**2 * noise * rate * self.table.field(GAINS, doubted)
-        values = tally["trust"] * self.table.field(VALUES, doubted)
-        muted = doubted[(values**2 <= limits).all(axis=1)]
-        return muted if muted.size else None
-
-    def _scale(self, objective: Linear) -> float:
-        scale = objective._mean_weight / self.unit_weight
-        if not 1e-100 < scale < 1e100:
-            raise ValueError(f"sample_weight is {scale:g} times that of the stream's first chunk")
-        return scale
+        limits = SIGNIFICANT**2 * noise * rate * records[:, GAINS]
+        is_slight = ((tally["trust"] * records[:, VALUES]) ** 2 <= limits).all(axis=1)
+        return muted if (muted := self.centred[is_doubted & is_slight]).size else None
 
     def _lacks_level(self, targets: Targets) -> bool:
         """Counts show their level only once one of them is not zero."""
@@ -266,29 +283,16 @@ class ImplicitStream:
             return False
         return not self.tally["rows"] or (targets.loss._log_link and not self.scores.level)
 
-    def _units(self, columns: Array | slice) -> Array:
-        """Their centres, and their factors."""
-        return self.table.field(slice(CENTRE, FACTOR + 1), columns).T
-
-    def _set_values(
-        self, slots: Array, values: Array | float | None, undo: list[Callable[[], None]]
-    ) -> None:
-        if values is not None:
-            table, former = self.table, self.table.rows[slots]
-            undo.append(lambda: table.room_for(0).__setitem__(slots, former))
-            table.room_for(0)[slots, VALUES] = values
-
-    def _native(self) -> NativeStream:
-        penalty, far = self.penalty, _TUNING["far_value"]
-        if self.extremes is not None:
-            (centres, factors), typical = (
-                self._units(slice(None)),
-                self.table.rows[INTERCEPTS, VALUES],
-            )
-            if limits := coef_limits(self.extremes, centres, factors, float(typical[0]), far):
-                given = penalty.bounds or (-np.inf, np.inf)
-                penalty = replace(penalty, bounds=(limits[0].clip(*given), limits[1].clip(*given)))
-        return NativeStream(self.table, self.tally, penalty, self.unscaled_factors)
+    def _limited_penalty(self, intercepts: Array) -> Penalty:
+        """With bounds for the columns that have far values, given the intercepts' record."""
+        if self.extremes is None:
+            return self.penalty
+        centres, factors = self.table.field(_UNITS, slice(None)).T
+        typical, far = float(intercepts[VALUES][0]), _TUNING["far_value"]
+        if not (limits := coef_limits(self.extremes, centres, factors, typical, far)):
+            return self.penalty
+        given = self.penalty.bounds or (-np.inf, np.inf)
+        return replace(self.penalty, bounds=(limits[0].clip(*given), limits[1].clip(*given)))
 
 
 def _counted(targets: Targets) -> tuple[Array, Array | float, Array]:
@@ -303,17 +307,17 @@ def _mean(values: Array | float, shares: Array) -> float:
     return float((values * shares).sum())
 
 
-def _first_intercepts(targets: Targets, scores: ScoreRange) -> Array | None:
-    """The best constant scores for a first chunk, or None to leave them."""
+def _first_intercepts(targets: Targets, scores: ScoreRange, present: Array) -> Array:
+    """The best constant scores for a first chunk, if it shows them."""
     loss, (y, offset, shares) = targets.loss, _counted(targets)
     if loss._log_link:
         top = np.max(offset)
         rate = _mean(y, shares) / _mean(np.exp(offset - top), shares)
-        return np.array([math.log(rate) - top]) if rate > 0 else None
+        return np.array([math.log(rate) - top]) if rate > 0 else present
     if not loss._classifies:
         return np.array([scores.level])
     if not loss._gives_probabilities or targets.offset is not None:
-        return None
+        return present
     # One more row of each class keeps the logarithms finite.
     if loss._multiclass:
         logs = np.log(np.bincount(y.astype(np.intp), shares, targets.outputs) + 1 / len(y))

@@ -1,84 +1,103 @@
 """What a stream knows of each column, kept only for those that have had an entry."""
 
 import copy
-from typing import Self
+import functools
+from collections.abc import Callable
+from typing import Self, TypeAlias
 
 import numpy as np
 
 from gdcore import _limits
-from gdcore._binding.core import COLUMN_FIELDS, GAIN, INTERCEPTS, OUTPUT_FIELDS
+from gdcore._binding.core import COLUMN_FIELDS, GAIN, OUTPUT_FIELDS
 from gdcore._data.state import state_array
 from gdcore._storage import storable
 from gdcore._storage.validation import require
 from gdcore._types import Array
 
-# Places in a row: each output's value, and its gain.
+# Places in a record: each output's value, and its gain.
 VALUES = slice(COLUMN_FIELDS, None, OUTPUT_FIELDS)
 GAINS = slice(COLUMN_FIELDS + GAIN, None, OUTPUT_FIELDS)
-_GROWTH = 16  # of the room, each move of which copies the rows
+# The first slots. One stays zero, and stands for each column that has had no entry.
+_UNUSED, INTERCEPTS = range(2)
+_GROWTH = 16  # of the room, each move of which copies the records
+
+# A chunk is learned on copies. These calls put those back, and run no Python code.
+Writes: TypeAlias = list[Callable[[], None]]
 
 
-@storable("stream_table", "rows slots")
+def later_write(table: Array, slots: Array, records: Array) -> Callable[[], None]:
+    """``table[slots] = records``. NumPy moves single items much faster than it does rows."""
+    item = f"V{table.shape[-1] * table.itemsize}"
+    return functools.partial(table.view(item).put, slots, records.view(item))
+
+
+@storable("stream_table", "slots", rows="records")
 class StreamTable:
-    """Its rows are laid out as ``_kernels/stream/interface.pxd`` says, and change in place."""
+    """Its records are laid out as ``_kernels/stream/interface.pxd`` says, and change in place."""
 
-    rows: Array
-    slots: Array  # for each column, the number of its row
-    _room: Array | None = None  # begins with the rows, and is zero after them
-    sums: Array  # the kernel's scratch, for each row of that
+    records: Array
+    slots: Array  # for each column, the number of its record
+    _room: Array | None = None  # begins with the records, and is zero after them
 
     def __init__(self, width: int, outputs: int) -> None:
-        self.rows = np.zeros((INTERCEPTS + 1, COLUMN_FIELDS + outputs * OUTPUT_FIELDS))
-        self.slots = np.full(width, 0, np.uint32)  # pages that are read first would fault twice
+        self.records = np.zeros((INTERCEPTS + 1, COLUMN_FIELDS + outputs * OUTPUT_FIELDS))
+        self.slots = np.zeros(width, np.uint32)
 
     @classmethod
     def of(cls, by_column: Array) -> Self:
-        """From a row for every column, and a last one for the intercepts."""
+        """From a record for every column, and a last one for the intercepts."""
         table = cls(len(by_column) - 1, (by_column.shape[1] - COLUMN_FIELDS) // OUTPUT_FIELDS)
         used = np.flatnonzero(by_column[:-1].any(axis=1))
-        table.rows = np.vstack([table.rows[:INTERCEPTS], by_column[-1], by_column[used]])
-        table.slots[used] = np.arange(INTERCEPTS + 1, len(table.rows))
+        slots = table.allot(used)
+        table.records[slots] = by_column[np.append(used, -1)]
         return table
 
     def by_column(self) -> Array:
         """A copy, as `of` takes it."""
-        return np.vstack([self.rows[self.slots], self.rows[INTERCEPTS]])
+        return self.copies(np.append(self.slots, INTERCEPTS))
 
     def _derive(self) -> None:
         fields = COLUMN_FIELDS + self.outputs * OUTPUT_FIELDS
-        last = self.slots.max(initial=INTERCEPTS)
-        is_whole = self.outputs > 0 and self.rows.shape[1:] == (fields,) and last < len(self.rows)
-        require(is_whole, "a stream's rows and its slots")
+        has_all = self.slots.max(initial=INTERCEPTS) < len(self.records)
+        is_whole = self.outputs > 0 and self.records.shape[1:] == (fields,) and has_all
+        require(is_whole, "a stream's records and its slots")
 
     def __getstate__(self) -> dict[str, object]:
-        return {"rows": self.rows, "slots": self.slots}
+        return {"records": self.records, "slots": self.slots}
 
     @property
     def outputs(self) -> int:
-        return int(self.rows.shape[1] - COLUMN_FIELDS) // OUTPUT_FIELDS
+        return int(self.records.shape[1] - COLUMN_FIELDS) // OUTPUT_FIELDS
 
     def field(self, place: int | slice, columns: Array | slice) -> Array:
-        return self.rows[self.slots[columns], place]
+        return self.records[self.slots[columns], place]
 
-    def room_for(self, columns: int) -> Array:
-        """For so many more. Memory that is never written costs next to nothing."""
-        (count, fields), most = self.rows.shape, len(self.slots) + INTERCEPTS + 1
-        needed = min(count + columns, most)
+    def copies(self, slots: Array) -> Array:
+        """Of the records in these slots, each on cache lines of its own."""
+        out = state_array(len(slots) * self.records.shape[1], np.float64, 0)
+        return self.records.take(slots, 0, out.reshape(len(slots), -1), "clip")
+
+    def allot(self, columns: Array) -> Array:
+        """Their slots, and last the intercepts'. A new column gets one, with a record of zeros."""
+        slots = np.concatenate([self.slots.take(columns), [INTERCEPTS]])
+        new, (count, fields) = (slots == _UNUSED).nonzero()[0], self.records.shape
+        needed, most = count + len(new), len(self.slots) + INTERCEPTS + 1
         if self._room is None or len(self._room) < needed:
             if needed >> 32:
                 raise ValueError("a stream must use fewer than 2³² columns")
-            size = max(min(_GROWTH * needed, most), needed * 3 // 2) * fields  # `most` may grow too
+            # Memory that is never written costs next to nothing, and `most` may grow too.
+            size = max(min(_GROWTH * needed, most), needed * 3 // 2) * fields
             _limits.require_memory(8 * size, f"a stream of {needed} columns")
-            # Those from a pickle may be mapped from its file, or lie across cache lines.
             room = state_array(size, np.float64, 0).reshape(-1, fields)
-            room[:count] = self.rows
-            slots = np.require(self.slots, requirements=("W", "C"))
-            self.rows, self.slots, self._room = room[:count], slots, room
-            self.sums = state_array(4 * len(room), np.float64, 1)
-        return self._room
+            room[:count] = self.records
+            # Those of a pickle may be mapped from its file.
+            self.slots, self._room = np.require(self.slots, requirements=("W", "C")), room
+        self.records = self._room[:needed]
+        self.slots[columns[new]] = slots[new] = np.arange(count, needed)
+        return slots
 
     def widened(self, places: Array, width: int) -> Self:
-        """With its columns at these places among more. The two share their rows."""
+        """With its columns at these places among more. The two share their records."""
         wider = copy.copy(self)
         wider.slots = np.zeros(width, np.uint32)
         wider.slots[places] = self.slots
