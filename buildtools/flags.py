@@ -114,7 +114,6 @@ def _gnu(platform: str) -> Flags:
         flags.shared = ["-Wl,-soname,libgdcore.so", "-Wl,-z,defs", "-Wl,-z,now"]
     if os.environ.get("GDCORE_COMPACT") == "1":
         flags.kernels += [f"-fno-{name}" for name in _GCC_BULK]
-        flags.binding = ["-Os", "-g0"]
         flags.instruction_sets["baseline"] = ["-Os"]  # x86's; `choose` replaces that of Arm
     if sanitizers := _SANITIZERS.get(os.environ.get("GDCORE_SANITIZE", "")):
         checked = [*sanitizers, "-g1", "-fno-omit-frame-pointer"]

@@ -9,7 +9,7 @@ import functools
 import math
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
-from typing import ClassVar, Literal, NamedTuple, Self, TypeAlias, cast
+from typing import ClassVar, Generic, Literal, NamedTuple, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
 
@@ -21,6 +21,8 @@ from gdcore._tracing.program import Program
 from gdcore._types import Array, Data
 
 __all__ = ["Custom", "Huber", "NegativeBinomial", "Quantile", "Tweedie"]
+
+_T = TypeVar("_T")
 
 # These are in the order of the kernels' enums, which explain them.
 _Support = enum.Enum("_Support", "REAL NONNEGATIVE POSITIVE PROBABILITY BINARY CLASS", start=0)
@@ -38,9 +40,19 @@ class _Row(NamedTuple):  # of the kernels' table
 
 
 @functools.lru_cache
-def _row_of(loss: "_Loss") -> _Row:
-    support, link, shape, dispersion, convex = describe_loss(loss)
+def _row_of(name: str, parameter: float) -> _Row:
+    support, link, shape, dispersion, convex = describe_loss(name, parameter)
     return _Row(_Support(support), _Link(link), _Shape(shape), _Dispersion(dispersion), convex)
+
+
+@dataclass
+class _Trait(Generic[_T]):
+    """A property of a loss that follows from its row."""
+
+    derive: Callable[[_Row], _T]
+
+    def __get__(self, loss: "_Loss", owner: object) -> _T:
+        return self.derive(loss._row) if loss else cast(_T, self)  # the class has no row
 
 
 @dataclass(frozen=True, repr=False)
@@ -49,6 +61,20 @@ class _Loss:
     # Multiplying y and z by c multiplies the loss by this power of c; see `_in_units_of`.
     _unit_power: ClassVar[int] = 0
     _takes_any_y: ClassVar[bool] = False  # so y must keep its origin and unit; see `_for_scores_in`
+
+    _support = _Trait(lambda row: row.support)
+    _link = _Trait(lambda row: row.link)
+    _convex = _Trait(lambda row: row.convex)
+    _smooth = _Trait(lambda row: row.shape is not _Shape.KINKED)  # its slope is continuous
+    _constant_curvature = _Trait(lambda row: row.shape is _Shape.QUADRATIC)
+    _log_link = _Trait(lambda row: row.link is _Link.LOG)
+    _classifies = _Trait(lambda row: row.link in (_Link.LOGIT, _Link.MARGIN))
+    _gives_probabilities = _Trait(lambda row: row.link is _Link.LOGIT)
+    # A row has a score for each class, and its loss takes them all together.
+    _multiclass = _Trait(lambda row: row.support is _Support.CLASS)
+    # It is a negative log-likelihood, of variance ``dispersion * _variance(mean)``.
+    _is_likelihood = _Trait(lambda row: row.dispersion is not _Dispersion.NO_LIKELIHOOD)
+    _dispersion = _Trait(lambda row: 1.0 if row.dispersion is _Dispersion.UNIT else None)
 
     def __repr__(self) -> str:
         return repr(self._name)
@@ -65,55 +91,7 @@ class _Loss:
 
     @property
     def _row(self) -> _Row:
-        return _row_of(self)
-
-    @property
-    def _smooth(self) -> bool:
-        """Whether the slope is continuous."""
-        return self._row.shape is not _Shape.KINKED
-
-    @property
-    def _constant_curvature(self) -> bool:
-        return self._row.shape is _Shape.QUADRATIC
-
-    @property
-    def _convex(self) -> bool:
-        return self._row.convex
-
-    @property
-    def _is_likelihood(self) -> bool:
-        """Whether it is a negative log-likelihood, of variance ``dispersion * _variance(mean)``."""
-        return self._row.dispersion is not _Dispersion.NO_LIKELIHOOD
-
-    @property
-    def _dispersion(self) -> float | None:
-        """None where it must be estimated."""
-        return 1.0 if self._row.dispersion is _Dispersion.UNIT else None
-
-    @property
-    def _support(self) -> _Support:
-        return self._row.support
-
-    @property
-    def _link(self) -> _Link:
-        return self._row.link
-
-    @property
-    def _log_link(self) -> bool:
-        return self._link is _Link.LOG
-
-    @property
-    def _classifies(self) -> bool:
-        return self._link in (_Link.LOGIT, _Link.MARGIN)
-
-    @property
-    def _gives_probabilities(self) -> bool:
-        return self._link is _Link.LOGIT
-
-    @property
-    def _multiclass(self) -> bool:
-        """Whether a row has a score for each class, and its loss takes them all together."""
-        return self._support is _Support.CLASS
+        return _row_of(self._name, self._parameter)
 
     def _in_units_of(self, unit: float) -> Self:
         """The loss that has the same optimum when y and z are divided by `unit`."""
@@ -131,87 +109,47 @@ class _Loss:
         return mean
 
     def _variance(self, mean: Array) -> Array:
-        raise NotImplementedError
+        """That of the normal, the Bernoulli or the Poisson distribution, as the link suggests."""
+        if self._classifies:
+            return np.asarray(mean * (1 - mean))
+        return mean if self._log_link else np.ones_like(mean)
 
     def _predict(self, scores: Array) -> Array:
         """The mean or quantile for a regression, and for classes the index of the likeliest."""
-        if self._classifies:
-            return (scores > 0).astype(np.intp)
-        return np.exp(scores) if self._log_link else scores
+        if not self._classifies:
+            return np.exp(scores) if self._log_link else scores
+        return np.asarray(scores.argmax(axis=1) if self._multiclass else scores > 0, np.intp)
 
     def _probabilities(self, scores: Array, *, log: bool = False) -> Array:
         """With a column for each class, or for each of several labels."""
-        raise NotImplementedError
+        import scipy.special as special
+
+        if self._multiclass:
+            return np.asarray((special.log_softmax if log else special.softmax)(scores, axis=1))
+        both = scores if scores.ndim == 2 else np.column_stack([-scores, scores])
+        with np.errstate(over="ignore"):  # SciPy's expit has no vector instructions
+            return np.asarray(special.log_expit(both) if log else 1 / (1 + np.exp(-both)))
 
     def _shares_against_rest(self, scores: Array, *, log: bool = False) -> Array:
         """Each class's own probability, as a share of their sum."""
         return _NAMED["softmax"]._probabilities(self._probabilities(scores, log=True), log=log)
 
 
-@storable("squared_loss")
-class _Squared(_Loss):
-    _name = "squared"
-    _unit_power = 2
+def _named(name: str) -> _Loss:
+    """A loss without a parameter. It has a class of its own, since that is what a file names."""
 
-    def _variance(self, mean: Array) -> Array:
-        return np.ones_like(mean)
+    @storable(f"{name}_loss")
+    class Named(_Loss):
+        _name = name
+        _row = _row_of(name, 0.0)
+        _unit_power = {"squared": 2, "absolute": 1}.get(name, 0)
 
-
-@storable("logistic_loss")
-class _Logistic(_Loss):
-    _name = "logistic"
-
-    def _variance(self, mean: Array) -> Array:
-        return np.asarray(mean * (1 - mean))
-
-    def _probabilities(self, scores: Array, *, log: bool = False) -> Array:
-        from scipy.special import log_expit
-
-        both = scores if scores.ndim == 2 else np.column_stack([-scores, scores])
-        with np.errstate(over="ignore"):  # SciPy's expit has no vector instructions
-            return np.asarray(log_expit(both) if log else 1 / (1 + np.exp(-both)))
-
-
-@storable("softmax_loss")
-class _Softmax(_Logistic):
-    _name = "softmax"
-
-    def _predict(self, scores: Array) -> Array:
-        return np.asarray(scores.argmax(axis=1))
-
-    def _probabilities(self, scores: Array, *, log: bool = False) -> Array:
-        from scipy.special import log_softmax, softmax
-
-        return np.asarray(log_softmax(scores, axis=1) if log else softmax(scores, axis=1))
-
-
-@storable("poisson_loss")
-class _Poisson(_Loss):
-    _name = "poisson"
-
-    def _variance(self, mean: Array) -> Array:
-        return mean
-
-
-@storable("hinge_loss")
-class _Hinge(_Loss):
-    _name = "hinge"
-
-
-@storable("squared_hinge_loss")
-class _SquaredHinge(_Loss):
-    _name = "squared_hinge"
-
-
-@storable("absolute_loss")
-class _Absolute(_Loss):
-    _name = "absolute"
-    _unit_power = 1
+    return Named()
 
 
 _NAMED = {
-    loss._name: loss()
-    for loss in (_Squared, _Logistic, _Softmax, _Poisson, _Hinge, _SquaredHinge, _Absolute)
+    name: _named(name)
+    for name in ("squared", "logistic", "softmax", "poisson", "hinge", "squared_hinge", "absolute")
 }
 
 
@@ -395,9 +333,6 @@ class Custom(_Loss):
         rise = below + above - 2 * at
         rise = rise if 0 < rise < math.inf else 1.0
         return Custom(lambda z, y: call_loss(program, z * unit, y) / rise), rise
-
-    def _probabilities(self, scores: Array, *, log: bool = False) -> Array:
-        return _NAMED["logistic"]._probabilities(scores, log=log)
 
 
 _version1.provide_classes(__name__)

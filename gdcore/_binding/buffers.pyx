@@ -5,6 +5,17 @@
 cdef object ndarray = np.ndarray
 
 
+cdef void* address(object array, int layout=PyBUF_C_CONTIGUOUS) except? NULL:
+    """Unchecked, for an array that the binding has made or knows."""
+    cdef Py_buffer view
+    if array is None:
+        return NULL
+    PyObject_GetBuffer(array, &view, layout)
+    cdef void* start = view.buf
+    PyBuffer_Release(&view)
+    return start
+
+
 cdef const void* readable(str name, object array, object dtype, int64_t size) except? NULL:
     """The start of `size` aligned elements of `dtype`, in C order."""
     if array is None:
@@ -19,7 +30,7 @@ cdef const void* readable(str name, object array, object dtype, int64_t size) ex
         raise ValueError(f"{name} must be aligned and in C order")
     if not flags.owndata and is_dangling(array):
         raise ValueError(f"{name} was resized or moved while it was in use")
-    return <const void*>start_of(array)
+    return address(array)
 
 
 cdef void* writable(str name, object array, object dtype, int64_t size) except? NULL:
@@ -34,20 +45,12 @@ cdef object row_numbers(object rows, int64_t limit):
     if rows.dtype.kind not in "iu" or rows.ndim != 1:
         raise TypeError(f"rows must be a vector of integers, not {rows.ndim}-D {rows.dtype}")
     rows = np.require(rows, np.int64, ("C", "A"))
-    cdef const int64_t* numbers = <const int64_t*>start_of(rows)
+    cdef const int64_t* numbers = <const int64_t*>address(rows)
     cdef int64_t i, count = len(rows)
     for i in range(count):
         if not 0 <= numbers[i] < limit:
             raise ValueError(f"rows must lie in 0 to {limit - 1}")
     return rows
-
-
-cdef uintptr_t start_of(array) except? 0:
-    cdef Py_buffer view
-    PyObject_GetBuffer(array, &view, PyBUF_STRIDES)
-    cdef uintptr_t start = <uintptr_t>view.buf
-    PyBuffer_Release(&view)
-    return start
 
 
 cdef bint is_dangling(view) except -1:
@@ -60,44 +63,7 @@ cdef bint is_dangling(view) except -1:
         owner = owner.base
     if not view.size:
         return False
+    start = <uintptr_t>address(owner, PyBUF_STRIDES)
     if owner.flags.owndata:
-        return not 0 <= <object>start_of(view) - start_of(owner) <= owner.nbytes - view.nbytes
-    return hasattr(owner.base, "data_ptr") and owner.base.data_ptr() != start_of(owner)
-
-
-cdef void* address(object array) except? NULL:
-    """Where a C-ordered array begins; null for None. The caller keeps the array alive."""
-    cdef Py_buffer view
-    if array is None:
-        return NULL
-    PyObject_GetBuffer(array, &view, PyBUF_C_CONTIGUOUS)
-    cdef void* start = view.buf
-    PyBuffer_Release(&view)
-    return start
-
-
-cdef bint open_plain_array(object array, Py_buffer* view) except -1:
-    """Opens a view, for the caller to release, if this is a C-ordered array of native floats."""
-    if type(array) is not ndarray:
-        return False
-    try:
-        PyObject_GetBuffer(array, view, PyBUF_RECORDS_RO)
-    except ValueError:  # a dtype that no buffer can describe
-        return False
-    # NumPy marks the format of an unaligned or byte-swapped array, so those fail here too.
-    if PyBuffer_IsContiguous(view, b"C") and not (
-        strcmp(view.format, "f") and strcmp(view.format, "d")
-    ):
-        return True
-    PyBuffer_Release(view)
-    return False
-
-
-cdef bint same_layout(const Py_buffer* a, const Py_buffer* b) noexcept:
-    cdef int axis
-    if a.itemsize != b.itemsize or a.ndim != b.ndim:
-        return False
-    for axis in range(a.ndim):
-        if a.shape[axis] != b.shape[axis]:
-            return False
-    return True
+        return not 0 <= <object><uintptr_t>address(view) - start <= owner.nbytes - view.nbytes
+    return hasattr(owner.base, "data_ptr") and owner.base.data_ptr() != start

@@ -35,21 +35,25 @@ def is_canonical(X):
     return canonical
 
 
+cdef Loss named_loss(str name, double parameter) except *:
+    cdef Loss loss
+    if not kernels_for(8).find_loss(name.encode(), &loss):
+        raise ValueError(f"there is no kernel for the loss {name!r}")
+    return Loss(loss.kind, parameter, NULL)
+
+
 cdef int fill_loss(Loss* loss, object given) except -1:
     """The caller keeps `given` alive, since a custom loss owns its code."""
-    if (capsule := given._capsule) is not None:
+    if (capsule := given._capsule) is None:
+        loss[0] = named_loss(given._name, given._parameter)
+    else:
         loss[0] = Loss(0, 0, <const CustomLoss*>PyCapsule_GetPointer(capsule, "CustomLoss"))
-        return 0
-    if not kernels_for(8).find_loss(given._name.encode(), loss):
-        raise ValueError(f"there is no kernel for the loss {given!r}")
-    loss.parameter = given._parameter
     return 0
 
 
-def describe_loss(given):
+def describe_loss(str name, double parameter):
     """The numbers of a loss's support, link, shape and dispersion, and whether it is convex."""
-    cdef Loss loss
-    fill_loss(&loss, given)
+    cdef Loss loss = named_loss(name, parameter)
     cdef LossInfo info = kernels_for(8).describe_loss(&loss)
     return <int>info.support, <int>info.link, <int>info.shape, <int>info.dispersion, info.convex
 
@@ -260,51 +264,25 @@ cdef class PythonProblem(FunctionProblem):
     """
 
     cdef object fun, tidy, template, new_array
+    cdef tuple shape
     cdef Call call
 
     def __init__(self, fun, tidy, template, every_row, counter=None):
         self.fun, self.tidy, self.template, self.new_array = fun, tidy, template, template.copy
         self.bind(template, every_row, counter, call_python, <void*>self)
-        self.function.always_writes = True
+        self.function.always_writes, self.shape = True, template.shape
 
     cdef int attach(self, Call call) except -1:
         self.call = call
         return 0
 
-    cdef int ask(
-        self, const void* x, const int64_t* rows, int64_t count, double* value, void* gradient
-    ) except -1:
-        cdef size_t size = self.problem.size * self.kernels.itemsize
-        cdef Py_buffer view
-        point = self.new_array()  # the function may keep or change what it is given
-        PyObject_GetBuffer(point, &view, PyBUF_RECORDS_RO)
-        try:
-            memcpy(view.buf, x, size)
-            if rows:
-                index = np.empty(count, np.int64)
-                memcpy(address(index), rows, count * sizeof(int64_t))
-                answer = self.fun(point, index)
-            else:
-                answer = self.fun(point)
-            if not is_tidy(answer, &view):
-                answer = self.tidy(answer, self.template)
-                readable("the gradient", answer[1], self.dtype, self.problem.size)
-        finally:
-            PyBuffer_Release(&view)
-        value[0] = answer[0]
-        memcpy(gradient, address(answer[1]), size)
-        return 0
-
-
-cdef bint is_tidy(answer, const Py_buffer* like) except -1:
-    cdef Py_buffer view
-    if type(answer) is not tuple or len(answer) != 2 or not isinstance(answer[0], float):
-        return False
-    if not open_plain_array(answer[1], &view):
-        return False
-    cdef bint fits = same_layout(&view, like)
-    PyBuffer_Release(&view)
-    return fits
+    cdef bint is_tidy(self, answer) except -1:
+        if type(answer) is not tuple or len(answer) != 2 or not isinstance(answer[0], float):
+            return False
+        gradient = answer[1]
+        if type(gradient) is not ndarray or gradient.dtype != self.template.dtype:
+            return False
+        return gradient.shape == self.shape and gradient.flags.carray
 
 
 cdef int call_python(
@@ -312,8 +290,16 @@ cdef int call_python(
     double* value, void* gradient, void* data,
 ) noexcept with gil:
     cdef PythonProblem problem = <PythonProblem>data
+    cdef size_t length = size * problem.kernels.itemsize
     try:
-        problem.ask(x, rows, count, value, gradient)
+        point = problem.new_array()  # the function may keep or change what it is given
+        memcpy(address(point), x, length)
+        answer = problem.fun(point, copied(rows, count, np.int64)) if rows else problem.fun(point)
+        if not problem.is_tidy(answer):
+            answer = problem.tidy(answer, problem.template)
+            readable("the gradient", answer[1], problem.dtype, size)
+        value[0] = answer[0]
+        memcpy(gradient, address(answer[1]), length)
     except BaseException as error:
         problem.call.error = error
         return 1

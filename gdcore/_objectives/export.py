@@ -6,27 +6,17 @@ import math
 import struct
 import zlib
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from gdcore._data.levels import Label
 from gdcore._data.tables import Columns
-from gdcore._types import Array
+from gdcore._objectives.layers import ACTIVATIONS, Layers
 from gdcore.losses import _Loss
 
 _MAGIC = b"GDMODEL\n"
 _SOFTMAX_LINK = 4
-_ACTIVATIONS = "relu", "tanh", "logistic"
 _MOST_UNITS = 32768  # in two consecutive layers, which prediction holds on the stack
-
-
-class Layers(NamedTuple):
-    """A model's parameters. A linear model has one layer."""
-
-    coefs: Sequence[Array]  # each of shape (units, inputs)
-    intercepts: Sequence[Array]
-    activation: str = "relu"  # after each layer but the last
 
 
 class _Flags(enum.IntFlag):
@@ -41,13 +31,6 @@ class _Kind(enum.IntEnum):
     NUMBER = 0
     LEVEL = 1
     MISSING = 2
-
-
-class _Feature(NamedTuple):
-    kind: _Kind
-    column: str
-    level: str
-    fill: float
 
 
 def encode(
@@ -69,13 +52,17 @@ def encode(
     numbers = _numbers(labels or (0, 1))
     # The header has room for two numbers. A file that needs no more stays readable as version 1.
     lists_classes = labels is not None and (len(labels) > 2 or numbers != list(labels))
+    flags = _Flags.HAS_OFFSET * has_offset | _Flags.HAS_CLASSES * lists_classes
+    if columns:
+        flags |= _Flags.HAS_FEATURES | _Flags.TAKES_MISSING * (columns.means is not None)
+        flags |= _Flags.TAKES_UNSEEN * bool(columns.averages_unseen)
     header = struct.pack(
         f"<8s4I2dq{len(units) + 1}q",
         _MAGIC,
         2 if lists_classes else 1,
-        _flags(has_offset, columns) | _Flags.HAS_CLASSES * lists_classes,
+        flags,
         _SOFTMAX_LINK if loss._multiclass else loss._link.value,
-        _ACTIVATIONS.index(layers.activation),
+        list(ACTIVATIONS).index(layers.activation or "relu"),
         *numbers[:2],
         len(units),
         layers.coefs[0].shape[1],
@@ -106,8 +93,8 @@ def _text(kind: str, text: str) -> bytes:
 
 def _encode_features(columns: Columns) -> Iterator[bytes]:
     features = list(_features(columns))
-    yield np.array([each.fill for each in features], "<f8").tobytes()
-    yield bytes(each.kind for each in features)
+    yield np.array([fill for *_, fill in features], "<f8").tobytes()
+    yield bytes(kind for kind, *_ in features)
     seen = set()
     for name, (kind, column, level, _) in zip(columns.coded_names, features, strict=True):
         if (kind, column, level) in seen:  # such as the levels 1 and "1"
@@ -116,28 +103,17 @@ def _encode_features(columns: Columns) -> Iterator[bytes]:
         yield from (_text("feature", text) for text in (name, column, level))
 
 
-def _features(columns: Columns) -> Iterator[_Feature]:
-    """In the order of the coded columns."""
+def _features(columns: Columns) -> Iterator[tuple[_Kind, str, str, float]]:
+    """The kind, column, level and fill of each coded column."""
     names = [str(name) if columns.named else f"x{name}" for name in columns.names]
     for j, (name, levels) in enumerate(zip(names, columns.levels, strict=True)):
         if levels is None:
-            yield _Feature(_Kind.NUMBER, name, "", columns.means[j] if columns.means else math.nan)
+            yield _Kind.NUMBER, name, "", columns.means[j] if columns.means else math.nan
             continue
         weights = columns.weights[j] if columns.weights else [0.0] * len(levels)
         total = sum(weights) or math.nan
         for level, weight in zip(levels, weights, strict=True):
             kind, text = (_Kind.MISSING, "") if level is None else (_Kind.LEVEL, str(level))
-            yield _Feature(kind, name, text, weight / total)
+            yield kind, name, text, weight / total
     for j in columns.indicated:
-        yield _Feature(_Kind.MISSING, names[j], "", math.nan)
-
-
-def _flags(has_offset: bool, columns: Columns | None) -> _Flags:
-    flags = _Flags.HAS_OFFSET if has_offset else _Flags(0)
-    if columns:
-        flags |= _Flags.HAS_FEATURES
-        if columns.means is not None:
-            flags |= _Flags.TAKES_MISSING
-        if columns.averages_unseen:
-            flags |= _Flags.TAKES_UNSEEN
-    return flags
+        yield _Kind.MISSING, names[j], "", math.nan

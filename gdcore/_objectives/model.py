@@ -8,17 +8,16 @@ from typing import TypeAlias
 import numpy as np
 
 from gdcore._binding import core
-from gdcore._binding.core import network_scores
 from gdcore._dask.collections import is_dask
 from gdcore._dask.rowwise import map_rows
 from gdcore._data.encoding import encode_few_rows, require_width
 from gdcore._data.features import Features
 from gdcore._data.fields import plain_numbers
 from gdcore._data.levels import Label
-from gdcore._data.sparse import is_sparse
 from gdcore._data.tables import Columns, column_names, is_table
 from gdcore._data.targets import read_offset
-from gdcore._objectives.export import Layers, encode
+from gdcore._objectives.export import encode
+from gdcore._objectives.layers import Layers
 from gdcore._objectives.row_blocks import MANY_ROWS, block_size, by_blocks
 from gdcore._storage import files, storable
 from gdcore._storage.validation import require
@@ -29,26 +28,6 @@ Link: TypeAlias = Callable[[Array], Array]  # from the scores of some rows to th
 
 _FEW_ROWS = 64  # for which each microsecond of a call counts
 _LARGE = 2**18  # entries, from which `find_not_finite` takes threads
-
-
-def kernel_scores(matrix: Matrix, layers: Layers, threads: int) -> Array:
-    """As (rows, outputs), for an array or a CSR matrix with a row or more."""
-    dtype = np.result_type(matrix.dtype, layers.coefs[0].dtype)
-    coefs, intercepts = ([np.require(a, dtype, ("C", "A")) for a in each] for each in layers[:2])
-    if is_sparse(matrix):
-        matrix = matrix.astype(dtype, copy=False)
-    else:
-        matrix = np.require(matrix, dtype, ("C", "A"))
-    return network_scores(matrix, coefs, intercepts, layers.activation, threads)
-
-
-def weighted_sums(matrix: Matrix, coef: Array, intercept: Data) -> Array:
-    """SciPy would first transpose a coef of several rows, which few entries do not repay."""
-    if is_sparse(matrix) and 0 < matrix.nnz < matrix.shape[1] and not coef.flags.f_contiguous:
-        return kernel_scores(matrix, Layers([coef], [intercept]), 1)
-    sums: Array = matrix @ coef.T
-    sums += intercept
-    return sums
 
 
 @storable("schema", "width columns loss outputs labels has_offset classes")
@@ -81,16 +60,21 @@ class Schema:
 class Model:
     _schema: Schema
 
-    def _scores(self, matrix: Matrix) -> Array:
+    @property
+    def _layers(self) -> Layers:
         raise NotImplementedError
 
-    def _threaded_scores(self, matrix: Matrix, threads: int) -> Array:
-        """`_scores` by a model's own kernel, if it has one."""
-        return self._scores(matrix)
+    @property
+    def _dtype(self) -> DType:
+        return self._layers.coefs[0].dtype
 
-    def _for_sparse_blocks(self, dtype: DType) -> "Model":
-        """With its first weights in the type and order that SciPy would copy for each block."""
-        raise NotImplementedError
+    @property
+    def _units(self) -> list[int]:
+        """Of each layer."""
+        return [self._schema.outputs]
+
+    def _scores(self, matrix: Matrix, threads: int | None = None) -> Array:
+        return self._layers.scores(matrix, threads)
 
     @property
     def _fitted_targets(self) -> Array | None:
@@ -98,24 +82,6 @@ class Model:
         schema = self._schema
         is_one = schema.outputs == 1 or schema.loss._multiclass
         return None if is_one else np.ones(schema.outputs, bool)
-
-    @property
-    def _shows_gaps(self) -> bool:
-        """Whether a row with a NaN or an infinity is sure to have one among its scores."""
-        return False
-
-    @property
-    def _units(self) -> list[int]:
-        """Of each layer."""
-        return [self._schema.outputs]
-
-    @property
-    def _dtype(self) -> DType:
-        raise NotImplementedError
-
-    @property
-    def _layers(self) -> Layers:
-        raise NotImplementedError
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {self._schema.width} features, {self._schema.loss!r}>"
@@ -139,39 +105,39 @@ class Model:
         """A large X that needs no coding is read once: its scores are checked, or else each
         block is while it is in the cache. Threads for a check would also contend with BLAS's."""
         shape: Data = getattr(X, "shape", ())
-        is_large = len(shape) == 2 and (shape[0] >= MANY_ROWS or shape[0] * shape[1] >= _LARGE)
-        if is_large and (array := self._unchecked(X)) is not None:
+        if len(shape) == 2 and (shape[0] >= MANY_ROWS or shape[0] * shape[1] >= _LARGE):
             with suppress(ValueError):  # the usual way fills the gap, or names it by its column
-                first = array[:2]
-                first = first.copy() if self._shows_gaps and array.flags.f_contiguous else first
-                if len(array) > 2 and self._inputs(first, offset) is first:
+                if (array := self._unchecked(X, offset)) is not None:
                     return self._coded_answers(array, offset, link, threads, is_checked=False)
-        matrix = self._inputs(X, offset)
-        if offset is None and matrix.shape[0] < _FEW_ROWS:
-            return link(self._scores(matrix))
-        return self._coded_answers(matrix, offset, link, threads)
+        return self._coded_answers(self._inputs(X, offset), offset, link, threads)
 
-    def _unchecked(self, X: Data) -> Array | None:
+    def _unchecked(self, X: Data, offset: Data) -> Array | None:
         """X, if it is an array or a table of just the model's numbers. It may have gaps."""
         columns = self._schema.columns
-        if columns and is_table(X) and self._shows_gaps and columns.are_just(column_names(X)):
-            return plain_numbers(X)
-        return X if type(X) is np.ndarray else None
+        if columns and is_table(X) and columns.are_just(column_names(X)):
+            X = plain_numbers(X) if self._layers.shows_gaps else None
+        if type(X) is not np.ndarray or len(X) <= 2:
+            return None
+        first = X[:2].copy() if X.flags.f_contiguous and self._layers.shows_gaps else X[:2]
+        return X if self._inputs(first, offset) is first else None
 
     def _coded_answers(
         self, matrix: Matrix, offset: Data, link: Link, threads: int, *, is_checked: bool = True
     ) -> Array:
-        model, schema, size = self, self._schema, block_size(matrix, self._units)
+        schema, rows = self._schema, matrix.shape[0]
+        if is_checked and offset is None and rows < _FEW_ROWS:
+            return link(self._scores(matrix))
         if offset is not None:
             dtype = np.result_type(matrix.dtype, self._dtype)
-            offset = read_offset(offset, matrix.shape[0], schema.outputs, dtype, schema.loss)
-        shows_gaps = not is_checked and self._shows_gaps
+            offset = read_offset(offset, rows, schema.outputs, dtype, schema.loss)
+        score, size = self._scores, block_size(matrix, self._units)
+        shows_gaps = not is_checked and self._layers.shows_gaps
         if size and not isinstance(matrix, np.ndarray):
-            model = self._for_sparse_blocks(np.result_type(matrix.dtype, self._dtype))
+            score = self._layers.for_sparse_blocks(matrix.dtype).scores
 
         def answer(block: Matrix, rows: slice) -> Array:
             with np.errstate(invalid=None if is_checked else "ignore"):
-                scores = model._threaded_scores(block, 1 if size else threads)
+                scores = score(block, 1 if size else threads)
             if not is_checked and core.find_not_finite(scores if shows_gaps else block, 1) >= 0:
                 raise ValueError("X has a gap")
             if offset is not None:

@@ -9,8 +9,9 @@ import numpy as np
 
 from gdcore._data.sparse import is_sparse
 from gdcore._driver.result import Result
+from gdcore._objectives.layers import weighted_sums
 from gdcore._objectives.linear.model import LinearModel
-from gdcore._objectives.model import Model, Schema, weighted_sums
+from gdcore._objectives.model import Model, Schema
 from gdcore._solvers.state import SolverState
 from gdcore._storage import storable
 from gdcore._types import Array, DType, Matrix
@@ -94,7 +95,7 @@ class _LiveModel(LinearModel):
         dtype: DType = self._live.outline.x.dtype
         return dtype
 
-    def _scores(self, matrix: Matrix) -> Array:
+    def _scores(self, matrix: Matrix, threads: int | None = None) -> Array:
         is_copied = "whole_model" in vars(self._live)
         if is_copied or not is_sparse(matrix) or matrix.nnz >= self._schema.width:
             return self._live.whole_model._scores(matrix)

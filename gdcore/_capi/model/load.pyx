@@ -84,7 +84,8 @@ cdef bint read_link(Predictor* model, const ModelHeader* header) noexcept nogil:
     model.link = LOGIT_LINK if header.link == SOFTMAX_LINK else <Link>header.link
     model.activation = <Activation>header.activation
     model.against_rest = model.multiclass and header.link != SOFTMAX_LINK
-    model.labels = NULL if model.multiclass else <const double*>header.labels
+    if not model.multiclass:
+        model.labels = header.labels
     model.answers[<int>PREDICTIONS] = 1 if model.multiclass else outputs
     model.answers[<int>SCORES] = outputs
     model.answers[<int>PROBABILITIES] = max(outputs, 2) if model.link == LOGIT_LINK else 0

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gdcore._objectives.export import Layers
-from gdcore._objectives.model import Model, weighted_sums
+from gdcore._objectives.layers import Layers, weighted_sums
+from gdcore._objectives.model import Model
 from gdcore._storage import storable
 from gdcore._storage.validation import require
-from gdcore._types import Array, DType, Matrix
+from gdcore._types import Array, Matrix
 
 
 @storable("linear_model", "coef intercept", schema="_schema")
@@ -31,19 +31,9 @@ class LinearModel(Model):
         require(shapes == ((*outputs, self._schema.width), outputs), "the coefficients' shapes")
 
     @property
-    def _dtype(self) -> DType:
-        return self.coef.dtype
-
-    @property
-    def _shows_gaps(self) -> bool:
-        return bool(self.coef.all())  # a BLAS may skip a zero
-
-    @property
     def _layers(self) -> Layers:
-        return Layers([np.atleast_2d(self.coef)], [np.atleast_1d(self.intercept)])
+        intercept = np.array(self.intercept, self.coef.dtype, ndmin=1)
+        return Layers([np.atleast_2d(self.coef)], [intercept])
 
-    def _for_sparse_blocks(self, dtype: DType) -> "LinearModel":
-        return LinearModel(self._schema, np.asfortranarray(self.coef, dtype), self.intercept)
-
-    def _scores(self, matrix: Matrix) -> Array:
+    def _scores(self, matrix: Matrix, threads: int | None = None) -> Array:
         return weighted_sums(matrix, self.coef, self.intercept)

@@ -1,31 +1,13 @@
 """A fitted `Network`."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Self
-
-import numpy as np
+from dataclasses import dataclass
 
 from gdcore import _checks
-from gdcore._objectives.export import Layers
-from gdcore._objectives.model import Model, kernel_scores, weighted_sums
+from gdcore._objectives.layers import ACTIVATIONS, Layers
+from gdcore._objectives.model import Model
 from gdcore._storage import storable
 from gdcore._storage.validation import require
-from gdcore._types import Array, DType, Matrix
-
-
-def _logistic(z: Array) -> Array:
-    from scipy.special import expit
-
-    return np.asarray(expit(z, out=z))
-
-
-# Each may overwrite its argument.
-ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
-    "relu": lambda z: np.maximum(z, 0, out=z),
-    "tanh": lambda z: np.tanh(z, out=z),
-    "logistic": _logistic,
-}
+from gdcore._types import Array
 
 
 @storable("network_model", "coefs intercepts activation", schema="_schema")
@@ -53,29 +35,9 @@ class NetworkModel(Model):
         require([b.shape for b in self.intercepts] == [(n,) for n in units], "the layers' shapes")
 
     @property
-    def _dtype(self) -> DType:
-        return self.coefs[0].dtype
-
-    @property
     def _layers(self) -> Layers:
         return Layers(self.coefs, self.intercepts, self.activation)
 
     @property
     def _units(self) -> list[int]:
         return [len(coef) for coef in self.coefs]
-
-    def _for_sparse_blocks(self, dtype: DType) -> Self:
-        return replace(self, coefs=[np.asfortranarray(self.coefs[0], dtype), *self.coefs[1:]])
-
-    def _threaded_scores(self, matrix: Matrix, threads: int) -> Array:
-        if not (isinstance(matrix, np.ndarray) and len(matrix)):
-            return self._scores(matrix)
-        scores = kernel_scores(matrix, self._layers, threads)
-        return scores if self._schema.outputs > 1 else scores[:, 0]
-
-    def _scores(self, matrix: Matrix) -> Array:
-        sums = weighted_sums(matrix, self.coefs[0], self.intercepts[0])
-        for coef, intercept in zip(self.coefs[1:], self.intercepts[1:], strict=True):
-            sums = ACTIVATIONS[self.activation](sums) @ coef.T
-            sums += intercept
-        return sums if self._schema.outputs > 1 else sums[:, 0]

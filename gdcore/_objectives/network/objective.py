@@ -10,9 +10,10 @@ from gdcore import _checks, _limits, losses
 from gdcore._binding.core import NetworkProblem
 from gdcore._data.census import Missing, Policy, Unseen
 from gdcore._data.state import copied
+from gdcore._objectives.layers import ACTIVATIONS
 from gdcore._objectives.model import Model
 from gdcore._objectives.network.architecture import Architecture
-from gdcore._objectives.network.model import ACTIVATIONS, NetworkModel
+from gdcore._objectives.network.model import NetworkModel
 from gdcore._objectives.network.standardized import Standardization, Standardized
 from gdcore._objectives.supervised import STORED, Supervised
 from gdcore._penalty import Penalty
