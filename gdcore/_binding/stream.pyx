@@ -9,7 +9,7 @@ COLUMN_FIELDS = sizeof(StreamColumn) // sizeof(double)
 OUTPUT_FIELDS = sizeof(StreamCoef) // sizeof(double)
 
 cdef enum:
-    SORTED_WIDTH = 512  # columns for each entry, from which a sort takes less than a scan of bits
+    SORTED_WIDTH = 128  # columns for each entry, from which a sort beats a number for each column
 
 
 def decay_adagrad(values, sums, counts, double lr, double decay, double eps):
@@ -24,43 +24,28 @@ def decay_adagrad(values, sums, counts, double lr, double decay, double eps):
         x[i], squares[i] = coef.x, coef.squares
 
 
-cdef inline uint64_t count_bits(uint64_t bits) noexcept:
-    """By sums of ever wider fields."""
-    bits -= bits >> 1 & 0x5555555555555555ULL
-    bits = (bits & 0x3333333333333333ULL) + (bits >> 2 & 0x3333333333333333ULL)
-    return ((bits + (bits >> 4)) & 0x0F0F0F0F0F0F0F0FULL) * 0x0101010101010101ULL >> 56
-
-
 def distinct_columns(indices, int64_t width):
-    """As ``np.unique(indices, return_inverse=True)``, in int64 and uint32. A bit for each column
-    stays in the cache, where a number for each would not."""
-    cdef int64_t i, size = len(indices), count = 0, words = width // 64 + 1
+    """Those among the indices, in any order, and the place among them of each index."""
+    cdef int64_t i, size = len(indices)
     if width > min(SORTED_WIDTH * size, INT32_MAX):
         columns = np.unique(indices)
         return columns.astype(np.int64), columns.searchsorted(indices).astype(np.uint32)
-    indices, scratch = np.ascontiguousarray(indices, np.int32), np.zeros(2 * words, np.uint64)
-    columns, places = np.empty(min(size, width), np.int64), np.empty(size, np.uint32)
-    cdef const uint32_t* given = <const uint32_t*>address(indices)
-    cdef int64_t* column = <int64_t*>address(columns)
+    indices, numbers = np.ascontiguousarray(indices, np.int32), np.zeros(width, np.uint32)
+    columns, places = np.empty(size, np.uint32), np.empty(size, np.uint32)
+    cdef const uint32_t* index = <const uint32_t*>address(indices)
+    cdef uint32_t* number = <uint32_t*>address(numbers)  # of each column: its place, plus 1
+    cdef uint32_t* column = <uint32_t*>address(columns)
     cdef uint32_t* place = <uint32_t*>address(places)
-    cdef uint64_t* used = <uint64_t*>address(scratch)
-    cdef uint64_t* earlier = used + words  # the bits that are set before each word
-    cdef uint64_t j, rest
+    cdef uint32_t j, count = 0
     for i in range(size):
-        j = min(given[i], <uint64_t>width)
-        used[j // 64] |= 1ULL << j % 64
-    if used[width // 64] >> width % 64:
-        raise ValueError(CHANGED_INDICES)
-    for i in range(words):
-        earlier[i], rest = count, used[i]
-        while rest:
-            column[count] = 64 * i + count_bits(~rest & rest - 1)
-            rest &= rest - 1
-            count += 1
-    for i in range(size):
-        j = given[i]
-        place[i] = <uint32_t>(earlier[j // 64] + count_bits(used[j // 64] & (1ULL << j % 64) - 1))
-    return columns[:count], places
+        j = index[i]
+        if j >= width:
+            raise ValueError(CHANGED_INDICES)
+        if not number[j]:
+            column[count] = j
+            number[j] = count = count + 1
+        place[i] = number[j] - 1
+    return columns[:count].astype(np.int64), places
 
 
 cdef const double* by_column(str name, values, int64_t width) except? NULL:

@@ -227,7 +227,7 @@ class ImplicitStream:
             sizes = abs(X[:, self.muted]).sum(axis=0) / objective.n_samples
             centres, factors = self.table.field(_UNITS, self.muted).T
             awake = self.muted[np.abs(sizes - np.abs(centres)) * factors > _AWAKE]
-            records[columns.searchsorted(awake), VALUES] = 0
+            records[:-1][np.isin(columns, awake), VALUES] = 0
 
         step = scores.step(targets.loss)
         settings = _TUNING | {
