@@ -15,7 +15,7 @@ from gdcore._kernels.solver.path.interface cimport (
 
 MOST_HESSIAN_ENTRIES = auto.MOST_HESSIAN_ENTRIES
 # These are in the order of the kernels' enums.
-EstimateKind = IntEnum("EstimateKind", "WHOLE ROW_SPACE BLOCKS", start=0)
+EstimateKind = IntEnum("EstimateKind", "WHOLE ROW_SPACE BLOCKS BY_COLUMN", start=0)
 Method = IntEnum("Method", "BY_GRAM BY_COPY EVERY_COLUMN", start=0)
 
 
@@ -35,13 +35,13 @@ cdef class NativeFit(NativeSolver):
 
     def __init__(
         self, source, dict shape, loss, x, tuple l2, tuple l1, bounds, int threads, *,
-        bint distributed, tol=None, memory=None, seed=0, bint may_use_dual=False,
-        bint may_screen=False, bint is_path=False,
+        tol=None, memory=None, seed=0, bint may_use_dual=False,
+        bint is_path=False,
     ):
         cdef Fit* fit = &self.fit
         self.solver, self.threads, self.x = &fit.linear.solver, threads, np.array(x, np.float64)
         self.source, self.owners = source, (l2, l1, bounds)
-        fit.shape = shape | dict(latency=0, first_level=0, levels=0)
+        fit.shape = shape
         cdef int64_t coefs = fit.shape.outputs * fit.shape.width
         cdef int64_t size = coefs + fit.shape.outputs * fit.shape.intercept
         fill_loss(&fit.loss, loss)
@@ -52,14 +52,14 @@ cdef class NativeFit(NativeSolver):
             if found != (fit.shape.rows, fit.shape.width, fit.shape.outputs):
                 raise ValueError(f"the rows are not of the shape {shape}")
         else:
-            fit.source, fit.answer, fit.distributed = <void*>self, ask_python, distributed
+            fit.source, fit.answer = <void*>self, ask_python
         fit.l2, fit.l1 = term(l2, coefs), term(l1, coefs)
         if bounds is not None:
             fit.low = <const double*>readable("the lower bounds", bounds[0], np.float64, size)
             fit.high = <const double*>readable("the upper bounds", bounds[1], np.float64, size)
         fit.x = <double*>readable("x", self.x, np.float64, size)
         fit.tol, fit.memory, fit.seed = -1 if tol is None else tol, memory or 0, seed
-        fit.may_use_dual, fit.may_screen, fit.is_path = may_use_dual, may_screen, is_path
+        fit.may_use_dual, fit.is_path = may_use_dual, is_path
         Call().finish(solver_kernels().open_fit(fit))
 
     def __dealloc__(self):
@@ -79,7 +79,8 @@ cdef class NativeFit(NativeSolver):
                 "states": copied(dual.states, dual.matrix.rows, np.uint8),
             }
         numbers, arrays = self.iteration_hint()
-        numbers.update(linear=linear.progress, data_loss=linear.data_loss, method=self.method.value)
+        numbers.update(linear=linear.progress, method=self.method.value)
+        numbers.update(data_loss=linear.here.data_loss)
         arrays.update(anchor=copied(linear.anchor, self.solver.size), columns=self.columns)
         return numbers, arrays | {"working_set": copied(set.columns, set.count, np.int64)}
 
@@ -142,15 +143,15 @@ cdef class NativeFit(NativeSolver):
     @property
     def columns(self):
         """Those that the solver's vectors are for, or None if they are for all."""
-        return copied(self.fit.columns, self.fit.linear.shape.width, np.int64)
+        return copied(self.fit.linear.kept, self.fit.linear.shape.width, np.int64)
 
     @property
     def unsquarable(self):
         """A solver's column whose squares overflow or underflow, and which of the two; or None."""
-        cdef LinearSolver* linear = &self.fit.linear
-        if linear.overflowing >= 0:
-            return linear.overflowing, "overflow"
-        return (linear.underflowing, "underflow") if linear.underflowing >= 0 else None
+        if self.solver.status != NOT_FINITE:
+            return None
+        column = self.fit.linear.columns.unsquarable
+        return column, "underflow" if self.fit.linear.columns.size[column] < 1 else "overflow"
 
     @property
     def gradient(self):

@@ -20,7 +20,7 @@ from gdcore._types import Array
 
 # Raise it whenever a member of a solver's progress, or an array of its hint, changes its meaning.
 # A run with a hint of any other version starts afresh from its x.
-VERSION = 2
+VERSION = 3
 _SUMS_AGREE = 1e-13  # to this share, however the rows are cut into blocks
 
 

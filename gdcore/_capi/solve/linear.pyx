@@ -21,7 +21,7 @@ cdef void describe_linear(Solve* solve, Fit* fit) noexcept nogil:
     fit.high = as_doubles(solve, objective.high, size)
     fit.x = <double*>as_doubles(solve, solve.point, size)
     fit.tol, fit.memory, fit.seed = tolerance(solve), objective.solving.memory, objective.seed
-    fit.may_use_dual = fit.may_screen = True
+    fit.may_use_dual = True
 
 
 cdef gd_status advance_linear(Solve* solve, void* solver, const Log* log) noexcept nogil:
@@ -29,7 +29,7 @@ cdef gd_status advance_linear(Solve* solve, void* solver, const Log* log) noexce
     cdef Status status = solve.kernels.advance_fit(&solve.job, fit, log)
     write_elements(fit.x, solve.objective.problem.size, solve.point, solve.itemsize)
     solve.steps, solve.outcome, solve.loss = fit.steps, fit.outcome, fit.linear.solver.loss
-    if fit.linear.overflowing >= 0 or fit.linear.underflowing >= 0:
+    if status == NOT_FINITE:
         return GD_BAD_SCALE
     if status == OK and fit.algorithm == DUAL_ASCENT:  # whose sweeps only estimate the loss
         return gd_problem_evaluate(solve.objective, solve.point, &solve.loss, NULL)

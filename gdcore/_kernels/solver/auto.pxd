@@ -1,7 +1,7 @@
 # The boundary of "auto" on a linear model, for Python and C alike. All its arrays are float64, and
 # laid out as the user's x, but for the matrix's values.
 
-from gdcore._kernels.interface cimport Job, Loss, Matrix, Targets
+from gdcore._kernels.interface cimport Loss, Matrix, Targets
 from gdcore._kernels.solver.dual.interface cimport DualSolver
 from gdcore._kernels.solver.linear.interface cimport Answer, DataShape, LinearSolver
 from gdcore._kernels.solver.passes.interface cimport RowBlock
@@ -26,7 +26,6 @@ cdef struct Fit:  # the caller zeroes it, and fills it as far as `is_path`
     Targets targets
     Answer answer    # makes the passes over rows that are elsewhere
     void* source
-    bint distributed    # each such pass is a round on other machines
     PenaltyTerm l2, l1  # their factors are for each coefficient, or null for ones
     const double* low   # bounds: both or neither
     const double* high
@@ -34,17 +33,15 @@ cdef struct Fit:  # the caller zeroes it, and fills it as far as `is_path`
     double tol       # negative for the default tests
     int64_t memory   # of L-BFGS; 0 for the default
     uint64_t seed
-    bint may_use_dual, may_screen, is_path
+    bint may_use_dual, is_path
 
     int algorithm
     int outcome
     int64_t steps
-    const int64_t* columns  # those that `linear` has; null if it has all
     DualSolver dual
     LinearSolver linear
     RowBlock rows
     Screen screen
-    Job workspace
 
 
 cdef inline bint has_stray_label(int64_t classes, int64_t rows) noexcept nogil:

@@ -5,13 +5,18 @@
 
 cdef enum:
     LINEAR_MEMORY = 10  # pairs, which the preconditioner leaves little to learn
-    # The fixed cost of a pass, in nanoseconds: in this process, and as a round on other machines.
-    LOCAL_LATENCY = 3000
-    DISTRIBUTED_LATENCY = 30_000_000
 
 cdef struct LinearCall:
     Fit* fit
     const Log* log
+
+
+cdef inline int64_t user_coefficients(const Fit* fit) noexcept nogil:
+    return fit.shape.outputs * fit.shape.width
+
+
+cdef inline int64_t user_size(const Fit* fit) noexcept nogil:
+    return user_coefficients(fit) + fit.shape.outputs * fit.shape.intercept
 
 
 cdef inline double first_strength(const PenaltyTerm* term) noexcept nogil:
@@ -42,8 +47,8 @@ cdef Algorithm choose_algorithm(const Fit* fit) noexcept nogil:
     if fit.may_use_dual and suits_dual(fit):
         return DUAL_ASCENT
     # On other machines a pass costs a round however short it is, and one fit has few to save.
-    cdef bint is_wide = fit.shape.width >= LEAST_SCREENED and not fit.distributed
-    return WORKING_SETS if fit.is_path or (fit.may_screen and fit.l1.fixed and is_wide) else LBFGS
+    cdef bint is_wide = fit.shape.width >= LEAST_SCREENED and not fit.shape.distributed
+    return WORKING_SETS if fit.is_path or (fit.l1.fixed and is_wide) else LBFGS
 
 
 cdef Status open_dual_fit(Fit* fit) noexcept nogil:
@@ -70,21 +75,20 @@ cdef Status open_dual_fit(Fit* fit) noexcept nogil:
 
 cdef double* lay_out_penalty(Fit* fit, const PenaltyTerm* given, PenaltyTerm* term) noexcept nogil:
     """Gives the strength on each of the solver's parameters. Working sets also keep the factors."""
-    cdef int64_t size = fit.linear.solver.size, coefs = user_coefficients(fit)
-    cdef double* strengths = lay_out(fit, given.factors, coefs, 0, new_vector(&fit.workspace, size))
+    cdef double* strengths = gathered(&fit.linear, given.factors, user_coefficients(fit), 0)
     if fit.algorithm == WORKING_SETS:
         term[0] = given[0]
-        term.factors = lay_out(fit, given.factors, coefs, 0, new_vector(&fit.workspace, size))
+        term.factors = gathered(&fit.linear, given.factors, user_coefficients(fit), 0)
     if strengths:
-        scale_by(strengths, first_strength(given), size)
+        scale_by(strengths, first_strength(given), fit.linear.solver.size)
     return strengths
 
 
 cdef void reach_rows(Fit* fit) noexcept nogil:
     """Gives the linear solver its shape and its way to the rows."""
     cdef LinearSolver* m = &fit.linear
-    m.shape, m.loss, m.answer, m.source = fit.shape, fit.loss, fit.answer, fit.source
-    m.shape.latency = DISTRIBUTED_LATENCY if fit.distributed else LOCAL_LATENCY
+    m.shape, m.outer_width, m.loss = fit.shape, fit.shape.width, fit.loss
+    m.answer, m.source = fit.answer, fit.source
     if not fit.answer:
         fit.rows.matrix, fit.rows.targets = fit.matrix, fit.targets
         fit.rows.single, fit.rows.share = fit.shape.single, 1.0 / fit.shape.rows
@@ -97,23 +101,23 @@ cdef Status open_linear_fit(Fit* fit) noexcept nogil:
     cdef LinearSolver* m = &fit.linear
     cdef Solver* solver = &m.solver
     cdef Screen* screen = &fit.screen
-    cdef Job* owner = &fit.workspace
-    cdef int64_t given = user_size(fit)
+    cdef Job* owner = &solver.workspace
     reach_rows(fit)
-    reserve_state(owner, m, fit.tol, fit.memory or LINEAR_MEMORY)
-    lay_out(fit, fit.x, given, 0, solver.here.x)
+    solver.size, solver.review = coefficients(m) + m.shape.outputs, review_fit
+    solver.tol, solver.memory = fit.tol, fit.memory or LINEAR_MEMORY
+    solver.here.x = gathered(m, fit.x, user_size(fit), 0)
     m.l2 = lay_out_penalty(fit, &fit.l2, &screen.l2)
     if first_strength(&fit.l1) or fit.algorithm == WORKING_SETS:
         solver.l1 = lay_out_penalty(fit, &fit.l1, &screen.l1)
         solver.l1 = solver.l1 if first_strength(&fit.l1) else NULL
     if fit.low:
-        solver.low = lay_out(fit, fit.low, given, -INFINITY, new_vector(owner, solver.size))
-        solver.high = lay_out(fit, fit.high, given, INFINITY, new_vector(owner, solver.size))
+        solver.low = gathered(m, fit.low, user_size(fit), -INFINITY)
+        solver.high = gathered(m, fit.high, user_size(fit), INFINITY)
     if fit.algorithm == WORKING_SETS:
         screen.whole = m
         screen.set.columns = <int64_t*>reserve(owner, m.shape.width * sizeof(int64_t))
         screen.stretch.points = new_vector(owner, (BATCH if fit.is_path else 1) * solver.size)
-    if owner.out_of_memory or open_linear_solver(m) != OK:
+    if open_linear_solver(m) != OK:
         return NO_MEMORY
     return open_screen(screen) if screen.whole else OK
 
@@ -121,7 +125,6 @@ cdef Status open_linear_fit(Fit* fit) noexcept nogil:
 cdef Status open_fit(Fit* fit) noexcept nogil:
     """Chooses the algorithm and reserves its memory. `close_fit` follows, whatever the status."""
     fit.algorithm, fit.linear.solver.loss = choose_algorithm(fit), NAN
-    fit.linear.overflowing = fit.linear.underflowing = -1
     return open_dual_fit(fit) if fit.algorithm == DUAL_ASCENT else open_linear_fit(fit)
 
 
@@ -130,7 +133,10 @@ cdef void close_fit(Fit* fit) noexcept nogil:
     close_screen(&fit.screen)
     close_linear_solver(&fit.linear)
     close_rows(&fit.rows)
-    release(&fit.workspace)
+
+
+cdef void write_for_user(const Fit* fit, const double* vector, double* out) noexcept nogil:
+    scatter(&fit.linear, vector, user_size(fit), out)
 
 
 cdef const double* as_held(Fit* fit, const double* point) noexcept nogil:
@@ -200,7 +206,7 @@ cdef Status advance_fit(Job* job, Fit* fit, const Log* log) noexcept nogil:
     else:
         fit.outcome = solver.progress.outcome
         if status == OK and fit.outcome == OPTIMAL:
-            fit.outcome = judge_rounding(fit, solver.here.x, fit.linear.data_loss)
+            fit.outcome = judge_rounding(fit, solver.here.x, fit.linear.here.data_loss)
             status = solver.status
         write_for_user(fit, as_held(fit, solver.here.x), fit.x)
     fit.steps = fit.dual.progress.epochs + solver.progress.steps
@@ -229,6 +235,6 @@ cdef Status check_other_answer(Job* job, Fit* fit, const double* x, bint* near) 
     """Tells whether another method's x keeps the promise, once L-BFGS has found the optimum."""
     cdef Solver* solver = &fit.linear.solver
     solver.job, solver.status = job, OK
-    lay_out(fit, x, user_size(fit), 0, solver.there.x)
-    near[0] = is_near(&fit.linear, solver.there.x, solver.here.x, fit.linear.data_loss)
+    gather(&fit.linear, x, user_size(fit), 0, solver.there.x)
+    near[0] = is_near(&fit.linear, solver.there.x, solver.here.x, fit.linear.here.data_loss)
     return solver.status

@@ -31,7 +31,6 @@ class _Options(TypedDict, total=False):
     memory: int | None
     seed: int
     may_use_dual: bool
-    may_screen: bool
 
 
 class LinearFit:
@@ -61,7 +60,6 @@ class LinearFit:
             (given.l1, given.l1_rate, l1_factors),
             limits and (np.asarray(limits[0], np.float64), np.asarray(limits[1], np.float64)),
             linear._threads,
-            distributed=isinstance(linear, Distributed),
             is_path=mix is not None,
             **options,
         )

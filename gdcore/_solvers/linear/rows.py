@@ -32,6 +32,7 @@ def shape_of(linear: BlockwiseLinear) -> dict[str, float]:
         "single": linear._dtype == np.float32,
         "intercept": linear._intercept,
         "has_offset": linear._targets.offset is not None,
+        "distributed": isinstance(linear, Distributed),
         "most_entries": MOST_ENTRIES,
     }
 

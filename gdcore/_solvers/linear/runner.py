@@ -23,7 +23,6 @@ class LinearRunner(CompiledRunner[NativeFit]):
             memory=memory,
             seed=settings.seed,
             may_use_dual=not memory and (hint is None or "dual" in hint.numbers),
-            may_screen=True,
         )
         super().__init__(context, self._fit.native)
 

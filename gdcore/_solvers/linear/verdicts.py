@@ -29,7 +29,7 @@ def method_name(progress: dict[str, Any], rows: int, outputs: int, l1: bool) -> 
         method = f"L-BFGS with a Hessian{sample}" if sample else "Newton's method"
         if progress["refined"]:
             method += " by QR"
-    elif not plan["count"]:
+    elif plan["kind"] == EstimateKind.BY_COLUMN:
         method = "L-BFGS on standardized columns"
     else:
         method = f"L-BFGS with a Hessian for each class{sample}"

@@ -9,14 +9,11 @@ cdef enum:
     COLUMN_SHARE = 256  # for one thread
     BORDER_SHARE = 64   # likewise, of appended columns
 
-cdef struct Square:
-    double* values
-    int64_t size, pitch
-
 cdef struct PivotBlock:
     const Square* matrix
     int64_t first, count
     int64_t top  # the factor's first row, which is negative if some lie above the matrix
+    int64_t column, share  # the first that it has to update, and how many go to a thread
 
 
 cdef inline double* row_of(const Square* matrix, int64_t row) noexcept nogil:
@@ -51,62 +48,39 @@ cdef void eliminate(
 
 cdef void eliminate_share(void* context, int64_t share) noexcept nogil:
     cdef const PivotBlock* block = <const PivotBlock*>context
-    cdef int64_t column = block.first + share * COLUMN_SHARE
-    eliminate(block, block.top, column, min(<int64_t>COLUMN_SHARE, block.matrix.size - column))
+    cdef int64_t column = block.column + share * block.share
+    eliminate(block, block.top, column, min(block.share, block.matrix.size - column))
 
 
-cdef void border_share(void* context, int64_t share) noexcept nogil:
-    """Computes a factor's known rows in some of the columns that have been appended to it."""
-    cdef const PivotBlock* known = <const PivotBlock*>context
-    cdef const Square* matrix = known.matrix
-    cdef PivotBlock block = PivotBlock(matrix, 0, 0, 0), one_row = PivotBlock(matrix, 0, 1, 0)
-    cdef int64_t j, column = known.count + share * BORDER_SHARE
-    cdef int64_t width = min(<int64_t>BORDER_SHARE, matrix.size - column)
-    while block.first < known.count:
-        block.count = min(<int64_t>PIVOT_BLOCK, known.count - block.first)
-        eliminate(&block, 0, column, width)
-        for j in range(block.first, block.first + block.count):
-            one_row.first = j
-            eliminate(&one_row, block.first, column, width)
-            scale_by(row_of(matrix, j) + column, diagonal_of(matrix, j), width)
-        block.first += block.count
+cdef void factorize(
+    Solver* solver, const Square* matrix, const double* floors, int64_t known=0, int64_t above=0
+) noexcept nogil:
+    """Factorizes a matrix, and drops each variable whose pivot is not above its floor.
 
-
-cdef void factorize_from(Solver* solver, PivotBlock block, const double* floors) noexcept nogil:
-    """Computes the factor's rows from the block's first on, given those above it."""
-    cdef const Square* matrix = block.matrix
-    cdef PivotBlock one_row = PivotBlock(matrix, 0, 1, 0)
-    cdef int64_t j, size = matrix.size
+    Its leading `known` variables may have been factorized before the others were appended. So many
+    rows of the factor may lie just `above` it, for variables that have been eliminated.
+    """
+    cdef PivotBlock block = PivotBlock(matrix, 0, 0, -above, 0, 0), one_row = block
+    cdef int64_t j, end, column, size = matrix.size
     cdef double* row
-    cdef double reciprocal
-    while block.first < size and may_go_on(solver):
-        block.count = min(<int64_t>PIVOT_BLOCK, size - block.first)
+    while max(block.first, known) < size and may_go_on(solver):
+        end = known if block.first < known else size
+        block.count = min(<int64_t>PIVOT_BLOCK, end - block.first)
+        block.column = max(block.first, known)
+        block.share = BORDER_SHARE if block.first < known else COLUMN_SHARE
         parallel(
-            eliminate_share, &block, (size - block.first - 1) // COLUMN_SHARE + 1,
+            eliminate_share, &block, (size - block.column - 1) // block.share + 1,
             solver.job.threads if block.first > EARLIER_ROWS else 1,
         )
         for j in range(block.first, block.first + block.count):
-            one_row.first, row = j, row_of(matrix, j)
-            eliminate(&one_row, block.first, j, size - j)
-            reciprocal = 1 / sqrt(row[j]) if row[j] > floors[j] else 0
-            scale_by(row + j, reciprocal, size - j)
-            row[j] = reciprocal
+            row, column = row_of(matrix, j), max(j, known)
+            one_row.first, one_row.count = j, 1
+            eliminate(&one_row, block.first, column, size - column)
+            if j >= known:
+                row[j] = 1 / sqrt(row[j]) if row[j] > floors[j] else 0
+                column += 1
+            scale_by(row + column, row[j], size - column)
         block.first += block.count
-
-
-cdef void factorize(Solver* solver, const Square* matrix, const double* floors) noexcept nogil:
-    """Factorizes a matrix, and drops each variable whose pivot is not above its floor."""
-    factorize_from(solver, PivotBlock(matrix, 0, 0, 0), floors)
-
-
-cdef void extend_factor(
-    Solver* solver, const Square* matrix, const double* floors, int64_t known
-) noexcept nogil:
-    """Factorizes a matrix whose leading `known` variables have been factorized already."""
-    cdef PivotBlock border = PivotBlock(matrix, 0, known, 0)
-    cdef int64_t shares = (matrix.size - known + BORDER_SHARE - 1) // BORDER_SHARE
-    parallel(border_share, &border, shares, solver.job.threads if known > EARLIER_ROWS else 1)
-    factorize_from(solver, PivotBlock(matrix, known, 0, 0), floors)
 
 
 cdef void solve_lower(const Square* factor, double* vector) noexcept nogil:

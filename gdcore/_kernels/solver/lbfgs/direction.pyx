@@ -5,7 +5,6 @@
 # OWL-QN, onto the present orthant.
 
 cdef enum:
-    MOST_RESTRICTIONS = 20
     MOST_HALVINGS = 60
 
 
@@ -54,46 +53,18 @@ cdef inline double advanced(
     return clamp(x + length * step, low, high)
 
 
-cdef inline double room_on_face(const Solver* solver, int64_t j) noexcept nogil:
-    return room_for(solver.here.x[j], solver.step[j], solver.face.low[j], solver.face.high[j])
-
-
-cdef void project(Solver* solver, double length) noexcept nogil:
-    cdef const Face* face = &solver.face
-    cdef int64_t j
-    for j in range(solver.size):
-        solver.end[j] = advanced(
-            solver.here.x[j], solver.step[j], length, face.low[j], face.high[j]
-        )
-
-
-cdef void active_set_step(Solver* solver) noexcept nogil:
-    """Goes as far as the first limit. A projection would spoil a step that couples parameters."""
-    cdef double length
-    cdef int64_t j
-    for _ in range(MOST_RESTRICTIONS):
-        solver.preconditioner.restrict_to_face(solver)
-        two_loop(solver, solver.face.slope)
-        length = 1
-        for j in range(solver.size):
-            length = min(length, room_on_face(solver, j))
-            if room_on_face(solver, j) == 0:
-                solver.face.free[j] = 0
-        if length > 0:
-            break
-    project(solver, length)
-    solver.cut_short = length < 1
-
-
 cdef void projected_step(Solver* solver) noexcept nogil:
     """Halves the step until its projection leads downhill."""
-    two_loop(solver, solver.face.slope)
+    cdef const Face* face = &solver.face
+    cdef int64_t j
+    two_loop(solver, face.slope)
     for _ in range(MOST_HALVINGS):
-        project(solver, 1)
+        for j in range(solver.size):
+            solver.end[j] = advanced(solver.here.x[j], solver.step[j], 1, face.low[j], face.high[j])
         if solver.preconditioner.compensate:
             solver.preconditioner.compensate(solver)
         subtract(solver.scratch, solver.end, solver.here.x, solver.size)
-        if dot(solver.scratch, solver.face.slope, solver.size) < 0:
+        if dot(solver.scratch, face.slope, solver.size) < 0:
             break
         scale_by(solver.step, 0.5, solver.size)
 
@@ -111,8 +82,6 @@ cdef void find_step(Solver* solver) noexcept nogil:
         two_loop(solver, solver.here.gradient)
         copy(solver.end, solver.here.x, solver.size)
         add_multiple(solver.end, 1, solver.step, solver.size)
-    elif solver.preconditioner.restrict_to_face:
-        active_set_step(solver)
     else:
         projected_step(solver)
     subtract(solver.step, solver.end, solver.here.x, solver.size)

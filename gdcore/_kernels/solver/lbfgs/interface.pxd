@@ -91,6 +91,24 @@ cdef struct Solver:  # the first member of each kind of solver, which supplies t
     bint cut_short  # by a limit that it does not allow for, so its length tells nothing
     double loss     # the user's objective at the answer; `here.value` may be smoothed
 
+cdef struct Square:
+    double* values
+    int64_t size, pitch
+
+cdef struct Quadratic:  # a convex one, with bounds and an L1 term
+    Square matrix     # symmetric, with both triangles
+    double* x
+    double* gradient  # at x, without the L1 term
+    double* l1
+    double* low
+    double* high
+    # Workspace, for the variables that are free to move
+    Square factor
+    int64_t* free
+    double* slope
+    double* step
+    double* moved
+
 cdef struct Trial:
     double length, value, slope
 

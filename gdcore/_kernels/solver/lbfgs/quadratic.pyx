@@ -4,23 +4,12 @@
 # then settles the others, which coordinate descent alone would do slowly where they are correlated.
 
 cdef enum:
-    MOST_ROUNDS = 30
-    SWEEPS = 5  # of coordinate descent in a round
+    MOST_RELEASES = 200  # rounds of the active-set method
+    SWEEPS = 5  # of coordinate descent before them
     PAIR_ULPS = 1000  # a curvature below so many ε of its terms is rounding error
 
-cdef struct Quadratic:
-    Square matrix     # symmetric, with both triangles
-    double* x
-    double* gradient  # at x, without the L1 term
-    double* l1
-    double* low
-    double* high
-    # Workspace, for the variables that are free to move
-    Square factor
-    int64_t* free
-    double* slope
-    double* step
-    double* moved
+cdef extern from *:
+    const double ROUNDED_PULL "1e-10"  # of the gradient: a smaller pull is its rounding
 
 
 cdef void open_quadratic(Job* owner, Quadratic* q, int64_t size) noexcept nogil:
@@ -65,31 +54,20 @@ cdef inline bint is_resting(const Quadratic* q, int64_t j) noexcept nogil:
     return not q.low[j] < q.x[j] < q.high[j] or (q.l1[j] > 0 and q.x[j] == 0)
 
 
-cdef inline double coordinate_minimum(const Quadratic* q, int64_t j) noexcept nogil:
-    cdef double curvature = diagonal_of(&q.matrix, j)
-    if not curvature > 0:
-        return q.x[j]
-    cdef double target = shrink(q.x[j] - q.gradient[j] / curvature, q.l1[j] / curvature)
-    return clamp(target, q.low[j], q.high[j])
-
-
-cdef bint is_settled(const Quadratic* q) noexcept nogil:
-    """Whether no variable is drawn away from its bound or its zero."""
+cdef bint descend_coordinates(Quadratic* q, bint only_resting) noexcept nogil:
+    """Takes one sweep of coordinate descent. Tells whether any variable has moved."""
+    cdef bint moved = False
+    cdef double curvature, target
     cdef int64_t j
     for j in range(q.matrix.size):
-        if is_resting(q, j) and coordinate_minimum(q, j) != q.x[j]:
-            return False
-    return True
-
-
-cdef void descend_coordinates(Quadratic* q) noexcept nogil:
-    cdef double target
-    cdef int64_t j
-    for _ in range(SWEEPS):
-        for j in range(q.matrix.size):
-            target = coordinate_minimum(q, j)
-            if target != q.x[j]:
+        curvature = diagonal_of(&q.matrix, j)
+        if curvature > 0 and (is_resting(q, j) or not only_resting):
+            target = shrink(q.x[j] - q.gradient[j] / curvature, q.l1[j] / curvature)
+            target = clamp(target, q.low[j], q.high[j])
+            if fabs(target - q.x[j]) * curvature > ROUNDED_PULL * fabs(q.gradient[j]):
                 move_variable(q, j, target)
+                moved = True
+    return moved
 
 
 cdef inline bint is_factored(const Quadratic* q, int64_t position) noexcept nogil:
@@ -126,7 +104,7 @@ cdef void update_factor(Solver* solver, Quadratic* q) noexcept nogil:
         q.slope[i] = q.gradient[q.free[i]] + copysign(q.l1[q.free[i]], q.x[q.free[i]])
         for j in range(max(i, known), q.factor.size):
             row_of(&q.factor, i)[j] = row_of(&q.matrix, q.free[i])[q.free[j]]
-    extend_factor(solver, &q.factor, q.step, known)
+    factorize(solver, &q.factor, q.step, known)
 
 
 cdef inline double next_stop(const Quadratic* q, int64_t j, double direction) noexcept nogil:
@@ -165,13 +143,21 @@ cdef void settle_factored(Solver* solver, Quadratic* q) noexcept nogil:
             move_variable(q, j, clamp(q.x[j] + q.moved[i], q.low[j], q.high[j]))
 
 
-cdef void minimize_quadratic(Solver* solver, Quadratic* q) noexcept nogil:
-    """Updates x and the gradient. A variable without curvature stays where it is."""
-    for _ in range(MOST_ROUNDS):
-        if not is_settled(q):
-            descend_coordinates(q)
-        q.factor.size = 0
+cdef void follow_quadratic(Solver* solver, Quadratic* q) noexcept nogil:
+    """Minimizes it again after a small change, as of L1's strength, with the factor it has.
+
+    A variable that comes into use is appended to that, and one that comes to rest is dropped.
+    """
+    for _ in range(MOST_RELEASES):
         update_factor(solver, q)
         settle_factored(solver, q)
-        if is_settled(q) or solver.status != OK:
+        if solver.status != OK or not descend_coordinates(q, True):
             return
+
+
+cdef void minimize_quadratic(Solver* solver, Quadratic* q) noexcept nogil:
+    """Updates x and the gradient. A variable without curvature stays where it is."""
+    for _ in range(SWEEPS if descend_coordinates(q, True) else 0):
+        descend_coordinates(q, False)
+    q.factor.size = 0
+    follow_quadratic(solver, q)

@@ -32,7 +32,7 @@ cdef double allowed_rounding(const LinearSolver* m) noexcept nogil:
 
 cdef bint keeps_promise(const LinearSolver* m, double rise, double move) noexcept nogil:
     """Whether a loss `rise` above the optimum's, with scores `move` units off, will do."""
-    if traits(m).shape == KINKED:
+    if m.traits.shape == KINKED:
         return rise <= allowed_rounding(m) / 2
     if m.solver.l1 and rise <= allowed_rise(m):
         return True
@@ -46,7 +46,7 @@ cdef bint has_its_share(LinearSolver* m, const double* x) noexcept nogil:
     """
     cdef double* beside = m.solver.scratch
     cdef double side
-    if traits(m).link != IDENTITY_LINK or not m.shape.intercept or has_bounded_intercept(m):
+    if m.traits.link != IDENTITY_LINK or not m.shape.intercept or has_bounded_intercept(m):
         return True
     copy(beside, x, m.solver.size)
     for side in (-1.0, 1.0):
@@ -60,15 +60,14 @@ cdef bint is_near(
     LinearSolver* m, const double* x, const double* optimum, double data_loss
 ) noexcept nogil:
     """Whether x keeps the promise, given the optimum and its loss without penalties."""
-    cdef double* sums = details_of(m).sums
     cdef Request request = new_request(GRADIENT, x)
     request.start, request.unit = optimum, m.progress.unit
     request.rounding = ENTRY_ULPS * (FLT_EPSILON if m.shape.single else DBL_EPSILON)
-    if not ask(m, &request, sums):
+    if not ask(m, &request, m.sums):
         return False
-    if not keeps_promise(m, sums[<int>TRUE_LOSS] - data_loss, largest_move(sums)):
+    if not keeps_promise(m, m.sums[<int>TRUE_LOSS] - data_loss, largest_move(m.sums)):
         return False
-    return traits(m).shape != KINKED or m.solver.tol >= 0 or has_its_share(m, x)
+    return m.traits.shape != KINKED or m.solver.tol >= 0 or has_its_share(m, x)
 
 
 cdef bint may_have_merged_columns(LinearSolver* m) noexcept nogil:
@@ -88,9 +87,9 @@ cdef bint is_rounding_noise(LinearSolver* m, const LinearSolver* exact) noexcept
     """
     cdef Request request = new_request(RECESSION, m.solver.scratch)
     cdef double counts[<int>ROW_CHANGES]
-    cdef double dispersion = exact.data_loss
+    cdef double dispersion = exact.here.data_loss
     if can_recede(m):
-        dispersion = square(details_of(exact).here.steepness) / details_of(m).hessian.mean_curvature
+        dispersion = square(exact.here.steepness) / m.hessian.mean_curvature
     cdef double by_chance = gain_by_chance(m, dispersion)
     if m.solver.loss - exact.solver.loss > by_chance + square(allowed_rounding(m)):
         return False
@@ -115,24 +114,19 @@ cdef Outcome compare_with_float64(LinearSolver* m) noexcept nogil:
     cdef double rise, move
     cdef bint is_unique
     memset(&exact, 0, sizeof(LinearSolver))
-    exact.shape, exact.loss, exact.l2 = m.shape, m.loss, m.l2
-    exact.answer, exact.source, exact.rows = m.answer, m.source, m.rows
-    solver.l1 = m.solver.l1
-    exact.shape.single, solver.low, solver.high = False, m.solver.low, m.solver.high
-    reserve_state(&solver.workspace, &exact, m.solver.tol, m.solver.memory)
-    solver.status = NO_MEMORY if solver.workspace.out_of_memory else open_exact_solver(&exact)
+    exact.shape, exact.answer, exact.source, exact.rows = m.shape, m.answer, m.source, m.rows
+    exact.shape.single = False
+    solver.status = open_inner_solver(&exact, m)
     if solver.status == OK:
-        copy(solver.here.x, m.solver.here.x, solver.size)
         run_to_end(m.solver.job, solver)
     m.solver.status = solver.status
     if solver.progress.outcome == UNBOUNDED:
         copy(m.recession, exact.recession, solver.size)
         outcome = UNBOUNDED
     elif solver.status == OK:
-        is_unique = solver.progress.outcome == OPTIMAL and traits(m).shape in (QUADRATIC, CURVED)
+        is_unique = solver.progress.outcome == OPTIMAL and m.traits.shape in (QUADRATIC, CURVED)
         rise = m.solver.loss - solver.loss - loss_noise(m)
-        copy(m.solver.there.x, solver.here.x, solver.size)
-        move = evaluate(m, &m.solver.there, m.solver.here.x, 0).move
+        move = evaluate(m, &solver.here, m.solver.here.x, 0).move
         if (rise > 0 or is_unique) and not keeps_promise(m, rise, move):
             outcome = OPTIMAL if is_rounding_noise(m, &exact) else MERGED
     close_linear_solver(&exact)
@@ -147,10 +141,3 @@ cdef void review_fit(Solver* solver) noexcept nogil:
         solver.progress.outcome = compare_with_float64(m)
     if solver.status != OK:
         solver.progress.outcome = RUNNING
-
-
-cdef Status open_linear_solver(LinearSolver* m) noexcept nogil:
-    """Opens a solver whose entries may be rounded, as `open_exact_solver` does."""
-    cdef Status status = open_exact_solver(m)
-    m.solver.review = review_fit
-    return status

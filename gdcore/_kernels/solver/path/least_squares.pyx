@@ -12,7 +12,17 @@ cdef extern from *:
 
 
 cdef bint suits_gram(const LinearSolver* m) noexcept nogil:
-    return traits(m).shape == QUADRATIC and m.shape.outputs == 1 and not has_bounded_intercept(m)
+    return m.traits.shape == QUADRATIC and m.shape.outputs == 1 and not has_bounded_intercept(m)
+
+
+cdef double least_pivot(const Quadratic* q) noexcept nogil:
+    """The least share of a free variable's curvature that the others leave to it."""
+    cdef double inverse, largest = 1
+    cdef int64_t i
+    for i in range(q.factor.size):
+        inverse = square(diagonal_of(&q.factor, i)) * diagonal_of(&q.matrix, q.free[i])
+        largest = max(largest, inverse)
+    return 1 / largest
 
 
 cdef void load_set(Screen* s) noexcept nogil:
@@ -63,8 +73,8 @@ cdef void predict_sums(Screen* s, int index) noexcept nogil:
     cdef ScreenDetails* kept = kept_by(s)
     cdef const Quadratic* q = &kept.gram.quadratic
     cdef int64_t j, b = m.shape.width
-    cdef double former, slope, move, loss = m.data_loss - square(here.gradient[b]) / 2
-    kept.drifts[index] = kept.drift or sqrt(2 * m.data_loss)
+    cdef double former, slope, move, loss = m.here.data_loss - square(here.gradient[b]) / 2
+    kept.drifts[index] = kept.drift or sqrt(2 * m.here.data_loss)
     for j in range(b):
         former = here.gradient[j] - kept.centres[j] * here.gradient[b] - m.l2[j] * here.x[j]
         slope = q.gradient[j] - term_at(&s.l2, s.stretch.strengths[index], j) * q.x[j]
@@ -87,7 +97,7 @@ cdef void differentiate_stretch(Screen* s) noexcept nogil:
     if s.stretch.count == 1:
         kept.sums[size * BATCH] = evaluate(m, &lone, NULL, 0).data_loss
         for i in range(size):
-            kept.sums[i * BATCH] = details_of(m).sums[LOSS_SUMS + i]
+            kept.sums[i * BATCH] = m.sums[LOSS_SUMS + i]
         return
     memset(&scratch, 0, sizeof(Job))
     cdef double* table = new_vector(&scratch, (count + 2) * BATCH)
@@ -175,7 +185,7 @@ cdef void move_to_point(Screen* s, int index) noexcept nogil:
     """Makes it the whole model's present point."""
     cdef LinearSolver* m = s.whole
     cdef Iterate* here = &m.solver.here
-    cdef PointSums* sums = &details_of(m).here
+    cdef PointSums* sums = &m.here
     cdef const double* answer = kept_by(s).sums + index
     cdef int64_t j, size = m.solver.size
     set_strength(s, s.stretch.strengths[index])
@@ -184,10 +194,10 @@ cdef void move_to_point(Screen* s, int index) noexcept nogil:
     for j in range(size):
         here.gradient[j] = fma(m.l2[j], here.x[j], answer[j * BATCH])
     here.gradient[size - 1] *= m.shape.intercept
-    m.data_loss = sums.data_loss = answer[size * BATCH]
+    sums.data_loss = answer[size * BATCH]
     m.solver.loss = here.value = sums.loss = sums.data_loss + penalty_of(m, here.x)
-    if m.data_loss < m.progress.baseline:
-        m.progress.unit = m.progress.first_unit * sqrt(m.data_loss / m.progress.baseline)
+    if m.here.data_loss < m.progress.baseline:
+        m.progress.unit = m.progress.first_unit * sqrt(m.here.data_loss / m.progress.baseline)
         m.progress.unit = max(m.progress.unit, m.progress.least_unit)
 
 

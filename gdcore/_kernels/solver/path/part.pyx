@@ -67,50 +67,11 @@ cdef void copy_sparse(Screen* s, Part* part) noexcept nogil:
         copy_entries(s, part, <const int32_t*>X.columns, <const double*>X.values, places)
 
 
-cdef inline int64_t whole_parameter(const Screen* s, int64_t j) noexcept nogil:
-    """Where the part's parameter j is in the whole model."""
-    cdef int64_t count = s.set.count, coefs = s.whole.shape.outputs * count
-    if j >= coefs:
-        return coefficients(s.whole) + j - coefs
-    return index_of(s.whole, j // count, s.set.columns[j % count])
-
-
-cdef double* narrow_vector(const Screen* s, const double* values, double* out) noexcept nogil:
-    cdef int64_t j
-    for j in range(kept_by(s).part.linear.solver.size if out else 0):
-        out[j] = values[whole_parameter(s, j)]
-    return out
-
-
-cdef void widen_vector(const Screen* s, const double* values, double* out) noexcept nogil:
-    cdef int64_t j
-    clear(out, s.whole.solver.size)
-    for j in range(kept_by(s).part.linear.solver.size):
-        out[whole_parameter(s, j)] = values[j]
-
-
 cdef void close_part(Part* part) noexcept nogil:
     close_linear_solver(&part.linear)
     close_rows(&part.rows)
     release(&part.owner)
     memset(part, 0, sizeof(Part))
-
-
-cdef void fill_part_solver(Screen* s, Part* part) noexcept nogil:
-    cdef const LinearSolver* whole = s.whole
-    cdef LinearSolver* m = &part.linear
-    cdef Solver* solver = &m.solver
-    cdef Job* owner = &part.owner
-    reserve_state(owner, m, whole.solver.tol, whole.solver.memory)
-    cdef int64_t size = solver.size
-    narrow_vector(s, whole.solver.here.x, solver.here.x)
-    solver.l1 = narrow_vector(s, whole.solver.l1, new_vector(owner, size))
-    m.l2 = narrow_vector(s, whole.l2, new_vector(owner, size))
-    if whole.solver.low:
-        solver.low = narrow_vector(s, whole.solver.low, new_vector(owner, size))
-        solver.high = narrow_vector(s, whole.solver.high, new_vector(owner, size))
-    m.loss, m.answer, m.keeps_hessian = whole.loss, answer_request, whole.keeps_hessian
-    m.source = m.rows = &part.rows
 
 
 cdef void open_part(Screen* s) noexcept nogil:
@@ -122,10 +83,11 @@ cdef void open_part(Screen* s) noexcept nogil:
     part.linear.shape = whole.shape
     part.linear.shape.width = part.rows.matrix.width = s.set.count
     (copy_sparse if whole.rows.matrix.starts else copy_dense)(s, part)
-    fill_part_solver(s, part)
+    part.linear.source = part.linear.rows = &part.rows
+    part.linear.answer, part.linear.kept = answer_request, s.set.columns
     if has_memory(whole, &part.owner):
         open_rows(&part.rows)
-        whole.solver.status = open_linear_solver(&part.linear)
+        whole.solver.status = open_inner_solver(&part.linear, whole)
     part.is_open = whole.solver.status == OK
 
 
@@ -134,17 +96,11 @@ cdef void adopt_part(Screen* s) noexcept nogil:
     cdef LinearSolver* m = s.whole
     cdef const LinearSolver* part = &kept_by(s).part.linear
     cdef Solver* solver = &m.solver
-    widen_vector(s, part.solver.here.x, solver.there.x)
-    cdef PointSums sums = evaluate(m, &solver.there, NULL, part.progress.smoothing)
-    if solver.status != OK:
-        return
-    copy(solver.here.x, solver.there.x, solver.size)
-    copy(solver.here.gradient, solver.there.gradient, solver.size)
-    widen_vector(s, part.recession, m.recession)
-    details_of(m).here, solver.here.value = sums, solver.there.value
-    solver.loss, m.data_loss = sums.loss, sums.data_loss
-    details_of(m).evaluated_smoothing = m.progress.smoothing = part.progress.smoothing
-    m.progress.unit = part.progress.unit
+    scatter(part, part.solver.here.x, solver.size, solver.there.x)
+    move_to(m, &solver.there, evaluate(m, &solver.there, NULL, part.progress.smoothing))
+    if solver.status == OK:
+        scatter(part, part.recession, solver.size, m.recession)
+        m.progress.smoothing, m.progress.unit = part.progress.smoothing, part.progress.unit
 
 
 cdef void solve_by_copy(Screen* s) noexcept nogil:
@@ -153,8 +109,8 @@ cdef void solve_by_copy(Screen* s) noexcept nogil:
     cdef Part* part = &kept.part
     if part.is_open:
         part.linear.solver.job = solver.job
-        narrow_vector(s, s.whole.l2, kept.l2)
-        narrow_vector(s, solver.l1, kept.l1)
+        gather(&part.linear, s.whole.l2, solver.size, 0, kept.l2)
+        gather(&part.linear, solver.l1, solver.size, 0, kept.l1)
         change_penalty(&part.linear, kept.l2, kept.l1)
     else:
         open_part(s)

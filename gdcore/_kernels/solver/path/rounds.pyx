@@ -25,7 +25,7 @@ cdef void take_every_column(Screen* s) noexcept nogil:
     if m.solver.status == OK:
         s.set.method, s.set.count = EVERY_COLUMN, 0
     else:
-        m.progress, details_of(m).evaluated_smoothing = before, NAN
+        m.progress, m.here.smoothing = before, NAN
 
 
 cdef void settle_method(Screen* s) noexcept nogil:

@@ -66,5 +66,5 @@ cdef void keep_solution(Screen* s, Outcome outcome) noexcept nogil:
     """The whole model's present point is the answer at the stretch's first strength."""
     cdef const Solver* solver = &s.whole.solver
     copy(s.stretch.points, solver.here.x, solver.size)
-    s.stretch.losses[0], s.stretch.data_losses[0] = solver.loss, s.whole.data_loss
+    s.stretch.losses[0], s.stretch.data_losses[0] = solver.loss, s.whole.here.data_loss
     s.stretch.outcomes[0], s.stretch.solved = outcome, 1

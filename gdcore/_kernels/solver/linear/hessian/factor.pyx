@@ -1,14 +1,10 @@
-# The preconditioner: the Hessian of the covered columns or, if none is, the diagonal.
+# The Hessian of the covered columns, which are shifted, and its factor.
 #
-# The diagonal amounts to standardization. With every column and every row, a step is
-# Newton's. The matrix is that of the shifted columns.
+# With every column and every row, a step by it is Newton's.
 
 cdef extern from *:
     # As a share of the diagonal: above a Hessian's rounding errors, so that it has a factor.
     const double LEAST_DAMPING "1e-11"
-    # Of the usual curvature, for a column to which no row has given any.
-    const double UNSEEN_SHARE "1e-3"
-    const double LEAST_CENTRED "1e-8"  # of a mean square: what centring leaves below it is rounding
     const double LEAST_PIVOT "0.01"  # of the damping: a smaller pivot is rounding
     # Of a column's spread: nothing flatter can be told from its entries' rounding.
     const double FLATTEST "1e-24"
@@ -16,22 +12,6 @@ cdef extern from *:
     const double BLURRIEST "1e-6"
     const double SINGLE_BLUR "1e5", MOST_SINGLE_BLUR "1e-4"  # see `blur_damping`
     const double DOUBLE_BLUR "1e16", MOST_BLUR "1e-7"  # likewise
-
-
-cdef inline int64_t covered_column(const LinearSolver* m, int64_t i) noexcept nogil:
-    cdef const Hessian* h = &details_of(m).hessian
-    if i == h.size - 1:
-        return m.shape.width
-    if i < h.levels:
-        return m.shape.first_level + i
-    if h.levels and i - h.levels < m.shape.first_level:
-        return i - h.levels
-    return h.columns[i] if h.columns else i
-
-
-cdef inline int64_t covered_parameter(const LinearSolver* m, int64_t index) noexcept nogil:
-    cdef int64_t size = details_of(m).hessian.size
-    return index_of(m, index // size, covered_column(m, index % size))
 
 
 cdef inline Square block_of(const Hessian* h, double* values, int64_t block) noexcept nogil:
@@ -47,78 +27,62 @@ cdef inline double* diagonal_entry(const Hessian* h, int64_t index) noexcept nog
     return row_of(&matrix, i) + i if i >= 0 else level_diagonal(&matrix, h.levels) + h.levels + i
 
 
+cdef void list_covered(LinearSolver* m) noexcept nogil:
+    """Lists the covered parameters and their columns: any levels, the others, and the intercept."""
+    cdef Hessian* h = &m.hessian
+    cdef int64_t i, k
+    for i in range(h.size - 1):
+        h.columns[i] = i - h.levels if i < m.first_level + h.levels else i
+    for i in range(h.levels):
+        h.columns[i] = m.first_level + i
+    if m.progress.plan.count < m.shape.width:
+        choose_columns(m)
+    h.columns[h.size - 1] = m.shape.width
+    for k in range(m.shape.outputs):
+        for i in range(h.size):
+            h.columns[k * h.size + i] = h.columns[i]
+            h.parameters[k * h.size + i] = index_of(m, k, h.columns[i])
+
+
 cdef bint open_hessian(LinearSolver* m) noexcept nogil:
-    cdef Job* owner = &details_of(m).estimate
-    cdef Hessian* h = &details_of(m).hessian
-    cdef Estimate plan = m.progress.plan
-    memset(h, 0, sizeof(Hessian))
-    h.size = plan.count + 1
-    h.blocks, h.order = matrices_of(&m.shape, plan), order_of(&m.shape, plan)
-    cdef int64_t covered = h.blocks * h.order
-    h.levels = levels_of(&m.shape, plan)
-    cdef int64_t entries = h.blocks * hessian_entries(h.order, h.levels)
-    h.matrix = new_vector(owner, entries)
-    h.damping, h.flattest = new_vector(owner, covered), new_vector(owner, covered)
-    h.packed, h.spare = new_vector(owner, covered), new_vector(owner, covered)
-    h.unseen = new_vector(owner, covered)
-    if plan.count < m.shape.width:
-        h.columns = <int64_t*>reserve(owner, plan.count * sizeof(int64_t))
-    if plan.count < m.shape.width and plan.kind == BLOCKS:
-        h.centre, h.inverse = new_vector(owner, coefficients(m)), new_vector(owner, coefficients(m))
+    cdef Job* owner = &m.estimate
+    cdef Hessian* h = &m.hessian
+    cdef Matrices each = matrices_of(m, m.progress.plan)
+    cdef int64_t entries = each.count * hessian_entries(each.order, each.levels)
+    h.blocks, h.order, h.levels = each.count, each.order, each.levels
+    h.size, h.covered = m.progress.plan.count + 1, each.count * each.order
+    h.factor = h.matrix = new_vector(owner, entries)
+    h.parameters = <int64_t*>reserve(owner, h.covered * sizeof(int64_t))
+    h.columns = <int64_t*>reserve(owner, h.covered * sizeof(int64_t))
+    h.damping, h.flattest = new_vector(owner, h.covered), new_vector(owner, h.covered)
+    h.packed, h.spare = new_vector(owner, h.covered), new_vector(owner, h.covered)
+    h.unseen = new_vector(owner, h.covered)
     if m.progress.refined:
-        h.basis, h.face = new_vector(owner, h.size * h.size), new_vector(owner, m.solver.size)
-    if m.solver.face.free and plan.kind == WHOLE and not m.progress.refined:
-        open_quadratic(owner, &h.quadratic, covered)
-    h.factor = h.quadratic.factor.values if h.quadratic.x else h.matrix
-    if m.keeps_hessian and plan.kind == WHOLE and not (h.quadratic.x or m.progress.refined):
+        h.basis = new_vector(owner, h.size * h.size)
+    elif m.solver.face.free:
+        open_quadratic(owner, &h.quadratic, h.covered)
+        h.factor = h.quadratic.factor.values
+    elif m.keeps_hessian and m.progress.plan.kind == WHOLE:
         h.factor = new_vector(owner, entries)
-    return has_memory(m, owner)
+    if has_memory(m, owner):
+        list_covered(m)
+    return m.solver.status == OK
 
 
-cdef inline double with_floor(double curvature, double usual) noexcept nogil:
-    """Gives a curvature to a column without one, so that its next row causes no huge step."""
-    return curvature if curvature > 0 else UNSEEN_SHARE * usual
-
-
-cdef inline double usual_curvature(double of_intercept) noexcept nogil:
-    return of_intercept if of_intercept > 0 else 1
-
-
-cdef void estimate_diagonal(LinearSolver* m) noexcept nogil:
-    """Finds each column's own curvature, once it is centred under the rows' curvatures."""
-    cdef Hessian* h = &details_of(m).hessian
-    cdef int64_t j, k, width = m.shape.width
-    cdef const double* shift = shift_of(m)
-    cdef Request request = new_request(DIAGONAL, m.anchor)
-    cdef double* first = details_of(m).sums
-    cdef double* second
-    cdef double usual, mean, own
-    request.smoothing, request.shift = m.progress.anchor_smoothing, shift
-    for k in range(m.shape.outputs if ask(m, &request, first) else 0):
-        second, usual = first + width + 1, usual_curvature(first[width])
-        for j in range(width):
-            weigh_column(m, j, second[j] / usual)
-            mean = first[j] / usual if m.progress.centred else 0
-            own = max(second[j] - mean * first[j], LEAST_CENTRED * second[j])
-            own = with_floor(own, usual * m.columns.spread[j]) + m.l2[k * width + j]
-            h.centre[k * width + j] = shift[j] + mean
-            h.inverse[k * width + j] = 1 / own if is_live(m, j) else 0
-        h.matrix[k] = first[width]
-        first += 2 * (width + 1)
-
-
-cdef Request hessian_request(const LinearSolver* m, bint coupled) noexcept nogil:
-    cdef const Hessian* h = &details_of(m).hessian
+cdef void sum_covered(LinearSolver* m, const double* basis) noexcept nogil:
+    """Fills the matrix by a pass. The rows are whitened by the basis, unless that is null."""
+    cdef const Hessian* h = &m.hessian
     cdef Request request = new_request(HESSIAN, m.anchor)
-    request.smoothing = m.progress.anchor_smoothing
-    request.shift, request.coupled = shift_of(m), coupled
-    request.columns, request.count = h.columns, h.size - 1
-    request.first_level, request.levels = m.shape.first_level, h.levels
+    request.smoothing, request.basis = m.progress.anchor_smoothing, basis
+    request.shift, request.coupled = shift_of(m), m.progress.plan.kind == WHOLE
+    request.count = m.progress.plan.count
+    request.columns = h.columns if request.count < m.shape.width else NULL
+    request.first_level, request.levels = m.first_level, h.levels
     request.sampled = <double>m.progress.plan.sample / m.shape.rows
     request.scale = m.columns.inverse_spread
     if is_newton_exact(m) and not is_zero(m.l2, m.solver.size):  # made-up curvature could hide L2's
         request.part = POSITIVE_PART
-    return request
+    ask(m, &request, h.matrix)
 
 
 cdef inline double blur_damping(const LinearSolver* m, double blur) noexcept nogil:
@@ -133,42 +97,41 @@ cdef inline double blur_damping(const LinearSolver* m, double blur) noexcept nog
 
 cdef inline bint is_newton_exact(const LinearSolver* m) noexcept nogil:
     """Whether a piecewise loss needs its true curvature, which on a flat piece is L2's alone."""
-    return traits(m).shape == PIECEWISE and is_exact(m) and not m.progress.smoothing
+    return m.traits.shape == PIECEWISE and is_exact(m) and not m.progress.smoothing
 
 
 cdef void complete_diagonal(LinearSolver* m) noexcept nogil:
     """Adds L2 and the damping. A column that can change no score gets no curvature at all."""
-    cdef Hessian* h = &details_of(m).hessian
-    cdef int64_t i, column, index
+    cdef Hessian* h = &m.hessian
+    cdef int64_t column, index
     cdef double own, blur, usual = 1
-    for index in range(h.blocks * h.order):
-        i = index % h.size
-        column, own = covered_column(m, i), diagonal_entry(h, index)[0]
-        if i == 0:
+    for index in range(h.covered):
+        column, own = h.columns[index], diagonal_entry(h, index)[0]
+        if index % h.size == 0:
             h.mean_curvature = usual = usual_curvature(diagonal_entry(h, index + h.size - 1)[0])
         h.unseen[index] = not own > 0
         weigh_column(m, column, own / usual)
         own = with_floor(own, usual * m.columns.spread[column]) * is_live(m, column)
-        if h.unseen[index] and m.l2[covered_parameter(m, index)] and is_newton_exact(m):
-            own = min(own, UNSEEN_SHARE * m.l2[covered_parameter(m, index)])
+        if h.unseen[index] and m.l2[h.parameters[index]] and is_newton_exact(m):
+            own = min(own, UNSEEN_SHARE * m.l2[h.parameters[index]])
         blur = resolution(m, column) if m.progress.centred else resolution(m, m.shape.width)
         h.damping[index] = own * (LEAST_DAMPING + blur_damping(m, blur))
         h.flattest[index] = own * clamp(square(ENTRY_ULPS) * blur, FLATTEST, BLURRIEST)
-        own += h.damping[index] + m.l2[covered_parameter(m, index)]
+        own += h.damping[index] + m.l2[h.parameters[index]]
         diagonal_entry(h, index)[0] = own * is_live(m, column)
 
 
 cdef void factorize_covered(LinearSolver* m) noexcept nogil:
     """Factorizes the Hessian, without the parameters that cannot move."""
-    cdef Hessian* h = &details_of(m).hessian
-    cdef const double* free = m.solver.face.free if m.progress.plan.kind == WHOLE else NULL
+    cdef Hessian* h = &m.hessian
+    cdef const double* free = m.solver.face.free
     cdef int64_t index, block
     cdef Square matrix
     if h.factor != h.matrix:
         copy(h.factor, h.matrix, h.blocks * hessian_entries(h.order, h.levels))
-    for index in range(h.blocks * h.order):
+    for index in range(h.covered):
         h.spare[index] = LEAST_PIVOT * h.damping[index] or INFINITY
-        if free and not free[covered_parameter(m, index)]:
+        if free and not free[h.parameters[index]]:
             h.spare[index] = INFINITY
     for block in range(h.blocks):
         matrix = block_of(h, h.factor, block)

@@ -18,25 +18,24 @@ cdef void scan_for_levels(LinearSolver* m, int64_t rows, int64_t* earliest) noex
         for j in range(row_start(X, row), row_start(X, row + 1)):
             column = column_at(X, j)
             earliest[column], after = max(earliest[column], after), column + 1
-    m.shape.levels = 0
+    m.levels = 0
     for j in range(X.width):
         first = j + 1 if m.columns.shift[j] else max(first, earliest[j])  # a shift fills a column
-        if j + 1 - first > m.shape.levels:
-            m.shape.first_level, m.shape.levels = first, j + 1 - first
-    if m.shape.levels < max(<int64_t>LEAST_LEVELS, X.width - m.shape.levels):
-        m.shape.levels = 0
+        if j + 1 - first > m.levels:
+            m.first_level, m.levels = first, j + 1 - first
+    if m.levels < max(<int64_t>LEAST_LEVELS, X.width - m.levels):
+        m.levels = 0
 
 
 cdef void find_levels(LinearSolver* m) noexcept nogil:
     """Notes a category that has most of the columns. Steps under bounds or L1 cannot use one."""
-    m.shape.levels = 0
+    m.levels = 0
     if not (m.rows and m.shape.sparse) or m.solver.face.free:
         return
-    cdef Job* owner = &details_of(m).estimate
-    cdef int64_t* earliest = <int64_t*>reserve(owner, m.shape.width * sizeof(int64_t))
-    if has_memory(m, owner):
+    cdef int64_t* earliest = <int64_t*>reserve(&m.estimate, m.shape.width * sizeof(int64_t))
+    if has_memory(m, &m.estimate):
         scan_for_levels(m, m.shape.rows // FIRST_SCAN, earliest)
-    if m.shape.levels:
+    if m.levels:
         scan_for_levels(m, m.shape.rows, earliest)
 
 
@@ -54,7 +53,7 @@ cdef void factorize_with_levels(
     for i in range(levels):
         diagonal[i] = 1 / sqrt(diagonal[i]) if diagonal[i] > floors[i] else 0
         scale_by(row_of(others, i - levels), diagonal[i], others.size)
-    factorize_from(solver, PivotBlock(others, 0, 0, -levels), floors + levels)
+    factorize(solver, others, floors + levels, 0, levels)
 
 
 cdef void solve_with_levels(const Square* others, int64_t levels, double* vector) noexcept nogil:

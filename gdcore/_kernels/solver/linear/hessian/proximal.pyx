@@ -3,14 +3,14 @@
 cdef void load_quadratic(LinearSolver* m, bint centred) noexcept nogil:
     """Loads the Hessian of the working set, corrected by the steps since it was made."""
     cdef const Solver* solver = &m.solver
-    cdef Hessian* h = &details_of(m).hessian
+    cdef Hessian* h = &m.hessian
     cdef Quadratic* q = &h.quadratic
     cdef int64_t i, j, age, size = h.order
     for i in range(size):
-        set_variable(q, i, solver, covered_parameter(m, i))
-        if centred and i % h.size == h.size - 1:  # then this is the change of a mean score
+        set_variable(q, i, solver, h.parameters[i])
+        if centred and h.columns[i] == m.shape.width:  # then this is the change of a mean score
             q.x[i], q.low[i], q.high[i] = 0, -INFINITY, INFINITY
-        elif not is_live(m, covered_column(m, i % h.size)):  # the pairs would teach it rounding
+        elif not is_live(m, h.columns[i]):  # the pairs would teach it rounding
             q.low[i] = q.high[i] = q.x[i]
         for j in range(i, size):
             row_of(&q.matrix, i)[j] = row_of(&q.matrix, j)[i] = h.matrix[i * size + j]
@@ -41,14 +41,14 @@ cdef void stop_at_first_bound(Solver* solver) noexcept nogil:
 cdef void proximal_newton_step(Solver* solver) noexcept nogil:
     """Sets `end` to the model's minimum. An intercept's bound only cuts the step short."""
     cdef LinearSolver* m = linear_of(solver)
-    cdef Hessian* h = &details_of(m).hessian
+    cdef Hessian* h = &m.hessian
     cdef bint centred = m.progress.centred and m.columns.has_shift
     cdef int64_t index, k, b, width = m.shape.width
     load_quadratic(m, centred)
     minimize_quadratic(solver, &h.quadratic)
     copy(solver.end, solver.here.x, solver.size)
     for index in range(h.order):
-        solver.end[covered_parameter(m, index)] = h.quadratic.x[index]
+        solver.end[h.parameters[index]] = h.quadratic.x[index]
     for k in range(m.shape.outputs if centred else 0):
         b = coefficients(m) + k
         subtract(solver.step, solver.end + k * width, solver.here.x + k * width, width)
@@ -60,12 +60,11 @@ cdef void proximal_newton_step(Solver* solver) noexcept nogil:
 
 cdef double gain_outside(const LinearSolver* m) noexcept nogil:
     """Estimates what the columns outside the working set could gain, once the face is known."""
-    cdef const Hessian* h = &details_of(m).hessian
     cdef const double* slope = m.solver.face.slope
     cdef double largest = 0
     cdef int64_t j, k, i = 0, width = m.shape.width
-    for j in range(width if h.columns and slope else 0):
-        if i < h.size - 1 and h.columns[i] == j:
+    for j in range(width if m.progress.plan.count < width else 0):
+        if m.hessian.columns[i] == j:
             i += 1
             continue
         for k in range(m.shape.outputs):

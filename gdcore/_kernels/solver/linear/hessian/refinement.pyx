@@ -11,30 +11,24 @@ cdef extern from *:
 
 cdef void whiten(LinearSolver* m) noexcept nogil:
     """Sets the basis to the factor of the outputs' summed Hessians."""
-    cdef Hessian* h = &details_of(m).hessian
-    cdef Request request = hessian_request(m, True)
+    cdef Hessian* h = &m.hessian
     cdef Square basis = Square(h.basis, h.size, h.size)
-    cdef const double* free = m.solver.face.free
-    cdef int64_t i, k, index
-    ask(m, &request, h.matrix)
-    complete_diagonal(m)
-    clear(h.basis, h.size * h.size)
+    cdef int64_t i, k
     for i in range(h.size):
         for k in range(m.shape.outputs):
-            index = k * h.size + i
-            add_multiple(row_of(&basis, i) + i, 1, diagonal_entry(h, index), h.size - i)
-        h.spare[i] = INFINITY if free and not free[covered_parameter(m, i)] else 0
+            add_multiple(row_of(&basis, i) + i, 1, diagonal_entry(h, k * h.size + i), h.size - i)
+    clear(h.spare, h.size)
     factorize(&m.solver, &basis, h.spare)
 
 
 cdef void add_whitened_l2(LinearSolver* m) noexcept nogil:
-    cdef Hessian* h = &details_of(m).hessian
+    cdef Hessian* h = &m.hessian
     cdef Square basis = Square(h.basis, h.size, h.size)
     cdef double* row = h.packed
     cdef int64_t i, j, k
     for j in range(h.size - 1):
         clear(row, h.size)
-        row[j] = sqrt(m.l2[covered_parameter(m, j)])
+        row[j] = sqrt(m.l2[h.parameters[j]])
         if row[j] and may_go_on(&m.solver):
             solve_lower(&basis, row)
             for k in range(m.shape.outputs):
@@ -44,7 +38,7 @@ cdef void add_whitened_l2(LinearSolver* m) noexcept nogil:
 
 cdef void drop_blurred(LinearSolver* m) noexcept nogil:
     """Drops each column that differs from a sum of others by no more than their rounding."""
-    cdef Hessian* h = &details_of(m).hessian
+    cdef Hessian* h = &m.hessian
     cdef Square factor = block_of(h, h.matrix, 0), basis = Square(h.basis, h.size, h.size)
     cdef double* direction = h.packed  # of curvature 1
     cdef int64_t k, index
@@ -61,15 +55,13 @@ cdef void drop_blurred(LinearSolver* m) noexcept nogil:
             drop_variable(&factor, index)
 
 
-cdef void estimate_refined(LinearSolver* m) noexcept nogil:
+cdef void factorize_refined(LinearSolver* m) noexcept nogil:
     """Factorizes the whitened Hessian, without columns that add only their rounding."""
-    cdef Hessian* h = &details_of(m).hessian
-    cdef Request request = hessian_request(m, True)
+    cdef Hessian* h = &m.hessian
     cdef Square matrix = block_of(h, h.matrix, 0), basis = Square(h.basis, h.size, h.size)
     cdef int64_t index
     whiten(m)
-    request.basis = h.basis
-    ask(m, &request, h.matrix)
+    sum_covered(m, h.basis)
     add_whitened_l2(m)
     for index in range(h.order):
         if h.unseen[index]:
@@ -78,17 +70,5 @@ cdef void estimate_refined(LinearSolver* m) noexcept nogil:
             h.flattest[index] * square(diagonal_of(&basis, index % h.size)),
             LEAST_REFINED_PIVOT * diagonal_entry(h, index)[0],
         )
-        if m.solver.l1:  # then a flat direction may still lead downhill, as far as a zero
-            diagonal_entry(h, index)[0] += 2 * h.spare[index]
     factorize(&m.solver, &matrix, h.spare)
-    if not m.solver.l1:
-        drop_blurred(m)
-
-
-cdef void refine_on_face(Solver* solver) noexcept nogil:
-    cdef Hessian* h = &details_of(linear_of(solver)).hessian
-    if not same_bits(h.face, solver.face.free, solver.size):
-        h.face[0] = NAN
-        estimate_refined(linear_of(solver))
-        if solver.status == OK:
-            copy(h.face, solver.face.free, solver.size)
+    drop_blurred(m)

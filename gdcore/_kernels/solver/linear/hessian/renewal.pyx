@@ -12,23 +12,18 @@ cdef extern from *:
     const double POOR_LENGTH "0.1"  # of a step whose model was far too flat
     const double SAMPLE_GROWTH "1.4"  # so that all the earlier samples cost little beside the last
     const double FEW_PASSES "3.0", PASSES_A_STEP "1.5"  # what a renewal may cost, or by its age
-    const double POOR_GROWTH "2.0", FAILED_GROWTH "4.0"  # a sample that misled grows faster
+    const double POOR_GROWTH "2.0"  # a sample that misled grows faster
 
 
 cdef void renew(LinearSolver* m, Estimate plan) noexcept nogil:
     cdef LinearProgress* progress = &m.progress
     progress.plan, progress.age, progress.drift = plan, 0, 0
-    progress.refined &= plan.kind == WHOLE
     progress.anchor_smoothing, progress.centred = progress.smoothing, can_centre(m)
 
 
 cdef void anchor_here(LinearSolver* m) noexcept nogil:
     copy(m.anchor, m.solver.here.x, m.solver.size)
-    details_of(m).estimated = m.solver.has_step = False
-
-
-cdef inline bint is_same_kind(Estimate a, Estimate b) noexcept nogil:
-    return a.kind == b.kind and is_diagonal(a) == is_diagonal(b)
+    m.estimated = m.solver.has_step = False
 
 
 cdef inline void restart_tests(LinearSolver* m) noexcept nogil:
@@ -43,21 +38,13 @@ cdef inline void begin_stage(LinearSolver* m) noexcept nogil:
     m.progress.stage_steps = 0
 
 
-cdef inline void begin_cg_steps(LinearSolver* m) noexcept nogil:
-    restart_tests(m)
-    m.progress.by_cg = True
-
-
-cdef bint upgrade(LinearSolver* m, double budget, bint to_confirm=False) noexcept nogil:
-    """Turns to the best higher kind that costs at most so many passes, if there is one."""
-    cdef Estimate plans[MOST_PLANS]
+cdef bint upgrade(LinearSolver* m, double budget, EstimateKind least) noexcept nogil:
+    """Turns to the best higher kind, down to `least`, that costs at most so many passes."""
     cdef Estimate plan
-    cdef int i
-    for i in range(0 if is_coupled(m) else list_plans(m, plans) - 1):
-        if is_same_kind(plans[i], m.progress.plan) or (to_confirm and plans[i].kind == BLOCKS):
-            break
-        plan = with_sample(m, plans[i], 0)
-        if passes_for(m, plan) <= budget:
+    cdef int kind
+    for kind in range(0 if is_coupled(m) else min(m.progress.plan.kind, least + 1)):
+        plan = plan_of(m, kind, 0)
+        if plan.kind == kind and passes_for(m, plan) <= budget:
             renew(m, plan)
             restart_tests(m)
             return True
@@ -66,25 +53,17 @@ cdef bint upgrade(LinearSolver* m, double budget, bint to_confirm=False) noexcep
 
 cdef void refresh(LinearSolver* m, double growth) noexcept nogil:
     """Renews the same kind where the parameters now are, unless a working set has outgrown it."""
-    cdef Estimate plans[MOST_PLANS]
-    cdef Estimate plan = m.progress.plan
-    if m.solver.face.free and plan.kind == WHOLE:
-        list_plans(m, plans)
-        plan.kind, plan.count = plans[0].kind, plans[0].count
-    renew(m, with_sample(m, plan, growth * plan.sample))
+    renew(m, plan_of(m, m.progress.plan.kind, growth * m.progress.plan.sample))
 
 
 cdef void refine(LinearSolver* m) noexcept nogil:
-    """Turns to a way that sees below the damping. That is QR, which needs one dense basis for all
-    outputs. Beside levels, or where each output has its own face, it is conjugate gradients.
+    """Turns to a way that sees below the damping: QR, or else conjugate gradients.
 
     A sample may only seem flat, so all the rows are tried first.
     """
     restart_tests(m)
-    if levels_of(&m.shape, m.progress.plan) or (m.shape.outputs > 1 and m.solver.face.free):
-        m.progress.by_cg = is_exact(m)
-    else:
-        m.progress.refined = is_exact(m)
+    m.progress.refined = is_exact(m) and suits_qr(m)
+    m.progress.by_cg = is_exact(m) and not suits_qr(m)
     refresh(m, INFINITY)
 
 
@@ -95,9 +74,9 @@ cdef bint is_due(const LinearSolver* m) noexcept nogil:
         return True
     if plan.kind == WHOLE and plan.count < m.shape.width:
         return True
-    if traits(m).shape == QUADRATIC or (traits(m).shape == CURVED and progress.drift < STALE_DRIFT):
-        return is_polishing(m) and traits(m).shape == CURVED and progress.drift > POLISHING_DRIFT
-    if traits(m).shape == CURVED and progress.move < LAST_MOVES and progress.drift <= TRUSTED_DRIFT:
+    if m.traits.shape == QUADRATIC or (m.traits.shape == CURVED and progress.drift < STALE_DRIFT):
+        return is_polishing(m) and m.traits.shape == CURVED and progress.drift > POLISHING_DRIFT
+    if m.traits.shape == CURVED and progress.move < LAST_MOVES and progress.drift <= TRUSTED_DRIFT:
         return is_polishing(m)
     if not is_coupled(m):  # the pairs have much to teach, and take a while to do so
         return progress.age >= max(FEW_PASSES + passes_for(m, plan), 0.5 * progress.stage_steps)
@@ -112,7 +91,7 @@ cdef void maintain_estimate(LinearSolver* m, bint doubted) noexcept nogil:
     cdef bint poor = not progress.length or (
         progress.length < POOR_LENGTH and not m.progress.smoothing
     )
-    if upgrade(m, 2 * progress.steps):
+    if upgrade(m, 2 * progress.steps, BLOCKS):
         return
     if is_due(m) or ((poor or doubted) and not has_exact_model(m)):
-        refresh(m, FAILED_GROWTH if m.progress.failures else POOR_GROWTH if poor else SAMPLE_GROWTH)
+        refresh(m, POOR_GROWTH if poor or m.progress.failures else SAMPLE_GROWTH)

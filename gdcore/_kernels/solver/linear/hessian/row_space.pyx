@@ -59,7 +59,7 @@ cdef void multiply_rows(
 
 cdef void multiply_row_pairs(LinearSolver* m, RowSpace* space) noexcept nogil:
     """Fills the lower triangle of X D⁻¹Xᵀ."""
-    cdef Job* owner = &details_of(m).estimate
+    cdef Job* owner = &m.estimate
     cdef Request request = new_request(MOMENTS, NULL)
     cdef int64_t i, count, first = 0, rows = m.shape.rows, width = m.shape.width
     cdef double* coefs = new_vector(owner, PRODUCT_ROWS * width + 1)
@@ -107,7 +107,7 @@ cdef void renew_products(LinearSolver* m, RowSpace* space) noexcept nogil:
 
 
 cdef void solve_in_rows(const LinearSolver* m, int64_t k, double* vector) noexcept nogil:
-    cdef const RowSpace* space = &details_of(m).row_space
+    cdef const RowSpace* space = &m.row_space
     cdef int64_t i, rows = m.shape.rows
     cdef const double* roots = space.roots + k * rows
     cdef Square factor = Square(space.factors + k * rows * rows, rows, rows)
@@ -134,16 +134,16 @@ cdef void factorize_rows(LinearSolver* m, RowSpace* space, int64_t k) noexcept n
 
 cdef void solve_with_rows(Solver* solver, double* vector) noexcept nogil:
     cdef LinearSolver* m = linear_of(solver)
-    cdef const RowSpace* space = &details_of(m).row_space
+    cdef const RowSpace* space = &m.row_space
     cdef int64_t k, rows = m.shape.rows, width = m.shape.width, outputs = m.shape.outputs
     cdef double* intercepts = vector + coefficients(m)
-    cdef double* combined = details_of(m).sums
+    cdef double* combined = m.sums
     cdef double* alpha
     cdef double lack, stiffness
     cdef Request request = new_request(GRADIENT, NULL)
     cdef Pass p
+    shift_gradient(m, vector, m.columns.shift, 1)
     for k in range(outputs):
-        add_multiple(vector + k * width, -intercepts[k], m.columns.shift, width)
         multiply_each(vector + k * width, space.inverse, width)
     multiply_rows(m, vector, outputs, rows, space.by_row)
     for k in range(outputs):
@@ -160,13 +160,13 @@ cdef void solve_with_rows(Solver* solver, double* vector) noexcept nogil:
         add_multiple(combined + k * width, -lack, m.columns.shift, width)
         multiply_each(combined + k * width, space.inverse, width)
         add_multiple(vector + k * width, -1, combined + k * width, width)
-        intercepts[k] -= dot(vector + k * width, m.columns.shift, width)
+    shift_point(m, vector, m.columns.shift, -1)
     centre_classes(m, vector)
 
 
 cdef void estimate_row_space(LinearSolver* m) noexcept nogil:
-    cdef Job* owner = &details_of(m).estimate
-    cdef RowSpace* space = &details_of(m).row_space
+    cdef Job* owner = &m.estimate
+    cdef RowSpace* space = &m.row_space
     cdef int64_t k, row, rows = m.shape.rows, outputs = m.shape.outputs
     cdef Request request = new_request(DIAGONAL, m.anchor)
     cdef Job job = m.solver.job[0]

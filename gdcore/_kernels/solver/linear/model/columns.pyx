@@ -8,13 +8,6 @@ cdef extern from *:
     const double CANCELLED_SPREAD "1e-9"
 
 
-cdef void open_columns(Job* owner, ColumnSurvey* columns, int64_t length) noexcept nogil:
-    columns.zeros, columns.weighted_size = new_vector(owner, length), new_vector(owner, length)
-    columns.mean = new_vector(owner, 2 * length)  # one answer holds both
-    columns.spread = columns.mean + length if columns.mean else NULL
-    columns.inverse_spread, columns.size = new_vector(owner, length), new_vector(owner, length)
-
-
 cdef bint take_moments(LinearSolver* m, const double* shift) noexcept nogil:
     cdef Request request = new_request(MOMENTS, NULL)
     request.shift = shift
@@ -51,17 +44,17 @@ cdef void shift_far_columns(LinearSolver* m) noexcept nogil:
 
 cdef void survey_columns(LinearSolver* m) noexcept nogil:
     cdef ColumnSurvey* c = &m.columns
+    cdef Request request = new_request(TARGET_MEANS, NULL)
     cdef int64_t j, width = m.shape.width
+    cdef bint underflows
     clear(c.shift, width)
-    if not take_moments(m, c.zeros):
+    if not (ask(m, &request, m.target_means) and take_moments(m, c.zeros)):
         return
     for j in range(width + 1):
         c.size[j] = sqrt(c.spread[j])
-        if not isfinite(c.size[j]):
-            m.overflowing, m.solver.status = j, NOT_FINITE
-            return
-        if c.spread[j] < DBL_MIN and c.mean[j] and not is_penalized(m, j):
-            m.underflowing, m.solver.status = j, NOT_FINITE
+        underflows = c.spread[j] < DBL_MIN and c.mean[j] and not is_penalized(m, j)
+        if underflows or not isfinite(c.size[j]):
+            c.unsquarable, m.solver.status = j, NOT_FINITE
             return
     if m.shape.intercept:
         shift_far_columns(m)
@@ -69,6 +62,11 @@ cdef void survey_columns(LinearSolver* m) noexcept nogil:
         c.spread[width] = 0
     for j in range(width + 1):
         c.inverse_spread[j] = 1 / c.spread[j] if c.spread[j] >= DBL_MIN else 0
+
+
+cdef inline void weigh_column(LinearSolver* m, int64_t j, double spread) noexcept nogil:
+    """Notes a column's size, given its shifted mean square under the rows' curvatures."""
+    m.columns.weighted_size[j] = min(m.columns.size[j], sqrt(spread) + fabs(m.columns.shift[j]))
 
 
 cdef inline bint is_penalized(const LinearSolver* m, int64_t j) noexcept nogil:

@@ -12,9 +12,10 @@ cdef extern from *:
     const double LAST_FLOOR "1e-20"  # of the mean residual, since a unit must not be zero
 
 
-cdef void guess_intercepts(LinearSolver* m, const double* means, double* intercepts) noexcept nogil:
+cdef void guess_intercepts(LinearSolver* m, double* intercepts) noexcept nogil:
     """Sets them to the link of y's mean, less the mean offset: for most losses, the best."""
-    cdef Link link = traits(m).link
+    cdef const double* means = m.target_means
+    cdef Link link = m.traits.link
     cdef int64_t k, outputs = m.shape.outputs
     for k in range(outputs):
         if link == IDENTITY_LINK:
@@ -28,8 +29,9 @@ cdef void guess_intercepts(LinearSolver* m, const double* means, double* interce
         intercepts[k] -= means[outputs + k]
 
 
-cdef void match_shares(LinearSolver* m, const double* shares, double* point) noexcept nogil:
+cdef void match_shares(LinearSolver* m, double* point) noexcept nogil:
     """Iterative proportional fitting of the classes' intercepts, under offsets."""
+    cdef const double* shares = m.target_means
     cdef const double* gradient
     cdef double change, largest
     cdef int64_t k
@@ -58,7 +60,7 @@ cdef void search_intercept(LinearSolver* m) noexcept nogil:
     cdef double slope, step, length, unit = INFINITY
     copy(solver.end, solver.there.x, solver.size)
     for _ in range(BASELINE_ROUNDS):
-        step = median_residual(m, solver.there.x) if traits(m).link == IDENTITY_LINK else 1
+        step = median_residual(m, solver.there.x) if m.traits.link == IDENTITY_LINK else 1
         slope = line_sums(m, solver.there.x, solver.there.x, 0, 0)[<int>LOSS_SUMS]
         if not (FINER * step < unit and 0 < fabs(slope) < INFINITY and solver.status == OK):
             return
@@ -75,25 +77,20 @@ cdef void search_intercept(LinearSolver* m) noexcept nogil:
 cdef void fit_baseline(LinearSolver* m) noexcept nogil:
     """Fits the intercepts alone, and leaves them in `there`."""
     cdef double* point = m.solver.there.x
-    cdef const double* means = target_means(m)
-    cdef LossShape shape = traits(m).shape
-    if m.solver.status != OK:
-        return
+    cdef bint is_offset = m.shape.has_offset and m.traits.shape == CURVED
     clear(point, m.solver.size)
-    guess_intercepts(m, means, point + coefficients(m))
-    if is_multiclass(&m.loss):
-        if m.shape.has_offset:
-            match_shares(m, means, point)
-    elif shape in (PIECEWISE, KINKED):
-        search_intercept(m)
-    elif m.shape.has_offset and shape == CURVED and not has_one_class(m, means[0]):
+    guess_intercepts(m, point + coefficients(m))
+    if is_offset and is_multiclass(&m.loss):
+        match_shares(m, point)
+    elif m.traits.shape in (PIECEWISE, KINKED) or (is_offset and not has_one_class(m, 0)):
         search_intercept(m)
     centre_classes(m, point)
     m.progress.baseline = line_sums(m, point, point, 0, 0)[<int>VALUE]
 
 
-cdef inline bint has_one_class(const LinearSolver* m, double mean) noexcept nogil:
-    return mean == 0 or (traits(m).link == LOGIT_LINK and mean > 1 - RAREST)
+cdef inline bint has_one_class(const LinearSolver* m, int64_t k) noexcept nogil:
+    cdef double mean = m.target_means[k]
+    return mean == 0 or (m.traits.link == LOGIT_LINK and mean > 1 - RAREST)
 
 
 cdef void choose_units(LinearSolver* m) noexcept nogil:
@@ -103,24 +100,24 @@ cdef void choose_units(LinearSolver* m) noexcept nogil:
     cdef const double* sums
     cdef double usual, width = 1
     progress.unit, progress.least_unit = 1, LINK_FLOOR
-    if traits(m).link == IDENTITY_LINK:
+    if m.traits.link == IDENTITY_LINK:
         progress.unit = median_residual(m, point)
         # An exact fit has no spread of residuals, and is solved to rounding.
         progress.least_unit = max(
-            (SQUARES_FLOOR if traits(m).shape == QUADRATIC else KINK_FLOOR) * progress.unit,
+            (SQUARES_FLOOR if m.traits.shape == QUADRATIC else KINK_FLOOR) * progress.unit,
             INTERCEPT_ULPS * DBL_EPSILON * fabs(point[coefficients(m)]),
-            LAST_FLOOR * sqrt(progress.baseline) if traits(m).shape == QUADRATIC else 0,
+            LAST_FLOOR * sqrt(progress.baseline) if m.traits.shape == QUADRATIC else 0,
         )
-        if traits(m).shape != QUADRATIC:
+        if m.traits.shape != QUADRATIC:
             sums = line_sums(m, point, point, 0, 0)
             width = sums[<int>MAGNITUDE] / sums[<int>STEEPNESS] if sums[<int>STEEPNESS] else 0
             progress.least_unit = max(progress.least_unit, LAST_FLOOR * width)
         progress.least_unit = progress.least_unit or LAST_FLOOR
         progress.unit = max(progress.unit, progress.least_unit)
         width = max(width, progress.unit)
-    progress.first_unit = max(progress.unit, ROUGH * width * (traits(m).shape != QUADRATIC))
+    progress.first_unit = max(progress.unit, ROUGH * width * (m.traits.shape != QUADRATIC))
     progress.score_size = progress.unit + fabs(point[coefficients(m)])
-    if m.shape.single and traits(m).shape == QUADRATIC:  # outliers may have drawn the baseline away
+    if m.shape.single and m.traits.shape == QUADRATIC:  # outliers may have drawn the baseline away
         clear(m.solver.end, m.solver.size)
         usual = USUAL_MEDIANS * median_residual(m, m.solver.end)
         progress.score_size = min(progress.score_size, usual or INFINITY)
@@ -152,25 +149,20 @@ cdef void make_admissible(LinearSolver* m, double* x) noexcept nogil:
 
 cdef void choose_start(LinearSolver* m) noexcept nogil:
     cdef Solver* solver = &m.solver
-    cdef Details* details = details_of(m)
     cdef Iterate given = Iterate(solver.end, solver.here.gradient, 0)
+    cdef Iterate* best = &solver.there
     fit_baseline(m)
     choose_units(m)
-    make_admissible(m, solver.there.x)
-    details.here = evaluate(m, &solver.there, NULL, m.progress.smoothing)
-    m.progress.first_loss = details.here.loss
-    copy(given.x, solver.here.x, solver.size)
-    make_admissible(m, given.x)
-    cdef Iterate* best = &solver.there
-    cdef int64_t evaluations = 1
-    if not is_zero(solver.here.x, solver.size):
-        evaluations += 1
-        details.there = evaluate(m, &given, NULL, m.progress.smoothing)
-        if details.there.loss < details.here.loss or not isfinite(details.here.loss):
-            details.here, best = details.there, &given
-    if solver.status == OK:
-        copy(solver.here.x, best.x, solver.size)
-        memmove(solver.here.gradient, best.gradient, solver.size * sizeof(double))
-        solver.here.value, details.evaluated_smoothing = best.value, m.progress.smoothing
-        m.progress.started = True
-        solver.progress.evaluations += evaluations
+    make_admissible(m, best.x)
+    cdef PointSums at_given, sums = evaluate(m, best, NULL, m.progress.smoothing)
+    cdef bint is_given = not is_zero(solver.here.x, solver.size)
+    m.progress.first_loss = sums.loss
+    if is_given:
+        copy(given.x, solver.here.x, solver.size)
+        make_admissible(m, given.x)
+        at_given = evaluate(m, &given, NULL, m.progress.smoothing)
+        if at_given.loss < sums.loss or not isfinite(sums.loss):
+            best, sums = &given, at_given
+    move_to(m, best, sums)
+    m.progress.started = solver.status == OK
+    solver.progress.evaluations += m.progress.started * (1 + is_given)

@@ -13,16 +13,11 @@ cdef extern from *:
     # Of the mean curvature. A row with less has a slope that the gradient's rounding may hide.
     const double SATURATED "1e-7"
 
-cdef struct Certifier:
-    double* inverse  # for each column, of the least curvature that H can have along it
-    double* sums     # the answer of a LEVERAGE pass
-    double rounding  # a residual that counts as none, for a column of size 1
-
 
 cdef Request newton_request(const LinearSolver* m, PassKind kind) noexcept nogil:
     cdef Request request = new_request(kind, m.solver.here.x)
     request.smoothing = m.progress.smoothing
-    if traits(m).shape == PIECEWISE and not is_zero(m.l2, m.solver.size):
+    if m.traits.shape == PIECEWISE and not is_zero(m.l2, m.solver.size):
         request.part = POSITIVE_PART  # made-up curvature could hide L2's
     return request
 
@@ -41,7 +36,7 @@ cdef inline double last_step_gain(const LinearSolver* m) noexcept nogil:
     """The most that a Newton step may gain and still end the stage."""
     if not promises_scores(m):
         return stage_goal(m)
-    return square(allowed_error(m)) * details_of(m).newton.curvature / 2
+    return square(allowed_error(m)) * m.newton.curvature / 2
 
 
 cdef inline double kink_goal(const LinearSolver* m) noexcept nogil:
@@ -49,23 +44,24 @@ cdef inline double kink_goal(const LinearSolver* m) noexcept nogil:
     return max(stage_goal(m), (KINKED_SPARE if m.solver.tol < 0 else 1) * target_gap(m) / 2)
 
 
-cdef void set_goal(LinearSolver* m, Certifier* c) noexcept nogil:
+cdef void set_goal(LinearSolver* m) noexcept nogil:
     """Takes a pass for the leverages: a gain g moves a score by at most √(2 g · leverage)."""
-    cdef NewtonSolve* newton = &details_of(m).newton
+    cdef NewtonSolve* newton = &m.newton
     cdef Request request = newton_request(m, LEVERAGE)
-    cdef double flatness = m.progress.flatness or FLATTEST
+    cdef double* sums = newton.leverages
+    cdef double least, flatness = m.progress.flatness or FLATTEST
     cdef int64_t j, k
     for j in range(m.shape.width):
-        c.inverse[j] = 1 / max(m.l2[j], flatness * m.columns.spread[j]) if is_live(m, j) else 0
-    c.inverse[m.shape.width] = 0
-    request.shift, request.scale = m.columns.shift, c.inverse
-    ask(m, &request, c.sums)
-    cdef double leverage = sqrt(sqrt(c.sums[<int>LEVERAGES]))
+        least = max(m.l2[j], flatness * m.columns.spread[j])
+        newton.inverse[j] = 1 / least if is_live(m, j) else 0
+    request.shift, request.scale = m.columns.shift, newton.inverse
+    ask(m, &request, sums)
+    cdef double leverage = sqrt(sqrt(sums[<int>LEVERAGES]))
     newton.curvature = 0
     for k in range(m.shape.outputs):
-        newton.curvature += c.sums[LEVERAGE_SUMS + k] / m.shape.outputs
-        leverage = max(leverage, m.shape.intercept / c.sums[LEVERAGE_SUMS + k])
-    newton.saturated = not c.sums[<int>SATURATION] * newton.curvature * SATURATED < m.shape.rows
+        newton.curvature += sums[LEVERAGE_SUMS + k] / m.shape.outputs
+        leverage = max(leverage, m.shape.intercept / sums[LEVERAGE_SUMS + k])
+    newton.saturated = not sums[<int>SATURATION] * newton.curvature * SATURATED < m.shape.rows
     if promises_scores(m):
         newton.goal = square(allowed_error(m)) / (2 * leverage)
     elif m.solver.tol < 0 and not m.progress.smoothing:
@@ -92,24 +88,24 @@ cdef inline double pull_left(const Solver* solver, int64_t j, double residual) n
     return pull_on(solver, j, solver.end[j], slope, solver.l1[j] if solver.l1 else 0)
 
 
-cdef double unresolved_gain(const LinearSolver* m, const Certifier* c, bint free) noexcept nogil:
+cdef double unresolved_gain(const LinearSolver* m, bint free) noexcept nogil:
     """Bounds what the residual leaves to gain, on the free parameters or else on those held."""
     cdef const Solver* solver = &m.solver
+    cdef const NewtonSolve* newton = &m.newton
     cdef const double* residual = solver.cg.residual
-    cdef double rounding = c.rounding
+    cdef double rounding = newton.rounding
     if not free:  # a held column that the free ones span inherits their residual
-        rounding = sqrt(fabs(solver.cg.size) * details_of(m).newton.curvature)
-        rounding += gradient_rounding(m)
+        rounding = sqrt(fabs(solver.cg.size) * newton.curvature) + gradient_rounding(m)
     cdef double of_intercept, excess, pull, term, by_l2 = 0, by_l2_alone = 0, over_l1 = 0
     cdef int64_t j, k, b, index
     cdef bint shifted
     for k in range(m.shape.outputs):
         b = coefficients(m) + k
         of_intercept = residual[b] * is_free(solver, b)
-        shifted = details_of(m).here.shifted and is_free(solver, b)
+        shifted = m.here.shifted and is_free(solver, b)
         excess = max(pull_left(solver, b, residual[b]) - rounding, 0.0)
         excess *= is_free(solver, b) == free
-        by_l2_alone += square(excess) / c.sums[LEVERAGE_SUMS + k] if excess else 0
+        by_l2_alone += square(excess) / newton.leverages[LEVERAGE_SUMS + k] if excess else 0
         for j in range(m.shape.width):
             index = k * m.shape.width + j
             if not is_live(m, j) or is_free(solver, index) != free:
@@ -118,7 +114,7 @@ cdef double unresolved_gain(const LinearSolver* m, const Certifier* c, bint free
             pull = max(pull - rounding * summed_size(m, j, shifted), 0.0)
             if excess:  # the intercept moves with the coefficient, by the column's mean
                 pull += excess * sqrt(m.columns.spread[j])
-            term = square(pull) * c.inverse[j]
+            term = square(pull) * newton.inverse[j]
             if solver.l1 and solver.l1[index]:
                 by_l2, over_l1 = by_l2 + term, max(over_l1, pull / solver.l1[index])
             else:
@@ -131,7 +127,7 @@ cdef double unresolved_gain(const LinearSolver* m, const Certifier* c, bint free
 
 cdef void judge_cg_step(LinearSolver* m, bint lost) noexcept nogil:
     """Counts a step that may serve as a certificate, or goes back to L-BFGS after a poor one."""
-    cdef const NewtonSolve* newton = &details_of(m).newton
+    cdef const NewtonSolve* newton = &m.newton
     cdef const Solver* solver = &m.solver
     cdef LinearProgress* progress = &m.progress
     cdef double noise = loss_noise(m)
@@ -153,5 +149,5 @@ cdef void judge_cg_step(LinearSolver* m, bint lost) noexcept nogil:
 
 cdef inline bint is_certified(const LinearSolver* m) noexcept nogil:
     """One step will do, unless it may have changed which rows or parameters are on a bend."""
-    cdef bint is_smooth = traits(m).shape in (QUADRATIC, CURVED) and not m.solver.face.free
+    cdef bint is_smooth = m.traits.shape in (QUADRATIC, CURVED) and not m.solver.face.free
     return m.progress.certified >= (1 if is_smooth else 2)

@@ -23,11 +23,10 @@ cdef inline double gain_by_chance(const LinearSolver* m, double dispersion) noex
 cdef double target_gap(const LinearSolver* m) noexcept nogil:
     """How far above its minimum the objective may end."""
     cdef const LinearProgress* progress = &m.progress
-    cdef const PointSums* here = &details_of(m).here
-    cdef double fall = progress.baseline - here.loss, tol = m.solver.tol
+    cdef double fall = progress.baseline - m.here.loss, tol = m.solver.tol
     if not m.shape.intercept or m.solver.low:
-        fall = min(fabs(fall), progress.first_loss - here.loss)
-    if traits(m).shape != KINKED:
+        fall = min(fabs(fall), progress.first_loss - m.here.loss)
+    if m.traits.shape != KINKED:
         return (SMOOTH_GAP if tol < 0 else tol) * max(fall, 0.0) + loss_noise(m)
     fall = max(fall, KINKED_GAP * progress.baseline)  # a constant can be the optimum
     if tol >= 0:
@@ -37,19 +36,19 @@ cdef double target_gap(const LinearSolver* m) noexcept nogil:
 
 cdef double stage_goal(const LinearSolver* m) noexcept nogil:
     """Gives the gain that may be left of a stage. A wide smoothing is solved only roughly."""
-    return max(STAGE_SHARE * target_gap(m), SLACK_SHARE * details_of(m).here.slack)
+    return max(STAGE_SHARE * target_gap(m), SLACK_SHARE * m.here.slack)
 
 
 cdef bint is_last_stage(const LinearSolver* m) noexcept nogil:
     cdef const LinearProgress* progress = &m.progress
     if not progress.smoothing:
         return True
-    if traits(m).shape == KINKED and rounding_move(m) > BLURRED_KINK:
+    if m.traits.shape == KINKED and rounding_move(m) > BLURRED_KINK:
         return True
-    if traits(m).shape != KINKED or details_of(m).here.slack > target_gap(m):
+    if m.traits.shape != KINKED or m.here.slack > target_gap(m):
         return False
     # Rows within a width of a quantile's line could lie on either side of it.
-    if m.solver.tol < 0 and traits(m).link == IDENTITY_LINK:
+    if m.solver.tol < 0 and m.traits.link == IDENTITY_LINK:
         return progress.smoothing <= (LAST_SMOOTHING if is_coupled(m) else PROMISE) * progress.unit
     return True
 
@@ -60,7 +59,7 @@ cdef double allowed_move(const LinearSolver* m) noexcept nogil:
     if m.solver.tol < 0:
         if has_exact_model(m):
             return EXACT_MODEL_MOVE
-        return MOVE_TOLERANCE * (NEWTON_SPARE if is_coupled(m) and traits(m).shape == CURVED else 1)
+        return MOVE_TOLERANCE * (NEWTON_SPARE if is_coupled(m) and m.traits.shape == CURVED else 1)
     return RECEDING_MOVE if can_recede(m) else INFINITY
 
 
@@ -75,9 +74,9 @@ cdef bint is_trusted(const LinearSolver* m) noexcept nogil:
     cdef const LinearProgress* progress = &m.progress
     if progress.anchor_smoothing != progress.smoothing or progress.centred != can_centre(m):
         return False
-    if traits(m).shape == QUADRATIC or not is_last_stage(m):
+    if m.traits.shape == QUADRATIC or not is_last_stage(m):
         return True
-    if traits(m).shape == PIECEWISE:  # the least move may carry a row across a bend
+    if m.traits.shape == PIECEWISE:  # the least move may carry a row across a bend
         return is_exact(m) and progress.age == 1
     return progress.drift <= TRUSTED_DRIFT
 
@@ -101,10 +100,10 @@ cdef bint is_closing_in(LinearSolver* m) noexcept nogil:
         return gain <= square(least) or (
             gain > QUADRATIC_RATIO * last and move <= MOVE_TOLERANCE
         )
-    least = NEGLIGIBLE_GAIN * details_of(m).hessian.mean_curvature
+    least = NEGLIGIBLE_GAIN * m.hessian.mean_curvature
     if is_polishing(m) and least < gain < QUADRATIC_RATIO * last:
         return False
-    if traits(m).shape == PIECEWISE:
+    if m.traits.shape == PIECEWISE:
         return m.progress.calm > 1 and (gain <= SETTLED_RATIO * last or move <= rounding_move(m))
     if move > MOVE_TOLERANCE:
         return gain <= FAST_RATIO * last and m.progress.drift <= TRUSTED_DRIFT / 2
@@ -148,10 +147,9 @@ cdef double excused_move(const LinearSolver* m) noexcept nogil:
 
 cdef bint is_at_rounding(const LinearSolver* m) noexcept nogil:
     """Whether what a run that can go no further still proposes is too small to matter."""
-    cdef const PointSums* here = &details_of(m).here
     cdef double promised = fabs(m.solver.progress.promised)
     if m.progress.smoothing:
-        return here.slack + promised <= max(
+        return m.here.slack + promised <= max(
             KINKED_SPARE * target_gap(m), BLURRED_KINK * rounding_move(m) * m.progress.smoothing
         )
     cdef bint is_noise = m.progress.move <= rounding_move(m) or promised <= loss_noise(m)

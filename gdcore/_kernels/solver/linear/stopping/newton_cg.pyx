@@ -14,21 +14,23 @@ cdef extern from *:
     const double DOUBTFUL_SHARE "0.1"
 
 
+cdef inline double shifted_entry(const LinearSolver* m, const double* x, int64_t j) noexcept nogil:
+    """Gives entry j of a point or a step, as `shift_point` would make it."""
+    cdef int64_t k = j - coefficients(m), width = m.shape.width
+    return x[j] + dot(x + k * width, m.columns.shift, width) if k >= 0 else x[j]
+
+
 cdef double direction_size(const LinearSolver* m, bint shifted) noexcept nogil:
     """Gives the size of the next direction's terms, which scales the rounding of its slope.
 
     A step along a slope that is only rounding would go far along dependent columns, to no purpose.
     """
     cdef const double* direction = m.solver.cg.direction
-    cdef double squares = 0, intercept
-    cdef int64_t j, k, width = m.shape.width
-    for k in range(m.shape.outputs):
-        intercept = direction[coefficients(m) + k]
-        if shifted:
-            intercept = shifted_intercept(m, direction, k)
-        squares += square(intercept * summed_size(m, width, shifted))
-        for j in range(width):
-            squares += square(direction[index_of(m, k, j)] * summed_size(m, j, shifted))
+    cdef double term, squares = 0
+    cdef int64_t j
+    for j in range(m.solver.size):
+        term = shifted_entry(m, direction, j) if shifted else direction[j]
+        squares += square(term * summed_size(m, column_for(m, j), shifted))
     return sqrt(squares)
 
 
@@ -40,8 +42,8 @@ cdef bint merges_columns(const LinearSolver* m, double curvature) noexcept nogil
     """
     if not m.shape.single or m.progress.plan.kind != WHOLE or m.solver.l1:
         return False
-    cdef double usual = details_of(m).newton.curvature
-    cdef double dispersion = square(details_of(m).here.steepness) / usual
+    cdef double usual = m.newton.curvature
+    cdef double dispersion = square(m.here.steepness) / usual
     return (
         curvature <= usual * square(ENTRY_ULPS * FLT_EPSILON * direction_size(m, False))
         and square(m.solver.cg.size) <= 2 * curvature * gain_by_chance(m, dispersion)
@@ -51,16 +53,13 @@ cdef bint merges_columns(const LinearSolver* m, double curvature) noexcept nogil
 
 cdef double doubtful_length(const LinearSolver* m) noexcept nogil:
     """How far to follow a slope that may be rounding: enough to show whether any score moves."""
-    cdef const double* x = m.solver.here.x
-    cdef const double* direction = m.solver.cg.direction
     cdef double size, fastest = 0
-    cdef int64_t j, k, width = m.shape.width
-    for k in range(m.shape.outputs):
-        size = 1 + fabs(shifted_intercept(m, x, k))
-        fastest = max(fastest, fabs(shifted_intercept(m, direction, k)) / size)
-        for j in range(width):
-            size = sqrt(m.columns.inverse_spread[j]) + fabs(x[k * width + j])
-            fastest = max(fastest, fabs(direction[k * width + j]) / size if size else 0)
+    cdef int64_t j
+    for j in range(m.solver.size):
+        size = sqrt(m.columns.inverse_spread[column_for(m, j)])
+        size += fabs(shifted_entry(m, m.solver.here.x, j))
+        if size:
+            fastest = max(fastest, fabs(shifted_entry(m, m.solver.cg.direction, j)) / size)
     return DOUBTFUL_SHARE / fastest
 
 
@@ -80,18 +79,17 @@ cdef inline bint may_measure_flatness(const LinearSolver* m) noexcept nogil:
     """Whether that is yet to be done, and every row has some curvature."""
     if m.progress.flatness or m.solver.face.free:
         return False
-    return m.progress.smoothing > 0 and traits(m).link == IDENTITY_LINK
+    return m.progress.smoothing > 0 and m.traits.link == IDENTITY_LINK
 
 
 cdef int64_t most_iterations(const LinearSolver* m) noexcept nogil:
     """Gives no more than can help in so many dimensions, or than a factorization would cost."""
-    cdef Estimate plans[MOST_PLANS]
+    cdef Estimate whole = plan_of(m, WHOLE, 0)
     cdef double most = min(<int64_t>MOST_CG_ITERATIONS, CG_A_DIMENSION * (m.solver.size + 1))
     if may_measure_flatness(m):
         most = min(most, <double>FIRST_CG_ITERATIONS)
-    list_plans(m, plans)
-    if not is_coupled(m) and plans[0].kind == WHOLE:
-        most = min(most, passes_for(m, with_sample(m, plans[0], 0)))
+    if not is_coupled(m) and whole.kind == WHOLE:
+        most = min(most, passes_for(m, whole))
     return <int64_t>most + 1
 
 
@@ -100,11 +98,11 @@ cdef void precondition_free(Solver* solver, double* vector) noexcept nogil:
     solver.preconditioner.solve(solver, vector)
 
 
-cdef bint solve_on_face(LinearSolver* m, const Certifier* c) noexcept nogil:
+cdef bint solve_on_face(LinearSolver* m) noexcept nogil:
     """Runs conjugate gradients. Returns whether they left nothing of note to gain on the face."""
     cdef Solver* solver = &m.solver
     cdef ConjugateGradients* cg = &solver.cg
-    cdef NewtonSolve* newton = &details_of(m).newton
+    cdef NewtonSolve* newton = &m.newton
     cdef Request request = newton_request(m, HESSIAN_TIMES)
     # After a step that led nowhere, the next may have to serve as the last, however long it is.
     cdef double enough = 0 if m.progress.failures else CG_FORCING * cg.size
@@ -112,9 +110,9 @@ cdef bint solve_on_face(LinearSolver* m, const Certifier* c) noexcept nogil:
     cdef bint is_little
     cdef int64_t j
     for _ in range(most_iterations(m)):
-        size = direction_size(m, details_of(m).here.shifted)
+        size = direction_size(m, m.here.shifted)
         is_little = cg.size / 2 <= max(newton.goal, most_gain / m.shape.rows)
-        if cg.size <= c.rounding * size:
+        if cg.size <= newton.rounding * size:
             return is_little
         curvature = multiply_by_hessian(m, &request)
         for j in range(solver.size):
@@ -127,7 +125,7 @@ cdef bint solve_on_face(LinearSolver* m, const Certifier* c) noexcept nogil:
             return is_little
         if not step_cg_on_face(solver, curvature):
             return False
-        if newton.is_bound or unresolved_gain(m, c, True) <= newton.goal:
+        if newton.is_bound or unresolved_gain(m, True) <= newton.goal:
             return True
         if cg.gain > most_gain and cg.size <= enough:
             return False
@@ -140,23 +138,21 @@ cdef bint rounding_may_hide_moves(const LinearSolver* m) noexcept nogil:
 
     It may along a straight piece that L2 alone curves, and where large terms cancel in a link.
     """
-    if traits(m).shape == PIECEWISE:
+    if m.traits.shape == PIECEWISE:
         return not is_zero(m.l2, m.solver.size)
     return can_recede(m) and gradient_rounding(m) * score_size(m) > SATURATED * PROMISE
 
 
 cdef void newton_step_by_cg(Solver* solver) noexcept nogil:
-    """Sets `end`, and notes in the details whether the step can serve as a certificate."""
+    """Sets `end`, and notes whether the step can serve as a certificate."""
     cdef LinearSolver* m = linear_of(solver)
-    cdef NewtonSolve* newton = &details_of(m).newton
+    cdef NewtonSolve* newton = &m.newton
     cdef ConjugateGradients* cg = &solver.cg
-    cdef Certifier c = Certifier(solver.scratch, details_of(m).leverages, gradient_rounding(m))
     cdef int64_t j
     if not reserve_cg(solver):
         return
-    set_goal(m, &c)
-    if rounding_may_hide_moves(m):
-        c.rounding *= BELOW_ROUNDING
+    set_goal(m)
+    newton.rounding = gradient_rounding(m) * (BELOW_ROUNDING if rounding_may_hide_moves(m) else 1)
     if solver.preconditioner.restrict_to_face:
         solver.preconditioner.restrict_to_face(solver)
     copy(solver.end, solver.here.x, solver.size)
@@ -164,8 +160,8 @@ cdef void newton_step_by_cg(Solver* solver) noexcept nogil:
     add_multiple(cg.residual, -1, least_subgradient(solver), solver.size)
     cg.precondition = precondition_free
     begin_cg(solver)
-    newton.is_bound, newton.exhausted = unresolved_gain(m, &c, True) <= newton.goal, False
-    newton.resolved = solve_on_face(m, &c) and unresolved_gain(m, &c, False) <= newton.goal
+    newton.is_bound, newton.exhausted = unresolved_gain(m, True) <= newton.goal, False
+    newton.resolved = solve_on_face(m) and unresolved_gain(m, False) <= newton.goal
     newton.resolved |= newton.is_bound
     for j in range(solver.size):
         solver.end[j] += cg.solution[j] * is_free(solver, j)

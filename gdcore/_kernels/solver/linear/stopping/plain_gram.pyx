@@ -7,15 +7,11 @@ cdef extern from *:
 
 cdef inline void standardize(const LinearSolver* m, double* vector, bint unheld) noexcept nogil:
     """Divides by the columns' spreads. A coefficient with a penalty is held, unless `unheld`."""
-    cdef int64_t j, k, width = m.shape.width
-    cdef double* coefs
-    cdef double* intercept
-    for k in range(m.shape.outputs):
-        coefs, intercept = vector + k * width, vector + coefficients(m) + k
-        for j in range(width):
-            coefs[j] -= m.columns.shift[j] * intercept[0]
-            coefs[j] *= m.columns.inverse_spread[j] * (unheld or not is_penalized(m, j))
-        intercept[0] -= dot(coefs, m.columns.shift, width)
+    cdef int64_t j
+    shift_gradient(m, vector, m.columns.shift, 1)
+    for j in range(coefficients(m)):
+        vector[j] *= m.columns.inverse_spread[column_for(m, j)] * (unheld or not is_penalized(m, j))
+    shift_point(m, vector, m.columns.shift, -1)
 
 
 cdef void standardize_all(Solver* solver, double* vector) noexcept nogil:

@@ -21,44 +21,38 @@ cdef inline bint is_open(const LinearSolver* m, int64_t j, double direction) noe
     return not is_penalized(m, j)
 
 
-cdef void load_direction(LinearSolver* m, const double* direction) noexcept nogil:
-    """Copies a direction into `recession`, in terms of the shifted columns."""
-    cdef int64_t k
-    copy(m.recession, direction, m.solver.size)
-    for k in range(m.shape.outputs):
-        m.recession[coefficients(m) + k] = shifted_intercept(m, direction, k)
+cdef inline double part_size(const LinearSolver* m, int64_t j) noexcept nogil:
+    return fabs(m.recession[j]) * sqrt(m.columns.spread[column_for(m, j)])
 
 
-cdef inline double part_size(
-    const LinearSolver* m, const double* direction, int64_t k, int64_t column
+cdef double load_direction(
+    LinearSolver* m, const double* direction, double share, bint only_open
 ) noexcept nogil:
-    return fabs(direction[index_of(m, k, column)]) * sqrt(m.columns.spread[column])
+    """Puts a direction for the shifted columns into `recession`, and gives its largest part.
 
-
-cdef double largest_part(const LinearSolver* m, const double* direction) noexcept nogil:
+    It leaves out the parts below a share of that and, if asked to, the closed coefficients.
+    """
     cdef double largest = 0
-    cdef int64_t j, k
-    for k in range(m.shape.outputs):
-        for j in range(m.shape.width + 1):
-            largest = max(largest, part_size(m, direction, k, j))
+    cdef int64_t j
+    copy(m.recession, direction, m.solver.size)
+    shift_point(m, m.recession, m.columns.shift, 1)
+    if not (only_open and m.solver.low):
+        centre_classes(m, m.recession)
+    for j in range(m.solver.size):
+        if only_open and j < coefficients(m):
+            m.recession[j] *= is_open(m, j, m.recession[j])
+        largest = max(largest, part_size(m, j))
+    for j in range(m.solver.size):
+        m.recession[j] *= part_size(m, j) > share * largest
     return largest
 
 
-cdef void drop_small_parts(const LinearSolver* m, double* direction, double size) noexcept nogil:
-    cdef int64_t j, k
-    for k in range(m.shape.outputs):
-        for j in range(m.shape.width + 1):
-            direction[index_of(m, k, j)] *= part_size(m, direction, k, j) > size
-
-
-cdef bint has_open_intercepts(
-    const LinearSolver* m, const double* direction, double negligible
-) noexcept nogil:
+cdef bint has_open_intercepts(const LinearSolver* m, double negligible) noexcept nogil:
     cdef int64_t k, b, width = m.shape.width
     cdef double unshifted
     for k in range(m.shape.outputs):
         b = coefficients(m) + k
-        unshifted = direction[b] - dot(direction + k * width, m.columns.shift, width)
+        unshifted = m.recession[b] - dot(m.recession + k * width, m.columns.shift, width)
         if fabs(unshifted) > negligible and not is_open(m, b, unshifted):
             return False
     return True
@@ -76,40 +70,24 @@ cdef bint recedes(LinearSolver* m, const double* direction, double least=0) noex
 
     Beside an outlier, its small parts may be real, or seem larger than they are.
     """
-    return (
-        recedes_without(m, direction, least, SMALL_PART)
-        or recedes_without(m, direction, least, TINY_PART)
-        or recedes_without(m, direction, least, LARGE_PART)
-    )
-
-
-cdef bint recedes_without(
-    LinearSolver* m, const double* direction, double least, double share
-) noexcept nogil:
-    """Tries a direction without its parts that are closed, or below a share of the largest."""
-    cdef double* kept = m.recession
     cdef double counts[<int>ROW_CHANGES]
-    cdef int64_t j
-    load_direction(m, direction)
-    if not m.solver.low:
-        centre_classes(m, kept)
-    for j in range(coefficients(m)):
-        kept[j] *= is_open(m, j, kept[j])
-    cdef double largest = largest_part(m, kept)
-    drop_small_parts(m, kept, share * largest)
-    if not (least < largest < INFINITY and has_open_intercepts(m, kept, share * largest)):
-        return False
-    if is_zero(kept, coefficients(m)) and not lacks_a_class(m):  # this spares the pass
-        return False
-    if not count_rows(m, CANCELLED_CHANGE, counts):
-        return False
-    return counts[<int>GAINING] > 0 and counts[<int>LOSING] == 0
+    cdef double share, largest
+    for share in (SMALL_PART, TINY_PART, LARGE_PART):
+        largest = load_direction(m, direction, share, True)
+        if not (least < largest < INFINITY and has_open_intercepts(m, share * largest)):
+            continue
+        if is_zero(m.recession, coefficients(m)) and not lacks_a_class(m):  # this spares the pass
+            continue
+        if count_rows(m, CANCELLED_CHANGE, counts):
+            if counts[<int>GAINING] > 0 and counts[<int>LOSING] == 0:
+                return True
+    return False
 
 
 cdef bint has_separating_column(LinearSolver* m) noexcept nogil:
     """Whether some coefficients recede each by itself, as that of a rare level often does."""
     cdef Request request = new_request(LOSERS, NULL)
-    cdef double* losers = details_of(m).sums
+    cdef double* losers = m.sums
     cdef double* direction = m.solver.scratch
     cdef int64_t j, coefs = coefficients(m)
     cdef bint may_be_open = False
@@ -121,16 +99,15 @@ cdef bint has_separating_column(LinearSolver* m) noexcept nogil:
     clear(direction, m.solver.size)
     for j in range(coefs):
         direction[j] = <double>(losers[coefs + j] == 0) - <double>(losers[j] == 0)
-        direction[j] *= sqrt(m.columns.inverse_spread[j % m.shape.width])
+        direction[j] *= sqrt(m.columns.inverse_spread[column_for(m, j)])
     return not is_zero(direction, coefs) and recedes(m, direction)
 
 
 cdef bint lacks_a_class(LinearSolver* m) noexcept nogil:
     """Whether a class or every count is missing. Only then can intercepts recede alone."""
-    cdef const double* means = target_means(m)
     cdef int64_t k
     for k in range(m.shape.outputs):
-        if means[k] <= 0 or has_one_class(m, means[k]):
+        if m.target_means[k] <= 0 or has_one_class(m, k):
             return True
     return False
 
@@ -143,5 +120,5 @@ cdef bint has_absent_class(LinearSolver* m) noexcept nogil:
         return False
     clear(direction, m.solver.size)
     for k in range(m.shape.outputs):
-        direction[coefficients(m) + k] = -1 if target_means(m)[k] <= 0 else 0
+        direction[coefficients(m) + k] = -1 if m.target_means[k] <= 0 else 0
     return not is_zero(direction, m.solver.size) and recedes(m, direction)

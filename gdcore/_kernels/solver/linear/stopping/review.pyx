@@ -22,8 +22,8 @@ cdef extern from *:
 cdef void narrow_smoothing(LinearSolver* m) noexcept nogil:
     cdef LinearProgress* progress = &m.progress
     cdef double factor = QUICK_NARROWING if progress.stage_steps <= QUICK_STAGE else USUAL_NARROWING
-    cdef double slack = details_of(m).here.slack
-    if traits(m).shape == KINKED and slack > target_gap(m):
+    cdef double slack = m.here.slack
+    if m.traits.shape == KINKED and slack > target_gap(m):
         # The slack falls at least in proportion to the width.
         factor = clamp(0.5 * target_gap(m) / slack, factor, LEAST_NARROWING)
     progress.smoothing *= factor
@@ -90,7 +90,7 @@ cdef Outcome check_recession(LinearSolver* m) noexcept nogil:
 
 cdef inline bint is_factored_exactly(const LinearSolver* m) noexcept nogil:
     """Whether the estimate can certify a step. What damping hides in the rows' space is unknown."""
-    cdef bint is_damped = m.progress.plan.kind == ROW_SPACE and details_of(m).row_space.damped_for
+    cdef bint is_damped = m.progress.plan.kind == ROW_SPACE and m.row_space.damped_for
     return is_coupled(m) and not is_damped
 
 
@@ -102,7 +102,7 @@ cdef Outcome conclude_stage(LinearSolver* m, bint solved) noexcept nogil:
         return UNBOUNDED
     if saturation == UNBOUNDED or has_absent_class(m):
         return UNBOUNDED
-    cdef bint nearly = m.solver.progress.promised <= details_of(m).here.slack
+    cdef bint nearly = m.solver.progress.promised <= m.here.slack
     cdef bint is_factored = is_exact(m) and m.progress.plan.kind == WHOLE
     cdef bint blurred = m.columns.has_shift and is_factored and not (solved or is_at_rounding(m))
     cdef bint is_solved_step = m.progress.resolved if m.progress.by_cg else is_factored_exactly(m)
@@ -124,15 +124,15 @@ cdef double confirming_budget(const LinearSolver* m) noexcept nogil:
     Without L2 they would have to go on until the residual is only rounding.
     """
     if is_zero(m.l2, m.solver.size):
-        return CG_STEPS_A_STEP * m.solver.progress.steps + DEAR_FACTOR / pass_cost(&m.shape)
-    return CHEAP_FACTOR / pass_cost(&m.shape)
+        return CG_STEPS_A_STEP * m.solver.progress.steps + DEAR_FACTOR / pass_cost(m)
+    return CHEAP_FACTOR / pass_cost(m)
 
 
 cdef Outcome review_cg_step(LinearSolver* m) noexcept nogil:
     if is_certified(m):
-        m.progress.floor = m.solver.loss - details_of(m).here.slack - kink_goal(m)
+        m.progress.floor = m.solver.loss - m.here.slack - kink_goal(m)
         return conclude_stage(m, True)
-    if m.progress.failures and upgrade(m, INFINITY, True):
+    if m.progress.failures and upgrade(m, INFINITY, ROW_SPACE):
         return RUNNING
     if m.progress.failures and may_measure_flatness(m) and reserve_cg(&m.solver):
         measure_flatness(m)
@@ -145,9 +145,9 @@ cdef Outcome review_cg_step(LinearSolver* m) noexcept nogil:
 
 cdef bint wants_certificate(const LinearSolver* m) noexcept nogil:
     """Under a kink, the widest stage that can give one does, as its Hessian is the easiest."""
-    if traits(m).shape != KINKED:
+    if m.traits.shape != KINKED:
         return is_last_stage(m)
-    if details_of(m).here.slack > kink_goal(m) / 2 and not is_last_stage(m):
+    if m.here.slack > kink_goal(m) / 2 and not is_last_stage(m):
         return False
     return m.solver.loss - m.progress.floor > 2 * kink_goal(m)
 
@@ -156,14 +156,15 @@ cdef Outcome review_lbfgs_step(LinearSolver* m) noexcept nogil:
     """Steps that have died down call for a certificate, or end a stage that is not the last."""
     count_calm(m)
     cdef bint stuck = m.progress.failures >= MOST_FAILURES, solved = is_calm(m)
-    if (solved or stuck) and upgrade(m, confirming_budget(m), True):
+    if (solved or stuck) and upgrade(m, confirming_budget(m), ROW_SPACE):
         return RUNNING
     cdef bint doubted = solved and is_coupled(m) and not is_trusted(m)
     if is_coupled(m):
         solved = solved and not doubted and is_closing_in(m)
     cdef bint is_slow = m.progress.stage_steps >= SLOW_STAGE and is_dragging_on(m)
     if (stuck or ((solved or is_slow) and wants_certificate(m))) and not is_factored_exactly(m):
-        begin_cg_steps(m)
+        restart_tests(m)
+        m.progress.by_cg = True
     elif solved or stuck:
         return conclude_stage(m, solved)
     elif hides_gain(m, False):
@@ -174,9 +175,9 @@ cdef Outcome review_lbfgs_step(LinearSolver* m) noexcept nogil:
 
 
 cdef Outcome check_stopping(LinearSolver* m) noexcept nogil:
-    if traits(m).link == IDENTITY_LINK and (m.progress.smoothing or m.progress.move < 1):
+    if m.traits.link == IDENTITY_LINK and (m.progress.smoothing or m.progress.move < 1):
         measure_unit(m)
-    if traits(m).shape == KINKED and m.solver.loss <= target_gap(m):  # they are never below zero
+    if m.traits.shape == KINKED and m.solver.loss <= target_gap(m):  # they are never below zero
         return OPTIMAL
     cdef Outcome outcome = check_recession(m)
     if outcome != RUNNING:
@@ -188,7 +189,6 @@ cdef void review_linear(Solver* solver) noexcept nogil:
     cdef LinearSolver* m = linear_of(solver)
     cdef LinearProgress before = m.progress
     cdef Outcome outcome = RUNNING
-    cdef bint changed
     if solver.progress.steps:
         outcome = check_stopping(m)
     if solver.status != OK or outcome != RUNNING:  # so a finished run can be reviewed again
@@ -198,17 +198,15 @@ cdef void review_linear(Solver* solver) noexcept nogil:
     solver.has_step &= m.progress.by_cg == before.by_cg
     if m.progress.age == 0 and before.age:
         anchor_here(m)
-        changed = not is_same_kind(before.plan, m.progress.plan)
-        if is_coupled(m) or changed or not solver.progress.length:
+        if is_coupled(m) or m.progress.plan.kind != before.plan.kind or not solver.progress.length:
             forget_pairs(solver)
 
 
 cdef void learn_linear(Solver* solver) noexcept nogil:
     cdef LinearSolver* m = linear_of(solver)
     cdef LinearProgress* progress = &m.progress
-    cdef Details* details = details_of(m)
-    cdef bint fresh = progress.age == 0 or traits(m).shape == QUADRATIC
-    progress.move = details.there.move
+    cdef bint fresh = progress.age == 0 or m.traits.shape == QUADRATIC
+    progress.move = m.there.move
     cdef bint lost = not solver.progress.length or (
         progress.move <= max(rounding_move(m), UNSEEN_MOVE)
         and solver.progress.gained <= loss_noise(m)
@@ -222,7 +220,6 @@ cdef void learn_linear(Solver* solver) noexcept nogil:
     progress.age, progress.stage_steps = progress.age + 1, progress.stage_steps + 1
     if solver.progress.length:
         progress.drift += progress.move
-        details.here = details.there
-        solver.loss, m.data_loss = details.here.loss, details.here.data_loss
+        m.here, solver.loss = m.there, m.there.loss
     if has_exact_model(m):  # the pairs could teach only rounding errors
         forget_pairs(solver)

@@ -12,27 +12,22 @@ cdef extern from *:
 
 cdef void find_flat_part(LinearSolver* m, double* direction) noexcept nogil:
     """Finds the part of x along which the damped factor has no curvature of its own."""
-    cdef Hessian* h = &details_of(m).hessian
-    cdef int64_t k, index, width = m.shape.width, covered = h.blocks * h.order
+    cdef Hessian* h = &m.hessian
+    cdef int64_t index
     pack_step(m, m.solver.here.x, h.packed)
-    copy(h.spare, h.packed, covered)
+    copy(h.spare, h.packed, h.covered)
     for _ in range(FLATTENINGS):
-        multiply_each(h.packed, h.damping, covered)
+        multiply_each(h.packed, h.damping, h.covered)
         solve_covered(h, h.packed)
-    clear(direction, m.solver.size)
-    for index in range(covered):
-        direction[covered_parameter(m, index)] = (h.spare if h.unseen[index] else h.packed)[index]
-    for k in range(m.shape.outputs):
-        direction[coefficients(m) + k] -= dot(direction + k * width, shift_of(m), width)
+    for index in range(h.covered):
+        h.packed[index] = (h.spare if h.unseen[index] else h.packed)[index]
+    unpack_step(m, h.packed, direction)
 
 
 cdef bint changes_scores(LinearSolver* m, const double* direction) noexcept nogil:
     """Whether some score plainly changes along it."""
     cdef double counts[<int>ROW_CHANGES]
-    load_direction(m, direction)
-    centre_classes(m, m.recession)
-    cdef double largest = largest_part(m, m.recession)
-    drop_small_parts(m, m.recession, SMALL_PART * largest)
+    cdef double largest = load_direction(m, direction, SMALL_PART, False)
     if largest < LEAST_DIRECTION or not count_rows(m, PLAIN_CHANGE, counts):
         return False
     return counts[<int>GAINING] + counts[<int>LOSING] > 0
@@ -60,7 +55,7 @@ cdef Outcome judge_flat_part_by_cg(LinearSolver* m) noexcept nogil:
     """Finds the part of x that changes only saturated rows' scores, by a projection."""
     cdef Solver* solver = &m.solver
     cdef ConjugateGradients* cg = &solver.cg
-    cdef Request request = gram_request(m, SATURATED * min(details_of(m).here.steepness, 1.0))
+    cdef Request request = gram_request(m, SATURATED * min(m.here.steepness, 1.0))
     cdef double* flat = solver.scratch
     cdef int64_t j
     for j in range(solver.size):
@@ -80,34 +75,13 @@ cdef Outcome judge_flat_part_by_cg(LinearSolver* m) noexcept nogil:
     return UNBOUNDED if recedes(m, flat, LEAST_DIRECTION) else STALLED
 
 
-cdef bint has_dropped_variables(const LinearSolver* m) noexcept nogil:
-    """Whether QR has dropped more than a shift of all the classes accounts for."""
-    cdef Hessian* h = &details_of(m).hessian
-    cdef Square factor = block_of(h, h.matrix, 0)
-    cdef int64_t index, dropped = 0
-    for index in range(h.order):
-        dropped += h.unseen[index] != 0 or diagonal_of(&factor, index) == 0
-    return dropped > (h.size if is_multiclass(&m.loss) else 0)
-
-
 cdef Outcome check_saturation(LinearSolver* m) noexcept nogil:
     """Looks for saturated rows. STALLED if rounding has left some scores undecided."""
-    cdef Outcome outcome = RUNNING
     if not can_recede(m):
         return RUNNING
     if m.progress.by_cg:
         return judge_flat_part_by_cg(m) if m.progress.saturated or not is_certified(m) else RUNNING
-    if m.progress.plan.kind != WHOLE:
-        return RUNNING
-    if not m.progress.refined:
-        return judge_flat_part(m)
-    cdef bint undecided = has_dropped_variables(m)
-    m.progress.refined = False  # QR drops the flat directions, so the damped factor is made again
-    build_estimate(m)
-    if m.solver.face.free and m.solver.status == OK:
-        find_face(&m.solver)
-        factorize_covered(m)
-    if m.solver.status == OK:
-        outcome = judge_flat_part(m)
-    m.progress.refined, details_of(m).estimated = True, False
-    return RUNNING if outcome == STALLED and not undecided else outcome
+    if m.progress.refined:  # QR has dropped the flat directions
+        set_goal(m)
+        return judge_flat_part_by_cg(m) if m.newton.saturated else RUNNING
+    return judge_flat_part(m) if m.progress.plan.kind == WHOLE else RUNNING
