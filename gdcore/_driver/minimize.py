@@ -3,19 +3,20 @@
 from collections.abc import Callable
 from typing import Literal
 
-from gdcore import _threads
-from gdcore._batches import Shuffle
+from gdcore import _checks, _threads
+from gdcore._batches import Batching, Shuffle, checked_seed
 from gdcore._data.arrays import as_finite
 from gdcore._driver.carry_over import first_state, resumed_state
 from gdcore._driver.result import Result, RunState
-from gdcore._driver.run import Controls, Driver
+from gdcore._driver.run import Driver
 from gdcore._objectives.base import BaseObjective
-from gdcore._objectives.function import Objective, ObjectiveLike, as_objective
+from gdcore._objectives.function import ObjectiveLike, as_objective
 from gdcore._objectives.model import Model
 from gdcore._objectives.protocols import Layered
 from gdcore._rules import FirstOrderRule
 from gdcore._solvers.bounds import standard_bounds
 from gdcore._solvers.history import History
+from gdcore._solvers.protocol import RunContext
 from gdcore._solvers.settings import Method, Settings
 from gdcore._solvers.stochastic.network.training import default_epochs
 from gdcore._storage.files import FilePath
@@ -126,33 +127,20 @@ def minimize(
     (array([3., 3.]), True)
     """
     problem = as_objective(objective)._prepared(x0, _threads.requested(threads))
-    settings = Settings.of(
-        optimizer=optimizer,
-        bounds=standard_bounds(bounds, problem),
-        average=average,
-        batch_size=batch_size,
-        n_batches=n_batches,
-        shuffle=shuffle,
-        drop_last=drop_last,
-        reduction=reduction,
-        clip_norm=clip_norm,
-        seed=seed,
-        tol=tol,
-        patience=patience,
-        plateau=plateau,
+    batching = Batching(batch_size, n_batches, shuffle, drop_last)
+    bounds, seed = standard_bounds(bounds, problem), checked_seed(seed)
+    settings = Settings(
+        optimizer, bounds, average, batching, reduction, seed, tol, patience, plateau, clip_norm
     )
     x = problem._default_start(settings.seed) if x0 is None else None
     is_default_start = x is not None
     if x is None:
         x = as_finite("x0", problem._flat("x0", x0)).copy()
     state = first_state(settings, problem, x)
-    scorer = _validation(validation, problem, settings, x)
-    _limit_calls(settings, problem, scorer)
+    scorer = _prepare_calls(problem, validation, settings, x)
     epochs = _epochs(epochs, problem, state)
-    controls = Controls(
-        epochs, scorer, max_seconds, checkpoint, callback, progress, is_default_start
-    )
-    return Driver(problem, state, History(), controls).finish()
+    context = RunContext(problem, settings, state.progress, History(), epochs, is_default_start)
+    return Driver(context, state, scorer, max_seconds, checkpoint, callback, progress).finish()
 
 
 def resume(
@@ -204,19 +192,18 @@ def resume(
     if "bounds" in settings:
         settings["bounds"] = standard_bounds(settings["bounds"], problem)
     changed = result._state.settings.changed(**settings)
-    scorer = _validation(validation, problem, changed, problem._flat("the saved x", result.x))
-    _limit_calls(changed, problem, scorer)
+    scorer = _prepare_calls(problem, validation, changed, problem._flat("the saved x", result.x))
     history = result._continued_history()
     state = resumed_state(result, history, changed, problem, scorer)
     epochs = _epochs(epochs, problem, state)
-    controls = Controls(epochs, scorer, max_seconds, checkpoint, callback, progress)
-    return Driver(problem, state, history, controls).finish()
+    context = RunContext(problem, changed, state.progress, history, epochs)
+    return Driver(context, state, scorer, max_seconds, checkpoint, callback, progress).finish()
 
 
 def _epochs(epochs: int | None, problem: BaseObjective, state: RunState) -> int:
     optimizer = state.settings.optimizer
     if epochs is not None:
-        return epochs
+        return _checks.integer("epochs", epochs)
     if isinstance(optimizer, FirstOrderRule):
         raise ValueError(f"{type(optimizer).__name__} needs epochs=, the number of passes")
     if optimizer == "auto" and isinstance(problem, Layered):
@@ -224,14 +211,6 @@ def _epochs(epochs: int | None, problem: BaseObjective, state: RunState) -> int:
     if problem._calls_user:
         return _FUNCTION_CAP + _CAP_PER_PARAMETER * problem._size
     return _DEFAULT_CAP
-
-
-def _limit_calls(settings: Settings, problem: BaseObjective, scorer: BaseObjective | None) -> None:
-    """A function gets no more rows at once than a batch, and no x outside the bounds."""
-    for each in (problem, scorer):
-        if isinstance(each, Objective):
-            each._most_rows = settings.batching.most_rows(problem.n_samples or 1)
-            each._is_bounded = settings.bounds is not None
 
 
 def _aligned(
@@ -245,9 +224,12 @@ def _aligned(
     return problem
 
 
-def _validation(
-    validation: ObjectiveLike | None, problem: BaseObjective, settings: Settings, x: Array
+def _prepare_calls(
+    problem: BaseObjective, validation: ObjectiveLike | None, settings: Settings, x: Array
 ) -> BaseObjective | None:
+    """Holds both objectives to the run's batches and bounds. Returns the one for validation."""
+    limits = settings.batching.most_rows(problem.n_samples or 1), settings.bounds is not None
+    problem._limit_calls(*limits)
     if validation is None:
         if settings.patience:
             raise ValueError("patience needs validation=, whose loss it watches")
@@ -255,4 +237,6 @@ def _validation(
     if isinstance(validation, tuple | list):
         raise TypeError("validation must be an objective, such as gd.Linear(X, y, loss)")
     shaped = problem._shaped(x)
-    return _aligned(validation, shaped, problem._model(x), problem._threads, "validation")
+    scorer = _aligned(validation, shaped, problem._model(x), problem._threads, "validation")
+    scorer._limit_calls(*limits)
+    return scorer

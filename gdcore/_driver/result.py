@@ -109,9 +109,10 @@ class Result:
     steps: int
     model: Any  # the objective decides its class, so users' type checkers cannot know it
     _history: History | dict[str, Array]  # shared with later results until it is asked for
-    _loss: float | Callable[[], float]  # in mid-run, the pass over the data waits until asked for
+    # In mid-run, the pass for the loss and the gradient waits until one is asked for.
+    _loss: float | Callable[[], tuple[float, Array]]
     _state: RunState
-    _gradient: Array | Callable[[], Array] | None = None  # likewise
+    _gradient: Array | None = None
 
     if not TYPE_CHECKING:
         x = _LikeX0()
@@ -119,12 +120,14 @@ class Result:
     @property
     def loss(self) -> float:
         if callable(self._loss):
-            self._loss = self._loss()
+            self._loss, gradient = self._loss()
+            self._gradient = gradient.reshape(vars(self)["x"].shape)
         return self._loss
 
     @property
     def gradient(self) -> Data:
-        return self._nested(self._evaluated_gradient())
+        _ = self.loss
+        return self._nested(self._gradient)
 
     @property
     def evaluations(self) -> int:
@@ -137,11 +140,6 @@ class Result:
         state = self._state.progress.solver_state
         flags = state.targets_converged() if state else None
         return fitted & self.converged if flags is None else flags
-
-    def _evaluated_gradient(self) -> Array | None:
-        if callable(self._gradient):
-            self._gradient = self._gradient()
-        return self._gradient
 
     def _nested(self, value: Data) -> Data:
         structure = self._state.structure
@@ -169,7 +167,7 @@ class Result:
         files.write(files.destination("path", path), self)
 
     def _validate(self) -> None:
-        progress, x, gradient = self._state.progress, vars(self)["x"], self._evaluated_gradient()
+        progress, x, gradient = self._state.progress, vars(self)["x"], self._gradient
         require(isinstance(x, np.ndarray) and x.size == progress.x.size, "x and the run's iterate")
         require(gradient is None or gradient.shape == x.shape, "x and its gradient")
         require((self.epochs, self.steps) == (progress.epochs, progress.steps), "the counts")
@@ -181,8 +179,8 @@ class Result:
         require(shapes == {numbers.shape} and is_latest and has_rows, "the history and the epochs")
 
     def __getstate__(self) -> dict[str, object]:
-        evaluated = {"_loss": self.loss, "_gradient": self._evaluated_gradient()}
-        return vars(self) | evaluated | {"_history": self.history}
+        _ = self.loss, self.history  # which replace whatever stood in for them
+        return vars(self).copy()
 
     def __repr__(self) -> str:
         return (

@@ -80,6 +80,9 @@ class BaseObjective:
         prepared._threads, prepared._counted = threads, 0
         return prepared
 
+    def _limit_calls(self, most_rows: int, is_bounded: bool) -> None:
+        """A user's function gets no more rows at once than this, and no x outside any bounds."""
+
     def _take_form_of(self, x: Data, allows_float32: bool = True) -> None:
         """For an objective whose x is whatever the user's start is."""
         self._structure = structure = structure_of("x0", x)

@@ -32,7 +32,7 @@ def doubted(verdict: Verdict, context: RunContext, x: Array) -> Verdict:
     if loss is None or loss._convex or not verdict.converged:
         return verdict
     is_free = np.ones(x.size, bool)
-    if limits := context.settings.limits(objective):
+    if limits := context.bounds:
         is_free = (limits[0] < x) & (x < limits[1])
     coefs = objective._n_coefs
     is_free[:coefs] &= (x[:coefs] != 0) | (objective._penalty.strengths(coefs)[1] == 0)
@@ -67,28 +67,20 @@ def _krylov_hessian(objective: BaseObjective, x: Array, is_free: Array) -> Array
     return np.asarray((projected + projected.T) / 2)
 
 
-class Doubting:
-    """Another runner, whose verdict is `doubted`."""
-
-    must_converge = True
-
-    def __init__(self, runner: Runner, context: RunContext) -> None:
-        self._runner, self._context = runner, context
-        self.record, self.point = runner.record, runner.point
-        self.known, self.conclude = runner.known, runner.conclude
+class Doubting(Runner):
+    """Mixed in before a runner, it has that one's verdict `doubted`."""
 
     def advance(self, epochs: int, clock: Clock) -> Verdict | None:
-        if self._context.objective._smooth:
-            verdict = self._runner.advance(epochs, clock)
+        if self._objective._smooth:
+            verdict = super().advance(epochs, clock)
             return verdict and doubted(verdict, self._context, self.point())
-        progress = self._context.progress
-        verdict = self._runner.advance(min(epochs, _WINDOW - progress.epochs % _WINDOW), clock)
+        verdict = super().advance(min(epochs, _WINDOW - self._progress.epochs % _WINDOW), clock)
         self.record()
-        return _AT_KINK if verdict or self._has_settled(progress.epochs) else None
+        return _AT_KINK if verdict or self._has_settled(self._progress.epochs) else None
 
     def _has_settled(self, epochs: int) -> bool:
         """Steps may cross a kink for ever, and gain next to nothing."""
         if not epochs or epochs % _WINDOW:
             return False
-        losses = self._context.history.view(epochs)["loss"]
+        losses = self._history.view(epochs)["loss"]
         return bool(losses[-_WINDOW:][0] - losses[-1] <= _SETTLED * (losses[0] - losses[-1]))

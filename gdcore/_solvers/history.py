@@ -7,6 +7,9 @@ import numpy as np
 
 from gdcore._types import Array
 
+_OF_EVERY_RUN = ("loss", "lr", "seconds")
+_NO_ROWS = np.empty(0)
+
 
 class History:
     """Columns with a row for each epoch. Rows past `Progress.epochs` are spare capacity.
@@ -15,32 +18,32 @@ class History:
     """
 
     def __init__(self, columns: dict[str, Array] | None = None) -> None:
-        self.columns = {name: np.empty(0) for name in ("loss", "lr", "seconds")}
-        self.columns |= {k: np.array(v, float) for k, v in (columns or {}).items() if k != "epoch"}
-        numbers = (columns or {}).get("epoch", np.zeros(0))
-        self._forgotten = int(numbers[0]) - 1 if len(numbers) else 0
-        self._epochs = self._forgotten + np.arange(1, len(self.columns["loss"]) + 1)
+        given = columns or dict.fromkeys(_OF_EVERY_RUN, _NO_ROWS)
+        self.columns = {name: np.array(given[name], float) for name in given if name != "epoch"}
+        self._epochs = np.array(given.get("epoch", _NO_ROWS), int)
+        self._forgotten = int(self._epochs[0]) - 1 if len(self._epochs) else 0
         self._unclaimed = {"spare rows": True}  # a dict, whose `pop` is atomic
 
     def rows(self, name: str, first: int, count: int) -> Array:
         """A view to write into."""
-        first -= self._forgotten
-        if first + count > len(self._epochs):
-            capacity = max(first + count, 2 * len(self._epochs))
-            unwritten = np.full(capacity, np.nan)
-            self.columns = {
-                key: np.concatenate([column, unwritten[len(column) :]])
-                for key, column in self.columns.items()
-            }
-            self._epochs = self._forgotten + np.arange(1, capacity + 1)
-        if name not in self.columns:
-            self.columns[name] = np.full(len(self._epochs), np.nan)
-        return self.columns[name][first : first + count]
+        column, end = self.columns.get(name, _NO_ROWS), first + count - self._forgotten
+        if end > len(column):
+            unwritten = np.full(max(end - len(column), len(column)), np.nan)
+            column = self.columns[name] = np.concatenate([column, unwritten])
+        return column[end - count : end]
+
+    def log(self, first: int, count: int) -> tuple[Array, Array, Array]:
+        """Such views of the losses, the rates and the seconds."""
+        losses, rates, seconds = (self.rows(name, first, count) for name in _OF_EVERY_RUN)
+        return losses, rates, seconds
 
     def view(self, epochs: int) -> dict[str, Array]:
         """The rows up to an epoch, read-only."""
         count = epochs - self._forgotten
-        views = {k: v[:count] for k, v in ({"epoch": self._epochs} | self.columns).items()}
+        if count > len(self._epochs):
+            self._epochs = self._forgotten + np.arange(1, 2 * count)
+        views = {"epoch": self._epochs[:count]}
+        views |= {name: self.rows(name, self._forgotten, count) for name in self.columns}
         for each in views.values():
             each.flags.writeable = False
         return views

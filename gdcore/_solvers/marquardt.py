@@ -9,7 +9,7 @@ from gdcore._binding.core import FIT_NUMBERS, survey
 from gdcore._errors import DivergenceError
 from gdcore._objectives.protocols import Traced
 from gdcore._solvers.custom_loss import doubted
-from gdcore._solvers.protocol import Clock, RunContext, Verdict
+from gdcore._solvers.protocol import Clock, RunContext, Runner, Verdict
 from gdcore._solvers.state import SolverState
 from gdcore._storage import storable
 from gdcore._storage.validation import require
@@ -51,11 +51,10 @@ class MarquardtState(SolverState):
         return np.asarray(self.fits[:, _FINDING] == _AT_MINIMUM)
 
 
-class Marquardt:
-    must_converge = True
-
+class Marquardt(Runner):
     def __init__(self, model: Traced, context: RunContext) -> None:
-        self._model, self._context, self._progress = model, context, context.progress
+        super().__init__(context)
+        self._model = model
         self._native = model._native(True, np.float64)
         self._bounds: tuple[Array, Array] | None = None
         if limits := context.settings.limits(context.objective):
@@ -67,7 +66,6 @@ class Marquardt:
         state.fits = np.ascontiguousarray(state.fits)
         self._state = self._progress.solver_state = state
         self._evaluations = survey(state.fits)[2]
-        self._evaluated: tuple[float, Array] | None = None
 
     def _first_states(self) -> Array:
         points = self._model._by_fit(self._progress.x)
@@ -127,15 +125,6 @@ class Marquardt:
         elif len(fits) > 1:
             return verdict
         return doubted(verdict, self._context, self.point())
-
-    def record(self) -> None:
-        """`advance` has done so."""
-
-    def point(self) -> Array:
-        return self._progress.x
-
-    def known(self) -> tuple[float, Array] | None:
-        return self._evaluated
 
     def conclude(self, verdict: Verdict) -> tuple[float, Verdict]:
         loss, gradient = self._context.objective._evaluate(self.point())

@@ -13,7 +13,7 @@ from gdcore._solvers.smooth.function import FunctionLBFGS
 from gdcore._solvers.smooth.newton import NewtonRunner
 from gdcore._solvers.stochastic.auto_rate.runner import AutoRate
 from gdcore._solvers.stochastic.first_order import FirstOrder
-from gdcore._solvers.stochastic.fits import SeveralFits
+from gdcore._solvers.stochastic.fits import SeveralFits, SeveralFitsAtAutoRate
 from gdcore._solvers.stochastic.local_sgd import LocalSGD
 from gdcore._solvers.stochastic.network.training import Training
 from gdcore._solvers.targets.runner import EachTarget
@@ -21,35 +21,43 @@ from gdcore._solvers.targets.runner import EachTarget
 _FIRST_ORDER = "a first-order rule such as gd.Adam()"
 
 
+class _DoubtingLinearRunner(Doubting, LinearRunner):
+    """For a custom loss."""
+
+
 def choose(context: RunContext) -> Runner:
-    objective, settings = context.objective, context.settings
-    optimizer, unbounded = settings.optimizer, settings.limits(objective) is None
-    by_target = not isinstance(optimizer, FirstOrderRule)  # whose steps serve all targets at once
-    if by_target and isinstance(objective, BlockwiseLinear) and objective._targets.models > 1:
-        return EachTarget(objective, context, choose)
+    objective, optimizer = context.objective, context.settings.optimizer
+    if isinstance(optimizer, FirstOrderRule):
+        return _first_order(optimizer, context)
     memory = optimizer.memory if isinstance(optimizer, LBFGS) else None
-    if (optimizer == "auto" or memory) and isinstance(objective, BlockwiseLinear):
-        runner = LinearRunner(objective, context, memory)  # which always computes in float64
-        return Doubting(runner, context) if objective._targets.loss._capsule else runner
-    if by_target and isinstance(objective, Traced) and (optimizer == "auto" or objective._fits > 1):
+    if isinstance(objective, BlockwiseLinear):
+        if objective._targets.models > 1:
+            return EachTarget(objective, context, choose)
+        if not isinstance(optimizer, Newton):  # the others always compute in float64
+            runner = _DoubtingLinearRunner if objective._targets.loss._capsule else LinearRunner
+            return runner(objective, context, memory)
+    if isinstance(objective, Traced) and (optimizer == "auto" or objective._fits > 1):
         return _traced(objective, context)
     objective._warn_if_rounded()
-    if isinstance(optimizer, FirstOrderRule):
-        if isinstance(objective, Distributed) and settings.batching.splits:
-            return LocalSGD(optimizer, objective, context)
-        steps = AutoRate if optimizer.lr == "auto" else FirstOrder
-        if isinstance(objective, Traced) and objective._fits > 1:
-            return SeveralFits(optimizer, objective, context, steps)
-        return steps(optimizer, context)
     if isinstance(optimizer, Newton):
         return _newton(optimizer, context)
     if memory:
         return _lbfgs(context, "LBFGS", memory)
     if isinstance(objective, Layered):
         return Training(objective, context)
-    if objective._hessian and unbounded:
+    if objective._hessian and not context.bounds:
         return _newton(Newton(), context)
     return _lbfgs(context, '"auto" with bounds', None)
+
+
+def _first_order(rule: FirstOrderRule, context: RunContext) -> Runner:
+    objective, is_auto = context.objective, rule.lr == "auto"
+    objective._warn_if_rounded()
+    if isinstance(objective, Distributed) and context.settings.batching.splits:
+        return LocalSGD(rule, objective, context)
+    if isinstance(objective, Traced) and objective._fits > 1:
+        return (SeveralFitsAtAutoRate if is_auto else SeveralFits)(rule, objective, context)
+    return (AutoRate if is_auto else FirstOrder)(rule, context)
 
 
 def _traced(model: Traced, context: RunContext) -> Runner:
@@ -71,7 +79,7 @@ def _lbfgs(context: RunContext, name: str, memory: int | None) -> Runner:
 
 def _newton(rule: Newton, context: RunContext) -> Runner:
     objective, tol = context.objective, context.settings.tol
-    if context.settings.limits(objective):
+    if context.bounds:
         raise ValueError(f'Newton takes no bounds; use optimizer="auto" or {_FIRST_ORDER}')
     require_smooth(objective, "Newton", f'use optimizer="auto" or {_FIRST_ORDER}')
     alternative = 'optimizer="auto" without hessian=' if objective._hessian else 'optimizer="auto"'

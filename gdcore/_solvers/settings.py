@@ -65,12 +65,6 @@ class Settings:
                         f"optimizer={optimizer!r} would ignore it"
                     )
 
-    @classmethod
-    def of(cls, **options: Any) -> Self:
-        """From the keywords of `minimize`."""
-        batching = Batching(**{name: options.pop(name) for name in _BATCHING if name in options})
-        return cls(batching=batching, **options)
-
     def options(self) -> dict[str, Any]:
         options = vars(self) | vars(self.batching)
         del options["batching"]
@@ -88,7 +82,9 @@ class Settings:
                 dropped.append("drop_last")
                 if changes.get("n_batches") is None:
                     dropped.append("shuffle")
-        return self.of(**{k: v for k, v in options.items() if k not in dropped} | changes)
+        options = {name: each for name, each in options.items() if name not in dropped} | changes
+        batching = Batching(**{name: options.pop(name) for name in _BATCHING if name in options})
+        return type(self)(batching=batching, **options)
 
     @property
     def kind(self) -> str:

@@ -106,6 +106,9 @@ class Objective(BaseObjective):
         prepared._take_form_of(x, allows_float32=not self._compiled)
         return prepared
 
+    def _limit_calls(self, most_rows: int, is_bounded: bool) -> None:
+        self._most_rows, self._is_bounded = most_rows, is_bounded
+
     @property
     def _evaluations(self) -> int:
         """The binding counts the very calls, whatever solvers report."""

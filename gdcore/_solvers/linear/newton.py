@@ -7,7 +7,6 @@ rows that are still far off. So the compiled solver, which tests each score, has
 import numpy as np
 
 from gdcore._binding.core import Outcome
-from gdcore._objectives.differences import probe
 from gdcore._objectives.protocols import BlockwiseLinear
 from gdcore._rules import Newton
 from gdcore._solvers.linear.fit import LinearFit
@@ -45,5 +44,5 @@ class CheckedNewton(NewtonRunner):
             return verdict
         if self._is_plain_formula:
             return Verdict(False, 'Newton\'s method stopped short of the optimum; use "auto"')
-        self._reached = self._reached._replace(point=probe(self._objective, native.x))
+        self._progress.x = native.x.astype(self._objective._dtype)
         return Verdict(True, f"Newton's method stopped short, and then {verdict.message}")

@@ -14,7 +14,6 @@ class LinearRunner(CompiledRunner[NativeFit]):
 
     def __init__(self, linear: BlockwiseLinear, context: RunContext, memory: int | None) -> None:
         settings, hint = context.settings, context.progress.state_of(Hint)
-        self._evaluated: tuple[float, Array] | None = None
         self._fit = LinearFit(
             linear,
             context.progress.x,

@@ -1,7 +1,5 @@
 """L-BFGS on an objective that is known only by its values and gradients."""
 
-import math
-
 import numpy as np
 
 from gdcore import _limits
@@ -12,10 +10,9 @@ from gdcore._binding.core import (
     Outcome,
     default_memory,
 )
-from gdcore._errors import DivergenceError
-from gdcore._solvers.protocol import Clock, RunContext, Verdict
+from gdcore._solvers.protocol import Clock, RunContext, Verdict, bad_start
 from gdcore._solvers.smooth.lbfgs import CompiledRunner
-from gdcore._solvers.smooth.stopping import AT_PRECISION, CONVERGED, NO_DESCENT, NO_MINIMUM, signed
+from gdcore._solvers.smooth.verdicts import AT_PRECISION, CONVERGED, NO_DESCENT, NO_MINIMUM
 
 _WORKING_VECTORS = 16  # of x's size, beside the pairs
 _VERDICTS = {
@@ -35,7 +32,7 @@ _VERDICTS = {
 class FunctionLBFGS(CompiledRunner[NativeFunctionSolver]):
     def __init__(self, context: RunContext, memory: int | None) -> None:
         objective, x = context.objective, context.progress.x
-        tol, bounds = context.settings.tol, context.settings.limits(objective)
+        tol, bounds = context.settings.tol, context.bounds
         self._name = "L-BFGS-B" if bounds else "L-BFGS"
         memory = memory or default_memory(x.size)
         _limits.require_memory(
@@ -56,8 +53,7 @@ class FunctionLBFGS(CompiledRunner[NativeFunctionSolver]):
             return super().advance(epochs, clock)
 
     def _verdict(self, outcome: Outcome) -> Verdict:
-        finding, loss = self._native.finding, self._native.loss
-        if finding == Finding.BAD_START:
-            fault = "the gradient is not finite" if math.isfinite(loss) else f"the loss is {loss}"
-            raise DivergenceError(f"{fault} at the start; choose another x0")
-        return signed(self._name, _VERDICTS[finding])
+        if self._native.finding == Finding.BAD_START:
+            raise bad_start(self._native.loss)
+        converged, message = _VERDICTS[self._native.finding]
+        return Verdict(converged, f"{self._name} {message}")

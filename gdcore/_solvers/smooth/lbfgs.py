@@ -1,14 +1,13 @@
 """Runs a compiled solver, of whichever kind, one step an epoch."""
 
 import math
-from abc import ABC, abstractmethod
 from typing import Generic, TypeVar
 
 import numpy as np
 
 from gdcore._binding.core import NativeSolver, Outcome
 from gdcore._solvers.hint import Hint
-from gdcore._solvers.protocol import Clock, RunContext, Verdict
+from gdcore._solvers.protocol import Clock, RunContext, Runner, Verdict
 from gdcore._types import Array
 
 _SHORTEST_STRETCH = 128  # steps that the history makes room for at first
@@ -16,14 +15,12 @@ _SHORTEST_STRETCH = 128  # steps that the history makes room for at first
 Native = TypeVar("Native", bound=NativeSolver)
 
 
-class CompiledRunner(ABC, Generic[Native]):
+class CompiledRunner(Runner, Generic[Native]):
     """Each kind of solver derives from it, and says what its outcomes mean."""
 
-    must_converge = True
-
     def __init__(self, context: RunContext, native: Native) -> None:
-        self._objective, self._native = context.objective, native
-        self._progress, self._history = context.progress, context.history
+        super().__init__(context)
+        self._native = native
         if hint := self._progress.state_of(Hint):
             try:
                 native.restore(hint.numbers, hint.arrays)
@@ -34,18 +31,16 @@ class CompiledRunner(ABC, Generic[Native]):
         self._earlier_epochs = self._progress.epochs - native.steps
         self._earlier_steps = self._progress.steps - native.steps
 
-    @abstractmethod
     def _verdict(self, outcome: Outcome) -> Verdict:
         """For any outcome but RUNNING."""
+        raise NotImplementedError
 
     def advance(self, epochs: int, clock: Clock) -> Verdict | None:
-        native, rows = self._native, self._history.rows
+        native = self._native
         done = self._earlier_epochs + native.steps
         count = min(epochs, max(done, _SHORTEST_STRETCH))
         self._is_recorded = False
-        native.advance(
-            rows("loss", done, count), rows("lr", done, count), rows("seconds", done, count), clock
-        )
+        native.advance(*self._history.log(done, count), clock)
         outcome = native.outcome
         return None if outcome is Outcome.RUNNING else self._verdict(outcome)
 
@@ -69,11 +64,10 @@ class CompiledRunner(ABC, Generic[Native]):
 
     def known(self) -> tuple[float, Array] | None:
         if (gradient := self._native.gradient) is None:
-            return None
+            return self._evaluated
         return self._native.loss, gradient.astype(self._objective._dtype, copy=False)
 
     def conclude(self, verdict: Verdict) -> tuple[float, Verdict]:
-        loss = self._native.loss
-        if math.isnan(loss):  # the run ended before its first pass did
-            loss = self._objective._value(self.point())
-        return loss, verdict
+        if math.isnan(self._native.loss):  # the run ended before its first pass did
+            return super().conclude(verdict)
+        return self._native.loss, verdict

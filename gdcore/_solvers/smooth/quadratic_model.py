@@ -18,6 +18,8 @@ class QuadraticModel:
 
     Attributes
     ----------
+    curvature, peak : ndarray
+        The size of the Hessian's diagonal, and the most that it has been during the run.
     scale : ndarray
         The square root of each parameter's curvature. The matrix is kept divided by it, so
         that the parameters' units play no part.
@@ -25,22 +27,30 @@ class QuadraticModel:
         The direction that curves down the most, if one clearly does.
     unbounded : bool
         Whether the loss is negative and keeps falling along a direction with no curvature.
-    singular : bool
-        Whether some direction has neither curvature nor slope.
+    flat_direction : ndarray or None
+        A direction that has neither curvature nor slope, if there is one.
     """
 
     def __init__(
-        self, point: Point, hessian: Array, variables: Variables, precision: float, peak: Array
+        self,
+        point: Point,
+        hessian: Array,
+        variables: Variables,
+        precision: float,
+        peak: Array | None,
     ) -> None:
         """Take over `hessian`, whose entries have the relative error `precision`.
 
-        `peak` is the most curvature that each parameter has shown. Like the Hessian and the
-        damping, it is in the `variables`; the point and the steps are the user's.
+        It, the earlier `peak` and the damping are in the `variables`. The point and the steps are
+        the user's.
         """
         point, self._restore = variables.convert(point), variables.restore
-        self.scale = equilibrate(hessian, _fallback_curvature(point, hessian, peak))
+        self.curvature = np.abs(np.diagonal(hessian))
+        self.peak = self.curvature if peak is None else np.maximum(peak, self.curvature)
+        self.scale = equilibrate(hessian, self._fallback_curvature(point))
         self.negative_direction: Array | None = None
-        self.unbounded = self.singular = False
+        self.flat_direction: Array | None = None
+        self.unbounded = False
         self._matrix = hessian
         self._gradient = point.gradient / self.scale
         self._precision = precision
@@ -84,7 +94,8 @@ class QuadraticModel:
         eps = float(np.finfo(point.x.dtype).eps)
         slope_error = eps * size + max(eps, self._precision) * slopes.sum()
         undetermined = flat & ~unbounded & (slopes <= 4 * largest * slope_error)
-        self.singular = bool(undetermined.any())
+        if undetermined.any():
+            self.flat_direction = self._restore(vectors @ undetermined / self.scale)
         vectors *= np.sqrt(np.where(undetermined, 1.0, np.maximum(values, 4 * _EPS * largest)))
         np.matmul(vectors, vectors.T, out=self._matrix)
 
@@ -96,14 +107,25 @@ class QuadraticModel:
         factor, failed = dpotrf(shifted.T, lower=True, overwrite_a=True, clean=False)
         return None if failed else factor
 
+    def _fallback_curvature(self, point: Point) -> Array:
+        """A curvature in each parameter's own units, for those that have none here.
 
-def _fallback_curvature(point: Point, hessian: Array, peak: Array) -> Array:
-    """A curvature in each parameter's own units, for those that have none here.
+        It is the `peak` if there is one, and else slope² / loss, which has the right units.
+        """
+        least = self.curvature[self.curvature > 0].min() if self.curvature.any() else 0.0
+        from_slope = np.square(point.gradient / (abs(point.loss) ** 0.5 or 1.0))
+        real_slope = from_slope > np.finfo(point.x.dtype).eps ** 2 * least
+        return np.where(self.peak > 0, self.peak, np.where(real_slope, from_slope, least or 1.0))
 
-    It is the `peak` if there is one, and else slope² / loss, which has the right units.
-    """
-    diagonal = np.abs(np.diagonal(hessian))
-    least = diagonal[diagonal > 0].min() if diagonal.any() else 0.0
-    from_slope = np.square(point.gradient / (abs(point.loss) ** 0.5 or 1.0))
-    real_slope = from_slope > np.finfo(point.x.dtype).eps ** 2 * least
-    return np.where(peak > 0, peak, np.where(real_slope, from_slope, least or 1.0))
+
+def regularized_step(point: Point, hessian: Array, variables: Variables, damping: float) -> Array:
+    """-(H + damping I)^-1 g, or the shortest least-squares step if that matrix is singular."""
+    from scipy.linalg import lstsq
+
+    matrix = hessian.copy()
+    matrix[np.diag_indices_from(matrix)] += damping
+    # Equilibrate first, or a mere change of units would pass for a loss of rank.
+    scale = equilibrate(matrix)
+    gradient = variables.convert(point).gradient / scale
+    solution = lstsq(matrix.T, gradient, len(matrix) * _EPS, True, lapack_driver="gelsy")[0]
+    return variables.restore(-solution / scale)

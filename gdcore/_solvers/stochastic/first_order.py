@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.protocols import Traced
 from gdcore._rules import FirstOrderRule
 from gdcore._solvers import costs
-from gdcore._solvers.protocol import Clock, RunContext, Verdict
+from gdcore._solvers.protocol import Clock, RunContext, Runner, Verdict, bad_start
 from gdcore._solvers.settings import Settings
 from gdcore._solvers.stochastic.state import UNMEASURED, FirstOrderState
 from gdcore._solvers.stochastic.tolerance import Tolerance
@@ -26,58 +26,50 @@ _STEPS_PER_CALL = 2**14  # whose rates are worked out at once, unless one epoch 
 _DEAR_WORK = 2**22  # multiplications of a pass, from which it outlasts a call of the loop
 
 
-class LoopOptions(NamedTuple):
-    """The keywords of `Loop`."""
-
-    summed: bool
-    weight_scale: float
-    bounds: tuple[Array, Array] | None
-    threads: int
-    clip_norm: float
-
-
-class FirstOrder:
+class FirstOrder(Runner):
     _loop_sees_gradient = True  # of the whole objective, in a full batch
 
     def __init__(self, rule: FirstOrderRule, context: RunContext) -> None:
+        super().__init__(context)
         objective, settings, progress = context.objective, context.settings, context.progress
-        _check_fit(rule, objective, settings)
-        self._objective, self._progress, self._history = objective, progress, context.history
-        self._trail = context.trail
-        self._state = progress.state_of(FirstOrderState) or FirstOrderState()
-        progress.solver_state = self._state
+        self._bounds = context.bounds
+        _check_fit(rule, context)
+        self.must_converge = settings.tol is not None
+        # A function's pass in batches is as long as an epoch.
+        self.concludes_late = not (objective._calls_user and settings.batching.splits)
+        progress.solver_state = progress.state_of(FirstOrderState) or FirstOrderState()
+        self._state = progress.solver_state
         if rule.lr != "auto":
             self._state.auto_rate = None
         self._partition = self._divide(settings)
-        self.must_converge = settings.tol is not None
 
         cursor = self._resumed_cursor(settings.average)
         self._earlier_steps = progress.steps - cursor.steps  # taken by other kinds of rule
         self._rule = self._with_horizon(rule, cursor, context.epochs)
-        self._averages = rule._traits.averages
         self._arrays = self._state_arrays(settings.average)
-        self._options = LoopOptions(
+        self._live = [array for array in self._arrays if array is not None]
+        self._new_loop = partial(
+            Loop,
+            rule=self._rule._constants(),
             summed=settings.reduction == "sum",
             weight_scale=objective._mean_weight / progress.unit_weight,
-            bounds=settings.limits(objective),
+            bounds=self._bounds,
             threads=objective._threads,
             clip_norm=settings.clip_norm or 0.0,
         )
-        self._loop = self._open_loop()
-        self._loop.cursor = self._with_first_loss(cursor, context)
-        self._concluded: tuple[float, Array] | None = None
+        self._loop = self._open_loop(self._partition)
+        self._loop.cursor = self._with_first_loss(cursor)
+        self._take_steps = self._loop.advance
         self._tolerance = None
-        if settings.tol is not None:
-            self._tolerance = Tolerance(rule, context, self._state, self._loop, self._partition)
-            if self._loop_sees_gradient and not rule.lazy:  # a lazy step never forms it
-                self._tolerance.compile()
+        if self.must_converge:
+            loop_may_test = self._loop_sees_gradient and not rule.lazy  # whose steps never form it
+            self._tolerance = Tolerance(rule, context, self._state, self._loop, loop_may_test)
 
     def _divide(self, settings: Settings) -> Partition:
         return settings.batching.partition(self._objective.n_samples or 1, settings.seed)
 
-    def _open_loop(self) -> Loop:
-        native, rule = self._objective._native(), self._rule._constants()
-        return Loop(native, rule, self._partition, self._arrays, **self._options._asdict())
+    def _open_loop(self, partition: Partition) -> Loop:
+        return self._new_loop(self._objective._native(), partition=partition, arrays=self._arrays)
 
     def _resumed_cursor(self, average: bool) -> Cursor:
         state = self._state
@@ -87,15 +79,15 @@ class FirstOrder:
         state.partition = self._partition
         return replace(cursor, epoch=self._progress.epochs, averaged=averaged)
 
-    def _with_first_loss(self, cursor: Cursor, context: RunContext) -> Cursor:
+    def _with_first_loss(self, cursor: Cursor) -> Cursor:
         """Evaluates an objective that is new to the run, unless that can wait until it matters."""
         state, objective, x = self._state, self._objective, self._progress.x
         is_new = math.isnan(cursor.start)
-        if is_new and self._first_loss_can_wait(context):
+        if is_new and self._first_loss_can_wait():
             state.first_loss = UNMEASURED
         if state.first_loss == UNMEASURED:
-            has_left = cursor.epoch and not is_new
-            start = objective._default_start(context.settings.seed) if has_left else x.copy()
+            has_left, seed = cursor.epoch and not is_new, self._context.settings.seed
+            start = objective._default_start(seed) if has_left else x.copy()
             if start is not None:
                 self._loop.put_off_start(start)
         elif math.isnan(state.first_loss):
@@ -105,13 +97,13 @@ class FirstOrder:
             return replace(cursor, start=float(np.fmax(cursor.start, state.first_loss)))
         return cursor
 
-    def _first_loss_can_wait(self, context: RunContext) -> bool:
+    def _first_loss_can_wait(self) -> bool:
         """If it is a function's, or is dear and at a start that the seed can draw again."""
         objective = self._objective
         if self._rule.lr == "auto" or not self._loop_sees_gradient:
             return False
         is_dear = (objective.n_samples or 1) * objective._size >= _DEAR_WORK
-        is_drawn = context.is_default_start and not self._options.bounds
+        is_drawn = self._context.is_default_start and not self._bounds
         return objective._calls_user or (is_dear and is_drawn)
 
     def _with_horizon(self, rule: FirstOrderRule, cursor: Cursor, epochs: int) -> FirstOrderRule:
@@ -144,14 +136,19 @@ class FirstOrder:
         self._progress.x = state_array(size, dtype, 0, self._progress.x, threads)
         return [self._progress.x, *state.slots.values(), state.total]
 
+    def _snapshot(self) -> tuple[list[Array], Cursor]:
+        return [array.copy() for array in self._live], self._loop.cursor
+
+    def _restore(self, arrays: list[Array], cursor: Cursor) -> None:
+        for array, values in zip(self._live, arrays, strict=True):
+            array[:] = values
+        self._loop.cursor = cursor
+
     def advance(self, epochs: int, clock: Clock) -> Verdict | None:
         tolerance = self._tolerance
-        if tolerance is None:
-            self._run_epochs(epochs, clock)
-            return None
-        if tolerance.is_compiled:
+        if tolerance is None or tolerance.is_compiled:
             converged = self._run_epochs(epochs, clock) is LoopExit.CONVERGED
-            return tolerance.review_compiled_stop(self.point()) if converged else None
+            return tolerance.review_compiled_stop(self.point()) if tolerance and converged else None
         if tolerance.precedes_steps and (verdict := tolerance.test(self.point())):
             return verdict
         finished = self._run_epochs(1, clock) is LoopExit.FINISHED
@@ -163,13 +160,11 @@ class FirstOrder:
         epochs = min(epochs, max(most, 1))
         steps = epochs * batches - cursor.batch
         rates, momenta = self._rates(cursor.steps, steps), self._momenta(cursor.steps, steps)
-        losses, lr, times = (
-            self._history.rows(name, cursor.epoch, epochs) for name in ("loss", "lr", "seconds")
-        )
+        losses, lr, times = self._history.log(cursor.epoch, epochs)
         lr[:] = rates if isinstance(rates, float) else rates[::-batches][::-1]  # of last steps
-        x, trail = self._progress.x, self._trail
+        x, trail = self._progress.x, self._context.trail
         iterates = np.empty((steps, x.size), x.dtype) if trail else None
-        outcome = self._loop.advance(rates, momenta, losses, times, clock, iterates)
+        outcome = self._take_steps(rates, momenta, losses, times, clock, iterates)
         if trail and iterates is not None:  # replacing those of an epoch that was taken back
             trail[cursor.steps + 1 :] = iterates[: max(self._loop.cursor.steps - cursor.steps, 0)]
         if outcome is LoopExit.DIVERGED:
@@ -189,10 +184,11 @@ class FirstOrder:
         return np.append(momenta, 0.0)  # the loop always reads one further
 
     def _divergence(self) -> DivergenceError:
-        """For a loop that has been rolled back."""
+        """Rolls the run back, unless the loop has done so."""
+        self._loop.roll_back()
         cursor = self._loop.cursor
         if math.isnan(cursor.start):
-            return DivergenceError("the loss is not finite at the start; choose another x0")
+            return bad_start(cursor.start)
         return DivergenceError(
             f"the run diverged after epoch {cursor.epoch}: the loss is not finite, or is far "
             f"above its start of {cursor.start:.6g}. Lower the learning rate lr, standardize "
@@ -210,27 +206,24 @@ class FirstOrder:
         state, x = self._state, self._progress.x
         if state.total is not None and (count := self._loop.cursor.averaged):
             mean: Array = (state.total / count).astype(self._objective._dtype)
-        elif self._averages and (steps := self._loop.cursor.steps):
+        elif self._rule._traits.averages and (steps := self._loop.cursor.steps):
             mean = self._rule._iterate(x, state.slots, steps)
         else:
             return x
-        return np.clip(mean, *self._options.bounds) if self._options.bounds else mean
-
-    def known(self) -> tuple[float, Array] | None:
-        return self._concluded
+        return np.clip(mean, *self._bounds) if self._bounds else mean
 
     def conclude(self, verdict: Verdict) -> tuple[float, Verdict]:
         loss, gradient = self._objective._evaluate(self.point())
         if self._loop.has_diverged(loss):
-            self._loop.roll_back()
             raise self._divergence()
-        self._concluded = loss, gradient
+        self._evaluated = loss, gradient
         if self._tolerance and not verdict.converged:
             verdict = self._tolerance.conclude(self.point(), verdict)
         return loss, verdict
 
 
-def _check_fit(rule: FirstOrderRule, objective: BaseObjective, settings: Settings) -> None:
+def _check_fit(rule: FirstOrderRule, context: RunContext) -> None:
+    objective, settings = context.objective, context.settings
     if settings.batching.splits and objective.n_samples is None:
         raise ValueError(
             "batch_size and n_batches need rows: use gd.Objective(fun, n_samples=...), "
@@ -243,7 +236,7 @@ def _check_fit(rule: FirstOrderRule, objective: BaseObjective, settings: Setting
         )
     if settings.clip_norm and isinstance(objective, Traced) and objective._fits > 1:
         raise ValueError("clip_norm would tie the fits of y's columns together; leave it out")
-    for option, is_given in (("l1", objective._penalty.l1), ("bounds", settings.limits(objective))):
+    for option, is_given in (("l1", objective._penalty.l1), ("bounds", context.bounds)):
         if is_given and getattr(rule._traits, f"refuses_{option}"):
             name = type(rule).__name__ + rule._kind.removeprefix(rule._kernel)
             raise ValueError(f'{name} takes no {option}; use optimizer="auto" or gd.Adam()')

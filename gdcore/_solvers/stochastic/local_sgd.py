@@ -3,6 +3,7 @@
 import functools
 import math
 import operator
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
@@ -12,18 +13,30 @@ from gdcore._batches import Batching, Partition
 from gdcore._binding.core import Loop, diverged
 from gdcore._binding.records import Cursor, LoopExit
 from gdcore._data.state import state_array
+from gdcore._errors import DivergenceError
 from gdcore._objectives.linear.objective import Block
 from gdcore._objectives.protocols import Distributed
 from gdcore._rules import FirstOrderRule
-from gdcore._rules.base import Constants
 from gdcore._solvers.protocol import Clock, RunContext
 from gdcore._solvers.settings import Settings
-from gdcore._solvers.stochastic.first_order import FirstOrder, LoopOptions
+from gdcore._solvers.stochastic.first_order import FirstOrder
 from gdcore._types import Array
 
 Constant = TypeVar("Constant", float, None)
 
 _SEED_STRIDE = 0x9E3779B97F4A7C15  # keeps block 1 of seed 0 from being block 0 of seed 1
+
+
+class _Round(NamedTuple):
+    """The steps between two averages."""
+
+    new_loop: Callable[..., Loop]
+    partition: Partition  # of the largest block
+    arrays: list[Array | None]
+    cursor: Cursor
+    steps: int
+    rates: float | Array
+    momenta: Array | None
 
 
 class LocalSGD(FirstOrder):
@@ -43,6 +56,8 @@ class LocalSGD(FirstOrder):
             )
         self._distributed = objective
         super().__init__(rule, context)
+        self._take_steps = self._run_rounds
+        self._snapshots: list[tuple[list[Array], Cursor]] = []  # at the last two epochs' starts
 
     def _divide(self, settings: Settings) -> Partition:
         if self._distributed._interval is None:
@@ -58,42 +73,11 @@ class LocalSGD(FirstOrder):
             )
         return settings.batching.partition(self._distributed._largest_block, settings.seed)
 
-    def _open_loop(self) -> Loop:
-        rule = self._rule._constants()
-        return _AveragingLoop(self._distributed, rule, self._partition, self._arrays, self._options)
+    def _open_loop(self, partition: Partition) -> Loop:
+        """It takes no steps, but keeps the cursor and judges the whole objective."""
+        return super()._open_loop(Partition(1, 1, 1))
 
-
-class _Round(NamedTuple):
-    """The steps between two averages."""
-
-    rule: Constants
-    partition: Partition  # of the largest block
-    options: LoopOptions
-    arrays: list[Array | None]
-    cursor: Cursor
-    steps: int
-    rates: float | Array
-    momenta: Array | None
-
-
-class _AveragingLoop(Loop):
-    """Stands in for the compiled loop, which it has the workers run."""
-
-    def __init__(
-        self,
-        objective: Distributed,
-        rule: Constants,
-        partition: Partition,
-        arrays: list[Array | None],
-        options: LoopOptions,
-    ) -> None:
-        super().__init__(objective._native(), rule, Partition(1, 1, 1), arrays, **options._asdict())
-        self._objective, self._batches = objective, partition.batches
-        self._arrays = [array for array in arrays if array is not None]
-        self._shared = rule, partition, options, arrays
-        self._snapshots: list[tuple[Array, Cursor]] = []  # at the last two epochs' starts
-
-    def advance(
+    def _run_rounds(
         self,
         rates: float | Array,
         momenta: Array | None,
@@ -102,68 +86,60 @@ class _AveragingLoop(Loop):
         clock: Clock,
         iterates: Array | None = None,
     ) -> LoopExit:
-        """It keeps no `iterates`, since each block has its own."""
-        first = self.cursor.steps
+        """As `Loop.advance`. It keeps no `iterates`, since each block has its own."""
+        loop, batches = self._loop, self._partition.batches
+        first = loop.cursor.steps
         for done in range(len(losses)):
-            self._take_snapshot()
-            while (cursor := self.cursor).batch < self._batches:
+            if not (self._snapshots and loop.cursor.batch):
+                self._snapshots = [*self._snapshots[-1:], self._snapshot()]
+            while (cursor := loop.cursor).batch < batches:
                 if clock.now() > clock.deadline:
                     return LoopExit.STOPPED
                 taken = cursor.steps - first
-                steps = min(self._objective._interval or 1, self._batches - cursor.batch)
+                steps = min(self._distributed._interval or 1, batches - cursor.batch)
                 per_step = _slice(rates, taken, steps), _slice(momenta, taken, steps)
-                if not self._run_round(_Round(*self._shared, cursor, steps, *per_step)):
-                    return self._diverge()
+                if not self._run_round(cursor, steps, *per_step):
+                    return LoopExit.DIVERGED
             loss = cursor.loss_sum / cursor.seen + cursor.penalty
             if diverged(cursor.start, loss):
-                return self._diverge()
-            self.cursor = replace(cursor, epoch=cursor.epoch + 1, batch=0, seen=0, loss_sum=0.0)
+                return LoopExit.DIVERGED
+            loop.cursor = replace(cursor, epoch=cursor.epoch + 1, batch=0, seen=0, loss_sum=0.0)
             losses[done], times[done] = loss, clock.now()
             if times[done] > clock.pause:
                 break
         return LoopExit.FINISHED
 
-    def _run_round(self, work: _Round) -> bool:
+    def _run_round(
+        self, cursor: Cursor, steps: int, rates: float | Array, momenta: Array | None
+    ) -> bool:
         """Takes the steps on every block. If all went well, moves to their average."""
-        objective, cursor, steps = self._objective, work.cursor, work.steps
-        size = sum(array.size for array in self._arrays)
-        mean = objective._reduce_blocks(functools.partial(_take_steps, work), operator.add, size)
+        objective, x = self._distributed, self._progress.x
+        work = _Round(self._new_loop, self._partition, self._arrays, cursor, steps, rates, momenta)
+        size = len(self._live) * x.size
+        mean = objective._reduce_blocks(functools.partial(_on_block, work), operator.add, size)
         if not np.isfinite(mean).all():
             return False
-        if not cursor.batch:
-            coefs = self._arrays[0][: objective._n_coefs]
-            cursor = replace(cursor, penalty=objective._penalty.value(coefs))
+        loss_sum, *scalars = mean[:-size].tolist()
         cursor = replace(
-            _after(cursor, steps, work.arrays),
+            _after(cursor, steps, self._arrays),
             batch=cursor.batch + steps,
             seen=cursor.seen + steps,  # the losses are summed by step here, not by row
-            loss_sum=cursor.loss_sum + mean[0],
-            scalars=dict(zip(cursor.scalars, mean[1 : len(mean) - size].tolist(), strict=True)),
+            loss_sum=cursor.loss_sum + loss_sum,
+            scalars=dict(zip(cursor.scalars, scalars, strict=True)),
         )
-        self._set(mean[-size:], cursor)
-        if bounds := work.options.bounds:  # the shares sum to 1 only to rounding
-            np.clip(self._arrays[0], *bounds, out=self._arrays[0])
+        if cursor.batch == steps:
+            cursor = replace(cursor, penalty=objective._penalty.value(x[: objective._n_coefs]))
+        self._restore(list(mean[-size:].reshape(-1, x.size)), cursor)
+        if self._bounds:  # the shares sum to 1 only to rounding
+            np.clip(x, *self._bounds, out=x)
         return True
 
-    def _set(self, state: Array, cursor: Cursor) -> None:
-        for array, values in zip(self._arrays, np.split(state, len(self._arrays)), strict=True):
-            array[:] = values
-        self.cursor = cursor
-
-    def _take_snapshot(self) -> None:
-        if not (self._snapshots and self.cursor.batch):
-            self._snapshots = [*self._snapshots[-1:], (np.concatenate(self._arrays), self.cursor)]
-
-    def _diverge(self) -> LoopExit:
-        self.roll_back()
-        return LoopExit.DIVERGED
-
-    def roll_back(self) -> None:
-        """To the start of the last epoch that went well, or else of the first."""
+    def _divergence(self) -> DivergenceError:
+        """Returns to the start of the last epoch that went well, or else of the first."""
         if self._snapshots:
-            epoch = self.cursor.epoch
-            self._set(*self._snapshots[0 if self._snapshots[-1][1].epoch == epoch else -1])
-            self._snapshots = []
+            is_newest_spoiled = self._snapshots[-1][1].epoch == self._loop.cursor.epoch
+            self._restore(*self._snapshots[0 if is_newest_spoiled else -1])
+        return super()._divergence()
 
 
 def _slice(values: Array | Constant, first: int, steps: int) -> Array | Constant:
@@ -176,7 +152,7 @@ def _after(cursor: Cursor, steps: int, arrays: list[Array | None]) -> Cursor:
     return replace(cursor, steps=cursor.steps + steps, averaged=averaged)
 
 
-def _take_steps(work: _Round, block: Block) -> Array:
+def _on_block(work: _Round, block: Block) -> Array:
     """On a worker: the block's share of the steps' summed losses, and of the state after them."""
     linear, whole, cursor = block.linear, work.partition, work.cursor
     # A block with fewer rows than an epoch has steps goes through them more than once.
@@ -195,7 +171,7 @@ def _take_steps(work: _Round, block: Block) -> Array:
         steps = min(work.steps - taken, own.batches - batch)
         # With the epoch cut short after these steps, the loop takes no others.
         partition = replace(own, batches=batch + steps)
-        loop = Loop(linear._native(), work.rule, partition, arrays, **work.options._asdict())
+        loop = work.new_loop(linear._native(), partition=partition, arrays=arrays)
         place = Cursor(
             epoch, batch, cursor.steps, cursor.averaged, start=cursor.start, scalars=scalars
         )

@@ -5,11 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from gdcore._batches import Partition
 from gdcore._binding.core import Loop
 from gdcore._rules import FirstOrderRule
 from gdcore._solvers.protocol import RunContext, Verdict
-from gdcore._solvers.stochastic.stalls import ColumnScales, can_gain
+from gdcore._solvers.stochastic.column_scales import ColumnScales
 from gdcore._solvers.stochastic.state import UNMEASURED, FirstOrderState
 from gdcore._types import Array
 
@@ -34,17 +33,21 @@ class Tolerance:
         context: RunContext,
         state: FirstOrderState,
         loop: Loop,
-        partition: Partition,
+        loop_may_test: bool,
     ) -> None:
         self._rule, self._context, self._state, self._loop = rule, context, state, loop
         self._objective, self._tol = context.objective, context.settings.tol or 0.0
-        self._bounds = context.settings.limits(self._objective)
-        self._may_settle = not (partition.whole and self._objective._smooth)
+        self._bounds, self._stalled = context.bounds, False
+        is_whole = state.partition is not None and state.partition.whole
+        self._may_settle = not (is_whole and self._objective._smooth)
         averages = context.settings.average or rule._traits.averages
         self.precedes_steps = not (self._may_settle or averages)
-        self.is_compiled = self._stalled = False
         self._reference_loss, first_gradient = self._reference()
         self._threshold = self._tol * first_gradient
+        # The test is left to the loop if each step's own gradient is the one to test.
+        self.is_compiled = self.precedes_steps and loop_may_test
+        if self.is_compiled and math.isfinite(self._threshold):
+            loop.stop_at_stationarity(self._threshold)
         self._stationary = Verdict(
             True, f"the gradient fell to tol={self._tol:g} of its first size"
         )
@@ -66,12 +69,6 @@ class Tolerance:
             state.first_loss = loss
         return loss, size
 
-    def compile(self) -> None:
-        """Leave the test to the loop, if each step's own gradient is the one to test."""
-        self.is_compiled = self.precedes_steps
-        if self.is_compiled and math.isfinite(self._threshold):
-            self._loop.stop_at_stationarity(self._threshold)
-
     def review_compiled_stop(self, x: Array) -> Verdict | None:
         if not self._is_badly_scaled:
             return self._stationary
@@ -85,13 +82,10 @@ class Tolerance:
         stationary = self._loop.stationarity(x, gradient) <= self._threshold < math.inf
         settled = self._may_settle and self._has_settled(loss)
         self._stalled = False
-        if not (stationary or settled) or (self._scales and self._scales.saturate(self._objective)):
+        if not (stationary or settled) or (self._scales and self._scales.saturate):
             return None
         if self._is_badly_scaled or (not stationary and self._rate_varies()):
-            worthwhile = self._worthwhile_gain(loss, stationary)
-            self._stalled = can_gain(
-                self._objective, x, loss, gradient, worthwhile, self._bounds, self._scales
-            )
+            self._stalled = self._can_gain(x, loss, gradient, self._worthwhile(loss, stationary))
         if self._stalled:
             return None
         if stationary:
@@ -124,7 +118,7 @@ class Tolerance:
         rates = self._context.history.columns["lr"]
         return bool(rates[0] != rates[self._loop.cursor.epoch - 1])
 
-    def _worthwhile_gain(self, loss: float, stationary: bool) -> float:
+    def _worthwhile(self, loss: float, stationary: bool) -> float:
         """The least gain that shows a run not to have converged.
 
         It is far above `tol`, since a loss settles long before noise lets it reach the minimum.
@@ -140,6 +134,23 @@ class Tolerance:
             floor = max(min(self._tol, _EXACT_FIT), rounding) ** 2
         share = max(self._tol, float(np.finfo(self._objective._dtype).eps)) ** 0.5
         return max(share * min(fall or math.inf, abs(loss)), floor * fall)
+
+    def _can_gain(self, x: Array, loss: float, gradient: Array, gain: float) -> bool:
+        """Whether a step of steepest descent lowers the loss by more than `gain`.
+
+        One trial decides. It is at the length where the slope alone promises twice the gain: along
+        a parabola, that length achieves the gain whenever any length does.
+        """
+        l2, l1 = self._objective._penalty.strengths(self._objective._n_coefs)
+        slope, coefs = gradient.astype(np.float64), x[: l1.size]
+        by_coef = slope[: l1.size]
+        by_coef += np.where(coefs, np.sign(coefs) * l1, np.clip(-by_coef, -l1, l1))
+        low, high = self._bounds or (-np.inf, np.inf)
+        slope[np.where(slope > 0, x <= low, x >= high)] = 0
+        with np.errstate(all="ignore"):
+            step = self._scales.precondition(slope, l2) if self._scales else slope
+            trial = np.clip(x - 2 * gain / (slope * step).sum() * step, low, high).astype(x.dtype)
+        return bool(np.isfinite(trial).all()) and self._objective._value(trial) < loss - gain
 
     @cached_property
     def _scales(self) -> ColumnScales | None:

@@ -75,16 +75,14 @@ class _Target:
         return rows
 
 
-class EachTarget:
+class EachTarget(Runner):
     """An epoch is one step for each target that has not ended yet."""
-
-    must_converge = True
 
     def __init__(
         self, linear: BlockwiseLinear, context: RunContext, choose: Callable[[RunContext], Runner]
     ) -> None:
-        self._context, self._choose = context, choose
-        self._linear = linear
+        super().__init__(context)
+        self._linear, self._choose = linear, choose
         progress = context.progress
         self._first_epoch, self._first_step, self._done = progress.epochs, progress.steps, 0
         self._threads = linear._threads or core.default_threads()
@@ -180,9 +178,6 @@ class EachTarget:
 
     def point(self) -> Array:
         return self._linear._from_targets([target.run.progress.x for target in self._targets])
-
-    def known(self) -> None:
-        return None
 
     def conclude(self, verdict: Verdict) -> tuple[float, Verdict]:
         runs = [target.run for target in self._targets]

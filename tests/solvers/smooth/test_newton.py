@@ -191,6 +191,20 @@ def test_a_saddle_is_left_or_reported(x0):
         assert_allclose(newton(double_well, x0, PLAIN).x, 0, atol=1e-9)
 
 
+@pytest.mark.parametrize("size", [1, 3])
+@pytest.mark.parametrize("target", [2.0, -2.0])
+def test_a_start_at_an_inflection_is_left_or_reported(size, target):
+    def cubed(x):
+        miss = x.mean() ** 3 - target
+        return miss**2, np.full(size, 6 * miss * x.mean() ** 2 / size)
+
+    result = newton(cubed, np.zeros(size))
+    assert result.converged
+    assert result.x.mean() == pytest.approx(np.cbrt(target))
+    with pytest.warns(gd.ConvergenceWarning, match="saddle"):
+        newton(cubed, np.zeros(size), PLAIN)
+
+
 def test_a_plateau_is_not_called_a_minimum():
     def fading(x):
         # A step in x[0] switches x[1] off.

@@ -7,13 +7,12 @@ from functools import partial
 import numpy as np
 
 from gdcore._binding import core
-from gdcore._binding.core import Loop
 from gdcore._binding.records import LoopExit
 from gdcore._errors import DivergenceError
 from gdcore._rules import FirstOrderRule
 from gdcore._side_by_side import most_at_once, side_by_side
 from gdcore._solvers import costs
-from gdcore._solvers.protocol import Clock, RunContext, Verdict
+from gdcore._solvers.protocol import Clock, RunContext, Verdict, bad_start
 from gdcore._solvers.stochastic.auto_rate import rate_search, steering
 from gdcore._solvers.stochastic.first_order import FirstOrder
 from gdcore._solvers.stochastic.state import AutoRateState
@@ -30,7 +29,7 @@ _MOST_RETRIES = 60
 class AutoRate(FirstOrder):
     def __init__(self, rule: FirstOrderRule, context: RunContext) -> None:
         super().__init__(rule, context)
-        self._live = [array for array in self._arrays if array is not None]
+        self.concludes_late = True  # as it must review its x
         rate = self._state.auto_rate
         if rate and (rate.batches, len(rate.arrays)) != (self._partition.batches, len(self._live)):
             self._state.auto_rate = None
@@ -88,12 +87,13 @@ class AutoRate(FirstOrder):
         else:
             (mean,) = self._history.rows("loss", rate.cursor.epoch, 1).tolist()
             factor = steering.minibatch_factor(rate.epochs + 1, gain, mean - loss)
+        arrays, cursor = self._snapshot()
         self._state.auto_rate = replace(
             rate,
             peak=rate.peak * factor,
             loss=loss,
-            arrays=[array.copy() for array in self._live],
-            cursor=self._loop.cursor,
+            arrays=arrays,
+            cursor=cursor,
             last_step=step,
             epochs=rate.epochs + 1,
             retries=0,
@@ -102,9 +102,7 @@ class AutoRate(FirstOrder):
 
     def _undo_epoch(self) -> None:
         rate = self._rate
-        for array, kept in zip(self._live, rate.arrays, strict=True):
-            array[:] = kept
-        self._loop.cursor = rate.cursor
+        self._restore(rate.arrays, rate.cursor)
         self._restart_momentum()
         rate.peak /= 2
         rate.retries += 1
@@ -123,15 +121,14 @@ class AutoRate(FirstOrder):
         x = self._progress.x
         loss, gradient = self._objective._evaluate(x)
         if not math.isfinite(loss):
-            raise DivergenceError("the loss is not finite at the start; choose another x0")
+            raise bad_start(loss)
         guess = rate_search.first_guess(loss, gradient, self._rule._traits.is_normalized)
         batches = self._partition.batches
         few = min(batches, max(_TRIAL_BATCHES, batches // 8))
         peak, gains = rate_search.best_rate(self._trial(few), guess, loss)
         if not gains and few < batches:  # where the signal is weak, a few rows can all mislead
             peak, _ = rate_search.best_rate(self._trial(batches), guess, loss)
-        arrays = [array.copy() for array in self._live]
-        return AutoRateState(peak, batches, loss, loss, arrays, self._loop.cursor, np.zeros_like(x))
+        return AutoRateState(peak, batches, loss, loss, *self._snapshot(), np.zeros_like(x))
 
     def _trial(self, batches: int) -> rate_search.Trial:
         """Of an epoch's first batches. Spare threads try the rates that may be next."""
@@ -169,16 +166,12 @@ class AutoRate(FirstOrder):
     ) -> float | None:
         """Steps on a copy of the state. Returns the loss that it reaches, unless it diverges."""
         x, native = self._progress.x.copy(), self._objective._native()
-        loop = Loop(
-            native,
-            self._rule._constants(),
-            replace(self._partition, batches=batches),
-            [x, *(slot.copy() for slot in self._state.slots.values()), None],
-            **self._options._replace(threads=threads)._asdict(),
-        )
+        arrays = [x, *(slot.copy() for slot in self._state.slots.values()), None]
+        partition = replace(self._partition, batches=batches)
+        loop = self._new_loop(native, partition=partition, arrays=arrays, threads=threads)
         loop.cursor = replace(self._loop.cursor, batch=0)
         rates = peak * np.tile(steering.taper(batches), epochs)
         outcome = loop.advance(rates, momenta, np.empty(epochs), np.empty(epochs), Clock(0, None))
-        return (
-            sum(native.evaluate(x, None, None, threads)) if outcome is LoopExit.FINISHED else None
-        )
+        if outcome is not LoopExit.FINISHED:
+            return None
+        return sum(native.evaluate(x, None, None, threads))

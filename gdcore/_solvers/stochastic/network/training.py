@@ -16,7 +16,7 @@ from gdcore._rules import AdamW
 from gdcore._side_by_side import most_at_once, side_by_side
 from gdcore._solvers import costs
 from gdcore._solvers.history import History
-from gdcore._solvers.protocol import Clock, RunContext, Verdict
+from gdcore._solvers.protocol import Clock, RunContext, Runner, Verdict
 from gdcore._solvers.settings import Settings
 from gdcore._solvers.state import Progress, StepsState, check_vectors
 from gdcore._solvers.stochastic.first_order import FirstOrder
@@ -71,7 +71,7 @@ def default_epochs(network: Layered, progress: Progress) -> int:
     return math.ceil(steps / _batches(network))
 
 
-class Training:
+class Training(Runner):
     """Drives a first-order run of its own, and shows it to the driver in the user's units."""
 
     def __init__(self, network: Layered, context: RunContext) -> None:
@@ -80,18 +80,17 @@ class Training:
             raise ValueError(
                 '"auto" takes no bounds for a Network; use a first-order rule such as gd.Adam()'
             )
-        self._network, self._progress, self._history = context.objective, progress, context.history
+        super().__init__(context)
         state = progress.state_of(TrainingState) or _first_state(network, progress, settings.seed)
         progress.solver_state, self._state, self._settings = state, state, settings
         if progress.epochs + context.epochs > state.last_epoch:  # a new cycle
             state.first_epoch, state.last_epoch = progress.epochs, progress.epochs + context.epochs
             state.inner.solver_state, state.pilot, state.pilot_losses = None, None, []
         self._batches, self._epochs = _batches(network), context.epochs
-        self._objective, self._inner_history = network._standardized(state.units), History()
+        self._standardized, self._inner_history = network._standardized(state.units), History()
         self._runner: FirstOrder | None = None  # until the decay is chosen
         self._pilot: FirstOrder | None = None  # of `state.pilot`
         self._piloted: Array | None = None  # the weights to show meanwhile
-        self._concluded: tuple[float, Array] | None = None
         self.must_converge = settings.tol is not None
 
     def advance(self, epochs: int, clock: Clock) -> Verdict | None:
@@ -103,7 +102,7 @@ class Training:
         if self._runner is None:
             rule, settings = self._cycle(state.decay, state.last_epoch - state.first_epoch)
             context = RunContext(
-                self._objective, settings, state.inner, self._inner_history, self._epochs
+                self._standardized, settings, state.inner, self._inner_history, self._epochs
             )
             self._runner = FirstOrder(rule, context)
         return self._runner.advance(epochs, clock)
@@ -121,11 +120,11 @@ class Training:
     def _chosen_decay(self, clock: Clock) -> float | None:
         """None if the time is up first. The run then stands at a pilot's weights."""
         state, seed = self._state, self._settings.seed
-        search = DecaySearch(self._objective, self._batches, seed)
-        start = self._objective._default_start(seed)  # a user's own may know the held-out rows
+        search = DecaySearch(self._standardized, self._batches, seed)
+        start = self._standardized._default_start(seed)  # a user's own may know the held-out rows
         clock.pause = math.inf  # a progress bar has nothing to show yet
         is_untrained = np.array_equal(start, state.inner.x)
-        splits = [self._objective.split(fold) for fold in search.folds]
+        splits = [self._standardized.split(fold) for fold in search.folds]
         ended: dict[Pilot, _Ended] = {}
         while isinstance(pilot := search.after(state.pilot_losses), Pilot):
             progress = state.pilot = state.pilot or Progress(start, 1.0)
@@ -137,7 +136,7 @@ class Training:
                     functools.partial(self._run_pilot, splits[fold], decay, its, clock)
                     for (decay, fold), its in zip(wave, starts, strict=True)
                 ]
-                outcomes = side_by_side(runs, self._objective._threads, len(runs))
+                outcomes = side_by_side(runs, self._standardized._threads, len(runs))
                 ended |= {each: end for each, end in zip(wave, outcomes, strict=True) if end}
             if (outcome := ended.pop(pilot, None)) is None:
                 if is_untrained and not state.pilot_losses:
@@ -145,7 +144,7 @@ class Training:
                 return None
             if is_untrained:
                 self._piloted = outcome.x
-            self._network._count(outcome.steps + 1)
+            self._objective._count(outcome.steps + 1)
             state.pilot, state.pilot_losses = None, [*state.pilot_losses, outcome.loss]
         return pilot
 
@@ -156,11 +155,11 @@ class Training:
 
     def _pilots_at_once(self) -> int:
         return most_at_once(
-            self._objective._threads,
+            self._standardized._threads,
             work=costs.steps_work(
-                self._objective, self._pilot_epochs * self._batches * _BATCH_SIZE
+                self._standardized, self._pilot_epochs * self._batches * _BATCH_SIZE
             ),
-            memory=costs.steps_memory(self._objective, AdamW(), average=self._settings.average),
+            memory=costs.steps_memory(self._standardized, AdamW(), average=self._settings.average),
             calls=costs.CALLS_A_RUN,
         )
 
@@ -199,29 +198,22 @@ class Training:
             if self._pilot:
                 self._pilot.record()
             if self._piloted is not None:
-                progress.x = self._objective.fold(self._piloted)
+                progress.x = self._standardized.fold(self._piloted)
             return
         self._runner.record()
         span = progress.epochs, max(inner.epochs - progress.epochs, 0)
         for name in ("loss", "lr", "seconds"):
             self._history.rows(name, *span)[:] = self._inner_history.rows(name, *span)
-        self._history.rows("loss", *span)[:] *= self._objective.loss_unit
-        progress.x = self._objective.fold(inner.x)
-        self._network._count(max(inner.steps - progress.steps, 0))
+        self._history.rows("loss", *span)[:] *= self._standardized.loss_unit
+        progress.x = self._standardized.fold(inner.x)
+        self._objective._count(max(inner.steps - progress.steps, 0))
         progress.epochs, progress.steps = inner.epochs, inner.steps
-
-    def point(self) -> Array:
-        return self._progress.x
-
-    def known(self) -> tuple[float, Array] | None:
-        return self._concluded
 
     def conclude(self, verdict: Verdict) -> tuple[float, Verdict]:
         if self._runner:
             _, verdict = self._runner.conclude(verdict)
         self.record()
-        self._concluded = self._network._evaluate(self.point())
-        return self._concluded[0], verdict
+        return super().conclude(verdict)
 
 
 def _first_state(network: Layered, progress: Progress, seed: int) -> TrainingState:

@@ -1,4 +1,4 @@
-"""Tells a first-order run that stands still from one that has converged."""
+"""The scales of X's columns, which can make a first-order run stand still."""
 
 from typing import NamedTuple, Self
 
@@ -24,6 +24,7 @@ class ColumnScales(NamedTuple):
     centre: Array
     spread: Array  # about the centre; 0 for a column that adds nothing to the intercept
     intercept: bool
+    objective: BaseObjective
 
     @classmethod
     def of(cls, objective: BaseObjective) -> Self | None:
@@ -38,7 +39,7 @@ class ColumnScales(NamedTuple):
         with np.errstate(all="ignore"):
             variance = moments.square_about(centre) / filled
             spread = np.sqrt(np.where(variance > _CONSTANT * centre**2, variance, 0.0))
-        return cls(centre, spread, intercept)
+        return cls(centre, spread, intercept, objective)
 
     def _extremes(self) -> tuple[int, int, float]:
         """The largest column, the narrowest, and their ratio. The intercept's comes last."""
@@ -51,9 +52,10 @@ class ColumnScales(NamedTuple):
     def differ_widely(self) -> bool:
         return self._extremes()[2] > _WIDE_RATIO
 
-    def saturate(self, objective: BaseObjective) -> bool:
+    @property
+    def saturate(self) -> bool:
         largest = np.hypot(self.centre, self.spread).max(initial=0)
-        return bool(largest > _SATURATING) and isinstance(objective, Layered)
+        return bool(largest > _SATURATING) and isinstance(self.objective, Layered)
 
     def complaint(self) -> str:
         columns = [
@@ -67,14 +69,14 @@ class ColumnScales(NamedTuple):
             'Standardize them, or use optimizer="auto"'
         )
 
-    def precondition(self, objective: BaseObjective, gradient: Array, l2: Array) -> Array:
+    def precondition(self, gradient: Array, l2: Array) -> Array:
         """The gradient for standardized columns, as a step in the user's own parameters.
 
         Of a network it moves only the first layer, as the others' scales are unknown.
         """
         step = np.zeros_like(gradient)
-        by_coef, by_intercept = self._first_layer(objective, gradient)
-        coefs, intercepts = self._first_layer(objective, step)
+        by_coef, by_intercept = self._first_layer(gradient)
+        coefs, intercepts = self._first_layer(step)
         if self.intercept:
             by_coef = by_coef - np.outer(by_intercept, self.centre)
         curvature = self.spread**2 + l2[: coefs.size].reshape(coefs.shape)
@@ -83,13 +85,13 @@ class ColumnScales(NamedTuple):
             intercepts[:] = by_intercept - (coefs * self.centre).sum(axis=1)
         return step
 
-    def _first_layer(self, objective: BaseObjective, x: Array) -> tuple[Array, Array]:
+    def _first_layer(self, x: Array) -> tuple[Array, Array]:
         """Views of the weights on the columns, a row for each output, and of their intercepts."""
-        if isinstance(objective, Layered):
-            coefs, intercepts = objective._architecture.layers(x)
+        if isinstance(self.objective, Layered):
+            coefs, intercepts = self.objective._architecture.layers(x)
             return coefs[0], intercepts[0]
-        outputs = x.size // (len(self.spread) + self.intercept)
-        return x[: objective._n_coefs].reshape(outputs, len(self.spread)), x[objective._n_coefs :]
+        outputs, count = x.size // (len(self.spread) + self.intercept), self.objective._n_coefs
+        return x[:count].reshape(outputs, len(self.spread)), x[count:]
 
 
 def _moments(objective: Linear | Layered, share: float = 1.0) -> tuple[Moments, Array]:
@@ -105,29 +107,3 @@ def _moments_of_block(block: Block) -> tuple[Moments, Array]:
 
 def _merged(first: tuple[Moments, Array], second: tuple[Moments, Array]) -> tuple[Moments, Array]:
     return first[0] + second[0], first[1] + second[1]
-
-
-def can_gain(
-    objective: BaseObjective,
-    x: Array,
-    loss: float,
-    gradient: Array,
-    gain: float,
-    bounds: tuple[Array, Array] | None,
-    scales: ColumnScales | None,
-) -> bool:
-    """Whether a step of steepest descent lowers the loss by more than `gain`.
-
-    One trial decides. It is at the length where the slope alone promises twice the gain: along a
-    parabola, that length achieves the gain whenever any length does.
-    """
-    l2, l1 = objective._penalty.strengths(objective._n_coefs)
-    gradient, coefs = gradient.astype(np.float64), x[: l1.size]
-    smooth_part = gradient[: l1.size]
-    smooth_part += np.where(coefs, np.sign(coefs) * l1, np.clip(-smooth_part, -l1, l1))
-    low, high = bounds or (-np.inf, np.inf)
-    gradient[np.where(gradient > 0, x <= low, x >= high)] = 0
-    with np.errstate(all="ignore"):
-        step = scales.precondition(objective, gradient, l2) if scales else gradient
-        trial = np.clip(x - 2 * gain / (gradient * step).sum() * step, low, high).astype(x.dtype)
-    return bool(np.isfinite(trial).all()) and objective._value(trial) < loss - gain
