@@ -11,6 +11,10 @@ cdef enum:
 ctypedef double (*Term)(double x) noexcept nogil
 
 
+cdef inline real* reserve_reals(Job* job, int64_t count) noexcept nogil:
+    return <real*>reserve(job, count * sizeof(real))
+
+
 cdef inline double itself(double x) noexcept nogil:
     return x
 

@@ -20,6 +20,11 @@ cdef void* reserve_pages(Job* job, int64_t size) noexcept nogil:
     return <void*>((start + PAGE - 1) & ~<uintptr_t>(PAGE - 1))
 
 
+cdef inline void* open_workspace(Job* job, int64_t size) noexcept nogil:
+    job.workspace = reserve(job, size)
+    return job.workspace
+
+
 cdef void* reserve_uncleared(Job* job, int64_t size) noexcept nogil:
     """For what other threads will write: clearing it here would take it from their caches."""
     return adopt(job, <void**>malloc(size + 2 * LINE_PAIR), size)

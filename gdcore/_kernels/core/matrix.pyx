@@ -1,7 +1,12 @@
-# Where the rows of a dense or CSR matrix are, and how many make a tile.
+# The rows of a dense or CSR matrix, and a row's two products with a vector.
+#
+# A loop over a `Row` is written once. The compiler makes a copy for each width of index.
 
 cdef enum:
-    TILE_BYTES = 1 << 14  # half of a first-level cache
+    MOST_PREFETCHED = 1024  # entries of a row; the processor follows a longer one by itself
+    # Rows of a batch by which each prefetch leads, since it must read what the one before fetched
+    STARTS_AHEAD = 24
+    ENTRIES_AHEAD = 12
 
 ctypedef fused index_t:
     int32_t
@@ -11,29 +16,31 @@ ctypedef fused stored_t:  # the solver reads float32 too, though it computes in 
     float
     double
 
+cdef struct Row:  # consecutive entries of a matrix
+    const real* values
+    const void* columns  # null if it is dense
+    int64_t count
+    bint wide
+
+
+cdef inline int64_t index_at(const void* indices, bint wide, int64_t i) noexcept nogil:
+    return (<const int64_t*>indices)[i] if wide else (<const int32_t*>indices)[i]
+
+
+cdef inline const void* index_address(const void* indices, bint wide, int64_t i) noexcept nogil:
+    return <const int32_t*>indices + (2 * i if wide else i)
+
 
 cdef inline int64_t row_start(const Matrix* matrix, int64_t row) noexcept nogil:
-    if matrix.wide:
-        return (<const int64_t*>matrix.starts)[row]
-    return (<const int32_t*>matrix.starts)[row]
+    return index_at(matrix.starts, matrix.wide, row)
 
 
 cdef inline int64_t column_at(const Matrix* matrix, int64_t position) noexcept nogil:
-    if matrix.wide:
-        return (<const int64_t*>matrix.columns)[position]
-    return (<const int32_t*>matrix.columns)[position]
+    return index_at(matrix.columns, matrix.wide, position)
 
 
-cdef inline int64_t count_below(
-    const index_t* columns, int64_t count, int64_t bound
-) noexcept nogil:
-    """A binary search with no branch on what it finds."""
-    cdef int64_t half, below = 0
-    while count > 1:
-        half = count // 2
-        below += half * (columns[below + half - 1] < bound)
-        count -= half
-    return below + (count > 0 and columns[below] < bound)
+cdef inline int64_t column_of(Row row, int64_t j) noexcept nogil:
+    return index_at(row.columns, row.wide, j)
 
 
 cdef inline int64_t row_entries(const Matrix* matrix) noexcept nogil:
@@ -43,10 +50,85 @@ cdef inline int64_t row_entries(const Matrix* matrix) noexcept nogil:
     return max(matrix.width, 1)
 
 
-cdef int64_t tile_rows(const Matrix* matrix, int64_t outputs) noexcept nogil:
-    """With one output the rows are read twice in quick succession, so they should stay in cache.
-    With several, the coefficients are the larger traffic, and a full tile spreads it."""
-    if outputs > 1:
-        return TILE
-    cdef int64_t rows = TILE_BYTES // (row_entries(matrix) * <int64_t>sizeof(real))
-    return max(<int64_t>DOT_ROWS, min(<int64_t>TILE, rows // DOT_ROWS * DOT_ROWS))
+cdef inline Row sparse_slice(Row row, int64_t first, int64_t last) noexcept nogil:
+    cdef const void* columns = index_address(row.columns, row.wide, first)
+    return Row(row.values + first, columns, last - first, row.wide)
+
+
+cdef inline Row sparse_rows(const Matrix* matrix, int64_t first, int64_t last) noexcept nogil:
+    """The entries of rows first to last, end to end."""
+    cdef Row entries = Row(<const real*>matrix.values, matrix.columns, 0, matrix.wide)
+    return sparse_slice(entries, row_start(matrix, first), row_start(matrix, last))
+
+
+cdef inline Row stored_row(const Matrix* matrix, int64_t row) noexcept nogil:
+    if matrix.starts:
+        return sparse_rows(matrix, row, row + 1)
+    return Row(<const real*>matrix.values + row * matrix.width, NULL, matrix.width, False)
+
+
+cdef inline Row row_at(const Matrix* matrix, const Batch* batch, int64_t i) noexcept nogil:
+    """The batch's row i, which may lie beyond it, or else the last that is known."""
+    return stored_row(matrix, batch_row(batch, min(i, batch.known - 1)))
+
+
+cdef inline Row upcoming_row(const Matrix* matrix, const Batch* batch, int64_t i) noexcept nogil:
+    """The one to prefetch while the batch's row i is read. It fetches where a later one starts."""
+    if matrix.starts and i + STARTS_AHEAD < batch.known:
+        prefetch(index_address(matrix.starts, matrix.wide, batch_row(batch, i + STARTS_AHEAD)))
+    return row_at(matrix, batch, i + ENTRIES_AHEAD)
+
+
+cdef inline void prefetch_row_values(Row row) noexcept nogil:
+    prefetch_all(row.values, min(row.count, MOST_PREFETCHED) * sizeof(real))
+
+
+cdef inline void prefetch_row_columns(Row row) noexcept nogil:
+    if row.columns:
+        prefetch_all(row.columns, min(row.count, MOST_PREFETCHED) * (8 if row.wide else 4))
+
+
+cdef inline int64_t count_below(Row row, int64_t column) noexcept nogil:
+    """The entries before a column, by a binary search with no branch on what it finds."""
+    cdef int64_t half, below = 0, count = row.count
+    while count > 1:
+        half = count // 2
+        below += half * (column_of(row, below + half - 1) < column)
+        count -= half
+    return below + (count > 0 and column_of(row, below) < column)
+
+
+cdef inline real row_dot(Row row, const real* coef) noexcept nogil:
+    cdef real sums[4]
+    cdef int64_t block, i
+    if not row.columns:
+        return dense_dot(row.values, coef, row.count)
+    for i in range(4):
+        sums[i] = 0
+    for block in range(row.count // 4):
+        for i in range(4):
+            sums[i] = fma(row.values[4 * block + i], coef[column_of(row, 4 * block + i)], sums[i])
+    for i in range(row.count // 4 * 4, row.count):
+        sums[0] = fma(row.values[i], coef[column_of(row, i)], sums[0])
+    return (sums[0] + sums[1]) + (sums[2] + sums[3])
+
+
+cdef inline void row_add(Row row, real factor, real* out) noexcept nogil:
+    """Adds factor · row. Its columns differ, so four entries can be read before any is written."""
+    cdef real sums[4]
+    cdef int64_t places[4]
+    cdef int64_t block, i
+    if not factor:
+        return
+    if not row.columns:
+        for i in range(row.count):
+            out[i] = fma(factor, row.values[i], out[i])
+        return
+    for block in range(row.count // 4):
+        for i in range(4):
+            places[i] = column_of(row, 4 * block + i)
+            sums[i] = fma(factor, row.values[4 * block + i], out[places[i]])
+        for i in range(4):
+            out[places[i]] = sums[i]
+    for i in range(row.count // 4 * 4, row.count):
+        out[column_of(row, i)] = fma(factor, row.values[i], out[column_of(row, i)])

@@ -5,7 +5,7 @@
 cdef enum:
     DOT_ROWS = 4
     DOT_OUTPUTS = 3 + 2 * (<int>REGISTERS == 32)
-    COMBINE_OUTPUTS = 5
+    COMBINE_OUTPUTS = 6
     COMBINE_VECTORS = 2 + 2 * (<int>REGISTERS == 32)
     LONE_VECTORS = 8  # one output alone needs more sums under way, or each waits for the last
 
@@ -19,6 +19,10 @@ cdef struct Product:
     # `count` rows to prefetch, or null. `dots` takes the even ones and `combine` the odd ones:
     # spread through both loops, the prefetches keep the memory busy and never fill its queue.
     const real** upcoming
+
+cdef struct Terms:  # of the sums that `combine` takes
+    int64_t stride  # between the scores of two rows
+    bint add        # the matrix's former value is the first
 
 
 cdef inline int64_t whole_vectors(int64_t size) noexcept nogil:
@@ -134,7 +138,8 @@ cdef void dots(const Product* p) noexcept nogil:
 
 
 cdef inline void combine_block(
-    const Product* p, bint add, int64_t output, int outputs, int64_t column, int vectors, int lanes
+    const Product* p, Terms terms, int64_t output, int outputs, int64_t column, int vectors,
+    int lanes,
 ) noexcept nogil:
     cdef vector sums[COMBINE_OUTPUTS * COMBINE_VECTORS]
     cdef vector values[LONE_VECTORS]
@@ -146,8 +151,9 @@ cdef inline void combine_block(
     cdef int k, v
     for k in range(outputs):
         for v in range(vectors):
+            prefetch_own(matrix + k * pitch + v * LANES)
             sums[k * vectors + v] = (
-                load_some(matrix + k * pitch + v * LANES, lanes) if add else splat(0)
+                load_some(matrix + k * pitch + v * LANES, lanes) if terms.add else splat(0)
             )
     for i in range(p.count):
         if prefetches and i & 1:
@@ -158,7 +164,7 @@ cdef inline void combine_block(
         for v in range(vectors):
             values[v] = load_some(p.rows[i] + column + v * LANES, lanes)
         for k in range(outputs):
-            factor = splat(scores[k * stride + i])
+            factor = splat(scores[k * stride + i * terms.stride])
             for v in range(vectors):
                 sums[k * vectors + v] = multiply_add(factor, values[v], sums[k * vectors + v])
     for k in range(outputs):
@@ -167,33 +173,40 @@ cdef inline void combine_block(
 
 
 cdef inline void combine_columns(
-    const Product* p, bint add, int64_t column, int vectors, int lanes
+    const Product* p, Terms terms, int64_t column, int vectors, int lanes
 ) noexcept nogil:
     cdef int64_t output = 0
     while output + COMBINE_OUTPUTS <= p.outputs:
-        combine_block(p, add, output, COMBINE_OUTPUTS, column, vectors, lanes)
+        combine_block(p, terms, output, COMBINE_OUTPUTS, column, vectors, lanes)
         output += COMBINE_OUTPUTS
-    while output + 2 <= p.outputs:
-        combine_block(p, add, output, 2, column, vectors, lanes)
+    if output + 4 <= p.outputs:
+        combine_block(p, terms, output, 4, column, vectors, lanes)
+        output += 4
+    if output + 2 <= p.outputs:
+        combine_block(p, terms, output, 2, column, vectors, lanes)
         output += 2
     if output < p.outputs:
-        combine_block(p, add, output, 1, column, vectors, lanes)
+        combine_block(p, terms, output, 1, column, vectors, lanes)
+
+
+cdef inline void combine_terms(const Product* p, Terms terms) noexcept nogil:
+    cdef int64_t column = 0
+    while p.outputs == 1 and column + LONE_VECTORS * LANES <= p.width:
+        combine_block(p, terms, 0, 1, column, LONE_VECTORS, LANES)
+        column += LONE_VECTORS * LANES
+    while column + COMBINE_VECTORS * LANES <= p.width:
+        combine_columns(p, terms, column, COMBINE_VECTORS, LANES)
+        column += COMBINE_VECTORS * LANES
+    if COMBINE_VECTORS > 2 and column + 2 * LANES <= p.width:
+        combine_columns(p, terms, column, 2, LANES)
+        column += 2 * LANES
+    if column + LANES <= p.width:
+        combine_columns(p, terms, column, 1, LANES)
+        column += LANES
+    if column < p.width:
+        combine_columns(p, terms, column, 1, <int>(p.width - column))
 
 
 cdef void combine(const Product* p, bint add) noexcept nogil:
     """matrix[k] = Σᵢ scores[k, i] rows[i], plus its former value if `add`."""
-    cdef int64_t column = 0
-    while p.outputs == 1 and column + LONE_VECTORS * LANES <= p.width:
-        combine_block(p, add, 0, 1, column, LONE_VECTORS, LANES)
-        column += LONE_VECTORS * LANES
-    while column + COMBINE_VECTORS * LANES <= p.width:
-        combine_columns(p, add, column, COMBINE_VECTORS, LANES)
-        column += COMBINE_VECTORS * LANES
-    if COMBINE_VECTORS > 2 and column + 2 * LANES <= p.width:
-        combine_columns(p, add, column, 2, LANES)
-        column += 2 * LANES
-    if column + LANES <= p.width:
-        combine_columns(p, add, column, 1, LANES)
-        column += LANES
-    if column < p.width:
-        combine_columns(p, add, column, 1, <int>(p.width - column))
+    combine_terms(p, Terms(1, add))

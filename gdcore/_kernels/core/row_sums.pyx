@@ -15,10 +15,6 @@ ctypedef double (*RowTask)(
     void* context, int64_t first, int64_t last, real* partial, void* scratch
 ) noexcept nogil
 
-cdef struct Region:
-    const void* start
-    int64_t size  # in bytes
-
 cdef struct RowSum:
     # The current wave. It comes first, so that a step changes only this cache line.
     int64_t count, block_rows, first_block, blocks, parts
@@ -28,7 +24,6 @@ cdef struct RowSum:
     void* context
     int64_t most_rows
     int64_t short_rows  # unless 0, the least in a block for a standing team, which starts quickly
-    Region fresh[2]     # what the task reads, and the leader has just written
     int64_t buffers, buffer_bytes  # a buffer holds one block's partial, and then its value
     char* partials
     int64_t scratch_bytes
@@ -49,7 +44,6 @@ cdef void open_row_sum(
     sums.least_rows = (max(<int64_t>LEAST_BLOCK_WORK, 4 * size) // cost // 64 + 1) * 64
     sums.most_rows = max(sums.least_rows, MOST_BLOCK_WORK // cost)
     sums.short_rows = 0
-    sums.fresh[0] = sums.fresh[1] = Region(NULL, 0)
     sums.buffers = job.threads * (4 if size < LEAST_BLOCK_WORK else 1)
     if size < LEAST_FOLD_PART:
         sums.buffers = max(sums.buffers, <int64_t>SHORT_BLOCKS)
@@ -83,12 +77,7 @@ cdef inline int64_t block_start(const RowSum* sums, int64_t buffer) noexcept nog
 cdef void sum_blocks(void* context, int64_t part) noexcept nogil:
     cdef const RowSum* sums = <const RowSum*>context
     cdef int64_t buffer
-    if part:
-        prefetch_all(sums.fresh[0].start, sums.fresh[0].size)
-        prefetch_all(sums.fresh[1].start, sums.fresh[1].size)
     for buffer in range(sums.blocks * part // sums.parts, sums.blocks * (part + 1) // sums.parts):
-        if part and sums.size < LEAST_FOLD_PART:
-            prefetch_to_write(partial_of(sums, buffer), sums.buffer_bytes)
         value_of(sums, buffer)[0] = sums.task(
             sums.context, block_start(sums, buffer), block_start(sums, buffer + 1),
             partial_of(sums, buffer) if sums.out else NULL, scratch_of(sums, part),
@@ -120,14 +109,6 @@ cdef void fold_partials(void* context, int64_t part) noexcept nogil:
         first += LEAST_FOLD_PART
 
 
-cdef inline void fetch_from_members(const RowSum* sums) noexcept nogil:
-    """All that the leader will read or write before the next short step, at once."""
-    prefetch_all(sums.partials, sums.blocks * sums.buffer_bytes)
-    prefetch_to_write(sums, CACHE_LINE)
-    prefetch_to_write(sums.fresh[0].start, sums.fresh[0].size)
-    prefetch_to_write(sums.fresh[1].start, sums.fresh[1].size)
-
-
 cdef inline Status sum_rows(
     Job* job, RowSum* sums, int64_t count, double* value, real* out
 ) noexcept nogil:
@@ -150,8 +131,6 @@ cdef Status sum_waves(
         sums.blocks = min(sums.buffers, blocks - sums.first_block)
         sums.parts = part_count(sums.blocks, job.threads)
         parallel(sum_blocks, sums, sums.parts, job.threads)
-        if out and sums.parts > 1 and sums.size < LEAST_FOLD_PART:
-            fetch_from_members(sums)
         for buffer in range(sums.blocks):
             value[0] += value_of(sums, buffer)[0]
         if out:

@@ -9,7 +9,6 @@ cdef struct Tile:
     int64_t count
     int64_t rows[TILE]
     bint consecutive
-    bint prefetches  # the upcoming rows, if they are sparse
     int64_t upcoming[TILE]  # rows to prefetch
 
 
@@ -23,12 +22,9 @@ cdef inline void cut_tile(
     """Takes `count` rows from position `first`, and those `distance` further on as upcoming."""
     cdef int64_t i, ahead = min(first + distance, batch.known - count)
     tile.count = count
-    tile.consecutive, tile.prefetches = batch.rows == NULL, batch.rows != NULL
-    if batch.rows and count == 1:  # the loop below may become a block copy, slow to start
-        tile.rows[0], tile.upcoming[0] = batch.rows[first], batch.rows[ahead]
-    elif batch.rows:
-        for i in range(count):
-            tile.rows[i], tile.upcoming[i] = batch.rows[first + i], batch.rows[ahead + i]
-    else:
-        for i in range(count):
-            tile.rows[i], tile.upcoming[i] = first + i, ahead + i
+    tile.consecutive = batch.rows == NULL
+    if count == 1:  # the loop below may become a block copy, slow to start
+        tile.rows[0], tile.upcoming[0] = batch_row(batch, first), batch_row(batch, ahead)
+        return
+    for i in range(count):
+        tile.rows[i], tile.upcoming[i] = batch_row(batch, first + i), batch_row(batch, ahead + i)

@@ -6,10 +6,30 @@ cdef enum:
     LEAST_DESCENT_PART = 1 << 10
     LEAST_DESCENT_SHARE = 1 << 15
 
+cdef struct Parameters:  # arrays with an element for each; all but the first three may be null
+    int64_t size
+    int64_t penalized  # the leading ones, which the penalty covers
+    real* x
+    real* gradient
+    const Slots* slots
+    double* total
+    const real* low
+    const real* high
+    const real* l2_factors
+    const real* l1_factors
+
 cdef struct Descent:  # the coefficients of one step
     Coefficients penalized, unpenalized
     real factored_l2  # multiplies L2's factors; without any, L2 is part of `penalized.decay`
     bint factors_applied  # their part is in the gradient already
+
+
+cdef inline Parameters parameters_of(const Problem* problem, const Run* run) noexcept nogil:
+    return Parameters(
+        problem.size, problem.penalty.count, <real*>run.state.x, <real*>run.gradient,
+        &run.state.slots, run.state.total, <const real*>run.low, <const real*>run.high,
+        <const real*>problem.penalty.l2_factors, <const real*>problem.penalty.l1_factors,
+    )
 
 
 cdef inline bint needs_whole_gradient(const Run* run) noexcept nogil:
@@ -43,22 +63,6 @@ cdef inline void plan_descent(
         advance_scalars(&run.rule, cursor.steps + 1, NULL, &cursor.scalars[0])
 
 
-cdef inline void project_and_average(
-    const Parameters* p, int64_t first, int64_t last
-) noexcept nogil:
-    cdef real* x = p.x
-    cdef const real* low = p.low
-    cdef const real* high = p.high
-    cdef double* total = p.total
-    cdef int64_t j
-    if low:
-        for j in range(first, last):
-            x[j] = clamp(x[j], low[j], high[j])
-    if total:
-        for j in range(first, last):
-            total[j] += x[j]
-
-
 cdef inline void apply_penalized_rule(
     const Descent* descent, const Parameters* p, const Span* span
 ) noexcept nogil:
@@ -81,10 +85,11 @@ cdef inline void apply_penalized_rule(
     apply_rule(&c, span)
 
 
-cdef inline void apply_to_range(
+cdef void descend(
     const Descent* descent, const Parameters* p, int64_t first, int64_t last, real* gradient
 ) noexcept nogil:
-    cdef int64_t middle = max(first, min(last, p.penalized))
+    """Steps parameters first to last, by a gradient that begins with the first one's."""
+    cdef int64_t j, middle = max(first, min(last, p.penalized))
     cdef Span span
     if first < middle:
         span = Span(p.x + first, gradient, p.slots, first, middle - first)
@@ -92,14 +97,14 @@ cdef inline void apply_to_range(
     if middle < last:
         span = Span(p.x + middle, gradient + middle - first, p.slots, middle, last - middle)
         apply_rule(&descent.unpenalized, &span)
-
-
-cdef void descend(
-    const Descent* descent, const Parameters* p, int64_t first, int64_t last, real* gradient
-) noexcept nogil:
-    """Steps parameters first to last, by a gradient that begins with the first one's."""
-    apply_to_range(descent, p, first, last, gradient)
-    project_and_average(p, first, last)
+    if descent.penalized.sums:  # the rule has only measured the step
+        return
+    if p.low:
+        for j in range(first, last):
+            p.x[j] = clamp(p.x[j], p.low[j], p.high[j])
+    if p.total:
+        for j in range(first, last):
+            p.total[j] += p.x[j]
 
 
 cdef inline void descend_intercepts(const Descent* descent, const Parameters* p) noexcept nogil:
@@ -122,14 +127,10 @@ cdef void descend_share(void* context, int64_t share) noexcept nogil:
 
 
 cdef void measure_share(void* context, int64_t share) noexcept nogil:
-    cdef const WholeDescent* whole = <const WholeDescent*>context
-    cdef const Parameters* p = &whole.parameters
-    cdef Descent descent = whole.descent
-    cdef int64_t first = part_start(p.size, share, whole.shares, LINE_REALS)
-    cdef int64_t last = part_start(p.size, share + 1, whole.shares, LINE_REALS)
+    cdef WholeDescent whole = (<const WholeDescent*>context)[0]
     whole.sums[share] = StepSums(0, 0)
-    descent.penalized.sums = descent.unpenalized.sums = &whole.sums[share]
-    apply_to_range(&descent, p, first, last, p.gradient + first)
+    whole.descent.penalized.sums = whole.descent.unpenalized.sums = &whole.sums[share]
+    descend_share(&whole, share)
 
 
 cdef void measure_descent(WholeDescent* whole, Run* run, int threads) noexcept nogil:

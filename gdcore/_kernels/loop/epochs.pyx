@@ -5,7 +5,6 @@ cdef enum:
 
 cdef struct Epochs:  # how far a call has come
     Run* run
-    Orders orders
     int64_t done, steps
     bint within_epoch
     bint regroups  # it has paused, to go on with a larger team
@@ -56,7 +55,6 @@ cdef Status finish_epoch(Job* job, Epochs* call) noexcept nogil:
     """Steps through what is left of the epoch."""
     cdef Run* run = call.run
     cdef const Partition* partition = &run.partition
-    cdef const int64_t* order = order_of_epoch(job, &call.orders, run) if run.order else NULL
     cdef Cursor* cursor = &run.state.cursor
     cdef Batch batch = Batch(NULL, partition.rows, partition.rows)
     cdef int64_t first, size = job.problem.size
@@ -73,9 +71,9 @@ cdef Status finish_epoch(Job* job, Epochs* call) noexcept nogil:
                     return STOPPED
             if interrupted(job) or should_regroup(job, call):
                 return STOPPED
-        if order:
+        if run.order:
             first = batch_start(partition, cursor.batch)
-            batch.rows = order + first
+            batch.rows = run.order + first
             batch.count = batch_start(partition, cursor.batch + 1) - first
             batch.known = partition.rows - first
         if run.steer and call_steer(job, call) != OK:
@@ -120,6 +118,8 @@ cdef Status run_epoch(Job* job, Epochs* call) noexcept nogil:
             cursor.penalty = penalty_value(&problem.penalty, run.state.x)
         if cursor.batch == 0 or run.snapshot_count == 0:
             take_snapshot(job, run)
+        if run.order:
+            order_rows(&run.partition, cursor.epoch, run.order)
     cdef Status status = finish_epoch(job, call)
     call.within_epoch = call.regroups
     if not call.regroups:
@@ -202,7 +202,6 @@ cdef Status run_epochs(Job* job, Run* run) noexcept nogil:
     problem.open(job, run)
     if run.report and not run.flush:
         run.flush_interval = 1
-    open_orders(job, &call.orders, run)
     if not job.out_of_memory:
         status = run_on_team(job, &call)
     release(job)

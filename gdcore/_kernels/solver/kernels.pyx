@@ -21,15 +21,14 @@ from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcmp, memcpy, memmove, memset, strcmp
 
 include "../core/elementary.pyx"
+include "../core/job.pyx"
 include "../core/arrays.pyx"
 include "../core/products.pyx"
-include "../core/job.pyx"
 include "../core/team.pyx"
 include "../core/row_sums.pyx"
 include "../core/shuffle.pyx"
 include "../core/tiles.pyx"
 include "../core/matrix.pyx"
-include "../core/sparse_products.pyx"
 include "../core/tile_products.pyx"
 include "../losses/losses.pyx"
 include "../losses/implicit.pyx"

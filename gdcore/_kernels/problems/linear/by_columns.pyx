@@ -29,7 +29,7 @@ cdef struct ByColumns:
     Descent descent  # of the batch that `scored` ends
 
     Rule rule  # as it was at that step
-    LinearPass rows
+    const Linear* linear
     int64_t group_rows, count
     ColumnShare shares[MOST_COLUMN_SHARES]
     const real* partials[MOST_COLUMN_SHARES]
@@ -55,7 +55,7 @@ cdef inline Product share_product(
     const ByColumns* c, const ColumnShare* share, const Batch* group, const real** rows
 ) noexcept nogil:
     """Of a group's rows, for which `rows` is room, in a share's columns."""
-    cdef const Linear* linear = c.rows.linear
+    cdef const Linear* linear = c.linear
     point_at_rows(&linear.matrix, group.rows, group.count, share.first, rows)
     return Product(
         rows, group.count, share.width, NULL, linear.targets.outputs, share.pitch, NULL, TILE, NULL
@@ -91,8 +91,8 @@ cdef inline void post_scores(
 cdef void work_on_columns(void* context, int64_t part) noexcept nogil:
     """Each share prefetches for the one that this member will take after it."""
     cdef const ByColumns* c = <const ByColumns*>context
-    cdef const Matrix* matrix = &c.rows.linear.matrix
-    cdef int64_t score_bytes = c.rows.linear.targets.outputs * TILE * sizeof(real)
+    cdef const Matrix* matrix = &c.linear.matrix
+    cdef int64_t score_bytes = c.linear.targets.outputs * TILE * sizeof(real)
     prefetch_all(c, <char*>&c.rule - <char*>c)
     prefetch_all(c.slopes, score_bytes)
     cdef int64_t s, first = c.count * part // c.parts, last = c.count * (part + 1) // c.parts
@@ -114,18 +114,19 @@ cdef void work_on_columns(void* context, int64_t part) noexcept nogil:
         descend_intercepts(&c.descent, &c.parameters)
 
 
-cdef void load_columns(void* context, int64_t s) noexcept nogil:
+cdef void copy_shard(void* context, int64_t s) noexcept nogil:
+    """Into the shard until the shards are loaded, and out of it from then on."""
     cdef const ByColumns* c = <const ByColumns*>context
     cdef const ColumnShare* share = &c.shares[s]
-    cdef int64_t outputs = c.rows.linear.targets.outputs
-    copy_columns(&share.shard.layout, 0, &c.whole, share.first, share.width, outputs, False)
-
-
-cdef void store_columns(void* context, int64_t s) noexcept nogil:
-    cdef const ByColumns* c = <const ByColumns*>context
-    cdef const ColumnShare* share = &c.shares[s]
-    cdef int64_t outputs = c.rows.linear.targets.outputs
-    copy_columns(&c.whole, share.first, &share.shard.layout, 0, share.width, outputs, True)
+    cdef Stretch own, whole
+    cdef int64_t k
+    for k in range(c.linear.targets.outputs):
+        own = Stretch(&share.shard.layout, k, 0, NULL)
+        whole = Stretch(&c.whole, k, share.first, NULL)
+        if c.is_loaded:
+            copy_stretch(whole, own, share.width, TOTAL_ARRAY)
+        else:
+            copy_stretch(own, whole, share.width, L1_ARRAY)
 
 
 cdef inline void advance_columns(Job* job, ByColumns* c, Group next) noexcept nogil:
@@ -136,12 +137,12 @@ cdef inline void advance_columns(Job* job, ByColumns* c, Group next) noexcept no
 
 cdef Status column_step(Job* job, Run* run, const Batch* batch, double* value) noexcept nogil:
     cdef ByColumns* c = <ByColumns*>job.workspace
-    cdef const Linear* linear = c.rows.linear
+    cdef const Linear* linear = c.linear
     cdef int64_t count, first = 0, size = linear.targets.outputs * TILE
     cdef Batch rows
     cdef Tile tile
     if not c.is_loaded:
-        parallel(load_columns, c, c.count, job.threads)
+        parallel(copy_shard, c, c.count, job.threads)
         c.is_loaded = True
     value[0] = 0
     while first < batch.count:
@@ -152,9 +153,10 @@ cdef Status column_step(Job* job, Run* run, const Batch* batch, double* value) n
         if c.parts > 1:
             prefetch_to_write(c.slopes, size * sizeof(real))
             prefetch_to_write(c, <char*>&c.rule - <char*>c)
-        add_partials(c.slopes, c.partials, c.count, 0, size)
-        value[0] += slopes_of_scores(&c.rows, &tile, c.slopes, batch.count)
-        intercept_gradient(linear, &tile, c.slopes, c.parameters.gradient, first > 0)
+        add_partials(c.slopes, c.partials, c.count, size)
+        value[0] += tile_slopes(
+            linear, &tile, c.slopes, batch.count, c.parameters.x, c.parameters.gradient, first > 0
+        )
         first += count
     value[0] /= batch.count
     plan_descent(&c.descent, job.problem, run, batch.count)
@@ -169,7 +171,7 @@ cdef void publish_columns(Job* job, Run* run) noexcept nogil:
     cdef ByColumns* c = <ByColumns*>job.workspace
     if c.scored.rows.count:
         advance_columns(job, c, Group(Batch(c.scored.rows.rows, 0, 0), False, False))
-        parallel(store_columns, c, c.count, job.threads)
+        parallel(copy_shard, c, c.count, job.threads)
 
 
 cdef void open_by_columns(Job* job, Run* run, int64_t count) noexcept nogil:
@@ -179,8 +181,7 @@ cdef void open_by_columns(Job* job, Run* run, int64_t count) noexcept nogil:
     cdef ColumnShare* share
     if not c:
         return
-    open_linear_pass(&c.rows, linear, run.state.x)
-    c.count, c.rule, c.group_rows = count, run.rule, TILE
+    c.linear, c.count, c.rule, c.group_rows = linear, count, run.rule, TILE
     if outputs == 1:  # with more, the coefficients are the larger traffic
         c.group_rows = min(c.group_rows, max(1, GROUP_ENTRIES // (width * DOT_ROWS)) * DOT_ROWS)
     c.whole, c.parameters = layout_of(job.problem, run, width), parameters_of(job.problem, run)
@@ -190,8 +191,8 @@ cdef void open_by_columns(Job* job, Run* run, int64_t count) noexcept nogil:
         share.first = part_start(width, s, count, LINE_REALS)
         share.width = part_start(width, s + 1, count, LINE_REALS) - share.first
         share.pitch = whole_vectors(share.width)
-        open_shard(job, &share.shard, &c.whole, outputs, share.pitch, s)
-        c.partials[s] = share.scores = <real*>reserve(job, outputs * TILE * sizeof(real))
+        open_shard(job, &share.shard, run, &c.whole, outputs, share.pitch, s)
+        c.partials[s] = share.scores = reserve_reals(job, outputs * TILE)
     job.workspace = c
     run.step, run.publish, run.shares = column_step, publish_columns, <int>count
     run.flush_interval = 16 * POLL_WORK

@@ -32,6 +32,12 @@ cdef inline bint can_defer(const Problem* problem, const Run* run) noexcept nogi
     return not penalty.l2_factors and run.threshold < 0 and not (run.clip_norm and penalty.l2)
 
 
+cdef inline int64_t flush_interval(const Linear* linear) noexcept nogil:
+    """Work between two flushes: enough that their passes over x cost little, and little enough
+    that an interrupt, which must wait for one, is prompt."""
+    return max(<int64_t>1 << 21, 2 * linear.problem.size)
+
+
 cdef bint idle_steps_compose(const Problem* problem, const Run* run) noexcept nogil:
     cdef const RuleTraits* traits = &run.rule.traits
     cdef bint decays = problem.penalty.l2 or run.rule.weight_decay
@@ -137,43 +143,16 @@ cdef inline IdleState after(const Idle* idle, IdleState s) noexcept nogil:
     )
 
 
-cdef inline IdleState after_idle(const IdleSteps* idle, int64_t since, IdleState s) noexcept nogil:
+cdef inline IdleState apply_idle(
+    const IdleSteps* idle, int64_t since, real* x, real* slot
+) noexcept nogil:
+    """Applies the maps from step `since` to the present."""
     cdef int64_t block = since >> idle.shift, present = idle.now >> idle.shift
     cdef int64_t rest = max(present << idle.shift, idle.now * (block == present))
-    s = after(&idle.blocks[min(block + 1, present)], after(&idle.steps[since], s))
-    return after(&idle.steps[rest], s)
-
-
-cdef inline real* real_at(
-    const Layout* layout, int place, int64_t column, int64_t output
-) noexcept nogil:
-    return <real*>element(&layout.arrays[place], column, output)
-
-
-cdef inline void apply_idle(
-    const IdleSteps* idle, int64_t since, const Rule* rule, const Layout* layout, int64_t column,
-    int64_t output, bint is_simple,
-) noexcept nogil:
-    """`is_simple` promises that the run has neither a total nor L1."""
-    cdef real* x = real_at(layout, X_ARRAY, column, output)
-    # A lazy rule comes here only for the total, and its idle steps leave every slot alone.
-    cdef bint has_slot = layout.count > FIRST_SLOT and not rule.lazy
-    cdef real* slot = real_at(layout, FIRST_SLOT, column, output) if has_slot else NULL
-    cdef IdleState s = after_idle(idle, since, IdleState(x[0], slot[0] if has_slot else 0, 0, 0))
-    cdef Coefficients c
-    x[0] = <real>s.x
-    if has_slot:
-        slot[0] = <real>s.v
-    if is_simple:
-        return
-    if layout.arrays[<int>TOTAL_ARRAY].start:
-        (<double*>real_at(layout, TOTAL_ARRAY, column, output))[0] += s.total
-    if s.l1:
-        if layout.arrays[<int>L1_ARRAY].start:
-            s.l1 *= real_at(layout, L1_ARRAY, column, output)[0]
-        set_coefficients(&c, rule, 1)
-        c.lr = <real>s.l1
-        x[0] = shrink(x[0], adaptive_rate(&c, slot[0]))
+    cdef IdleState s = after(&idle.steps[since], IdleState(x[0], slot[0], 0, 0))
+    s = after(&idle.steps[rest], after(&idle.blocks[min(block + 1, present)], s))
+    x[0], slot[0] = <real>s.x, <real>s.v
+    return s
 
 
 cdef inline void take_idle_steps(
@@ -181,14 +160,26 @@ cdef inline void take_idle_steps(
     int64_t output,
 ) noexcept nogil:
     """Brings a coefficient from step `since` to the present."""
-    if not idle.decay:
-        apply_idle(idle, since, rule, layout, column, output, False)
-        return
     cdef real* x = real_at(layout, X_ARRAY, column, output)
-    cdef real* squares = real_at(layout, FIRST_SLOT, column, output)
-    cdef AdagradCoef coef = AdagradCoef(x[0], squares[0])
-    if coef.x:
-        coef = rule_kernels(rule.kind).decay_idly(
-            coef, idle.now - since, rule.lr, idle.decay, greater(<real>rule.eps, root(TINY))
-        )
-        x[0], squares[0] = <real>coef.x, <real>coef.squares
+    cdef real unused = 0
+    # A lazy rule comes here only for the total, and its idle steps leave every slot alone.
+    cdef bint has_slot = start_of(layout, 0) != NULL and not rule.lazy
+    cdef real* slot = real_at(layout, 0, column, output) if has_slot else &unused
+    cdef AdagradCoef coef = AdagradCoef(x[0], slot[0])
+    cdef Coefficients c
+    if idle.decay:
+        if coef.x:
+            coef = rule_kernels(rule.kind).decay_idly(
+                coef, idle.now - since, rule.lr, idle.decay, greater(<real>rule.eps, root(TINY))
+            )
+            x[0], slot[0] = <real>coef.x, <real>coef.squares
+        return
+    cdef IdleState s = apply_idle(idle, since, x, slot)
+    if start_of(layout, TOTAL_ARRAY):
+        (<double*>real_at(layout, TOTAL_ARRAY, column, output))[0] += s.total
+    if s.l1:
+        if start_of(layout, L1_ARRAY):
+            s.l1 *= real_at(layout, L1_ARRAY, column, output)[0]
+        set_coefficients(&c, rule, 1)
+        c.lr = <real>s.l1
+        x[0] = shrink(x[0], adaptive_rate(&c, slot[0]))

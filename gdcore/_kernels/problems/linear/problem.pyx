@@ -4,7 +4,6 @@ cdef enum:
     MANY_OUTPUTS = 48  # which repay packing the rows, as for a network's layer
     AMPLE_BLOCKS = 8  # of rows, whose partial gradients are then cheaper to exchange than scores
     LARGE_GRADIENT = 1 << 15  # unless they are this long
-    MOST_ENTRIES_PER_COLUMN = 16  # in a sparse batch that is shared by columns
 
 cdef struct OneLayer:  # a linear model as a network
     Network network
@@ -31,17 +30,12 @@ cdef void open_sparse(Job* job, Run* run) noexcept nogil:
     cdef int64_t entries = run.partition.size * row_entries(&linear.matrix)
     cdef bint defers = entries < width and can_defer(job.problem, run)
     cdef bint decays = decays_idly(job.problem, run, entries, width)
-    if defers and can_scale(linear, run) and not run.rule.lazy:
+    if defers and can_scale(linear, run):
         open_scaled(job, run)
     elif run.rule.lazy or (defers and (decays or idle_steps_compose(job.problem, run))):
         open_deferred(job, run, decays)
-    elif (
-        run.order and not needs_whole_gradient(run) and entries < MOST_ENTRIES_PER_COLUMN * width
-        and job.problem.size >= 4 * LEAST_DESCENT_PART
-    ):
-        open_sparse_plain(job, run)
     else:
-        open_linear_sum(job, run)
+        open_linear_pass(job, run)
 
 
 cdef void open_dense(Job* job, Run* run) noexcept nogil:
@@ -54,16 +48,16 @@ cdef void open_dense(Job* job, Run* run) noexcept nogil:
         by_columns = 1
     if by_columns > min(by_rows, AMPLE_BLOCKS):
         open_by_columns(job, run, by_columns)
-    elif can_defer(job.problem, run) and steps_by_row(linear, run):
+    elif can_defer(job.problem, run) and can_scale(linear, run):
         open_scaled(job, run)
     else:
-        open_linear_sum(job, run)
+        open_linear_pass(job, run)
 
 
 cdef void open_linear(Job* job, Run* run) noexcept nogil:
     """Chooses how to share the work. The data and the settings decide that, never the threads."""
     if not run:
-        open_linear_sum(job, NULL)
+        open_linear_pass(job, NULL)
     elif (<const Linear*>job.problem).matrix.starts:
         open_sparse(job, run)
     else:

@@ -50,8 +50,7 @@ cdef struct Chunk:
     const Run* run  # null outside training, which turns dropout off
     const Parameters* stepped  # unless null, the descent takes the weights' gradient as it is found
     bint adds  # to the gradient, which is otherwise overwritten
-    Tile tiles[CHUNK_TILES]
-    double values[CHUNK_TILES]
+    double values[CHUNK_TILES]  # each tile's loss
     uint32_t row_keys[CHUNK_ROWS]
 
 cdef struct LayerPart:  # one member's units
@@ -67,10 +66,6 @@ cdef struct LayerPhase:
     Chunk* chunk
     const Layer* layer
     int64_t parts, size, grain
-
-
-cdef inline int64_t tile_count(const Chunk* chunk) noexcept nogil:
-    return (chunk.count - 1) // TILE + 1
 
 
 cdef inline const Layer* output_layer(const Chunk* chunk) noexcept nogil:
@@ -89,6 +84,10 @@ cdef void point_at_layers(Chunk* chunk, const real* x) noexcept nogil:
         chunk.layers[i].coefs = x + chunk.layers[i].weights
         if problem.size > problem.penalty.count:
             chunk.layers[i].biases = x + problem.penalty.count + chunk.layers[i].first
+
+
+cdef inline Row chunk_row(const Chunk* chunk, int64_t i) noexcept nogil:
+    return row_at(&chunk.network.matrix, &chunk.batch, chunk.start + i)
 
 
 cdef inline bint weightless(const Chunk* chunk, int64_t i) noexcept nogil:
@@ -137,13 +136,3 @@ cdef void deliver(const Chunk* chunk, int64_t first, int64_t size, real* found) 
         descend(&chunk.descent, chunk.stepped, first, first + size, found)
     else:
         add_to_gradient(chunk, first, size, found)
-
-
-cdef void cut_chunk(Chunk* chunk, const Batch* batch, int64_t start, int64_t count) noexcept nogil:
-    cdef int64_t t
-    chunk.batch, chunk.start, chunk.count = batch[0], start, count
-    for t in range(tile_count(chunk)):
-        cut_tile(
-            &chunk.tiles[t], batch, start + t * TILE, min(<int64_t>TILE, count - t * TILE), count
-        )
-        chunk.tiles[t].prefetches = False  # or each unit would prefetch the same sparse rows

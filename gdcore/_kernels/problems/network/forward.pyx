@@ -53,15 +53,17 @@ cdef void score_rows(Chunk* chunk, const LayerPart* rows) noexcept nogil:
     cdef real* scores = rows.scratch
     cdef real bias, scale = <real>1 / <real>chunk.batch.count
     cdef int64_t i, k, t, count, place
+    cdef Tile tile
     if is_shared_by_rows(last):
         weigh_lines(chunk, &units, rows.first, rows.count)
     for t in range(rows.first // TILE, (rows.first + rows.count - 1) // TILE + 1):
-        place, count = last.first * chunk.pitch + t * TILE, chunk.tiles[t].count
+        place, count = last.first * chunk.pitch + t * TILE, min(TILE, chunk.count - t * TILE)
+        cut_tile(&tile, &chunk.batch, chunk.start + t * TILE, count, chunk.count)
         for k in range(last.units):
             bias = last.biases[k] if last.biases else <real>0
             for i in range(count):
                 scores[k * TILE + i] = chunk.outputs[place + k * chunk.pitch + i] + bias
-        chunk.values[t] = tile_loss(&chunk.network.targets, &chunk.tiles[t], scores, scale)
+        chunk.values[t] = tile_loss(&chunk.network.targets, &tile, scores, scale)
         for k in range(last.units):
             for i in range(whole_vectors(count) // LANES):
                 store(
@@ -72,11 +74,12 @@ cdef void score_rows(Chunk* chunk, const LayerPart* rows) noexcept nogil:
 
 cdef void forward_layers(Chunk* chunk, int64_t depth) noexcept nogil:
     """Fills the lines of the first `depth` layers. The output layer's lack its biases."""
+    cdef const Layer* first = chunk.layers
     cdef int64_t i
     if uses_dropout(chunk):
         draw_row_keys(chunk)
     if chunk.packs:
-        pack_rows(chunk)
+        share_out(pack_columns, chunk, first, first.inputs, LINE_REALS, first.most_parts)
     for i in range(depth):
         by_units(forward_units, chunk, &chunk.layers[i])
 
@@ -88,6 +91,6 @@ cdef double forward(Chunk* chunk) noexcept nogil:
     cdef double value = 0
     forward_layers(chunk, chunk.network.depth - is_shared_by_rows(last))
     share_out(score_rows, chunk, last, chunk.count, TILE, chunk.count * cost // LEAST_LOSS_WORK)
-    for i in range(tile_count(chunk)):
+    for i in range((chunk.count - 1) // TILE + 1):
         value += chunk.values[i]
     return value

@@ -8,12 +8,8 @@ cdef enum:
     TRANSPOSE_WIDTH = 8 * <int>LANES  # a narrower dot product mostly adds up its lanes
     CACHED_INPUTS = (1 << 19) // sizeof(real)  # that stay in the second-level cache
     BLOCK_WEIGHTS = (1 << 13) // sizeof(real)  # whose gradient stays in the first-level cache
-    LEAST_BLOCK = 4 * MATMUL_ROWS  # units, which repay bringing their inputs there
+    LEAST_BLOCK = 4  # times `COMBINE_OUTPUTS` units repay bringing their inputs there
     SKIPPING_ROWS = 64  # repay copying a block of weights, so that zeros can be skipped
-
-
-cdef inline real* reserve_reals(Job* job, int64_t count) noexcept nogil:
-    return <real*>reserve(job, count * sizeof(real))
 
 
 cdef void open_skipping(Job* job, const Chunk* chunk, Layer* layer) noexcept nogil:
@@ -36,9 +32,9 @@ cdef int64_t open_layer(Job* job, const Chunk* chunk, Layer* layer) noexcept nog
     cdef bint is_cached = rows * layer.inputs <= CACHED_INPUTS
     cdef bint is_large = rows >= TILE and (size > CACHED_INPUTS or not is_cached)
     layer.most_parts, layer.grain = max(1, size * (rows + UPDATE_ROWS) // LEAST_PART_WORK), 2
-    layer.block_units = (BLOCK_WEIGHTS // (MATMUL_ROWS * layer.inputs + 1) + 1) * MATMUL_ROWS
-    layer.block_units = max(layer.block_units, LEAST_BLOCK * (1 if is_cached else 2))
-    layer.block_units = min(layer.block_units, layer.units)
+    cdef int64_t fitting = BLOCK_WEIGHTS // (COMBINE_OUTPUTS * layer.inputs + 1) + 1
+    cdef int64_t block = COMBINE_OUTPUTS * max(fitting, LEAST_BLOCK * (1 if is_cached else 2))
+    layer.block_units = min(block, layer.units)
     if layer.first:
         layer.input_lines = chunk.outputs + (layer.first - layer.inputs) * chunk.pitch
         if not transposes:

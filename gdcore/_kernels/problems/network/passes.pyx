@@ -11,24 +11,33 @@ cdef enum:
     SUMMED_ROWS = 128  # in a member's own chunk
     MOST_CHUNK_ENTRIES = 1 << 24  # in the lines of all the layers
 
-cdef struct NetworkPass:
+ctypedef double (*ChunkTask)(Chunk* chunk, const void* context) noexcept nogil
+
+cdef struct NetworkPass:  # a sum over a batch's chunks
     RowSum sums  # whose scratch is a chunk for each member
-    const real* x
+    ChunkTask task
+    const void* context
     Batch batch
     Chunk* shared  # unless null, the team's one chunk, and `sums` is not used
     Parameters parameters
 
 
-cdef double pass_over_rows(
-    Chunk* chunk, const NetworkPass* p, int64_t first, int64_t count, real* gradient, bint adds
-) noexcept nogil:
-    point_at_layers(chunk, p.x)
-    chunk.gradient, chunk.adds = gradient, adds
-    cut_chunk(chunk, &p.batch, first, count)
+cdef double chunk_loss(Chunk* chunk, const void* x) noexcept nogil:
+    """A `ChunkTask`. It also finds the chunk's gradient, unless that is null."""
+    point_at_layers(chunk, <const real*>x)
     cdef double value = forward(chunk)
-    if gradient:
+    if chunk.gradient:
         backward(chunk)
     return value
+
+
+cdef double pass_over_chunk(
+    const NetworkPass* p, Chunk* chunk, int64_t first, int64_t last, real* gradient, bint adds
+) noexcept nogil:
+    """Takes as many of the rows first to last as the chunk holds."""
+    chunk.batch, chunk.start, chunk.count = p.batch, first, min(chunk.capacity, last - first)
+    chunk.gradient, chunk.adds = gradient, adds
+    return p.task(chunk, p.context)
 
 
 cdef double network_rows(
@@ -36,12 +45,11 @@ cdef double network_rows(
 ) noexcept nogil:
     """A `RowTask` for a `NetworkPass`."""
     cdef Chunk* chunk = <Chunk*>scratch
-    cdef int64_t count, start = first
+    cdef int64_t start = first
     cdef double value = 0
     while start < last:
-        count = min(chunk.capacity, last - start)
-        value += pass_over_rows(chunk, <NetworkPass*>context, start, count, gradient, start > first)
-        start += count
+        value += pass_over_chunk(<NetworkPass*>context, chunk, start, last, gradient, start > first)
+        start += chunk.count
     return value
 
 
@@ -50,29 +58,27 @@ cdef Status evaluate_layers(
 ) noexcept nogil:
     cdef NetworkPass* p = <NetworkPass*>job.workspace
     cdef Status status = OK
-    cdef int64_t count, start = 0
-    p.x, p.batch, value[0] = <const real*>x, batch[0], 0
+    cdef int64_t start = 0
+    p.task, p.context, p.batch, value[0] = chunk_loss, x, batch[0], 0
     if not p.shared:
         status = sum_rows(job, &p.sums, batch.count, value, <real*>gradient)
     while p.shared and start < batch.count:
         if start and interrupted(job):
             return STOPPED
-        count = min(p.shared.capacity, batch.count - start)
-        value[0] += pass_over_rows(p.shared, p, start, count, <real*>gradient, start > 0)
-        start += count
+        value[0] += pass_over_chunk(p, p.shared, start, batch.count, <real*>gradient, start > 0)
+        start += p.shared.count
     value[0] /= batch.count
     return status
 
 
 cdef Status step_layers(Job* job, Run* run, const Batch* batch, double* value) noexcept nogil:
     """A step on a batch of one chunk, which never holds the whole gradient."""
-    cdef NetworkPass* p = <NetworkPass*>job.workspace
-    cdef Chunk* chunk = p.shared
+    cdef Chunk* chunk = (<NetworkPass*>job.workspace).shared
     plan_descent(&chunk.descent, job.problem, run, batch.count)
-    cut_chunk(chunk, batch, 0, batch.count)
+    chunk.batch, chunk.count = batch[0], batch.count
     value[0] = forward(chunk) / batch.count
     backward(chunk)
-    descend_intercepts(&chunk.descent, &p.parameters)
+    descend_intercepts(&chunk.descent, chunk.stepped)
     run.work += batch.count * job.problem.cost + job.problem.size
     return OK
 
@@ -106,12 +112,22 @@ cdef void open_by_rows(
         chunk.run = run
 
 
+cdef Status sum_chunks(
+    Job* job, const Network* network, ChunkTask task, const void* context, double* total
+) noexcept nogil:
+    """Over all the rows."""
+    cdef int64_t rows = network.matrix.rows
+    cdef NetworkPass p
+    p.task, p.context, p.batch = task, context, Batch(NULL, rows, rows)
+    open_by_rows(job, &p, network, NULL, rows)
+    return NO_MEMORY if job.out_of_memory else sum_rows(job, &p.sums, rows, total, NULL)
+
+
 cdef void open_layers(Job* job, const Network* network, Run* run) noexcept nogil:
     cdef const Problem* problem = &network.problem
     cdef int64_t i, rows = largest_batch(&run.partition) if run else problem.rows
     cdef int64_t capacity = chunk_capacity(network, min(<int64_t>CHUNK_ROWS, rows))
-    cdef NetworkPass* p = <NetworkPass*>reserve(job, sizeof(NetworkPass))
-    job.workspace = p
+    cdef NetworkPass* p = <NetworkPass*>open_workspace(job, sizeof(NetworkPass))
     if not p:
         return
     if rows >= SUMMED_ROWS and problem.size <= min(PARAMETERS_PER_ROW * rows, MOST_SUMMED_SIZE):

@@ -5,20 +5,12 @@
 cdef void first_layer_sums(
     const Matrix* matrix, int64_t row, const real* weights, int64_t units, real* sums
 ) noexcept nogil:
-    cdef const real* values = <const real*>matrix.values
-    cdef int64_t first, count, unit
+    cdef int64_t unit
     if not matrix.starts:
-        layer_sums(values + row * matrix.width, matrix.width, weights, units, sums)
+        layer_sums(stored_row(matrix, row).values, matrix.width, weights, units, sums)
         return
-    first = row_start(matrix, row)
-    count = row_start(matrix, row + 1) - first
-    values += first
     for unit in range(units):
-        if matrix.wide:
-            sums[unit] = sparse_dot(<const int64_t*>matrix.columns + first, values, count, weights)
-        else:
-            sums[unit] = sparse_dot(<const int32_t*>matrix.columns + first, values, count, weights)
-        weights += matrix.width
+        sums[unit] = row_dot(stored_row(matrix, row), weights + unit * matrix.width)
 
 
 cdef void layer_sums(

@@ -1,44 +1,32 @@
 # A network's scores for many rows, which threads share. `predict.pyx` takes one row at a time.
 
 cdef struct NetworkScores:
-    NetworkPass rows
     const real** parameters  # each layer's coefs, and then its biases
     real* scores             # as (rows, outputs)
 
 
-cdef double write_network_scores(
-    void* context, int64_t first, int64_t last, real* unused, void* scratch
-) noexcept nogil:
-    """A `RowTask` for a `NetworkScores`."""
+cdef double write_chunk_scores(Chunk* chunk, const void* context) noexcept nogil:
+    """A `ChunkTask` for a `NetworkScores`."""
     cdef const NetworkScores* query = <const NetworkScores*>context
-    cdef Chunk* chunk = <Chunk*>scratch
-    cdef const Layer* layer = output_layer(chunk)
-    cdef const real** lines = chunk.lines + layer.first
+    cdef const Layer* last = output_layer(chunk)
+    cdef real* scores = query.scores + chunk.start * last.units
     cdef int64_t i, k
     for k in range(chunk.network.depth):
         chunk.layers[k].coefs = query.parameters[2 * k]
         chunk.layers[k].biases = query.parameters[2 * k + 1]
-    while first < last:
-        cut_chunk(chunk, &query.rows.batch, first, min(chunk.capacity, last - first))
-        forward_layers(chunk, chunk.network.depth)
-        for i in range(chunk.count):
-            for k in range(layer.units):
-                query.scores[(first + i) * layer.units + k] = lines[k][i] + layer.biases[k]
-        first += chunk.count
+    forward_layers(chunk, chunk.network.depth)
+    for i in range(chunk.count):
+        for k in range(last.units):
+            scores[i * last.units + k] = chunk.lines[last.first + k][i] + last.biases[k]
     return 0
 
 
 cdef Status score_network(Job* job, const void** parameters, void* scores) noexcept nogil:
     """The job's problem is a `Network`, whose targets need only their number."""
-    cdef int64_t rows = job.problem.rows
-    cdef Status status = NO_MEMORY
+    cdef NetworkScores query = NetworkScores(<const real**>parameters, <real*>scores)
+    cdef const Network* network = <const Network*>job.problem
     cdef double nothing
-    cdef NetworkScores query
-    query.parameters, query.rows.batch = <const real**>parameters, Batch(NULL, rows, rows)
-    query.scores, job.threads = <real*>scores, threads_for(job, <double>rows * job.problem.cost)
-    open_by_rows(job, &query.rows, <const Network*>job.problem, NULL, rows)
-    query.rows.sums.task, query.rows.sums.context = write_network_scores, &query
-    if not job.out_of_memory:
-        status = sum_rows(job, &query.rows.sums, rows, &nothing, NULL)
+    job.threads = threads_for(job, <double>job.problem.rows * job.problem.cost)
+    cdef Status status = sum_chunks(job, network, write_chunk_scores, &query, &nothing)
     release(job)
     return status

@@ -19,60 +19,46 @@ cdef inline SparseBlock sparse_block(const LayerPart* units, int64_t done) noexc
     )
 
 
-cdef void score_vectors(const Chunk* chunk, const real* by_column, real* by_row) noexcept nogil:
-    cdef Matrix matrix = chunk.network.matrix
-    cdef const real* values = <const real*>matrix.values
-    cdef vector even, odd  # two sums, so that neither waits for the other
-    cdef int64_t i, j, row
-    for i in range(chunk.count):
-        row, even, odd = batch_row(&chunk.batch, chunk.start + i), splat(0), splat(0)
-        for j in range(row_start(&matrix, row), row_start(&matrix, row + 1)):
-            even, odd = odd, multiply_add(
-                splat(values[j]), load(by_column + column_at(&matrix, j) * LANES), even
-            )
-        store(by_row + i * LANES, multiply_add(even, splat(1), odd))
-
-
-cdef void add_vectors(const Chunk* chunk, const real* by_row, real* by_column) noexcept nogil:
-    cdef Matrix matrix = chunk.network.matrix  # which the writes cannot alias
-    cdef const real* values = <const real*>matrix.values
-    cdef vector deltas
-    cdef real* sums
-    cdef int64_t i, j, row
-    for i in range(chunk.count):
-        row, deltas = batch_row(&chunk.batch, chunk.start + i), load(by_row + i * LANES)
-        for j in range(row_start(&matrix, row), row_start(&matrix, row + 1)):
-            sums = by_column + column_at(&matrix, j) * LANES
-            store(sums, multiply_add(splat(values[j]), deltas, load(sums)))
-
-
-cdef void score_block(const Chunk* chunk, const SparseBlock* block) noexcept nogil:
+cdef void score_block(const Chunk* chunk, SparseBlock block) noexcept nogil:
     """Fills the units' lines, by the weights in `by_unit`."""
-    cdef const Matrix* matrix = &chunk.network.matrix
     cdef real* lines = chunk.outputs + block.first * chunk.pitch
-    cdef int64_t t
+    cdef vector weights, even, odd  # two sums, so that neither waits for the other
+    cdef int64_t i, j
+    cdef Row row
     if chunk.layers.block_units == 1:
-        for t in range(tile_count(chunk)):
-            score_tile(matrix, &chunk.tiles[t], block.by_unit, 1, lines + t * TILE)
+        for i in range(chunk.count):
+            lines[i] = row_dot(chunk_row(chunk, i), block.by_unit)
         return
-    transpose(block.by_unit, block.pitch, block.count, block.by_column, LANES, matrix.width)
-    score_vectors(chunk, block.by_column, block.by_row)
+    transpose(block.by_unit, block.pitch, block.count, block.by_column, LANES, chunk.layers.inputs)
+    for i in range(chunk.count):
+        row, even, odd = chunk_row(chunk, i), splat(0), splat(0)
+        for j in range(row.count):
+            weights = load(block.by_column + column_of(row, j) * LANES)
+            even, odd = odd, multiply_add(splat(row.values[j]), weights, even)
+        store(block.by_row + i * LANES, multiply_add(even, splat(1), odd))
     transpose(block.by_row, LANES, chunk.count, lines, chunk.pitch, block.count)
 
 
-cdef void block_gradient(const Chunk* chunk, const SparseBlock* block) noexcept nogil:
+cdef void block_gradient(const Chunk* chunk, SparseBlock block) noexcept nogil:
     """Fills `by_unit`, by the units' deltas."""
-    cdef const Matrix* matrix = &chunk.network.matrix
     cdef const real* lines = chunk.deltas + block.first * chunk.pitch
-    cdef int64_t t
+    cdef int64_t i, j, width = chunk.layers.inputs
+    cdef vector deltas
+    cdef real* sums
+    cdef Row row
     if chunk.layers.block_units == 1:
-        for t in range(tile_count(chunk)):
-            tile_gradient(matrix, &chunk.tiles[t], lines + t * TILE, 1, block.by_unit, t > 0)
+        memset(block.by_unit, 0, width * sizeof(real))
+        for i in range(chunk.count):
+            row_add(chunk_row(chunk, i), lines[i], block.by_unit)
         return
     transpose(lines, chunk.pitch, block.count, block.by_row, LANES, chunk.count)
-    memset(block.by_column, 0, matrix.width * sizeof(vector))
-    add_vectors(chunk, block.by_row, block.by_column)
-    transpose(block.by_column, LANES, matrix.width, block.by_unit, block.pitch, block.count)
+    memset(block.by_column, 0, width * sizeof(vector))
+    for i in range(chunk.count):
+        row, deltas = chunk_row(chunk, i), load(block.by_row + i * LANES)
+        for j in range(row.count):
+            sums = block.by_column + column_of(row, j) * LANES
+            store(sums, multiply_add(splat(row.values[j]), deltas, load(sums)))
+    transpose(block.by_column, LANES, width, block.by_unit, block.pitch, block.count)
 
 
 cdef void forward_sparse(const Chunk* chunk, const LayerPart* units) noexcept nogil:
@@ -94,7 +80,7 @@ cdef void forward_sparse(const Chunk* chunk, const LayerPart* units) noexcept no
                 at_shift[u] = dense_dot(block.by_unit + u * block.pitch, shift, width)
         if not scale:
             block.by_unit, block.pitch = <real*>weights, width
-        score_block(chunk, &block)
+        score_block(chunk, block)
         for u in range(block.count):
             line = chunk.outputs + (block.first + u) * chunk.pitch
             for i in range(chunk.count):
@@ -111,7 +97,7 @@ cdef void backward_sparse(const Chunk* chunk, const LayerPart* units) noexcept n
     cdef SparseBlock block
     while done < units.count:
         block = sparse_block(units, done)
-        block_gradient(chunk, &block)
+        block_gradient(chunk, block)
         for u in range(block.first, block.first + block.count):
             gradient = block.by_unit + (u - block.first) * block.pitch
             if scale:

@@ -4,52 +4,71 @@
 # mean, and a second sums squared distances from it: its terms are positive, and nothing cancels.
 
 cdef struct Deviations:
-    NetworkPass rows
+    const void* x
     const real* mean
 
 
-cdef double row_deviation(
-    const Chunk* chunk, int64_t i, const real* mean, real* inputs
-) noexcept nogil:
-    """The squared distance of row i's gradient from the mean. `inputs` is room for a layer's."""
-    cdef const Network* network = chunk.network
-    cdef int64_t j, k, u, row = batch_row(&chunk.batch, chunk.start + i)
-    cdef double delta, total = 0
-    cdef const Layer* layer
-    cdef const real* centre
-    for k in range(network.depth):
-        layer = &chunk.layers[k]
-        if k:
-            for j in range(layer.inputs):
-                inputs[j] = chunk.lines[layer.first - layer.inputs + j][i]
-        for u in range(layer.units):
-            delta = <double>chunk.deltas[(layer.first + u) * chunk.pitch + i] * chunk.batch.count
-            centre = mean + layer.weights + u * layer.inputs
-            if layer.biases:
-                total += square(delta - mean[network.problem.penalty.count + layer.first + u])
-            if k:
-                total += dense_distance(inputs, layer.inputs, delta, centre)
-            else:
-                total += row_distance(&network.matrix, row, delta, centre)
+cdef inline double row_distance(Row row, double delta, const real* mean) noexcept nogil:
+    """‖delta · row - mean‖², over the row's stored values alone."""
+    cdef double sums[PARTIALS]
+    cdef double total = 0
+    cdef int64_t block, j, done = 0 if row.columns else row.count // PARTIALS * PARTIALS
+    memset(sums, 0, sizeof(sums))
+    for block in range(done // PARTIALS):
+        for j in range(PARTIALS):
+            sums[j] += square(delta * row.values[block * PARTIALS + j] - mean[block * PARTIALS + j])
+    for j in range(PARTIALS if done else 0):
+        total += sums[j]
+    for j in range(done, row.count):
+        total += square(delta * row.values[j] - mean[column_of(row, j) if row.columns else j])
     return total
 
 
-cdef double deviation_rows(
-    void* context, int64_t first, int64_t last, real* unused, void* scratch
-) noexcept nogil:
-    """A `RowTask` for a `Deviations`."""
+cdef double row_deviation(const Chunk* chunk, int64_t i, const real* mean) noexcept nogil:
+    """The squared distance of row i's gradient from the mean."""
+    cdef const real* biases = mean + chunk.network.problem.penalty.count
+    cdef real* outputs = <real*>chunk.scratch
+    cdef Row inputs = chunk_row(chunk, i)
+    cdef double delta, total = 0
+    cdef const Layer* layer
+    cdef int64_t k, u
+    for k in range(chunk.network.depth):
+        layer = &chunk.layers[k]
+        for u in range(layer.units):
+            delta = <double>chunk.deltas[(layer.first + u) * chunk.pitch + i] * chunk.batch.count
+            total += row_distance(inputs, delta, mean + layer.weights + u * layer.inputs)
+            if layer.biases:
+                total += square(delta - biases[layer.first + u])
+        for u in range(layer.units):
+            outputs[u] = chunk.lines[layer.first + u][i]
+        inputs = Row(outputs, NULL, layer.units, False)
+    return total
+
+
+cdef double chunk_deviations(Chunk* chunk, const void* context) noexcept nogil:
+    """A `ChunkTask` for a `Deviations`."""
     cdef const Deviations* deviations = <const Deviations*>context
-    cdef Chunk* chunk = <Chunk*>scratch
     cdef double total = 0
-    cdef int64_t i, count
-    while first < last:
-        count = min(chunk.capacity, last - first)
-        pass_over_rows(chunk, &deviations.rows, first, count, NULL, False)
-        for i in reversed(range(chunk.network.depth)):
-            by_units(find_deltas, chunk, &chunk.layers[i])
-        for i in range(count):
-            total += row_deviation(chunk, i, deviations.mean, <real*>chunk.scratch)
-        first += count
+    cdef int64_t i
+    chunk_loss(chunk, deviations.x)
+    for i in reversed(range(chunk.network.depth)):
+        by_units(find_deltas, chunk, &chunk.layers[i])
+    for i in range(chunk.count):
+        total += row_deviation(chunk, i, deviations.mean)
+    return total
+
+
+cdef double deviation_of_zeros(
+    const Matrix* matrix, int64_t units, const real* mean, int64_t* used
+) noexcept nogil:
+    """The part of the values that a sparse matrix does not store. `used` arrives as zeros."""
+    cdef double total = 0
+    cdef int64_t j, u
+    for j in range(row_start(matrix, matrix.rows)):
+        used[column_at(matrix, j)] += 1
+    for u in range(units):
+        for j in range(matrix.width):
+            total += (matrix.rows - used[j]) * square(mean[u * matrix.width + j])
     return total
 
 
@@ -58,21 +77,17 @@ cdef Status gradient_variance(
 ) noexcept nogil:
     """`network` is the job's problem as layers, and does not standardize."""
     cdef Batch batch = Batch(NULL, network.matrix.rows, network.matrix.rows)
-    cdef Deviations* deviations = <Deviations*>reserve(job, sizeof(Deviations))
     cdef real* mean = reserve_reals(job, network.problem.size)
     cdef int64_t* used = <int64_t*>reserve(job, network.matrix.width * sizeof(int64_t))
+    cdef Deviations deviations = Deviations(x, mean)
     cdef Status status = NO_MEMORY
     cdef double loss
     job.threads = resolve_threads(job.threads)
     job.problem.open(job, NULL)
-    if deviations:
-        open_by_rows(job, &deviations.rows, network, NULL, batch.count)
     if not job.out_of_memory:
         status = job.problem.evaluate(job, x, &batch, &loss, mean)
     if status == OK:
-        deviations.rows.x, deviations.rows.batch, deviations.mean = <const real*>x, batch, mean
-        deviations.rows.sums.task, deviations.rows.sums.context = deviation_rows, deviations
-        status = sum_rows(job, &deviations.rows.sums, batch.count, variance, NULL)
+        status = sum_chunks(job, network, chunk_deviations, &deviations, variance)
         if network.matrix.starts:
             variance[0] += deviation_of_zeros(&network.matrix, network.sizes[1], mean, used)
         variance[0] /= batch.count

@@ -150,16 +150,12 @@ cdef void cut_rows(void* context, int64_t number) noexcept nogil:
     cdef const Matrix* X = &(<const DualSolver*>context).matrix
     cdef const ColumnParts* parts = <const ColumnParts*>(<const DualSolver*>context).parts
     cdef int64_t* cut
-    cdef int64_t row, i, count, column
+    cdef int64_t row, i
     for row in range(X.rows * number // parts.count, X.rows * (number + 1) // parts.count):
         cut = parts.cuts + row * (parts.count + 1)
         cut[0], cut[parts.count] = row_start(X, row), row_start(X, row + 1)
         for i in range(1, parts.count):
-            count, column = cut[parts.count] - cut[0], parts.first_columns[i]
-            if X.wide:
-                cut[i] = cut[0] + count_below(<const int64_t*>X.columns + cut[0], count, column)
-            else:
-                cut[i] = cut[0] + count_below(<const int32_t*>X.columns + cut[0], count, column)
+            cut[i] = cut[0] + count_below(stored_row(X, row), parts.first_columns[i])
 
 
 cdef bint open_parts(DualSolver* solver) noexcept nogil:

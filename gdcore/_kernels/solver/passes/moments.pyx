@@ -105,9 +105,7 @@ cdef inline real row_length(const Pass* p, int64_t row, Entries* entries) noexce
     read_row(p, row, entries)
     multiply_each(<double*>entries.values, <double*>entries.values, entries.count)
     if p.rows.matrix.starts:
-        return sparse_dot(
-            <const int64_t*>entries.columns, entries.values, entries.count, <const real*>scale
-        )
+        return row_dot(Row(entries.values, entries.columns, entries.count, True), <real*>scale)
     return dot(<double*>entries.values, scale, entries.count)
 
 
