@@ -92,7 +92,6 @@ class NetworkProblem(NativeProblem):
     def start(self, seed: int, threads: int) -> Array: ...
 
 # traced.pyx
-LOSS_REGISTERS: int
 FIT_NUMBERS: int
 FAR: tuple[float, float]
 
@@ -100,24 +99,27 @@ def is_affordable(rows: int, size: int) -> bool: ...
 def survey(states: Array) -> tuple[bool, int, int]: ...
 
 class NativeCode:
-    def __init__(self, assembly: Any) -> None: ...
+    def __init__(
+        self, instructions: Any, starts: list[int], constants: Any, registers: int, results: Any
+    ) -> None: ...
     def as_loss(self, link: int, shape: int, convex: bool) -> object: ...
     def apply(self, z: Array, y: Array) -> Array: ...
 
 class TracedProblem(NativeProblem):
     def __init__(
         self,
-        compiled: Any,
-        inputs: Any,
+        model: Any,
+        fields: Any,
+        indices: list[Array],
         dtype: DTypeLike,
         penalty: Any,
         data: Any = None,
         loss: Any = None,
         places: Array | None = None,
     ) -> None: ...
-    def score(
-        self, x: Array, first: int, count: int, differentiates: bool, threads: int
-    ) -> tuple[Array, Array]: ...
+    def answer(
+        self, x: Array, first_fit: int, rows: slice, differentiates: bool, threads: int
+    ) -> Array: ...
     def fit(
         self,
         states: Array,
@@ -130,8 +132,8 @@ class TracedProblem(NativeProblem):
         threads: int,
     ) -> None: ...
     def infer(
-        self, x: Array, is_held: Array, hessian: Array | None, resolution: float, threads: int
-    ) -> tuple[Array, Array, Array, Array, Array]: ...
+        self, x: Array, is_held: Any, hessian: Array | None, resolution: float, threads: int
+    ) -> tuple[Array, Array, Array, Array]: ...
 
 # rules.pyx
 class Setting(NamedTuple):

@@ -1,6 +1,8 @@
 # Traced code, and a model that is made of it, as the kernels see them.
+#
+# The code's registers and places come from a `Program`, which was checked whole before it was
+# assembled. Only the arrays, which their owners may change, are checked here.
 
-LOSS_REGISTERS = MOST_LOSS_REGISTERS
 FIT_NUMBERS = sizeof(FitState) // sizeof(double)
 FAR = FAR_ERRORS, FAR_SHARE
 
@@ -10,19 +12,12 @@ def is_affordable(rows, size):
     return affords_marquardt(rows, size)
 
 
-cdef int require(bint holds, str what) except -1:
-    if not holds:
-        raise ValueError(f"{what} do not agree")
-    return 0
-
-
 def survey(states):
     """Whether any fit is running, the step that all have reached, and the most evaluations."""
     cdef int64_t fit, fits = len(states), pitch = states.shape[1]
     cdef const double* numbers = <const double*>readable("states", states, np.float64, fits * pitch)
     cdef const FitState* state
     cdef double least = INFINITY, most = 0, evaluations = 0
-    require(pitch > FIT_NUMBERS, "the states and a fit")
     for fit in range(fits):
         state = <const FitState*>(numbers + fit * pitch)
         least = min(least, state.steps) if state.finding == <int>FIT_RUNNING else least
@@ -30,72 +25,39 @@ def survey(states):
     return least < INFINITY, int(min(least, most)), int(evaluations)
 
 
-cdef const int64_t* places_within(str name, values, int64_t limit) except NULL:
-    cdef int64_t i, count = values.size
-    cdef const int64_t* places = <const int64_t*>readable(name, values, np.int64, count)
-    for i in range(count):
-        if not 0 <= places[i] < limit:
-            raise ValueError(f"{name} lie outside x")
-    return places
-
-
-cdef bint is_sound(const Code* code, int64_t count, int64_t inputs, int64_t results) noexcept:
-    cdef int64_t i, given = code.constant_count + inputs, registers = code.registers
-    cdef const Instruction* it
-    cdef bint holds = 0 <= inputs <= given <= registers <= INT32_MAX
-    for i in range(STAGES):
-        holds &= 0 <= code.starts[i] <= code.starts[i + 1] <= count
-    for i in range(count):
-        it = code.instructions + i
-        holds &= 0 <= it.operation < OPERATIONS and given <= it.target < registers
-        holds &= min(it.a, it.b, it.c) >= 0 and max(it.a, it.b, it.c) < registers
-        holds &= it.target not in (it.a, it.b, it.c)
-    for i in range(results):
-        holds &= 0 <= code.results[i] < registers
-    return holds
-
-
 cdef class NativeCode:
-    """It owns a copy of an `Assembly`, and has checked each register that the copy names."""
+    """It owns the arrays of a `Code`."""
 
     cdef CustomLoss loss
-    cdef int64_t inputs, results
     cdef object owners
 
-    def __init__(self, assembly):
+    def __init__(self, instructions, starts, constants, int64_t registers, results):
         cdef Code* code = &self.loss.code
-        cdef int stage
-        instructions = np.array(assembly.instructions, np.int32).reshape(-1, 5)
-        constants = np.array(assembly.constants, np.float64)
-        results = np.array(assembly.results, np.int32)
+        instructions, results = np.array(instructions, np.int32), np.array(results, np.int32)
+        constants = np.array(constants, np.float64)
         self.owners = instructions, constants, results
-        self.inputs, self.results = assembly.inputs, results.size
-        code.instructions = <const Instruction*>address(instructions)
+        code.instructions, code.starts = <const Instruction*>address(instructions), starts
         code.constants, code.constant_count = <const double*>address(constants), constants.size
-        code.results, code.registers = <const int32_t*>address(results), assembly.registers
+        code.results, code.registers = <const int32_t*>address(results), registers
         self.loss.float32, self.loss.float64 = kernels_for(4), kernels_for(8)
-        for stage in range(STAGES + 1):
-            code.starts[stage] = assembly.starts[stage]
-        require(is_sound(code, len(instructions), self.inputs, self.results), "code and registers")
 
     def as_loss(self, int link, int shape, bint convex):
         """A capsule for `fill_loss`, which lasts as long as this object does."""
-        self.require_loss()
         self.loss.info = LossInfo(
             "custom", <Link>link, <LossShape>shape, convex, REAL_Y, NO_LIKELIHOOD,
             NULL, READ_ONLY, 0,
         )
         return PyCapsule_New(&self.loss, "CustomLoss", NULL)
 
-    cdef int require_loss(self) except -1:
-        fits = self.loss.code.registers <= MOST_LOSS_REGISTERS
-        return require(fits and self.inputs == 2 and self.results == 3, "the code and a loss")
-
     def apply(self, z, y):
         """The value, the slope and the curvature of a loss, each with the shape of z."""
-        self.require_loss()
         cdef Loss loss = Loss(0, 0, &self.loss)
         cdef int64_t count = z.size
+        if self.loss.code.registers > MOST_LOSS_REGISTERS:
+            raise ValueError(
+                f"the loss and its derivatives hold {self.loss.code.registers} values at once, but "
+                f"the limit is {<int>MOST_LOSS_REGISTERS}"
+            )
         answers = np.empty((3, *z.shape))
         cdef double* out = <double*>address(answers)
         cdef Scores scores = Scores(
@@ -106,141 +68,100 @@ cdef class NativeCode:
         return answers
 
 
-cdef Column column_of(str name, array, int64_t rows, int64_t element) except *:
-    """One of a C-ordered table's, or all of a vector. None gives one without values."""
-    if array is None:
-        return Column(NULL, 0, 0, False)
-    cdef bint is_float32 = array.dtype == np.float32
-    cdef int64_t width = array.shape[1] if array.ndim == 2 else 1
-    cdef const char* start = <const char*>readable(
-        name, array, np.float32 if is_float32 else np.float64, rows * width
-    )
-    require(0 <= element < width, "the model and the columns")
-    return Column(start + element * (4 if is_float32 else 8), width, width > 1, is_float32)
-
-
 cdef class TracedProblem(NativeProblem):
-    """Without `data` it only gives scores. `places` is for several fits."""
+    """Without `data` it only gives scores, and without a `loss` the score is the loss."""
 
     cdef Traced traced
     cdef object is_used
 
-    def __init__(self, compiled, inputs, dtype, penalty, data=None, loss=None, places=None):
-        """Without a `loss`, the score is the loss."""
+    def __init__(self, model, fields, indices, dtype, penalty, data=None, loss=None, places=None):
+        """`places` is for several fits."""
         cdef Traced* traced = &self.traced
-        cdef NativeCode code = <NativeCode?>compiled.code
         self.open(&traced.problem, np.empty(0, dtype))
-        self.owners = [compiled, inputs, data, loss, places]
-        self.has_rows, traced.problem.rows, self.is_used = True, inputs.rows, compiled.is_named
-        traced.code, traced.outputs = code.loss.code, compiled.outputs
-        traced.fits, traced.fit_size = 1 if places is None else len(data.is_live), compiled.size
-        traced.parameter_count = compiled.parameters.size
-        traced.parameters = places_within("the parameters", compiled.parameters, traced.fit_size)
-        self.fill_columns(compiled, inputs)
-        self.fill_lookups(compiled, inputs)
-        variables = traced.parameter_count + traced.entry_count
-        require(
-            min(inputs.rows, traced.outputs, traced.fits) >= 1
-            and code.inputs == variables + traced.column_count + traced.outputs
-            and code.results == traced.outputs + variables,
-            "the code and its inputs",
-        )
+        self.owners = [model, fields, indices, data, loss, places]
+        self.has_rows, traced.problem.rows, self.is_used = True, fields.rows, model.is_named
+        traced.code, traced.outputs = (<NativeCode?>model.code).loss.code, model.outputs
+        traced.fits, traced.fit_size = len(data.is_live) if data else 1, model.size
+        traced.parameters = <const int64_t*>address(model.parameters)
+        traced.parameter_count = len(model.parameters)
+        self.fill_columns(model, fields)
+        self.fill_lookups(model, indices)
         if loss is not None:
             fill_loss(&traced.loss, loss)
-            require(traced.outputs == 1 or loss._multiclass, "the scores and the loss")
-            traced.y = column_of("y", data.targets.y, inputs.rows, 0)
-            require(traced.y.stride == traced.fits, "y and the fits")
-        traced.weights = column_of("sample_weight", data and data.weights, inputs.rows, 0)
-        require(traced.weights.stride in (0, 1, traced.fits), "the weights and the fits")
+            traced.y = self.column("y", data.targets.y, traced.fits, 0, 1)
+        if data and data.weights is not None:
+            width = traced.fits if data.weights.ndim == 2 else 1
+            traced.weights = self.column("sample_weight", data.weights, width, 0, width > 1)
         if places is not None:
-            self.fill_fits(data, places)
+            traced.places = <const int64_t*>address(places)
+            traced.is_live = <uint8_t*>writable("is_live", data.is_live, np.bool_, traced.fits)
+        if data and data.first is not None:
+            x, losses = data.first
+            traced.first_x = readable("the first x", x, self.dtype, traced.fits * traced.fit_size)
+            traced.first_losses = <double*>writable("its losses", losses, np.float64, traced.fits)
         self.kernels.bind_traced(&traced.problem)
         self.set_penalty(penalty)
 
-    cdef int fill_fits(self, data, places) except -1:
-        cdef Traced* traced = &self.traced
-        cdef int64_t fits = traced.fits, size = fits * traced.fit_size
-        self.require_dense()
-        places_within("the last fit's places", places[:, 0] + (fits - 1) * places[:, 1], size)
-        require(places.shape == (traced.fit_size, 2), "the places and x")
-        traced.places = places_within("the places", places, size)
-        traced.is_live = <uint8_t*>writable("is_live", data.is_live, np.bool_, fits)
-        if data.first is not None:
-            x, losses = data.first
-            traced.first_x = readable("the first x", x, self.dtype, size)
-            traced.first_losses = <double*>writable("the first losses", losses, np.float64, fits)
-        return 0
+    cdef Column column(self, str name, table, int64_t width, int64_t first, bint by_fit) except *:
+        cdef const char* start = <const char*>readable(
+            name, table, float_type(table), self.problem.rows * width
+        )
+        cdef int itemsize = table.itemsize
+        return Column(start + first * itemsize, width, by_fit, itemsize == sizeof(float))
 
     cdef void* keep(self, int64_t size) except NULL:
         cdef bytearray room = bytearray(size + 1)  # which the allocator aligns
         self.owners.append(room)
         return <char*>room
 
-    cdef int fill_columns(self, compiled, inputs) except -1:
-        cdef Column* columns = <Column*>self.keep(len(compiled.columns) * sizeof(Column))
-        cdef int64_t i
-        for i in range(len(compiled.columns)):
-            field, element = compiled.columns[i]
-            columns[i] = column_of("X", inputs.numbers[field], inputs.rows, element)
-        self.traced.columns, self.traced.column_count = columns, len(compiled.columns)
+    cdef int fill_columns(self, model, fields) except -1:
+        cdef Column* columns = <Column*>self.keep(len(model.columns) * sizeof(Column))
+        self.traced.columns, self.traced.column_count = columns, len(model.columns)
+        for i, (key, width, element) in enumerate(model.columns):
+            columns[i] = self.column("X", fields.numbers(key), width, element, False)
         return 0
 
-    cdef int fill_lookups(self, compiled, inputs) except -1:
+    cdef int fill_lookups(self, model, indices) except -1:
         cdef Traced* traced = &self.traced
-        cdef Lookup* lookups = <Lookup*>self.keep(len(compiled.lookups) * sizeof(Lookup))
-        cdef int64_t i, start, rows, width, first_row
-        for i in range(len(compiled.lookups)):
-            number, start, rows, width, first_row = compiled.lookups[i]
-            is_inside = start >= 0 and width > 0 and 0 < rows <= (traced.fit_size - start) // width
-            require(is_inside and -1 <= first_row <= traced.table_rows, "a table and x")
-            lookups[i] = Lookup(start, rows, width, first_row, <const int64_t*>readable(
-                "an index", inputs.indices[number], np.int64, inputs.rows
-            ))
+        cdef Lookup* lookups = <Lookup*>self.keep(len(model.lookups) * sizeof(Lookup))
+        cdef const void* index
+        traced.lookups, traced.lookup_count = lookups, len(model.lookups)
+        for i, (number, start, rows, width, first_row) in enumerate(model.lookups):
+            index = readable("an index", indices[number], np.int64, traced.problem.rows)
+            lookups[i] = Lookup(start, rows, width, first_row, <const int64_t*>index)
             traced.entry_count += width
             traced.table_rows = max(traced.table_rows, first_row + rows if first_row >= 0 else 0)
-        traced.lookups, traced.lookup_count = lookups, len(compiled.lookups)
-        traced.dense_ranges = places_within("the ranges", compiled.dense_ranges, compiled.size + 1)
-        traced.range_count = compiled.dense_ranges.size // 2
+        traced.dense_ranges = <const int64_t*>address(model.dense_ranges)
+        traced.range_count = len(model.dense_ranges) // 2
         return 0
 
-    cdef int require_dense(self) except -1:
-        cdef const Traced* traced = &self.traced
-        is_dense = traced.parameter_count == traced.fit_size and not traced.lookup_count
-        return require(is_dense, "the code and the parameters")
-
-    def score(self, x, int64_t first, int64_t count, bint differentiates, int threads):
-        """For a row of x for each fit: the scores of some rows, and their Jacobian.
-
-        Unless it `differentiates`, that has no variables.
-        """
+    def answer(self, x, int64_t first_fit, slice rows, bint differentiates, int threads):
+        """The `out` of a `TracedQuery`. x has a row for each fit from `first_fit` on."""
         cdef const Traced* traced = &self.traced
         cdef Call call = Call()
         cdef Job* job = call.start(self.problem, threads)
         cdef Status status
-        require(0 <= first < first + count <= traced.problem.rows, "the rows and the data")
-        variables = traced.parameter_count + traced.entry_count if differentiates else 0
-        scores = np.empty((len(x), traced.outputs, count), self.dtype)
-        jacobian = np.empty((len(x), traced.outputs, variables, count), self.dtype)
+        first, last, _ = rows.indices(traced.problem.rows)
+        answers = traced.parameter_count + traced.entry_count if differentiates else traced.outputs
+        out = np.empty((len(x), answers, last - first), self.dtype)
         cdef TracedQuery query = TracedQuery(
-            readable("x", x, self.dtype, len(x) * traced.fit_size), len(x), first, count,
-            address(scores), address(jacobian if variables else None),
+            traced, readable("x", x, self.dtype, len(x) * traced.fit_size), first_fit, len(x),
+            first, last - first, differentiates, answers, address(out),
         )
         with nogil:
             status = self.kernels.score_traced(job, &query)
         call.finish(status)
-        return scores, jacobian
+        return out
 
     def fit(
         self, states, bounds, double tol, int64_t first_step, losses, times, clock, int threads
     ):
-        """Advances each fit to step ``first_step + len(times)``, by Levenberg-Marquardt."""
+        """Advances each fit to step ``first_step + len(times)``. It needs dense float64 code."""
         cdef Call call = Call()
         cdef Job* job = call.start(self.problem, threads)
         cdef int64_t size = self.problem.size, steps = len(times)
         cdef int64_t numbers = self.traced.fits * FIT_NUMBERS
         cdef Status status
-        self.require_dense()
-        require(self.dtype is np.float64 and self.traced.y.values != NULL, "method and problem")
         low, high = bounds or (None, None)
         cdef Fits fits = Fits(
             <double*>writable("states", states, np.float64, numbers + 2 * size),
@@ -257,22 +178,20 @@ cdef class TracedProblem(NativeProblem):
         call.finish(status)
 
     def infer(self, x, is_held, hessian, double resolution, int threads):
-        """For a row of x for each fit, the outputs of an `Inference`, in its order."""
+        """For a row of x for each fit, the outputs of an `Inference`. It needs the same code."""
         cdef Call call = Call()
         cdef Job* job = call.start(self.problem, threads)
         cdef int64_t fits = self.traced.fits, size = self.traced.fit_size
         cdef Status status
-        self.require_dense()
-        require(self.dtype is np.float64 and is_held.size == fits * size, "method and problem")
-        is_unknown, inverse = np.array(is_held, bool, order="C"), np.empty((fits, size, size))
-        ranks, step, pearson = np.empty(fits, np.int64), np.empty((fits, size)), np.empty(fits)
+        is_unknown, inverse = np.full((fits, size), is_held, bool), np.empty((fits, size, size))
+        step, totals = np.empty((fits, size)), np.empty((fits, sizeof(FitTotals) // sizeof(double)))
         cdef Inference inference = Inference(
             <const double*>readable("x", x, np.float64, fits * size),
             <const double*>readable("hessian", hessian, np.float64, size * size),
             resolution, <uint8_t*>address(is_unknown), <double*>address(inverse),
-            <int64_t*>address(ranks), <double*>address(step), <double*>address(pearson),
+            <double*>address(step), <FitTotals*>address(totals),
         )
         with nogil:
             status = self.kernels.infer_traced(job, &inference)
         call.finish(status)
-        return is_unknown, inverse, ranks, step, pearson
+        return is_unknown, inverse, step, totals

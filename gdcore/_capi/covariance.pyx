@@ -5,21 +5,24 @@ cdef struct Covariance:
     Traced traced
     Inference inference
     double* x
-    int64_t rank
-    double pearson
+    FitTotals totals
 
 
-cdef void read_row(const Matrix* matrix, int itemsize, int64_t row, double* out) noexcept nogil:
-    """Into zeros."""
-    cdef const char* values = <const char*>matrix.values
-    cdef int64_t j
-    if not matrix.starts:
-        read_elements(values + row * matrix.width * itemsize, itemsize, matrix.width, out)
-        return
-    for j in range(
-        index_at(matrix.starts, matrix.wide, row), index_at(matrix.starts, matrix.wide, row + 1)
-    ):
-        out[index_at(matrix.columns, matrix.wide, j)] = element(values, itemsize, j)
+cdef double read_row(
+    const Objective* self, int64_t row, const double* coef, double* out
+) noexcept nogil:
+    """Writes a row of X into zeros, and returns its product with the coefficients."""
+    cdef const Matrix* matrix = &self.matrix
+    cdef int64_t j, column, first = row * matrix.width, last = first + matrix.width
+    cdef double product = 0
+    if matrix.starts:
+        first = index_at(matrix.starts, matrix.wide, row)
+        last = index_at(matrix.starts, matrix.wide, row + 1)
+    for j in range(first, last):
+        column = index_at(matrix.columns, matrix.wide, j) if matrix.starts else j - first
+        out[column] = element(matrix.values, self.tables.chosen.itemsize, j)
+        product += out[column] * coef[column]
+    return product
 
 
 cdef int linear_scores(
@@ -30,17 +33,15 @@ cdef int linear_scores(
     cdef const Objective* self = <const Objective*>data
     cdef const double* x = <const double*>point
     cdef const void* offset = self.targets.offset
-    cdef int itemsize = self.tables.chosen.itemsize
-    cdef int64_t i, j, k, width = self.matrix.width, outputs = self.targets.outputs
+    cdef int64_t i, k, width = self.matrix.width, outputs = self.targets.outputs
     cdef double* slopes = <double*>jacobian
     cdef double score
     memset(jacobian, 0, count * outputs * size * sizeof(double))
     for i in range(count):
         for k in range(outputs):
-            score = element(offset, itemsize, rows[i] * outputs + k) if offset else 0
-            read_row(&self.matrix, itemsize, rows[i], slopes + k * width)
-            for j in range(k * width, (k + 1) * width):
-                score += slopes[j] * x[j]
+            score = read_row(self, rows[i], x + k * width, slopes + k * width)
+            if offset:
+                score += element(offset, self.tables.chosen.itemsize, rows[i] * outputs + k)
             if self.linear.intercept:
                 slopes[outputs * width + k] = 1
                 score += x[outputs * width + k]
@@ -105,14 +106,14 @@ cdef gd_status infer(const Objective* self, Covariance* c, double* scale) noexce
         rank -= c.inference.is_unknown[j]
     job.problem = &c.traced.problem
     cdef Status status = self.tables.float64.infer_traced(&job, &c.inference)
-    if status != OK or isnan(c.pearson):
+    if status != OK or isnan(c.totals.pearson):
         return public_status(status or NOT_FINITE)
-    if c.rank < rank:
+    if c.totals.rank < rank:
         return GD_UNDETERMINED
     if estimates_dispersion(self):
         if self.total_weight <= rank:
             return GD_UNDETERMINED
-        dispersion = c.pearson * self.total_weight / (self.total_weight - rank)
+        dispersion = c.totals.pearson * self.total_weight / (self.total_weight - rank)
     scale[0] = dispersion / self.total_weight
     return GD_OK
 
@@ -191,7 +192,7 @@ cdef public gd_status gd_problem_covariance(
         read_elements(x, itemsize, size, c.x)
         c.inference = Inference(
             c.x, NULL, 2 * FLT_EPSILON if itemsize == sizeof(float) else 0, <uint8_t*>(c.x + size),
-            c.x + 3 * size, &c.rank, c.x + 2 * size, &c.pearson,
+            c.x + 3 * size, c.x + 2 * size, &c.totals,
         )
         status = find_covariance(self, &c, out)
     release(&c.workspace)

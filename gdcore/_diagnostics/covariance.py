@@ -4,12 +4,12 @@ import numpy as np
 
 from gdcore._diagnostics.arguments import evaluate_at
 from gdcore._diagnostics.inference.general import general_covariance
-from gdcore._diagnostics.inference.linear import Estimates
+from gdcore._diagnostics.inference.linear import LinearEstimates
 from gdcore._diagnostics.inference.nonlinear import CurveEstimates
 from gdcore._diagnostics.inference.options import RESAMPLE, Errors, Options, Weights
 from gdcore._errors import ConvergenceWarning, warn
-from gdcore._objectives.base import BaseObjective
-from gdcore._objectives.protocols import BlockwiseLinear, Traced
+from gdcore._objectives.nonlinear import Nonlinear
+from gdcore._objectives.protocols import BlockwiseLinear
 from gdcore._objectives.second_order import require_room_for_hessian, require_smooth
 from gdcore._threads import one_blas_thread
 from gdcore._types import Array, Data
@@ -67,23 +67,23 @@ def covariance(
     problem, point = evaluate_at(objective, x, threads)
     options = Options.read(errors, weights, clusters, dispersion, problem.n_samples)
     require_smooth(problem, "covariance", RESAMPLE)
-    if not isinstance(problem, Traced):
+    if not isinstance(problem, Nonlinear):
         require_room_for_hessian(problem, RESAMPLE)
     with one_blas_thread:
         if isinstance(problem, BlockwiseLinear):
             matrix = _at_minimum(problem, point.x, options).covariance_of_x()
-        elif isinstance(problem, Traced):
-            matrix = _of_curves(problem, problem._names(), point.x, options)
+        elif isinstance(problem, Nonlinear):
+            matrix = _of_curves(problem, point.x, options)
         else:
             matrix = general_covariance(problem, point, options)
     return np.asarray((matrix + matrix.swapaxes(-1, -2)) / 2)
 
 
-def _of_curves(problem: BaseObjective, names: list[str], x: Array, options: Options) -> Array:
+def _of_curves(problem: Nonlinear, x: Array, options: Options) -> Array:
     estimates = CurveEstimates(problem, x, options)
-    if len(estimates.matrix) > 1:
-        return estimates.matrix
-    if unknown := np.array(names)[estimates.is_undetermined[0]].tolist():
+    if len(estimates.covariance) > 1:
+        return estimates.covariance
+    if unknown := np.array(problem._names())[estimates.is_undetermined[0]].tolist():
         raise ValueError(
             f"the data do not determine {', '.join(unknown):.200} at x: a parameter is unused, or "
             "only their combination counts, or x is no minimum. Drop one, or add l2; summary gives "
@@ -91,17 +91,15 @@ def _of_curves(problem: BaseObjective, names: list[str], x: Array, options: Opti
         )
     if estimates.is_far[0]:
         warn(_NOT_AT_MINIMUM, ConvergenceWarning)
-    return np.asarray(estimates.matrix[0])
+    return np.asarray(estimates.covariance[0])
 
 
-def _at_minimum(linear: BlockwiseLinear, x: Array, options: Options) -> Estimates:
+def _at_minimum(linear: BlockwiseLinear, x: Array, options: Options) -> LinearEstimates:
     """An estimated dispersion and a sandwich rest on the residuals, which must be the minimum's."""
-    estimates, loss = Estimates(linear, x, options), linear._targets.loss
-    if not options.robust and (options.dispersion or loss._dispersion):
-        return estimates
-    if (step := estimates.step_to_minimum()) is None:
-        return estimates
-    if loss._constant_curvature:  # so one step is exact, and leaves the Hessian as it was
-        return Estimates(linear, estimates.contrasts.moved(x, step), options)
-    warn(_NOT_AT_MINIMUM, ConvergenceWarning)
+    estimates, loss = LinearEstimates(linear, x, options), linear._targets.loss
+    if estimates.is_far and (options.robust or not (options.dispersion or loss._dispersion)):
+        if loss._constant_curvature:  # so one step is exact, and leaves the Hessian as it was
+            step = estimates.step[estimates.contrasts.places.argsort(axis=None)]
+            return LinearEstimates(linear, x + step, options)
+        warn(_NOT_AT_MINIMUM, ConvergenceWarning)
     return estimates

@@ -1,7 +1,6 @@
 """`summary`: a model's parameters, with their standard errors."""
 
-import operator
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import cast
 
@@ -9,22 +8,24 @@ import numpy as np
 
 from gdcore import _checks
 from gdcore._diagnostics.arguments import evaluate_at
-from gdcore._diagnostics.inference.linear import Estimates, require_inside
+from gdcore._diagnostics.inference.linear import LinearEstimates, require_inside
 from gdcore._diagnostics.inference.nonlinear import CurveEstimates
 from gdcore._diagnostics.inference.options import RESAMPLE, Errors, Options, Weights
-from gdcore._diagnostics.summary_table import Summary
+from gdcore._diagnostics.summary_table import Summary, labelled
 from gdcore._driver.result import Result
 from gdcore._errors import ConvergenceWarning, warn
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.linear import Linear
 from gdcore._objectives.linear.model import LinearModel
+from gdcore._objectives.nonlinear import Nonlinear
 from gdcore._objectives.nonlinear.model import NonlinearModel
-from gdcore._objectives.protocols import BlockwiseLinear, Traced
 from gdcore._objectives.second_order import require_room_for_hessian, require_smooth
 from gdcore._threads import one_blas_thread
 from gdcore._types import Array, Data
 
 _NOT_AT_MINIMUM = "The fit is not at this objective's minimum"
+_WITHOUT_ROWS = "Levels without rows, which cannot be identified and are left out"
+_LEFT_OUT = "Not identified, being constant or determined by other columns, which take their part"
 
 
 def summary(
@@ -85,7 +86,8 @@ def summarize(
 ) -> Summary:
     """`classes` names the outputs, which are otherwise numbered."""
     level = _checks.number("level", level, 0, 1, "()")
-    problem, point = evaluate_at(_fitted(objective, result), result.x)
+    prepared, point = evaluate_at(_fitted(objective, result), result.x)
+    problem = cast(Linear | Nonlinear, prepared)
     options = Options.read(*kind, None, problem.n_samples)
     if problem._penalty.l1:
         raise ValueError(
@@ -93,19 +95,19 @@ def summarize(
             "p-values do not hold; fit the chosen columns without l1, on other rows if you can"
         )
     require_smooth(problem, "summary", RESAMPLE)
-    bounds = result._state.settings.bounds
-    if not isinstance(problem, Linear):
-        table = _curves_table(problem, point.x, result, options, level)
-    elif (models := problem._targets.models) == 1:
-        table = _table(problem, point.x, bounds, options, level, classes)
-    else:  # each target is a model of its own, with a Hessian of its own
-        sides = [problem._by_target(np.resize(side, point.x.size)) for side in bounds or ()]
-        tables = []
-        for number, x in enumerate(problem._by_target(point.x)):
-            target = problem._retargeted(operator.methodcaller("target", number))._prepared(None)
-            its_bounds = (sides[0][number], sides[1][number]) if sides else None
-            tables.append(_table(target, x, its_bounds, options, level, None))
-        table = Summary._joined(tables, np.arange(models) if classes is None else classes)
+    limits = [side.astype(point.x.dtype) for side in result._state.settings.limits(problem) or ()]
+    with one_blas_thread:
+        if isinstance(problem, Nonlinear):
+            table = _curves_table(problem, point.x, limits, options, level, result)
+        elif problem._targets.models == 1:
+            table = _linear_table(problem, point.x, limits, options, level, classes)
+        else:  # each target is a model of its own, with a Hessian of its own
+            by_target = np.stack([problem._by_target(each) for each in (point.x, *limits)], 1)
+            tables = [
+                _linear_table(problem._target(number), x, sides, options, level, None)
+                for number, (x, *sides) in enumerate(by_target)
+            ]
+            table = Summary._joined(tables, classes)
     if far := [note for note in table.notes if _NOT_AT_MINIMUM in note]:
         warn(far[0], ConvergenceWarning)
     elif not result.converged:
@@ -114,113 +116,13 @@ def summarize(
     return table
 
 
-def _table(
-    problem: Linear,
-    x: Array,
-    bounds: tuple[Array, Array] | None,
-    options: Options,
-    level: float,
-    classes: Array | None,
-) -> Summary:
-    """Of one model."""
-    require_room_for_hessian(problem, RESAMPLE)
-    with one_blas_thread:
-        estimates = Estimates(problem, x, options, leaves_out=True)
-        step = estimates.step_to_minimum()
-    require_inside(bounds, x, estimates.contrasts)
-
-    loss, coef, errors = problem._targets.loss, estimates.coef, estimates.errors
-    classes = np.arange(problem._targets.outputs) if classes is None else classes
-    names = _names(estimates, classes)
-    # Only least squares has an exact distribution.
-    exact = loss._constant_curvature and not options.robust
-    degrees = estimates.degrees_of_freedom if exact else np.inf
-    p, reach = _test(coef, errors, level, degrees)
-    dispersion = None if estimates.dispersion is None else estimates.dispersion[0]
-    notes = [
-        _method(dispersion, estimates.clusters, degrees),
-        *_codings(problem, estimates, classes),
-    ]
-    if problem._penalty.strengths(problem._n_coefs)[0].any():
-        notes.append(_penalty_note(problem._penalty.l2, options))
-    if step is not None:
-        farthest = np.arctan2(np.abs(step), errors).argmax()  # an error may be 0
-        notes.append(
-            f"{_NOT_AT_MINIMUM}: {names[farthest]!r} would move by "
-            f"{step[farthest]:.3g}, so the table does not hold. Fit to convergence, and give "
-            "summary the same rows, weights and offsets."
-        )
-    left_out = np.ones((len(estimates.contrasts.outputs), len(estimates.contrasts.columns)), bool)
-    left_out[:, estimates.kept] = False
-    coef, errors, p = (np.where(left_out.ravel(), np.nan, each) for each in (coef, errors, p))
-    return Summary(
-        names=np.array(names),
-        coef=coef,
-        errors=errors,
-        p=p,
-        low=coef - reach,
-        high=coef + reach,
-        deviance=estimates.deviance,
-        level=level,
-        notes=tuple(notes),
-        _subject=f"Loss {loss!r}, {estimates.observations:,.10g} observations",
-    )
-
-
-def _curves_table(
-    objective: BaseObjective, x: Array, result: Result, options: Options, level: float
-) -> Summary:
-    """Of a `Traced` model, with a run of rows for each of its fits."""
-    problem = cast(Traced, objective)
-    loss, limits, names = problem._loss, result._state.settings.limits(objective), problem._names()
-    is_held = problem._by_fit((x <= limits[0]) | (x >= limits[1])) if limits else None
-    with one_blas_thread:
-        estimates = CurveEstimates(objective, x, options, is_held)
-    coef, errors, fits = estimates.coef, estimates.errors, problem._fits
-    exact = loss and loss._constant_curvature and not options.robust
-    degrees = estimates.degrees_of_freedom if exact else np.full(fits, np.inf)
-    are_alike = (degrees == degrees[0]).all()  # a quantile is dear to find
-    p, reach = _test(coef, errors, level, degrees[0] if are_alike else degrees[:, None])
-    dispersion = None if estimates.dispersion is None else estimates.dispersion[0]
-    notes = ["In fit 0: " * (fits > 1) + _method(dispersion, estimates.clusters, degrees[0])]
-    if problem._penalty.l2:
-        notes.append(_penalty_note(problem._penalty.l2, options))
-    for label, marks in (
-        ("On a bound, and taken as fixed", estimates.is_held),
-        ("Not determined, being unused or made up for by others", estimates.is_undetermined),
-    ):
-        if listed := np.array(names)[marks.any(axis=0)].tolist():
-            where = f", in {np.count_nonzero(marks.any(axis=1)):,} of the fits" * (fits > 1)
-            notes.append(f"{label}{where}: {', '.join(listed)}.")
-    flags = result.targets_converged
-    if (estimates.is_far & (True if flags is None or not flags.any() else flags)).any():
-        notes.append(
-            f"{_NOT_AT_MINIMUM}, so the table does not hold. Fit to convergence, and give summary "
-            "the same rows and weights."
-        )
-    prefixes = np.char.add(np.arange(fits).astype(str), ": ") if fits > 1 else np.array([""])
-    return Summary(
-        names=np.char.add(prefixes[:, None], names).ravel(),
-        coef=coef.ravel(),
-        errors=errors.ravel(),
-        p=p.ravel(),
-        low=(coef - reach).ravel(),
-        high=(coef + reach).ravel(),
-        deviance=float(np.nansum(estimates.deviance)),
-        level=level,
-        notes=tuple(notes),
-        _subject=f"{f'Loss {loss!r}' if loss else 'Likelihood'}, "
-        f"{estimates.observations.max():,.10g} observations",
-    )
-
-
-def _fitted(objective: BaseObjective, result: Result) -> BaseObjective:
+def _fitted(objective: BaseObjective, result: Result) -> Linear | Nonlinear:
     """The objective, coded as the result's model was."""
-    if not isinstance(objective, BlockwiseLinear | Traced):
+    if not isinstance(objective, Linear | Nonlinear):
         raise TypeError(
             f"summary takes a Linear or a Nonlinear, not {objective!r}; for others, use covariance"
         )
-    kind = NonlinearModel if isinstance(objective, Traced) else LinearModel
+    kind = NonlinearModel if isinstance(objective, Nonlinear) else LinearModel
     if not isinstance(result, Result) or not isinstance(result.model, kind):
         name = kind.__name__.removesuffix("Model")
         raise TypeError(f"result must be what minimize returned for a {name}")
@@ -232,15 +134,99 @@ def _fitted(objective: BaseObjective, result: Result) -> BaseObjective:
     return objective._matching(result.model)
 
 
-def _names(estimates: Estimates, classes: Array) -> list[str]:
-    contrasts = estimates.contrasts
-    columns = [contrasts.column_names[j] for j in contrasts.columns]
-    if len(contrasts.places) == 1:
-        return columns
-    return [f"{classes[k]}: {column}" for k in contrasts.outputs for column in columns]
+def _linear_table(
+    problem: Linear,
+    x: Array,
+    limits: Sequence[Array],
+    options: Options,
+    level: float,
+    classes: Array | None,
+) -> Summary:
+    """Of one model."""
+    require_room_for_hessian(problem, RESAMPLE)
+    estimates = LinearEstimates(problem, x, options, leaves_out=True)
+    contrasts, names = estimates.contrasts, np.array(estimates.contrasts.column_names)
+    require_inside(limits, x, contrasts)
+    classes = np.arange(problem._targets.outputs) if classes is None else classes
+    is_left_out = ~np.isin(contrasts.columns, estimates.kept)
+    notes = [f"Base class: {classes[0]}."] if problem._loss._multiclass else []
+    for label, columns in (
+        ("Base levels", contrasts.base_levels),
+        (_WITHOUT_ROWS, contrasts.empty_levels),
+        (_LEFT_OUT, contrasts.columns[is_left_out].tolist()),
+    ):
+        if columns:
+            notes.append(f"{label}: {', '.join(names[columns])}.")
+    names = names[contrasts.columns]
+    names = labelled(classes[1:], names) if problem._loss._multiclass else names
+    step = estimates.step * estimates.is_far
+    numbers = np.array([estimates.coef, estimates.errors, step])[:, contrasts.entries]
+    numbers[:2, np.resize(is_left_out, len(names))] = np.nan
+    return _table(problem, estimates, names, numbers, notes, options, level)
 
 
-def _test(coef: Array, errors: Array, level: float, degrees: Data) -> tuple[Array, Array]:
+def _curves_table(
+    problem: Nonlinear,
+    x: Array,
+    limits: Sequence[Array],
+    options: Options,
+    level: float,
+    result: Result,
+) -> Summary:
+    """It has a run of rows for each fit."""
+    low, high = limits or (-np.inf, np.inf)
+    is_held = problem._by_fit((x <= low) | (x >= high))
+    estimates = CurveEstimates(problem, x, options, is_held)
+    names, fits, notes = np.array(problem._names()), problem._fits, []
+    for label, marks in (
+        ("On a bound, and taken as fixed", is_held),
+        ("Not determined, being unused or made up for by others", estimates.is_undetermined),
+    ):
+        if marks.any():
+            where = f", in {np.count_nonzero(marks.any(axis=1)):,} of the fits" * (fits > 1)
+            notes.append(f"{label}{where}: {', '.join(names[marks.any(axis=0)])}.")
+    flags = result.targets_converged  # the run has said which fits are at no minimum
+    is_far = estimates.is_far & (True if flags is None or not flags.any() else flags)
+    step = np.where(is_far[:, None], estimates.step, 0)
+    numbers = np.array([estimates.coef, estimates.errors, step])
+    names = labelled(np.arange(fits), names) if fits > 1 else names
+    return _table(problem, estimates, names, numbers, notes, options, level)
+
+
+def _table(
+    problem: BaseObjective,
+    estimates: LinearEstimates | CurveEstimates,
+    names: Array,
+    numbers: Array,
+    notes: list[str],
+    options: Options,
+    level: float,
+) -> Summary:
+    """`numbers` has the coefficients, their errors, and the step to a minimum that is far away."""
+    (coef, errors, step), loss, penalty = numbers, problem._loss, problem._penalty
+    # Only least squares has an exact distribution.
+    is_exact = loss and loss._constant_curvature and not options.robust
+    degrees = np.array(estimates.degrees_of_freedom if is_exact else np.inf)
+    p, reach = _test(coef, errors, level, degrees)
+    is_one_of_many = np.size(estimates.observations) > 1
+    notes = ["In fit 0: " * is_one_of_many + _method(estimates, degrees.flat[0]), *notes]
+    if penalty.strengths(problem._n_coefs)[0].any():
+        notes.append(_penalty_note(penalty.l2, options))
+    if step.any():
+        farthest = np.nanargmax(np.arctan2(np.abs(step), errors))  # an error may be 0
+        notes.append(
+            f"{_NOT_AT_MINIMUM}: {str(names[farthest])!r} would move by "
+            f"{step.flat[farthest]:.3g}, so the table does not hold. Fit to convergence, and give "
+            "summary the same rows, weights and offsets."
+        )
+    subject = f"Loss {loss!r}" if loss else "Likelihood"
+    subject += f", {np.max(estimates.observations):,.10g} observations"
+    coef, errors, p, low, high = map(np.ravel, (coef, errors, p, coef - reach, coef + reach))
+    deviance = estimates.deviance
+    return Summary(names, coef, errors, p, low, high, deviance, level, tuple(notes), subject)
+
+
+def _test(coef: Array, errors: Array, level: float, degrees: Array) -> tuple[Array, Array]:
     """Two-sided p-values, and half of each interval. Infinite `degrees` give the normal's."""
     from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
@@ -248,36 +234,21 @@ def _test(coef: Array, errors: Array, level: float, degrees: Data) -> tuple[Arra
         tail = -np.abs(coef) / errors
     if np.all(degrees == np.inf):
         return 2 * ndtr(tail), -ndtri((1 - level) / 2) * errors
-    return 2 * stdtr(degrees, tail), -stdtrit(degrees, (1 - level) / 2) * errors
+    distinct, which = np.unique(degrees, return_inverse=True)  # a quantile is dear to find
+    quantiles = stdtrit(distinct, (1 - level) / 2)[which].reshape(degrees.shape)
+    return 2 * stdtr(degrees, tail), -quantiles * errors
 
 
-def _method(dispersion: float | None, clusters: int | None, degrees: float) -> str:
-    if dispersion is not None:
-        kind = f"Model-based errors, with a dispersion of {dispersion:.6g}"
+def _method(estimates: LinearEstimates | CurveEstimates, degrees: float) -> str:
+    if estimates.dispersion is not None:
+        kind = f"Model-based errors, with a dispersion of {estimates.dispersion[0]:.6g}"
+    elif estimates.clusters:
+        kind = f"Robust errors, from {estimates.clusters:,} clusters"
     else:
-        kind = f"Robust errors, from {clusters:,} clusters" if clusters else "Robust errors (HC0)"
+        kind = "Robust errors (HC0)"
     if degrees < np.inf:
         return f"{kind}; t tests with {degrees:,.10g} degrees of freedom."
     return f"{kind}; z tests."
-
-
-def _codings(problem: BlockwiseLinear, estimates: Estimates, classes: Array) -> Iterator[str]:
-    contrasts = estimates.contrasts
-    if problem._targets.loss._multiclass:
-        yield f"Base class: {classes[0]}."
-    for label, columns in (
-        ("Base levels", contrasts.base_levels),
-        (
-            "Levels without rows, which cannot be identified and are left out",
-            contrasts.empty_levels,
-        ),
-        (
-            "Not identified, being constant or determined by other columns, which take their part",
-            np.delete(contrasts.columns, estimates.kept).tolist(),
-        ),
-    ):
-        if columns:
-            yield f"{label}: {', '.join(contrasts.column_names[j] for j in columns)}."
 
 
 def _penalty_note(l2: float, options: Options) -> str:

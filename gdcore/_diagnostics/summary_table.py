@@ -4,7 +4,7 @@ import html
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -62,15 +62,11 @@ class Summary:
         pairs = list(zip(range(len(tables)) if labels is None else labels, tables, strict=True))
         shared = [note for note in tables[0].notes if all(note in each.notes for each in tables)]
         own = [f"{k}: {note}" for k, each in pairs for note in each.notes if note not in shared]
-        coef, errors, p, low, high = np.hstack([each._numbers for each in tables])
+        numbers: dict[str, Any] = {k: np.hstack([getattr(t, k) for t in tables]) for k in _COLUMNS}
         return replace(
             tables[0],
             names=np.array([f"{label}: {name}" for label, each in pairs for name in each.names]),
-            coef=coef,
-            errors=errors,
-            p=p,
-            low=low,
-            high=high,
+            **numbers,
             deviance=sum(each.deviance for each in tables),
             notes=(*shared, *own),
         )
@@ -113,6 +109,11 @@ class Summary:
             [str(name), f"{coef:.5g}", f"{error:.4g}", f"{p:.3g}", f"{low:.5g}", f"{high:.5g}"]
             for name, coef, error, p, low, high in zip(self.names, *self._numbers, strict=True)
         ]
+
+
+def labelled(labels: Array, names: Array) -> Array:
+    """A run of the names for each label."""
+    return np.char.add(np.char.add(labels.astype(str), ": ")[:, None], names).ravel()
 
 
 def _printable(text: str) -> str:

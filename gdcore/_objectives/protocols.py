@@ -4,7 +4,7 @@ Solvers and diagnostics test for these protocols, and never for an objective's c
 """
 
 from abc import ABCMeta
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Protocol, TypeVar, runtime_checkable
 
 from gdcore._binding.core import NativeProblem, TracedProblem
@@ -16,7 +16,6 @@ from gdcore._objectives.linear.objective import Block, DataShape, Linear
 from gdcore._objectives.network.architecture import Architecture
 from gdcore._objectives.network.standardized import Standardization, Standardized
 from gdcore._objectives.nonlinear.fits import Fits
-from gdcore._objectives.nonlinear.pieces import Piece
 from gdcore._penalty import Penalty
 from gdcore._types import Array, DType, DTypeLike, Matrix
 from gdcore.losses import _Loss
@@ -128,8 +127,6 @@ class Traced(Protocol, metaclass=_ByClass):
     def _loss(self) -> _Loss | None: ...
 
     def _native(self, dense: bool = False, dtype: DTypeLike | None = None) -> TracedProblem: ...
-
-    def _pieces(self, x: Array, differentiates: bool) -> Iterator[Piece]: ...
 
     def _with_data(self, data: Fits) -> BaseObjective: ...
 

@@ -1,25 +1,15 @@
 """A graph's derivatives, and its translation into instructions on registers."""
 
+import itertools
 import math
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
+from gdcore._binding.core import NativeCode
 from gdcore._tracing.graph import CONSTANT, MOST_VALUES, PARAMETER, Graph
 from gdcore._tracing.operations import OPERATIONS
 from gdcore._tracing.values import Value, apply, lift
 
 MOST_DERIVED = 20 * MOST_VALUES  # values of a function, together with its derivatives
-
-
-class Assembly(NamedTuple):
-    """The kernels' `Code`."""
-
-    instructions: list[tuple[int, ...]]
-    starts: list[int]
-    constants: list[float | None]
-    inputs: int
-    registers: int
-    results: list[int]
 
 
 def differentiate(graph: Graph, seeds: Sequence[tuple[int, int]], by: Sequence[int]) -> list[int]:
@@ -61,8 +51,8 @@ def ancestors(graph: Graph, results: Sequence[int]) -> set[int]:
 
 def assemble(
     graph: Graph, inputs: Sequence[int], first: Sequence[int], second: Sequence[int]
-) -> Assembly:
-    """`first` and `second` are the results of those stages."""
+) -> NativeCode:
+    """Orders the nodes by stage, and gives each a register. `first` and `second` are results."""
     early, needed = ancestors(graph, first), sorted(ancestors(graph, [*first, *second]))
     constants = [node for node in needed if graph.nodes[node][0] == CONSTANT]
     uniform = {node for node in needed if graph.nodes[node][0] in (CONSTANT, PARAMETER)}
@@ -76,41 +66,26 @@ def assemble(
     last_users = {operand: node for node in order for operand in _operands(graph, node)}
     lasting = {*uniform, *inputs, *first, *second}
     lasting.update(operand for operand in early if last_users.get(operand) not in early)
-    given = {node: register for register, node in enumerate([*constants, *inputs])}
-    registers = _allocate(graph, order, given, last_users, lasting)
-    instructions = []
+    registers = {node: register for register, node in enumerate([*constants, *inputs])}
+    count, instructions = len(registers), []
+    free: list[int] = []  # the one that was freed last is sure to be in the cache
     for node in order:
-        operands = [registers[each] for each in _operands(graph, node)]
-        instructions.append((graph.nodes[node][0], registers[node], *(operands * 3)[:3]))
-    return Assembly(
-        instructions,
-        [0, len(stages[0]), len(stages[0]) + len(stages[1]), len(order)],
-        [graph.value_of(node) for node in constants],
-        len(inputs),
-        max(registers.values()) + 1,
-        [registers[node] for node in (*first, *second)],
-    )
-
-
-def _allocate(
-    graph: Graph,
-    order: list[int],
-    given: dict[int, int],
-    last_users: Mapping[int, int],
-    lasting: set[int],
-) -> dict[int, int]:
-    """Reuses the register that was freed last, which is sure to be in the cache."""
-    registers, count = dict(given), len(given)
-    free: list[int] = []
-    for node in order:
-        if free:
-            registers[node] = free.pop()
-        else:
-            registers[node], count = count, count + 1
-        for operand in dict.fromkeys(_operands(graph, node)):
+        if not free:
+            free.append(count)
+            count += 1
+        registers[node], operands = free.pop(), _operands(graph, node)
+        three = [registers[each] for each in (operands * 3)[:3]]
+        instructions.append((graph.nodes[node][0], registers[node], *three))
+        for operand in dict.fromkeys(operands):
             if last_users[operand] == node and operand not in lasting:
                 free.append(registers[operand])
-    return registers
+    return NativeCode(
+        instructions,
+        [0, *itertools.accumulate(map(len, stages))],
+        [graph.value_of(node) for node in constants],
+        count,
+        [registers[node] for node in (*first, *second)],
+    )
 
 
 def _operands(graph: Graph, number: int) -> list[int]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gdcore._binding.core import LOSS_REGISTERS, NativeCode
+from gdcore._binding.core import NativeCode
 from gdcore._tracing.assembly import MOST_DERIVED, assemble, differentiate
 from gdcore._tracing.graph import COLUMN, Graph
 from gdcore._tracing.operations import BRANCHES, ROOTS
@@ -74,13 +74,7 @@ def _code(program: Program) -> NativeCode:
     (slope,) = differentiate(graph, [(value, one)], [z])
     if graph.value_of(slope) == 0:
         raise ValueError("the loss has no slope in its first argument, the score: write fun(z, y)")
-    assembly = assemble(graph, [z, y], [value, slope], differentiate(graph, [(slope, one)], [z]))
-    if assembly.registers > LOSS_REGISTERS:
-        raise ValueError(
-            f"the loss and its derivatives hold {assembly.registers} values at once, but the limit "
-            f"is {LOSS_REGISTERS}"
-        )
-    return NativeCode(assembly)
+    return assemble(graph, [z, y], [value, slope], differentiate(graph, [(slope, one)], [z]))
 
 
 def _grid(link: str, reach: float, is_centred: bool) -> tuple[Array, Array]:

@@ -1,6 +1,7 @@
 """A model's program as code for the kernels, with the list of what that code reads."""
 
 import functools
+import math
 import zlib
 from typing import NamedTuple
 
@@ -9,8 +10,8 @@ import numpy as np
 from gdcore._binding.core import NativeCode
 from gdcore._tracing.assembly import MOST_DERIVED, ancestors, assemble, differentiate
 from gdcore._tracing.graph import COLUMN, ENTRY, PARAMETER, SEED, Graph, Node
-from gdcore._tracing.program import Program
-from gdcore._tracing.values import Value, apply
+from gdcore._tracing.operations import NUMBERS
+from gdcore._tracing.program import Key, Program
 from gdcore._types import Array
 
 
@@ -30,7 +31,7 @@ class CompiledModel(NamedTuple):
     outputs: int
     parameters: Array  # the places in x that are read for every row
     is_named: Array  # whether the function uses each of those itself, and not through an index
-    columns: list[tuple[int, int]]  # each is a field's number and an element
+    columns: list[tuple[Key, int, int]]  # each is a field's name and width, and an element
     lookups: list[Table]
     dense_ranges: Array
     checksum: int  # of the program
@@ -53,13 +54,14 @@ def compile_model(program: Program, dense: bool) -> CompiledModel:
     slopes = differentiate(graph, list(zip(scores, seeds, strict=True)), variables + entries)
     inputs = variables + [graph.add(COLUMN, *column) for column in columns] + entries + seeds
     named = {place for kind, place, _, _ in program.nodes if kind == PARAMETER}
+    fields = [(key, math.prod(shape)) for key, shape in program.fields]
     return CompiledModel(
-        NativeCode(assemble(graph, inputs, scores, slopes)),
+        assemble(graph, inputs, scores, slopes),
         program.size,
         len(scores),
         np.array(parameters, np.int64),
         np.isin(parameters, list(named.intersection(read))),
-        columns,
+        [(*fields[field], element) for field, element in columns],
         lookups,
         np.array(ranges, np.int64),
         zlib.crc32(repr((program.nodes, program.constants)).encode()),
@@ -70,15 +72,12 @@ def _picked(program: Program, graph: Graph, node: Node) -> int:
     if node[0] != ENTRY:
         return graph.add(*node)
     start, rows, width, column = program.lookups[node[1]]
-    index, picked = (
-        Value(graph, graph.add(*program.nodes[column])),
-        Value(graph, graph.constant(0.0)),
-    )
+    index, picked = graph.add(*program.nodes[column]), graph.constant(0.0)
     for row in range(rows):
-        entry = Value(graph, graph.add(PARAMETER, start + row * width + node[2]))
-        picked = apply("where", index == row, entry, picked)
-    number: int = picked.nodes
-    return number
+        is_chosen = graph.add(NUMBERS["equal"], index, graph.constant(float(row)))
+        entry = graph.add(PARAMETER, start + row * width + node[2])
+        picked = graph.add(NUMBERS["where"], is_chosen, entry, picked)
+    return picked
 
 
 def _tables(program: Program, numbers: list[int], read: list[int]) -> tuple[list[Table], list[int]]:

@@ -1,5 +1,6 @@
 """`Program`: what tracing a function leaves. It is plain data, so a file can hold it."""
 
+import functools
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -24,9 +25,6 @@ from gdcore._types import Data
 Key: TypeAlias = str | int | None  # a column's name; None for an X that is one array
 Shape: TypeAlias = tuple[int, ...]
 
-_REMEMBERED = 4
-_lately: tuple["Program", ...] = ()
-
 
 @storable("traced_program", "nodes constants lookups results fields size")
 @dataclass(frozen=True, repr=False)
@@ -40,6 +38,9 @@ class Program:
 
     def __repr__(self) -> str:
         return f"<traced function of {sum(node[0] >= 0 for node in self.nodes)} operations>"
+
+    def __hash__(self) -> int:
+        return hash((len(self.nodes), self.results[:1], self.size))  # quick, however long it is
 
     def replay(self, graph: Graph, leaf: Callable[[Node], int] | None = None) -> list[int]:
         """Writes it into a graph, and returns the results. `leaf` may replace the inputs."""
@@ -112,14 +113,19 @@ def trace(
     function: Callable[[Graph, Row], Data], shapes: Mapping[Key, Shape], size: int, rows: int = 0
 ) -> Program:
     """Unless its program is one seen lately, the function runs twice, and must do the same."""
-    global _lately
     program = _trace_once(function, shapes, size, rows)
-    if program not in _lately and program != _trace_once(function, shapes, size, rows):
+    known = _first_seen(program)
+    if known is program and program != _trace_once(function, shapes, size, rows):
+        _first_seen.cache_clear()
         raise ValueError(
             "the function gave different results in two calls, as with random numbers. It is "
             "traced once for all rows, so draw them beforehand, as a column of X"
         )
-    _lately = (program, *(each for each in _lately if each != program))[:_REMEMBERED]
+    return known
+
+
+@functools.lru_cache(64)
+def _first_seen(program: Program) -> Program:
     return program
 
 

@@ -115,3 +115,12 @@ def test_a_refusal_writes_nothing(dtype):
         with c.refused(status):
             c.call("problem_covariance", problem, point, out)
         assert (out == 1).all()
+
+
+@pytest.mark.parametrize("loss", ["logistic", "softmax"])
+def test_a_wide_sparse_matrix_gets_pythons(loss, rng):
+    X = sparse.csr_array(rng.normal(size=(900, 45)) * (rng.random((900, 45)) < 0.1))
+    y = rng.integers(2 if loss == "logistic" else 3, size=900) * 1.0
+    problem = c.linear(X, y, loss)
+    x = solved(problem, np.float64)
+    assert_same(c.covariance(problem, x), gd.covariance(gd.Linear(X, y, loss), x), 1e-9)

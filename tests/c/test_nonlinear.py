@@ -98,8 +98,9 @@ def test_bounds_give_scipys_answer(seed, dtype):
     high = (low * rng.uniform(1.01, 2.5, 3)).astype(dtype)
     problem = c.nonlinear(model, y, 3)
     c.call("problem_set_bounds", problem, low, high)
+    exact = np.float64(t)  # NumPy 1 would keep the model in float32, too coarse for differences
     peer = least_squares(
-        lambda p: decay(p, t) - y, np.float64(low), bounds=(low, high), xtol=1e-14, ftol=None
+        lambda p: decay(p, exact) - y, np.float64(low), bounds=(low, high), xtol=1e-14, ftol=None
     )
     assert_allclose(solved(problem, START.astype(dtype)), peer.x, 1e-4)
 

@@ -162,3 +162,17 @@ def test_no_minimum_is_claimed_without_one(problem, start, message):
 def test_a_start_outside_the_domain_is_an_error():
     with pytest.raises(gd.DivergenceError, match="another x0"):
         gd.minimize(gd.Nonlinear(lambda p, t: np.log(p) * t, T, Y), -1.0)
+
+
+@pytest.mark.parametrize("level", [0, 1e5])
+def test_many_parameters_with_a_table_have_the_textbooks_errors(level, rng, isa):
+    """A column at a high level is nearly the table's sum, so the rows are summed again."""
+    group, X, y = np.arange(333) % 37, rng.normal(size=(333, 6)), rng.normal(size=333)
+    root = np.linalg.pinv(np.hstack([np.eye(37)[group], X + level]))
+    problem = gd.Nonlinear(
+        lambda p, r: p[:37][r["g"]] + p[37:] @ r["x"], {"g": group, "x": X + level}, y
+    )
+    found = gd.covariance(problem, root @ y, dispersion=1)
+    assert_allclose(np.diag(found), np.sum(root**2, axis=1), 1e-7)
+    if not level:
+        assert_allclose(gd.minimize(problem, np.ones(43)).x, root @ y, atol=1e-9)

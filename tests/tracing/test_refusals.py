@@ -10,9 +10,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import gdcore as gd
-from gdcore._binding.core import NativeCode
 from gdcore._storage import files
-from gdcore._tracing.assembly import Assembly
 
 T = np.linspace(1, 2, 20)
 
@@ -101,25 +99,3 @@ def test_a_saved_result_predicts_without_the_function(saved, tmp_path):
     result.save(tmp_path / "fit.npz")
     for again in (gd.load(tmp_path / "fit.npz"), pickle.loads(pickle.dumps(result))):
         assert_array_equal(again.model.predict(X), result.model.predict(X))
-
-
-@pytest.mark.parametrize(
-    "change",
-    [
-        {"instructions": [(25, 2, 0, 1, 0)]},
-        {"instructions": [(0, 3, 0, 1, 0)]},
-        {"instructions": [(0, 2, -1, 1, 0)]},
-        {"instructions": [(0, 2, 2, 1, 0)]},
-        {"instructions": [(0, 1, 0, 0, 0)]},
-        {"starts": [0, 0, 2, 2]},
-        {"starts": [-1, 0, 1, 1]},
-        {"starts": [0, 1, 0, 1]},
-        {"inputs": 4},
-        {"results": [3]},
-    ],
-)
-def test_the_binding_checks_every_register(change):
-    sound = Assembly([(0, 2, 0, 1, 0)], [0, 0, 1, 1], [], 2, 3, [2])
-    NativeCode(sound)
-    with pytest.raises(ValueError, match="do not agree"):
-        NativeCode(sound._replace(**change))

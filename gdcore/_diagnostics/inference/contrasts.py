@@ -4,7 +4,8 @@ A category's columns add up to the intercept's, and softmax ignores a shift comm
 so x is ``contrasts + redundant @ shifts``, and the loss depends on the contrasts alone. A penalty
 may depend on the shifts too. They are integrated out, which leaves a penalty on the contrasts.
 
-Here parameters form a table, with a row for each output and the intercept in its last column.
+Here parameters form a table, with a row for each output and the intercept in its last column. As
+contrasts, that table has zeros for the base levels and the base class.
 """
 
 import operator
@@ -29,55 +30,44 @@ class Contrasts:
         if linear._columns:
             self.column_names, categories = linear._columns.coded_names, linear._columns.categories
         self.column_names += ["intercept"] * linear._intercept
-        entries = len(self.column_names)
+        count = len(self.column_names)
 
         places = np.arange(outputs * width).reshape(outputs, width)
         if linear._intercept:
             places = np.column_stack([places, outputs * width + np.arange(outputs)])
         self.places = places  # in x, of each entry of the table
-        self._l2 = np.zeros((outputs, entries))
+        self._l2 = np.zeros((outputs, count))
         self._l2[:, :width] = linear._penalty.strengths(outputs * width)[0].reshape(outputs, width)
 
         present, self.empty_levels = _levels_with_rows(linear, categories)
         # Without an intercept, the first category stands in for one, and keeps all its levels.
         constant = [width] if linear._intercept else present.pop(0) if present else []
         self.base_levels = [levels[0] for levels in present]
-        by_column = np.zeros((entries, len(present) + len(self.empty_levels)))
+        by_column = np.zeros((count, len(present) + len(self.empty_levels)))
         for shift, levels in enumerate(present):
             by_column[levels, shift], by_column[constant, shift] = 1, -1
         by_column[self.empty_levels, range(len(present), by_column.shape[1])] = 1
 
         self.outputs = np.arange(int(self._multiclass), outputs)  # those that have contrasts
-        self.columns = np.delete(np.arange(entries), self.base_levels + self.empty_levels)
-        self._kept = (self.outputs[:, None] * entries + self.columns).ravel()
+        self.columns = np.delete(np.arange(count), self.base_levels + self.empty_levels)
+        self.entries = (self.outputs[:, None] * count + self.columns).ravel()  # of the flat table
         self._redundant = np.kron(np.eye(outputs)[:, self.outputs], by_column)
         if self._multiclass:
-            by_class = np.tile(np.eye(entries), (outputs, 1))
+            by_class = np.tile(np.eye(count), (outputs, 1))
             self._redundant = np.hstack([self._redundant, by_class])
         self._coupling = self._l2.reshape(-1, 1) * self._redundant
         self._shift_covariance = _pseudo_inverse(self._redundant.T @ self._coupling)
 
-    @property
-    def size(self) -> int:
-        return len(self._kept)
-
     def of(self, x: Array) -> Array:
         table = x[self.places].ravel().astype(np.float64)
-        held = np.delete(np.arange(len(table)), self._kept)
+        held = np.delete(np.arange(len(table)), self.entries)
         shifts = np.linalg.solve(self._redundant[held], table[held])
-        return np.asarray((table - self._redundant @ shifts)[self._kept])
-
-    def moved(self, x: Array, change: Array) -> Array:
-        """A float64 copy of x, with this change in its contrasts."""
-        x = x.astype(np.float64)
-        x[self.places.ravel()[self._kept]] += change
-        return x
+        return np.asarray(table - self._redundant @ shifts)
 
     def penalty(self) -> Array:
         """The Hessian of L2 in the contrasts, at the shifts that make it least."""
-        coupling = self._coupling[self._kept]
-        own = np.diag(self._l2.ravel()[self._kept])
-        return np.asarray(own - coupling @ self._shift_covariance @ coupling.T)
+        relief = self._coupling @ self._shift_covariance @ self._coupling.T
+        return np.asarray(np.diag(self._l2.ravel()) - relief)
 
     def covariance_of_x(self, covariance: Array, prior_scale: Array) -> Array:
         """From that of the contrasts. Each output's `prior_scale` turns 1 / L2 into a variance.
@@ -89,9 +79,7 @@ class Contrasts:
                 f"no row with weight has the level {self.column_names[unset[0]]!r}, so its "
                 "coefficient is not determined; drop that level, add l2, or use summary"
             )
-        shifts = self._redundant @ self._shift_covariance
-        matrix = np.zeros((self.places.size,) * 2)
-        matrix[np.ix_(self._kept, self._kept)] = covariance
+        shifts, matrix = self._redundant @ self._shift_covariance, covariance.copy()
         for view in (matrix, matrix.T):  # the shifts follow the contrasts
             view -= shifts @ (self._coupling.T @ view)
         matrix += prior_scale.repeat(self.places.shape[1])[:, None] * shifts @ self._redundant.T

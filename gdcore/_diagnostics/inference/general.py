@@ -20,8 +20,8 @@ def general_covariance(objective: BaseObjective, point: Point, options: Options)
         raise ValueError(
             f"the dispersion cannot be estimated for {objective!r}; pass it as dispersion="
         )
-    hessian = hessian_at(objective, point)
-    matrix = inverse(hessian, hessian_precision(objective), "parameter {}".format)
+    names = [f"parameter {j}" for j in range(point.x.size)]
+    matrix = inverse(hessian_at(objective, point), hessian_precision(objective), names)
     rows = objective.n_samples or 1
     if not options.robust:
         return matrix * (dispersion / (rows * objective._mean_weight))

@@ -29,7 +29,7 @@ class Fit(NamedTuple):
     basis: Matrix  # sparse; a row of X, with its 1 for an intercept, is multiplied by it
 
 
-class _ScoredRows(NamedTuple):
+class _Chunk(NamedTuple):
     """Some rows that have weight. From `scores` on, an array's first axis is the outputs."""
 
     rows: Array  # within the block
@@ -37,9 +37,6 @@ class _ScoredRows(NamedTuple):
     design: Matrix
     scores: Array
     y: Array
-    value: Array
-    slope: Array
-    curvature: Array
 
 
 @dataclass(frozen=True)
@@ -57,22 +54,24 @@ class Sums:
 def sums(fit: Fit, block: Block) -> Sums:
     loss, count, width = block.linear._loss, len(fit.outputs), fit.basis.shape[1]
     hessian, gradient = np.zeros((count, width, count, width)), np.zeros((count, width))
-    deviance, pearson, rows = 0.0, np.zeros(count), 0
-    for chunk in _chunks(fit, block):
+    deviance, pearson, counted = 0.0, np.zeros(count), 0
+    for rows, shares, design, scores, y in _chunks(fit, block):
+        value, slope, curvature = _apply(loss, scores, y)
         if loss._multiclass:
-            chances = loss._probabilities(chunk.scores.T).T[fit.outputs]
-            for j, k in _pairs(count):
-                _add_gram(hessian, j, k, chunk, chances[j] * ((j == k) - chances[k]))
+            chances = loss._probabilities(scores.T).T[fit.outputs]
+            for j, k in itertools.combinations_with_replacement(range(count), 2):
+                hessian[j, :, k] += _gram(design, shares * chances[j] * ((j == k) - chances[k]))
+                hessian[k, :, j] = hessian[j, :, k]
         else:
             for j in range(count):
-                _add_gram(hessian, j, j, chunk, chunk.curvature[j])
-        gradient += (chunk.slope[fit.outputs] * chunk.shares) @ chunk.design
-        deviance += 2 * float(((chunk.value - least_loss(loss, chunk.y)) @ chunk.shares).sum())
+                hessian[j, :, j] += _gram(design, shares * curvature[j])
+        gradient += (slope[fit.outputs] * shares) @ design
+        deviance += 2 * float(((value - least_loss(loss, y)) @ shares).sum())
         if loss._is_likelihood and loss._dispersion is None:
-            mean = loss._predict(chunk.scores)
-            pearson += ((chunk.y - mean) ** 2 / loss._variance(mean)) @ chunk.shares
-        rows += len(chunk.rows)
-    return Sums(hessian.reshape(gradient.size, -1), gradient.ravel(), deviance, pearson, rows)
+            # A squared slope, over the curvature that its row would have if y were its mean
+            pearson += (slope**2 / _apply(loss, scores, loss._predict(scores))[2]) @ shares
+        counted += len(rows)
+    return Sums(hessian.reshape(gradient.size, -1), gradient.ravel(), deviance, pearson, counted)
 
 
 def gradient_products(fit: Fit, repeats: bool, block: Block) -> Array:
@@ -80,13 +79,13 @@ def gradient_products(fit: Fit, repeats: bool, block: Block) -> Array:
 
     If weights count `repeats` a row's share multiplies this product, and else its gradient.
     """
-    count, width = len(fit.outputs), fit.basis.shape[1]
-    total = np.zeros((count, width, count, width))
-    for chunk in _chunks(fit, block):
-        slope = chunk.slope[fit.outputs]
-        for j, k in _pairs(count):
-            _add_gram(total, j, k, chunk, slope[j] * slope[k] * (1 if repeats else chunk.shares))
-    return total.reshape(count * width, -1)
+    total = np.zeros((len(fit.outputs) * fit.basis.shape[1],) * 2)
+    for _, shares, design, scores, y in _chunks(fit, block):
+        slopes = _apply(block.linear._loss, scores, y)[1][fit.outputs]
+        slopes *= np.sqrt(shares) if repeats else shares
+        gradients = stacked([design * each[:, None] for each in slopes], 1)
+        total += dense(gradients.T @ gradients)
+    return total
 
 
 def cluster_gradients(
@@ -94,12 +93,10 @@ def cluster_gradients(
 ) -> list[tuple[Array, Matrix]]:
     """For each chunk, the clusters that it has, and the sum of each one's gradients."""
     found = []
-    for chunk in _chunks(fit, block):
-        present, codes = np.unique(clusters[block.number][chunk.rows], return_inverse=True)
-        factors = chunk.slope[fit.outputs] * chunk.shares
-        found.append(
-            (present, stacked([group_sums(codes, each, chunk.design) for each in factors], 1))
-        )
+    for rows, shares, design, scores, y in _chunks(fit, block):
+        present, codes = np.unique(clusters[block.number][rows], return_inverse=True)
+        slopes = _apply(block.linear._loss, scores, y)[1][fit.outputs] * shares
+        found.append((present, stacked([group_sums(codes, each, design) for each in slopes], 1)))
     return found
 
 
@@ -114,18 +111,11 @@ def dense(matrix: Matrix) -> Array:
     return np.asarray(matrix if isinstance(matrix, np.ndarray) else matrix.toarray())
 
 
-def _pairs(count: int) -> Iterator[tuple[int, int]]:
-    return itertools.combinations_with_replacement(range(count), 2)
+def _gram(design: Matrix, factors: Array) -> Array:
+    return dense(design.T @ (design * factors[:, None]))
 
 
-def _add_gram(total: Array, j: int, k: int, chunk: _ScoredRows, factors: Array) -> None:
-    gram = dense(chunk.design.T @ (chunk.design * (factors * chunk.shares)[:, None]))
-    total[j, :, k] += gram
-    if j != k:
-        total[k, :, j] += gram
-
-
-def _chunks(fit: Fit, block: Block) -> Iterator[_ScoredRows]:
+def _chunks(fit: Fit, block: Block) -> Iterator[_Chunk]:
     linear, targets = block.linear, block.linear._targets.astype(np.float64)
     shares = targets.shares * block.share
     weighted = np.flatnonzero(shares)
@@ -137,11 +127,8 @@ def _chunks(fit: Fit, block: Block) -> Iterator[_ScoredRows]:
         scores = X @ fit.table.T
         if targets.offset is not None:
             scores += targets.offset.reshape(linear.n_samples, -1)[rows]
-        scores = np.ascontiguousarray(scores.T)
         y = np.ascontiguousarray(targets.y.reshape(linear.n_samples, -1)[rows].T)
-        yield _ScoredRows(
-            rows, shares[rows], X @ fit.basis, scores, y, *_apply(targets.loss, scores, y)
-        )
+        yield _Chunk(rows, shares[rows], X @ fit.basis, np.ascontiguousarray(scores.T), y)
 
 
 def _apply(loss: _Loss, scores: Array, y: Array) -> tuple[Array, Array, Array]:

@@ -1,17 +1,9 @@
-# The operations of traced code, for one lane. Each takes three operands and ignores the spare ones.
+# The functions of traced code, for one lane.
 #
 # A `quick_` function vectorizes, and is right to a few units in the last place wherever its answer
 # is finite. For its other lanes the C library has the last word.
 
-cdef extern from "math.h" nogil:
-    double libm_exp "exp"(double x)
-    double libm_expm1 "expm1"(double x)
-    double libm_log "log"(double x)
-    double libm_log1p "log1p"(double x)
-    double libm_sin "sin"(double x)
-    double libm_cos "cos"(double x)
-    double libm_atan2 "atan2"(double y, double x)
-    double libm_erf "erf"(double x)
+cimport libc.math as libm
 
 cdef enum:
     SINE_TERMS = 7 + 4 * (sizeof(real) == 8)
@@ -21,69 +13,18 @@ cdef struct SplitLog:  # log(x) = exponent · ln(2) + rest
     real exponent, rest
 
 
-cdef inline real lane_sum(real a, real b, real _c) noexcept nogil:
-    return a + b
+cdef inline real lane_where(bint condition, real a, real b) noexcept nogil:
+    """Unlike a conditional expression it reads both, which lets a loop vectorize without masks."""
+    return a if condition else b
 
 
-cdef inline real lane_difference(real a, real b, real _c) noexcept nogil:
-    return a - b
-
-
-cdef inline real lane_product(real a, real b, real _c) noexcept nogil:
-    return a * b
-
-
-cdef inline real lane_quotient(real a, real b, real _c) noexcept nogil:
-    return a / b
-
-
-cdef inline real lane_chain(real a, real b, real _c) noexcept nogil:
+cdef inline real lane_chain(real a, real b) noexcept nogil:
     """The chain rule's product, in which a zero outweighs even an infinity or a NaN."""
     cdef real product = <real>0 if a == 0 else a * b
     return <real>0 if b == 0 else product
 
 
-cdef inline real lane_less(real a, real b, real _c) noexcept nogil:
-    return <real>1 if a < b else <real>0
-
-
-cdef inline real lane_less_equal(real a, real b, real _c) noexcept nogil:
-    return <real>1 if a <= b else <real>0
-
-
-cdef inline real lane_equal(real a, real b, real _c) noexcept nogil:
-    return <real>1 if a == b else <real>0
-
-
-cdef inline real lane_where(real a, real b, real c) noexcept nogil:
-    return c if a == 0 else b
-
-
-cdef inline real lane_minimum(real a, real b, real _c) noexcept nogil:
-    return lesser(a, b) if a == a else a
-
-
-cdef inline real lane_maximum(real a, real b, real _c) noexcept nogil:
-    return greater(a, b) if a == a else a
-
-
-cdef inline real lane_absolute(real a, real _b, real _c) noexcept nogil:
-    return magnitude(a)
-
-
-cdef inline real lane_root(real a, real _b, real _c) noexcept nogil:
-    return root(a)
-
-
-cdef inline real lane_expit(real a, real _b, real _c) noexcept nogil:
-    return <real>1 / (<real>1 + exponential(-a))
-
-
-cdef inline real quick_exp(real a, real _b, real _c) noexcept nogil:
-    return exponential(a)
-
-
-cdef inline real quick_expm1(real a, real _b, real _c) noexcept nogil:
+cdef inline real quick_expm1(real a) noexcept nogil:
     cdef real series = 1, far = exponential(a) - <real>1
     cdef int term
     for term in range(EXP_TERMS):
@@ -91,8 +32,8 @@ cdef inline real quick_expm1(real a, real _b, real _c) noexcept nogil:
     return a * series if magnitude(a) < <real>0.4 else far
 
 
-cdef inline real lane_tanh(real a, real _b, real _c) noexcept nogil:
-    cdef real less_one = quick_expm1(<real>-2 * magnitude(a), 0, 0)
+cdef inline real lane_tanh(real a) noexcept nogil:
+    cdef real less_one = quick_expm1(<real>-2 * magnitude(a))
     cdef real size = magnitude(less_one) / (<real>2 + less_one)
     return -size if a < 0 else size
 
@@ -108,21 +49,17 @@ cdef inline SplitLog split_log(real x) noexcept nogil:
     return SplitLog(biased - <real>EXPONENT_BIAS, rest if x >= TINY else <real>NAN)
 
 
-cdef inline real quick_log(real a, real _b, real _c) noexcept nogil:
+cdef inline real quick_log(real a) noexcept nogil:
     cdef SplitLog parts = split_log(a)
     return fma(parts.exponent, <real>0.6931471805599453, parts.rest)
 
 
-cdef inline real quick_log1p(real a, real _b, real _c) noexcept nogil:
+cdef inline real quick_log1p(real a) noexcept nogil:
     cdef real rounded = <real>1 + a
-    return quick_log(rounded, 0, 0) + (a - (rounded - <real>1)) / rounded
+    return quick_log(rounded) + (a - (rounded - <real>1)) / rounded
 
 
-cdef inline real quick_logaddexp(real a, real b, real _c) noexcept nogil:
-    return greater(a, b) + log_one_plus(exponential(-magnitude(a - b)))
-
-
-cdef inline real quick_power(real a, real b, real _c) noexcept nogil:
+cdef inline real quick_power(real a, real b) noexcept nogil:
     """The whole part of b times a's exponent is taken out exactly, so that exp magnifies little."""
     cdef SplitLog parts = split_log(a)
     cdef real rounder = <real>((<uint64_t>3 << (MANTISSA - 1)) + EXPONENT_BIAS)
@@ -140,7 +77,7 @@ cdef inline double nearest_whole(double x) noexcept nogil:
     return (x + 6755399441055744.0) - 6755399441055744.0  # 1.5 · 2⁵²
 
 
-cdef inline real shifted_sine(real x, double quarters) noexcept nogil:
+cdef inline real quick_sine(real x, double quarters) noexcept nogil:
     """sin(x + quarters · π/2), as ±sin(r) with |r| ≤ π/2."""
     cdef double n = nearest_whole(x * 0.3183098861837907 + 0.5 * quarters), k = 2 * n - quarters
     # π/2 in three parts, of which the first two multiply without rounding while k < 2²⁰.
@@ -157,35 +94,23 @@ cdef inline real shifted_sine(real x, double quarters) noexcept nogil:
     return clamp(fma(-r2 * series, r, r), -1, 1) if magnitude(x) < <real>1.6e6 else <real>NAN
 
 
-cdef inline real quick_sin(real a, real _b, real _c) noexcept nogil:
-    return shifted_sine(a, 0)
-
-
-cdef inline real quick_cos(real a, real _b, real _c) noexcept nogil:
-    return shifted_sine(a, 1)
-
-
-cdef inline real left_to_library(real _a, real _b, real _c) noexcept nogil:
-    return <real>NAN
-
-
 cdef double from_library(int operation, double a, double b) noexcept nogil:
     if operation == EXP_OP:
-        return libm_exp(a)
+        return libm.exp(a)
     elif operation == EXPM1_OP:
-        return libm_expm1(a)
+        return libm.expm1(a)
     elif operation == LOG_OP:
-        return libm_log(a)
+        return libm.log(a)
     elif operation == LOG1P_OP:
-        return libm_log1p(a)
+        return libm.log1p(a)
     elif operation == POWER_OP:
         return pow(a, b)
     elif operation == SIN_OP:
-        return libm_sin(a)
+        return libm.sin(a)
     elif operation == COS_OP:
-        return libm_cos(a)
+        return libm.cos(a)
     elif operation == ARCTAN2_OP:
-        return libm_atan2(a, b)
+        return libm.atan2(a, b)
     elif operation == ERF_OP:
-        return libm_erf(a)
+        return libm.erf(a)
     return a if a == b else NAN if isnan(a - b) else max(a, b)  # logaddexp, with an infinity

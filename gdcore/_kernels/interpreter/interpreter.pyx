@@ -3,8 +3,6 @@
 
 include "functions.pyx"
 
-ctypedef real (*Lane)(real a, real b, real c) noexcept nogil
-
 
 cdef inline real* register_at(real* registers, int64_t number) noexcept nogil:
     return registers + number * TILE
@@ -50,60 +48,98 @@ cdef void load_constants(const Code* code, real* registers) noexcept nogil:
         fill_register(register_at(registers, i), <real>code.constants[i])
 
 
-cdef inline void lane_loop(
-    Lane function, Unaliased target, const real* a, const real* b, const real* c, int64_t vectors
+cdef void apply_function(
+    int operation, Unaliased target, const real* a, const real* b, uint64_t vectors
 ) noexcept nogil:
-    """In this form a compiler sees that the lanes fill whole vectors, and writes no scalar tail."""
-    cdef uint64_t i = 0, lanes = <uint64_t>vectors * LANES
-    while i != lanes:
-        (<real*>target)[i] = function(a[i], b[i], c[i])
-        i += 1
-
-
-cdef inline void each_lane(
-    Lane function, const Instruction* it, real* registers, int64_t vectors
-) noexcept nogil:
-    lane_loop(
-        function, register_at(registers, it.target), register_at(registers, it.a),
-        register_at(registers, it.b), register_at(registers, it.c), vectors,
-    )
-
-
-cdef void mend_lanes(const Instruction* it, real* registers, int64_t vectors) noexcept nogil:
-    """Asks the C library for those that are not finite."""
-    cdef real* target = register_at(registers, it.target)
+    """Applies a quick form, and then asks the C library for the lanes that are not finite."""
+    cdef real* out = <real*>target
+    cdef uint64_t i, lanes = vectors * LANES
     cdef vector zeros = splat(0)  # 0 · x is NaN unless x is finite
-    cdef int64_t i
-    for i in range(vectors):
-        zeros = multiply_add(load(target + i * LANES), splat(0), zeros)
-    for i in range(0 if sum_lanes(zeros) == 0 else vectors * LANES):
-        if not isfinite(target[i]):
-            target[i] = <real>from_library(
-                it.operation, register_at(registers, it.a)[i], register_at(registers, it.b)[i]
-            )
-
-
-cdef void apply_function(const Instruction* it, real* registers, int64_t vectors) noexcept nogil:
-    cdef int operation = it.operation
     if operation == EXP_OP:
-        each_lane(quick_exp, it, registers, vectors)
+        for i in range(lanes):
+            out[i] = exponential(a[i])
     elif operation == EXPM1_OP:
-        each_lane(quick_expm1, it, registers, vectors)
+        for i in range(lanes):
+            out[i] = quick_expm1(a[i])
     elif operation == LOG_OP:
-        each_lane(quick_log, it, registers, vectors)
+        for i in range(lanes):
+            out[i] = quick_log(a[i])
     elif operation == LOG1P_OP:
-        each_lane(quick_log1p, it, registers, vectors)
+        for i in range(lanes):
+            out[i] = quick_log1p(a[i])
     elif operation == LOGADDEXP_OP:
-        each_lane(quick_logaddexp, it, registers, vectors)
+        for i in range(lanes):
+            out[i] = greater(a[i], b[i]) + log_one_plus(exponential(-magnitude(a[i] - b[i])))
     elif operation == POWER_OP:
-        each_lane(quick_power, it, registers, vectors)
+        for i in range(lanes):
+            out[i] = quick_power(a[i], b[i])
     elif operation == SIN_OP:
-        each_lane(quick_sin, it, registers, vectors)
+        for i in range(lanes):
+            out[i] = quick_sine(a[i], 0)
     elif operation == COS_OP:
-        each_lane(quick_cos, it, registers, vectors)
+        for i in range(lanes):
+            out[i] = quick_sine(a[i], 1)
     else:
-        each_lane(left_to_library, it, registers, vectors)
-    mend_lanes(it, registers, vectors)
+        fill_register(out, NAN)
+    for i in range(vectors):
+        zeros = multiply_add(load(out + i * LANES), splat(0), zeros)
+    for i in range(0 if sum_lanes(zeros) == 0 else lanes):
+        if not isfinite(out[i]):
+            out[i] = <real>from_library(operation, a[i], b[i])
+
+
+cdef inline void apply_operation(
+    int operation, Unaliased target, const real* a, const real* b, const real* c, uint64_t vectors
+) noexcept nogil:
+    cdef real* out = <real*>target
+    cdef uint64_t i, lanes = vectors * LANES
+    if operation == ADD_OP:
+        for i in range(lanes):
+            out[i] = a[i] + b[i]
+    elif operation == SUBTRACT_OP:
+        for i in range(lanes):
+            out[i] = a[i] - b[i]
+    elif operation == MULTIPLY_OP:
+        for i in range(lanes):
+            out[i] = a[i] * b[i]
+    elif operation == DIVIDE_OP:
+        for i in range(lanes):
+            out[i] = a[i] / b[i]
+    elif operation == CHAIN_OP:
+        for i in range(lanes):
+            out[i] = lane_chain(a[i], b[i])
+    elif operation == LESS_OP:
+        for i in range(lanes):
+            out[i] = lane_where(a[i] < b[i], 1, 0)
+    elif operation == LESS_EQUAL_OP:
+        for i in range(lanes):
+            out[i] = lane_where(a[i] <= b[i], 1, 0)
+    elif operation == EQUAL_OP:
+        for i in range(lanes):
+            out[i] = lane_where(a[i] == b[i], 1, 0)
+    elif operation == WHERE_OP:
+        for i in range(lanes):
+            out[i] = lane_where(a[i] == 0, c[i], b[i])
+    elif operation == MINIMUM_OP:
+        for i in range(lanes):
+            out[i] = lane_where(a[i] == a[i], lesser(a[i], b[i]), a[i])
+    elif operation == MAXIMUM_OP:
+        for i in range(lanes):
+            out[i] = lane_where(a[i] == a[i], greater(a[i], b[i]), a[i])
+    elif operation == ABSOLUTE_OP:
+        for i in range(lanes):
+            out[i] = magnitude(a[i])
+    elif operation == SQRT_OP:
+        for i in range(lanes):
+            out[i] = root(a[i])
+    elif operation == EXPIT_OP:
+        for i in range(lanes):
+            out[i] = <real>1 / (<real>1 + exponential(-a[i]))
+    elif operation == TANH_OP:
+        for i in range(lanes):
+            out[i] = lane_tanh(a[i])
+    else:
+        apply_function(operation, target, a, b, vectors)
 
 
 cdef inline void run_stage(
@@ -111,42 +147,12 @@ cdef inline void run_stage(
 ) noexcept nogil:
     cdef const Instruction* it
     cdef int64_t i
-    cdef int operation
     for i in range(code.starts[<int>stage], code.starts[<int>stage + 1]):
         it = code.instructions + i
-        operation = it.operation
-        if operation == ADD_OP:
-            each_lane(lane_sum, it, registers, vectors)
-        elif operation == SUBTRACT_OP:
-            each_lane(lane_difference, it, registers, vectors)
-        elif operation == MULTIPLY_OP:
-            each_lane(lane_product, it, registers, vectors)
-        elif operation == DIVIDE_OP:
-            each_lane(lane_quotient, it, registers, vectors)
-        elif operation == CHAIN_OP:
-            each_lane(lane_chain, it, registers, vectors)
-        elif operation == LESS_OP:
-            each_lane(lane_less, it, registers, vectors)
-        elif operation == LESS_EQUAL_OP:
-            each_lane(lane_less_equal, it, registers, vectors)
-        elif operation == EQUAL_OP:
-            each_lane(lane_equal, it, registers, vectors)
-        elif operation == WHERE_OP:
-            each_lane(lane_where, it, registers, vectors)
-        elif operation == MINIMUM_OP:
-            each_lane(lane_minimum, it, registers, vectors)
-        elif operation == MAXIMUM_OP:
-            each_lane(lane_maximum, it, registers, vectors)
-        elif operation == ABSOLUTE_OP:
-            each_lane(lane_absolute, it, registers, vectors)
-        elif operation == SQRT_OP:
-            each_lane(lane_root, it, registers, vectors)
-        elif operation == EXPIT_OP:
-            each_lane(lane_expit, it, registers, vectors)
-        elif operation == TANH_OP:
-            each_lane(lane_tanh, it, registers, vectors)
-        else:
-            apply_function(it, registers, vectors)
+        apply_operation(
+            it.operation, register_at(registers, it.target), register_at(registers, it.a),
+            register_at(registers, it.b), register_at(registers, it.c), vectors,
+        )
 
 
 cdef void interpret(const Code* code, Stage stage, real* registers, int64_t count) noexcept nogil:

@@ -1,7 +1,6 @@
 """X as the fields of a row, and those that a program reads as arrays for the kernels."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
 
 import numpy as np
 
@@ -9,15 +8,8 @@ from gdcore._dask.collections import is_dask
 from gdcore._data.arrays import as_array, as_finite, as_floats
 from gdcore._data.sparse import is_sparse
 from gdcore._data.tables import as_frame, column_names, is_table
-from gdcore._tracing.model import CompiledModel
 from gdcore._tracing.program import Key, Program, Shape
 from gdcore._types import Array, Data
-
-
-class Inputs(NamedTuple):
-    rows: int
-    numbers: dict[int, Array]  # by the program's number for a field
-    indices: list[Array]  # for each of its lookups
 
 
 class RowFields:
@@ -67,10 +59,6 @@ class RowFields:
                 label, index = f"column {element} of {label}", index[:, element]
             found.append(checked_index(label, index, rows))
         return found
-
-    def inputs(self, program: Program, compiled: CompiledModel, indices: list[Array]) -> Inputs:
-        numbers = {field: self.numbers(program.fields[field][0]) for field, _ in compiled.columns}
-        return Inputs(self.rows, numbers, indices)
 
 
 def checked_index(label: str, index: Array, rows: int) -> Array:

@@ -50,9 +50,8 @@ class NonlinearModel(Model):
             raise ValueError("a Nonlinear takes no offset; make it a column of X")
         program, points = self._program, np.require(self._points, None, ("C", "A"))
         fields, compiled = RowFields(X), compile_model(program, False)
-        inputs = fields.inputs(program, compiled, fields.indices(program))
-        native = TracedProblem(compiled, inputs, points.dtype, Penalty())
-        scores = native.score(points, 0, fields.rows, False, threads)[0].reshape(-1, fields.rows)
+        native = TracedProblem(compiled, fields, fields.indices(program), points.dtype, Penalty())
+        scores = native.answer(points, 0, slice(None), False, threads).reshape(-1, fields.rows)
         return link(scores[0] if len(scores) == 1 else scores.T)
 
     def export(self, path: files.FilePath) -> None:

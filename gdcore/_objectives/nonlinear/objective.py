@@ -18,7 +18,6 @@ from gdcore._objectives.model import Schema
 from gdcore._objectives.nonlinear.columns import RowFields, checked_index
 from gdcore._objectives.nonlinear.fits import Fits, read_fits
 from gdcore._objectives.nonlinear.model import NonlinearModel
-from gdcore._objectives.nonlinear.pieces import Piece, pieces
 from gdcore._penalty import Penalty
 from gdcore._storage import storable
 from gdcore._tracing.graph import Graph
@@ -28,6 +27,7 @@ from gdcore._tracing.values import Parameters
 from gdcore._types import Array, Data, DTypeLike
 
 MOST_DENSE = 1000  # parameters of a fit, for a Jacobian with a column for each
+_PIECE = 2**20  # of the rows' slopes, that are held at once
 
 
 @storable(
@@ -73,10 +73,9 @@ class Nonlinear(BaseObjective):
     """
 
     n_samples: int
-    _program: Program  # this and the next three are set once it is prepared
+    _program: Program  # this and the next two are set once it is prepared
     _shapes: list[Shape]  # of one fit's arrays
-    _codes: dict[bool, CompiledModel]
-    _indices: list[Array] | None = None
+    _indices: list[Array]
 
     def __init__(
         self,
@@ -119,7 +118,7 @@ class Nonlinear(BaseObjective):
 
     @property
     def _sparse_steps(self) -> bool:
-        return any(each.first_row >= 0 for each in self._compiled(self._fits > 1).lookups)
+        return any(each.first_row >= 0 for each in self._compiled().lookups)
 
     def _prepared(self, x: Data, threads: int = 0) -> Self:
         if x is None:
@@ -133,7 +132,6 @@ class Nonlinear(BaseObjective):
             program = prepared._traced()
             self._traces.append((form, program))
         prepared._program, prepared._indices = program, self._fields.indices(program)
-        prepared._codes = {}
         return prepared
 
     def _shapes_of_one_fit(self) -> list[Shape]:
@@ -178,23 +176,21 @@ class Nonlinear(BaseObjective):
             )
         return program
 
-    def _compiled(self, dense: bool) -> CompiledModel:
+    def _compiled(self, dense: bool = False) -> CompiledModel:
+        """`dense` code has a derivative for each parameter, as that of several fits always does."""
+        dense = dense or self._fits > 1
         if dense and self._program.size > MOST_DENSE:
             raise ValueError(
                 f"standard errors and several fits at once take at most {MOST_DENSE:,} parameters "
                 f"for a fit, but there are {self._program.size:,}"
             )
-        if dense not in self._codes:  # finding it again would hash the whole program
-            self._codes[dense] = compile_model(self._program, dense)
-        return self._codes[dense]
+        return compile_model(self._program, dense)
 
     def _native(self, dense: bool = False, dtype: DTypeLike | None = None) -> TracedProblem:
-        """`dense` code has a derivative for each parameter, as that of several fits always does."""
-        compiled = self._compiled(dense or self._fits > 1)
-        inputs = self._fields.inputs(self._program, compiled, self._indices or [])
+        code_and_rows = self._compiled(dense), self._fields, self._indices
         places = self._places() if self._fits > 1 else None
         return TracedProblem(
-            compiled, inputs, dtype or self._dtype, self._penalty, self._data, self._loss, places
+            *code_and_rows, dtype or self._dtype, self._penalty, self._data, self._loss, places
         )
 
     def _places(self) -> Array:
@@ -232,41 +228,47 @@ class Nonlinear(BaseObjective):
             for index in np.ndindex(shape)
         ]
 
-    def _pieces(self, x: Array, differentiates: bool, dense: bool = True) -> Iterator[Piece]:
-        native, points = self._native(dense, np.float64), self._by_fit(x)
-        return pieces(native, points, self._data, self._loss, differentiates, self._threads)
+    def _row_gradients(self, x: Array, dense: bool) -> Iterator[tuple[slice, slice, Array]]:
+        """Some fits and rows at a time, and their weighted gradients: (fits, variables, rows)."""
+        native, points = self._native(dense, np.float64), self._by_fit(x).astype(np.float64)
+        most_rows = _PIECE // (native.answer(points[:1], 0, slice(1), True, 1).size + 1) + 1
+        most_fits = most_rows // self.n_samples + 1
+        for fit in range(0, self._fits, most_fits):
+            for row in range(0, self.n_samples, most_rows):
+                fits, rows = slice(fit, fit + most_fits), slice(row, row + most_rows)
+                yield fits, rows, native.answer(points[fits], fit, rows, True, self._threads)
 
     def _gradient_variance(self, x: Array) -> float:
         from scipy.sparse import csr_array
 
-        compiled, size = self._compiled(self._fits > 1), self._program.size
+        compiled, size = self._compiled(), self._program.size
         unpenalized = copy.copy(self)
         unpenalized._penalty, unpenalized._dtype = Penalty(), np.dtype(np.float64)
         mean, total = self._by_fit(unpenalized._evaluate(x)[1]).ravel(), 0.0
         untouched = np.full(x.size, self.n_samples)
-        for piece in self._pieces(x, differentiates=True, dense=False):
-            fits, _, rows = (values := piece.gradients * piece.weights[:, None]).shape
-            places = [np.repeat(compiled.parameters[:, None], rows, axis=1)]
+        for fits, rows, values in self._row_gradients(x, dense=False):
+            count = values.shape[-1]
+            places = [np.repeat(compiled.parameters[:, None], count, axis=1)]
             for table in compiled.lookups:
-                index = (self._indices or [])[table.number][piece.rows]
+                index = self._indices[table.number][rows]
                 places.append(table.start + index * table.width + np.arange(table.width)[:, None])
-            columns = (piece.fits.start + np.arange(fits))[:, None, None] * size + np.vstack(places)
-            where = np.broadcast_to(np.arange(rows), values.shape).ravel(), columns.ravel()
-            gradients = csr_array((values.ravel(), where), (rows, x.size))  # which adds up repeats
+            columns = np.arange(self._fits)[fits, None, None] * size + np.vstack(places)
+            where = np.broadcast_to(np.arange(count), values.shape).ravel(), columns.ravel()
+            gradients = csr_array((values.ravel(), where), (count, x.size))  # which adds up repeats
             total += float(np.square(gradients.data - mean[gradients.indices]).sum())
             np.subtract.at(untouched, gradients.indices, 1)
         return (total + float(untouched @ np.square(mean))) / self.n_samples
 
     def _verify_data(self, *, indices: bool = True) -> None:
-        if self._indices is not None:
+        if hasattr(self, "_program"):
             self._native()  # which checks the arrays' sizes
             for index, lookup in zip(self._indices, self._program.lookups, strict=True):
                 checked_index("an index", index, lookup[1])
 
     def _fingerprint(self) -> int:
-        compiled, targets = self._compiled(self._fits > 1), self._data.targets
-        columns = self._fields.inputs(self._program, compiled, []).numbers.values()
-        sums = [fingerprint(each, targets) for each in (*columns, *(self._indices or ()))]
+        compiled, targets = self._compiled(), self._data.targets
+        columns = {key: self._fields.numbers(key) for key, _, _ in compiled.columns}
+        sums = [fingerprint(each, targets) for each in (*columns.values(), *self._indices)]
         return zlib.crc32(repr(sums).encode(), compiled.checksum)
 
     def _model(self, x: Array) -> NonlinearModel:

@@ -185,3 +185,19 @@ def test_what_several_fits_refuse():
         gd.Nonlinear(decay, T, Y.reshape(60, 10, 30))
     with pytest.raises(ValueError, match="negative at row 0, column 0"):
         gd.Nonlinear(decay, T, Y, sample_weight=np.sort(-W, None).reshape(W.shape))
+
+
+@pytest.mark.parametrize("weights", ["frequency", "variance"])
+@pytest.mark.parametrize("kind", [{}, {"errors": "robust"}, {"clusters": np.arange(60) % 7}])
+def test_each_fit_has_the_table_of_a_linear_model(kind, weights, rng, monkeypatch):
+    monkeypatch.setattr("gdcore._objectives.nonlinear.objective._PIECE", 50)
+    y, counts = rng.poisson(3, (60, 3)), rng.permuted(np.indices((60, 3))[0] % 3, axis=0)
+    problem = gd.Nonlinear(lambda p, t: p[0] * t + p[1], T, y, "poisson", sample_weight=counts)
+    found = gd.summary(problem, gd.minimize(problem, np.zeros((3, 2))), weights=weights, **kind)
+    kind = kind | {"weights": weights}
+    lines = [
+        gd.Linear(T[:, None], y[:, k], "poisson", sample_weight=counts[:, k]) for k in range(3)
+    ]
+    apart = [gd.summary(each, gd.minimize(each, tol=1e-12), **kind) for each in lines]
+    assert_allclose(found.errors, np.hstack([each.errors for each in apart]), 1e-5)
+    assert found.deviance == pytest.approx(sum(each.deviance for each in apart))

@@ -1,60 +1,63 @@
-# A pass over one fit's rows, and how their data gets into registers.
+# A pass over one fit's rows, a tile at a time, and how their data gets into registers.
 
 cdef enum:
     DATA_AHEAD = 2 * TILE  # whose data is prefetched
 
-cdef struct TracedPass:  # of one fit
+cdef struct TracedPass:
     const Traced* traced
     const real* x
-    Column y, weights
+    int64_t fit
     Batch batch
     int64_t first  # the position in the batch from which a task's rows count
-    real scale     # of the gradient
     real* entry_slopes  # for each of those rows
+    bint is_inference   # it wants Pearson's sum, and the true curvature even where that is negative
     const real* basis   # unless null, slopes are wanted along these: see covariance.pyx
 
+cdef struct TracedTile:  # a task's place among its rows, and what it has found there
+    const TracedPass* p
+    const Traced* traced
+    real* registers
+    real* seeds  # a register for each score
+    real* sums   # a vector for each of the task's sums, after the registers
+    int64_t first, count, last   # positions in the batch; `last` is the task's end
+    int64_t first_asked, asked   # the rows that a callback has answered for
+    bint differentiates, has_failed
+    real y[TILE]
+    real weights[TILE]  # 0 beyond the tile's rows
+    real losses[TILE]   # weighted
+    real curvatures[TILE]
+    real ones[TILE]
 
-cdef inline Column column_of_fit(Column column, int64_t fit) noexcept nogil:
-    if column.values:
-        column.values = <const char*>column.values + fit * column.by_fit * (
-            4 if column.is_float32 else 8
-        )
-    return column
 
-
-cdef TracedPass pass_of_fit(const Traced* traced, int64_t fit, const Batch* batch) noexcept nogil:
-    return TracedPass(
-        traced, NULL, column_of_fit(traced.y, fit), column_of_fit(traced.weights, fit), batch[0],
-        0, <real>(1.0 / batch.count), NULL, NULL,
-    )
+cdef TracedPass pass_of_fit(const Traced* traced, int64_t fit, const real* x) noexcept nogil:
+    """Over all the rows."""
+    cdef int64_t rows = traced.problem.rows
+    return TracedPass(traced, x, fit, Batch(NULL, rows, rows), 0, NULL, False, NULL)
 
 
 cdef inline void read_values(
-    const stored_t* values, int64_t stride, const Batch* batch, int64_t first, int64_t count,
-    real* out,
+    const TracedTile* t, const stored_t* values, int64_t stride, real* out
 ) noexcept nogil:
-    cdef const int64_t* rows = batch.rows
-    cdef int64_t i, ahead = min(first + DATA_AHEAD, batch.known - count)
+    cdef const int64_t* rows = t.p.batch.rows
+    cdef int64_t i, first = t.first, ahead = min(first + DATA_AHEAD, t.p.batch.known - t.count)
     if rows:
-        for i in range(count):
+        for i in range(t.count):
             out[i] = <real>values[rows[first + i] * stride]
             prefetch_near(values + rows[ahead + i] * stride)
+    elif stride == 1 and sizeof(stored_t) == sizeof(real):
+        move_rows(out, values + first, t.count)
     else:
-        for i in range(count):
+        for i in range(t.count):
             out[i] = <real>values[(first + i) * stride]
 
 
-cdef void read_column(
-    const Column* column, const Batch* batch, int64_t first, int64_t count, real* out
-) noexcept nogil:
-    cdef bint is_plain = column.stride == 1 and column.is_float32 == (sizeof(real) == 4)
-    if is_plain and not batch.rows:
-        move_rows(out, <const real*>column.values + first, count)
-    elif column.is_float32:
-        read_values(<const float*>column.values, column.stride, batch, first, count, out)
+cdef void read_column(const TracedTile* t, const Column* column, real* out) noexcept nogil:
+    cdef int64_t start = t.p.fit * column.by_fit
+    if column.is_float32:
+        read_values(t, <const float*>column.values + start, column.stride, out)
     else:
-        read_values(<const double*>column.values, column.stride, batch, first, count, out)
-    pad_register(out, count)
+        read_values(t, <const double*>column.values + start, column.stride, out)
+    pad_register(out, t.count)
 
 
 cdef inline int64_t row_in_table(
@@ -65,16 +68,15 @@ cdef inline int64_t row_in_table(
     return row if <uint64_t>row < <uint64_t>lookup.rows else 0
 
 
-cdef void read_lookup(
-    const TracedPass* p, const Lookup* lookup, int64_t first, int64_t count, real* out
-) noexcept nogil:
-    cdef const real* table = p.x + lookup.start
+cdef void read_lookup(const TracedTile* t, const Lookup* lookup, real* out) noexcept nogil:
+    cdef const Batch* batch = &t.p.batch
+    cdef const real* table = t.p.x + lookup.start
     cdef const real* entries
-    cdef int64_t i, j, width = lookup.width, last = p.batch.known - 1
-    for i in range(whole_vectors(count)):
-        prefetch(lookup.index + batch_row(&p.batch, min(first + DATA_AHEAD + i, last)))
-        entries = table + row_in_table(lookup, &p.batch, min(first + TILE + i, last)) * width
+    cdef int64_t i, j, width = lookup.width, last = batch.known - 1
+    for i in range(whole_vectors(t.count)):
+        prefetch(lookup.index + batch_row(batch, min(t.first + DATA_AHEAD + i, last)))
+        entries = table + row_in_table(lookup, batch, min(t.first + TILE + i, last)) * width
         prefetch_all(entries, width * sizeof(real))
-        entries = table + row_in_table(lookup, &p.batch, first + min(i, count - 1)) * width
+        entries = table + row_in_table(lookup, batch, t.first + min(i, t.count - 1)) * width
         for j in range(width):
             out[j * TILE + i] = entries[j]

@@ -17,7 +17,7 @@ cdef enum:
 
 cdef struct Basis:
     int64_t size
-    real* directions  # a lower triangle: direction j combines the parameters up to j
+    real* directions  # a lower triangle: direction j is parameter j plus earlier ones, or else zero
     real* gradient    # along them, and followed by the matrix
     real* factor      # of that matrix, whose diagonal has 0 for a direction that is weak
     real* lengths     # the root of each parameter's own curvature
@@ -71,7 +71,7 @@ cdef bint orthogonalize(const Basis* b, double resolution) noexcept nogil:
         factors[j], b.terms[j] = 0, matrix[triangle(j) + j]
         for k in range(j + 1):
             length += fabs(direction[k]) * b.lengths[k]
-        if not b.terms[j] > max(square(resolution * length), TINY):
+        if not (direction[j] and b.terms[j] > max(square(resolution * length), TINY)):
             drop_direction(b, j)
             continue
         for k in range(j):
@@ -92,21 +92,21 @@ cdef int64_t write_inverse(const Basis* b, real* inverse, real* step) noexcept n
     cdef int64_t i, j, k, rank = 0, size = b.size
     cdef real scaled
     memset(inverse, 0, size * size * sizeof(real))
-    memset(step, 0, size * sizeof(real))
-    for j in range(size):
-        direction = b.directions + triangle(j)
-        if not b.factor[triangle(j) + j]:
-            drop_direction(b, j)
-            continue
-        rank += 1
-        for k in range(j + 1):
-            scaled = direction[k] * b.factor[triangle(j) + j]
-            step[k] -= scaled * b.gradient[j]
-            for i in range(k + 1):
-                inverse[k * size + i] += scaled * direction[i]
     for k in range(size):
+        step[k] = 0
+        for j in range(k, size):
+            direction = b.directions + triangle(j)
+            scaled = direction[k] * b.factor[triangle(j) + j] if b.factor[triangle(j) + j] else 0
+            if scaled:
+                step[k] -= scaled * b.gradient[j]
+                for i in range(k + 1):
+                    inverse[k * size + i] += scaled * direction[i]
         for i in range(k):
             inverse[i * size + k] = inverse[k * size + i]
+        if b.factor[triangle(k) + k]:
+            rank += 1
+        else:
+            drop_direction(b, k)
     return rank
 
 
@@ -120,19 +120,17 @@ cdef bint is_solved(const Basis* b, const real* x, double rounding) noexcept nog
     return change <= square(max(16 * rounding, SOLVED)) * terms
 
 
-cdef Status infer_fit(
-    const void* query, int64_t fit, FitRows* rows, real* sums, real* unused
-) noexcept nogil:
+cdef Status infer_fit(void* query, FitRows* rows, real* sums, real* unused) noexcept nogil:
     """A `FitTask` for an `Inference`. If the sums are not finite, Pearson's is NaN."""
     cdef const Inference* q = <const Inference*>query
     cdef const Traced* traced = rows.p.traced
-    cdef int64_t j, number, size = traced.fit_size
+    cdef int64_t j, number, fit = rows.p.fit, size = traced.fit_size
     cdef const real* x = <const real*>q.x + fit * size
     cdef bint is_sound = not traced.is_live or traced.is_live[fit]
     cdef Status status
     cdef Basis b
     b.size, b.gradient, b.is_unknown = size, sums + <int>POINT_GRADIENT, q.is_unknown + fit * size
-    rows.p.basis = b.directions = sums + point_sums(traced)
+    rows.p.is_inference, b.directions = True, sums + point_sums(traced)
     b.factor, b.lengths = b.directions + triangle(size), b.directions + 2 * triangle(size)
     b.terms, b.spare = b.lengths + size, b.lengths + 2 * size
     memset(b.directions, 0, (2 * triangle(size) + size) * sizeof(real))
@@ -148,12 +146,14 @@ cdef Status infer_fit(
             b.lengths[j] = sqrt(fabs(b.gradient[size + triangle(j) + j]))
         if not (is_sound and orthogonalize(&b, max(q.resolution, FINEST))):
             break
-    q.ranks[fit] = write_inverse(
+        rows.p.basis = b.directions
+    q.totals[fit].rank = write_inverse(
         &b, <real*>q.inverse + fit * size * size, <real*>q.step + fit * size
     )
     if is_solved(&b, x, score_rounding(traced)):
         memset(q.step + fit * size, 0, size * sizeof(double))
-    q.pearson[fit] = sums[<int>POINT_PEARSON] if is_sound else NAN
+    q.totals[fit].loss = sums[<int>POINT_LOSS]
+    q.totals[fit].pearson = sums[<int>POINT_PEARSON] if is_sound else NAN
     return OK
 
 

@@ -11,13 +11,11 @@ cdef struct FitRows:
     void* scratch
 
 # Works on one fit, in `room` of its own. It may add to the `totals` over the fits.
-ctypedef Status (*FitTask)(
-    const void* query, int64_t fit, FitRows* rows, real* room, real* totals
-) noexcept nogil
+ctypedef Status (*FitTask)(void* query, FitRows* rows, real* room, real* totals) noexcept nogil
 
 cdef struct EachFit:
     FitTask task
-    const void* query
+    void* query
     int64_t passes, room  # of a usual fit
     real* totals          # may be null, for one fit
     int64_t total_count
@@ -56,8 +54,6 @@ cdef double run_fits(
 ) noexcept nogil:
     """A `RowTask` over fits, for an `EachFit`. Its scratch has a fit's room, and then a point's."""
     cdef EachFit* each = <EachFit*>context
-    cdef const Traced* traced = each.traced
-    cdef Batch batch = Batch(NULL, traced.problem.rows, traced.problem.rows)
     cdef int64_t fit
     cdef FitRows rows
     cdef Status status
@@ -65,8 +61,8 @@ cdef double run_fits(
     if totals:
         memset(totals, 0, each.total_count * sizeof(real))
     for fit in range(first, last):
-        rows.p = pass_of_fit(traced, fit, &batch)
-        status = each.task(each.query, fit, &rows, <real*>scratch, totals)
+        rows.p = pass_of_fit(each.traced, fit, NULL)
+        status = each.task(each.query, &rows, <real*>scratch, totals)
         if status != OK:  # only the leader can meet one
             each.status = status
             break
@@ -86,6 +82,9 @@ cdef Status run_fits_on_team(Job* job, void* argument) noexcept nogil:
         sum.sums.task, sum.sums.context = run_fits, each
     else:
         open_tile_sum(job, sum, point_sums(traced), cost, point_scratch(traced), gauss_newton_rows)
+        # A block must outweigh the clearing and adding of its matrix, even if its rows are sparse.
+        sum.sums.least_rows = max(sum.sums.least_rows, traced.fit_size)
+        sum.sums.most_rows = max(sum.sums.most_rows, traced.fit_size)
         each.job, scratch = job, reserve_reals(job, each.room)
     if job.out_of_memory:
         return NO_MEMORY
@@ -100,7 +99,7 @@ cdef Status run_fits_on_team(Job* job, void* argument) noexcept nogil:
 
 
 cdef Status for_each_fit(
-    Job* job, FitTask task, const void* query, int64_t passes, int64_t room, void* totals,
+    Job* job, FitTask task, void* query, int64_t passes, int64_t room, void* totals,
     int64_t total_count,
 ) noexcept nogil:
     cdef EachFit each

@@ -2,127 +2,111 @@
 #
 # That matrix is the Hessian without the model's own second derivatives: Σ curvature · J Jᵀ.
 
+cdef enum:
+    MOST_NARROW = 32  # parameters, for which a vector for each of the matrix's sums stays in cache
+
+
+cdef inline int64_t lane_sums(const Traced* traced) noexcept nogil:
+    """The leading sums of a point, which a task keeps as vectors."""
+    cdef int64_t size = traced.fit_size
+    return POINT_GRADIENT + size + (triangle(size) if size <= MOST_NARROW else 0)
+
 
 cdef inline int64_t point_scratch(const Traced* traced) noexcept nogil:
-    """After the sums, it has the probabilities of softmax, and then the slopes along a basis."""
-    return scratch_reals(traced, point_sums(traced)) + (traced.outputs + traced.fit_size) * TILE
+    """After the sums it has the slopes in the scores, the tile's Jacobian, and its transpose."""
+    cdef int64_t registers = traced.outputs + 2 * whole_vectors(traced.fit_size)
+    return scratch_reals(traced, lane_sums(traced)) + registers * TILE
 
 
-cdef inline real* point_slope(const TracedPass* p, real* registers, int64_t j) noexcept nogil:
-    if p.basis:
-        return registers + point_scratch(p.traced) - (p.traced.fit_size - j) * TILE
-    return slope_of(p.traced, registers, j)
+cdef inline void find_jacobian(const TracedTile* t, real* jacobian) noexcept nogil:
+    """Carries the seeds back, to a register for each parameter or direction of the basis."""
+    cdef const real* direction
+    cdef int64_t i, j, k, size = t.traced.fit_size
+    carry_seeds_back(t)
+    for j in range(size):
+        copy_register(register_at(jacobian, j), slope_of(t, j))
+    for j in reversed(range(size if t.p.basis else 0)):
+        direction = t.p.basis + triangle(j)
+        for k in range(j):
+            for i in range(TILE if direction[k] else 0):
+                jacobian[j * TILE + i] += direction[k] * jacobian[k * TILE + i]
 
 
-cdef void find_point_slopes(const TracedPass* p, real* registers, int64_t count) noexcept nogil:
-    cdef const real* entry = p.basis
-    cdef const real* slopes
-    cdef real* along
-    cdef int64_t i, j, k
-    carry_seeds_back(p.traced, registers, count)
-    for j in range(p.traced.fit_size if p.basis else 0):
-        along = point_slope(p, registers, j)
-        fill_register(along, 0)
-        for k in range(j + 1):
-            if entry[k]:
-                slopes = slope_of(p.traced, registers, k)
-                for i in range(TILE):
-                    along[i] += entry[k] * slopes[i]
-        entry += j + 1
-
-
-cdef inline void add_outer_products(
-    const TracedPass* p, real* registers, const real* factors, int64_t count, real* sums
-) noexcept nogil:
-    """Of the slopes that the registers have, into the matrix's sums."""
+cdef inline void add_narrow_products(const TracedTile* t, const real* jacobian) noexcept nogil:
+    cdef real* sums = t.sums + (POINT_GRADIENT + t.traced.fit_size) * LANES
     cdef real scaled[TILE]
-    cdef const real* slopes
     cdef int64_t i, j, k
-    for j in range(p.traced.fit_size):
-        slopes = point_slope(p, registers, j)
-        for i in range(TILE_VECTORS):
-            store(&scaled[i * LANES], multiply_add(
-                load(slopes + i * LANES), load(factors + i * LANES), splat(0)
-            ))
+    for j in range(t.traced.fit_size):
+        for i in range(TILE):
+            scaled[i] = jacobian[j * TILE + i] * t.curvatures[i]
         for k in range(j + 1):
-            add_products(sums, scaled, point_slope(p, registers, k), count)
+            add_products(sums, scaled, jacobian + k * TILE, t.count)
             sums += LANES
 
 
-cdef void add_softmax_products(
-    const TracedPass* p, real* registers, TileLosses* losses, int64_t count, real* sums
-) noexcept nogil:
-    """Softmax's curvature is Σ pₖ (eₖ - p)(eₖ - p)ᵀ, so each class takes a backward stage."""
-    cdef const Traced* traced = p.traced
-    cdef real* chances = registers + scratch_reals(traced, point_sums(traced))
-    cdef real* seeds = seeds_of(traced, registers)
-    cdef int64_t i, j, k
-    for k in range(traced.outputs):
-        for j in range(traced.outputs):
-            for i in range(TILE):
-                seeds[j * TILE + i] = (j == k) * losses.weights[i] - chances[j * TILE + i]
-        find_point_slopes(p, registers, count)
-        for i in range(TILE):  # the chances are weighted, and so are both seeds
-            losses.curvatures[i] = chances[k * TILE + i] / square(losses.weights[i] or 1)
-        add_outer_products(p, registers, losses.curvatures, count, sums)
+cdef void add_wide_products(const TracedTile* t, real* jacobian, real* matrix) noexcept nogil:
+    """A row of the matrix takes only the rows whose slope is not zero: few, for a table's entry."""
+    cdef int64_t i, j, size = t.traced.fit_size, pitch = whole_vectors(size)
+    cdef real* by_row = register_at(jacobian, pitch)
+    cdef const real* rows[TILE]
+    cdef real factors[TILE]
+    cdef Product product = Product(&rows[0], 0, 0, NULL, 1, 0, &factors[0], 0, NULL)
+    transpose(jacobian, TILE, size, by_row, pitch, t.count)
+    for j in range(size):
+        product.count, product.width, product.matrix = 0, j + 1, matrix + triangle(j)
+        for i in range(t.count):
+            if jacobian[j * TILE + i]:
+                rows[product.count] = by_row + i * pitch
+                factors[product.count] = jacobian[j * TILE + i] * t.curvatures[i]
+                product.count += 1
+        if product.count:
+            combine(&product, True)
 
 
-cdef void seed_softmax(
-    const Traced* traced, real* registers, const TileLosses* losses
-) noexcept nogil:
-    """Keeps the weighted probabilities, and seeds the gradient itself."""
-    cdef real* chances = registers + scratch_reals(traced, point_sums(traced))
-    cdef real* seeds = seeds_of(traced, registers)
+cdef void seed_class(TracedTile* t, const real* slopes, int64_t chosen) noexcept nogil:
+    """Softmax's curvature is Σ pₖ (eₖ - p)(eₖ - p)ᵀ. The seeds become eₖ - p, for one class k."""
     cdef int64_t i, k
-    for k in range(traced.outputs):
-        weigh_register(seeds + k * TILE, losses.weights, 1)
+    cdef real chance
+    for k in range(t.traced.outputs):
         for i in range(TILE):
-            chances[k * TILE + i] = seeds[k * TILE + i]
-            if losses.weights[i] and losses.y[i] == k:
-                chances[k * TILE + i] += losses.weights[i]
+            chance = slopes[k * TILE + i] + (t.y[i] == k)
+            t.seeds[k * TILE + i] = (k == chosen) - chance if t.weights[i] else 0
+            if k == chosen:
+                t.curvatures[i] = chance * t.weights[i] if t.weights[i] else 0
 
 
-cdef inline void seed_one_score(
-    const TracedPass* p, const LossInfo* loss, real* registers, TileLosses* losses, Unaliased slopes
-) noexcept nogil:
-    """Seeds the score's own derivatives, and leaves the weighted slopes to multiply them.
-
-    A step needs a positive curvature, but standard errors need the true one.
-    """
-    cdef const Traced* traced = p.traced
-    cdef const real* z = score_of(traced, registers, 0)
-    cdef real* seeds = seeds_of(traced, registers)
+cdef inline void seed_score(TracedTile* t, const LossInfo* loss) noexcept nogil:
+    """For a row's only score: the seed becomes 1, and a step gets a positive curvature."""
+    cdef const real* z = score_of(t, 0)
     cdef real on_residual = loss.link == IDENTITY_LINK, distance
+    cdef real squares[TILE]
     cdef int i
-    copy_register(<real*>slopes, seeds)
-    if not p.basis and loss.shape != QUADRATIC and not (loss.shape == CURVED and loss.convex):
+    if not (t.p.is_inference or loss.shape == QUADRATIC or (loss.shape == CURVED and loss.convex)):
         for i in range(TILE):
-            distance = z[i] - losses.y[i] if on_residual != 0 else <real>1
-            losses.curvatures[i] = usable_curvature(losses.curvatures[i], seeds[i], distance)
-    weigh_register(slopes, losses.weights, 1)
-    weigh_register(losses.curvatures, losses.weights, 1)
+            distance = z[i] - t.y[i] if on_residual != 0 else <real>1
+            t.curvatures[i] = usable_curvature(t.curvatures[i], t.seeds[i], distance)
+    weigh_register(t.curvatures, t.weights, 1)
     for i in range(TILE):
-        seeds[i] = <real>1 if losses.weights[i] != 0 else <real>0
+        squares[i] = lane_chain(t.curvatures[i], z[i] * z[i])
+    add_products(t.sums + POINT_SQUARES * LANES, squares, t.ones, TILE)
+    for i in range(TILE):
+        t.seeds[i] = lane_where(t.weights[i] != 0, 1, 0)
 
 
-cdef void add_pearson_squares(
-    const Traced* traced, real* registers, const TileLosses* losses, real* sums
-) noexcept nogil:
+cdef void add_pearson_squares(const TracedTile* t, Link link) noexcept nogil:
     """Each is a row's squared slope, over the curvature that it would have if y were its mean."""
-    cdef const real* z = score_of(traced, registers, 0)
-    cdef const real* slopes = seeds_of(traced, registers)
-    cdef bint is_log = describe_loss(&traced.loss).link == LOG_LINK
-    cdef TileLosses mean
+    cdef const real* z = score_of(t, 0)
+    cdef TracedTile mean
     cdef Scores scores = Scores(
-        z, &mean.y[0], TILE, 1, TILE, &mean.values[0], &mean.weights[0], &mean.curvatures[0]
+        z, &mean.y[0], TILE, 1, TILE, &mean.losses[0], &mean.weights[0], &mean.curvatures[0]
     )
     cdef int i
     for i in range(TILE):
-        mean.y[i] = exponential(z[i]) if is_log else z[i]
-    apply_loss(&traced.loss, &scores)
+        mean.y[i] = exponential(z[i]) if link == LOG_LINK else z[i]
+    apply_loss(&t.traced.loss, &scores)
     for i in range(TILE):
-        mean.values[i] = slopes[i] * slopes[i] / mean.curvatures[i] if losses.weights[i] else 0
-    add_products(sums, mean.values, losses.weights, TILE)
+        mean.losses[i] = t.seeds[i] * t.seeds[i] / mean.curvatures[i] if t.weights[i] else 0
+    add_products(t.sums + POINT_PEARSON * LANES, mean.losses, t.weights, TILE)
 
 
 cdef double gauss_newton_rows(
@@ -130,52 +114,50 @@ cdef double gauss_newton_rows(
 ) noexcept nogil:
     """A `RowTask` for a `TracedPass`. Its partial is the sums of a point."""
     cdef const TracedPass* p = <const TracedPass*>context
-    cdef const Traced* traced = p.traced
-    cdef real* registers = <real*>scratch
-    cdef real* sums = registers + scratch_reals(traced, 0)
-    cdef real* gradient = sums + POINT_GRADIENT * LANES
-    cdef real* matrix = gradient + traced.fit_size * LANES
-    cdef const real* z = score_of(traced, registers, 0)
+    cdef int64_t j, k, size = p.traced.fit_size, outputs = p.traced.outputs
+    cdef int64_t in_lanes = lane_sums(p.traced)
+    cdef real* slopes = <real*>scratch + scratch_reals(p.traced, in_lanes)
+    cdef real* jacobian = register_at(slopes, outputs)
+    cdef LossInfo loss = describe_loss(&p.traced.loss)
     cdef real factors[TILE]
-    cdef real ones[TILE]
-    cdef int64_t j, count
-    cdef TileLosses losses
-    cdef LossInfo loss = describe_loss(&traced.loss)
-    fill_register(ones, 1)
-    fill_register(factors, 1)
-    clear_tile_losses(&losses)
-    open_tiles(p, registers, last - first, True)
-    while first < last:
-        count = min(<int64_t>TILE, last - first)
-        find_tile_losses(p, first, count, registers, &losses, traced.outputs == 1)
-        add_products(sums + POINT_LOSS * LANES, losses.values, ones, TILE)
+    cdef TracedTile t
+    memset(partial, 0, point_sums(p.traced) * sizeof(real))
+    open_tiles(&t, p, first, last, scratch)
+    while score_next_tile(&t):
+        find_tile_losses(&t, &t.curvatures[0] if outputs == 1 else NULL)
+        add_products(t.sums + POINT_LOSS * LANES, t.losses, t.ones, TILE)
         for j in range(TILE):
-            losses.values[j] = magnitude(losses.values[j])
-        add_products(sums + POINT_MAGNITUDE * LANES, losses.values, ones, TILE)
-        if p.basis and loss.dispersion == ESTIMATED_DISPERSION:
-            add_pearson_squares(traced, registers, &losses, sums + POINT_PEARSON * LANES)
-        if traced.outputs > 1:
-            seed_softmax(traced, registers, &losses)
-        else:
-            seed_one_score(p, &loss, registers, &losses, factors)
-            for j in range(TILE):
-                losses.values[j] = lane_chain(losses.curvatures[j], z[j] * z[j], 0)
-            add_products(sums + POINT_SQUARES * LANES, losses.values, ones, TILE)
-        find_point_slopes(p, registers, count)
-        for j in range(traced.fit_size):
-            add_products(gradient + j * LANES, point_slope(p, registers, j), factors, count)
-        if traced.outputs > 1:
-            add_softmax_products(p, registers, &losses, count, matrix)
-        else:
-            add_outer_products(p, registers, losses.curvatures, count, matrix)
-        first += count
-    total_lanes(sums, point_sums(traced), partial)
+            t.losses[j] = magnitude(t.losses[j])
+        add_products(t.sums + POINT_MAGNITUDE * LANES, t.losses, t.ones, TILE)
+        if p.is_inference and loss.dispersion == ESTIMATED_DISPERSION:
+            add_pearson_squares(&t, loss.link)
+        for k in range(outputs):
+            copy_register(register_at(slopes, k), register_at(t.seeds, k))
+        for k in range(outputs):
+            if outputs == 1:
+                seed_score(&t, &loss)
+            else:  # the classes' slopes add up to zero, so its seeds serve the gradient too
+                seed_class(&t, slopes, k)
+            find_jacobian(&t, jacobian)
+            copy_register(factors, register_at(slopes, k))
+            weigh_register(factors, t.weights, 1)
+            for j in range(size):
+                add_products(
+                    t.sums + (POINT_GRADIENT + j) * LANES, jacobian + j * TILE, factors, t.count
+                )
+            if size <= MOST_NARROW:
+                add_narrow_products(&t, jacobian)
+            else:
+                add_wide_products(&t, jacobian, partial + in_lanes)
+    total_lanes(t.sums, in_lanes, partial)
     return 0
 
 
 cdef double inner_product(const real* a, const real* b, int64_t size) noexcept nogil:
     cdef double total = 0
-    while size:
+    if size > MOST_NARROW:
+        return dense_dot(a, b, size)
+    while size:  # a vector would wait for the single numbers that were just stored
         size -= 1
         total += a[size] * b[size]
     return total

@@ -49,11 +49,13 @@ cdef struct Traced:
     double* first_losses  # a NaN is replaced by the next loss
     const void* first_x
 
-cdef struct TracedQuery:  # for the scores of rows `first` on, and perhaps their derivatives
+cdef struct TracedQuery:  # about some rows of some fits
+    const Traced* traced
     const void* x  # (fits, fit_size)
-    int64_t fits, first, count
-    void* scores    # (fits, outputs, count)
-    void* jacobian  # (fits, outputs, parameters and entries, count); may be null
+    int64_t first_fit, fits, first, count
+    bint differentiates  # so a row's answers are not its scores, but its weighted loss's slopes
+    int64_t answers
+    void* out  # (fits, answers, count)
 
 
 # Levenberg and Marquardt's method, in float64
@@ -97,15 +99,18 @@ cdef extern from *:
     const double FAR_ERRORS "0.1"
     const double FAR_SHARE "1e-6"
 
+cdef struct FitTotals:
+    double rank, loss
+    double pearson  # the mean of the squared Pearson residuals, if the dispersion needs it
+
 cdef struct Inference:  # its arrays have a first axis for the fits
     const double* x
     const double* hessian  # unless null, it stands in for that matrix, with L2's part
     double resolution   # of the slopes, as a share of their size; 0 for float64's
     uint8_t* is_unknown  # arrives marking those to hold fixed; the undetermined ones are added
     double* inverse      # over the directions that the data determine
-    int64_t* ranks
-    double* step     # Newton's, or zeros if it is mere rounding
-    double* pearson  # the mean of the squared Pearson residuals, if the dispersion needs it
+    double* step         # Newton's, or zeros if it is mere rounding
+    FitTotals* totals
 
 
 cdef inline int64_t triangle(int64_t rows) noexcept nogil:

@@ -245,13 +245,12 @@ cdef Status take_steps(Marquardt* m, const Fits* fits, real* losses) noexcept no
     return status
 
 
-cdef Status advance_fit(
-    const void* query, int64_t fit, FitRows* rows, real* room, real* losses
-) noexcept nogil:
+cdef Status advance_fit(void* query, FitRows* rows, real* room, real* losses) noexcept nogil:
     """A `FitTask` for `Fits`."""
     cdef const Fits* fits = <const Fits*>query
     cdef const Traced* traced = rows.p.traced
-    cdef int64_t size = traced.fit_size, numbers = sizeof(FitState) // sizeof(double)
+    cdef int64_t fit = rows.p.fit, size = traced.fit_size
+    cdef int64_t numbers = sizeof(FitState) // sizeof(double)
     cdef Status status = OK
     cdef Marquardt m
     m.rows, m.size = rows[0], size
@@ -278,4 +277,5 @@ cdef Status fit_traced(Job* job, void* query) noexcept nogil:
     cdef const Fits* fits = <const Fits*>query
     cdef const Traced* traced = <const Traced*>job.problem
     cdef int64_t room = 2 * point_sums(traced) + 4 * traced.fit_size + triangle(traced.fit_size)
-    return for_each_fit(job, advance_fit, fits, USUAL_PASSES, room, fits.losses, 2 * fits.steps + 2)
+    cdef int64_t totals = 2 * (fits.steps + 1)
+    return for_each_fit(job, advance_fit, query, USUAL_PASSES, room, fits.losses, totals)

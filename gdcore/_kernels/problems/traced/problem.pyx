@@ -22,10 +22,10 @@ cdef Status sum_batch(
     cdef int64_t j, chunk = LOOKUP_ROWS if traced.lookup_count else batch.count
     cdef double total
     cdef Status status
-    p.x, p.batch, p.first, p.scale = <const real*>x, batch[0], 0, <real>(1.0 / batch.count)
+    p.x, p.batch, p.first = <const real*>x, batch[0], 0
     t.gradient, value[0] = gradient, 0
     if run and puts_steps_off(t):
-        share_tables(job, t, catch_up_part, batch.count)
+        share_visit(job, t, CATCH_UP, batch.count)
     while p.first < batch.count:
         t.count = min(chunk, batch.count - p.first)
         t.is_last = p.first + t.count == batch.count and not (run and run.clip_norm)
@@ -40,7 +40,7 @@ cdef Status sum_batch(
         if run and t.is_last:
             plan_descent(&t.descent, job.problem, run, batch.count)
         if gradient and traced.lookup_count:
-            share_tables(job, t, add_slopes_part, t.count)
+            share_visit(job, t, ADD_SLOPES, t.count)
         p.first += t.count
     return OK
 
@@ -64,7 +64,7 @@ cdef Status table_step(Job* job, Run* run, const Batch* batch, double* value) no
         if clip_tables(job, t, run) != OK:
             return DIVERGED
         plan_descent(&t.descent, job.problem, run, batch.count)
-        share_tables(job, t, step_part, batch.count)
+        share_visit(job, t, TAKE_STEP, batch.count)
     for i in range(traced.range_count):
         first, last = traced.dense_ranges[2 * i], traced.dense_ranges[2 * i + 1]
         descend(&t.descent, &t.whole, first, last, t.gradient + first)
@@ -77,7 +77,7 @@ cdef Status table_step(Job* job, Run* run, const Batch* batch, double* value) no
 cdef void flush_tables(Job* job, Run* run) noexcept nogil:
     cdef Tables* t = &(<TracedWorkspace*>job.workspace).tables
     if t.idle.now:
-        share_tables(job, t, flush_part, t.rows.traced.table_rows)
+        share_visit(job, t, FLUSH, t.rows.traced.table_rows)
     restart_idle(&t.idle)
 
 
@@ -86,14 +86,13 @@ cdef void open_traced(Job* job, Run* run) noexcept nogil:
     cdef const Problem* problem = job.problem
     cdef int64_t count = traced.parameter_count
     cdef int64_t rows = largest_batch(&run.partition) if run else problem.rows
-    cdef Batch batch = Batch(NULL, rows, rows)
     cdef TracedWorkspace* space = <TracedWorkspace*>reserve(job, sizeof(TracedWorkspace))
     job.workspace = space
     if not space:
         return
     cdef RowSum* sums = &space.sum.sums
     open_tile_sum(job, &space.sum, count, problem.cost, scratch_reals(traced, count), traced_rows)
-    space.rows, space.slopes = pass_of_fit(traced, 0, &batch), reserve_reals(job, count)
+    space.rows, space.slopes = pass_of_fit(traced, 0, NULL), reserve_reals(job, count)
     space.rows.entry_slopes = <real*>reserve_uncleared(
         job, min(rows, <int64_t>LOOKUP_ROWS) * traced.entry_count * sizeof(real)
     )
@@ -149,14 +148,13 @@ cdef double evaluate_each_fit(
     cdef real* slopes = x + size if space.gradient else NULL
     cdef double loss, total = 0
     cdef bint counts
-    cdef TracedPass p
+    cdef TracedPass p = space.rows
     for fit in range(first, last):
         counts = traced.is_live[fit]
         if counts:
             for j in range(size):
                 x[j] = space.rows.x[place_in_fit(traced, fit, j)]
-            p = pass_of_fit(traced, fit, &space.rows.batch)
-            p.x = x
+            p.x, p.fit = x, fit
             loss = traced_rows(&p, 0, p.batch.count, slopes, scratch)
             counts = survives(traced, fit, loss / p.batch.count, slopes)
             total += loss if counts else 0
@@ -170,7 +168,7 @@ cdef void put_back_lost_fits(Job* job, Run* run) noexcept nogil:
     cdef const Traced* traced = <const Traced*>job.problem
     cdef const Slots* slots = &run.state.slots
     cdef real* x = <real*>run.state.x
-    cdef int64_t j, fit, place, size
+    cdef int64_t j, fit, place
     cdef double squares
     cdef int slot
     for fit in range(traced.fits):
@@ -183,8 +181,7 @@ cdef void put_back_lost_fits(Job* job, Run* run) noexcept nogil:
             place = place_in_fit(traced, fit, j)
             x[place] = (<const real*>traced.first_x)[place]
             for slot in range(slots.count):
-                size = slots.itemsizes[slot]
-                memset(<char*>slots.arrays[slot] + place * size, 0, size)
+                (<real*>slots.arrays[slot])[place] = 0
 
 
 cdef Status evaluate_fits(

@@ -1,85 +1,82 @@
 # A traced model on the rows of a batch: their scores, losses and gradients, a tile at a time.
 
-cdef struct TileLosses:
-    real y[TILE]
-    real weights[TILE]  # 0 beyond the tile's rows
-    real values[TILE]
-    real curvatures[TILE]
+
+cdef inline real* score_of(const TracedTile* t, int64_t output) noexcept nogil:
+    if t.traced.callback:
+        return called_score(t, output)
+    return result_of(&t.traced.code, t.registers, output)
 
 
-cdef inline real* seeds_of(const Traced* traced, real* registers) noexcept nogil:
-    cdef int64_t before = traced.parameter_count + traced.column_count + traced.entry_count
-    return input_of(&traced.code, registers, before)
-
-
-cdef inline real* score_of(const Traced* traced, real* registers, int64_t output) noexcept nogil:
-    if traced.callback:
-        return called_score(traced, registers, output)
-    return result_of(&traced.code, registers, output)
-
-
-cdef inline real* slope_of(const Traced* traced, real* registers, int64_t variable) noexcept nogil:
-    if traced.callback:
-        return register_at(registers, variable)
-    return result_of(&traced.code, registers, traced.outputs + variable)
+cdef inline real* slope_of(const TracedTile* t, int64_t variable) noexcept nogil:
+    if t.traced.callback:
+        return register_at(t.registers, variable)
+    return result_of(&t.traced.code, t.registers, t.traced.outputs + variable)
 
 
 cdef inline int64_t place_of(const Traced* traced, int64_t parameter) noexcept nogil:
     return traced.parameters[parameter] if traced.parameters else parameter
 
 
+cdef inline int64_t scratch_reals(const Traced* traced, int64_t sums) noexcept nogil:
+    """A task's scratch has the registers, and then a vector for each of its sums."""
+    return traced.code.registers * TILE + sums * LANES
+
+
 cdef void open_tiles(
-    const TracedPass* p, real* registers, int64_t rows, bint differentiates
+    TracedTile* t, const TracedPass* p, int64_t first, int64_t last, void* scratch
 ) noexcept nogil:
-    """Sets all that is the same for each of so many rows, whose tiles must then come in order."""
+    """Stands before a task's first tile, and sets all that is the same for each row."""
     cdef const Traced* traced = p.traced
-    cdef int64_t j
-    if traced.callback:
-        open_answers(answers_of(traced, registers), rows, differentiates)
-        return
-    load_constants(&traced.code, registers)
-    for j in range(traced.parameter_count):
-        fill_register(input_of(&traced.code, registers, j), p.x[place_of(traced, j)])
-    interpret(&traced.code, UNIFORM_STAGE, registers, min(rows, <int64_t>TILE))
+    cdef const Code* code = &traced.code
+    cdef int64_t j, inputs = traced.parameter_count + traced.column_count + traced.entry_count
+    t.p, t.traced, t.registers = p, traced, <real*>scratch
+    t.seeds, t.sums = input_of(code, t.registers, inputs), t.registers + scratch_reals(traced, 0)
+    t.first, t.count, t.last = p.first + first, 0, p.first + last
+    t.first_asked, t.asked, t.differentiates, t.has_failed = t.first, 0, True, False
+    fill_register(t.ones, 1)
+    # A short tile leaves some lanes unwritten, which are then read and given no weight.
+    fill_register(t.y, 0)
+    fill_register(t.losses, 0)
+    fill_register(t.curvatures, 0)
+    if not traced.callback:
+        load_constants(code, t.registers)
+        for j in range(traced.parameter_count):
+            fill_register(input_of(code, t.registers, j), p.x[place_of(traced, j)])
+        interpret(code, UNIFORM_STAGE, t.registers, min(last - first, <int64_t>TILE))
 
 
-cdef void find_tile_scores(
-    const TracedPass* p, int64_t first, int64_t count, real* registers
-) noexcept nogil:
-    cdef const Traced* traced = p.traced
-    cdef real* target = input_of(&traced.code, registers, traced.parameter_count)
+cdef bint score_next_tile(TracedTile* t) noexcept nogil:
+    """Returns false after the last."""
+    cdef const Traced* traced = t.traced
+    cdef real* target = input_of(&traced.code, t.registers, traced.parameter_count)
     cdef int64_t j
+    t.first += t.count
+    t.count = min(<int64_t>TILE, t.last - t.first)
+    if not t.count:
+        return False
     if traced.calls_float32:
-        read_scores(p, first, count, registers, <float*>(answers_of(traced, registers) + 1))
+        read_scores(t, <float*>callback_room(t))
     elif traced.callback:
-        read_scores(p, first, count, registers, <double*>(answers_of(traced, registers) + 1))
+        read_scores(t, <double*>callback_room(t))
     else:
         for j in range(traced.column_count):
-            read_column(&traced.columns[j], &p.batch, first, count, target)
+            read_column(t, &traced.columns[j], target)
             target += TILE
         for j in range(traced.lookup_count):
-            read_lookup(p, &traced.lookups[j], first, count, target)
+            read_lookup(t, &traced.lookups[j], target)
             target += traced.lookups[j].width * TILE
-        interpret(&traced.code, FIRST_STAGE, registers, count)
+        interpret(&traced.code, FIRST_STAGE, t.registers, t.count)
+    return True
 
 
-cdef inline void carry_seeds_back(
-    const Traced* traced, real* registers, int64_t count
-) noexcept nogil:
-    """Carries the seeds back to the variables."""
-    if traced.calls_float32:
-        read_slopes(traced, registers, <float*>(answers_of(traced, registers) + 1))
-    elif traced.callback:
-        read_slopes(traced, registers, <double*>(answers_of(traced, registers) + 1))
+cdef inline void carry_seeds_back(const TracedTile* t) noexcept nogil:
+    """Turns slopes in the scores into slopes in the variables."""
+    if t.traced.calls_float32:
+        read_slopes(t, <float*>callback_room(t))
+    elif t.traced.callback:
+        read_slopes(t, <double*>callback_room(t))
     else:
-        interpret(&traced.code, SECOND_STAGE, registers, count)
-
-
-cdef inline void clear_tile_losses(TileLosses* losses) noexcept nogil:
-    """A short tile leaves some lanes unwritten, which are then read and given no weight."""
-    fill_register(losses.y, 0)
-    fill_register(losses.values, 0)
-    fill_register(losses.curvatures, 0)
+        interpret(&t.traced.code, SECOND_STAGE, t.registers, t.count)
 
 
 cdef inline void weigh_register(Unaliased target, const real* weights, real scale) noexcept nogil:
@@ -92,44 +89,42 @@ cdef inline void weigh_register(Unaliased target, const real* weights, real scal
         values[i] = weight * values[i] if weight != 0 else <real>0
 
 
-cdef void find_tile_losses(
-    const TracedPass* p, int64_t first, int64_t count, real* registers, TileLosses* losses,
-    bint is_curved,
-) noexcept nogil:
-    """Scores a tile, and finds its weighted losses. The seeds become their unweighted slopes."""
-    cdef const Traced* traced = p.traced
-    cdef real* seeds = seeds_of(traced, registers)
+cdef void find_tile_losses(TracedTile* t, real* curvatures) noexcept nogil:
+    """The seeds become their unweighted slopes. `curvatures` may be null."""
+    cdef const Traced* traced = t.traced
+    cdef real* z = score_of(t, 0) if traced.outputs == 1 else t.seeds  # where they are adjacent
     cdef Scores scores = Scores(
-        seeds, &losses.y[0], whole_vectors(count), traced.outputs, TILE, &losses.values[0], seeds,
-        NULL,
+        z, &t.y[0], whole_vectors(t.count), traced.outputs, TILE, &t.losses[0], t.seeds, curvatures
     )
     cdef int64_t i
-    if is_curved:
-        scores.curvature = &losses.curvatures[0]
-    find_tile_scores(p, first, count, registers)
-    if not p.y.values:
-        copy_register(losses.values, score_of(traced, registers, 0))
-        fill_register(seeds, 1)
-    else:
-        read_column(&p.y, &p.batch, first, count, losses.y)
-        if traced.outputs == 1:
-            scores.z = score_of(traced, registers, 0)
+    if traced.y.values:
+        read_column(t, &traced.y, t.y)
         for i in range(traced.outputs if traced.outputs > 1 else 0):
-            copy_register(seeds + i * TILE, score_of(traced, registers, i))
+            copy_register(register_at(t.seeds, i), score_of(t, i))
         apply_loss(&traced.loss, &scores)
-    if p.weights.values:
-        read_column(&p.weights, &p.batch, first, count, losses.weights)
     else:
-        fill_register(losses.weights, 1)
-    for i in range(TILE if count < TILE else 0):
-        losses.weights[i] = losses.weights[i] if i < count else <real>0
-    weigh_register(losses.values, losses.weights, 1)
+        copy_register(t.losses, score_of(t, 0))
+        fill_register(t.seeds, 1)
+    fill_register(t.weights, 1)
+    if traced.weights.values:
+        read_column(t, &traced.weights, t.weights)
+    for i in range(TILE if t.count < TILE else 0):
+        t.weights[i] = t.weights[i] if i < t.count else <real>0
+    weigh_register(t.losses, t.weights, 1)
+
+
+cdef inline void find_row_gradients(const TracedTile* t, real scale) noexcept nogil:
+    """Finds each row's gradient, times its weight and the scale."""
+    cdef int64_t k
+    for k in range(t.traced.outputs):
+        weigh_register(register_at(t.seeds, k), t.weights, scale)
+    carry_seeds_back(t)
 
 
 cdef inline void add_products(
     real* sums, const real* a, const real* b, int64_t count
 ) noexcept nogil:
-    """Into one vector of sums."""
+    """Adds those of `count` rows to one vector of sums."""
     cdef vector total = load(sums)
     cdef int64_t i
     if count == TILE:
@@ -149,48 +144,30 @@ cdef void total_lanes(real* sums, int64_t count, real* out) noexcept nogil:
         store(sums + j * LANES, splat(0))
 
 
-cdef double tile_total(const real* values) noexcept nogil:
-    return add_up(itself, values, TILE, 1)
-
-
-cdef inline int64_t scratch_reals(const Traced* traced, int64_t sums) noexcept nogil:
-    """A task's scratch has the registers, and then a vector for each of its sums."""
-    return traced.code.registers * TILE + sums * LANES
-
-
 cdef double traced_rows(
     void* context, int64_t first, int64_t last, real* partial, void* scratch
 ) noexcept nogil:
     """A `RowTask` for a `TracedPass`. Its partial has the slope of each of the `parameters`."""
     cdef const TracedPass* p = <const TracedPass*>context
-    cdef const Traced* traced = p.traced
-    cdef real* registers = <real*>scratch
-    cdef real* sums = registers + scratch_reals(traced, 0)
+    cdef int64_t i, j, parameters = p.traced.parameter_count, entries = p.traced.entry_count
     cdef const real* slopes
-    cdef int64_t i, j, count, entries = traced.entry_count
     cdef double total = 0
-    cdef TileLosses losses
-    clear_tile_losses(&losses)
-    open_tiles(p, registers, last - first, partial != NULL)
-    while first < last:
-        count = min(<int64_t>TILE, last - first)
-        find_tile_losses(p, p.first + first, count, registers, &losses, False)
-        total += tile_total(losses.values)
+    cdef TracedTile t
+    open_tiles(&t, p, first, last, scratch)
+    t.differentiates = partial != NULL
+    while score_next_tile(&t):
+        find_tile_losses(&t, NULL)
+        total += add_up(itself, t.losses, TILE, 1)
         if partial:
-            for j in range(traced.outputs):
-                weigh_register(seeds_of(traced, registers) + j * TILE, losses.weights, p.scale)
-            carry_seeds_back(traced, registers, count)
-            fill_register(losses.weights, 1)
-            for j in range(traced.parameter_count):
-                slopes = slope_of(traced, registers, j)
-                add_products(sums + j * LANES, slopes, losses.weights, count)
+            find_row_gradients(&t, <real>(1.0 / p.batch.count))
+            for j in range(parameters):
+                add_products(t.sums + j * LANES, slope_of(&t, j), t.ones, t.count)
             for j in range(entries):
-                slopes = slope_of(traced, registers, traced.parameter_count + j)
-                for i in range(count):
-                    p.entry_slopes[(first + i) * entries + j] = slopes[i]
-        first += count
+                slopes = slope_of(&t, parameters + j)
+                for i in range(t.count):
+                    p.entry_slopes[(t.first - p.first + i) * entries + j] = slopes[i]
     if partial:
-        total_lanes(sums, traced.parameter_count, partial)
+        total_lanes(t.sums, parameters, partial)
     return total
 
 

@@ -1,73 +1,42 @@
-# Traced code's scores and their derivatives, for predictions and for standard errors.
-
-cdef struct Scoring:
-    const Traced* traced
-    const TracedQuery* query
-    int64_t tiles  # of each fit
+# Each row's scores, for predictions, or its gradient, for the diagnostics.
 
 
-cdef void write_jacobian(
-    const Traced* traced, real* registers, int64_t count, real* out, int64_t pitch
-) noexcept nogil:
-    cdef int64_t j, k
-    for k in range(traced.outputs):
-        for j in range(traced.outputs):
-            fill_register(seeds_of(traced, registers) + j * TILE, j == k)
-        carry_seeds_back(traced, registers, count)
-        for j in range(traced.parameter_count + traced.entry_count):
-            move_rows(out, slope_of(traced, registers, j), count)
-            out += pitch
-
-
-cdef double score_tiles(
+cdef double answer_rows(
     void* context, int64_t first, int64_t last, real* unused, void* scratch
 ) noexcept nogil:
-    """A `RowTask` for a `Scoring`, over the tiles of all the fits."""
-    cdef const Scoring* scoring = <const Scoring*>context
-    cdef const Traced* traced = scoring.traced
-    cdef const TracedQuery* query = scoring.query
-    cdef Batch batch = Batch(NULL, traced.problem.rows, traced.problem.rows)
-    cdef TracedPass p = pass_of_fit(traced, 0, &batch)
-    cdef real* registers = <real*>scratch
-    cdef int64_t tile, fit, row, count, k, before, pitch = query.count
-    cdef int64_t variables = traced.parameter_count + traced.entry_count
-    for tile in range(first, last):
-        fit, row = tile // scoring.tiles, tile % scoring.tiles * TILE
-        count, before = min(<int64_t>TILE, pitch - row), fit * traced.outputs * pitch
-        if tile == first or row == 0:
-            p.x = <const real*>query.x + fit * traced.fit_size
-            open_tiles(&p, registers, pitch, query.jacobian != NULL)
-        find_tile_scores(&p, query.first + row, count, registers)
-        for k in range(traced.outputs):
-            move_rows(
-                <real*>query.scores + before + k * pitch + row,
-                score_of(traced, registers, k), count,
-            )
-        if query.jacobian:
-            write_jacobian(
-                traced, registers, count, <real*>query.jacobian + before * variables + row, pitch
-            )
+    """A `RowTask` for a `TracedQuery`, over the rows of one fit after another."""
+    cdef const TracedQuery* q = <const TracedQuery*>context
+    cdef const Traced* traced = q.traced
+    cdef int64_t j, fit, before
+    cdef TracedPass p
+    cdef TracedTile t
+    for fit in range(first // q.count, (last - 1) // q.count + 1):
+        p = pass_of_fit(traced, q.first_fit + fit, <const real*>q.x + fit * traced.fit_size)
+        p.first, before = q.first, fit * q.count
+        open_tiles(&t, &p, max(first - before, 0), min(last - before, q.count), scratch)
+        while score_next_tile(&t):
+            if q.differentiates:
+                find_tile_losses(&t, NULL)
+                find_row_gradients(&t, not traced.is_live or traced.is_live[p.fit])
+            for j in range(q.answers):
+                move_rows(
+                    <real*>q.out + (fit * q.answers + j) * q.count + t.first - q.first,
+                    slope_of(&t, j) if q.differentiates else score_of(&t, j), t.count,
+                )
     return 0
 
 
-cdef Status score_on_team(Job* job, void* argument) noexcept nogil:
-    cdef const Scoring* scoring = <const Scoring*>argument
-    cdef int64_t cost = TILE * (job.problem.cost // scoring.traced.fits)
+cdef Status score_traced(Job* job, void* query) noexcept nogil:
+    """Answers a `TracedQuery`."""
+    cdef const TracedQuery* q = <const TracedQuery*>query
+    cdef int64_t cost = job.problem.cost // q.traced.fits
+    cdef Status status = NO_MEMORY
     cdef double unused
     cdef RowSum sums
-    open_item_sum(job, &sums, 0, cost, scratch_reals(scoring.traced, 0))
-    if job.out_of_memory:
-        return NO_MEMORY
-    sums.task, sums.context = score_tiles, argument
-    return sum_rows(job, &sums, scoring.query.fits * scoring.tiles, &unused, NULL)
-
-
-cdef Status score_traced(Job* job, void* argument) noexcept nogil:
-    """Answers a `TracedQuery`."""
-    cdef const TracedQuery* query = <const TracedQuery*>argument
-    cdef Scoring scoring = Scoring(<const Traced*>job.problem, query, (query.count - 1) // TILE + 1)
-    cdef double cost = job.problem.cost // scoring.traced.fits
-    job.threads = threads_for(job, cost * query.fits * query.count)
-    cdef Status status = on_team(job, score_on_team, &scoring)
+    job.threads = threads_for(job, <double>cost * q.fits * q.count)
+    open_row_sum(job, &sums, 0, cost, scratch_reals(q.traced, 0) * sizeof(real))
+    sums.task, sums.context = answer_rows, query
+    if not job.out_of_memory:
+        status = sum_rows(job, &sums, q.fits * q.count, &unused, NULL)
     release(job)
     return status

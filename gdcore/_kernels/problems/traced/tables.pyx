@@ -13,10 +13,11 @@ cdef struct TableRow:
     real lazy_factor  # one over its chance of being in a batch
 
 cdef enum Visit:
-    CATCH_UP, ADD_SLOPES, TAKE_STEP
+    CATCH_UP, ADD_SLOPES, TAKE_STEP, FLUSH
 
 cdef struct Tables:
     const TracedPass* rows
+    Visit visit
     int64_t count, parts  # of the rows whose slopes are at hand, and of the team
     real* gradient
     bint is_last  # of the batch's chunks, so that a step follows
@@ -104,28 +105,37 @@ cdef void visit_lookup(
         first += VISIT_GROUP
 
 
-cdef void visit_tables(const Tables* t, Visit visit, int64_t part) noexcept nogil:
-    cdef const Traced* traced = t.rows.traced
-    cdef const real* slopes = t.rows.entry_slopes
-    cdef int64_t i
-    for i in range(traced.lookup_count):
-        visit_lookup(t, &traced.lookups[i], visit, part, slopes)
-        slopes += traced.lookups[i].width
+cdef void flush_table(const Tables* t, const Lookup* lookup, int64_t part) noexcept nogil:
+    cdef int64_t row
+    for row in range(lookup.rows * part // t.parts, lookup.rows * (part + 1) // t.parts):
+        catch_up_row(t, lookup, row)
+        t.table_rows[lookup.first_row + row].reached = 0
 
 
-cdef void catch_up_part(void* context, int64_t part) noexcept nogil:
-    visit_tables(<const Tables*>context, CATCH_UP, part)
-
-
-cdef void add_slopes_part(void* context, int64_t part) noexcept nogil:
+cdef void visit_tables(void* context, int64_t part) noexcept nogil:
+    """The last chunk's slopes are followed by the step, without a wait for the team."""
     cdef const Tables* t = <const Tables*>context
-    visit_tables(t, ADD_SLOPES, part)
-    if t.table_rows and t.is_last:
-        visit_tables(t, TAKE_STEP, part)
+    cdef const Lookup* lookups = t.rows.traced.lookups
+    cdef const real* slopes = t.rows.entry_slopes
+    cdef int64_t i, flushed = 0, count = t.rows.traced.lookup_count
+    for i in range(count):
+        if t.visit != FLUSH:
+            visit_lookup(t, &lookups[i], t.visit, part, slopes)
+            slopes += lookups[i].width
+        elif lookups[i].first_row == flushed:  # the first lookup of its table
+            flush_table(t, &lookups[i], part)
+            flushed += lookups[i].rows
+    for i in range(count if t.visit == ADD_SLOPES and t.is_last else 0):
+        visit_lookup(t, &lookups[i], TAKE_STEP, part, NULL)
 
 
-cdef void step_part(void* context, int64_t part) noexcept nogil:
-    visit_tables(<const Tables*>context, TAKE_STEP, part)
+cdef void share_visit(const Job* job, Tables* t, Visit visit, int64_t rows) noexcept nogil:
+    """Tables that are not sparse may overlap, and then their rows can have no owners."""
+    cdef int64_t i, most = rows // VISIT_GROUP
+    for i in range(t.rows.traced.lookup_count):
+        most *= t.rows.traced.lookups[i].first_row >= 0
+    t.visit, t.parts = visit, part_count(most, job.threads)
+    each_part(visit_tables, t, t.parts)
 
 
 cdef inline real* list_gradient(
@@ -160,29 +170,6 @@ cdef Status clip_tables(const Job* job, const Tables* t, Run* run) noexcept nogi
                     t, end, first, first + lookup.width, l2 * (state.lazy_factor or <real>1)
                 )
     return find_clipping(job, run, <real*>run.measured, end - <real*>run.measured, batch.count)
-
-
-cdef void flush_part(void* context, int64_t part) noexcept nogil:
-    cdef const Tables* t = <const Tables*>context
-    cdef const Lookup* lookup
-    cdef int64_t i, row, flushed = 0
-    for i in range(t.rows.traced.lookup_count):
-        lookup = &t.rows.traced.lookups[i]
-        if lookup.first_row == flushed:  # the first lookup of its table
-            for row in range(lookup.rows * part // t.parts, lookup.rows * (part + 1) // t.parts):
-                catch_up_row(t, lookup, row)
-                t.table_rows[flushed + row].reached = 0
-            flushed += lookup.rows
-
-
-cdef void share_tables(const Job* job, Tables* t, Task task, int64_t rows) noexcept nogil:
-    """Tables that are not sparse may overlap, and then their rows can have no owners."""
-    cdef const Traced* traced = t.rows.traced
-    cdef int64_t i, most = rows // VISIT_GROUP
-    for i in range(traced.lookup_count):
-        most *= traced.lookups[i].first_row >= 0
-    t.parts = part_count(max(most, 1), job.threads)
-    each_part(task, t, t.parts)
 
 
 cdef void find_lazy_factors(Tables* t, const Traced* traced) noexcept nogil:
