@@ -1,21 +1,18 @@
 """What the two estimators share: from parameters to calls of `minimize`."""
 
-import copy
 import functools
 import operator
 from collections.abc import Sequence
-from typing import Literal, Self, cast
+from typing import Self, cast
 
 import numpy as np
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gdcore import _checks, losses
-from gdcore._batches import Shuffle
 from gdcore._binding import core
 from gdcore._dask.collections import gather, is_dask, persist, without_rows
 from gdcore._dask.rowwise import map_rows
-from gdcore._data.census import Missing, Unseen
 from gdcore._data.sparse import is_sparse
 from gdcore._data.tables import as_frame, column_names, is_table
 from gdcore._diagnostics.inference.options import Errors, Weights
@@ -24,64 +21,82 @@ from gdcore._diagnostics.summary_table import Summary
 from gdcore._driver.by_target import results_by_target
 from gdcore._driver.result import Result
 from gdcore._objectives.linear import Linear
-from gdcore._objectives.linear.penalty_options import CoefBounds
 from gdcore._objectives.model import Link
 from gdcore._objectives.network import Network
 from gdcore._objectives.supervised import Supervised
 from gdcore._rules import FirstOrderRule
 from gdcore._solvers.stochastic.stream_table import Writes
 from gdcore._types import Array, Data
-from gdcore.estimators._each_task import fit_each
-from gdcore.estimators._examples import Examples, checked_features, checked_targets, is_plain
+from gdcore.estimators._each_task import fit_each, is_against_rest, task_of
+from gdcore.estimators._examples import (
+    Coding,
+    Examples,
+    checked_features,
+    checked_targets,
+    is_plain,
+)
 from gdcore.estimators._growth import Growth
+from gdcore.estimators._joined import answers_of
 from gdcore.estimators._live import LiveResult, outline_of, whole
 from gdcore.estimators._penalties import Penalties
+from gdcore.estimators._settings import RunOptions
 from gdcore.estimators._stream import Stream
-from gdcore.estimators._tasks import Coding, RunOptions, Tasks, answers_of
 
 # For a first-order rule without `epochs`, as in SGDClassifier.
 _EPOCHS, _TOL = 1000, 1e-3
 
 
 class GDEstimator(Penalties):
-    """No attribute is set until all the runs of a fit have ended well."""
-
-    loss: losses._LossLike
-    coef_bounds: CoefBounds = None  # the defaults here serve pickles that lack them
-    fit_intercept: bool
-    missing: Missing = "refuse"
-    unseen: Unseen = "refuse"
-    hidden: int | Sequence[int]
-    activation: Literal["relu", "tanh", "logistic"]
-    dropout: float
-    batch_size: int | None
-    epochs: int | None
-    tol: float | None
-    shuffle: Shuffle
-    average: bool
-    plateau: tuple[float, int] | None
-    early_stopping: bool
-    validation_fraction: float
-    patience: int
-    max_seconds: float | None
-    warm_start: bool
-    progress: bool
-    n_jobs: int | None
-    random_state: int | np.random.RandomState | None
+    """A `_trial` learns, and takes the estimator's place once all its runs have ended well."""
 
     _streams: list[Stream]
-
-    def _store(self, arguments: dict[str, object]) -> None:
-        """The arguments of ``__init__``, unchecked until `fit`, as scikit-learn asks."""
-        for name, value in arguments.items():
-            if value is not self:
-                setattr(self, name, value)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         tags.input_tags.allow_nan = self.missing == "indicate"
         return tags
+
+    def fit(
+        self,
+        X: Data,
+        y: Data,
+        sample_weight: Data = None,
+        *,
+        offset: Data = None,
+        X_val: Data = None,
+        y_val: Data = None,
+        sample_weight_val: Data = None,
+        offset_val: Data = None,
+    ) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, DataFrame, or Dask array or DataFrame, of shape (n, d)
+            A table's categories and text are one-hot coded.
+        y : array of shape (n,), or (n, K) for K targets, or for K labels of 0 and 1
+        sample_weight : array of shape (n,), optional
+        offset : array of shape (n,), or (n, K) for more than two classes, optional
+            Added to the scores, here and in every prediction.
+        X_val, y_val, sample_weight_val, offset_val : optional
+            A validation set. Its loss joins ``result_.history``, and `early_stopping` watches it.
+        """
+        examples, held_out = self._examples(X, y, sample_weight, offset, self._warm), None
+        if X_val is not None and y_val is not None:
+            held_out = self._examples(X_val, y_val, sample_weight_val, offset_val, fitted=False)
+        elif any(each is not None for each in (X_val, y_val, sample_weight_val, offset_val)):
+            raise ValueError("a validation set needs both X_val and y_val")
+        trial = self._trial()
+        trial._find_classes(examples.y, y)
+        trial._path = None
+        if any(self._searched):
+            trial._found = 0.0, 0.0
+            linear = cast(Linear, trial._objective(examples, self._coding_to_fit))
+            seed, threads = self._seed(), self._threads()
+            trial._search(linear, examples.y, seed=seed, progress=self.progress, threads=threads)
+        self.__dict__ = trial._fit_at_strengths(examples, held_out).__dict__
+        return self
 
     def summary(
         self,
@@ -104,33 +119,31 @@ class GDEstimator(Penalties):
             raise ValueError("summary is for linear models, and this one has hidden layers")
         rows = persist(X=X, y=y, sample_weight=sample_weight, offset=offset, clusters=clusters)
         kind = errors, weights, rows.pop("clusters")
-        classes = getattr(self, "classes_", None)
-        estimator = self
+        classes, estimator = getattr(self, "classes_", None), self._trial()
         if self.l2 == "auto" and classes is None:  # that penalty is no part of the model
-            estimator = copy.copy(self).set_params(l2=0.0)
+            estimator.l2 = 0.0
         examples = self._examples(**rows, fitted=True)
-        tasks = estimator._tasks(examples, classes, Coding(self._schema.columns)).apart()
+        objective = estimator._objective(examples, Coding(self._schema.columns))
+        count = objective._targets.models
         tables = [
-            summarize(objective, whole(result), kind, level, classes)
-            for objective, result in zip(tasks, self._earlier(tasks, True)[0], strict=True)
-            if result
+            summarize(task_of(objective, number, count), whole(result), kind, level, classes)
+            for number, result in enumerate(self._earlier(objective, count)[0])
         ]
-        return tables[0] if len(tables) == 1 else Summary._joined(tables, classes)
+        return tables[0] if count == 1 else Summary._joined(tables, classes)
 
-    def _tasks(self, examples: Examples, classes: Array | None, coding: Coding) -> Tasks:
+    def _find_classes(self, y: Data, given: Data) -> None:
+        """A classifier's first step in `fit`, with y as it has been checked and as it was given."""
+
+    def _objective(self, examples: Examples, coding: Coding) -> Supervised:
         raise NotImplementedError
 
-    def _objective(
-        self,
-        examples: Examples,
-        coding: Coding,
-        loss: losses._LossLike,
-        n_classes: int | None = None,
+    def _model_objective(
+        self, examples: Examples, coding: Coding, loss: losses._LossLike, **shared: object
     ) -> Supervised:
-        shared, (l1, l2) = examples._asdict(), self._strengths(self._has_hidden_layers)
-        shared.update(
-            loss=loss, l2=l2, n_classes=n_classes, missing=self.missing, unseen=self.unseen
-        )
+        """`shared` has further arguments for `Linear` or `Network`."""
+        l1, l2 = self._strengths(self._has_hidden_layers)
+        shared.update(examples._asdict(), loss=loss, l2=l2)
+        shared.update(missing=self.missing, unseen=self.unseen)
         if not self._has_hidden_layers:
             if self.dropout:
                 raise ValueError("dropout needs hidden layers, as in hidden=(100,)")
@@ -177,15 +190,6 @@ class GDEstimator(Penalties):
         y = checked_targets(y, self)
         return Examples(**read(X=X, y=y, sample_weight=sample_weight, offset=offset))
 
-    def _validation_set(
-        self, X: Data, y: Data, sample_weight: Data, offset: Data
-    ) -> Examples | None:
-        if X is None and y is None and sample_weight is None and offset is None:
-            return None
-        if X is None or y is None:
-            raise ValueError("a validation set needs both X_val and y_val")
-        return self._examples(X, y, sample_weight, offset, fitted=False)
-
     def _has_fitted_form(self, X: Data) -> bool:
         """Whether scikit-learn's checks, which take longer than a few rows do, are sure to pass."""
         names = vars(self).get("feature_names_in_")
@@ -215,52 +219,32 @@ class GDEstimator(Penalties):
     def _coding_to_fit(self) -> Coding:
         return Coding(self._schema.columns, learns=True) if self._warm else Coding()
 
-    def _fit(
-        self, examples: Examples, held_out: Examples | None, classes: Array | None = None
-    ) -> Self:
-        trial = copy.copy(self)
-        trial._path = None
-        if any(self._searched):
-            trial._found = 0.0, 0.0
-            linear = cast(Linear, trial._tasks(examples, classes, self._coding_to_fit).objective)
-            seed, threads = self._seed(), self._threads()
-            trial._search(linear, examples.y, seed=seed, progress=self.progress, threads=threads)
-        self.__dict__ = trial._fit_at_strengths(examples, held_out, classes).__dict__
-        return self
-
-    def _fit_at_strengths(
-        self, examples: Examples, held_out: Examples | None, classes: Array | None
-    ) -> Self:
-        given = examples, held_out, classes
-        options = self._options() | {"epochs": self.epochs, "tol": self.tol, "seed": self._seed()}
-        # This also names a bad row before any split.
-        tasks = self._tasks(examples, classes, self._coding_to_fit)
+    def _fit_at_strengths(self, examples: Examples, held_out: Examples | None) -> Self:
+        given, seed = (examples, held_out), self._seed()
+        options = self._options(epochs=self.epochs, tol=self.tol, seed=seed)
+        objective = self._objective(examples, self._coding_to_fit)  # names a bad row before a split
         if _checks.flag("early_stopping", self.early_stopping):
             options["patience"] = self.patience
             if held_out is None:
                 share = _checks.number("validation_fraction", self.validation_fraction, 0, 1, "()")
-                examples, held_out = examples.split(share, options["seed"], classes is not None)
-                tasks = self._tasks(examples, classes, Coding(tasks.objective._columns))
-        if self.epochs is None and isinstance(self.optimizer, FirstOrderRule):
+                examples, held_out = examples.split(share, seed, hasattr(self, "classes_"))
+                objective = self._objective(examples, Coding(objective._columns))
+        is_rule = isinstance(self.optimizer, FirstOrderRule)
+        if self.epochs is None and is_rule:
             options["epochs"] = _EPOCHS
             if self.tol is None and not self.early_stopping:
                 options["tol"] = _TOL
         # Under a rule or a validation set, each class against the rest stops by its own losses.
-        own_stops = tasks.listed and (isinstance(self.optimizer, FirstOrderRule) or bool(held_out))
+        own_stops = is_against_rest(objective) and (is_rule or held_out)
         apart = own_stops or self._has_hidden_layers or (self._warm and len(self._results) > 1)
-        tasks = tasks.apart() if apart else tasks
-        earlier, _ = self._earlier(tasks, self._warm)
-        coding = Coding(tasks.objective._columns)
-        held = self._tasks(held_out, classes, coding) if held_out else None
-        held = held.apart() if held and apart else held
-        results, streams = zip(
-            *fit_each(tasks, held, earlier, self.max_seconds, options), strict=True
-        )
-        new_X = None if self._warm else examples.X
-        self._set_fitted(tasks.objective, list(results), list(streams), new_X)
-        return self._steadied(tasks.objective, lambda trial: trial._fit_at_strengths(*given))
+        count = objective._targets.models if apart else 1
+        earlier = self._earlier(objective, count)[0] if self._warm else [None] * count
+        validation = self._objective(held_out, Coding(objective._columns)) if held_out else None
+        ends = fit_each(objective, validation, earlier, self.max_seconds, options)
+        self._set_fitted(objective, ends, None if self._warm else examples.X)
+        return self._steadied(objective, lambda trial: trial._fit_at_strengths(*given))
 
-    def _partial_fit(self, examples: Examples, classes: Array | None = None) -> Self:
+    def _partial_fit(self, trial: Self, examples: Examples) -> Self:
         if self.early_stopping:
             raise ValueError("early_stopping is for fit; with partial_fit, stop when you choose")
         if self._path is None and any(self._searched):
@@ -275,80 +259,59 @@ class GDEstimator(Penalties):
             raise ValueError("partial_fit takes chunks in this process; for Dask's, use fit")
         fitted = self.__sklearn_is_fitted__()
         coding = Coding(self._schema.columns if fitted else None, learns=True, is_chunk=True)
-        tasks = self._tasks(examples, classes, coding)
-        if automatic or tasks.listed or (fitted and len(self._results) > 1):
-            tasks = tasks.apart()
-        chunk, moments = tasks.objective, self._moments
-        if isinstance(chunk, Linear) and chunk._moments and moments:  # one row has no variance
-            growth = Growth.between(self._schema, chunk)
+        chunk = trial._objective(examples, coding)
+        apart = automatic or is_against_rest(chunk) or (fitted and len(self._results) > 1)
+        count = chunk._targets.models if apart else 1
+        if isinstance(chunk, Linear) and chunk._moments and (moments := self._moments):
+            growth = Growth.between(self._schema, chunk)  # one row has no variance of its own
             chunk._fit_penalty_to_columns(growth.moments(moments) if growth else moments)
-        earlier, earlier_streams = self._earlier(tasks, fitted)
-        options = self._options() | {"epochs": 1, "tol": None, "patience": None}
-        results: list[Result | LiveResult] = []
-        streams: list[Stream] = []
+        earlier = self._earlier(chunk, count) if fitted else ([None] * count, [Stream()] * count)
         writes: Writes = []
-        for task, (objective, previous) in enumerate(zip(tasks, earlier, strict=True)):
+        ends = []
+        for number, (previous, stream) in enumerate(zip(*earlier, strict=True)):
             seed = outline_of(previous)._state.settings.seed if previous else self._seed()
-            result, stream = earlier_streams[task].advance(
-                objective, previous, options | {"seed": seed}, writes
-            )
-            results.append(result)
-            streams.append(stream)
-        trial = object.__new__(type(self))
-        trial.__dict__.update(vars(self))
-        trial._set_fitted(chunk, results, streams, None if fitted else examples.X)
-        writes.append(functools.partial(self.__dict__.update, vars(trial)))
+            options = self._options(epochs=1, tol=None, patience=None, seed=seed)
+            ends.append(stream.advance(task_of(chunk, number, count), previous, options, writes))
+        trial._set_fitted(chunk, ends, None if fitted else examples.X)
+        writes.append(functools.partial(setattr, self, "__dict__", trial.__dict__))
         list(map(operator.call, writes))  # in one call, which an interrupt cannot divide
         return self
 
     def _earlier(
-        self, tasks: Tasks, fitted: bool
-    ) -> tuple[Sequence[Result | LiveResult | None], list[Stream]]:
-        """The result and the stream that each task goes on from."""
-        if not fitted:
-            return [None] * len(tasks), [Stream()] * len(tasks)
-        results, streams, objective = self._results, self._streams, tasks.objective
-        if growth := Growth.between(self._schema, objective):
+        self, objective: Supervised, count: int
+    ) -> tuple[Sequence[Result | LiveResult], list[Stream]]:
+        """The result and the stream that each of so many tasks goes on from."""
+        results, streams, schema = self._results, self._streams, self._schema
+        if growth := Growth.between(schema, objective):
             streams = [growth.stream(*pair) for pair in zip(streams, results, strict=True)]
             results = [growth.result(result) for result in results]
-        is_joint = self._schema.outputs > 1 and not self._schema.loss._multiclass
-        if is_joint and len(tasks) > 1 and isinstance(objective, Linear):
+        is_joint = schema.outputs > 1 and not schema.loss._multiclass
+        if is_joint and count > 1 and isinstance(objective, Linear):
             results = results_by_target(whole(results[0]), objective._matching(results[0].model))
             streams = [streams[0].target(number) for number in range(len(results))]
-        if len(tasks) != len(results) or self._is_linear != isinstance(objective, Linear):
+        if count != len(results) or self._is_linear != isinstance(objective, Linear):
             raise ValueError(
                 "loss, hidden or y's shape has changed the kind of model; fit a clone instead"
             )
         return results, streams
 
     def _set_fitted(
-        self,
-        objective: Supervised,
-        results: Sequence[Result | LiveResult],
-        streams: list[Stream],
-        new_X: Data,
-    ) -> Self:
+        self, objective: Supervised, ends: Sequence[tuple[Result | LiveResult, Stream]], new_X: Data
+    ) -> None:
         if is_plain(new_X):
             self.n_features_in_ = new_X.shape[1]
             self.__dict__.pop("feature_names_in_", None)
         elif new_X is not None:
             validate_data(self, without_rows(new_X), skip_check_array=True)
-        self._results, self._streams = results, streams
+        self._results = [result for result, _ in ends]
+        self._streams = [stream for _, stream in ends]
         self._found = objective._penalty.l1, objective._penalty.l2
         has_moments = isinstance(objective, Linear) and not objective._words
         self._moments = cast(Linear, objective)._moments if has_moments else None
-        return self
 
-    def _options(self) -> RunOptions:
-        return RunOptions(
-            optimizer=self.optimizer,
-            batch_size=self.batch_size,
-            shuffle=self.shuffle,
-            average=self.average,
-            plateau=self.plateau,
-            progress=self.progress,
-            threads=self._threads(),
-        )
+    def _options(self, **others: object) -> RunOptions:
+        names = "optimizer", "batch_size", "shuffle", "average", "plateau", "progress"
+        return {name: getattr(self, name) for name in names} | others | {"threads": self._threads()}
 
     def _answers(self, link: Link, X: Data, offset: Data) -> Array:
         # Dask's answers are lazy, and must not change with a stream's later chunks.

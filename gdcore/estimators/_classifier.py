@@ -1,8 +1,8 @@
 """`GDClassifier`."""
 
-import dataclasses
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -12,18 +12,13 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from gdcore import _checks, losses
-from gdcore._batches import Shuffle
 from gdcore._dask.collections import without_rows
 from gdcore._dask.rowwise import map_rows
-from gdcore._data.census import Missing, Unseen
-from gdcore._data.levels import Label, as_label
 from gdcore._data.targets import Targets
-from gdcore._objectives.linear.penalty_options import CoefBounds, PenaltyWeights
-from gdcore._path.folds import Splits
-from gdcore._solvers.settings import Method
+from gdcore._objectives.supervised import Supervised
 from gdcore._types import Array, Data, DType
 from gdcore.estimators._base import GDEstimator
-from gdcore.estimators._examples import Examples, has_several_targets, scored
+from gdcore.estimators._examples import Coding, Examples, has_several_targets, scored
 from gdcore.estimators._fitted import read_only
 from gdcore.estimators._labels import (
     encode,
@@ -32,8 +27,7 @@ from gdcore.estimators._labels import (
     require_one_spelling,
     row_weights,
 )
-from gdcore.estimators._penalties import L2Strength, Splitter, Strength
-from gdcore.estimators._tasks import Coding, Tasks
+from gdcore.estimators._settings import takes_parameters
 
 _LOSSES = {name: loss for name, loss in losses._NAMED.items() if loss._classifies}
 
@@ -45,6 +39,7 @@ def _has_probabilities(estimator: "GDClassifier") -> bool:
     return True
 
 
+@takes_parameters
 class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
     """A classifier fitted by `minimize`. With no arguments, it is logistic regression.
 
@@ -120,44 +115,11 @@ class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
     array(['old', 'new'], dtype='<U3')
     """
 
-    class_weight: Mapping[Any, float] | Literal["balanced"] | None
-    classes_: Array
-    _indicator_type: DType | None = None  # that of y, if it has a column for each label
-    _plain_l2 = 1e-4
+    loss: losses._LossLike = "logistic"
+    _: KW_ONLY
+    class_weight: Mapping[Any, float] | Literal["balanced"] | None = None
 
-    def __init__(
-        self,
-        loss: losses._LossLike = "logistic",
-        *,
-        l2: L2Strength = "auto",
-        l1: Strength = 0.0,
-        penalty_weights: PenaltyWeights = None,
-        coef_bounds: CoefBounds = None,
-        cv: Splits | Splitter = 5,
-        fit_intercept: bool = True,
-        missing: Missing = "indicate",
-        unseen: Unseen = "warn",
-        hidden: int | Sequence[int] = (),
-        activation: Literal["relu", "tanh", "logistic"] = "relu",
-        dropout: float = 0.0,
-        optimizer: Method = "auto",
-        batch_size: int | None = None,
-        epochs: int | None = None,
-        tol: float | None = None,
-        shuffle: Shuffle = True,
-        average: bool = False,
-        plateau: tuple[float, int] | None = None,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        patience: int = 5,
-        max_seconds: float | None = None,
-        class_weight: Mapping[Any, float] | Literal["balanced"] | None = None,
-        warm_start: bool = False,
-        progress: bool = False,
-        n_jobs: int | None = None,
-        random_state: int | np.random.RandomState | None = 0,
-    ) -> None:
-        self._store(locals())
+    _plain_l2 = 1e-4
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -172,59 +134,24 @@ class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
     def intercept_(self) -> Array:
         return read_only(np.hstack(self._linear_part("intercept")))
 
-    @property
-    def _model_classes(self) -> tuple[Label, ...] | None:
-        return tuple(map(as_label, self.classes_)) if self._indicator_type is None else None
+    def _find_classes(self, y: Data, given: Data) -> None:
+        labels = self._read_labels(y, self._warm)
+        if not self._warm:
+            self.classes_ = find_classes("y", y) if labels is None else labels
+            require_one_spelling("y", given, self.classes_)
 
-    def fit(
-        self,
-        X: Data,
-        y: Data,
-        sample_weight: Data = None,
-        *,
-        offset: Data = None,
-        X_val: Data = None,
-        y_val: Data = None,
-        sample_weight_val: Data = None,
-        offset_val: Data = None,
-    ) -> Self:
-        """Fit the model.
-
-        Parameters
-        ----------
-        X : array, sparse matrix, DataFrame, or Dask array or DataFrame, of shape (n, d)
-            A table's categories and text are one-hot coded.
-        y : array of shape (n,), or (n, K) of 0 and 1 for K labels
-        sample_weight : array of shape (n,), optional
-        offset : array of shape (n,), or (n, K) for more than two classes, optional
-            Added to the scores, here and in every prediction.
-        X_val, y_val, sample_weight_val, offset_val : optional
-            A validation set. Its loss joins ``result_.history``, and `early_stopping` watches it.
-        """
-        examples = self._examples(X, y, sample_weight, offset, self._warm)
-        held_out = self._validation_set(X_val, y_val, sample_weight_val, offset_val)
-        labels = self._labels_of(examples.y, self._warm)
-        if self._warm:
-            classes = self.classes_
-        else:
-            classes = find_classes("y", examples.y) if labels is None else labels
-            require_one_spelling("y", y, classes)
-        return self._fit(examples, held_out, classes)._set_classes(classes, examples.y)
-
-    def _labels_of(self, y: Data, fitted: bool) -> Array | None:
-        """The numbers of y's columns, if it has one for each label."""
+    def _read_labels(self, y: Data, fitted: bool) -> Array | None:
+        """The numbers of y's columns, if it has one for each label. It also notes their type."""
         several = has_several_targets(y)
         if fitted and several != (self._indicator_type is not None):
             kind = "one class for each row" if several else "a column for each label"
             raise ValueError(f"the model was fitted on a y with {kind}; fit a clone instead")
-        return np.arange(without_rows(y).shape[1]) if several else None
-
-    def _set_classes(self, classes: Array, y: Data) -> Self:
-        self.classes_, self._indicator_type = classes, None
-        if has_several_targets(y):
-            given = np.asarray(without_rows(y)).dtype
-            self._indicator_type = given if given.kind in "biuf" else np.dtype(int)
-        return self
+        self._indicator_type = None
+        if not several:
+            return None
+        header = np.asarray(without_rows(y))
+        self._indicator_type = header.dtype if header.dtype.kind in "biuf" else np.dtype(int)
+        return np.arange(header.shape[1])
 
     def partial_fit(
         self,
@@ -249,24 +176,24 @@ class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
             Every label that the stream will have. The first call needs it, unless y has a column
             for each label.
         """
-        fitted = self.__sklearn_is_fitted__()
         if isinstance(self.class_weight, str) and self.class_weight == "balanced":
             raise ValueError(
                 'class_weight="balanced" needs all the data; for partial_fit, give a dict'
             )
+        fitted, trial = self.__sklearn_is_fitted__(), self._trial()
         examples = self._examples(X, y, sample_weight, offset, fitted)
-        if (labels := self._labels_of(examples.y, fitted)) is not None:
+        if (labels := trial._read_labels(examples.y, fitted)) is not None:
             classes = labels
         if classes is None and not fitted:
             raise ValueError("classes must be passed on the first call to partial_fit")
         if not fitted:
-            given, classes = classes, find_classes("classes", classes)
-            require_one_spelling("classes", given, classes)
-        elif classes is None or np.array_equal(classes, self.classes_):
-            classes = self.classes_
-        elif not np.array_equal(classes := find_classes("classes", classes), self.classes_):
-            raise ValueError(f"classes is {classes}, but the model has {self.classes_}")
-        return self._partial_fit(examples, classes)._set_classes(classes, examples.y)
+            trial.classes_ = find_classes("classes", classes)
+            require_one_spelling("classes", classes, trial.classes_)
+        elif classes is not None and not np.array_equal(classes, self.classes_):
+            classes = find_classes("classes", classes)
+            if not np.array_equal(classes, self.classes_):
+                raise ValueError(f"classes is {classes}, but the model has {self.classes_}")
+        return self._partial_fit(trial, examples)
 
     def decision_function(self, X: Data, *, offset: Data = None) -> Array:
         """The scores: that of ``classes_[1]`` for two classes, and else one for each class.
@@ -307,9 +234,8 @@ class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
         self._require_offset_to_score(offset)
         return scored(accuracy_score, self.predict, Examples(X, y, sample_weight, offset))
 
-    def _tasks(self, examples: Examples, classes: Array | None, coding: Coding) -> Tasks:
-        assert classes is not None
-        loss = _checked_loss(self.loss)
+    def _objective(self, examples: Examples, coding: Coding) -> Supervised:
+        loss, classes = _checked_loss(self.loss), self.classes_
         binary = "logistic" if loss._multiclass else loss
         if has_several_targets(examples.y):
             if self.class_weight is not None:
@@ -318,17 +244,17 @@ class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
                     "rows by sample_weight"
                 )
             coded = examples._replace(y=map_rows(indicators, examples.y))
-            return Tasks(self._objective(coded, coding, binary))
+            return self._model_objective(coded, coding, binary)
         codes, count = encode(examples.y, classes), len(classes)
         weights = row_weights(self.class_weight, classes, codes, examples.sample_weight)
         coded = examples._replace(y=codes, sample_weight=weights)
         if count == 2:
-            return Tasks(self._objective(coded, coding, binary))
+            return self._model_objective(coded, coding, binary)
         # Softmax reads the labels, and an offset for each class, as one-versus-rest needs them too.
-        objective = self._objective(coded, coding, "softmax", count)
+        objective = self._model_objective(coded, coding, "softmax", n_classes=count)
         if loss._is_likelihood:
-            return Tasks(objective)
-        return Tasks(objective._retargeted(functools.partial(_against_rest, loss)), listed=True)
+            return objective
+        return objective._retargeted(functools.partial(_against_rest, loss))
 
 
 def _checked_loss(loss: losses._LossLike) -> losses._Loss:
@@ -342,7 +268,7 @@ def _checked_loss(loss: losses._LossLike) -> losses._Loss:
 
 
 def _against_rest(loss: losses._Loss, targets: Targets) -> Targets:
-    return dataclasses.replace(targets, loss=loss, labels=(False, True))
+    return replace(targets, loss=loss, labels=(False, True))
 
 
 def _indicated(dtype: DType, scores: Array) -> Array:

@@ -1,4 +1,7 @@
-"""Calls `minimize` for each of a fit's tasks, side by side where nothing needs them in turn."""
+"""Calls `minimize` for each of a fit's tasks, side by side where nothing needs them in turn.
+
+A task is the whole objective, or else one of its targets or of its classes against the rest.
+"""
 
 import functools
 from collections.abc import Iterator, Sequence
@@ -6,59 +9,73 @@ from typing import cast
 
 from gdcore import _checks, schedules
 from gdcore._binding import core
+from gdcore._data.targets import Targets
 from gdcore._driver.by_target import results_by_target
 from gdcore._driver.minimize import minimize
 from gdcore._driver.result import Result
 from gdcore._objectives.linear import Linear
 from gdcore._objectives.protocols import Distributed, Layered
+from gdcore._objectives.supervised import Supervised
 from gdcore._rules import AdamW, FirstOrderRule
 from gdcore._side_by_side import most_at_once, side_by_side
 from gdcore._solvers import costs
 from gdcore.estimators._live import LiveResult, whole
+from gdcore.estimators._settings import RunOptions
 from gdcore.estimators._stream import Stream
-from gdcore.estimators._tasks import RunOptions, Tasks
 
 _LEAST_SECONDS = 1e-9  # once the time is up, each run that is left stops as soon as it can
 _USUAL_EPOCHS = 20  # of a run that stops by itself
 
 
+def is_against_rest(objective: Supervised) -> bool:
+    return objective._targets.models > 1 and objective._targets.y.ndim == 1
+
+
+def task_of(objective: Supervised, number: int, count: int) -> Supervised:
+    """Of so many. They share X, and each is made when its turn comes, so only its y is held."""
+    pick = functools.partial(Targets.target, number=number)
+    return objective._retargeted(pick) if count > 1 else objective
+
+
 def fit_each(
-    tasks: Tasks,
-    held_out: Tasks | None,
+    objective: Supervised,
+    held_out: Supervised | None,
     earlier: Sequence[Result | LiveResult | None],
     max_seconds: float | None,
     options: RunOptions,
 ) -> list[tuple[Result, Stream]]:
-    """The results that the tasks end with, each with the stream that may go on from it."""
-    shares = _time_shares(max_seconds, len(tasks)) if max_seconds is not None else None
+    """The results of a task from each `earlier` one, and the streams that may go on from them."""
+    count = len(earlier)
+    shares = _time_shares(max_seconds, count) if max_seconds is not None else None
 
     def fit(number: int, threads: int) -> list[tuple[Result, Stream]]:
-        objective, start = tasks[number], None
+        task, start = task_of(objective, number, count), None
         if previous := earlier[number]:
-            objective, start = objective._matching(previous.model), whole(previous).x
+            task, start = task._matching(previous.model), whole(previous).x
+        its_options: RunOptions = options | {"threads": threads or None}
         result = minimize(
-            objective,
+            task,
             start,
-            validation=held_out[number] if held_out else None,
+            validation=held_out and task_of(held_out, number, count),
             max_seconds=next(shares) if shares else None,
-            **options | {"threads": threads or None},
+            **its_options,
         )
-        stream = Stream.after_fit(objective, result)
-        if not tasks.listed or objective._targets.models == 1:
+        stream = Stream.after_fit(task, result)
+        if not is_against_rest(task):
             return [(result, stream)]
-        ends = results_by_target(result, cast(Linear, objective))
+        ends = results_by_target(result, cast(Linear, task))
         return [(end, stream.target(number)) for number, end in enumerate(ends)]
 
-    runs = [functools.partial(fit, number) for number in range(len(tasks))]
-    most = 1 if shares else _tasks_at_once(tasks, options)
+    runs = [functools.partial(fit, number) for number in range(count)]
+    in_turn = count == 1 or shares or isinstance(objective, Distributed)
+    most = 1 if in_turn else _tasks_at_once(task_of(objective, 0, count), options)
     return [end for ends in side_by_side(runs, options["threads"] or 0, most) for end in ends]
 
 
-def _tasks_at_once(tasks: Tasks, options: RunOptions) -> int:
-    rule, is_remote = options["optimizer"], isinstance(tasks.objective, Distributed)
-    if len(tasks) == 1 or is_remote or options["progress"] or schedules._calls_user(rule):
+def _tasks_at_once(task: Supervised, options: RunOptions) -> int:
+    rule = options["optimizer"]
+    if options["progress"] or schedules._calls_user(rule):
         return 1
-    task = tasks[0]
     epochs = min(_checks.integer("epochs", options["epochs"] or _USUAL_EPOCHS), _USUAL_EPOCHS)
     if isinstance(rule, FirstOrderRule) or isinstance(task, Layered):
         given = options["batch_size"]

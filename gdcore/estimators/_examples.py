@@ -13,8 +13,16 @@ from gdcore import _limits
 from gdcore._dask.collections import gather, is_dask, partition, persist, without_rows
 from gdcore._data.arrays import as_array, as_floats
 from gdcore._data.sparse import as_csr, is_sparse
-from gdcore._data.tables import as_frame, index_names, is_table
+from gdcore._data.tables import Columns, as_frame, index_names, is_table
 from gdcore._types import Array, Data
+
+
+class Coding(NamedTuple):
+    """How some examples are to be read."""
+
+    columns: Columns | None = None  # a model's, if there is one yet
+    learns: bool = False  # they take in new levels and indicators
+    is_chunk: bool = False  # the rows are a stream's
 
 
 class Examples(NamedTuple):

@@ -10,15 +10,15 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from gdcore import _checks
-from gdcore._data.levels import Label
+from gdcore._data.levels import Label, as_label
 from gdcore._driver.result import Result
 from gdcore._objectives.linear.model import LinearModel
 from gdcore._objectives.model import Model, Schema
 from gdcore._path.result import Path
-from gdcore._types import Array, Data
+from gdcore._types import Array, Data, DType
 from gdcore.estimators._joined import Results
 from gdcore.estimators._live import LiveResult, whole
-from gdcore.estimators._settings import NestedSettings
+from gdcore.estimators._settings import Parameters
 
 T = TypeVar("T", Model, Path)
 
@@ -30,14 +30,20 @@ def read_only(array: Array) -> Array:
     return view
 
 
-class FittedAttributes(NestedSettings):
+class FittedAttributes(Parameters):
     _results: Sequence[Result | LiveResult]
     _path: Path | None = None
+    _indicator_type: DType | None = None  # that of a classifier's y, if it has a column a label
+
+    def _trial(self) -> Self:
+        """A shallow copy to learn in, which may then take this one's place."""
+        trial = object.__new__(type(self))
+        trial.__dict__.update(vars(self))
+        return trial
 
     def __copy__(self) -> Self:
         """A stream learns in place, so two estimators cannot share one."""
-        twin = object.__new__(type(self))
-        twin.__dict__.update(vars(self))
+        twin = self._trial()
         if self.__sklearn_is_fitted__() and isinstance(self._results[0], LiveResult):
             twin._results = copy.deepcopy(self._results)
         return twin
@@ -69,7 +75,8 @@ class FittedAttributes(NestedSettings):
     @property
     def _model_classes(self) -> tuple[Label, ...] | None:
         """The labels that its scores stand for, if it is a classifier's."""
-        return None
+        has_classes = hasattr(self, "classes_") and self._indicator_type is None
+        return tuple(map(as_label, self.classes_)) if has_classes else None
 
     def _with_classes(self, fitted: T) -> T:
         """The same, but predicting the estimator's own labels."""

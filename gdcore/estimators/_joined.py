@@ -1,4 +1,4 @@
-"""The results of classes or targets that were fitted apart, as one."""
+"""The results and the answers of classes or targets that were fitted apart, as one."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,13 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from gdcore._data.levels import Label
+from gdcore._data.targets import read_offset
 from gdcore._driver.result import Result, RunState
 from gdcore._driver.watch import Best, Plateau
 from gdcore._objectives.linear.model import LinearModel
+from gdcore._objectives.model import Link, Model
 from gdcore._objectives.network.model import NetworkModel
 from gdcore._solvers.state import Progress
 from gdcore._storage.files import FilePath
-from gdcore._types import Array
+from gdcore._types import Array, Data
 
 
 class Results(list[Result]):
@@ -70,3 +72,15 @@ class Results(list[Result]):
             own = result.history
             total += np.interp(epochs, own["epoch"], own[name]) if result.epochs else result.loss
         return total
+
+
+def answers_of(models: Sequence[Model], link: Link, threads: int, X: Data, offset: Data) -> Array:
+    """The link of the scores, which have a column for each of several models."""
+    if (count := len(models)) == 1:
+        return models[0]._answers(X, offset, link, threads)
+    schema, matrix = models[0]._schema, models[0]._inputs(X, offset)  # once for them all
+    each = [model._coded_answers(matrix, None, np.asarray, threads) for model in models]
+    scores = np.column_stack(each)
+    if offset is not None:
+        scores += read_offset(offset, len(scores), count, scores.dtype, schema.loss)
+    return link(scores)

@@ -1,11 +1,10 @@
 """What an estimator's `l1` and `l2` stand for."""
 
-import copy
 import functools
 import operator
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Literal, Protocol, Self, TypeAlias, cast, runtime_checkable
+from typing import Self, cast
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -15,19 +14,14 @@ from gdcore._binding.core import apply_loss
 from gdcore._dask.collections import gather
 from gdcore._data.moments import Moments
 from gdcore._objectives.linear.objective import Block, Linear
-from gdcore._objectives.linear.penalty_options import PenaltyWeights
 from gdcore._objectives.supervised import Supervised
-from gdcore._path.folds import Splits
 from gdcore._path.path import mixed_path
 from gdcore._rules import FirstOrderRule
 from gdcore._solvers.linear.fit import Mix
-from gdcore._solvers.settings import Method
 from gdcore._types import Array, Data
 from gdcore.estimators._fitted import FittedAttributes
 from gdcore.estimators._live import whole
-
-Strength: TypeAlias = float | Literal["cv"]
-L2Strength: TypeAlias = Strength | Literal["auto"]
+from gdcore.estimators._settings import Splitter
 
 # As shares of a regression's curvature. The first settles dependent columns, and leaves an exact
 # fit ten digits. The second is for columns that only rounding keeps from being dependent.
@@ -37,21 +31,7 @@ _BY_CHANCE = 10  # the most that a few columns of noise add to twice a log-likel
 _STRENGTHS = 50  # that "cv" tries
 
 
-@runtime_checkable
-class Splitter(Protocol):
-    """One of scikit-learn's, such as ``TimeSeriesSplit``."""
-
-    def split(self, X: Array, y: Array) -> Splits: ...
-    def get_n_splits(self) -> int: ...
-
-
 class Penalties(FittedAttributes):
-    l2: L2Strength
-    l1: Strength
-    penalty_weights: PenaltyWeights = None
-    cv: Splits | Splitter = 5
-    optimizer: Method
-
     _moments: Moments | None = None  # of all the rows so far, if they scale the penalty
     _found = 0.0, 0.0  # l1 and l2, as the last search found them or the last fit used them
     # "auto" in a stream, whose rows are not counted yet, and under a first-order rule, whose steps
@@ -140,7 +120,7 @@ class Penalties(FittedAttributes):
         terms = (coefs**2 * moments.variance).sum()
         if not terms > _CANCELLING * (1.0 if loss._log_link else _of_y(objective).variance.sum()):
             return self
-        trial = copy.copy(self)
+        trial = self._trial()
         trial._steadying = _FIRM
         slight, firm = (sum(whole(r).loss for r in each._results) for each in (self, refit(trial)))
         del trial._steadying

@@ -1,7 +1,6 @@
 """`GDRegressor`."""
 
-from collections.abc import Sequence
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
@@ -9,19 +8,15 @@ from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 
 from gdcore import losses
-from gdcore._batches import Shuffle
-from gdcore._data.census import Missing, Unseen
-from gdcore._objectives.linear.penalty_options import CoefBounds, PenaltyWeights
-from gdcore._path.folds import Splits
-from gdcore._solvers.settings import Method
+from gdcore._objectives.supervised import Supervised
 from gdcore._types import Array, Data
 from gdcore.estimators._base import GDEstimator
-from gdcore.estimators._examples import Examples, scored
+from gdcore.estimators._examples import Coding, Examples, scored
 from gdcore.estimators._fitted import read_only
-from gdcore.estimators._penalties import L2Strength, Splitter, Strength
-from gdcore.estimators._tasks import Coding, Tasks
+from gdcore.estimators._settings import takes_parameters
 
 
+@takes_parameters
 class GDRegressor(RegressorMixin, GDEstimator):  # type: ignore[misc]
     """A regression fitted by `minimize`. With no arguments, it is least squares.
 
@@ -49,39 +44,6 @@ class GDRegressor(RegressorMixin, GDEstimator):  # type: ignore[misc]
     (array([2.]), 1.0)
     """
 
-    def __init__(
-        self,
-        loss: losses._LossLike = "squared",
-        *,
-        l2: L2Strength = "auto",
-        l1: Strength = 0.0,
-        penalty_weights: PenaltyWeights = None,
-        coef_bounds: CoefBounds = None,
-        cv: Splits | Splitter = 5,
-        fit_intercept: bool = True,
-        missing: Missing = "indicate",
-        unseen: Unseen = "warn",
-        hidden: int | Sequence[int] = (),
-        activation: Literal["relu", "tanh", "logistic"] = "relu",
-        dropout: float = 0.0,
-        optimizer: Method = "auto",
-        batch_size: int | None = None,
-        epochs: int | None = None,
-        tol: float | None = None,
-        shuffle: Shuffle = True,
-        average: bool = False,
-        plateau: tuple[float, int] | None = None,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        patience: int = 5,
-        max_seconds: float | None = None,
-        warm_start: bool = False,
-        progress: bool = False,
-        n_jobs: int | None = None,
-        random_state: int | np.random.RandomState | None = 0,
-    ) -> None:
-        self._store(locals())
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = not self._has_hidden_layers
@@ -97,30 +59,12 @@ class GDRegressor(RegressorMixin, GDEstimator):  # type: ignore[misc]
         intercepts = np.hstack(self._linear_part("intercept"))
         return read_only(intercepts) if len(intercepts) > 1 else float(intercepts[0])
 
-    def fit(
-        self,
-        X: Data,
-        y: Data,
-        sample_weight: Data = None,
-        *,
-        offset: Data = None,
-        X_val: Data = None,
-        y_val: Data = None,
-        sample_weight_val: Data = None,
-        offset_val: Data = None,
-    ) -> Self:
-        """Fit the model. The arguments are as for `GDClassifier.fit`."""
-        examples = self._examples(X, y, sample_weight, offset, self._warm)
-        return self._fit(
-            examples, self._validation_set(X_val, y_val, sample_weight_val, offset_val)
-        )
-
     def partial_fit(
         self, X: Data, y: Data, sample_weight: Data = None, *, offset: Data = None
     ) -> Self:
         """Learn from one more chunk, in one epoch. See `GDClassifier.partial_fit`."""
-        fitted = self.__sklearn_is_fitted__()
-        return self._partial_fit(self._examples(X, y, sample_weight, offset, fitted))
+        examples = self._examples(X, y, sample_weight, offset, self.__sklearn_is_fitted__())
+        return self._partial_fit(self._trial(), examples)
 
     def predict(self, X: Data, *, offset: Data = None) -> Array:
         """The mean or the quantile for each row. A model fitted with an `offset` needs one."""
@@ -132,7 +76,7 @@ class GDRegressor(RegressorMixin, GDEstimator):  # type: ignore[misc]
         self._require_offset_to_score(offset)
         return scored(r2_score, self.predict, Examples(X, y, sample_weight, offset))
 
-    def _tasks(self, examples: Examples, classes: Array | None, coding: Coding) -> Tasks:
+    def _objective(self, examples: Examples, coding: Coding) -> Supervised:
         if losses._resolve(self.loss)._classifies:
             raise ValueError(f"loss={self.loss!r} is for classes; use GDClassifier")
-        return Tasks(self._objective(examples, coding, self.loss))
+        return self._model_objective(examples, coding, self.loss)

@@ -27,7 +27,7 @@ from gdcore._solvers.stochastic.stream_table import Writes
 from gdcore._storage import storable
 from gdcore._types import Array
 from gdcore.estimators._live import LiveResult, outline_of, standing_at, whole
-from gdcore.estimators._tasks import RunOptions
+from gdcore.estimators._settings import RunOptions
 from gdcore.estimators._units import Units
 from gdcore.estimators._wide import WideResult, WideRule, is_wide
 from gdcore.schedules import InverseTime

@@ -26,7 +26,7 @@ from gdcore._solvers.stochastic.stream_table import Writes, later_write
 from gdcore._storage import storable
 from gdcore._types import Array, DType
 from gdcore.estimators._live import LiveResult, standing_at
-from gdcore.estimators._tasks import RunOptions
+from gdcore.estimators._settings import RunOptions
 
 _LEAST_WIDTH, _COLUMNS_PER_ENTRY = 4096, 8  # short of these, passes over all the columns are cheap
 _STEPS, _LOG_KEPT, _L1_DISTANCE = range(3)  # the hands of a clock
