@@ -27,12 +27,13 @@ from gdcore._objectives.supervised import Supervised
 from gdcore._rules import FirstOrderRule
 from gdcore._solvers.stochastic.stream_table import Writes
 from gdcore._types import Array, Data
-from gdcore.estimators._each_task import fit_each, is_against_rest, task_of
+from gdcore.estimators._each_task import fit_each, task_of
 from gdcore.estimators._examples import (
     Coding,
     Examples,
     checked_features,
     checked_targets,
+    has_several_targets,
     is_plain,
 )
 from gdcore.estimators._growth import Growth
@@ -234,13 +235,14 @@ class GDEstimator(Penalties):
             options["epochs"] = _EPOCHS
             if self.tol is None and not self.early_stopping:
                 options["tol"] = _TOL
+        listed = not has_several_targets(examples.y) and objective._targets.models > 1
         # Under a rule or a validation set, each class against the rest stops by its own losses.
-        own_stops = is_against_rest(objective) and (is_rule or held_out)
+        own_stops = listed and (is_rule or held_out)
         apart = own_stops or self._has_hidden_layers or (self._warm and len(self._results) > 1)
         count = objective._targets.models if apart else 1
         earlier = self._earlier(objective, count)[0] if self._warm else [None] * count
         validation = self._objective(held_out, Coding(objective._columns)) if held_out else None
-        ends = fit_each(objective, validation, earlier, self.max_seconds, options)
+        ends = fit_each(objective, validation, earlier, self.max_seconds, options, listed)
         self._set_fitted(objective, ends, None if self._warm else examples.X)
         return self._steadied(objective, lambda trial: trial._fit_at_strengths(*given))
 
@@ -260,8 +262,8 @@ class GDEstimator(Penalties):
         fitted = self.__sklearn_is_fitted__()
         coding = Coding(self._schema.columns if fitted else None, learns=True, is_chunk=True)
         chunk = trial._objective(examples, coding)
-        apart = automatic or is_against_rest(chunk) or (fitted and len(self._results) > 1)
-        count = chunk._targets.models if apart else 1
+        apart = automatic or not has_several_targets(examples.y)
+        count = chunk._targets.models if apart or (fitted and len(self._results) > 1) else 1
         if isinstance(chunk, Linear) and chunk._moments and (moments := self._moments):
             growth = Growth.between(self._schema, chunk)  # one row has no variance of its own
             chunk._fit_penalty_to_columns(growth.moments(moments) if growth else moments)

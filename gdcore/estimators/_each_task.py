@@ -27,10 +27,6 @@ _LEAST_SECONDS = 1e-9  # once the time is up, each run that is left stops as soo
 _USUAL_EPOCHS = 20  # of a run that stops by itself
 
 
-def is_against_rest(objective: Supervised) -> bool:
-    return objective._targets.models > 1 and objective._targets.y.ndim == 1
-
-
 def task_of(objective: Supervised, number: int, count: int) -> Supervised:
     """Of so many. They share X, and each is made when its turn comes, so only its y is held."""
     pick = functools.partial(Targets.target, number=number)
@@ -43,8 +39,10 @@ def fit_each(
     earlier: Sequence[Result | LiveResult | None],
     max_seconds: float | None,
     options: RunOptions,
+    listed: bool,
 ) -> list[tuple[Result, Stream]]:
-    """The results of a task from each `earlier` one, and the streams that may go on from them."""
+    """The results of a task from each `earlier` one, and the streams that may go on from them.
+    If `listed`, each target ends with a result of its own, even from one task."""
     count = len(earlier)
     shares = _time_shares(max_seconds, count) if max_seconds is not None else None
 
@@ -61,7 +59,7 @@ def fit_each(
             **its_options,
         )
         stream = Stream.after_fit(task, result)
-        if not is_against_rest(task):
+        if not listed or count > 1:
             return [(result, stream)]
         ends = results_by_target(result, cast(Linear, task))
         return [(end, stream.target(number)) for number, end in enumerate(ends)]

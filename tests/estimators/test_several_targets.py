@@ -64,7 +64,9 @@ def test_sparse_labels_dask_and_early_stopping(data):
     wanted = GDClassifier().fit(X, Y)
     assert_array_equal(GDClassifier().fit(X, scipy.sparse.csr_array(Y)).coef_, wanted.coef_)
     lazy = da.from_array(X, (50, 4)), da.from_array(Y, (50, 3))
-    assert GDClassifier().fit(*lazy).score(*lazy) == wanted.score(X, Y)
+    remote = GDClassifier().fit(*lazy)
+    assert remote.score(*lazy) == wanted.score(X, Y)
+    assert isinstance(remote.result_, gd.Result)
     stopped = GDClassifier(early_stopping=True, **RULE).fit(X, Y)
     assert len(stopped.result_.history["validation_loss"]) == 3
 
