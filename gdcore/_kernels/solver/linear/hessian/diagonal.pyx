@@ -26,14 +26,6 @@ cdef void centre_gradient(Solver* solver, double* gradient) noexcept nogil:
         add_multiple(gradient + k * width, -gradient[coefficients(m) + k], centres, width)
 
 
-cdef inline void keep_admissible(const LinearSolver* m, double* step) noexcept nogil:
-    """Keeps a step to the face. Without one, it keeps the classes' mean where it is."""
-    if m.solver.face.free:
-        hold(&m.solver, step)
-    else:
-        centre_classes(m, step)
-
-
 cdef void solve_with_diagonal(Solver* solver, double* vector) noexcept nogil:
     cdef const LinearSolver* m = linear_of(solver)
     cdef int64_t k, width = m.shape.width
@@ -42,7 +34,8 @@ cdef void solve_with_diagonal(Solver* solver, double* vector) noexcept nogil:
     hold(solver, vector)
     for k in range(m.shape.outputs):
         vector[coefficients(m) + k] -= dot(vector + k * width, m.hessian.centres + k * width, width)
-    keep_admissible(m, vector)
+    hold(solver, vector)
+    centre_if_free(m, vector)
 
 
 cdef void compensate_intercepts(Solver* solver) noexcept nogil:

@@ -51,4 +51,5 @@ cdef void solve_with_hessian(Solver* solver, double* vector) noexcept nogil:
         solve_covered(h, h.spare)
         subtract(h.packed, h.packed, h.spare, h.covered)
     unpack_step(m, h.packed, vector)
-    keep_admissible(m, vector)
+    hold(solver, vector)
+    centre_if_free(m, vector)

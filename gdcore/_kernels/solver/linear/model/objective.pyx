@@ -194,6 +194,12 @@ cdef void centre_classes(const LinearSolver* m, double* x) noexcept nogil:
             x[index_of(m, k, j)] -= mean
 
 
+cdef inline void centre_if_free(const LinearSolver* m, double* x) noexcept nogil:
+    """Does so unless bounds or L1 have a say in that mean."""
+    if not m.solver.face.free:
+        centre_classes(m, x)
+
+
 cdef bint has_bounded_intercept(const LinearSolver* m) noexcept nogil:
     cdef int64_t j
     for j in range(coefficients(m), m.solver.size if m.solver.low else 0):

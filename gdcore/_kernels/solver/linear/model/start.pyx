@@ -141,8 +141,7 @@ cdef void make_admissible(LinearSolver* m, double* x) noexcept nogil:
             x[coefficients(m) + k] += (x[i] - allowed) * m.columns.shift[j]
             x[i] = allowed
         x[coefficients(m) + k] *= m.shape.intercept
-    if not solver.face.free:
-        centre_classes(m, x)
+    centre_if_free(m, x)
     for j in range(solver.size if solver.low else 0):
         x[j] = clamp(x[j], solver.low[j], solver.high[j])
 

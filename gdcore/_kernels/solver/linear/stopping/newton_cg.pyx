@@ -118,10 +118,11 @@ cdef bint solve_on_face(LinearSolver* m) noexcept nogil:
         for j in range(solver.size):
             cg.product[j] += m.l2[j] * cg.direction[j]
             curvature += m.l2[j] * square(cg.direction[j])
+        centre_if_free(m, cg.product)
         if merges_columns(m, curvature):
             return True
         if cg.size <= gradient_rounding(m) * size and cg.size > curvature * doubtful_length(m):
-            move_cg(solver, doubtful_length(m), curvature)
+            step_cg_on_face(solver, cg.size / doubtful_length(m))  # as if it curved so much
             return is_little
         if not step_cg_on_face(solver, curvature):
             return False
@@ -158,6 +159,7 @@ cdef void newton_step_by_cg(Solver* solver) noexcept nogil:
     copy(solver.end, solver.here.x, solver.size)
     clear(cg.residual, solver.size)
     add_multiple(cg.residual, -1, least_subgradient(solver), solver.size)
+    centre_if_free(m, cg.residual)  # a pull on all classes is rounding, which no step could remove
     cg.precondition = precondition_free
     begin_cg(solver)
     newton.is_bound, newton.exhausted = unresolved_gain(m, True) <= newton.goal, False

@@ -77,7 +77,7 @@ cdef Outcome check_recession(LinearSolver* m) noexcept nogil:
         return RUNNING
     if has_separating_column(m):
         return UNBOUNDED
-    if m.progress.by_cg:
+    if m.progress.by_cg and not is_coupled(m):
         outcome = judge_flat_part_by_cg(m)
         if outcome == UNBOUNDED or (outcome == STALLED and m.progress.saturated):
             return outcome
