@@ -69,7 +69,7 @@ class BuildWithKernels(build_ext):
 
     def kernel_units(self, kind: str) -> Iterator[Unit]:
         levels = [f"-DGDK_LEVELS={len(self.flags.instruction_sets)}"]
-        for name in ("team", "limits", "pace", "dispatch", "clock", "services"):
+        for name in ("team", "limits", "pace", "dispatch", "clock"):
             yield Unit("runtime", PLATFORM / f"{name}.c", levels)
         yield Unit("runtime", threads.source(kind), self.flags.threads[kind])
         for table, (bits, source) in _TABLES.items():

@@ -40,6 +40,10 @@ cdef void* writable(str name, object array, object dtype, int64_t size) except? 
     return <void*>start
 
 
+cdef const double* doubles(str name, object array, int64_t size) except? NULL:
+    return <const double*>readable(name, array, np.float64, size)
+
+
 cdef object row_numbers(object rows, int64_t limit):
     """Integers of any type as a C-ordered int64 vector, if they all lie in 0 to `limit` - 1."""
     if rows.dtype.kind not in "iu" or rows.ndim != 1:

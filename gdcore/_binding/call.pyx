@@ -11,7 +11,7 @@ def check_stop():
 
 
 cdef bint poll(void* listener) noexcept nogil:
-    cdef double time = now()
+    cdef double time = seconds()
     if time > (<Call>listener).deadline:
         return True
     if time < (<Call>listener).next_check:
@@ -39,29 +39,35 @@ cdef class Call:
         check_stop()  # a short call never polls
 
     cdef Job* start(self, const Problem* problem, int threads) noexcept:
-        memset(&self.job, 0, sizeof(Job))
-        self.job.problem = problem
-        self.job.threads = threads
-        self.job.poll = poll
-        self.job.listener = <void*>self
-        self.next_check = now() + SIGNAL_INTERVAL
+        self.job.problem, self.job.threads = problem, threads
+        self.job.poll, self.job.listener = poll, <void*>self
+        self.next_check = seconds() + SIGNAL_INTERVAL
         return &self.job
 
-    cdef int finish(self, Status status) except -1:
+    cdef Status finish(self, Status status) except * nogil:
         """Raises whatever ended the call early."""
+        if status == NO_MEMORY or status == FAILED or self.error is not None:
+            with gil:
+                raise self.failure(status)
+        return status
+
+    cdef object failure(self, Status status):
         if self.error is not None:
             error, self.error = self.error, None
-            raise error
+            return error
         if status == NO_MEMORY:
-            raise MemoryError("there is not enough memory for the kernels' workspace")
-        if status == FAILED and not self.job.failure:
-            raise RuntimeError(
+            return MemoryError("there is not enough memory for the kernels' workspace")
+        if not self.job.failure:
+            return RuntimeError(
                 "the objective's C function wrote neither its value nor its gradient, or no "
                 "gradient on a slope, as when an exception ends a ctypes callback or a numba cfunc"
             )
-        if status == FAILED:
-            raise RuntimeError(
-                f"the objective's C function returned {self.job.failure}; "
-                "anything but 0 stops the run"
-            )
-        return 0
+        return RuntimeError(
+            f"the objective's C function returned {self.job.failure}; anything but 0 stops the run"
+        )
+
+
+cdef Call start_call(const Problem* problem, int threads):
+    cdef Call call = Call()
+    call.start(problem, threads)
+    return call

@@ -9,6 +9,7 @@ from cpython.pycapsule cimport *
 from gdcore._kernels.interface cimport *
 from gdcore._kernels.precision cimport *
 from gdcore._kernels.problems.traced.interface cimport *
+from gdcore._kernels.runtime cimport Services
 from gdcore._kernels.solver.dual.interface cimport *
 from gdcore._kernels.solver.table cimport SolverKernels
 from gdcore._kernels.stream.interface cimport *
@@ -36,6 +37,7 @@ include "buffers.pyx"
 include "runtime.pyx"
 include "call.pyx"
 include "problems.pyx"
+include "function.pyx"
 include "network.pyx"
 include "traced.pyx"
 include "rules.pyx"

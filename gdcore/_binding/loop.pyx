@@ -31,13 +31,6 @@ def split_rows(given, int64_t epoch):
     return [order[first:last] for first, last in itertools.pairwise(starts)]
 
 
-cdef const double* by_step(str name, values, int64_t steps) except? NULL:
-    """The first `steps` of the values, of which there may be more."""
-    if values is None:
-        return NULL
-    return <const double*>readable(name, values[:steps], np.float64, steps)
-
-
 cdef class Loop:
     """Runs epochs on `arrays`: x, the rule's slots, and the total of the iterates, or None."""
 
@@ -64,7 +57,7 @@ cdef class Loop:
         self.owners = [arrays, bounds]
         for i in range(2):
             self.owners.append([None if a is None else np.empty_like(a) for a in arrays])
-            self.fill_state(&self.run.snapshots[i], &row, self.owners[len(self.owners) - 1])
+            self.fill_state(&self.run.snapshots[i], &row, self.owners[-1])
         if bounds is not None:
             self.run.low, self.run.high = native.point(bounds[0]), native.point(bounds[1])
         if partition.size < partition.rows:
@@ -111,25 +104,21 @@ cdef class Loop:
         self.owners.append(x)
 
     def has_diverged(self, double loss):
-        cdef Call call = Call()
-        cdef Job* job = call.start(self.native.problem, self.threads)
+        cdef Call call = self.native.begin(self.threads)
         cdef Status status
-        self.native.attach(call)
         with nogil:
-            status = self.native.kernels.judge_loss(job, &self.run, loss)
-        call.finish(status)
+            status = call.finish(self.native.kernels.judge_loss(&call.job, &self.run, loss))
         return status == DIVERGED
 
     def roll_back(self):
         self.native.kernels.roll_back(self.native.problem, &self.run)
 
     def advance(self, rates, momenta, losses, times, clock, iterates=None):
-        """Runs up to `len(losses)` epochs. `rates` may be one number, and `momenta` None.
+        """Runs up to `len(losses)` epochs. `iterates`, unless None, gets x after each step.
 
-        `iterates` gets x after each step.
+        `rates` may be one number, and `momenta` None. There may be more of them than steps.
         """
-        cdef Call call = Call()
-        cdef Job* job = call.start(self.native.problem, self.threads)
+        cdef Call call = self.native.begin(self.threads)
         cdef Status status
         cdef const Cursor* cursor = &self.run.state.cursor
         cdef int64_t epochs = len(losses), batches = self.run.partition.batches
@@ -140,18 +129,17 @@ cdef class Loop:
         if isinstance(rates, float):
             self.run.rule.lr, self.run.rates = rates, NULL
         else:
-            self.run.rates = by_step("rates", rates, steps)
+            self.run.rates = doubles("rates", rates[:steps], steps)
         self.run.rate_varies = self.run.rates != NULL
-        self.run.momenta = by_step("momenta", momenta, steps + 1)
+        self.run.momenta = NULL
+        if momenta is not None:
+            self.run.momenta = doubles("momenta", momenta[: steps + 1], steps + 1)
         self.run.losses = <double*>writable("losses", losses, np.float64, epochs)
         self.run.times = <double*>writable("times", times, np.float64, epochs)
-        self.run.iterates = writable(
-            "iterates", iterates, self.native.dtype, steps * self.native.problem.size
-        ) if iterates is not None else NULL
+        size = 0 if iterates is None else steps * self.native.problem.size
+        self.run.iterates = writable("iterates", iterates, self.native.dtype, size)
         self.run.last_epoch = cursor.epoch + epochs
         self.run.origin, self.run.pause = clock.origin, clock.pause
-        self.native.attach(call)
         with nogil:
-            status = self.native.kernels.run_epochs(job, &self.run)
-        call.finish(status)
+            status = call.finish(self.native.kernels.run_epochs(&call.job, &self.run))
         return OUTCOMES.get(status, records.LoopExit.FINISHED)

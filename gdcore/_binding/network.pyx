@@ -18,7 +18,6 @@ def network_scores(X, coefs, intercepts, str activation, int threads):
     """As (rows, outputs). X may be CSR. All the arrays are C-ordered and of one type."""
     cdef const Kernels* kernels = kernels_for(X.dtype.itemsize)
     cdef Network network
-    cdef Status status
     memset(&network, 0, sizeof(Network))
     fill_matrix(&network.matrix, X)
     sizes = np.array([X.shape[1], *map(len, coefs)], np.int64)
@@ -33,11 +32,9 @@ def network_scores(X, coefs, intercepts, str activation, int threads):
         parameters[2 * i + 1] = readable("intercepts", intercepts[i], X.dtype, sizes[i + 1])
     scores = np.empty((X.shape[0], sizes[-1]), X.dtype)
     cdef void* out = address(scores)
-    cdef Call call = Call()
-    cdef Job* job = call.start(&network.problem, threads)
+    cdef Call call = start_call(&network.problem, threads)
     with nogil:
-        status = kernels.score_network(job, parameters, out)
-    call.finish(status)
+        call.finish(kernels.score_network(&call.job, parameters, out))
     return scores
 
 

@@ -64,16 +64,15 @@ def apply_loss(given, z, y):
     All are float64. z, the slopes and the curvatures have a row for each output.
     """
     cdef Loss loss
-    cdef Scores scores
     fill_loss(&loss, given)
-    scores.outputs, scores.count = z.shape
-    if scores.outputs < 1 or (scores.outputs > 1 and not given._multiclass):
-        raise ValueError(f"the loss {given!r} cannot take {scores.outputs} scores for a row")
-    value, slope, curvature = np.empty(scores.count), np.empty(z.shape), np.zeros(z.shape)
-    scores.z, scores.stride = readable("z", z, np.float64, z.size), scores.count
-    scores.y = readable("y", y, np.float64, scores.count)
-    scores.value, scores.slope = address(value), address(slope)
-    scores.curvature = address(curvature)
+    outputs, rows = z.shape
+    if outputs < 1 or (outputs > 1 and not given._multiclass):
+        raise ValueError(f"the loss {given!r} cannot take {outputs} scores for a row")
+    value, slope, curvature = np.empty(rows), np.empty(z.shape), np.zeros(z.shape)
+    cdef Scores scores = Scores(
+        doubles("z", z, z.size), doubles("y", y, rows), rows, outputs, rows,
+        address(value), address(slope), address(curvature),
+    )
     with nogil:
         kernels_for(8).apply_loss(&loss, &scores)
     return value, slope, curvature
@@ -96,7 +95,7 @@ def verify_data(X, targets, bint indices):
     fill_matrix(&matrix, X)
     fill_targets(&unused, targets, X.dtype, matrix.rows)
     for name, array in (targets.unrounded or {}).items():
-        readable(name, array, np.float64, getattr(targets, name).size)
+        doubles(name, array, getattr(targets, name).size)
     if indices and matrix.starts and not is_canonical(X):
         raise ValueError(CHANGED_INDICES)
 
@@ -132,6 +131,7 @@ cdef class NativeProblem:
     cdef bint has_rows
     cdef public int64_t most_rows  # in one call of a function; 0 for any number
     cdef object dtype, owners, factors
+    cdef Call call  # the latest, to which a Python function reports its error
 
     cdef int open(self, Problem* problem, like) except -1:
         self.problem, self.dtype = problem, float_type(like)
@@ -151,58 +151,55 @@ cdef class NativeProblem:
         return 0
 
     cdef int attach(self, Call call) except -1:
+        self.call = call
         return 0
+
+    cdef Call begin(self, int threads):
+        call = self.call = start_call(self.problem, threads)
+        return call
 
     cdef const void* point(self, x) except NULL:
         if x is None:
             raise TypeError("x must be an array")
         return readable("x", x, self.dtype, self.problem.size)
 
-    cdef Batch checked_batch(self, rows) except *:
-        """A batch's own rows are verified here, as a pass over all of X would outweigh it."""
-        cdef int64_t i, count = len(rows)
-        cdef const int64_t* numbers = <const int64_t*>readable("rows", rows, np.int64, count)
-        if not count:
+    cdef int verify_rows(self, const Batch* batch) except -1:
+        """A batch's own CSR indices are verified, as a pass over all of X would outweigh it."""
+        cdef int64_t i
+        if not batch.count:
             raise ValueError("rows is empty")
-        if self.matrix and self.matrix.starts:
-            for i in range(count):
-                if not self.kernels.rows_are_canonical(self.matrix, numbers[i], numbers[i] + 1):
-                    raise ValueError(CHANGED_INDICES)
-        return Batch(numbers, count, count)
+        for i in range(batch.count if self.matrix and self.matrix.starts else 0):
+            if not self.kernels.rows_are_canonical(self.matrix, batch.rows[i], batch.rows[i] + 1):
+                raise ValueError(CHANGED_INDICES)
+        return 0
 
     def evaluate(self, x, rows, gradient, int threads):
         """The mean loss over `rows`, or all if None, and the penalty.
 
         Unless None, `gradient` is filled, with L2's part but not L1's.
         """
-        cdef Evaluation evaluation
-        cdef Status status
-        cdef Call call = Call()
-        cdef Job* job = call.start(self.problem, threads)
-        job.most_rows, evaluation.x = max(self.most_rows, 0), self.point(x)
-        evaluation.gradient = writable("the gradient", gradient, self.dtype, self.problem.size)
-        evaluation.batch = Batch(NULL, self.problem.rows, self.problem.rows)
+        cdef Call call = self.begin(threads)
+        cdef Batch batch = Batch(NULL, self.problem.rows, self.problem.rows)
         if rows is not None:
             rows = row_numbers(rows, self.problem.rows)
-            evaluation.batch = self.checked_batch(rows)
-        self.attach(call)
+            batch = Batch(<const int64_t*>address(rows), len(rows), len(rows))
+            self.verify_rows(&batch)
+        cdef void* out = writable("the gradient", gradient, self.dtype, self.problem.size)
+        cdef Evaluation evaluation = Evaluation(self.point(x), batch, 0, 0, out)
+        call.job.most_rows = max(self.most_rows, 0)
         with nogil:
-            status = self.kernels.evaluate(job, &evaluation)
-        call.finish(status)
+            call.finish(self.kernels.evaluate(&call.job, &evaluation))
         return evaluation.value, evaluation.penalty
 
     def variance(self, x, int threads):
         """Of the rows' gradients, for a linear model or a network."""
-        cdef Call call = Call()
-        cdef Job* job = call.start(self.problem, threads)
+        cdef Call call = self.begin(threads)
         cdef const void* point = self.point(x)
         cdef double variance = 0
-        cdef Status status
         if not self.problem.variance:
             raise TypeError("a function has no kernel for the variance")
         with nogil:
-            status = self.problem.variance(job, point, &variance)
-        call.finish(status)
+            call.finish(self.problem.variance(&call.job, point, &variance))
         return variance
 
 
@@ -216,101 +213,3 @@ cdef class LinearProblem(NativeProblem):
         self.linear.intercept = intercept
         self.kernels.bind_linear(&self.linear)
         self.set_penalty(penalty)
-
-
-cdef class FunctionProblem(NativeProblem):
-    """It adds each call of the function to `counter`, an int64 array of one element."""
-
-    cdef Function function
-    cdef object counter
-
-    cdef int bind(self, template, every_row, counter, Callback callback, void* data) except -1:
-        self.counter = counter
-        self.function.calls = <int64_t*>writable("counter", counter, np.int64, 1)
-        self.open(&self.function.problem, template)
-        self.problem.rows = 1 if every_row is None else len(every_row)
-        self.problem.size = template.size
-        if every_row is not None:
-            self.owners, self.has_rows = every_row, True
-            self.function.every_row = <const int64_t*>readable(
-                "rows", every_row, np.int64, self.problem.rows
-            )
-        self.function.callback = callback
-        self.function.data = data
-        self.kernels.bind_function(&self.function)
-        return 0
-
-    def penalize(self, penalty, int64_t count):
-        """Puts a penalty, and a rule's weight decay, on just the first `count` parameters."""
-        if not 0 <= count <= self.problem.size:
-            raise ValueError(f"a penalty cannot cover {count} of {self.problem.size} parameters")
-        self.problem.penalty.count = count
-        self.set_penalty(penalty)
-
-
-cdef class CProblem(FunctionProblem):
-    def __init__(
-        self, uintptr_t callback, uintptr_t data, template, every_row, counter=None,
-        bint thread_safe=False, bint is_bounded=False,
-    ):
-        self.bind(template, every_row, counter, <Callback>callback, <void*>data)
-        self.problem.thread_safe, self.function.is_bounded = thread_safe, is_bounded
-
-
-cdef class PythonProblem(FunctionProblem):
-    """Calls `fun` on arrays like `template`. It serves one thread at a time.
-
-    `tidy` gets each answer that is not a float and an array just like x. It returns such a pair.
-    """
-
-    cdef object fun, tidy, template, new_array
-    cdef tuple shape
-    cdef Call call
-
-    def __init__(self, fun, tidy, template, every_row, counter=None):
-        self.fun, self.tidy, self.template, self.new_array = fun, tidy, template, template.copy
-        self.bind(template, every_row, counter, call_python, <void*>self)
-        self.function.always_writes, self.shape = True, template.shape
-
-    cdef int attach(self, Call call) except -1:
-        self.call = call
-        return 0
-
-    cdef bint is_tidy(self, answer) except -1:
-        if type(answer) is not tuple or len(answer) != 2 or not isinstance(answer[0], float):
-            return False
-        gradient = answer[1]
-        if type(gradient) is not ndarray or gradient.dtype != self.template.dtype:
-            return False
-        return gradient.shape == self.shape and gradient.flags.carray
-
-
-cdef int call_python(
-    const void* x, int64_t size, const int64_t* rows, int64_t count,
-    double* value, void* gradient, void* data,
-) noexcept with gil:
-    cdef PythonProblem problem = <PythonProblem>data
-    cdef size_t length = size * problem.kernels.itemsize
-    try:
-        point = problem.new_array()  # the function may keep or change what it is given
-        memcpy(address(point), x, length)
-        answer = problem.fun(point, copied(rows, count, np.int64)) if rows else problem.fun(point)
-        if not problem.is_tidy(answer):
-            answer = problem.tidy(answer, problem.template)
-            readable("the gradient", answer[1], problem.dtype, size)
-        value[0] = answer[0]
-        memcpy(gradient, address(answer[1]), length)
-    except BaseException as error:
-        problem.call.error = error
-        return 1
-    return 0
-
-
-def open_capsule(capsule):
-    """The signature, the function and the user data in a ``LowLevelCallable``'s capsule."""
-    cdef const char* name = PyCapsule_GetName(capsule)
-    return (
-        name.decode() if name else "",
-        <uintptr_t>PyCapsule_GetPointer(capsule, name),
-        <uintptr_t>PyCapsule_GetContext(capsule),
-    )

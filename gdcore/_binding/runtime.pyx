@@ -1,25 +1,8 @@
 # The kernels' tables, taken from the C library, and what it tells of the machine.
 
-cdef extern from "services.h":
-    ctypedef struct Services "gdk_services":
-        const char* (*instruction_set)(int rank) noexcept nogil
-        int (*load_kernels)(const char* name, void* float32, void* float64) noexcept nogil
-        void (*load_solver)(const char* name, void* solver) noexcept nogil
-        const char* (*threading)() noexcept nogil
-        int (*resolve_threads)(int requested) noexcept nogil
-        void (*set_quota)(int cpus) noexcept nogil
-        void (*forget_stalls)() noexcept nogil
-        double (*seconds)() noexcept nogil
-
-
-cdef const Services* load_library() except NULL:
-    """By its full path, since a search might find the library of another release."""
-    get_services = ctypes.CDLL(os.fspath(_c_library.SHARED)).gdk_get_services
-    get_services.restype = ctypes.c_void_p
-    return <const Services*><uintptr_t>get_services()
-
-
-cdef const Services* runtime = load_library()
+cdef Services runtime
+# By its full path, since a search might find the library of another release.
+ctypes.CDLL(os.fspath(_c_library.SHARED)).gdk_get_services(ctypes.c_void_p(<uintptr_t>&runtime))
 cdef Kernels float32, float64
 cdef SolverKernels solver
 cdef str chosen
@@ -67,8 +50,8 @@ def forget_stalls():
     runtime.forget_stalls()
 
 
-def seconds():
-    return now()
+cpdef double seconds() noexcept nogil:
+    return runtime.seconds()
 
 
 def copy(target, source, int threads):
@@ -98,7 +81,3 @@ cdef const Kernels* kernels_for(int itemsize) noexcept nogil:
 
 cdef const SolverKernels* solver_kernels() noexcept nogil:
     return &solver
-
-
-cdef double now() noexcept nogil:
-    return runtime.seconds()

@@ -6,12 +6,12 @@
 from gdcore._kernels.interface cimport *
 from gdcore._kernels.precision cimport *
 from gdcore._kernels.problems.traced.interface cimport *
-from gdcore._kernels.runtime cimport instruction_set, load_kernels, resolve_threads
+from gdcore._kernels.runtime cimport *
 from libc.float cimport DBL_MAX, FLT_EPSILON
 from libc.math cimport INFINITY, NAN, fabs, floor, isfinite, isinf, isnan, sqrt
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t, uintptr_t
 from libc.stdlib cimport calloc, free, getenv, malloc, qsort
-from libc.string cimport memchr, memcmp, memcpy, memset, strcmp, strncpy
+from libc.string cimport memchr, memcmp, memcpy, memset, strcmp, strlen, strncpy
 
 include "../include/gdcore_types.pxd"
 include "machine.pyx"

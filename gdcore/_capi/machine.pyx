@@ -20,6 +20,13 @@ cdef public const char* gd_instruction_set() noexcept nogil:
     return name
 
 
+cdef public void gdk_get_services(void* out) noexcept nogil:
+    (<Services*>out)[0] = Services(
+        instruction_set, load_kernels, load_solver, threading, resolve_threads, set_quota,
+        forget_stalls, seconds,
+    )
+
+
 cdef gd_status load_tables(Tables* tables, gd_dtype dtype) noexcept nogil:
     if dtype != GD_F32 and dtype != GD_F64:
         return GD_BAD_VALUE

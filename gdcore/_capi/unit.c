@@ -8,6 +8,7 @@
 #pragma GCC visibility push(default)
 #endif
 #include "gdcore.h"
+void gdk_get_services(void *out);
 #ifdef __GNUC__
 #pragma GCC visibility pop
 #define gdk_alloca __builtin_alloca

@@ -33,7 +33,7 @@ cdef struct Model "gd_model":
     gd_feature* features
     const gd_feature** ordered  # by `compare_features`
     int64_t class_count  # 0 unless they are listed
-    const char** class_names
+    const char* class_names  # one after another
     void* content  # holds a copy of the bytes, which the predictor and the features point into
     Settings settings
     Tables tables
@@ -76,7 +76,7 @@ cdef bint read_layers(Model* self, Reader* reader) noexcept nogil:
     return self.tables.float64.find_not_finite(model.parameters, count, 1) < 0
 
 
-cdef bint read_link(Predictor* model, const ModelHeader* header) noexcept nogil:
+cdef bint read_link(Predictor* model, ModelHeader* header) noexcept nogil:
     cdef int64_t outputs = model.sizes[model.depth]
     if header.link > SOFTMAX_LINK or header.activation > SIGMOID:
         return False
@@ -127,18 +127,6 @@ cdef bint read_class_numbers(Model* self, Reader* reader) noexcept nogil:
     return self.tables.float64.find_not_finite(model.labels, self.class_count, 1) < 0
 
 
-cdef gd_status read_class_names(Model* self, Reader* reader) noexcept nogil:
-    cdef int64_t k
-    self.class_names = <const char**>calloc(self.class_count, sizeof(char*))
-    if not self.class_names:
-        return GD_NO_MEMORY
-    for k in range(self.class_count):
-        self.class_names[k] = take_text(reader)
-        if not self.class_names[k]:
-            return GD_BAD_MODEL
-    return GD_OK
-
-
 cdef void show_counts(Model* self) noexcept nogil:
     cdef const Predictor* model = &self.predictor
     show(&self.settings, "features", &model.sizes[0])
@@ -162,7 +150,7 @@ cdef gd_status read_model(Model* self, const void* data, size_t size) noexcept n
     # A linear model's weights follow 64 bytes of counts, so they too begin on a cache line.
     cdef void* start = <void*>round_up(<uintptr_t>self.content, CACHE_LINE)
     cdef Reader reader = Reader(<const char*>memcpy(start, data, size), size)
-    cdef const ModelHeader* header = <const ModelHeader*>take(&reader, 1, sizeof(ModelHeader))
+    cdef ModelHeader* header = <ModelHeader*>take(&reader, 1, sizeof(ModelHeader))
     if not header or header.flags > ALL_FLAGS:
         return GD_BAD_MODEL
     self.predictor.depth, self.flags = header.depth, header.flags
@@ -174,8 +162,10 @@ cdef gd_status read_model(Model* self, const void* data, size_t size) noexcept n
     show_counts(self)
     if self.has_names:
         status = read_features(self, &reader)
-    if status == GD_OK and self.class_count:
-        status = read_class_names(self, &reader)
+    self.class_names = reader.next
+    for _ in range(self.class_count if status == GD_OK else 0):
+        if not take_text(&reader):
+            return GD_BAD_MODEL
     return GD_BAD_MODEL if status == GD_OK and reader.left else status
 
 
@@ -213,7 +203,6 @@ cdef public void gd_model_free(Model* self) noexcept nogil:
         free(self.content)
         free(self.features)
         free(<void*>self.ordered)
-        free(<void*>self.class_names)
         free(self)
 
 

@@ -54,10 +54,12 @@ cdef public gd_status gd_model_label(
     cdef int64_t k
     if not self or not label:
         return GD_NULL_POINTER
+    cdef const char* name = self.class_names
     for k in range(self.class_count):
         if self.predictor.labels[k] == prediction:
-            label[0] = self.class_names[k]
+            label[0] = name
             return GD_OK
+        name += strlen(name) + 1
     return GD_BAD_VALUE
 
 

@@ -7,7 +7,7 @@ from typing import Self, TypeAlias, cast
 import numpy as np
 
 from gdcore import _checks, _limits
-from gdcore._binding.core import CProblem, FunctionProblem, PythonProblem
+from gdcore._binding.core import FunctionProblem
 from gdcore._data.arrays import as_floats
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.function import c_function
@@ -115,13 +115,10 @@ class Objective(BaseObjective):
         return int(self._calls[0])
 
     def _native(self) -> FunctionProblem:
-        template = np.zeros(self._shape, self._dtype)
-        shared = template, self._every_row, self._calls
-        fun = self._call_nested if self._structure else self._fun
-        problem = (
-            CProblem(*self._compiled, *shared, self._thread_safe, self._is_bounded)
-            if self._compiled
-            else PythonProblem(fun, _checked_answer, *shared)
+        fun = self._compiled or (self._call_nested if self._structure else self._fun)
+        arrays = np.zeros(self._shape, self._dtype), self._every_row, self._calls
+        problem = FunctionProblem(
+            fun, _checked_answer, *arrays, self._thread_safe, self._is_bounded
         )
         problem.most_rows = self._most_rows
         return problem
