@@ -74,9 +74,9 @@ cdef class NativeFit(NativeSolver):
         cdef WorkingSet* set = &self.fit.screen.set
         if self.is_dual:
             return {"dual": dual.progress}, {
-                "coef": copied(dual.coef, dual.matrix.width),
-                "rows": copied(dual.rows, dual.matrix.rows * sizeof(DualRow) // sizeof(double)),
-                "states": copied(dual.states, dual.matrix.rows, np.uint8),
+                "coef": copied(dual.coef, dual.block.matrix.width),
+                "rows": copied(dual.rows, self.fit.shape.rows * sizeof(DualRow) // sizeof(double)),
+                "states": copied(dual.states, self.fit.shape.rows, np.uint8),
             }
         numbers, arrays = self.iteration_hint()
         numbers.update(linear=linear.progress, method=self.method.value)
@@ -235,16 +235,15 @@ cdef PenaltyTerm term(tuple given, Py_ssize_t size) except *:
 
 
 cdef int restore_dual(DualSolver* dual, dict numbers, dict arrays) except -1:
-    cdef int64_t rows = dual.matrix.rows
-    fill_from(dual.coef, arrays["coef"], dual.matrix.width)
+    cdef int64_t rows = dual.block.matrix.rows
+    fill_from(dual.coef, arrays["coef"], dual.block.matrix.width)
     fill_from(dual.rows, arrays["rows"], rows * sizeof(DualRow) // sizeof(double))
     fill_from(dual.states, arrays["states"], rows, np.uint8)
     dual.progress = numbers["dual"]
     if dual.progress.position < 0 or not 0 <= dual.progress.stage <= ABANDONED:
         raise ValueError(f"a run cannot go on from {dual.progress}")
     if dual.progress.stage == SOLVED:  # perhaps under another tol
-        dual.progress.stage, dual.progress.position = CERTIFYING, 0
-        memset(&dual.progress.tally, 0, sizeof(Tally))
+        dual.progress.stage = CERTIFYING
     return 0
 
 

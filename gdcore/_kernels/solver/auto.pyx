@@ -53,14 +53,14 @@ cdef Algorithm choose_algorithm(const Fit* fit) noexcept nogil:
 
 cdef Status open_dual_fit(Fit* fit) noexcept nogil:
     cdef DualSolver* dual = &fit.dual
-    cdef Job* owner = &dual.workspace
+    dual.block = fit.rows
+    cdef Job* owner = &dual.block.workspace
     cdef int64_t j, rows = fit.shape.rows, width = fit.shape.width
-    cdef double* inverses = new_vector(owner, width) if fit.l2.factors else NULL
-    dual.matrix, dual.targets, dual.single = fit.matrix, fit.targets, fit.shape.single
+    cdef double* inverses = new_vector(owner, width + 1) if fit.l2.factors else NULL
     dual.has_intercept, dual.l2, dual.inverse_factors = fit.shape.intercept, fit.l2.fixed, inverses
-    dual.tol, dual.seed, dual.coef = fit.tol, fit.seed, new_vector(owner, width)
+    dual.tol, dual.seed, dual.coef = fit.tol, fit.seed, new_vector(owner, width + 1)
     dual.rows = <DualRow*>reserve(owner, rows * sizeof(DualRow))
-    dual.products = new_vector(owner, rows)
+    dual.by_row = new_vector(owner, rows)
     dual.states = <uint8_t*>reserve(owner, rows)
     dual.order = <int64_t*>reserve(owner, rows * sizeof(int64_t))
     dual.step, dual.active = <void*>dual_step_of(&fit.loss), -1
@@ -90,10 +90,7 @@ cdef void reach_rows(Fit* fit) noexcept nogil:
     m.shape, m.outer_width, m.loss = fit.shape, fit.shape.width, fit.loss
     m.answer, m.source = fit.answer, fit.source
     if not fit.answer:
-        fit.rows.matrix, fit.rows.targets = fit.matrix, fit.targets
-        fit.rows.single, fit.rows.share = fit.shape.single, 1.0 / fit.shape.rows
         leave_out_empty_columns(fit)
-        open_rows(&fit.rows)
         m.answer, m.source, m.rows = answer_request, &fit.rows, &fit.rows
 
 
@@ -101,7 +98,6 @@ cdef Status open_linear_fit(Fit* fit) noexcept nogil:
     cdef LinearSolver* m = &fit.linear
     cdef Solver* solver = &m.solver
     cdef Screen* screen = &fit.screen
-    cdef Job* owner = &solver.workspace
     reach_rows(fit)
     solver.size, solver.review = coefficients(m) + m.shape.outputs, review_fit
     solver.tol, solver.memory = fit.tol, fit.memory or LINEAR_MEMORY
@@ -113,23 +109,26 @@ cdef Status open_linear_fit(Fit* fit) noexcept nogil:
     if fit.low:
         solver.low = gathered(m, fit.low, user_size(fit), -INFINITY)
         solver.high = gathered(m, fit.high, user_size(fit), INFINITY)
-    if fit.algorithm == WORKING_SETS:
-        screen.whole = m
-        screen.set.columns = <int64_t*>reserve(owner, m.shape.width * sizeof(int64_t))
-        screen.stretch.points = new_vector(owner, (BATCH if fit.is_path else 1) * solver.size)
     if open_linear_solver(m) != OK:
         return NO_MEMORY
-    return open_screen(screen) if screen.whole else OK
+    if fit.algorithm != WORKING_SETS:
+        return OK
+    screen.whole = m
+    return open_screen(screen, BATCH if fit.is_path else 1)
 
 
 cdef Status open_fit(Fit* fit) noexcept nogil:
     """Chooses the algorithm and reserves its memory. `close_fit` follows, whatever the status."""
     fit.algorithm, fit.linear.solver.loss = choose_algorithm(fit), NAN
+    if not fit.answer:
+        fit.rows.matrix, fit.rows.targets = fit.matrix, fit.targets
+        fit.rows.single, fit.rows.share = fit.shape.single, 1.0 / fit.shape.rows
+        open_rows(&fit.rows)
     return open_dual_fit(fit) if fit.algorithm == DUAL_ASCENT else open_linear_fit(fit)
 
 
 cdef void close_fit(Fit* fit) noexcept nogil:
-    release(&fit.dual.workspace)
+    release(&fit.dual.block.workspace)
     close_screen(&fit.screen)
     close_linear_solver(&fit.linear)
     close_rows(&fit.rows)
@@ -148,11 +147,9 @@ cdef const double* as_held(Fit* fit, const double* point) noexcept nogil:
 
 
 cdef void publish_dual(Fit* fit) noexcept nogil:
-    """Sets x, unless the coefficients are only partly rebuilt."""
-    if fit.dual.progress.stage >= SWEEPING:
-        copy(fit.x, fit.dual.coef, fit.shape.width)
-        if fit.shape.intercept:
-            fit.x[fit.shape.width] = fit.dual.progress.intercept
+    copy(fit.x, fit.dual.coef, fit.shape.width)
+    if fit.shape.intercept:
+        fit.x[fit.shape.width] = fit.dual.progress.intercept
 
 
 cdef Outcome judge_rounding(Fit* fit, const double* optimum, double data_loss) noexcept nogil:
@@ -177,13 +174,13 @@ cdef Status take_linear_steps(Job* job, void* context) noexcept nogil:
 cdef Status advance_on_team(Job* job, Fit* fit, const Log* log) noexcept nogil:
     """Keeps one team standing through the steps, if the rows are here and are worth it.
 
-    On a crowded machine each pass asks for its own, so that a long run takes threads back. The
-    phases of a dual sweep are too short for that.
+    On a crowded machine each pass asks for its own, so that a long run takes threads back. A
+    dual sweep has no use for one.
     """
     cdef LinearCall call = LinearCall(fit, log)
     job.threads = resolve_threads(job.threads)
     cdef bint is_large = fit.shape.entries * fit.shape.outputs >= LEAST_TEAM_WORK
-    cdef bint stands = fit.algorithm == DUAL_ASCENT or team_size(job.threads) == job.threads
+    cdef bint stands = fit.algorithm != DUAL_ASCENT and team_size(job.threads) == job.threads
     if is_large and stands and not fit.answer:
         return on_team(job, take_linear_steps, &call)
     return take_linear_steps(job, &call)
@@ -195,7 +192,7 @@ cdef Status advance_fit(Job* job, Fit* fit, const Log* log) noexcept nogil:
     cdef Status status
     if fit.algorithm == DUAL_ASCENT and fit.dual.progress.stage == ABANDONED:
         publish_dual(fit)
-        release(&fit.dual.workspace)
+        release(&fit.dual.block.workspace)
         fit.algorithm, fit.dual.coef = LBFGS, NULL
         if open_linear_fit(fit) != OK:
             return NO_MEMORY

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize, sparse
+from sklearn.linear_model import Ridge
 from sklearn.svm import SVC
 
 import gdcore as gd
@@ -240,3 +241,22 @@ def test_no_claim_on_an_awkward_problem_is_false():
                 continue
             claims += 1
     assert claims > 50
+
+
+@pytest.mark.parametrize(("dtype", "index"), [(np.float32, np.int64), (np.float64, np.int32)])
+def test_many_rows_and_more_columns_than_a_cache_holds(dtype, index, rng):
+    rows, width = 20_000, 150_000
+    X = text(rng, rows, width, 120).astype(dtype)
+    X.indices, X.indptr = X.indices.astype(index), X.indptr.astype(index)
+    y, weights = 1e6 * targets("squared", X, rng), rng.integers(3, size=rows)
+    factors = rng.uniform(0.5, 2, width)
+    problem = gd.Linear(X, y, l2=1 / rows, sample_weight=weights, penalty_weights=factors)
+    result = gd.minimize(problem, threads=1)
+    assert DUAL in result.message
+    assert gd.minimize(problem, threads=3).x.tobytes() == result.x.tobytes()
+
+    scaled = X.astype(float) @ sparse.diags(factors**-0.5)
+    ridge = Ridge(weights.mean(), solver="sparse_cg", tol=1e-9).fit(scaled, y, weights)
+    best, counted = ridge.predict(scaled)[weights > 0], weights > 0
+    unit = np.median(np.abs(best - y[counted]))
+    assert_allclose(result.model.predict(X)[counted], best, rtol=0, atol=1e-3 * unit)

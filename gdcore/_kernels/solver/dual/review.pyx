@@ -67,12 +67,12 @@ cdef void update_unit(DualSolver* solver) noexcept nogil:
 
 cdef inline bint ends_epoch(const DualSolver* solver) noexcept nogil:
     """Whether the sweeps have made a step for half of the rows, which counts as an epoch."""
-    return 2 * solver.progress.visits > solver.matrix.rows
+    return 2 * solver.progress.visits > solver.block.matrix.rows
 
 
 cdef inline bint suits_lbfgs(const DualSolver* solver) noexcept nogil:
     """With more rows than columns, a weak penalty slows the dual's steps but not the primal's."""
-    return solver.matrix.rows >= solver.matrix.width and not is_kinked(solver)
+    return solver.block.matrix.rows >= solver.block.matrix.width and not is_kinked(solver)
 
 
 cdef inline int64_t first_look(const DualSolver* solver) noexcept nogil:
@@ -101,7 +101,7 @@ cdef bint is_too_slow(DualSolver* solver) noexcept nogil:
 cdef void go_on(DualSolver* solver) noexcept nogil:
     cdef DualProgress* progress = &solver.progress
     progress.intercept -= progress.imbalance * progress.intercept_length  # its centre moves to it
-    begin_pass(solver, SWEEPING)
+    begin_sweep(solver)
     if ends_epoch(solver):
         progress.visits = 0
         progress.epochs += 1
@@ -112,7 +112,7 @@ cdef void go_on(DualSolver* solver) noexcept nogil:
 cdef void count_sweep(DualSolver* solver) noexcept nogil:
     cdef DualProgress* progress = &solver.progress
     cdef const Tally* tally = &progress.tally
-    cdef int64_t visits = max(solver.active, solver.matrix.rows // ORDER_RATIO + 1)
+    cdef int64_t visits = max(solver.active, solver.block.matrix.rows // ORDER_RATIO + 1)
     progress.sweeps += 1
     progress.visits += visits
     progress.unchecked_visits += visits
@@ -136,7 +136,7 @@ cdef bint is_worth_certifying(DualSolver* solver) noexcept nogil:
     if progress.estimate * progress.underestimate * fall <= 1:
         return True
     return progress.has_shrunk and (
-        progress.unchecked_visits > CHECK_INTERVAL * solver.matrix.rows
+        progress.unchecked_visits > CHECK_INTERVAL * solver.block.matrix.rows
         or (ends_epoch(solver) and is_look(solver, progress.epochs + 1))
     )
 
@@ -145,10 +145,10 @@ cdef void review_sweep(DualSolver* solver) noexcept nogil:
     cdef DualProgress* progress = &solver.progress
     count_sweep(solver)
     if not (isfinite(progress.penalty) and isfinite(progress.intercept)):
-        memset(solver.coef, 0, solver.matrix.width * sizeof(double))
+        memset(solver.coef, 0, solver.block.matrix.width * sizeof(double))
         progress.intercept, progress.stage = progress.baseline_intercept, ABANDONED
     elif progress.sweeps > 1 and is_worth_certifying(solver):  # the first found no tangents
-        begin_pass(solver, CERTIFYING)
+        progress.stage = CERTIFYING
     else:
         go_on(solver)
 
@@ -157,7 +157,33 @@ cdef bint float32_would_spoil(const DualSolver* solver) noexcept nogil:
     """Whether rounding x might move a score by a tenth of what is promised."""
     cdef const DualProgress* progress = &solver.progress
     cdef double size = fabs(progress.intercept) + sqrt(2 * progress.penalty * progress.longest)
-    return solver.single and FLT_EPSILON / 2 * size > PROMISE / 10 * progress.first_unit
+    return solver.block.single and FLT_EPSILON / 2 * size > PROMISE / 10 * progress.first_unit
+
+
+cdef inline void reactivate_row(DualSolver* solver, Visit* visit, int64_t i) noexcept nogil:
+    """Leaves a row out only if a step would."""
+    if solver.states[visit.rows[i]] != ACTIVE:
+        visit.shrinks[i] = visit.slopes[i] == visit.points.slopes[i] and (
+            best_tangent(solver, visit, i, 1, 1).clearance > solver.progress.clearance
+        )
+        solver.states[visit.rows[i]] = SHRINKING if visit.shrinks[i] else ACTIVE
+
+
+cdef void tally_all_rows(DualSolver* solver, const double* products) noexcept nogil:
+    cdef Visit visit
+    cdef int64_t i, tile
+    memset(&solver.progress.tally, 0, sizeof(Tally))
+    for tile in range(tile_count(solver)):
+        gather_tile(solver, NULL, tile * TILE, &visit)
+        for i in range(visit.count):
+            visit.points.scores[i] = (
+                products[visit.rows[i]] + solver.progress.intercept + visit.offsets[i]
+            )
+        find_points(solver, &visit, &visit.touches)
+        find_points(solver, &visit, &visit.points)
+        for i in range(visit.count):
+            reactivate_row(solver, &visit, i)
+        add_to_tally(solver, &visit)
 
 
 cdef void review_gap(DualSolver* solver) noexcept nogil:

@@ -7,37 +7,33 @@ cdef enum:
     LEAST_SPARSITY = 8  # columns for each entry of a row
 
 
-cdef void work_on_slice(void* context, int64_t _) noexcept nogil:
-    """A `Task`, so that subnormals are flushed."""
-    cdef DualSolver* solver = <DualSolver*>context
-    cdef int stage = solver.progress.stage
-    if stage == UNSTARTED:
-        start_dual(solver)
-    elif not continue_pass(solver):
-        return
-    elif stage == TRYING_START:
-        review_start(solver)
-    elif stage == MEASURING:
-        review_lengths(solver)
-    elif stage == ADOPTING:
-        begin_pass(solver, SWEEPING)
-    elif stage == SWEEPING:
-        review_sweep(solver)
-    else:
+cdef Status work_on_stage(Job* job, DualSolver* solver) noexcept nogil:
+    """Takes a slice of a sweep, or all of another stage."""
+    cdef RowBlock* block = &solver.block
+    cdef Status status = OK
+    if solver.progress.stage == UNSTARTED:
+        return start_dual(job, solver)
+    if solver.progress.stage == SWEEPING:
+        parallel(sweep_slice, solver, 1, 1)
+        if solver.progress.position >= solver.active:
+            review_sweep(solver)
+        return OK
+    status = multiply_block(job, block, solver.coef, 1, block.matrix.rows, solver.by_row)
+    if status == OK:
+        tally_all_rows(solver, solver.by_row)
         review_gap(solver)
+    return status
 
 
 cdef Status advance_dual(Job* job, DualSolver* solver, const Log* log) noexcept nogil:
     """Runs until the end, the log's end, a pause or an interrupt. It can go on from any of them."""
     cdef const DualProgress* progress = &solver.progress
     cdef int64_t done = 0, first = progress.epochs
-    solver.threads = threads_for(job, row_start(&solver.matrix, solver.matrix.rows))
+    cdef Status status
     while done < log.most and progress.stage < SOLVED:
-        if interrupted(job):
-            return STOPPED
-        if progress.overlaps and not (solver.parts or open_parts(solver)):
-            return NO_MEMORY
-        parallel(work_on_slice, solver, 1, 1)
+        status = STOPPED if interrupted(job) else work_on_stage(job, solver)
+        if status != OK:
+            return status
         if progress.epochs > first + done:
             if log_step(log, done, progress.loss, 1):
                 break

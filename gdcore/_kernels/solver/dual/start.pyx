@@ -15,19 +15,19 @@ cdef struct Constant:  # the mean loss of a model with this intercept alone
 
 cdef Constant try_constant(const DualSolver* solver, double intercept) noexcept nogil:
     cdef Constant tried = Constant(intercept, 0, 0, 0, 0)
-    cdef int64_t part, i, rows = solver.matrix.rows
-    cdef DualTile tile
-    cdef TilePoints points
-    for part in range((rows - 1) // TILE + 1):
-        gather_tile(solver, NULL, part * TILE, rows, &tile)
-        for i in range(tile.count):
-            points.scores[i] = intercept + tile.offsets[i]
-        find_points(solver, &tile, &points)
-        for i in range(tile.count):
-            tried.value += tile.shares[i] * points.values[i]
-            tried.slope += tile.shares[i] * points.slopes[i]
-            tried.curvature += tile.shares[i] * points.curvatures[i]
-            tried.steepness += tile.shares[i] * fabs(points.slopes[i])
+    cdef int64_t i, tile
+    cdef Visit visit
+    cdef TilePoints* points = &visit.points
+    for tile in range(tile_count(solver)):
+        gather_tile(solver, NULL, tile * TILE, &visit)
+        for i in range(visit.count):
+            points.scores[i] = intercept + visit.offsets[i]
+        find_points(solver, &visit, points)
+        for i in range(visit.count):
+            tried.value += visit.shares[i] * points.values[i]
+            tried.slope += visit.shares[i] * points.slopes[i]
+            tried.curvature += visit.shares[i] * points.curvatures[i]
+            tried.steepness += visit.shares[i] * fabs(points.slopes[i])
     return tried
 
 
@@ -67,66 +67,103 @@ cdef bint find_baseline(const DualSolver* solver, Constant* best) noexcept nogil
     return False
 
 
-cdef void touch_baseline(DualSolver* solver) noexcept nogil:
-    cdef const Targets* targets = &solver.targets
-    cdef const double* offset = <const double*>targets.offset
-    cdef int64_t row
-    for row in range(solver.matrix.rows):
-        solver.rows[row].touch = solver.progress.baseline_intercept
-        if offset:
-            solver.rows[row].touch += offset[row]
-
-
-cdef void begin_measuring(DualSolver* solver) noexcept nogil:
-    """The coefficients are zero."""
-    measure_overlap(solver)
-    begin_pass(solver, MEASURING)
-
-
-cdef void start_dual(DualSolver* solver) noexcept nogil:
+cdef void touch_baseline(DualSolver* solver, const Constant* baseline) noexcept nogil:
+    """Puts the rows' touches there, and finds the scores' unit from them."""
     cdef DualProgress* progress = &solver.progress
-    cdef Constant baseline
-    if not find_baseline(solver, &baseline):  # as with one class; L-BFGS says what is wrong
-        progress.stage = ABANDONED
-        return
+    cdef const double* offset = <const double*>solver.block.targets.offset
+    cdef int64_t row
     progress.baseline = progress.loss = baseline.value
     progress.baseline_intercept = baseline.intercept if solver.has_intercept else 0
-    touch_baseline(solver)
+    for row in range(solver.block.matrix.rows):
+        solver.rows[row].touch = progress.baseline_intercept + (offset[row] if offset else 0)
     progress.unit = 1
     if has_own_unit(solver):  # the mean residual stands in where most rows have the same y
         progress.unit = median_residual_of(solver) or baseline.value / baseline.steepness
     progress.first_unit = progress.unit
-    progress.baseline_curvature = baseline.curvature or baseline.steepness / progress.unit
+
+
+cdef Status measure_rows(Job* job, DualSolver* solver, double curvature) noexcept nogil:
+    """Finds their lengths and the intercept's, given the mean curvature at the baseline."""
+    cdef DualProgress* progress = &solver.progress
+    cdef Request request = new_request(MOMENTS, NULL)
+    cdef Pass p = new_pass(job, &solver.block, &request)
+    cdef int64_t row, rows = solver.block.matrix.rows
+    cdef double mean = 0
+    request.scale, solver.block.lengths = solver.inverse_factors, solver.by_row
+    cdef Status status = sum_all(&p, lengths_task, reading_cost(&p), NULL)
+    for row in range(rows if status == OK else 0):
+        solver.rows[row].length = solver.by_row[row] / solver.l2
+        progress.longest = max(progress.longest, solver.rows[row].length)
+        mean += share_of(solver, row) * solver.rows[row].length
+    if solver.has_intercept:  # the second term frees it under a strong penalty
+        progress.intercept_length = INTERCEPT_SHARE * (mean + rows / curvature)
+    return status
+
+
+cdef double penalty_of_coefficients(const DualSolver* solver) noexcept nogil:
+    cdef const double* factors = solver.inverse_factors
+    cdef double total = 0
+    cdef int64_t j
+    for j in range(solver.block.matrix.width):
+        total += square(solver.coef[j]) / (factors[j] if factors else 1)
+    return solver.l2 / 2 * total
+
+
+cdef void adopt_tangents(
+    DualSolver* solver, const double* scores, const double* gradient
+) noexcept nogil:
+    """Gives each row the tangent at its score. The coefficients follow from the gradient there."""
+    cdef const double* factors = solver.inverse_factors
+    cdef int64_t i, tile, width = solver.block.matrix.width
+    cdef Visit visit
+    for tile in range(tile_count(solver)):
+        gather_tile(solver, NULL, tile * TILE, &visit)
+        for i in range(visit.count):
+            solver.rows[visit.rows[i]].touch = visit.points.scores[i] = scores[visit.rows[i]]
+        find_points(solver, &visit, &visit.points)
+        for i in range(visit.count):
+            solver.rows[visit.rows[i]].slope = visit.points.slopes[i]
+    for i in range(width):
+        solver.coef[i] = -gradient[i] * (factors[i] if factors else 1) / solver.l2
+    solver.progress.imbalance = gradient[width]
+    solver.progress.penalty = penalty_of_coefficients(solver)
+
+
+cdef Status try_start(Job* job, DualSolver* solver) noexcept nogil:
+    """Adopts the caller's x if it beats the baseline."""
+    cdef RowBlock rows = solver.block  # whose memory lasts only for this pass
+    cdef Request request = new_request(GRADIENT, solver.coef)
+    request.size, rows.workspace.reserved = LOSS_SUMS + point_size(&rows), NULL
+    solver.coef[rows.matrix.width] = solver.progress.intercept
+    cdef double* sums = new_vector(&rows.workspace, request.size)
+    cdef Status status = answer_request(job, &rows, &request, sums) if sums else NO_MEMORY
+    cdef double loss = sums[<int>VALUE] + penalty_of_coefficients(solver) if status == OK else NAN
+    if loss < solver.progress.baseline:
+        solver.progress.loss = loss
+        adopt_tangents(solver, rows.known[rows.newest].scores, sums + <int>LOSS_SUMS)
+    close_rows(&rows)
+    return status
+
+
+cdef Status start_dual(Job* job, DualSolver* solver) noexcept nogil:
+    """If it fails, x is as it was."""
+    cdef DualProgress* progress = &solver.progress
+    cdef Constant baseline
+    if not find_baseline(solver, &baseline):  # as with one class; L-BFGS says what is wrong
+        progress.stage = ABANDONED
+        return OK
+    touch_baseline(solver, &baseline)
+    cdef Status status = measure_rows(
+        job, solver, baseline.curvature or baseline.steepness / progress.unit
+    )
+    if status == OK and not is_zero(solver.coef, solver.block.matrix.width):
+        status = try_start(job, solver)
+    if status != OK:
+        return status
+    if not progress.loss < progress.baseline:
+        clear(solver.coef, solver.block.matrix.width)
+        progress.intercept = progress.baseline_intercept
     progress.clearance = progress.estimate = progress.least_gap = INFINITY
     progress.underestimate = progress.margin_ratio = 1
-    if is_zero(solver.coef, solver.matrix.width):
-        begin_measuring(solver)
-    else:
-        begin_pass(solver, TRYING_START)
-
-
-cdef void review_start(DualSolver* solver) noexcept nogil:
-    """Keeps the touches that the caller's x has given the rows, if it beats the baseline."""
-    cdef DualProgress* progress = &solver.progress
-    cdef double loss = progress.tally.loss + penalty_of_coefficients(solver)
-    if loss < progress.baseline:
-        progress.loss = loss
-    else:
-        touch_baseline(solver)
-    clear(solver.coef, solver.matrix.width)
-    begin_measuring(solver)
-
-
-cdef void review_lengths(DualSolver* solver) noexcept nogil:
-    """Goes on from the caller's x if that was kept, or else from slopes of zero."""
-    cdef DualProgress* progress = &solver.progress
-    if solver.has_intercept:  # the second term frees it under a strong penalty
-        progress.intercept_length = INTERCEPT_SHARE * (
-            progress.tally.lengths + solver.matrix.rows / progress.baseline_curvature
-        )
-    clear(solver.coef, solver.matrix.width)
-    if progress.loss < progress.baseline:
-        begin_pass(solver, ADOPTING)
-    else:
-        progress.intercept = progress.baseline_intercept
-        begin_pass(solver, SWEEPING)
+    begin_sweep(solver)
+    return OK

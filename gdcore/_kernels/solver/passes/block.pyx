@@ -35,156 +35,52 @@ cdef bint has_arrays(RowBlock* rows) noexcept nogil:
     return True
 
 
-cdef void claim_scores(Pass* p) noexcept nogil:
-    """Gives the request's x the older of the two places for scores."""
-    cdef RowBlock* rows = p.rows
-    cdef KnownScores* known = &rows.known[1 - rows.newest]
-    known.valid, rows.curved = False, NULL
-    rows.newest = 1 - rows.newest
-    copy(known.x, p.request.x, point_size(rows))
-    p.scores = <real*>known.scores
-
-
-cdef Status sum_gradient(Job* job, Pass* p, double* out) noexcept nogil:
-    cdef RowBlock* rows = p.rows
-    cdef LossInfo loss = describe_loss(&rows.targets.loss)
-    claim_scores(p)
-    # A Hessian often follows, and would work out the same exponentials again.
-    if loss.shape == CURVED and loss.convex and not p.request.smoothing:
-        p.curvature = <real*>rows.curvature
-    cdef Status status = sum_pass(
-        job, gradient_task, p, rows.matrix.rows, LOSS_SUMS + point_size(rows),
-        p.outputs * (reading_cost(rows) + LOSS_COST),
-        p.outputs * TILE + widening_room(rows, p.outputs) + 2 * most_entries(p), out,
-    )
-    rows.known[rows.newest].valid = status == OK
-    if status == OK and p.curvature:
-        rows.curved = <const double*>p.scores
-    return status
-
-
-cdef Status score_intercepts(Job* job, Pass* p) noexcept nogil:
-    claim_scores(p)
-    cdef int64_t cost = p.outputs * LOSS_COST
-    cdef Status status = sum_all(job, intercepts_task, p, cost, p.outputs * TILE, NULL)
-    p.rows.known[p.rows.newest].valid = status == OK
-    return status
-
-
-cdef Status find_scores(Job* job, RowBlock* rows, const double* x, real** scores) noexcept nogil:
-    """Finds the scores at x, and keeps them as the newest, which the next point spares."""
-    cdef Request request
-    cdef Pass p
-    cdef Status status
-    cdef double* unwanted
-    cdef int i
-    for i in range(2):
-        if rows.known[i].valid and same_bits(rows.known[i].x, x, point_size(rows)):
-            rows.newest, scores[0] = i, <real*>rows.known[i].scores
-            return OK
-    memset(&request, 0, sizeof(Request))
-    memset(&p, 0, sizeof(Pass))
-    request.x, p.rows, p.request, p.outputs = x, rows, &request, rows.targets.outputs
-    if is_zero(x, p.outputs * rows.matrix.width):
-        status = score_intercepts(job, &p)
-    else:
-        unwanted = new_vector(job, LOSS_SUMS + point_size(rows))
-        status = sum_gradient(job, &p, unwanted) if unwanted else NO_MEMORY
-    scores[0] = p.scores
-    return status
-
-
-cdef Status find_curvatures(Job* job, Pass* p) noexcept nogil:
-    cdef RowBlock* rows = p.rows
-    cdef int64_t row
-    if describe_loss(&rows.targets.loss).shape == QUADRATIC:
-        for row in range(rows.matrix.rows):
-            rows.curvature[row] = 1
-        return OK
-    cdef Status status = find_scores(job, rows, p.request.x, &p.scores)
-    if status != OK:
-        return status
-    if rows.curved == <const double*>p.scores and p.request.part != NEGATIVE_PART:
-        return OK
-    rows.curved = NULL
-    return sum_all(job, curvature_task, p, p.outputs * LOSS_COST, (p.outputs + 1) * TILE, NULL)
-
-
-cdef Status estimate_hessian(Job* job, Pass* p, double* out) noexcept nogil:
+cdef Status prepare_pass(Pass* p) noexcept nogil:
+    """Finds the places, the scores and the curvatures that the request rests on."""
     cdef RowBlock* rows = p.rows
     cdef const Request* request = p.request
-    cdef bint is_sampled = request.sampled < 1
-    cdef Status status
-    if is_sampled and not rows.has_lengths:  # for all requests, which agree in shift and scale
-        status = sum_all(job, lengths_task, p, reading_cost(rows), 2 * most_entries(p), NULL)
-        if status != OK:
-            return status
-        rows.has_lengths = True
-    cdef int64_t drawn = draw_rows(rows, request.sampled) if is_sampled else take_every_row(rows)
-    if rows.matrix.starts and request.columns:
-        p.places = list_places(job, request.columns, request.count, rows.matrix.width)
-        if not p.places:
-            return NO_MEMORY
-    if request.kind == GRAM:
-        return sum_products(job, p, drawn, out)
-    return (sum_level_hessian if request.levels else sum_hessian)(job, p, drawn, out)
-
-
-cdef Status open_pass(Job* job, Pass* p, RowBlock* rows, const Request* request) noexcept nogil:
-    """Finds the scores and the curvatures that the request rests on."""
     cdef Status status = OK
     cdef int kind = request.kind
-    cdef bint is_curved = kind in (DIAGONAL, HESSIAN, HESSIAN_TIMES, LEVERAGE, GRAM)
-    memset(p, 0, sizeof(Pass))
-    p.rows, p.request, p.outputs = rows, request, rows.targets.outputs
-    p.shift = <const real*>request.shift
-    if kind not in (MOMENTS, EACH_TARGET) and not has_arrays(rows):
+    if rows.matrix.starts and request.columns:
+        p.places = list_places(&p.job, request.columns, request.count, rows.matrix.width)
+    if p.job.out_of_memory or not (kind in (MOMENTS, EACH_TARGET) or has_arrays(rows)):
         return NO_MEMORY
-    if request.shift and rows.matrix.starts:
-        status = list_shifted(job, p)
-    if status == OK and request.start:
-        status = find_scores(job, rows, request.start, <real**>&p.start)
+    if request.start:
+        status = find_scores(&p.job, rows, request.start, <real**>&p.start)
     if status == OK and kind in (LINE, RESIDUALS):
-        status = find_scores(job, rows, request.x, &p.scores)
-    if status == OK and is_curved:
-        status = find_curvatures(job, p)
+        return find_scores(&p.job, rows, request.x, &p.scores)
+    if status == OK and kind in (DIAGONAL, HESSIAN, HESSIAN_TIMES, LEVERAGE, GRAM):
+        return find_curvatures(p)
     return status
 
 
-cdef Status run_pass(Job* job, Pass* p, double* out) noexcept nogil:
-    cdef const RowBlock* rows = p.rows
+cdef Status run_pass(Pass* p, double* out) noexcept nogil:
     cdef int kind = p.request.kind
-    cdef int64_t cost = p.outputs * reading_cost(rows)
-    if kind == GRADIENT:
-        return sum_gradient(job, p, out)
-    if kind == LINE:
-        return sum_all(job, line_task, p, p.outputs * LOSS_COST, 2 * p.outputs * TILE, out)
-    if kind in (HESSIAN, GRAM):
-        return estimate_hessian(job, p, out)
-    if kind in (HESSIAN_TIMES, LEVERAGE):
-        return sum_for_newton(job, p, out)
-    if kind == EACH_TARGET:
-        return sum_all(
-            job, each_target_task, p, cost + p.outputs * LOSS_COST,
-            p.outputs * TILE + widening_room(rows, p.outputs), out,
-        )
-    if kind == SQUARES:
-        return sum_squares(job, p, out)
-    if kind == RECESSION:
-        return sum_recession(job, p, out)
-    if kind == LOSERS:
-        return sum_all(job, losers_task, p, cost, 2 * most_entries(p), out)
+    cdef int64_t cost = reading_cost(p) + p.outputs * LOSS_COST
+    if kind == TARGET_MEANS:
+        return sum_by_scores(p, target_means_task, out)
     if kind in (MOMENTS, DIAGONAL):
-        p.sets = p.outputs if kind == DIAGONAL else 1
-        return sum_moments(job, p, out)
-    if kind == RESIDUALS:
-        return sum_all(job, residuals_task, p, LOSS_COST, 0, out)
-    sum_targets(rows, out)
-    return OK
+        return sum_moments(p, out)
+    if kind == GRADIENT:
+        return sum_gradient(p, out)
+    if kind in (LINE, RESIDUALS):
+        return sum_by_scores(p, line_task if kind == LINE else residuals_task, out)
+    if kind in (HESSIAN, GRAM):
+        return sum_hessian(p, out)
+    if kind in (HESSIAN_TIMES, LEVERAGE):
+        return sum_all(p, leverage_task if kind == LEVERAGE else hessian_times_task, cost, out)
+    if kind == RECESSION:
+        return sum_recession(p, out)
+    if kind == LOSERS:
+        return sum_all(p, losers_task, cost, out)
+    if kind == EACH_TARGET:
+        use_point(p, p.request.x)
+        return sum_all(p, each_target_task, cost, out)
+    return sum_squares(p, out)
 
 
 cdef int64_t answer_size(const Request* request, int64_t outputs, int64_t width) noexcept nogil:
-    cdef int64_t covered = (request.count if request.columns else width) + 1
+    cdef int64_t covered = covered_size(request, width)
     if request.kind == HESSIAN and request.levels:
         return outputs * hessian_entries(covered, request.levels)
     if request.kind == HESSIAN_TIMES:
@@ -198,7 +94,7 @@ cdef int64_t answer_size(const Request* request, int64_t outputs, int64_t width)
     if request.kind in (GRADIENT, LINE):
         return LOSS_SUMS + outputs * (width + 1 if request.kind == GRADIENT else 1)
     if request.kind == GRAM:
-        return whole_panels(request.leading) * whole_panels(covered)
+        return request.leading * covered
     if request.kind == EACH_TARGET:
         return outputs * (width + 3)
     if request.kind == SQUARES:
@@ -222,14 +118,11 @@ cdef void finish_answer(const RowBlock* rows, const Request* request, double* ou
 cdef Status answer_request(
     Job* caller, void* block, const Request* request, double* out
 ) noexcept nogil:
-    cdef RowBlock* rows = <RowBlock*>block
-    cdef Job job = caller[0]
-    cdef Pass p
-    job.reserved, job.threads = NULL, resolve_threads(caller.threads)
-    cdef Status status = open_pass(&job, &p, rows, request)
+    cdef Pass p = new_pass(caller, <RowBlock*>block, request)
+    cdef Status status = prepare_pass(&p)
     if status == OK:
-        status = run_pass(&job, &p, out)
-    release(&job)
+        status = run_pass(&p, out)
+    release(&p.job)
     if status == OK:
-        finish_answer(rows, request, out)
+        finish_answer(p.rows, request, out)
     return status

@@ -5,50 +5,55 @@ cdef extern from *:
     const double CHANCE_FLOOR "0.02"
 
 
-cdef void curvature_task(const Pass* p, Slice span, real* out, void* scratch) noexcept nogil:
-    """Fills the block's `curvature`."""
-    cdef const Loss* loss = &p.rows.targets.loss
-    cdef int64_t i, k, count, rows = p.rows.matrix.rows, first = span.first
-    cdef real* slopes = <real*>scratch
-    cdef real* curvature
-    cdef const real* y
-    cdef real unwanted[TILE]
-    cdef Scores arguments
-    while first < span.last:
-        count = min(<int64_t>TILE, span.last - first)
-        y, curvature = <const real*>p.rows.targets.y + first, <real*>p.rows.curvature + first
-        for k in range(p.outputs):
-            memcpy(slopes + k * TILE, p.scores + k * rows + first, count * sizeof(real))
-        arguments = Scores(slopes, y, count, p.outputs, TILE, &unwanted[0], slopes, curvature)
-        if p.request.smoothing:
-            apply_smoothed_loss(loss, p.request.smoothing, &arguments, unwanted, slopes + TILE)
-        else:
-            apply_loss(loss, &arguments)
-        if is_multiclass(loss):
-            mend_label_slopes(&arguments)
-            keep_slopes(p.rows, first, &arguments)
-        elif p.request.part == NEGATIVE_PART:
-            for i in range(count):
-                curvature[i] = greater(0, -curvature[i])
-        elif p.request.part == POSITIVE_PART:
-            for i in range(count):
-                curvature[i] = greater(0, curvature[i])
-        elif not p.request.smoothing:
-            make_positive(loss, p.scores + first, y, count, curvature)
-        first += count
+cdef void curvature_task(const Pass* p, Slice* s, real* out) noexcept nogil:
+    """Fills the block's `curvature`, with the part that the request names."""
+    cdef const Targets* targets = &p.rows.targets
+    cdef real* curvature = p.curvature + s.first
+    cdef real unwanted[<int>LOSS_SUMS]
+    cdef int64_t i
+    memset(unwanted, 0, sizeof(unwanted))
+    load_scores(p, s, p.scores)
+    add_losses(p, s, unwanted)
+    if is_multiclass(&targets.loss):
+        return
+    if p.request.part in (POSITIVE_PART, NEGATIVE_PART):
+        for i in range(s.count):
+            curvature[i] = greater(0, curvature[i] * (1 if p.request.part == POSITIVE_PART else -1))
+    elif not p.request.smoothing:
+        make_positive(
+            &targets.loss, p.scores + s.first, <const real*>targets.y + s.first, s.count, curvature
+        )
 
 
-cdef inline real own_curvature(
-    const RowBlock* rows, bint multiclass, int64_t k, int64_t row
-) noexcept nogil:
+cdef Status find_curvatures(Pass* p) noexcept nogil:
+    cdef RowBlock* rows = p.rows
+    cdef int64_t row
+    if describe_loss(&rows.targets.loss).shape == QUADRATIC:
+        for row in range(rows.matrix.rows):
+            rows.curvature[row] = 1
+        return OK
+    cdef Status status = find_scores(&p.job, rows, p.request.x, &p.scores)
+    if status != OK or (rows.curved == <const double*>p.scores and p.request.part != NEGATIVE_PART):
+        return status
+    rows.curved, p.curvature = NULL, <real*>rows.curvature
+    return sum_by_scores(p, curvature_task, NULL)
+
+
+cdef inline real own_curvature(const RowBlock* rows, int64_t k, int64_t row) noexcept nogil:
     """Gives a row's second derivative by the score of output k."""
-    cdef real curvature = rows.curvature[k * rows.matrix.rows + row]
-    return magnitude(curvature) * greater(0, 1 - magnitude(curvature)) if multiclass else curvature
+    cdef real stored = rows.curvature[k * rows.matrix.rows + row]
+    if rows.targets.outputs == 1:
+        return stored
+    return magnitude(stored) * greater(0, 1 - magnitude(stored))
+
+
+cdef inline real probability_of(const RowBlock* rows, int64_t k, int64_t row) noexcept nogil:
+    """Gives a row's probability of class k, under softmax."""
+    return rows.curvature[k * rows.matrix.rows + row] + (y_of(rows, row) == k)
 
 
 cdef const double* total_curvatures(RowBlock* rows) noexcept nogil:
     """Sums each row's curvatures, times its weight. They may take the room of `factors`."""
-    cdef bint multiclass = is_multiclass(&rows.targets.loss)
     cdef int64_t k, row, count = rows.matrix.rows
     cdef double* totals = rows.factors
     if rows.targets.outputs == 1 and not rows.targets.weights:
@@ -56,7 +61,7 @@ cdef const double* total_curvatures(RowBlock* rows) noexcept nogil:
     clear(totals, count)
     for k in range(rows.targets.outputs):
         for row in range(count):
-            totals[row] += own_curvature(rows, multiclass, k, row)
+            totals[row] += own_curvature(rows, k, row)
     weigh(rows, 0, count, <real*>totals)
     return totals
 
@@ -82,7 +87,7 @@ cdef int64_t draw_rows(RowBlock* rows, double share) noexcept nogil:
     cdef double* chances = rows.factors
     cdef int64_t* drawn = rows.drawn
     cdef int64_t row, count = 0, size = rows.matrix.rows
-    cdef double chance, weight, wanted = share * size
+    cdef double chance, wanted = share * size
     # A row without curvature now may have some after the next step.
     cdef double floor = CHANCE_FLOOR * add_up(itself, <const real*>totals, size, 1) / size
     for row in range(size):
@@ -95,8 +100,7 @@ cdef int64_t draw_rows(RowBlock* rows, double share) noexcept nogil:
         drawn[count], chances[count] = row, chance
         count += golden_fraction(row) * certain < chance
     for row in range(count):
-        weight = weight_of(rows, rows.drawn[row])
-        rows.factors[row] = weight * greater(1, certain / chances[row])
+        rows.factors[row] = weight_of(rows, drawn[row]) * greater(1, certain / chances[row])
     return count
 
 

@@ -6,7 +6,9 @@ cdef enum:
     ENTRIES_AT_ONCE = 1 << 16  # small Gram matrices share one reading of the rows
     SCATTER_COST = 16  # of a sparse product, in the multiplications of a dense one
     COSTED_ROWS = 1024  # enough to judge their mean cost by
-    DENSE_AHEAD = 6, SPARSE_AHEAD = 4  # rows by which a prefetch leads its use
+    GRAM_ROWS = 64  # in a slice
+    DRAWN_AHEAD = 6  # rows by which a prefetch leads its use
+    SHORT_ROW_WIDTH = 32  # narrower dense rows in sequence need no prefetch
 
 cdef struct OutputPair:
     int64_t lower, higher
@@ -28,141 +30,58 @@ cdef inline real gram_factor(const Pass* p, OutputPair pair, int64_t position) n
     cdef const RowBlock* rows = p.rows
     cdef int64_t row = rows.drawn[position]
     if pair.lower == pair.higher:
-        return rows.factors[position] * own_curvature(rows, p.outputs > 1, pair.lower, row)
-    cdef real y = (<const real*>rows.targets.y)[row]
-    cdef real lower = rows.curvature[pair.lower * rows.matrix.rows + row] + (y == pair.lower)
-    cdef real higher = rows.curvature[pair.higher * rows.matrix.rows + row] + (y == pair.higher)
-    return rows.factors[position] * greater(0, lower * higher)
+        return rows.factors[position] * own_curvature(rows, pair.lower, row)
+    cdef real both = probability_of(rows, pair.lower, row) * probability_of(rows, pair.higher, row)
+    return rows.factors[position] * greater(0, both)
 
 
-cdef inline int64_t covered_size(const Pass* p) noexcept nogil:
-    return (p.request.count if p.request.columns else p.rows.matrix.width) + 1
+cdef inline int64_t gram_size(const Pass* p) noexcept nogil:
+    return covered_size(p.request, p.rows.matrix.width)
 
 
-cdef inline int64_t gram_pitch(const Pass* p) noexcept nogil:
-    return whole_panels(covered_size(p))
+cdef inline int64_t drawn_row(const Pass* p, int64_t position) noexcept nogil:
+    """Gives its number, and prefetches a later one."""
+    if p.request.sampled < 1 or p.rows.matrix.width >= SHORT_ROW_WIDTH:
+        prefetch_stored_row(p.rows, p.rows.drawn[min(position + DRAWN_AHEAD, p.drawn - 1)])
+    return p.rows.drawn[position]
 
 
-cdef inline bint packs_in_place(const Pass* p) noexcept nogil:
-    """Whether the rows need only their shift and their 1, which the packing can add."""
-    return not (p.rows.matrix.starts or p.rows.single or p.request.columns or p.request.basis)
-
-
-cdef inline void prefetch_drawn(const Pass* p, int64_t position, Slice span) noexcept nogil:
-    if p.request.sampled < 1 or p.rows.matrix.width >= 4 * PANEL:
-        prefetch_stored_row(p.rows, p.rows.drawn[min(position + DENSE_AHEAD, span.last - 1)])
-
-
-cdef inline int64_t dense_grams_room(const Pass* p) noexcept nogil:
-    return (2 * GRAM_ROWS + 1) * gram_pitch(p) + 2 * most_entries(p)
-
-
-cdef void dense_grams_task(const Pass* p, Slice span, real* out, void* scratch) noexcept nogil:
-    cdef int64_t i, k, count, size = covered_size(p), pitch = gram_pitch(p), first = span.first
-    cdef int64_t leading = p.request.leading or size
-    cdef real* panels = <real*>scratch
-    cdef real* added = panels + GRAM_ROWS * pitch
-    cdef real* written = added + pitch
-    cdef Entries entries = open_entries(p, written + GRAM_ROWS * pitch)
+cdef void dense_grams_task(const Pass* p, Slice* s, real* out) noexcept nogil:
+    cdef int64_t i, j, k, size = gram_size(p), pitch = odd_pitch(size)
+    cdef real* scaled = s.room + (GRAM_ROWS * pitch if p.sets > 1 else 0)
     cdef Square basis = Square(<double*>p.request.basis, size, size)
-    cdef const real* values = <const real*>p.rows.matrix.values
-    cdef const int64_t* drawn = p.rows.drawn
-    cdef bint in_place = packs_in_place(p)
     cdef real scales[GRAM_ROWS]
+    cdef vector values
     cdef OutputPair pair
-    for i in range(size if in_place else 0):
-        added[i] = -p.shift[i] if i < size - 1 else <real>1
-    while first < span.last:
-        count = min(<int64_t>GRAM_ROWS, span.last - first)
-        for i in range(0 if in_place else count):
-            prefetch_drawn(p, first + i, span)
-            write_row(p, drawn[first + i], &entries, written + i * pitch)
-            if basis.values:
-                solve_lower(&basis, <double*>written + i * pitch)
-        for k in range(p.sets):
-            pair = pair_of_set(p.first_set + k, p.outputs)
-            for i in range(count):
-                scales[i] = gram_factor(p, pair, first + i)
-            for i in range(count):
-                scales[i] = root(scales[i])
-            for i in range(count if in_place else 0):
-                if k == 0:
-                    prefetch_drawn(p, first + i, span)
-                pack_row(
-                    values + drawn[first + i] * (size - 1), size - 1, size, added, scales[i],
-                    panels + i * PANEL,
-                )
-            for i in range(0 if in_place else count):
-                pack_row(written + i * pitch, size, size, added, scales[i], panels + i * PANEL)
-            gram_tile(panels, count, leading, size, out + k * pitch * pitch, pitch)
-        first += count
+    for i in range(s.count):
+        write_row(p, drawn_row(p, s.first + i), &s.entries, s.room + i * pitch)
+        if basis.values:
+            solve_lower(&basis, <double*>s.room + i * pitch)
+    for k in range(p.sets):
+        pair = pair_of_set(p.first_set + k, p.outputs)
+        for i in range(s.count):
+            scales[i] = gram_factor(p, pair, s.first + i)
+        for i in range(s.count):  # by itself, this loop is vectorized
+            scales[i] = root(scales[i])
+        for i in range(s.count):
+            for j in range(whole_vectors(size) // LANES):
+                values = load(s.room + i * pitch + j * LANES)
+                values = multiply_add(values, splat(scales[i]), splat(0))
+                store(scaled + i * pitch + j * LANES, values)
+        add_dense_gram(scaled, s.count, p.request.leading or size, size, out + k * size * size)
 
 
-cdef void sparse_grams_task(const Pass* p, Slice span, real* out, void* scratch) noexcept nogil:
-    cdef int64_t i, k, pitch = gram_pitch(p)
-    cdef Entries entries = open_entries(p, scratch)
+cdef void sparse_grams_task(const Pass* p, Slice* s, real* out) noexcept nogil:
+    cdef int64_t i, k, leading, size = gram_size(p)
     cdef real factor
-    for i in range(span.first, span.last):
-        prefetch_stored_row(p.rows, p.rows.drawn[min(i + SPARSE_AHEAD, span.last - 1)])
-        list_entries(p, p.rows.drawn[i], &entries)
+    for i in range(s.first, s.first + s.count):
+        list_requested(p, drawn_row(p, i), &s.entries)
+        leading = s.entries.count
+        if p.request.leading:
+            leading = bring_forward(&s.entries, p.request.leading)
         for k in range(p.sets):
             factor = gram_factor(p, pair_of_set(p.first_set + k, p.outputs), i)
-            add_sparse_gram(&entries, entries.count, factor, out + k * pitch * pitch, pitch)
-
-
-cdef void place_block(
-    const Pass* p, OutputPair pair, const double* gram, double* out
-) noexcept nogil:
-    """Copies a Gram matrix to its place in the upper triangle of the answer."""
-    cdef int64_t i, j, size = covered_size(p), pitch = gram_pitch(p)
-    cdef int64_t stride = size * p.outputs if p.request.coupled else size
-    out += pair.lower * size * stride + (pair.higher * size if p.request.coupled else 0)
-    for i in range(size):
-        if pair.lower == pair.higher:
-            copy(out + i * stride + i, gram + i * pitch + i, size - i)
-        else:
-            for j in range(i, size):
-                out[i * stride + j] = out[j * stride + i] = -gram[i * pitch + j]
-
-
-cdef int64_t scatter_cost(const Pass* p, int64_t drawn) noexcept nogil:
-    """Estimates the cost of a drawn sparse row. A sample favours long ones, which cost more."""
-    cdef const Matrix* matrix = &p.rows.matrix
-    cdef int64_t i, row, entries, stride = drawn // COSTED_ROWS + 1
-    cdef int64_t costed = (drawn + stride - 1) // stride
-    cdef double products = 0
-    for i in range(costed):
-        row = p.rows.drawn[i * stride]
-        entries = row_start(matrix, row + 1) - row_start(matrix, row) + p.shifted_count + 1
-        products += square(min(entries, covered_size(p))) / 2
-    return <int64_t>(SCATTER_COST * products / max(costed, 1)) + 1
-
-
-cdef Status sum_hessian(Job* job, Pass* p, int64_t drawn, double* out) noexcept nogil:
-    """Sums the Hessian of the drawn rows. Only the upper triangles are filled."""
-    cdef const Matrix* matrix = &p.rows.matrix
-    cdef int64_t k, pitch = gram_pitch(p), entries = row_entries(matrix) + p.shifted_count
-    cdef int64_t sets = p.outputs * (p.outputs + 1) // 2 if p.request.coupled else p.outputs
-    cdef int64_t at_once = max(1, min(sets, ENTRIES_AT_ONCE // (pitch * pitch)))
-    cdef int64_t cost = pitch * pitch // 2, scratch = dense_grams_room(p)
-    cdef PassTask task = dense_grams_task
-    cdef double* grams = new_vector(job, at_once * pitch * pitch)
-    cdef Status status = OK if grams else NO_MEMORY
-    entries = min(entries, covered_size(p))
-    if matrix.starts and not p.request.basis and entries * entries * SCATTER_COST < 2 * cost:
-        task, cost, scratch = sparse_grams_task, scatter_cost(p, drawn), 2 * most_entries(p)
-    clear(out, p.request.size)
-    while p.first_set < sets and status == OK:
-        p.sets = min(at_once, sets - p.first_set)
-        status = sum_pass(
-            job, task, p, drawn, p.sets * pitch * pitch, p.sets * cost, scratch, grams
-        )
-        for k in range(p.sets):
-            place_block(p, pair_of_set(p.first_set + k, p.outputs), grams + k * pitch * pitch, out)
-        p.first_set += p.sets
-        if interrupted(job):
-            status = STOPPED
-    return status
+            add_sparse_gram(&s.entries, leading, factor, out + k * size * size, size)
 
 
 cdef inline int64_t hessian_entries(int64_t order, int64_t levels) noexcept nogil:
@@ -174,17 +93,16 @@ cdef inline int64_t hessian_entries(int64_t order, int64_t levels) noexcept nogi
     return levels + order * (order - levels)
 
 
-cdef void level_grams_task(const Pass* p, Slice span, real* out, void* scratch) noexcept nogil:
+cdef void level_grams_task(const Pass* p, Slice* s, real* out) noexcept nogil:
     """Sums each output's Hessian over sparse rows, in the form of `hessian_entries`."""
     cdef int64_t first_level = p.request.first_level, levels = p.request.levels
-    cdef int64_t i, j, k, column, kept, level, others = covered_size(p) - levels
-    cdef Entries entries = open_entries(p, scratch)
+    cdef int64_t i, j, k, column, kept, level, others = gram_size(p) - levels
+    cdef Entries* entries = &s.entries
     cdef real factor, value
     cdef real* hessian
     cdef real* cross
-    for i in range(span.first, span.last):
-        prefetch_stored_row(p.rows, p.rows.drawn[min(i + SPARSE_AHEAD, span.last - 1)])
-        list_entries(p, p.rows.drawn[i], &entries)
+    for i in range(s.first, s.first + s.count):
+        list_entries(p, drawn_row(p, i), entries)
         kept, level, value = 0, 0, 0
         for j in range(entries.count):  # takes the level out of the entries
             column = entries.columns[j]
@@ -197,14 +115,95 @@ cdef void level_grams_task(const Pass* p, Slice span, real* out, void* scratch) 
         entries.count = kept
         for k in range(p.outputs):
             factor = gram_factor(p, OutputPair(k, k), i)
-            hessian = out + k * hessian_entries(covered_size(p), levels)
+            hessian = out + k * hessian_entries(gram_size(p), levels)
             cross = hessian + levels + level * others
             hessian[level] += factor * value * value
             for j in range(kept):
                 cross[entries.columns[j]] += factor * value * entries.values[j]
-            add_sparse_gram(&entries, kept, factor, hessian + levels * (others + 1), others)
+            add_sparse_gram(entries, kept, factor, hessian + levels * (others + 1), others)
 
 
-cdef Status sum_level_hessian(Job* job, Pass* p, int64_t drawn, double* out) noexcept nogil:
-    cdef int64_t cost = p.outputs * scatter_cost(p, drawn)
-    return sum_pass(job, level_grams_task, p, drawn, p.request.size, cost, 2 * most_entries(p), out)
+cdef int64_t scatter_cost(const Pass* p) noexcept nogil:
+    """Estimates the cost of a drawn sparse row. A sample favours long ones, which cost more."""
+    cdef const Matrix* matrix = &p.rows.matrix
+    cdef int64_t i, row, entries, stride = p.drawn // COSTED_ROWS + 1
+    cdef int64_t costed = (p.drawn + stride - 1) // stride
+    cdef double products = 0
+    for i in range(costed):
+        row = p.rows.drawn[i * stride]
+        entries = row_start(matrix, row + 1) - row_start(matrix, row) + p.shifted_count + 1
+        products += square(min(entries, gram_size(p))) / 2
+    return <int64_t>(SCATTER_COST * products / max(costed, 1)) + 1
+
+
+cdef bint suits_scatter(const Pass* p) noexcept nogil:
+    """Whether sparse rows cost less entry by entry than written out."""
+    cdef int64_t size = gram_size(p)
+    cdef int64_t entries = min(row_entries(&p.rows.matrix) + p.shifted_count, size)
+    if not p.rows.matrix.starts or p.request.basis:
+        return False
+    if p.request.kind == GRAM or p.request.levels:
+        return True
+    return SCATTER_COST * square(entries) < square(size)
+
+
+cdef Status sum_grams(const Pass* p, int64_t size, double* out) noexcept nogil:
+    """Sums the pass's sets, which have `size` numbers in all."""
+    cdef PassSum work = PassSum(p, dense_grams_task, size, GRAM_ROWS, 0)
+    cdef int64_t padded = whole_vectors(gram_size(p))
+    if suits_scatter(p):
+        work.task = level_grams_task if p.request.levels else sparse_grams_task
+        return sum_slices(work, p.drawn, p.sets * scatter_cost(p), out)
+    work.room = min(p.sets, 2) * GRAM_ROWS * odd_pitch(gram_size(p))
+    return sum_slices(work, p.drawn, p.sets * padded * padded // 2, out)
+
+
+cdef void place_block(
+    const Pass* p, OutputPair pair, const double* gram, double* out
+) noexcept nogil:
+    """Copies a Gram matrix to its place in the upper triangle of the answer."""
+    cdef int64_t i, j, size = gram_size(p)
+    cdef int64_t stride = size * p.outputs if p.request.coupled else size
+    out += pair.lower * size * stride + (pair.higher * size if p.request.coupled else 0)
+    for i in range(size):
+        if pair.lower == pair.higher:
+            copy(out + i * stride + i, gram + i * size + i, size - i)
+        else:
+            for j in range(i, size):
+                out[i * stride + j] = out[j * stride + i] = -gram[i * size + j]
+
+
+cdef Status sum_blocks_of_hessian(Pass* p, double* out) noexcept nogil:
+    """Fills only the upper triangles."""
+    cdef int64_t k, entries = gram_size(p) * gram_size(p)
+    cdef int64_t sets = p.outputs * (p.outputs + 1) // 2 if p.request.coupled else p.outputs
+    cdef int64_t at_once = max(1, min(sets, ENTRIES_AT_ONCE // entries))
+    cdef double* grams = new_vector(&p.job, at_once * entries)
+    cdef Status status = OK if grams else NO_MEMORY
+    clear(out, p.request.size)
+    while p.first_set < sets and status == OK:
+        p.sets = min(at_once, sets - p.first_set)
+        status = sum_grams(p, p.sets * entries, grams)
+        for k in range(p.sets):
+            place_block(p, pair_of_set(p.first_set + k, p.outputs), grams + k * entries, out)
+        p.first_set += p.sets
+        if interrupted(&p.job):
+            status = STOPPED
+    return status
+
+
+cdef Status sum_hessian(Pass* p, double* out) noexcept nogil:
+    """Draws the rows of a `HESSIAN` or a `GRAM`, and sums it."""
+    cdef RowBlock* rows = p.rows
+    cdef const Request* request = p.request
+    cdef Status status
+    if request.sampled < 1 and not rows.has_lengths:  # all requests agree in shift and scale
+        status = sum_all(p, lengths_task, reading_cost(p), NULL)
+        if status != OK:
+            return status
+        rows.has_lengths = True
+    p.drawn = draw_rows(rows, request.sampled) if request.sampled < 1 else take_every_row(rows)
+    if request.kind == HESSIAN and not request.levels:
+        return sum_blocks_of_hessian(p, out)
+    p.sets = p.outputs
+    return sum_grams(p, request.size, out)

@@ -24,7 +24,7 @@ cdef enum PassKind:
     # the rows whose residuals exceed its intercept in `vector`
     EACH_TARGET
     # For least squares with one output
-    GRAM          # the `leading` rows of the HESSIAN, with both its axes in whole panels
+    GRAM          # the `leading` rows of the HESSIAN, from the diagonal on
     SQUARES       # (width + 2, BATCH): the gradient and then the loss, at each of the `points`
 
 cdef enum LossSum:

@@ -2,6 +2,9 @@
 #
 # If some gain and none lose, the loss has no minimum. The direction is for the shifted rows.
 
+cdef enum:
+    RECESSION_COST = 4  # of an entry, in those of a plain product
+
 cdef struct Move:
     double change, size  # of a score, and the sum of its terms' magnitudes
 
@@ -35,31 +38,26 @@ cdef inline RowChange change_of(const Pass* p, Move move, bint gains) noexcept n
     return GAINING if gains else LOSING
 
 
-cdef void recession_task(const Pass* p, Slice span, real* out, void* scratch) noexcept nogil:
+cdef void recession_task(const Pass* p, Slice* s, real* out) noexcept nogil:
     cdef const Loss* loss = &p.rows.targets.loss
-    cdef Entries entries = open_entries(p, scratch)
+    cdef Entries* entries = &s.entries
     cdef Move move, own
     cdef int64_t k, row
     cdef real y
-    for row in range(span.first, span.last):
+    for row in range(s.first, s.first + s.count):
         if not weight_of(p.rows, row):
             continue
-        y = (<const real*>p.rows.targets.y)[row]
-        read_row(p, row, &entries)
+        y = y_of(p.rows, row)
+        read_row(p, row, entries)
         if not is_multiclass(loss):
-            move = move_of(p, &entries, 0)
+            move = move_of(p, entries, 0)
             out[<int>change_of(p, move, tails_off(loss, y, move.change))] += 1
         elif 0 <= y < p.outputs:
-            own = move_of(p, &entries, <int64_t>y)
+            own = move_of(p, entries, <int64_t>y)
             for k in range(p.outputs):
-                move = move_of(p, &entries, k)
+                move = move_of(p, entries, k)
                 move = Move(move.change - own.change, move.size + own.size)
                 out[<int>change_of(p, move, move.change < 0)] += k != y
-
-
-cdef Status count_moved_rows(Job* job, Pass* p, double* out) noexcept nogil:
-    cdef int64_t cost = 4 * p.outputs * reading_cost(p.rows)
-    return sum_all(job, recession_task, p, cost, 2 * most_entries(p), out)
 
 
 cdef void move_origin(const Pass* p, Entries* entries, double* intercepts) noexcept nogil:
@@ -75,57 +73,57 @@ cdef void move_origin(const Pass* p, Entries* entries, double* intercepts) noexc
                 intercepts[k] = intercepts[earlier]
 
 
-cdef Status count_from_row(Job* job, Pass* p, int64_t row, double* out) noexcept nogil:
+cdef Status count_from_row(Pass* p, int64_t row, double* out) noexcept nogil:
     """Counts again, with the columns shifted by that row's entries."""
     cdef Request request = p.request[0]
     cdef int64_t width = p.rows.matrix.width
-    cdef double* direction = new_vector(job, point_size(p.rows))
-    cdef double* origin = new_vector(job, width + 1)
-    cdef Entries entries = open_entries(p, new_vector(job, 2 * most_entries(p)))
-    cdef Pass second = p[0]
-    if job.out_of_memory:
+    cdef double* direction = new_vector(&p.job, point_size(p.rows))
+    cdef double* origin = new_vector(&p.job, width + 1)
+    cdef Entries entries = open_entries(p, new_vector(&p.job, 2 * most_entries(p)))
+    if p.job.out_of_memory:
         return NO_MEMORY
     read_row(p, row, &entries)
-    copy(direction, request.x, p.outputs * width)
+    copy(direction, p.request.x, p.outputs * width)
     move_origin(p, &entries, direction + p.outputs * width)
-    p.shift, p.shifted_count = <const real*>origin, 0
+    use_shift(p, origin)  # zeros, until the row is written there
     write_row(p, row, &entries, <real*>origin)
-    request.x, request.shift, origin[width] = direction, origin, 0
-    second.request, second.shift, second.shifted_count = &request, <const real*>origin, 0
-    cdef Status status = list_shifted(job, &second) if p.rows.matrix.starts else OK
-    return count_moved_rows(job, &second, out) if status == OK else status
+    request.x, origin[width] = direction, 0
+    use_shift(p, origin)
+    cdef Pass second = p[0]
+    second.request = &request
+    return sum_all(&second, recession_task, RECESSION_COST * reading_cost(p), out)
 
 
-cdef Status sum_recession(Job* job, Pass* p, double* out) noexcept nogil:
+cdef Status sum_recession(Pass* p, double* out) noexcept nogil:
     """A column's mean is far from all its usual entries if one is an outlier. Their terms are then
     so large that their differences go unfelt, which they do not when measured from one of them."""
     cdef double again[<int>ROW_CHANGES]
     cdef int64_t row
-    cdef Status status = count_moved_rows(job, p, out)
+    cdef Status status = sum_all(p, recession_task, RECESSION_COST * reading_cost(p), out)
     if status != OK or out[<int>LOSING]:
         return status
     for row in range(p.rows.matrix.rows):
         if weight_of(p.rows, row):
-            status = count_from_row(job, p, row, again)
+            status = count_from_row(p, row, again)
             out[<int>LOSING] = again[<int>LOSING] > 0
             break
     return status
 
 
-cdef void losers_task(const Pass* p, Slice span, real* out, void* scratch) noexcept nogil:
+cdef void losers_task(const Pass* p, Slice* s, real* out) noexcept nogil:
     """Counts the rows that stand in the way of each coefficient by itself, in either direction."""
     cdef const Loss* loss = &p.rows.targets.loss
-    cdef Entries entries = open_entries(p, scratch)
+    cdef Entries* entries = &s.entries
     cdef int64_t i, k, row, place, width = p.rows.matrix.width, coefs = p.outputs * width
     cdef bint loses[2]  # as the row's score falls, and as it grows
     cdef real y, value
-    for row in range(span.first, span.last):
-        y = (<const real*>p.rows.targets.y)[row]
-        read_row(p, row, &entries)
+    for row in range(s.first, s.first + s.count):
+        y = y_of(p.rows, row)
+        read_row(p, row, entries)
         for k in range(p.outputs if weight_of(p.rows, row) else 0):
             loses[0] = y == k if p.outputs > 1 else not tails_off(loss, y, -1)
             loses[1] = y != k if p.outputs > 1 else not tails_off(loss, y, 1)
             for i in range(entries.count - 1):
-                place, value = k * width + entry_column(p, &entries, i), entries.values[i]
+                place, value = k * width + entry_column(p, entries, i), entries.values[i]
                 out[place] += value != 0 and loses[value < 0]
                 out[coefs + place] += value != 0 and loses[value > 0]

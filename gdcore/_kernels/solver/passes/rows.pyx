@@ -1,42 +1,35 @@
 # How a pass reads rows: by tiles as they are stored, or one at a time, shifted and with their 1.
 
 cdef enum:
-    PARTIALS_ROOM = 1 << 23  # numbers for all threads: larger partial sums run at memory's speed
-    PARTIAL_COST = 64, BLOCK_GROWTH = 8  # multiplications for each number of a partial; see below
-    SPARSE_COST = 4  # of an entry, in the multiplications of a dense one
     PREFETCHED_ENTRIES = 64, LONG_ROW = 512  # the processor foresees the rest of a row by itself
 
 cdef struct Pass:
+    Job job  # the caller's threads and interrupts, with the pass's own memory
     RowBlock* rows
     const Request* request
     int64_t outputs
-    real* scores        # at x
+    const real* coef    # (outputs, width), which the rows are multiplied by; null for zeros
+    real* scores        # at x; null if they are not kept
     const real* start   # the scores at the request's start
-    real* curvature     # where a gradient's pass leaves the rows'; may be null
+    real* curvature     # where the rows' curvatures are left; may be null
     const real* shift
     const int64_t* shifted  # the columns of a CSR matrix whose shift is not zero
     int64_t shifted_count
     const int64_t* places  # of a CSR matrix's columns among the request's, or -1; null for all
-    int64_t first_set, sets  # of a Hessian's blocks
-
-cdef struct Slice:  # of rows; the last is not in it
-    int64_t first, last
-
-# Adds some rows' part of an answer to `out`, which starts at zero.
-ctypedef void (*PassTask)(const Pass* p, Slice span, real* out, void* scratch) noexcept nogil
-
-cdef struct PassSum:
-    PassTask task
-    const Pass* p
-    int64_t size
+    int64_t drawn            # the number of rows in a Hessian
+    int64_t first_set, sets  # of its blocks
 
 cdef struct Entries:
     int64_t count
     int64_t* columns  # increasing
     real* values
 
-cdef struct RowTile:  # consecutive rows in float64
-    Matrix matrix
+cdef struct Slice:  # a few consecutive rows, with one thread's room for the work on them
+    int64_t first, count
+    real* scores      # (outputs, TILE), and as many spare numbers
+    Entries entries   # of one row
+    real* room        # for widened values, or as the task needs it
+    Matrix matrix     # after `read_tile`, these three give the rows in float64
     Tile tile
     int64_t starts[TILE + 1]
 
@@ -45,58 +38,22 @@ cdef inline int64_t point_size(const RowBlock* rows) noexcept nogil:
     return rows.targets.outputs * (rows.matrix.width + 1)
 
 
-cdef double run_pass_task(
-    void* context, int64_t first, int64_t last, real* out, void* scratch
-) noexcept nogil:
-    """A `RowTask` for a `PassSum`."""
-    cdef const PassSum* work = <const PassSum*>context
-    if work.size:
-        memset(out, 0, work.size * sizeof(real))
-    work.task(work.p, Slice(first, last), out, scratch)
-    return 0
-
-
-cdef Status sum_pass(
-    Job* job, PassTask task, Pass* p, int64_t count, int64_t size, int64_t cost, int64_t scratch,
-    double* out,
-) noexcept nogil:
-    """Sums a task over `count` rows of `cost` multiplications each, with `scratch` numbers."""
-    cdef Job own = job[0]
-    cdef PassSum work = PassSum(task, p, size)
-    cdef RowSum sums
-    cdef Status status = NO_MEMORY
-    cdef double unused
-    own.reserved = NULL
-    own.threads = <int>min(<int64_t>job.threads, max(2, PARTIALS_ROOM // (size + 1)))
-    if count * cost < 2 * LEAST_BLOCK_WORK:
-        own.threads = 1
-    sums.task, sums.context = run_pass_task, &work
-    open_row_sum(&own, &sums, size, cost, scratch * sizeof(real))
-    # Two blocks repay their partials at this size. Each further one gains less, so they grow.
-    cdef int64_t least = PARTIAL_COST * size // cost, grown = <int64_t>sqrt(0.5 * count * least)
-    sums.most_rows = max(sums.most_rows, 4 * sums.least_rows, BLOCK_GROWTH * least)
-    sums.least_rows = max(sums.least_rows, least, min(grown, BLOCK_GROWTH * least))
-    if not own.out_of_memory:
-        status = sum_rows(&own, &sums, count, &unused, <real*>out)
-    release(&own)
-    return status
-
-
-cdef Status sum_all(
-    Job* job, PassTask task, Pass* p, int64_t cost, int64_t scratch, double* out
-) noexcept nogil:
-    """Sums the request's answer over every row. Without `out`, the task only writes by row."""
-    cdef int64_t size = p.request.size if out else 0
-    return sum_pass(job, task, p, p.rows.matrix.rows, size, cost, scratch, out)
-
-
-cdef inline int64_t reading_cost(const RowBlock* rows) noexcept nogil:
-    """Gives the cost of reading a row, in the multiplications of a dense product."""
-    return row_entries(&rows.matrix) * (SPARSE_COST if rows.matrix.starts else 1)
-
-
 cdef inline real weight_of(const RowBlock* rows, int64_t row) noexcept nogil:
     return (<const real*>rows.targets.weights)[row] if rows.targets.weights else <real>1
+
+
+cdef inline real y_of(const RowBlock* rows, int64_t row) noexcept nogil:
+    return (<const real*>rows.targets.y)[row]
+
+
+cdef inline void set_index(
+    const Matrix* matrix, void* indices, int64_t position, int64_t index
+) noexcept nogil:
+    """Writes into an array of the same type as the matrix's indices."""
+    if matrix.wide:
+        (<int64_t*>indices)[position] = index
+    else:
+        (<int32_t*>indices)[position] = <int32_t>index
 
 
 cdef inline void widen(
@@ -112,34 +69,30 @@ cdef inline void widen(
         memcpy(out, <const real*>rows.matrix.values + first, count * sizeof(real))
 
 
-cdef inline int64_t widening_room(const RowBlock* rows, int64_t outputs) noexcept nogil:
-    return tile_rows(&rows.matrix, outputs) * rows.longest if rows.single else 0
-
-
-cdef void read_tile(
-    const RowBlock* rows, int64_t first, int64_t count, RowTile* view, real* room
-) noexcept nogil:
+cdef void read_tile(const RowBlock* rows, Slice* s) noexcept nogil:
     cdef const Matrix* matrix = &rows.matrix
     cdef Batch batch = Batch(NULL, matrix.rows, matrix.rows)
     cdef int64_t i, start
-    view.matrix = rows.matrix
+    s.matrix = rows.matrix
     if not rows.single:
-        cut_tile(&view.tile, &batch, first, count, count)
+        cut_tile(&s.tile, &batch, s.first, s.count, s.count)
         return
-    cut_tile(&view.tile, &batch, 0, count, 0)
-    view.matrix.values = room
+    cut_tile(&s.tile, &batch, 0, s.count, 0)
+    s.matrix.values = s.room
     if not matrix.starts:
-        widen(rows, first * matrix.width, count * matrix.width, room)
+        widen(rows, s.first * matrix.width, s.count * matrix.width, s.room)
         return
-    start = row_start(matrix, first)
-    widen(rows, start, row_start(matrix, first + count) - start, room)
-    view.matrix.starts = &view.starts[0]
-    view.matrix.columns = <const char*>matrix.columns + start * (8 if matrix.wide else 4)
-    for i in range(count + 1):
-        if matrix.wide:
-            view.starts[i] = row_start(matrix, first + i) - start
-        else:
-            (<int32_t*>&view.starts[0])[i] = <int32_t>(row_start(matrix, first + i) - start)
+    start = row_start(matrix, s.first)
+    widen(rows, start, row_start(matrix, s.first + s.count) - start, s.room)
+    s.matrix.starts = &s.starts[0]
+    s.matrix.columns = index_address(matrix.columns, matrix.wide, start)
+    for i in range(s.count + 1):
+        set_index(matrix, &s.starts[0], i, row_start(matrix, s.first + i) - start)
+
+
+cdef inline const real* dense_row(const Slice* s, int64_t i) noexcept nogil:
+    """Gives a row of a dense tile that has been read."""
+    return <const real*>s.matrix.values + s.tile.rows[i] * s.matrix.width
 
 
 cdef inline void prefetch_stored_row(const RowBlock* rows, int64_t row) noexcept nogil:
@@ -150,24 +103,22 @@ cdef inline void prefetch_stored_row(const RowBlock* rows, int64_t row) noexcept
         start = row_start(matrix, row)
         count = min(row_start(matrix, row + 1) - start, <int64_t>PREFETCHED_ENTRIES)
         prefetch_all(<const char*>matrix.values + start * size, count * size)
-        prefetch_all(<const char*>matrix.columns + start * index, count * index)
+        prefetch_all(index_address(matrix.columns, matrix.wide, start), count * index)
     elif matrix.width < LONG_ROW:
         prefetch_all(<const char*>matrix.values + row * matrix.width * size, matrix.width * size)
 
 
-cdef Status list_shifted(Job* job, Pass* p) noexcept nogil:
-    cdef int64_t j, count = 0, width = p.rows.matrix.width
+cdef void use_shift(Pass* p, const double* shift) noexcept nogil:
+    """Lists a sparse matrix's shifted columns too. The shift may be null."""
+    cdef int64_t j, count = 0, width = p.rows.matrix.width if shift and p.rows.matrix.starts else 0
     for j in range(width):
-        count += p.shift[j] != 0
-    cdef int64_t* shifted = <int64_t*>reserve(job, count * sizeof(int64_t))
-    if not shifted:
-        return NO_MEMORY
-    for j in range(width if count else 0):
-        if p.shift[j]:
+        count += shift[j] != 0
+    cdef int64_t* shifted = <int64_t*>reserve(&p.job, count * sizeof(int64_t)) if count else NULL
+    p.shift, p.shifted, p.shifted_count = <const real*>shift, shifted, 0
+    for j in range(width if shifted else 0):
+        if shift[j]:
             shifted[p.shifted_count] = j
             p.shifted_count += 1
-    p.shifted = shifted
-    return OK
 
 
 cdef int64_t* list_places(
@@ -198,18 +149,17 @@ cdef void merge_shifts(const Pass* p, Entries* entries) noexcept nogil:
     cdef int64_t* columns = entries.columns
     cdef real* values = entries.values
     cdef int64_t i, column, read = p.shifted_count, written = 0
+    cdef bint is_stored
     for i in range(p.shifted_count + 1):
         column = p.shifted[i] if i < p.shifted_count else p.rows.matrix.width
         while columns[read] < column:
             columns[written], values[written] = columns[read], values[read]
             read += 1
             written += 1
-        if columns[read] == column:
-            values[written] = values[read] - p.shift[column]
-            read += 1
-        else:
-            values[written] = -p.shift[column]
+        is_stored = columns[read] == column
+        values[written] = (values[read] if is_stored else <real>0) - p.shift[column]
         columns[written] = column
+        read += is_stored
         written += 1
     entries.count = written
 
@@ -220,7 +170,7 @@ cdef inline void list_entries(const Pass* p, int64_t row, Entries* entries) noex
     cdef int64_t start = row_start(matrix, row), count = row_start(matrix, row + 1) - start
     cdef int64_t* columns = entries.columns + p.shifted_count
     cdef real* values = entries.values + p.shifted_count
-    cdef int64_t i, place, kept = 0
+    cdef int64_t i
     widen(p.rows, start, count, values)
     for i in range(count):
         columns[i] = column_at(matrix, start + i)
@@ -228,6 +178,12 @@ cdef inline void list_entries(const Pass* p, int64_t row, Entries* entries) noex
     entries.count = count + 1
     if p.shifted_count:
         merge_shifts(p, entries)
+
+
+cdef void list_requested(const Pass* p, int64_t row, Entries* entries) noexcept nogil:
+    """Lists a sparse row's entries in the request's columns, by their places among those."""
+    cdef int64_t i, place, kept = 0
+    list_entries(p, row, entries)
     if p.places:
         for i in range(entries.count):
             place = p.places[entries.columns[i]]
@@ -236,34 +192,9 @@ cdef inline void list_entries(const Pass* p, int64_t row, Entries* entries) noex
         entries.count = kept
 
 
-cdef inline void write_row(const Pass* p, int64_t row, Entries* entries, real* out) noexcept nogil:
-    """Writes out the request's columns of a row. `entries` is workspace for a CSR matrix."""
-    cdef const Matrix* matrix = &p.rows.matrix
-    cdef const int64_t* columns = p.request.columns
-    cdef int64_t j, count = p.request.count if columns else matrix.width
-    if matrix.starts:
-        list_entries(p, row, entries)
-        memset(out, 0, count * sizeof(real))
-        for j in range(entries.count):
-            out[entries.columns[j]] = entries.values[j]
-    elif p.rows.single:
-        shift_row(<const float*>matrix.values + row * matrix.width, p.shift, columns, count, out)
-    else:
-        shift_row(<const double*>matrix.values + row * matrix.width, p.shift, columns, count, out)
-    out[count] = 1
-
-
-cdef inline void read_row(const Pass* p, int64_t row, Entries* entries) noexcept nogil:
-    """Reads a row of a matrix of either kind, for a request that takes every column."""
-    if p.rows.matrix.starts:
-        list_entries(p, row, entries)
-    else:
-        write_row(p, row, entries, entries.values)
-        entries.count = p.rows.matrix.width + 1
-
-
-cdef inline int64_t entry_column(const Pass* p, const Entries* entries, int64_t i) noexcept nogil:
-    return entries.columns[i] if p.rows.matrix.starts else i
+cdef inline int64_t covered_size(const Request* request, int64_t width) noexcept nogil:
+    """Counts the request's columns, with the intercept's."""
+    return (request.count if request.columns else width) + 1
 
 
 cdef inline void shift_row(
@@ -276,3 +207,33 @@ cdef inline void shift_row(
     else:
         for j in range(count):
             out[j] = row[j] - shift[j]
+
+
+cdef inline void write_row(const Pass* p, int64_t row, Entries* entries, real* out) noexcept nogil:
+    """Writes out the request's columns of a row. `entries` is workspace for a CSR matrix."""
+    cdef const Matrix* matrix = &p.rows.matrix
+    cdef const int64_t* columns = p.request.columns
+    cdef int64_t j, count = covered_size(p.request, matrix.width) - 1
+    if matrix.starts:
+        list_requested(p, row, entries)
+        memset(out, 0, count * sizeof(real))
+        for j in range(entries.count):
+            out[entries.columns[j]] = entries.values[j]
+    elif p.rows.single:
+        shift_row(<const float*>matrix.values + row * matrix.width, p.shift, columns, count, out)
+    else:
+        shift_row(<const double*>matrix.values + row * matrix.width, p.shift, columns, count, out)
+    out[count] = 1
+
+
+cdef void read_row(const Pass* p, int64_t row, Entries* entries) noexcept nogil:
+    """Reads a row of a matrix of either kind, for a request that takes every column."""
+    if p.rows.matrix.starts:
+        list_entries(p, row, entries)
+    else:
+        write_row(p, row, entries, entries.values)
+        entries.count = p.rows.matrix.width + 1
+
+
+cdef inline int64_t entry_column(const Pass* p, const Entries* entries, int64_t i) noexcept nogil:
+    return entries.columns[i] if p.rows.matrix.starts else i

@@ -16,20 +16,19 @@ cdef void rank_here(Screen* s, double strength) noexcept nogil:
     """Ranks the columns by the gradient at the whole model's present point."""
     cdef const LinearSolver* m = s.whole
     cdef const Iterate* here = &m.solver.here
-    cdef ScreenDetails* kept = kept_by(s)
     cdef int64_t column, j, k
     cdef double slope, pull, l1, rank
     for k in range(m.shape.outputs):
         for column in range(m.shape.width):
             j = k * m.shape.width + column
-            slope = here.gradient[j] - kept.centres[column] * here.gradient[coefficients(m) + k]
+            slope = here.gradient[j] - s.centres[column] * here.gradient[coefficients(m) + k]
             pull, l1 = pull_on(&m.solver, j, 0, slope, 0), term_at(&s.l1, strength, j)
-            rank = INFINITY if here.x[j] else rank_of(pull, l1, kept.scales[column])
-            kept.ranks[column] = max(kept.ranks[column], rank) if k else rank
+            rank = INFINITY if here.x[j] else rank_of(pull, l1, s.scales[column])
+            s.ranks[column] = max(s.ranks[column], rank) if k else rank
 
 
 cdef int64_t count_pulled_outside(const Screen* s) noexcept nogil:
-    cdef const double* ranks = kept_by(s).ranks
+    cdef const double* ranks = s.ranks
     cdef int64_t j, count = 0
     for j in range(s.whole.shape.width):
         count += ranks[j] > 0
@@ -43,7 +42,7 @@ cdef void choose_set(Screen* s, bint prunes) noexcept nogil:
 
     Unless it `prunes`, the set only grows, so that the rounds at one strength come to an end.
     """
-    cdef double* ranks = kept_by(s).ranks
+    cdef double* ranks = s.ranks
     cdef int64_t j, used = 0, kept = 0, pulled = 0, width = s.whole.shape.width
     for j in range(width):
         used += ranks[j] == INFINITY

@@ -64,12 +64,12 @@ cdef void add_columns(
 ) noexcept nogil:
     """Fills the rows and columns that have no old place."""
     cdef const Square* matrix = &gram.quadratic.matrix
-    cdef int64_t i, k, fresh = 0, size = matrix.size, pitch = whole_panels(size + 1)
+    cdef int64_t i, k, fresh = 0, size = matrix.size, pitch = size + 1
     for i in range(size):
         fresh += old_places[i] < 0
     cdef int64_t* places = <int64_t*>reserve(owner, size * sizeof(int64_t))  # the fresh ones first
     cdef int64_t* columns = <int64_t*>reserve(owner, size * sizeof(int64_t))
-    cdef double* products = new_vector(owner, whole_panels(fresh) * pitch)
+    cdef double* products = new_vector(owner, fresh * pitch)
     cdef double* means = new_vector(owner, size)
     cdef int64_t next_fresh = 0, next_old = fresh
     for i in range(size if has_memory(m, owner) else 0):
@@ -90,7 +90,7 @@ cdef void add_columns(
 
 cdef void update_gram(Screen* s) noexcept nogil:
     """Brings it to the present working set. If that fails, it stays as it was."""
-    cdef Gram* old = &kept_by(s).gram
+    cdef Gram* old = &s.gram
     cdef int64_t size = s.set.count, old_size = old.quadratic.matrix.size
     if size == old_size and memcmp(old.columns, s.set.columns, size * sizeof(int64_t)) == 0:
         return

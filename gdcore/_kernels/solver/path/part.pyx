@@ -6,86 +6,71 @@ cdef enum:
     COPIED_AT_ONCE = 4096  # rows between two checks for an interrupt
 
 
-cdef inline void gather_dense(
-    const Screen* s, int64_t row, const stored_t* values, stored_t* out
+cdef inline void copy_value(
+    bint single, const void* source, int64_t position, void* target, int64_t place
 ) noexcept nogil:
-    cdef int64_t i
-    for i in range(s.set.count):
-        out[row * s.set.count + i] = values[row * s.whole.shape.width + s.set.columns[i]]
-
-
-cdef void copy_dense(Screen* s, Part* part) noexcept nogil:
-    cdef const Matrix* source = &s.whole.rows.matrix
-    cdef int64_t row, count = s.set.count
-    cdef void* values = reserve(&part.owner, source.rows * count * (4 if part.rows.single else 8))
-    for row in range(source.rows if has_memory(s.whole, &part.owner) else 0):
-        if row % COPIED_AT_ONCE == 0 and not may_go_on(&s.whole.solver):
-            return
-        if part.rows.single:
-            gather_dense(s, row, <const float*>source.values, <float*>values)
-        else:
-            gather_dense(s, row, <const double*>source.values, <double*>values)
-    part.rows.matrix.values, part.linear.shape.entries = values, source.rows * count
-
-
-cdef inline void copy_entries(
-    Screen* s, Part* part, const index_t* columns, const stored_t* values, const int64_t* places
-) noexcept nogil:
-    cdef const Matrix* source = &s.whole.rows.matrix
-    cdef const index_t* starts = <const index_t*>source.starts
-    cdef int64_t i, row, count = 0
-    for i in range(starts[source.rows]):
-        count += places[columns[i]] >= 0
-    # An entry is written before it is known to be wanted, which takes one place more.
-    cdef index_t* new_columns = <index_t*>reserve(&part.owner, (count + 1) * sizeof(index_t))
-    cdef stored_t* new_values = <stored_t*>reserve(&part.owner, (count + 1) * sizeof(stored_t))
-    cdef index_t* new_starts = <index_t*>reserve(&part.owner, (source.rows + 1) * sizeof(index_t))
-    part.linear.shape.entries, count = count, 0
-    for row in range(source.rows if has_memory(s.whole, &part.owner) else 0):
-        if row % COPIED_AT_ONCE == 0 and not may_go_on(&s.whole.solver):
-            return
-        for i in range(starts[row], starts[row + 1]):
-            new_columns[count], new_values[count] = <index_t>places[columns[i]], values[i]
-            count += places[columns[i]] >= 0
-        new_starts[row + 1] = <index_t>count
-    part.rows.matrix.values = new_values
-    part.rows.matrix.columns, part.rows.matrix.starts = new_columns, new_starts
-
-
-cdef void copy_sparse(Screen* s, Part* part) noexcept nogil:
-    cdef const Matrix* X = &s.whole.rows.matrix
-    cdef int64_t* places = list_places(&part.owner, s.set.columns, s.set.count, X.width)
-    if not has_memory(s.whole, &part.owner):
-        return
-    if X.wide and part.rows.single:
-        copy_entries(s, part, <const int64_t*>X.columns, <const float*>X.values, places)
-    elif X.wide:
-        copy_entries(s, part, <const int64_t*>X.columns, <const double*>X.values, places)
-    elif part.rows.single:
-        copy_entries(s, part, <const int32_t*>X.columns, <const float*>X.values, places)
+    if single:
+        (<float*>target)[place] = (<const float*>source)[position]
     else:
-        copy_entries(s, part, <const int32_t*>X.columns, <const double*>X.values, places)
+        (<double*>target)[place] = (<const double*>source)[position]
+
+
+cdef void copy_dense(Screen* s, RowBlock* rows) noexcept nogil:
+    """Narrows a block that shares the whole model's matrix to a copy of the set's columns."""
+    cdef Matrix X = rows.matrix
+    cdef int64_t i, row, count = s.set.count
+    cdef void* values = reserve(&rows.workspace, X.rows * count * (4 if rows.single else 8))
+    for row in range(X.rows if has_memory(s.whole, &rows.workspace) else 0):
+        if row % COPIED_AT_ONCE == 0 and not may_go_on(&s.whole.solver):
+            return
+        for i in range(count):
+            copy_value(
+                rows.single, X.values, row * X.width + s.set.columns[i], values, row * count + i
+            )
+    rows.matrix.values, s.part.linear.shape.entries = values, X.rows * count
+
+
+cdef void copy_sparse(Screen* s, RowBlock* rows) noexcept nogil:
+    cdef Matrix X = rows.matrix
+    cdef Job* owner = &rows.workspace
+    cdef int64_t* places = list_places(owner, s.set.columns, s.set.count, X.width)
+    cdef int64_t i, row, count = 0, index = 8 if X.wide else 4
+    for i in range(row_start(&X, X.rows) if places else 0):
+        count += places[column_at(&X, i)] >= 0
+    # An entry is written before it is known to be wanted, which takes one place more.
+    cdef void* values = reserve(owner, (count + 1) * (4 if rows.single else 8))
+    cdef void* columns = reserve(owner, (count + 1) * index)
+    cdef void* starts = reserve(owner, (X.rows + 1) * index)
+    s.part.linear.shape.entries, count = count, 0
+    for row in range(X.rows if has_memory(s.whole, owner) else 0):
+        if row % COPIED_AT_ONCE == 0 and not may_go_on(&s.whole.solver):
+            return
+        for i in range(row_start(&X, row), row_start(&X, row + 1)):
+            copy_value(rows.single, X.values, i, values, count)
+            set_index(&X, columns, count, places[column_at(&X, i)])
+            count += places[column_at(&X, i)] >= 0
+        set_index(&X, starts, row + 1, count)
+    rows.matrix.values, rows.matrix.columns, rows.matrix.starts = values, columns, starts
 
 
 cdef void close_part(Part* part) noexcept nogil:
     close_linear_solver(&part.linear)
     close_rows(&part.rows)
-    release(&part.owner)
     memset(part, 0, sizeof(Part))
 
 
 cdef void open_part(Screen* s) noexcept nogil:
     cdef LinearSolver* whole = s.whole
-    cdef Part* part = &kept_by(s).part
+    cdef Part* part = &s.part
     close_part(part)
     part.rows.matrix, part.rows.single = whole.rows.matrix, whole.rows.single
     part.rows.targets, part.rows.share = whole.rows.targets, whole.rows.share
     part.linear.shape = whole.shape
+    (copy_sparse if whole.rows.matrix.starts else copy_dense)(s, &part.rows)
     part.linear.shape.width = part.rows.matrix.width = s.set.count
-    (copy_sparse if whole.rows.matrix.starts else copy_dense)(s, part)
     part.linear.source = part.linear.rows = &part.rows
     part.linear.answer, part.linear.kept = answer_request, s.set.columns
-    if has_memory(whole, &part.owner):
+    if whole.solver.status == OK:
         open_rows(&part.rows)
         whole.solver.status = open_inner_solver(&part.linear, whole)
     part.is_open = whole.solver.status == OK
@@ -94,7 +79,7 @@ cdef void open_part(Screen* s) noexcept nogil:
 cdef void adopt_part(Screen* s) noexcept nogil:
     """One pass over all the columns, at the part's point, which becomes the whole model's."""
     cdef LinearSolver* m = s.whole
-    cdef const LinearSolver* part = &kept_by(s).part.linear
+    cdef const LinearSolver* part = &s.part.linear
     cdef Solver* solver = &m.solver
     scatter(part, part.solver.here.x, solver.size, solver.there.x)
     move_to(m, &solver.there, evaluate(m, &solver.there, NULL, part.progress.smoothing))
@@ -105,13 +90,12 @@ cdef void adopt_part(Screen* s) noexcept nogil:
 
 cdef void solve_by_copy(Screen* s) noexcept nogil:
     cdef Solver* solver = &s.whole.solver
-    cdef ScreenDetails* kept = kept_by(s)
-    cdef Part* part = &kept.part
+    cdef Part* part = &s.part
     if part.is_open:
         part.linear.solver.job = solver.job
-        gather(&part.linear, s.whole.l2, solver.size, 0, kept.l2)
-        gather(&part.linear, solver.l1, solver.size, 0, kept.l1)
-        change_penalty(&part.linear, kept.l2, kept.l1)
+        gather(&part.linear, s.whole.l2, solver.size, 0, s.new_l2)
+        gather(&part.linear, solver.l1, solver.size, 0, s.new_l1)
+        change_penalty(&part.linear, s.new_l2, s.new_l1)
     else:
         open_part(s)
     if solver.status != OK:

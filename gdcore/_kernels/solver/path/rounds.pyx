@@ -19,7 +19,7 @@ cdef void take_every_column(Screen* s) noexcept nogil:
     """The whole model's solver starts afresh, from the present point."""
     cdef LinearSolver* m = s.whole
     cdef LinearProgress before = m.progress
-    close_part(&kept_by(s).part)
+    close_part(&s.part)
     start_again(m)
     prepare_point(m)
     if m.solver.status == OK:
@@ -33,38 +33,36 @@ cdef void settle_method(Screen* s) noexcept nogil:
     if s.set.method == BY_GRAM and square(s.set.count) > s.whole.shape.most_entries:
         s.set.method = BY_COPY
     if s.set.method != BY_GRAM:
-        close_gram(&kept_by(s).gram)
+        close_gram(&s.gram)
     if s.set.method == BY_COPY and not suits_copy(s.whole, s.set.count):
         take_every_column(s)
 
 
 cdef void look_ahead(Screen* s) noexcept nogil:
     """Chooses the set for new strengths by the present gradient, as the strong rules do."""
-    cdef Part* part = &kept_by(s).part
     rank_here(s, s.stretch.strengths[s.stretch.count - 1 if s.set.method == BY_GRAM else 0])
-    if not part.is_open or count_pulled_outside(s):
-        close_part(part)
+    if not s.part.is_open or count_pulled_outside(s):
+        close_part(&s.part)
         choose_set(s, True)
 
 
 cdef void begin_rounds(Screen* s) noexcept nogil:
     prepare_point(s.whole)
-    if s.whole.solver.status == OK and not kept_by(s).measured:
+    if s.whole.solver.status == OK and not s.measured:
         measure_columns(s)
 
 
 cdef void take_round(Screen* s) noexcept nogil:
     """Takes one round. If it fails, x is as it was, and the same round follows from the set."""
-    cdef ScreenDetails* kept = kept_by(s)
     s.stretch.solved = 0
-    if s.set.method != EVERY_COLUMN and (kept.looks_ahead or not s.set.count):
+    if s.set.method != EVERY_COLUMN and (s.looks_ahead or not s.set.count):
         look_ahead(s)
     settle_method(s)
     if s.whole.solver.status == OK and s.set.method == BY_GRAM:
         solve_by_gram(s)
     elif s.whole.solver.status == OK and s.set.method == BY_COPY:
         solve_by_copy(s)
-    kept.looks_ahead = s.stretch.solved == (s.stretch.count if s.set.method == BY_GRAM else 1)
+    s.looks_ahead = s.stretch.solved == (s.stretch.count if s.set.method == BY_GRAM else 1)
 
 
 cdef Status advance_path(Job* job, Screen* s) noexcept nogil:
@@ -99,7 +97,7 @@ cdef Status advance_screen(Job* job, Screen* s, const Log* log) noexcept nogil:
         if solver.progress.outcome != RUNNING or not may_go_on(solver):
             break
         loss = solver.loss
-        kept_by(s).gram.quadratic.factor.size = 0  # its bits depend on its past, which is not saved
+        s.gram.quadratic.factor.size = 0  # its bits depend on its past, which is not saved
         take_round(s)
         if solver.status != OK:
             break
@@ -112,27 +110,21 @@ cdef Status advance_screen(Job* job, Screen* s, const Log* log) noexcept nogil:
     return solver.status
 
 
-cdef Status open_screen(Screen* s) noexcept nogil:
-    """The caller has filled `whole`, the terms and its own arrays, and zeroed the rest."""
-    cdef ScreenDetails* kept = <ScreenDetails*>calloc(1, sizeof(ScreenDetails))
-    if not kept:
-        return NO_MEMORY
-    cdef Job* owner = &kept.owner
+cdef Status open_screen(Screen* s, int points) noexcept nogil:
+    """For so many strengths at a time. The caller has filled `whole` and the terms."""
+    cdef Job* owner = &s.whole.solver.workspace
     cdef int64_t width = s.whole.shape.width, size = s.whole.solver.size
-    s.details, s.set.method = kept, first_method(s.whole)
-    kept.ranks, kept.scales = new_vector(owner, width), new_vector(owner, width)
-    kept.centres = new_vector(owner, width)
-    kept.l2, kept.l1 = new_vector(owner, size), new_vector(owner, size)
+    s.set.method = first_method(s.whole)
+    s.set.columns = <int64_t*>reserve(owner, width * sizeof(int64_t))
+    s.stretch.points, s.ranks = new_vector(owner, points * size), new_vector(owner, width)
+    s.scales, s.centres = new_vector(owner, width), new_vector(owner, width)
+    s.new_l2, s.new_l1 = new_vector(owner, size), new_vector(owner, size)
     if s.set.method == BY_GRAM:
-        kept.sums = new_vector(owner, (size + 1) * BATCH)
+        s.table = new_vector(owner, (size + 1) * BATCH)
+        s.sums = new_vector(owner, (size + 1) * BATCH)
     return NO_MEMORY if owner.out_of_memory else OK
 
 
 cdef void close_screen(Screen* s) noexcept nogil:
-    cdef ScreenDetails* kept = kept_by(s)
-    if kept:
-        close_gram(&kept.gram)
-        close_part(&kept.part)
-        release(&kept.owner)
-        free(kept)
-    s.details = NULL
+    close_gram(&s.gram)
+    close_part(&s.part)

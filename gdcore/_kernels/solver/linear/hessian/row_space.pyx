@@ -11,46 +11,14 @@ cdef extern from *:
     const double COLUMN_DAMPING "1e-13"  # for each column, whose terms the identity cancels
 
 
-cdef void product_task(const Pass* p, Slice span, real* out, void* scratch) noexcept nogil:
-    """Fills `scores` with X times the request's x or, given `start`, sums Xᵀ times that."""
-    cdef int64_t k, count, rows = p.rows.matrix.rows, outputs = p.outputs, first = span.first
-    cdef real* tile = <real*>scratch
-    cdef RowTile view
-    while first < span.last:
-        count = min(tile_rows(&p.rows.matrix, outputs), span.last - first)
-        read_tile(p.rows, first, count, &view, tile + outputs * TILE)
-        if p.start:
-            for k in range(outputs):
-                memcpy(tile + k * TILE, p.start + k * rows + first, count * sizeof(real))
-            tile_gradient(&view.matrix, &view.tile, tile, outputs, out, True)
-        else:
-            score_tile(&view.matrix, &view.tile, <const real*>p.request.x, outputs, tile)
-            for k in range(outputs):
-                memcpy(p.scores + k * rows + first, tile + k * TILE, count * sizeof(real))
-        first += count
-
-
-cdef void run_product(
-    LinearSolver* m, Pass* p, Request* request, int64_t count, double* out
-) noexcept nogil:
-    p.rows, p.request = m.rows, request
-    if may_go_on(&m.solver):
-        m.solver.status = sum_pass(
-            m.solver.job, product_task, p, count, request.size, p.outputs * reading_cost(m.rows),
-            p.outputs * TILE + widening_room(m.rows, p.outputs), out,
-        )
-
-
 cdef void multiply_rows(
     LinearSolver* m, const double* coefs, int64_t outputs, int64_t count, double* out
 ) noexcept nogil:
     """The first `count` shifted rows times each set of coefficients, as (outputs, rows)."""
-    cdef Request request = new_request(GRADIENT, coefs)
-    cdef Pass p
     cdef int64_t i, k, width = m.shape.width
     cdef double at_shift
-    p.outputs, p.scores, p.start = outputs, <real*>out, NULL
-    run_product(m, &p, &request, count, &at_shift)
+    if may_go_on(&m.solver):
+        m.solver.status = multiply_block(m.solver.job, m.rows, coefs, outputs, count, out)
     for k in range(outputs):
         at_shift = dot(coefs + k * width, m.columns.shift, width)
         for i in range(count):
@@ -63,9 +31,9 @@ cdef void multiply_row_pairs(LinearSolver* m, RowSpace* space) noexcept nogil:
     cdef Request request = new_request(MOMENTS, NULL)
     cdef int64_t i, count, first = 0, rows = m.shape.rows, width = m.shape.width
     cdef double* coefs = new_vector(owner, PRODUCT_ROWS * width + 1)
-    cdef Pass p
     request.shift = m.columns.shift
-    owner.out_of_memory |= open_pass(owner, &p, m.rows, &request) != OK
+    cdef Pass p = new_pass(m.solver.job, m.rows, &request)
+    owner.out_of_memory |= p.job.out_of_memory
     cdef Entries entries = open_entries(&p, new_vector(owner, 2 * most_entries(&p)))
     while first < rows and has_memory(m, owner):
         count = min(<int64_t>PRODUCT_ROWS, rows - first)
@@ -74,6 +42,7 @@ cdef void multiply_row_pairs(LinearSolver* m, RowSpace* space) noexcept nogil:
             multiply_each(coefs + i * width, space.inverse, width)
         multiply_rows(m, coefs, count, first + count, space.products + first * rows)
         first += count
+    release(&p.job)
 
 
 cdef double damping_curvature(const LinearSolver* m, const RowSpace* space) noexcept nogil:
@@ -140,8 +109,6 @@ cdef void solve_with_rows(Solver* solver, double* vector) noexcept nogil:
     cdef double* combined = m.sums
     cdef double* alpha
     cdef double lack, stiffness
-    cdef Request request = new_request(GRADIENT, NULL)
-    cdef Pass p
     shift_gradient(m, vector, m.columns.shift, 1)
     for k in range(outputs):
         multiply_each(vector + k * width, space.inverse, width)
@@ -153,8 +120,8 @@ cdef void solve_with_rows(Solver* solver, double* vector) noexcept nogil:
         stiffness = add_up(itself, <real*>space.to_ones + k * rows, rows, 1)
         intercepts[k] = lack / stiffness if m.shape.intercept and stiffness > 0 else 0
         add_multiple(alpha, intercepts[k], space.to_ones + k * rows, rows)
-    request.size, p.outputs, p.start = coefficients(m), outputs, <const real*>space.by_row
-    run_product(m, &p, &request, rows, combined)
+    if may_go_on(solver):
+        solver.status = combine_block_rows(solver.job, m.rows, space.by_row, combined)
     for k in range(outputs):
         lack = add_up(itself, <real*>space.by_row + k * rows, rows, 1)
         add_multiple(combined + k * width, -lack, m.columns.shift, width)
@@ -169,16 +136,14 @@ cdef void estimate_row_space(LinearSolver* m) noexcept nogil:
     cdef RowSpace* space = &m.row_space
     cdef int64_t k, row, rows = m.shape.rows, outputs = m.shape.outputs
     cdef Request request = new_request(DIAGONAL, m.anchor)
-    cdef Job job = m.solver.job[0]
-    cdef Pass p
+    cdef Pass p = new_pass(m.solver.job, m.rows, &request)
     space.factors = new_vector(owner, outputs * rows * rows)
     space.roots = new_vector(owner, outputs * rows)
     space.to_ones = new_vector(owner, outputs * rows)
     space.by_row = new_vector(owner, outputs * rows)
-    request.smoothing, job.reserved = m.progress.anchor_smoothing, NULL
+    request.smoothing = m.progress.anchor_smoothing
     if has_memory(m, owner):
-        m.solver.status = open_pass(&job, &p, m.rows, &request)
-        release(&job)
+        m.solver.status = prepare_pass(&p)
     for k in range(outputs if m.solver.status == OK else 0):
         for row in range(rows):
             space.roots[k * rows + row] = sqrt(m.rows.share * moment_factor(&p, k, row))

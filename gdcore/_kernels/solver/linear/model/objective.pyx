@@ -52,13 +52,6 @@ cdef void shift_gradient(
         add_multiple(gradient + k * width, -sign * gradient[coefficients(m) + k], shift, width)
 
 
-cdef inline Request new_request(PassKind kind, const double* x) noexcept nogil:
-    cdef Request request
-    memset(&request, 0, sizeof(Request))
-    request.kind, request.x, request.sampled = kind, x, 1
-    return request
-
-
 cdef inline bint has_memory(LinearSolver* m, const Job* owner) noexcept nogil:
     if owner.out_of_memory:
         m.solver.status = NO_MEMORY
