@@ -22,6 +22,7 @@ cdef struct TracedTile:  # a task's place among its rows, and what it has found 
     int64_t first, count, last   # positions in the batch; `last` is the task's end
     int64_t first_asked, asked   # the rows that a callback has answered for
     bint differentiates, has_failed
+    vector alignment  # of what follows
     real y[TILE]
     real weights[TILE]  # 0 beyond the tile's rows
     real losses[TILE]   # weighted

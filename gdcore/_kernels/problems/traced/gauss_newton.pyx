@@ -35,12 +35,12 @@ cdef inline void find_jacobian(const TracedTile* t, real* jacobian) noexcept nog
 cdef inline void add_narrow_products(const TracedTile* t, const real* jacobian) noexcept nogil:
     cdef real* sums = t.sums + (POINT_GRADIENT + t.traced.fit_size) * LANES
     cdef real scaled[TILE]
-    cdef int64_t i, j, k
+    cdef int64_t i, j, k, count = t.count
     for j in range(t.traced.fit_size):
         for i in range(TILE):
             scaled[i] = jacobian[j * TILE + i] * t.curvatures[i]
         for k in range(j + 1):
-            add_products(sums, scaled, jacobian + k * TILE, t.count)
+            add_products(sums, scaled, jacobian + k * TILE, count)
             sums += LANES
 
 
@@ -80,6 +80,7 @@ cdef inline void seed_score(TracedTile* t, const LossInfo* loss) noexcept nogil:
     cdef const real* z = score_of(t, 0)
     cdef real on_residual = loss.link == IDENTITY_LINK, distance
     cdef real squares[TILE]
+    cdef real seeds[TILE]
     cdef int i
     if not (t.p.is_inference or loss.shape == QUADRATIC or (loss.shape == CURVED and loss.convex)):
         for i in range(TILE):
@@ -88,9 +89,9 @@ cdef inline void seed_score(TracedTile* t, const LossInfo* loss) noexcept nogil:
     weigh_register(t.curvatures, t.weights, 1)
     for i in range(TILE):
         squares[i] = lane_chain(t.curvatures[i], z[i] * z[i])
+        seeds[i] = lane_where(t.weights[i] != 0, 1, 0)
     add_products(t.sums + POINT_SQUARES * LANES, squares, t.ones, TILE)
-    for i in range(TILE):
-        t.seeds[i] = lane_where(t.weights[i] != 0, 1, 0)
+    copy_register(t.seeds, seeds)
 
 
 cdef void add_pearson_squares(const TracedTile* t, Link link) noexcept nogil:
