@@ -38,15 +38,16 @@ cdef inline int32_t size_bits(float x) noexcept nogil:
     return float_bits(x) & <uint32_t>MAGNITUDE_BITS
 
 
-cdef inline Extremes no_extremes() noexcept nogil:
-    return Extremes(<uint32_t>MAGNITUDE_BITS - 1U, 0)
-
-
-cdef inline void widen_extremes(Extremes* extremes, real value) noexcept nogil:
-    cdef int32_t pattern = size_bits(<float>value), largest = extremes.largest
-    cdef uint32_t below = <uint32_t>pattern - 1U, lowest = extremes.below_smallest
-    extremes.largest = pattern if pattern > largest else largest
-    extremes.below_smallest = below if below < lowest else lowest
+cdef inline Extremes extremes_of(const real* values, int64_t size) noexcept nogil:
+    cdef uint32_t below, lowest = <uint32_t>MAGNITUDE_BITS - 1U
+    cdef int32_t pattern, largest = 0
+    cdef int64_t i
+    for i in range(size):
+        pattern = size_bits(<float>values[i])
+        below = <uint32_t>pattern - 1U
+        largest = pattern if pattern > largest else largest
+        lowest = below if below < lowest else lowest
+    return Extremes(lowest, largest)
 
 
 cdef inline int32_t typical_exponent(const real* values, int64_t size) noexcept nogil:
@@ -57,11 +58,6 @@ cdef inline int32_t typical_exponent(const real* values, int64_t size) noexcept 
         pattern = size_bits(<float>values[i])
         total += (pattern >> 23) + <int32_t>COUNTED if pattern else 0
     return total % COUNTED // (total // COUNTED)
-
-
-cdef inline int32_t factor_bits(int32_t largest) noexcept nogil:
-    """Rounded up, so that the largest value cannot be."""
-    return (largest + 127) >> 4 & FACTOR_BITS
 
 
 cdef inline float factor_of(int32_t scale) noexcept nogil:
@@ -86,26 +82,24 @@ cdef inline int32_t choose_coarseness(
     return MOST_COARSENESS
 
 
-cdef inline int32_t choose_scale(
-    bint is_signed, const real* values, int64_t size, Extremes extremes, int32_t factor
+cdef inline int32_t scale_of(
+    bint is_signed, int32_t last_place, int32_t factor, int32_t coarseness
 ) noexcept nogil:
-    """The largest value, rounded up, gets the last finite code."""
-    cdef int32_t coarseness = choose_coarseness(is_signed, values, size, extremes)
-    cdef int32_t shift = FINEST_SHIFT + coarseness
-    cdef int32_t top = float_bits(bits_float(extremes.largest) * (<float>1 / factor_of(factor)))
-    return max((top >> shift) + 1 - (nan_code(is_signed) - 2), 0) << shift | factor | coarseness
+    """That which gives the last finite code to the number at `last_place`."""
+    cdef int32_t base = max(last_place - (nan_code(is_signed) - 2), 0)
+    return base << (FINEST_SHIFT + coarseness) | factor | coarseness
 
 
 cdef inline uint8_t to_code(
-    bint is_signed, real value, int32_t scale, uint32_t phase
+    bint is_signed, float quotient, int32_t scale, uint32_t phase
 ) noexcept nogil:
+    """For a value that is divided by the factor already."""
     cdef int32_t shift = FINEST_SHIFT + (scale & COARSENESS_BITS)
-    cdef int32_t pattern = size_bits(<float>value * (<float>1 / factor_of(scale)))
-    cdef int32_t noise = phase >> (32 - shift)
+    cdef int32_t pattern = size_bits(quotient), noise = phase >> (32 - shift)
     cdef int32_t code = ((pattern + noise) >> shift) - (scale >> shift)
     cdef int32_t lowest = 0 if is_signed else pattern if pattern < 1 else 1
     code = code if code > lowest else lowest
-    return code | (float_bits(<float>value) >> 24 & 0x80U if is_signed else 0U)
+    return code | (float_bits(quotient) >> 24 & 0x80U if is_signed else 0U)
 
 
 cdef inline float from_code(bint is_signed, uint32_t byte, int32_t scale) noexcept nogil:
@@ -116,28 +110,7 @@ cdef inline float from_code(bint is_signed, uint32_t byte, int32_t scale) noexce
     return factor_of(scale) * bits_float((pattern if code else 0U) | (byte ^ code) << 24)
 
 
-cdef int32_t quantize_not_finite(
-    bint is_signed, const real* values, uint8_t* codes, int64_t size, Dither dither,
-    const int32_t* former,
-) noexcept nogil:
-    """The other values are coded as if the NaNs and infinities were not there."""
-    cdef real finite[SCALE_BLOCK]
-    cdef real largest = bits_float(LARGEST_CODED)
-    cdef int64_t i
-    memset(finite, 0, sizeof(finite))
-    for i in range(size):
-        if isfinite(<float>values[i]):
-            finite[i] = clamp(values[i], -largest, largest)
-    cdef int32_t scale = quantize(is_signed, finite, codes, size, dither, former)
-    for i in range(size):
-        if isnan(values[i]):
-            codes[i] = nan_code(is_signed)
-        elif not isfinite(<float>values[i]):
-            codes[i] = nan_code(is_signed) - 1 | (0x80 if values[i] < 0 else 0)
-    return scale | HAS_NOT_FINITE
-
-
-cdef int32_t quantize(
+cdef inline int32_t quantize(
     bint is_signed, const real* values, uint8_t* codes, int64_t size, Dither dither,
     const int32_t* former,
 ) noexcept nogil:
@@ -145,29 +118,42 @@ cdef int32_t quantize(
 
     Given its former scale, it keeps that factor, so that unchanged values are not rounded again.
     """
-    cdef Extremes extremes = no_extremes()
-    cdef int i
+    cdef Extremes extremes = extremes_of(values, size)
+    cdef const real* coded = values
+    cdef real finite[SCALE_BLOCK]
+    cdef real limit = bits_float(LARGEST_CODED)
+    cdef bint is_finite = extremes.largest <= LARGEST_CODED
+    cdef int64_t i
+    if not is_finite:  # the other values are coded as if the NaNs and infinities were not there
+        for i in range(size):
+            finite[i] = clamp(values[i], -limit, limit) if isfinite(<float>values[i]) else 0
+        coded, extremes = &finite[0], extremes_of(finite, size)
+
+    # A new factor is rounded up, so that the largest value cannot be.
+    cdef int32_t factor = (former[0] if former else (extremes.largest + 127) >> 4) & FACTOR_BITS
+    cdef float inverse = <float>1 / factor_of(factor)
+    cdef int32_t coarseness = choose_coarseness(is_signed, coded, size, extremes)
+    cdef int32_t top = size_bits(bits_float(extremes.largest) * inverse) >> FINEST_SHIFT
+    cdef int32_t scale = scale_of(is_signed, (top >> coarseness) + 1, factor, coarseness)
     for i in range(size):
-        widen_extremes(&extremes, values[i])
-    if extremes.largest > LARGEST_CODED:
-        return quantize_not_finite(is_signed, values, codes, size, dither, former)
-    cdef int32_t factor = former[0] & FACTOR_BITS if former else factor_bits(extremes.largest)
-    cdef int32_t scale = choose_scale(is_signed, values, size, extremes, factor)
-    if is_signed:
-        for i in range(size):
-            codes[i] = to_code(True, values[i], scale, phase_at(dither, i))
-    else:
-        for i in range(size):
-            codes[i] = to_code(False, values[i], scale, phase_at(dither, i))
-    return scale
+        codes[i] = to_code(is_signed, <float>coded[i] * inverse, scale, dither.phase)
+        dither.phase += dither.stride
+
+    for i in range(0 if is_finite else size):
+        if isnan(values[i]):
+            codes[i] = nan_code(is_signed)
+        elif not isfinite(<float>values[i]):
+            codes[i] = nan_code(is_signed) - 1 | (0x80 if values[i] < 0 else 0)
+    return scale if is_finite else scale | HAS_NOT_FINITE
 
 
 cdef inline bint codes_exactly(
     bint is_signed, const real* values, uint8_t* codes, int64_t size, int32_t scale
 ) noexcept nogil:
+    cdef float inverse = <float>1 / factor_of(scale)
     cdef int64_t i
     for i in range(size):
-        codes[i] = to_code(is_signed, values[i], scale, to_nearest().phase)
+        codes[i] = to_code(is_signed, <float>values[i] * inverse, scale, to_nearest().phase)
         if from_code(is_signed, codes[i], scale) != values[i]:
             return False
     return True
@@ -180,11 +166,8 @@ cdef bint restore_codes(
 
     So a checkpoint may hold the values in place of the codes, and restore the same numbers.
     """
-    cdef Extremes extremes = no_extremes()
-    cdef int32_t mantissa, factor, top, coarseness, shift, base
-    cdef int64_t i
-    for i in range(size):
-        widen_extremes(&extremes, values[i])
+    cdef Extremes extremes = extremes_of(values, size)
+    cdef int32_t mantissa, factor, top, coarseness, shift
     if extremes.largest > LARGEST_CODED:
         return False
     cdef float largest = bits_float(extremes.largest)
@@ -194,8 +177,7 @@ cdef bint restore_codes(
         for coarseness in range(MOST_COARSENESS + 1):
             shift = FINEST_SHIFT + coarseness
             if top >> shift << shift == top:
-                base = max((top >> shift) - (nan_code(is_signed) - 2), 0)
-                scale[0] = base << shift | factor | coarseness
+                scale[0] = scale_of(is_signed, top >> shift, factor, coarseness)
                 if codes_exactly(is_signed, values, codes, size, scale[0]):
                     return True
     return False
@@ -206,12 +188,8 @@ cdef void dequantize(
 ) noexcept nogil:
     cdef int32_t code, nan = nan_code(is_signed)
     cdef int64_t i
-    if is_signed:
-        for i in range(size):
-            values[i] = from_code(True, codes[i], scale)
-    else:
-        for i in range(size):
-            values[i] = from_code(False, codes[i], scale)
+    for i in range(size):
+        values[i] = from_code(is_signed, codes[i], scale)
     for i in range(size if scale & HAS_NOT_FINITE else 0):
         code = codes[i] & nan
         if code >= nan - 1:

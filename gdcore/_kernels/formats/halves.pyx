@@ -73,28 +73,6 @@ cdef void widen_halves(
             values[i] = from_float16(halves[i])
 
 
-cdef void narrow_halves(
-    Format format, const real* values, uint16_t* halves, int64_t size
-) noexcept nogil:
-    cdef int64_t i
-    if format == BFLOAT16:
-        for i in range(size):
-            halves[i] = nearest_half(BFLOAT16, <float>values[i])
-    else:
-        for i in range(size):
-            halves[i] = nearest_half(FLOAT16, <float>values[i])
-
-
-cdef void narrow_stochastically(
-    const real* values, uint16_t* halves, int64_t size, Dither dither
-) noexcept nogil:
-    """To bfloat16."""
-    cdef int64_t i
-    for i in range(size):
-        halves[i] = to_bfloat16(<float>values[i], dither.phase >> 16)
-        dither.phase += dither.stride
-
-
 cdef inline real adopted(Format format, uint32_t half, real master) noexcept nogil:
     """A weight that is not its master's rounding was set by its owner, and replaces the master."""
     return master if nearest_half(format, <float>master) == half else from_half(format, half)
@@ -110,29 +88,3 @@ cdef void adopt_changes(
     else:
         for i in range(size):
             master[i] = adopted(FLOAT16, halves[i], master[i])
-
-
-cdef struct Neighbours:
-    real even, odd
-
-
-cdef inline bint is_little_endian() noexcept nogil:
-    """Reading and writing pairs relies on it."""
-    cdef uint16_t one = 1
-    return (<uint8_t*>&one)[0]
-
-
-cdef inline Neighbours read_pair(const uint16_t* halves) noexcept nogil:
-    cdef uint32_t word
-    memcpy(&word, halves, sizeof(word))
-    return Neighbours(from_bfloat16(word), bits_float(word & 0xFFFF0000U))
-
-
-cdef inline void write_pair(
-    uint16_t* halves, Neighbours pair, Dither dither, int offset
-) noexcept nogil:
-    """For results of bfloat16 operands: a NaN among those has no low bits to carry from."""
-    cdef uint32_t even = float_bits(<float>pair.even) + (phase_at(dither, offset) >> 16)
-    cdef uint32_t odd = float_bits(<float>pair.odd) + (phase_at(dither, offset + 1) >> 16)
-    cdef uint32_t word = even >> 16 | odd & 0xFFFF0000U
-    memcpy(halves, &word, sizeof(word))

@@ -18,21 +18,37 @@ cdef inline void unpack_block(
         widen_halves(array.format, <const uint16_t*>array.values + first, values, size)
 
 
+cdef void pack_bytes(
+    const Packed* array, int64_t first, int64_t size, const real* values, Dither dither,
+    bint partly_changed,
+) noexcept nogil:
+    cdef uint8_t* codes = <uint8_t*>array.values + first
+    cdef int32_t* scale = &array.scales[first // SCALE_BLOCK]
+    if array.format == SIGNED_BYTES:
+        scale[0] = quantize(True, values, codes, size, dither, scale if partly_changed else NULL)
+    else:
+        scale[0] = quantize(False, values, codes, size, dither, scale if partly_changed else NULL)
+
+
 cdef inline void pack_block(
     const Packed* array, int64_t first, int64_t size, const real* values, Dither dither,
     bint partly_changed,
 ) noexcept nogil:
-    cdef int32_t* scale
+    """A dither without a stride rounds to the nearest, and only that serves float16."""
+    cdef uint16_t* halves = <uint16_t*>array.values
+    cdef int64_t i
     if has_scales(array.format):
-        scale = &array.scales[<uint64_t>first // SCALE_BLOCK]
-        scale[0] = quantize(
-            array.format == SIGNED_BYTES, values, <uint8_t*>array.values + first, size, dither,
-            scale if partly_changed else NULL,
-        )
+        pack_bytes(array, first, size, values, dither, partly_changed)
     elif dither.stride:
-        narrow_stochastically(values, <uint16_t*>array.values + first, size, dither)
+        for i in range(size):
+            halves[first + i] = to_bfloat16(<float>values[i], dither.phase >> 16)
+            dither.phase += dither.stride
+    elif array.format == BFLOAT16:
+        for i in range(size):
+            halves[first + i] = nearest_half(BFLOAT16, <float>values[i])
     else:
-        narrow_halves(array.format, values, <uint16_t*>array.values + first, size)
+        for i in range(size):
+            halves[first + i] = nearest_half(FLOAT16, <float>values[i])
 
 
 cdef void unpack(const Packed* array, int64_t size, void* values) noexcept nogil:

@@ -1,20 +1,14 @@
-cdef inline void adagrad(
-    Coefficients c, real* x, const real* gradient, const Span* span, int64_t size
-) noexcept nogil:
-    cdef real* s = real_slot(span, 0)
-    cdef real g, rate
-    cdef int64_t i
+cdef inline real adagrad(const Coefficients* c, real x, real g, real* state) noexcept nogil:
+    state[0] = fma(g, g, state[0])
+    cdef real rate = adaptive_rate(c, state[0])
+    return apply_l1(c, x - rate * g, rate)
+
+
+cdef void apply_adagrad(const Coefficients* given, const Span* span) noexcept nogil:
+    cdef Coefficients c = given[0]
     if c.rule.lr_decay:
         c.lr = <real>(c.rule.lr / (1 + (c.step - 1) * c.rule.lr_decay))
-    for i in range(size):
-        g = seen_gradient(&c, gradient[i], x[i])
-        s[i] = fma(g, g, s[i])
-        rate = adaptive_rate(&c, s[i])
-        x[i] = apply_l1(&c, x[i] - rate * g, rate, i)
-
-
-cdef void apply_adagrad(const Coefficients* c, const Span* span) noexcept nogil:
-    apply_loop(adagrad, c, span)
+    apply_loop(adagrad, 1, c, span)
 
 
 cdef void describe_adagrad(Rule* rule, RuleRow* row) noexcept nogil:

@@ -7,38 +7,23 @@ cdef inline void fold_bias_corrections(Coefficients* c) noexcept nogil:
         c.eps_outside *= c.root_bias2
 
 
-cdef inline void folded_adam(
-    Coefficients c, real* x, const real* gradient, real* m, real* s, real* peak, int64_t size
-) noexcept nogil:
-    """AMSGrad's `peak` may be null."""
-    cdef real g, mean, mean_square, divisor, rate
-    cdef int64_t i
-    for i in range(size):
-        g = seen_gradient(&c, gradient[i], x[i])
-        mean = fma(c.beta1, m[i], c.rest1 * g)
-        mean_square = divisor = fma(c.beta2, s[i], c.rest2 * g * g)
-        if peak:
-            peak[i] = divisor = greater(peak[i], mean_square)
-        rate = adaptive_rate(&c, divisor)
-        x[i] = apply_l1(&c, fma(-rate, mean, c.keep * x[i]), rate, i)
-        m[i], s[i] = mean, mean_square
-
-
-cdef inline void adam(
-    Coefficients c, real* x, const real* gradient, const Span* span, int64_t size
-) noexcept nogil:
+cdef inline real adam(const Coefficients* c, real x, real g, real* state) noexcept nogil:
     """Also AdamW, whose decay arrives as `c.keep`."""
-    cdef real* m = real_slot(span, 0)
-    cdef real* s = real_slot(span, 1)
+    cdef real m = running_mean(c, &state[0], g)
+    cdef real s = running_square(c, &state[1], g)
+    if c.slot_count == 3:  # AMSGrad
+        state[2] = s = greater(state[2], s)
+    cdef real rate = adaptive_rate(c, s)
+    return apply_l1(c, fma(-rate, m, c.keep * x), rate)
+
+
+cdef void apply_adam(const Coefficients* given, const Span* span) noexcept nogil:
+    cdef Coefficients c = given[0]
     fold_bias_corrections(&c)
     if c.rule.amsgrad:
-        folded_adam(c, x, gradient, m, s, real_slot(span, 2), size)
+        apply_loop(adam, 3, c, span)
     else:
-        folded_adam(c, x, gradient, m, s, NULL, size)
-
-
-cdef void apply_adam(const Coefficients* c, const Span* span) noexcept nogil:
-    apply_loop(adam, c, span)
+        apply_loop(adam, 2, c, span)
 
 
 cdef void describe_mean(Rule* rule, RuleRow* row) noexcept nogil:

@@ -12,29 +12,19 @@ cdef void advance_asgd(
     scalars[<int>NEXT_SHARE] = 1 / max(1.0, t - rule.t0)
 
 
-cdef inline void asgd(
-    Coefficients c, real* x, const real* gradient, const Span* span, int64_t size
-) noexcept nogil:
-    cdef real* average = real_slot(span, 0)
+cdef inline real asgd(const Coefficients* c, real x, real g, real* state) noexcept nogil:
     cdef real rate = <real>c.scalars[<int>ASGD_RATE], share = <real>c.scalars[<int>ASGD_SHARE]
-    cdef real moved, lambd = <real>c.rule.lambd
-    cdef int64_t i
-    for i in range(size):
-        moved = fma(-rate, fma(lambd, x[i], seen_gradient(&c, gradient[i], x[i])), x[i])
-        moved = apply_l1(&c, moved, rate, i)
-        x[i] = moved
-        if share == 1:
-            average[i] = moved
-        else:
-            average[i] = fma(share, moved - average[i], average[i])
+    x = apply_l1(c, fma(-rate, fma(<real>c.rule.lambd, x, g), x), rate)
+    state[0] = x if share == 1 else fma(share, x - state[0], state[0])
+    return x
 
 
-cdef void asgd_answer(const Rule* rule, const Span* span, real* out) noexcept nogil:
-    memcpy(out, real_slot(span, 0), span.size * sizeof(real))
+cdef void asgd_answer(const Rule* rule, real* x, const Span* span) noexcept nogil:
+    memcpy(x, real_slot(span, 0), span.size * sizeof(real))
 
 
 cdef void apply_asgd(const Coefficients* c, const Span* span) noexcept nogil:
-    apply_loop(asgd, c, span)
+    apply_loop(asgd, 1, c[0], span)
 
 
 cdef void describe_asgd(Rule* rule, RuleRow* row) noexcept nogil:

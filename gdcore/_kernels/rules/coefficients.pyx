@@ -14,10 +14,12 @@ cdef struct Coefficients:
     real decoupled_decay  # its strength, for a rule that works out its own rate
     real l1
     const real* l1_factors  # multiply l1, one for each element of the span; may be null
-    L1Form l1_form          # set by `apply_loop`
-    real momentum, next_momentum
-    real beta1, rest1  # β and 1 - β
+    L1Form l1_form  # these two are constants that specialize a loop, set by `apply_loop`
+    int slot_count
+    real momentum
+    real beta1, rest1  # a running mean's β, and the weight of its newest term, usually 1 - β
     real beta2, rest2
+    real beta3, rest3
     real bias1, root_bias2  # 1 - β₁ᵗ and √(1 - β₂ᵗ)
     real eps_inside, eps_outside
 
@@ -34,10 +36,9 @@ cdef inline void set_coefficients(Coefficients* c, const Rule* rule, int64_t t) 
     c.lr = <real>rule.lr
     c.scale = -1 if rule.maximize else 1
     c.keep = 1
-    c.decay = c.decoupled_decay = c.l1 = 0
-    c.l1_factors, c.l1_form = NULL, NO_L1
+    c.decay = c.decoupled_decay = c.l1 = c.beta3 = c.rest3 = 0
+    c.l1_factors, c.l1_form, c.slot_count = NULL, NO_L1, 0
     c.momentum = <real>rule.momentum
-    c.next_momentum = <real>rule.next_momentum
     c.beta1, c.rest1 = <real>rule.beta1, <real>(1 - rule.beta1)
     c.beta2, c.rest2 = <real>rule.beta2, <real>(1 - rule.beta2)
     c.bias1 = <real>bias(rule.beta1, t)
@@ -59,18 +60,23 @@ cdef inline real seen_gradient(const Coefficients* c, real gradient, real x) noe
     return fma(c.decay, x, c.scale * gradient)
 
 
-cdef inline real l1_at(const Coefficients* c, int64_t i) noexcept nogil:
-    """The strength of L1 on element i of the span."""
-    return c.l1 * c.l1_factors[i] if c.l1_form == FACTORED_L1 else c.l1
+cdef inline real running_mean(const Coefficients* c, real* m, real g) noexcept nogil:
+    m[0] = fma(c.beta1, m[0], c.rest1 * g)
+    return m[0]
 
 
-cdef inline real apply_l1(const Coefficients* c, real x, real rate, int64_t i) noexcept nogil:
-    """The proximal step for element i of the span, which the rule has moved at `rate`."""
-    return x if c.l1_form == NO_L1 else shrink(x, rate * l1_at(c, i))
+cdef inline real running_square(const Coefficients* c, real* s, real g) noexcept nogil:
+    s[0] = fma(c.beta2, s[0], c.rest2 * g * g)
+    return s[0]
 
 
 cdef inline real adaptive_rate(const Coefficients* c, real mean_square) noexcept nogil:
     return c.lr / (root(mean_square + c.eps_inside) + c.eps_outside)
+
+
+cdef inline real apply_l1(const Coefficients* c, real x, real rate) noexcept nogil:
+    """The proximal step for a parameter that the rule has moved at `rate`."""
+    return x if c.l1_form == NO_L1 else shrink(x, rate * c.l1)
 
 
 cdef inline real sign_of(real x) noexcept nogil:

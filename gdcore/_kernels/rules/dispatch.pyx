@@ -36,15 +36,6 @@ cdef void apply_rule(const Coefficients* c, const Span* span) noexcept nogil:
         rule_kernels(c.rule.kind).apply(c, span)
 
 
-cdef void write_answer(const Rule* rule, const Span* span, void* out) noexcept nogil:
-    """The rule's answer after a step or more, which is not always x."""
-    cdef WriteAnswer answer = rule_kernels(rule.kind).answer
-    if answer:
-        answer(rule, span, <real*>out)
-    else:
-        memcpy(out, span.x, span.size * sizeof(real))
-
-
 cdef inline StepSums total_of(const StepSums* shares, int64_t count) noexcept nogil:
     cdef StepSums total = StepSums(0, 0)
     cdef int64_t i

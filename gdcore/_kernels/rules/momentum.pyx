@@ -5,52 +5,37 @@ cdef inline real steady_rate(const Coefficients* c) noexcept nogil:
     return c.lr / (<real>1 - c.momentum)
 
 
-cdef inline void momentum(
-    Coefficients c, real* x, const real* gradient, const Span* span, int64_t size
-) noexcept nogil:
-    cdef real* v = real_slot(span, 0)
+cdef inline real momentum(const Coefficients* c, real x, real g, real* state) noexcept nogil:
     cdef real rate_in = c.lr if c.rule.lr_in_velocity else <real>1
     cdef real rate_out = <real>1 if c.rule.lr_in_velocity else c.lr
-    cdef real rate = steady_rate(&c)
-    cdef int64_t i
-    if c.step > 1 and c.momentum:  # as in torch.optim, the first gradient is not dampened
-        rate_in *= <real>(1 - c.rule.dampening)
-        rate *= <real>(1 - c.rule.dampening)
-    for i in range(size):
-        v[i] = c.momentum * v[i] + rate_in * seen_gradient(&c, gradient[i], x[i])
-        x[i] = apply_l1(&c, x[i] - rate_out * v[i], rate, i)
+    state[0] = c.momentum * state[0] + rate_in * c.rest1 * g
+    return apply_l1(c, x - rate_out * state[0], steady_rate(c) * c.rest1)
 
 
-cdef inline void nesterov(
-    Coefficients c, real* x, const real* gradient, const Span* span, int64_t size
-) noexcept nogil:
-    cdef real* v = real_slot(span, 0)
+cdef inline real nesterov(const Coefficients* c, real x, real g, real* state) noexcept nogil:
     cdef real rate_in = c.lr if c.rule.lr_in_velocity else <real>1
     cdef real rate_out = <real>1 if c.rule.lr_in_velocity else c.lr
-    cdef real look_ahead = c.next_momentum if c.rule.lr_in_velocity else c.momentum
-    cdef real g, rate = steady_rate(&c)
-    cdef int64_t i
-    for i in range(size):
-        g = rate_in * seen_gradient(&c, gradient[i], x[i])
-        v[i] = c.momentum * v[i] + g
-        x[i] = apply_l1(&c, x[i] - rate_out * (g + look_ahead * v[i]), rate, i)
+    cdef real look_ahead = <real>c.rule.next_momentum if c.rule.lr_in_velocity else c.momentum
+    state[0] = c.momentum * state[0] + rate_in * g
+    return apply_l1(c, x - rate_out * (rate_in * g + look_ahead * state[0]), steady_rate(c))
 
 
-cdef void nesterov_answer(const Rule* rule, const Span* span, real* out) noexcept nogil:
+cdef void nesterov_answer(const Rule* rule, real* x, const Span* span) noexcept nogil:
     """x is the point ahead, at which the gradient is taken, if the rule `looks_ahead`."""
-    cdef const real* x = <const real*>span.x
-    cdef const real* v = real_slot(span, 0)
     cdef int64_t i
-    for i in range(span.size):
-        out[i] = x[i] + <real>rule.next_momentum * v[i] if rule.traits.looks_ahead else x[i]
+    for i in range(span.size if rule.traits.looks_ahead else 0):
+        x[i] += <real>rule.next_momentum * real_slot(span, 0)[i]
 
 
-cdef void apply_momentum(const Coefficients* c, const Span* span) noexcept nogil:
-    apply_loop(momentum, c, span)
+cdef void apply_momentum(const Coefficients* given, const Span* span) noexcept nogil:
+    cdef Coefficients c = given[0]
+    if c.step > 1 and c.momentum:  # as in torch.optim, the first gradient is not dampened
+        c.rest1 = <real>(1 - c.rule.dampening)
+    apply_loop(momentum, 1, c, span)
 
 
 cdef void apply_nesterov(const Coefficients* c, const Span* span) noexcept nogil:
-    apply_loop(nesterov, c, span)
+    apply_loop(nesterov, 1, c[0], span)
 
 
 cdef void describe_velocity(Rule* rule, RuleRow* row) noexcept nogil:

@@ -17,31 +17,20 @@ cdef void advance_nadam(
     scalars[<int>MEAN_WEIGHT] = following / (1 - product * following)
 
 
-cdef inline void nadam(
-    Coefficients c, real* x, const real* gradient, const Span* span, int64_t size
-) noexcept nogil:
-    cdef real* m = real_slot(span, 0)
-    cdef real* s = real_slot(span, 1)
-    cdef real gradient_weight = <real>c.scalars[<int>GRADIENT_WEIGHT]
-    cdef real mean_weight = <real>c.scalars[<int>MEAN_WEIGHT]
-    cdef real g, mean, mean_square, rate, blend
-    cdef int64_t i
+cdef inline real nadam(const Coefficients* c, real x, real g, real* state) noexcept nogil:
+    cdef real m = running_mean(c, &state[0], g)
+    cdef real rate = adaptive_rate(c, running_square(c, &state[1], g))
+    m = fma(<real>c.scalars[<int>MEAN_WEIGHT], m, <real>c.scalars[<int>GRADIENT_WEIGHT] * g)
+    return apply_l1(c, fma(-rate, m, c.keep * x), rate)
+
+
+cdef void apply_nadam(const Coefficients* given, const Span* span) noexcept nogil:
+    cdef Coefficients c = given[0]
     c.lr *= c.root_bias2
     c.eps_outside *= c.root_bias2
     # A steady gradient must balance L1 as it does in the blend, whose weights do not sum to 1.
-    c.l1 *= fma(mean_weight, c.bias1, gradient_weight)
-    for i in range(size):
-        g = seen_gradient(&c, gradient[i], x[i])
-        mean = fma(c.beta1, m[i], c.rest1 * g)
-        mean_square = fma(c.beta2, s[i], c.rest2 * g * g)
-        rate = adaptive_rate(&c, mean_square)
-        blend = fma(mean_weight, mean, gradient_weight * g)
-        x[i] = apply_l1(&c, fma(-rate, blend, c.keep * x[i]), rate, i)
-        m[i], s[i] = mean, mean_square
-
-
-cdef void apply_nadam(const Coefficients* c, const Span* span) noexcept nogil:
-    apply_loop(nadam, c, span)
+    c.l1 *= fma(<real>c.scalars[<int>MEAN_WEIGHT], c.bias1, <real>c.scalars[<int>GRADIENT_WEIGHT])
+    apply_loop(nadam, 2, c, span)
 
 
 cdef void describe_nadam(Rule* rule, RuleRow* row) noexcept nogil:

@@ -9,21 +9,15 @@ cdef enum:  # short sums run side by side in the element type, and are then adde
     TERMS_AT_ONCE = 128
     TERMS_IN_A_SUM = 32
 
-cdef struct ProdigyStep:
-    double rate
-    double weight  # of this step in the numerator
-    real memory, trace_weight  # of the trace, whose sum of magnitudes is the denominator
 
-
-cdef inline ProdigyStep plan_prodigy(const Rule* rule, double d, double t) noexcept nogil:
-    cdef ProdigyStep step
-    step.rate = d * rule.lr
-    if rule.use_bias_correction:
-        step.rate *= sqrt(1 - pow(rule.beta2, t)) / (1 - pow(rule.beta1, t))
-    step.weight = d / rule.d0 * step.rate
-    step.memory = <real>sqrt(rule.beta2)
-    step.trace_weight = <real>(d / rule.d0 * d if rule.safeguard_warmup else step.weight)
-    return step
+cdef inline double plan_prodigy(Coefficients* c, double d, double t) noexcept nogil:
+    """Sets the rate and the trace's coefficients. Returns the step's weight in the numerator."""
+    cdef double rate = d * c.rule.lr
+    if c.rule.use_bias_correction:
+        rate *= sqrt(1 - pow(c.rule.beta2, t)) / (1 - pow(c.rule.beta1, t))
+    c.lr, c.beta3 = <real>rate, <real>sqrt(c.rule.beta2)
+    c.rest3 = <real>(d / c.rule.d0 * (d if c.rule.safeguard_warmup else rate))
+    return d / c.rule.d0 * rate
 
 
 cdef inline double prodigy_distance(const Rule* rule, const double* scalars) noexcept nogil:
@@ -31,13 +25,14 @@ cdef inline double prodigy_distance(const Rule* rule, const double* scalars) noe
 
 
 cdef void measure_prodigy(const Coefficients* given, const Span* span) noexcept nogil:
+    """The denominator is the sum of the trace's magnitudes."""
     cdef Coefficients c = given[0]
     cdef const real* x = <const real*>span.x
     cdef const real* gradient = <const real*>span.gradient
     cdef const real* trace = real_slot(span, 2)
     cdef const real* start = real_slot(span, 3)
     cdef double d = prodigy_distance(c.rule, c.scalars)
-    cdef ProdigyStep step = plan_prodigy(c.rule, d, c.scalars[<int>UPDATES] + 1)
+    cdef double weight = plan_prodigy(&c, d, c.scalars[<int>UPDATES] + 1)
     cdef real gains[TERMS_AT_ONCE]
     cdef real traces[TERMS_AT_ONCE]
     cdef real g
@@ -53,9 +48,9 @@ cdef void measure_prodigy(const Coefficients* given, const Span* span) noexcept 
                 i = first + j
                 g = seen_gradient(&c, gradient[i], x[i])
                 gains[j] = fma(g, start[i] - x[i], gains[j])
-                traces[j] += magnitude(fma(step.memory, trace[i], step.trace_weight * g))
+                traces[j] += magnitude(fma(c.beta3, trace[i], c.rest3 * g))
             first += count
-        c.sums.numerator += step.weight * add_up(itself, gains, width, 1)
+        c.sums.numerator += weight * add_up(itself, gains, width, 1)
         c.sums.denominator += add_up(itself, traces, width, 1)
 
 
@@ -72,37 +67,26 @@ cdef void advance_prodigy(
     scalars[<int>UPDATES] += 1
 
 
-cdef inline void prodigy(
-    Coefficients c, real* x, const real* gradient, const Span* span, int64_t size
-) noexcept nogil:
-    cdef real* m = real_slot(span, 0)
-    cdef real* s = real_slot(span, 1)
-    cdef real* trace = real_slot(span, 2)
+cdef inline real prodigy(const Coefficients* c, real x, real g, real* state) noexcept nogil:
+    cdef real m = running_mean(c, &state[0], g)
+    cdef real rate = adaptive_rate(c, running_square(c, &state[1], g))
+    state[2] = fma(c.beta3, state[2], c.rest3 * g)
+    return apply_l1(c, x - fma(rate, m, c.decoupled_decay * x), rate)
+
+
+cdef void apply_prodigy(const Coefficients* given, const Span* span) noexcept nogil:
+    cdef Coefficients c = given[0]
     if not (c.rule.lr and c.scalars[<int>IS_MOVING]):
         return
     cdef double d = c.scalars[<int>FORMER_DISTANCE], new_d = c.scalars[<int>DISTANCE]
-    cdef ProdigyStep step = plan_prodigy(c.rule, d, c.scalars[<int>UPDATES])
-    cdef real decay = <real>step.rate * c.decoupled_decay
-    # With no memory, the reference takes the gradient itself, at the new distance.
-    cdef real mean_weight = <real>(d * (1 - c.rule.beta1) if c.rule.beta1 else new_d)
-    cdef real square_weight = <real>(d * d * (1 - c.rule.beta2))
-    cdef real g, mean, mean_square, rate
-    cdef int64_t i
-    c.lr = <real>step.rate
-    c.l1 *= <real>d  # as the mean is of d times the gradient
+    plan_prodigy(&c, d, c.scalars[<int>UPDATES])
+    c.decoupled_decay *= c.lr
+    # The moments are of d times the gradient. With no memory, the reference takes the new d.
+    c.rest1 = <real>(d * (1 - c.rule.beta1) if c.rule.beta1 else new_d)
+    c.rest2 = <real>(d * d * (1 - c.rule.beta2))
+    c.l1 *= <real>d
     c.eps_outside = greater(<real>(new_d * c.rule.eps), root(TINY))
-    for i in range(size):
-        g = seen_gradient(&c, gradient[i], x[i])
-        mean = fma(c.beta1, m[i], mean_weight * g)
-        mean_square = fma(c.beta2, s[i], square_weight * g * g)
-        rate = adaptive_rate(&c, mean_square)
-        x[i] = apply_l1(&c, x[i] - fma(rate, mean, decay * x[i]), rate, i)
-        m[i], s[i] = mean, mean_square
-        trace[i] = fma(step.memory, trace[i], step.trace_weight * g)
-
-
-cdef void apply_prodigy(const Coefficients* c, const Span* span) noexcept nogil:
-    apply_loop(prodigy, c, span)
+    apply_loop(prodigy, 3, c, span)
 
 
 cdef void describe_prodigy(Rule* rule, RuleRow* row) noexcept nogil:

@@ -15,27 +15,21 @@ cdef void advance_radam(
         )
 
 
-cdef inline void radam(
-    Coefficients c, real* x, const real* gradient, const Span* span, int64_t size
-) noexcept nogil:
-    cdef real* m = real_slot(span, 0)
-    cdef real* s = real_slot(span, 1)
+cdef inline real unrectified(const Coefficients* c, real x, real g, real* state) noexcept nogil:
+    running_square(c, &state[1], g)
+    return apply_l1(c, fma(-c.lr, running_mean(c, &state[0], g), c.keep * x), c.lr)
+
+
+cdef void apply_radam(const Coefficients* given, const Span* span) noexcept nogil:
+    cdef Coefficients c = given[0]
     cdef real rectifier = <real>c.scalars[<int>RECTIFIER]
-    cdef real g, mean, mean_square, rate, plain_rate = c.lr / c.bias1
-    cdef int64_t i
-    c.lr = plain_rate * rectifier * c.root_bias2
+    c.lr /= c.bias1
     c.l1 *= c.bias1
-    for i in range(size):
-        g = seen_gradient(&c, gradient[i], x[i])
-        mean = fma(c.beta1, m[i], c.rest1 * g)
-        mean_square = fma(c.beta2, s[i], c.rest2 * g * g)
-        rate = adaptive_rate(&c, mean_square) if rectifier > 0 else plain_rate
-        x[i] = apply_l1(&c, fma(-rate, mean, c.keep * x[i]), rate, i)
-        m[i], s[i] = mean, mean_square
-
-
-cdef void apply_radam(const Coefficients* c, const Span* span) noexcept nogil:
-    apply_loop(radam, c, span)
+    if rectifier > 0:
+        c.lr = c.lr * rectifier * c.root_bias2
+        apply_loop(adam, 2, c, span)
+    else:
+        apply_loop(unrectified, 2, c, span)
 
 
 cdef void describe_radam(Rule* rule, RuleRow* row) noexcept nogil:

@@ -1,42 +1,36 @@
-cdef inline void rmsprop(
-    Coefficients c, real* x, const real* gradient, real* s, real* m, real* v, int64_t size
-) noexcept nogil:
-    """The mean m, which centres the square, and the velocity v may each be null."""
-    cdef real g, mean, mean_square, spread, rate, velocity, lr = c.lr
-    cdef real steady = steady_rate(&c)
-    cdef int64_t i
+cdef inline real divided_step(Coefficients c, real x, real g, real spread, real* v) noexcept nogil:
+    """Along g over the root of the spread. The velocity v may be null."""
+    cdef real lr = c.lr, steady = steady_rate(&c)
     if v:  # the rate then multiplies the velocity, on its way out
         c.lr = 1
-    for i in range(size):
-        g = seen_gradient(&c, gradient[i], x[i])
-        s[i] = mean_square = spread = fma(c.beta2, s[i], c.rest2 * g * g)
-        if m:
-            m[i] = mean = fma(c.beta2, m[i], c.rest2 * g)
-            spread = greater(0, fma(-mean, mean, mean_square))  # rounding can take it below 0
-        rate = adaptive_rate(&c, spread)
-        if v:
-            v[i] = velocity = fma(c.momentum, v[i], rate * g)
-            x[i] = apply_l1(&c, fma(-lr, velocity, x[i]), steady * rate, i)
-        else:
-            x[i] = apply_l1(&c, x[i] - rate * g, rate, i)
+    cdef real rate = adaptive_rate(&c, spread)
+    if not v:
+        return apply_l1(&c, x - rate * g, rate)
+    v[0] = fma(c.momentum, v[0], rate * g)
+    return apply_l1(&c, fma(-lr, v[0], x), steady * rate)
 
 
-cdef inline void any_rmsprop(
-    Coefficients c, real* x, const real* gradient, const Span* span, int64_t size
-) noexcept nogil:
-    cdef real* s = real_slot(span, 0)
-    if c.rule.centered and c.rule.traits.has_momentum:
-        rmsprop(c, x, gradient, s, real_slot(span, 1), real_slot(span, 2), size)
-    elif c.rule.centered:
-        rmsprop(c, x, gradient, s, real_slot(span, 1), NULL, size)
-    elif c.rule.traits.has_momentum:
-        rmsprop(c, x, gradient, s, NULL, real_slot(span, 1), size)
-    else:
-        rmsprop(c, x, gradient, s, NULL, NULL, size)
+cdef inline real rmsprop(const Coefficients* c, real x, real g, real* state) noexcept nogil:
+    cdef real s = running_square(c, &state[0], g)
+    return divided_step(c[0], x, g, s, &state[1] if c.slot_count == 2 else NULL)
+
+
+cdef inline real centered(const Coefficients* c, real x, real g, real* state) noexcept nogil:
+    cdef real s = running_square(c, &state[0], g)
+    state[1] = fma(c.beta2, state[1], c.rest2 * g)
+    cdef real variance = greater(0, fma(-state[1], state[1], s))  # rounding can take it below 0
+    return divided_step(c[0], x, g, variance, &state[2] if c.slot_count == 3 else NULL)
 
 
 cdef void apply_rmsprop(const Coefficients* c, const Span* span) noexcept nogil:
-    apply_loop(any_rmsprop, c, span)
+    if c.rule.centered and c.rule.traits.has_momentum:
+        apply_loop(centered, 3, c[0], span)
+    elif c.rule.centered:
+        apply_loop(centered, 2, c[0], span)
+    elif c.rule.traits.has_momentum:
+        apply_loop(rmsprop, 2, c[0], span)
+    else:
+        apply_loop(rmsprop, 1, c[0], span)
 
 
 cdef void describe_rmsprop(Rule* rule, RuleRow* row) noexcept nogil:

@@ -1,25 +1,15 @@
-cdef inline void rprop(
-    Coefficients c, real* x, const real* gradient, const Span* span, int64_t size
-) noexcept nogil:
-    """Each parameter has a step's length of its own, which starts at lr."""
-    cdef real* previous = real_slot(span, 0)
-    cdef real* lengths = real_slot(span, 1)
+cdef inline real rprop(const Coefficients* c, real x, real g, real* state) noexcept nogil:
+    """The state is the previous gradient, and the step's length, which starts at lr."""
     cdef real cut = <real>c.rule.eta_minus, growth = <real>c.rule.eta_plus
-    cdef real shortest = <real>c.rule.min_step, longest = <real>c.rule.max_step
-    cdef real g, agreement, factor, length
-    cdef int64_t i
-    for i in range(size):
-        g = seen_gradient(&c, gradient[i], x[i])
-        agreement = sign_of(g) * previous[i]  # the plain product could underflow
-        factor = growth if agreement > 0 else cut if agreement < 0 else <real>1
-        length = clamp(lengths[i] * factor, shortest, longest)
-        g = <real>0 if agreement < 0 else g  # after a change of sign, it rests for a step
-        x[i] = fma(-length, sign_of(g), x[i])
-        previous[i], lengths[i] = g, length
+    cdef real sign = sign_of(g), agreement = sign * state[0]  # the plain product could underflow
+    cdef real factor = growth if agreement > 0 else cut if agreement < 0 else <real>1
+    state[0] = <real>0 if agreement < 0 else g  # after a change of sign, it rests for a step
+    state[1] = clamp(state[1] * factor, <real>c.rule.min_step, <real>c.rule.max_step)
+    return x if agreement < 0 else fma(-state[1], sign, x)
 
 
 cdef void apply_rprop(const Coefficients* c, const Span* span) noexcept nogil:
-    apply_loop(rprop, c, span)
+    apply_loop(rprop, 2, c[0], span)
 
 
 cdef void describe_rprop(Rule* rule, RuleRow* row) noexcept nogil:

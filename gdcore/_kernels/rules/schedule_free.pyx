@@ -16,38 +16,27 @@ cdef void advance_schedule_free(
     scalars[<int>NEWEST_SHARE] = weight / scalars[<int>WEIGHT_SUM] if weight else 0
 
 
-cdef inline void schedule_free(
-    Coefficients c, real* x, const real* gradient, const Span* span, int64_t size
-) noexcept nogil:
-    cdef real* z = real_slot(span, 0)
-    cdef real* s = real_slot(span, 1)
+cdef inline real schedule_free(const Coefficients* c, real x, real g, real* state) noexcept nogil:
     cdef real share = <real>c.scalars[<int>NEWEST_SHARE]
     cdef real follow = <real>(1 - c.rule.beta1 * (1 - c.scalars[<int>NEWEST_SHARE]))
-    cdef real decay = <real>c.scalars[<int>WARMED_RATE] * c.decoupled_decay
-    cdef real g, mean_square, rate, moved
-    cdef int64_t i
-    c.lr = <real>c.scalars[<int>WARMED_RATE] * c.root_bias2
-    c.eps_outside *= c.root_bias2
-    for i in range(size):
-        g = seen_gradient(&c, gradient[i], x[i])
-        mean_square = fma(c.beta2, s[i], c.rest2 * g * g)
-        rate = adaptive_rate(&c, mean_square)
-        moved = apply_l1(&c, z[i] - fma(rate, g, decay * x[i]), rate, i)
-        x[i] += fma(share, z[i] - x[i], follow * (moved - z[i]))
-        z[i], s[i] = moved, mean_square
+    cdef real z = state[0], rate = adaptive_rate(c, running_square(c, &state[1], g))
+    state[0] = apply_l1(c, z - fma(rate, g, c.decoupled_decay * x), rate)
+    return x + fma(share, z - x, follow * (state[0] - z))
 
 
-cdef void schedule_free_answer(const Rule* rule, const Span* span, real* out) noexcept nogil:
-    cdef const real* x = <const real*>span.x
-    cdef const real* z = real_slot(span, 0)
+cdef void schedule_free_answer(const Rule* rule, real* x, const Span* span) noexcept nogil:
     cdef real weight = <real>(1 - 1 / rule.beta1)
     cdef int64_t i
     for i in range(span.size):
-        out[i] = x[i] + weight * (z[i] - x[i])
+        x[i] += weight * (real_slot(span, 0)[i] - x[i])
 
 
-cdef void apply_schedule_free(const Coefficients* c, const Span* span) noexcept nogil:
-    apply_loop(schedule_free, c, span)
+cdef void apply_schedule_free(const Coefficients* given, const Span* span) noexcept nogil:
+    cdef Coefficients c = given[0]
+    c.lr = <real>c.scalars[<int>WARMED_RATE] * c.root_bias2
+    c.decoupled_decay *= <real>c.scalars[<int>WARMED_RATE]
+    c.eps_outside *= c.root_bias2
+    apply_loop(schedule_free, 2, c, span)
 
 
 cdef void describe_schedule_free(Rule* rule, RuleRow* row) noexcept nogil:

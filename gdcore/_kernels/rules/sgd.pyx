@@ -1,13 +1,9 @@
-cdef inline void sgd(
-    Coefficients c, real* x, const real* gradient, const Span* span, int64_t size
-) noexcept nogil:
-    cdef int64_t i
-    for i in range(size):
-        x[i] = apply_l1(&c, x[i] - c.lr * seen_gradient(&c, gradient[i], x[i]), c.lr, i)
+cdef inline real sgd(const Coefficients* c, real x, real g, real* state) noexcept nogil:
+    return apply_l1(c, x - c.lr * g, c.lr)
 
 
 cdef void apply_sgd(const Coefficients* c, const Span* span) noexcept nogil:
-    apply_loop(sgd, c, span)
+    apply_loop(sgd, 0, c[0], span)
 
 
 cdef void describe_sgd(Rule* rule, RuleRow* row) noexcept nogil:

@@ -1,14 +1,7 @@
-# Runs of parameters, their places in a rule's slots, and a rule's loop over one.
+# The one loop of every rule, over a run of parameters.
 
-cdef inline Span part_of(const Span* whole, int64_t first, int64_t size) noexcept nogil:
-    return Span(
-        <real*>whole.x + first, <const real*>whole.gradient + first, whole.slots,
-        whole.start + first, size,
-    )
-
-
-cdef inline char* slot_bytes(const Span* span, int slot) noexcept nogil:
-    return <char*>span.slots.arrays[slot] + span.start * span.slots.itemsizes[slot]
+# Returns a parameter's next value, and updates its element of each slot. g has any coupled decay.
+ctypedef real (*Update)(const Coefficients* c, real x, real g, real* state) noexcept nogil
 
 
 cdef inline real* real_slot(const Span* span, int slot) noexcept nogil:
@@ -16,23 +9,44 @@ cdef inline real* real_slot(const Span* span, int slot) noexcept nogil:
     return <real*>span.slots.arrays[slot] + span.start
 
 
-ctypedef void (*RuleLoop)(
-    Coefficients c, real* x, const real* gradient, const Span* span, int64_t size
-) noexcept nogil
+cdef inline void update_each(
+    Update update, Coefficients c, L1Form l1_form, const Span* span, Unaliased weights
+) noexcept nogil:
+    cdef real* x = <real*>weights
+    cdef const real* gradient = <const real*>span.gradient
+    cdef real* slots[MOST_SLOTS]
+    cdef real state[MOST_SLOTS]
+    cdef real l1 = c.l1
+    cdef int64_t i
+    cdef int slot
+    c.l1_form = l1_form
+    for slot in range(c.slot_count):
+        slots[slot] = real_slot(span, slot)
+    for i in range(span.size):
+        for slot in range(c.slot_count):
+            state[slot] = slots[slot][i]
+        if l1_form == FACTORED_L1:
+            c.l1 = l1 * c.l1_factors[i]
+        x[i] = update(&c, x[i], seen_gradient(&c, gradient[i], x[i]), &state[0])
+        for slot in range(c.slot_count):
+            slots[slot][i] = state[slot]
 
 
 cdef inline void apply_loop(
-    RuleLoop loop, const Coefficients* given, const Span* span
+    Update update, int slot_count, Coefficients c, const Span* span
 ) noexcept nogil:
-    """Runs a rule's loop on a span. Each form of L1 gets its own copy of the loop: given a test
-    inside it, a compiler may work out every answer and blend them."""
-    cdef Coefficients c = given[0]
+    """Each form of L1 gets its own copy of the loop: given a test inside it, a compiler may work
+    out every answer and blend them."""
+    # No store can reach these copies, so what a rule works out from them leaves the loop.
+    cdef Rule rule = c.rule[0]
+    cdef double scalars[MOST_SCALARS]
+    cdef int i
+    for i in range(MOST_SCALARS):
+        scalars[i] = c.scalars[i]
+    c.rule, c.scalars, c.slot_count = &rule, &scalars[0], slot_count
     if not c.l1:
-        c.l1_form = NO_L1
-        loop(c, <real*>span.x, <const real*>span.gradient, span, span.size)
+        update_each(update, c, NO_L1, span, span.x)
     elif c.l1_factors:
-        c.l1_form = FACTORED_L1
-        loop(c, <real*>span.x, <const real*>span.gradient, span, span.size)
+        update_each(update, c, FACTORED_L1, span, span.x)
     else:
-        c.l1_form = UNIFORM_L1
-        loop(c, <real*>span.x, <const real*>span.gradient, span, span.size)
+        update_each(update, c, UNIFORM_L1, span, span.x)

@@ -22,7 +22,7 @@ ctypedef void (*ApplyRule)(const Coefficients* c, const Span* span) noexcept nog
 ctypedef void (*AdvanceRule)(
     const Rule* rule, int64_t t, const StepSums* sums, double* scalars
 ) noexcept nogil
-ctypedef void (*WriteAnswer)(const Rule* rule, const Span* span, real* out) noexcept nogil
+ctypedef void (*RuleAnswer)(const Rule* rule, real* x, const Span* span) noexcept nogil
 ctypedef AdagradCoef (*DecayIdly)(
     AdagradCoef coef, int64_t steps, double lr, double decay, double eps
 ) noexcept nogil
@@ -31,7 +31,7 @@ cdef struct RuleKernels:  # all but the first two may be null
     DescribeRule describe  # fills in its name, settings, slots, scalars and traits
     ApplyRule apply        # takes the step on a span
     AdvanceRule advance    # brings its scalars to step t
-    WriteAnswer answer     # if that is not x
+    RuleAnswer answer      # turns a copy of x into the answer, if that is not x
     ApplyRule measure      # adds a span's part to `c.sums`, if the rule `measures_first`
     DecayIdly decay_idly   # many steps with no gradient but a decay's, if those are not linear
 

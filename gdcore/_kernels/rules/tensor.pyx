@@ -113,8 +113,8 @@ cdef void update_tensor(
     if tensor.selection.index:
         update_rows(&c, clipping, tensor, first // inner, last // inner)
         return
-    if is_packed(tensor) and last - first >= SCALE_BLOCK and clipping.scale >= TINY:
-        first = step_packed_adam(&c, tensor, first, last)
+    if is_packed(tensor) and clipping.scale >= TINY:
+        first = step_packed_adam(c, tensor, first, last)
     if first < last:
         update_stretch(&c, clipping, tensor, Segment(first, last - first, first))
 
@@ -124,12 +124,13 @@ cdef inline bint has_first_values(const Tensor* tensor) noexcept nogil:
     cdef Rule rule = tensor.rule[0]
     cdef RuleRow row
     cdef int64_t i
-    cdef int slot
+    cdef int slot, itemsize
     describe_rule(&rule, &row)
     for slot in range(row.slot_count):
         if row.slots[slot].starts_at_x or row.slots[slot].start:
-            for i in range(tensor.span.size * tensor.span.slots.itemsizes[slot]):
-                if slot_bytes(&tensor.span, slot)[i]:
+            itemsize = stored_size(tensor.precision.slots[slot], sizeof(real))
+            for i in range(tensor.span.size * itemsize):
+                if (<const char*>tensor.span.slots.arrays[slot])[i]:
                     return True
     return False
 
@@ -148,17 +149,20 @@ cdef void start_tensor(const Tensor* tensor) noexcept nogil:
 
 
 cdef void tensor_answer(const Tensor* tensor, void* out) noexcept nogil:
-    """Writes the rule's answer in the format of the weights."""
-    cdef Packed halves = Packed(tensor.precision.x, out, NULL)
+    """Writes the rule's answer, which is not always x, in the format of the gradient."""
+    cdef RuleAnswer answer = rule_kernels(tensor.rule.kind).answer if tensor.steps else NULL
+    cdef Packed halves = Packed(tensor.precision.gradient, out, NULL)
     cdef Segment part = Segment(0, 0, 0)
     cdef Unpacked block
-    cdef real* answer = buffer_of(&block, MOST_SLOTS + 1)
+    cdef real* values = buffer_of(&block, MOST_SLOTS + 1)
     while part.first < tensor.span.size:
         part.size = block_size(part.first, tensor.span.size)
         unpack_state(tensor, part, &block)
         if halves.format == NATIVE:
-            write_answer(tensor.rule, &block.span, <real*>out + part.first)
-        else:
-            write_answer(tensor.rule, &block.span, answer)
-            pack_block(&halves, part.first, part.size, answer, to_nearest(), False)
+            values = <real*>out + part.first
+        memcpy(values, block.span.x, part.size * sizeof(real))
+        if answer:
+            answer(tensor.rule, values, &block.span)
+        if halves.format != NATIVE:
+            pack_block(&halves, part.first, part.size, values, to_nearest(), False)
         part.first += part.size

@@ -97,7 +97,6 @@ cdef void unpack_state(const Tensor* tensor, Segment part, Unpacked* block) noex
     cdef int slot
     block.slots.count = tensor.span.slots.count
     for slot in range(block.slots.count):
-        block.slots.itemsizes[slot] = sizeof(real)
         block.slots.arrays[slot] = unpack_slot(tensor, slot, part, buffer_of(block, slot))
     cdef real* x = unpack_weights(tensor, part, buffer_of(block, MOST_SLOTS))
     block.span = Span(x, NULL, &block.slots, 0, part.size)
