@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 from gdcore._batches import Partition
 from gdcore._binding.records import Cursor, LoopExit
 from gdcore._data.targets import Targets
+from gdcore._optimizer.parameter import Parameter
 from gdcore._penalty import Penalty
 from gdcore._rules.base import Constants
 from gdcore._solvers.protocol import Clock
@@ -127,14 +128,13 @@ class TracedProblem(NativeProblem):
 
 # rules.pyx
 class Setting(NamedTuple):
-    name: str
     default: float
     low: float
     high: float
     ends: str
     is_flag: bool
 
-class Traits(NamedTuple):
+class Traits(Protocol):
     has_momentum: bool
     is_normalized: bool
     looks_ahead: bool
@@ -147,11 +147,12 @@ class Traits(NamedTuple):
 class CompiledRule:
     arguments: dict[str, list[Setting]]
     kind: str
-    slots: dict[str, bool]
+    slots: dict[str, dict[str, Any]]
+    is_plain: bool
     scalars: list[str]
     traits: Traits
     can_skip_parameters: bool
-    def __init__(self, constants: dict[str, str | float]) -> None: ...
+    def __init__(self, constants: Constants) -> None: ...
     def set_rates(self, lr: float, momentum: float, next_momentum: float) -> None: ...
     def answer(self, x: Array, slots: dict[str, Array]) -> Array: ...
 
@@ -205,14 +206,16 @@ class Watch:
 
 # stepper.pyx
 class Operand:
-    parameter: Any
+    parameter: Parameter
+    rule: CompiledRule
     steps: int
     seed: int
     scalars: Sequence[float]
     def __init__(
-        self, parameter: object, rule: CompiledRule, state: list[Array], spells: Array | None
+        self, parameter: Parameter, rule: CompiledRule, state: list[Array], spells: Array | None
     ) -> None: ...
     def set_rule(self, rule: CompiledRule) -> None: ...
+    def answer(self) -> Array: ...
 
 class Stepper:
     steps: int
@@ -225,7 +228,7 @@ class Stepper:
     def read(self, gradients: Sequence[object], convert: Callable[[int, Any], object]) -> None: ...
     def measure_norm(self, operands: Sequence[Operand]) -> float: ...
     def measure_sums(self, operands: Sequence[Operand], norm: float) -> tuple[float, float]: ...
-    def update(self, norm: float, numerator: float, denominator: float) -> None: ...
+    def update(self, norm: float, numerator: float = 0, denominator: float = 0) -> None: ...
 
 # entries.pyx
 class EntryOperand(Operand):

@@ -31,13 +31,6 @@ cdef int64_t spell_words(int64_t size) noexcept:
     return (1 + block_count(size)) * (sizeof(Spell) // sizeof(int32_t))
 
 
-cdef int fill_spells(Tensor* tensor, spells) except -1:
-    cdef int64_t words = spell_words(tensor.span.size)
-    if tensor.precision.x != NATIVE and not tensor.precision.master:
-        tensor.precision.spells = <Spell*>writable("the spells", spells, np.uint32, words)
-    return 0
-
-
 cdef Packed read_packed(str name, array, following, int itemsize, int64_t size) except *:
     """An array of state. If its format has scales, they are the next item of `following`."""
     if array is None:
@@ -59,6 +52,7 @@ def unpack(stored, scales, values):
 
 
 def pack(values, stored, scales):
+    """Rounds the values to the nearest that the stored format has."""
     cdef Packed array = read_packed("the state", stored, iter([scales]), 4, values.size)
     cdef const void* given = readable("the values", values, FLOATS[values.itemsize], values.size)
     kernels_for(values.itemsize).pack(&array, values.size, given)

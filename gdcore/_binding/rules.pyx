@@ -1,23 +1,21 @@
 # The table of rules, for Python and for the other binding modules.
 
-cdef dict FLOATS = {size: np.dtype(f"f{size}") for size in (2, 4, 8)}
+from types import SimpleNamespace as Traits  # with the fields of `RuleTraits`
 
-Setting = namedtuple("Setting", "name default low high ends is_flag")
-Traits = namedtuple(
-    "Traits",
-    "has_momentum is_normalized looks_ahead averages measures_first adapts_lr "
-    "refuses_l1 refuses_bounds",
-)
+cdef dict FLOATS = {size: np.dtype(f"f{size}") for size in (4, 8)}
+
+Setting = namedtuple("Setting", "default low high ends is_flag")
 
 
 cdef class CompiledRule:
-    """A rule's row of the table, with its settings as `fill_rule` takes them, unchecked."""
+    """A rule's row of the table, with its settings as `fill_rule` takes them."""
 
     cdef Rule rule
     cdef RuleRow row
+    cdef readonly bint is_plain  # each argument was a plain number that its setting allows
 
     def __cinit__(self, dict constants not None):
-        fill_rule(&self.rule, &self.row, constants, sizeof(double))
+        self.is_plain = fill_rule(&self.rule, &self.row, constants, sizeof(double))
 
     @property
     def arguments(self):
@@ -27,7 +25,6 @@ cdef class CompiledRule:
         for each in self.row.settings[:self.row.setting_count]:
             if each.argument:
                 found.setdefault(each.argument.decode(), []).append(Setting(
-                    each.name.decode(),
                     bool(each.preset) if each.is_flag else each.preset,
                     each.allowed.low,
                     each.allowed.high,
@@ -49,8 +46,8 @@ cdef class CompiledRule:
 
     @property
     def slots(self):
-        """The name of each array of state, and whether it is a velocity."""
-        return {s.name.decode(): s.is_velocity for s in self.row.slots[:self.row.slot_count]}
+        """The `SlotType` of each array of state, by its name."""
+        return {each.name.decode(): each for each in self.row.slots[:self.row.slot_count]}
 
     @property
     def scalars(self):
@@ -59,8 +56,7 @@ cdef class CompiledRule:
 
     @property
     def traits(self):
-        cdef dict every = self.rule.traits
-        return Traits(*[every[name] for name in Traits._fields])
+        return Traits(**self.rule.traits)
 
     @property
     def can_skip_parameters(self):
@@ -77,7 +73,8 @@ cdef class CompiledRule:
         cdef RuleRow row = self.row
         kernels_for(x.itemsize).describe_rule(&self.rule, &row)
         fill_slots(&state, &row, [slots[name] for name in self.slots], x.size)
-        tensor.rule, tensor.span = &self.rule, Span(address(x), NULL, &state, 0, x.size)
+        tensor.rule, tensor.steps = &self.rule, 1
+        tensor.span = Span(address(x), NULL, &state, 0, x.size)
         kernels_for(x.itemsize).tensor_answer(&tensor, address(answer := np.empty_like(x)))
         return answer
 
@@ -86,18 +83,34 @@ cdef list scalar_names(const RuleRow* row):
     return [row.scalars[i].decode() for i in range(row.scalar_count)]
 
 
-cdef int fill_rule(Rule* rule, RuleRow* row, dict constants, int itemsize) except -1:
-    """`constants` has the rule's name, and any of its settings by their names in the table."""
+cdef bint fill_rule(Rule* rule, RuleRow* row, dict constants, int itemsize) except -1:
+    """`constants` has the rule's name, and any of its arguments. What is no number is passed over.
+
+    True if each is a plain number that its setting allows, or such a pair.
+    """
     cdef const Kernels* kernels = kernels_for(itemsize)
     cdef RuleSetting each
+    cdef double number
+    cdef bint is_plain = True, is_second = False
     if not kernels.find_rule(constants["name"].encode(), rule, row):
         raise ValueError(f"the table of rules has no {constants['name']!r}")
     for each in row.settings[:row.setting_count]:
-        each.field[0] = constants.get(each.name.decode(), each.preset)
+        if (name := (each.argument if each.argument else each.name).decode()) not in constants:
+            continue
+        value = constants[name]
+        if each.argument and strcmp(each.argument, each.name):
+            value = value[is_second] if type(value) is tuple and len(value) == 2 else None
+            is_second = not is_second
+        if type(value) not in ((bool,) if each.is_flag else (float, int)):
+            is_plain = False
+            continue
+        each.field[0] = number = value
+        if not (each.is_flag or (each.allowed.includes_low and number == each.allowed.low)):
+            is_plain &= each.allowed.low < number < each.allowed.high
     rule.next_momentum = rule.momentum
     rule.lazy, rule.maximize = constants.get("lazy", False), constants.get("maximize", False)
     kernels.describe_rule(rule, row)
-    return 0
+    return is_plain
 
 
 cdef int fill_slots(Slots* slots, const RuleRow* row, arrays, int64_t size) except -1:

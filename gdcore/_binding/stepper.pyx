@@ -26,7 +26,7 @@ cdef class Operand:
     cdef public object parameter
     cdef public int64_t steps
     cdef public uint64_t seed
-    cdef CompiledRule compiled
+    cdef readonly CompiledRule rule
     cdef Watch watch
     cdef object arrays, spells, copies, touched, selected
     cdef bint is_direct
@@ -45,7 +45,9 @@ cdef class Operand:
         self.set_rule(rule)
         self.add_place(&self.tensor.span.x, memory)
         self.take_state(state)
-        fill_spells(&self.tensor, spells)
+        if self.tensor.precision.x != NATIVE and not self.tensor.precision.master:
+            words = spell_words(memory.size)
+            self.tensor.precision.spells = <Spell*>writable("the spells", spells, np.uint32, words)
 
     def __dealloc__(self):
         PyBuffer_Release(&self.memory)
@@ -62,9 +64,9 @@ cdef class Operand:
         cdef Packed slot
         remaining = iter(arrays)
         for i in range(self.slots.count):
-            name, array = f"the {self.compiled.row.slots[i].name.decode()}", next(remaining, None)
+            name, array = f"the {self.rule.row.slots[i].name.decode()}", next(remaining, None)
             slot = read_packed(name, array, remaining, itemsize, size)
-            self.slots.itemsizes[i], self.tensor.precision.slots[i] = array.itemsize, slot.format
+            self.tensor.precision.slots[i] = slot.format
             self.add_place(&self.slots.arrays[i], array)
             if has_scales(slot.format):
                 scales = arrays[self.place_count - 1]
@@ -82,7 +84,7 @@ cdef class Operand:
         """To other settings of the same kind of rule."""
         if rule is None or rule.row.slot_count != self.slots.count:
             raise ValueError("the rule needs other state")
-        self.compiled, self.tensor.rule = rule, &rule.rule
+        self.rule, self.tensor.rule = rule, &rule.rule
 
     @property
     def scalars(self):
@@ -94,6 +96,15 @@ cdef class Operand:
         cdef Py_ssize_t i, count = len(values)
         for i in range(MOST_SCALARS):
             self.tensor.scalars[i] = values[i] if i < count else 0
+
+    def answer(self):
+        """The rule's answer for the weights as they are now, as new flat floats."""
+        cdef Tensor tensor = self.tensor
+        tensor.steps, tensor.precision.gradient, self.touched = self.steps, NATIVE, ...
+        Operand.begin(self)
+        answer = np.empty(tensor.span.size, FLOATS[tensor.kernels.itemsize])
+        tensor.kernels.tensor_answer(&tensor, address(answer))
+        return answer
 
     cdef bint follow_weights(self, tensor) except -1:
         """False if the parameter's tensor has changed by more than its address."""
@@ -182,6 +193,7 @@ cdef class Stepper:
     cdef int64_t extent_count, size
     cdef public int64_t steps
     cdef readonly bint is_apart  # no two operands can share weights or state
+    cdef bint may_overlap        # since one of them moved
 
     def __cinit__(self, list operands not None, clip_norm, check_finite, threads):
         cdef Operand operand
@@ -219,18 +231,21 @@ cdef class Stepper:
         return 0
 
     def follow(self):
-        """Finds the parameters that are tensors anew. False unless that is enough for a step."""
+        """Finds anew the parameters that others own. False unless that is enough for a step."""
         cdef Operand operand
         cdef void* former
         cdef bint are_found = True, have_moved = False
         for operand in self.operands:
-            if operand.watch is not None:
-                former = operand.tensor.span.x
-                are_found &= operand.follow_weights(operand.parameter.given)
-                have_moved |= operand.tensor.span.x != former
+            if operand.watch is None:
+                are_found &= not operand.parameter.moved()
+                continue
+            former = operand.tensor.span.x
+            are_found &= operand.follow_weights(operand.parameter.given)
+            have_moved |= operand.tensor.span.x != former
         if have_moved:
             self.sort_extents()
-        return are_found and self.is_apart
+            self.may_overlap = not self.is_apart
+        return are_found and not self.may_overlap
 
     cdef bint is_overwritten(self, Operand operand) noexcept:
         """Whether a step would write to the memory of the operand's gradient."""
@@ -311,7 +326,7 @@ cdef class Stepper:
         self.run(operands, SUMS_PHASE)
         return self.plan.sums.numerator, self.plan.sums.denominator
 
-    def update(self, double norm, double numerator, double denominator):
+    def update(self, double norm, double numerator=0, double denominator=0):
         """Operands that may share memory take turns."""
         self.plan.norm, self.plan.unit, self.plan.sums = norm, 1, StepSums(numerator, denominator)
         for operands in [self.operands] if self.is_apart else [[each] for each in self.operands]:

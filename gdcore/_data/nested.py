@@ -34,6 +34,15 @@ class Leaf:
     def leaves(self) -> list["Leaf"]:
         return [self]
 
+    def labels(self, name: str) -> Iterator[str]:
+        yield name
+
+    def assemble(self, leaves: Iterator[Data], plain: bool = False) -> Data:
+        return next(leaves)
+
+    def take_apart(self, name: str, given: Data, *_: object) -> list[Data]:
+        return [given]
+
     def flatten(self, name: str, given: Data, dtype: DType) -> Array:
         return _joined([(name, given, self)], dtype)
 
@@ -76,17 +85,12 @@ class Branch:
     def labels(self, name: str) -> Iterator[str]:
         """Of the leaves, for messages."""
         for key, child in zip(self.keys, self.children, strict=True):
-            if isinstance(child, Branch):
+            if child:
                 yield from child.labels(f"{name}[{key!r}]")
-            elif child:
-                yield f"{name}[{key!r}]"
 
     def assemble(self, leaves: Iterator[Data], plain: bool = False) -> Data:
         """The tree with these leaves. A `plain` one has only dicts and lists, and no constants."""
-        items = [
-            child.assemble(leaves, plain) if isinstance(child, Branch) else child and next(leaves)
-            for child in self.children
-        ]
+        items = [child and child.assemble(leaves, plain) for child in self.children]
         if plain:
             return plain_maker("dict" if self.kind == "dict" else "list", self.keys)(items)
         self.make = self.make or plain_maker(self.kind, self.keys)
@@ -110,10 +114,8 @@ class Branch:
             return items
         found = []
         for key, item, child in zip(self.keys, items, self.children, strict=True):
-            if isinstance(child, Branch):
+            if child:
                 found += child.take_apart(f"{name}[{key!r}]", item, covers_all, model)
-            elif child:
-                found.append(item)
             elif key in self.constant_keys and not (covers_all(item) or _is_constant(item)):
                 raise TypeError(
                     f"{name}[{key!r}] holds floats, but in {model} that is no float, and so is a "
@@ -142,17 +144,13 @@ class Branch:
 
     def join_blocks(self, name: str, given: Data) -> Array:
         """A square matrix from this structure nested in itself, as ``jax.hessian`` gives it."""
-        return np.block(
-            [
-                [
-                    _shaped_like(label, block, outer.shape + inner.shape).reshape(
-                        outer.size, inner.size
-                    )
-                    for label, block, inner in self.pair_up(row_label, row)
-                ]
-                for row_label, row, outer in self.pair_up(name, given)
-            ]
-        )
+        rows: list[list[Array]] = []
+        for row_label, row, outer in self.pair_up(name, given):
+            rows.append([])
+            for label, item, inner in self.pair_up(row_label, row):
+                block = _shaped_like(label, item, outer.shape + inner.shape)
+                rows[-1].append(block.reshape(outer.size, inner.size))
+        return np.block(rows)
 
     def _items(self, name: str, given: Data, model: str) -> list[Data]:
         if type(given) is list and self.kind == "list" and len(given) == len(self.keys):

@@ -23,26 +23,12 @@ def widened(array: Array) -> Array:
     """bfloat16 as float32, and anything else as it is."""
     if not is_bfloat16(array.dtype):
         return array
-    return decode(array.astype(BFLOAT16, copy=False)).reshape(array.shape)
+    return decode(np.require(array["bfloat16"], np.uint16, ("C", "A"))).reshape(array.shape)
 
 
 def decode(stored: Array, scales: Array | None = None, dtype: DTypeLike = np.float32) -> Array:
-    """The values of an array in any format, as a flat one, to be read."""
+    """The values of a C-ordered array of state, in any format, to be read."""
     if stored.dtype.kind == "f":
-        return np.asarray(stored, dtype, order="C").reshape(-1)
-    values = np.empty(stored.size, dtype)
-    core.unpack(np.require(_raw(stored), requirements=("C", "A")), scales, values)
+        return stored
+    core.unpack(stored, scales, values := np.empty(stored.size, dtype))
     return values
-
-
-def encode(values: Array, stored: Array, scales: Array | None = None) -> None:
-    """Rounds the values to the nearest that a C-ordered array can hold, and writes them there."""
-    if stored.dtype.kind == "f":
-        stored[...] = values.reshape(stored.shape)
-    else:
-        real = np.float64 if values.dtype == np.float64 else np.float32
-        core.pack(np.require(values, real, ("C", "A")), _raw(stored), scales)
-
-
-def _raw(stored: Array) -> Array:
-    return stored.view(np.uint16) if stored.dtype == BFLOAT16 else stored

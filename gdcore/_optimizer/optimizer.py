@@ -1,26 +1,28 @@
 """`Optimizer`."""
 
 import dataclasses
-import math
 import threading
-from collections.abc import Callable
-from typing import Any, TypeAlias, cast
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from gdcore import _checks, _limits, _threads
-from gdcore._binding.core import CompiledRule, Operand, Stepper
+from gdcore._binding.core import CompiledRule, Stepper
+from gdcore._data.nested import Leaf
 from gdcore._optimizer.formats import widened
+from gdcore._optimizer.loading import Entry
 from gdcore._optimizer.owners import is_tensor, mark_written, view_of
 from gdcore._optimizer.parameter import Parameter, Rows, Selected, refuse_overlap
 from gdcore._optimizer.precision import Precision
 from gdcore._optimizer.state import ParameterState
-from gdcore._optimizer.structure import LikeParams, Tree
+from gdcore._optimizer.structure import flatten, read_tree, spread
 from gdcore._rules import FirstOrderRule
-from gdcore._types import Array, Rate
+from gdcore._types import Array
 
 _STATE_VERSION = 2  # adds low precision; a state without it is still written as version 1
 
+LikeParams: TypeAlias = Any  # a value for each array, in the user's own containers
 StateDict: TypeAlias = dict[str, Any]  # nested as the parameters are, for users to index
 _Pickled: TypeAlias = tuple[LikeParams, LikeParams, dict[str, Any], StateDict]
 
@@ -75,54 +77,62 @@ class Optimizer:
         master_weights: bool = False,
         seed: int = 0,
     ) -> None:
-        self._precision = precision = Precision(state_dtype, master_weights, seed)
+        precision = Precision(state_dtype, master_weights, seed)
         self._options = {"clip_norm": clip_norm, "check_finite": check_finite, "threads": threads}
         self._stepper_options = (
             0.0 if clip_norm is None else _checks.positive("clip_norm", clip_norm),
             _checks.flag("check_finite", check_finite),
             _threads.requested(threads),
         )
-        self._tree = tree = Tree(params)
-        parameters = list(map(Parameter, tree.labels("params"), tree.leaves))
+        self._tree, arrays = read_tree(params)
+        parameters = list(map(Parameter, self._tree.labels("params"), arrays))
         refuse_overlap([(each.name, each.array) for each in parameters])
-        self._gradient_names = tree.labels("grads")
-        self._tensors = [(i, leaf) for i, leaf in enumerate(tree.leaves) if is_tensor(leaf)]
-        self._take_rules(tree.spread("rule", rule))
-        pairs = list(zip(parameters, self._compiled, strict=True))
-        needed = [each for p, rule in pairs for each in precision.arrays(rule, p).values()]
-        _limits.require_memory(sum(dtype.itemsize * size for dtype, size in needed), "the state")
-        self._install([ParameterState(p, rule, precision) for p, rule in pairs])
+        self._gradient_names = list(self._tree.labels("grads"))
+        self._tensors = [(i, array) for i, array in enumerate(arrays) if is_tensor(array)]
+        self._is_foreign = any(each.foreign for each in parameters)
+        rules = _checked(spread(self._tree, "rule", rule))
+        compiled = [each._compiled() for each in rules]
+        self._install(list(zip(parameters, compiled, strict=True)), precision)
+        self._take_rules(rules)
         self._lock = threading.RLock()
         self._lr_assigned = False
 
-    def _take_rules(self, rules: list[Any]) -> None:
+    def _install(
+        self,
+        pairs: list[tuple[Parameter, CompiledRule]],
+        precision: Precision,
+        entries: Iterable[Entry] = (),
+        steps: int = 0,
+    ) -> None:
+        """Makes new state, from any saved entries. If they are refused, nothing has changed."""
+        needed = [each for p, rule in pairs for each in precision.arrays(rule, p).values()]
+        _limits.require_memory(sum(dtype.itemsize * size for dtype, size in needed), "the state")
+        operands = [ParameterState(p, rule, precision) for p, rule in pairs]
+        for position, operand in enumerate(operands):
+            operand.seed = precision.seed_of(position)
+        for operand, entry in zip(operands, entries, strict=False):
+            operand.load(entry)
+        stepper = Stepper(operands, *self._stepper_options)
+        stepper.steps = steps
+        self._operands, self._stepper, self._precision = operands, stepper, precision
+
+    def _take_rules(self, rules: list[FirstOrderRule]) -> None:
         """Arrays that share a rule share its compiled form, so a schedule is called once a step."""
-        distinct = {id(rule): rule for rule in rules}
-        pairs = {key: (_checked(rule), rule._compiled()) for key, rule in distinct.items()}
-        self._rules: list[FirstOrderRule] = rules
-        self._compiled: list[CompiledRule] = [pairs[id(rule)][1] for rule in rules]
+        pairs = {key: (rule, rule._compiled()) for key, rule in _distinct(rules).items()}
+        for operand, rule in zip(self._operands, rules, strict=True):
+            operand.set_rule(pairs[id(rule)][1])
+        self._rules = rules
         self._scheduled = [
-            (rule, compiled, compiled.traits.looks_ahead)
-            for rule, compiled in pairs.values()
-            if rule._scheduled
+            (rule, row, rule._traits.looks_ahead) for rule, row in pairs.values() if rule._scheduled
         ]
 
-    def _install(self, states: list[ParameterState], goes_on: bool = False) -> None:
-        """Builds the compiled side. If it `goes_on`, it has the counters of the former one."""
-        operands = []
-        for i, (state, rule) in enumerate(zip(states, self._compiled, strict=True)):
-            spells = self._precision.spells(state.parameter)
-            operands.append(Operand(state.parameter, rule, list(state.arrays.values()), spells))
-            operands[i].seed = self._precision.seed_of(i)
-        stepper = Stepper(operands, *self._stepper_options)
-        if goes_on:
-            stepper.steps = self.steps
-            for new, former in zip(operands, self._operands, strict=True):
-                new.steps, new.scalars = former.steps, former.scalars
-        foreign = [state.parameter for state in states if state.parameter.foreign]
-        self._watched = stepper.is_apart and all(each.watch for each in foreign)  # it can follow
-        self._operands: list[Operand] = operands
-        self._states, self._foreign, self._stepper = states, foreign, stepper
+    def _follow_parameters(self) -> None:
+        """Finds the arrays that their owners have moved, and lays out new state if it must."""
+        if not self._stepper.follow():
+            pairs = [(each.parameter.followed(), each.rule) for each in self._operands]
+            refuse_overlap([(parameter.name, parameter.array) for parameter, _ in pairs])
+            entries = [each.saved(lambda array: array) for each in self._operands]
+            self._install(pairs, self._precision, entries, self.steps)
 
     @property
     def steps(self) -> int:
@@ -135,21 +145,22 @@ class Optimizer:
 
         Assign a number or a schedule, or a tree of them like `params`.
         """
-        distinct = {id(rule): rule for rule in self._rules}
-        rates = {key: rule._value("lr", self.steps) for key, rule in distinct.items()}
+        rates = {key: rule._value("lr", self.steps) for key, rule in _distinct(self._rules).items()}
         each = [rates[id(rule)] for rule in self._rules]
-        return each[0] if len(set(each)) == 1 else self._tree.rebuild(each)
+        return each[0] if len(set(each)) == 1 else self._tree.assemble(iter(each))
 
     @lr.setter
     def lr(self, lr: object) -> None:
         with self._lock:
-            pairs = list(zip(self._rules, self._tree.spread("lr", lr), strict=True))
-            distinct = {(id(rule), id(rate)): (rule, cast(Rate, rate)) for rule, rate in pairs}
-            new = {key: dataclasses.replace(r, lr=rate) for key, (r, rate) in distinct.items()}
-            self._take_rules([new[id(rule), id(rate)] for rule, rate in pairs])
-            for operand, compiled in zip(self._operands, self._compiled, strict=True):
-                operand.set_rule(compiled)
+            self._take_rules(self._at_rates(spread(self._tree, "lr", lr)))
             self._lr_assigned = True
+
+    def _at_rates(self, rates: list[Any]) -> list[FirstOrderRule]:
+        """The rules with these rates. Arrays that have the same of both still share a rule."""
+        pairs = list(zip(self._rules, rates, strict=True))
+        distinct = {(id(rule), id(rate)): (rule, rate) for rule, rate in pairs}
+        new = {key: dataclasses.replace(rule, lr=rate) for key, (rule, rate) in distinct.items()}
+        return _checked([new[id(rule), id(rate)] for rule, rate in pairs])
 
     def step(self, grads: object) -> None:
         """Update the parameters. A refused step changes nothing.
@@ -160,13 +171,13 @@ class Optimizer:
             ``None`` skips an array, and `Rows` updates only some of its rows. The gradient of a
             complex array is ∂/∂Re + i ∂/∂Im.
         """
-        gradients = [grads] if self._tree.is_lone else self._tree.flatten("grads", grads)
+        gradients = [grads] if type(self._tree) is Leaf else flatten(self._tree, "grads", grads)
         with self._lock:
             for rule, compiled, looks_ahead in self._scheduled:
                 momentum = rule._value("momentum", self.steps)
                 following = rule._value("momentum", self.steps + 1) if looks_ahead else momentum
                 compiled.set_rates(rule._value("lr", self.steps), momentum, following)
-            if self._foreign and (not self._stepper.follow() if self._watched else self._moved()):
+            if self._is_foreign:
                 self._follow_parameters()
             try:
                 self._stepper.step(gradients, self._convert)
@@ -175,24 +186,13 @@ class Optimizer:
             if self._tensors:
                 mark_written([tensor for i, tensor in self._tensors if gradients[i] is not None])
 
-    def _moved(self) -> bool:
-        return any(parameter.moved() for parameter in self._foreign)
-
-    def _follow_parameters(self) -> None:
-        """Finds the arrays that their owners have moved, and lays their state out anew."""
-        parameters = [state.parameter.followed() for state in self._states]
-        refuse_overlap([(each.name, each.array) for each in parameters])
-        moves = zip(self._states, parameters, self._compiled, strict=True)
-        states = [state.moved_to(new, rule, self._precision) for state, new, rule in moves]
-        self._install(states, goes_on=True)
-
     def _convert(self, i: int, given: object) -> Array | Selected:
-        parameter, name = self._states[i].parameter, self._gradient_names[i]
+        operand, name = self._operands[i], self._gradient_names[i]
         if not isinstance(given, Rows):
-            return parameter.gradient(name, given)
-        if not self._compiled[i].can_skip_parameters:
+            return operand.parameter.gradient(name, given)
+        if not operand.rule.can_skip_parameters:
             raise self._rules[i]._needs_every_parameter(f"{name} is Rows")
-        return parameter.rows(name, given.index, given.values)
+        return operand.parameter.rows(name, given.index, given.values)
 
     def _blame(self, gradients: list[object]) -> str:
         for i, given in enumerate(gradients):
@@ -209,15 +209,11 @@ class Optimizer:
         their master weights if they have any.
         """
         with self._lock:
-            if self._moved():
-                self._follow_parameters()
-            points = []
-            for rule, state, operand in self._each():
-                x = state.weights()
-                if operand.steps and (rule._traits.looks_ahead or rule._traits.averages):
-                    x = rule._iterate(x, state.slots(), self.steps)
-                points.append(state.parameter.shaped(x))
-        return self._tree.rebuild(points)
+            self._follow_parameters()
+            for rule, compiled, _ in self._scheduled:
+                compiled.set_rates(0, 0, rule._value("momentum", self.steps))
+            points = [each.parameter.shaped(each.answer()) for each in self._operands]
+        return self._tree.assemble(iter(points))
 
     def signal_to_noise(self) -> LikeParams:
         """For `Adam`, ``|m̂| / σ`` of each parameter, where ``σ² = max(ŝ - m̂², 0)``.
@@ -226,13 +222,10 @@ class Optimizer:
         """
         with self._lock:
             ratios = [
-                state.parameter.shaped(rule._signal_to_noise(state.slots(), operand.steps))
-                for rule, state, operand in self._each()
+                each.parameter.shaped(rule._signal_to_noise(each.slots(), each.steps))
+                for rule, each in zip(self._rules, self._operands, strict=True)
             ]
-        return self._tree.rebuild(ratios)
-
-    def _each(self) -> "zip[tuple[FirstOrderRule, ParameterState, Operand]]":
-        return zip(self._rules, self._states, self._operands, strict=True)
+        return self._tree.assemble(iter(ratios))
 
     def state_dict(self, convert: Callable[[Array], object] | None = None) -> StateDict:
         """A copy of the counters and the moments, as plain Python objects and arrays.
@@ -247,16 +240,15 @@ class Optimizer:
             ``torch.save`` wrote.
         """
         with self._lock:
-            entries = []
-            for compiled, (rule, state, operand) in zip(self._compiled, self._each(), strict=True):
-                entry: dict[str, object] = {"rule": compiled.kind, "steps": operand.steps}
-                entry.update(zip(compiled.scalars, operand.scalars, strict=False))
-                entry |= state.saved(lambda a: convert(a.copy()) if convert else a.copy())
-                if self._lr_assigned and not callable(rule.lr):
-                    entry["lr"] = rule.lr
-                entries.append(entry)
-            saved = {"version": 1, "steps": self.steps, "state": self._tree.plain(entries)}
-            if not all(state.is_full_precision for state in self._states):
+            entries = [
+                each.saved(lambda array: convert(array.copy()) if convert else array.copy())
+                | ({"lr": rule.lr} if self._lr_assigned and not callable(rule.lr) else {})
+                for rule, each in zip(self._rules, self._operands, strict=True)
+            ]
+            state = self._tree.assemble(iter(entries), plain=True)
+            saved = {"version": 1, "steps": self.steps, "state": state}
+            has_halves = any(each.parameter.memory.itemsize == 2 for each in self._operands)
+            if has_halves or any("packed" in entry for entry in entries):
                 saved.update(version=_STATE_VERSION, seed=self._precision.seed)
             return saved
 
@@ -269,35 +261,19 @@ class Optimizer:
             try:
                 precision = _precision_of(state, self._precision)
                 steps = _checks.integer("steps", state["steps"])
-                entries = cast(list[StateDict], self._tree.flatten("state", state["state"]))
-                loaders = [self._loader(i, entry) for i, entry in enumerate(entries)]
+                entries = flatten(self._tree, "state", state["state"])
+                rates = [e.get("lr", rule.lr) for e, rule in zip(entries, self._rules, strict=True)]
+                rules = self._at_rates(rates)
+                pairs = [(each.parameter, each.rule) for each in self._operands]
+                self._install(pairs, precision, entries, steps)
             except KeyError as error:
                 raise ValueError(f"state lacks {error}: it must come from state_dict()") from None
-            if any("lr" in entry for entry in entries):
-                rates = [e.get("lr", rule.lr) for e, rule in zip(entries, self._rules, strict=True)]
-                self.lr = self._tree.plain(rates)
-            self._precision, self._stepper.steps = precision, steps
-            for load in loaders:
-                load()
-
-    def _loader(self, i: int, entry: StateDict) -> Callable[[], None]:
-        """Checks the entry of array i, and returns a function that copies it in."""
-        rule, state, operand = self._compiled[i], self._states[i], self._operands[i]
-        if entry["rule"] != rule.kind:
-            name = state.parameter.name
-            raise ValueError(f"the state is of {entry['rule']}, but {name} uses {rule.kind}")
-        steps, load_arrays = _checks.integer("steps", entry["steps"]), state.loader(entry)
-        scalars = [_checks.number(name, entry[name], -math.inf) for name in rule.scalars]
-
-        def load() -> None:
-            load_arrays()
-            operand.steps, operand.scalars = steps, scalars
-            operand.seed = self._precision.seed_of(i)
-
-        return load
+            self._take_rules(rules)
+            self._lr_assigned |= any("lr" in entry for entry in entries)
 
     def __getstate__(self) -> _Pickled:
-        params, rules = self._tree.rebuild(self._tree.leaves), self._tree.plain(self._rules)
+        params = self._tree.assemble(each.parameter.given for each in self._operands)
+        rules = self._tree.assemble(iter(self._rules), plain=True)
         return params, rules, self._options | dataclasses.asdict(self._precision), self.state_dict()
 
     def __setstate__(self, saved: _Pickled) -> None:
@@ -306,19 +282,24 @@ class Optimizer:
         self.load_state_dict(state)
 
 
-def _checked(rule: object) -> FirstOrderRule:
-    if not isinstance(rule, FirstOrderRule):
-        raise TypeError(
-            f"rule must be a first-order rule such as gd.Adam(), not {rule!r}; "
-            'Newton, LBFGS and "auto" are for minimize'
-        )
-    if isinstance(rule.lr, str):
-        raise ValueError('lr="auto" is for minimize, which can see the objective')
-    if rule.lazy:
-        raise ValueError("lazy=True is for minimize; pass gd.Rows to update only some rows")
-    if rule._spanning(1) != rule:
-        raise ValueError("the schedule needs steps=; only minimize knows the length of a run")
-    return rule
+def _distinct(rules: list[Any]) -> dict[int, Any]:
+    return {id(rule): rule for rule in rules}
+
+
+def _checked(rules: list[Any]) -> list[FirstOrderRule]:
+    for rule in _distinct(rules).values():
+        if not isinstance(rule, FirstOrderRule):
+            raise TypeError(
+                f"rule must be a first-order rule such as gd.Adam(), not {rule!r}; "
+                'Newton, LBFGS and "auto" are for minimize'
+            )
+        if isinstance(rule.lr, str):
+            raise ValueError('lr="auto" is for minimize, which can see the objective')
+        if rule.lazy:
+            raise ValueError("lazy=True is for minimize; pass gd.Rows to update only some rows")
+        if rule._spanning(1) != rule:
+            raise ValueError("the schedule needs steps=; only minimize knows the length of a run")
+    return rules
 
 
 def _precision_of(state: StateDict, own: Precision) -> Precision:

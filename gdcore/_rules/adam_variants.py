@@ -1,13 +1,8 @@
 """Adam's relatives, with the recurrences of torch.optim."""
 
-from dataclasses import dataclass
-
 from gdcore._rules.base import PRESET, FirstOrderRule
-from gdcore._storage import storable
 
 
-@storable("adamax")
-@dataclass(frozen=True, kw_only=True)
 class Adamax(FirstOrderRule, kernel="adamax"):
     """Kingma and Ba's rule with a fading maximum: ``u = max(β₂ u, |g| + ε); θ -= η m̂ / u``.
 
@@ -28,8 +23,6 @@ class Adamax(FirstOrderRule, kernel="adamax"):
     eps: float = PRESET
 
 
-@storable("nadam")
-@dataclass(frozen=True, kw_only=True)
 class NAdam(FirstOrderRule, kernel="nadam"):
     """Dozat's Adam with Nesterov's look-ahead, whose momentum warms up.
 
@@ -59,8 +52,6 @@ class NAdam(FirstOrderRule, kernel="nadam"):
     decoupled_weight_decay: bool = PRESET
 
 
-@storable("radam")
-@dataclass(frozen=True, kw_only=True)
 class RAdam(FirstOrderRule, kernel="radam"):
     """Liu et al.'s rectified Adam, which needs no warm-up.
 

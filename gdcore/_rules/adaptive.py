@@ -1,16 +1,11 @@
 """Rules that give each parameter a rate of its own."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from gdcore._rules.base import PRESET, Constants, FirstOrderRule
-from gdcore._storage import storable
 from gdcore._types import Array, Rate
 
 
-@storable("adagrad")
-@dataclass(frozen=True, kw_only=True)
 class Adagrad(FirstOrderRule, kernel="adagrad"):
     """Duchi, Hazan and Singer's rule: ``s += g²; θ -= η g / (√s + ε)``.
 
@@ -39,8 +34,6 @@ class Adagrad(FirstOrderRule, kernel="adagrad"):
     lr_decay: float = PRESET
 
 
-@storable("rmsprop")
-@dataclass(frozen=True, kw_only=True)
 class RMSprop(FirstOrderRule, kernel="rmsprop"):
     """Tieleman and Hinton's rule: ``s = β s + (1 - β) g²; θ -= η g / (√s + ε)``.
 
@@ -78,8 +71,6 @@ class RMSprop(FirstOrderRule, kernel="rmsprop"):
         return super()._constants() | ({"momentum": 1.0} if callable(self.momentum) else {})
 
 
-@storable("adam")
-@dataclass(frozen=True, kw_only=True)
 class Adam(FirstOrderRule, kernel="adam"):
     """Kingma and Ba's rule: ``θ -= η m̂ / (√ŝ + ε)``.
 
@@ -119,8 +110,6 @@ class Adam(FirstOrderRule, kernel="adam"):
         return np.where(mean == 0, mean, ratio)
 
 
-@storable("adamw")
-@dataclass(frozen=True, kw_only=True)
 class AdamW(Adam, kernel="adamw"):
     """Loshchilov and Hutter's decoupled decay: ``θ *= 1 - η weight_decay``, then `Adam`.
 

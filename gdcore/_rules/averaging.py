@@ -1,13 +1,8 @@
 """Rules whose answer is an average of the points that they visit."""
 
-from dataclasses import dataclass
-
 from gdcore._rules.base import PRESET, FirstOrderRule
-from gdcore._storage import storable
 
 
-@storable("asgd")
-@dataclass(frozen=True, kw_only=True)
 class ASGD(FirstOrderRule, kernel="asgd"):
     """Polyak and Juditsky's averaged SGD, as in torch.optim: ``θ -= ηₜ (g + λ θ)``.
 
@@ -39,9 +34,7 @@ class ASGD(FirstOrderRule, kernel="asgd"):
     t0: float = PRESET
 
 
-@storable("schedule_free")
-@dataclass(frozen=True, kw_only=True)
-class ScheduleFree(FirstOrderRule, kernel="schedulefree"):
+class ScheduleFree(FirstOrderRule, kernel="schedulefree", stored_as="schedule_free"):
     """Defazio et al.'s schedule-free AdamW, which needs no decay of the rate.
 
     A point z takes the steps ``z -= η (g / (√ŝ + ε) + weight_decay θ)``, and the answer is a

@@ -3,17 +3,19 @@
 import dataclasses
 import functools
 import inspect
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar, Literal, Self, TypeAlias
+from typing import Any, ClassVar, Literal, Self, TypeAlias, dataclass_transform
 
 import numpy as np
 
 from gdcore import _checks, schedules
 from gdcore._binding.core import CompiledRule, Setting, Traits
+from gdcore._storage import storable
 from gdcore._types import Array, DType, Rate
 
 LearningRate: TypeAlias = Rate | Literal["auto"]
-Constants: TypeAlias = dict[str, str | float]
+Constants: TypeAlias = dict[str, Any]  # a rule's name in the table, and its arguments
 
 PRESET: Any = None  # as a field's default, it stands for the table's
 _SCHEDULABLE = ("lr", "momentum")  # the loop takes these anew at each step
@@ -24,6 +26,7 @@ def arguments(kernel: str) -> dict[str, list[Setting]]:
     return CompiledRule({"name": kernel}).arguments
 
 
+@dataclass_transform(frozen_default=True, kw_only_default=True)
 @dataclass(frozen=True)
 class FirstOrderRule:
     """Frozen settings. A subclass names its row, and declares the row's other arguments."""
@@ -35,8 +38,8 @@ class FirstOrderRule:
     weight_decay: float = PRESET
     lazy: bool = False
 
-    def __init_subclass__(cls, kernel: str | None = None) -> None:
-        """Gives the fields, the inherited ones too, the defaults of the row."""
+    def __init_subclass__(cls, kernel: str | None = None, stored_as: str = "") -> None:
+        """Makes a dataclass whose fields, the inherited ones too, have the defaults of the row."""
         if kernel:
             inherited = {each.name: each.type for each in dataclasses.fields(cls)}
             cls._kernel, cls.__annotations__ = kernel, inherited | inspect.get_annotations(cls)
@@ -44,12 +47,11 @@ class FirstOrderRule:
                 presets = tuple(each.default for each in settings)
                 default = presets if len(presets) > 1 else presets[0]
                 setattr(cls, name, dataclasses.field(default=default, kw_only=name != "lr"))
+            storable(stored_as or kernel)(dataclass(frozen=True, kw_only=True)(cls))
 
     def __post_init__(self) -> None:
-        checked = {
-            name: _checked_argument(name, getattr(self, name), settings)
-            for name, settings in arguments(self._kernel).items()
-        }
+        given = {name: getattr(self, name) for name in arguments(self._kernel)}
+        checked = checked_arguments(self._kernel, given, _checked_setting)
         _checks.settle(self, **checked, lazy=_checks.flag("lazy", self.lazy))
         if self.lazy and not self._compiled().can_skip_parameters:
             raise self._needs_every_parameter("lazy=True")
@@ -78,22 +80,17 @@ class FirstOrderRule:
     @property
     def _velocities(self) -> list[str]:
         """The slots to zero for a restart."""
-        return [name for name, is_velocity in self._compiled().slots.items() if is_velocity]
+        return [name for name, slot in self._compiled().slots.items() if slot["is_velocity"]]
 
     @property
     def _scheduled(self) -> list[str]:
         return [name for name in _SCHEDULABLE if callable(getattr(self, name, None))]
 
     def _constants(self) -> Constants:
-        """The settings that hold for every step, by their names in the table."""
-        constants: Constants = {"name": self._kernel, "lazy": self.lazy}
-        for name, settings in arguments(self._kernel).items():
-            value = getattr(self, name)
-            if isinstance(value, tuple):
-                constants.update(zip((each.name for each in settings), value, strict=True))
-            elif isinstance(value, float | bool):
-                constants[settings[0].name] = value
-        return constants
+        """The settings that hold for every step."""
+        given = {name: getattr(self, name) for name in arguments(self._kernel)}
+        constants = {name: value for name, value in given.items() if not callable(value)}
+        return constants | {"name": self._kernel, "lazy": self.lazy}
 
     def _spanning(self, steps: int) -> Self:
         """The rule with each schedule that has no length of its own fitted to `steps`."""
@@ -125,16 +122,27 @@ class FirstOrderRule:
         raise TypeError(f"signal_to_noise needs Adam, not {type(self).__name__}")
 
 
-def _checked_argument(name: str, value: object, settings: list[Setting]) -> object:
-    if len(settings) > 1:
-        pair = zip(_checks.pair(name, value, "of numbers"), settings, strict=True)
-        return tuple(_number(name, *each) for each in pair)
-    if settings[0].is_flag:
+def checked_arguments(
+    kernel: str, given: Constants, check: Callable[[str, Any, Setting], object]
+) -> Constants:
+    """`check` gets each setting's value, with the name of the argument that holds it."""
+    checked = dict(given)
+    for name, settings in arguments(kernel).items():
+        if name in given and len(settings) == 1:
+            checked[name] = check(name, given[name], settings[0])
+        elif name in given:
+            pair = zip(_checks.pair(name, given[name], "of numbers"), settings, strict=True)
+            checked[name] = tuple(check(name, *each) for each in pair)
+    return checked
+
+
+def _checked_setting(name: str, value: object, setting: Setting) -> object:
+    if setting.is_flag:
         return _checks.flag(name, value)
     is_auto = name == "lr" and isinstance(value, str) and value == "auto"
     if is_auto or (name in _SCHEDULABLE and callable(value)):
         return value
-    return _number(name, value, settings[0])
+    return _number(name, value, setting)
 
 
 def _number(name: str, value: object, setting: Setting) -> float:

@@ -1,13 +1,8 @@
 """Lion: momentum that keeps only the sign."""
 
-from dataclasses import dataclass
-
 from gdcore._rules.base import PRESET, FirstOrderRule
-from gdcore._storage import storable
 
 
-@storable("lion")
-@dataclass(frozen=True, kw_only=True)
 class Lion(FirstOrderRule, kernel="lion"):
     """Chen et al.'s rule: ``θ -= η sign(β₁ m + (1 - β₁) g); m = β₂ m + (1 - β₂) g``, as in optax.
 

@@ -1,14 +1,9 @@
 """Gradient descent, plain and with momentum."""
 
-from dataclasses import dataclass
-
 from gdcore._rules.base import PRESET, FirstOrderRule
-from gdcore._storage import storable
 from gdcore._types import Rate
 
 
-@storable("sgd")
-@dataclass(frozen=True, kw_only=True)
 class SGD(FirstOrderRule, kernel="sgd"):
     """Plain gradient descent: ``θ -= η g``.
 
@@ -30,8 +25,6 @@ class SGD(FirstOrderRule, kernel="sgd"):
     """
 
 
-@storable("momentum")
-@dataclass(frozen=True, kw_only=True)
 class Momentum(FirstOrderRule, kernel="momentum"):
     """Polyak's heavy ball: ``v = γ v + g; θ -= η v``, as in torch.optim.
 
@@ -60,8 +53,6 @@ class Momentum(FirstOrderRule, kernel="momentum"):
     dampening: float = PRESET
 
 
-@storable("nesterov")
-@dataclass(frozen=True, kw_only=True)
 class Nesterov(FirstOrderRule, kernel="nesterov"):
     """Nesterov's accelerated gradient: ``v = γ v + g; θ -= η (g + γ v)``, as in torch.optim.
 

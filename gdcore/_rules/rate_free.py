@@ -1,13 +1,8 @@
 """Rules that find the length of their own steps."""
 
-from dataclasses import dataclass
-
 from gdcore._rules.base import PRESET, FirstOrderRule
-from gdcore._storage import storable
 
 
-@storable("adadelta")
-@dataclass(frozen=True, kw_only=True)
 class Adadelta(FirstOrderRule, kernel="adadelta"):
     """Zeiler's rule: ``Δ = g √(u + ε) / √(s + ε); θ -= η Δ``, as in torch.optim.
 
@@ -34,8 +29,6 @@ class Adadelta(FirstOrderRule, kernel="adadelta"):
     eps: float = PRESET
 
 
-@storable("rprop")
-@dataclass(frozen=True, kw_only=True)
 class Rprop(FirstOrderRule, kernel="rprop"):
     """Riedmiller and Braun's rule for full batches, as in torch.optim: ``θ -= Δ sign(g)``.
 
@@ -66,8 +59,6 @@ class Rprop(FirstOrderRule, kernel="rprop"):
     step_sizes: tuple[float, float] = PRESET
 
 
-@storable("prodigy")
-@dataclass(frozen=True, kw_only=True)
 class Prodigy(FirstOrderRule, kernel="prodigy"):
     """Mishchenko and Defazio's Adam with no rate to tune, as in the package prodigyopt.
 

@@ -13,12 +13,13 @@ from torch.optim.optimizer import ParamsT, StateDict
 
 from gdcore import _checks
 from gdcore._binding.core import CompiledRule, Stepper, gather
+from gdcore._optimizer.loading import Entry
 from gdcore._optimizer.owners import view_of
 from gdcore._optimizer.parameter import refuse_overlap
 from gdcore._optimizer.precision import Precision
 from gdcore._rules.base import Constants
 from gdcore.torch import _entries, _gradients, _groups, _shards
-from gdcore.torch._entries import Entry, Keys
+from gdcore.torch._entries import Keys
 from gdcore.torch._groups import FORMAT_KEYS, Group
 from gdcore.torch._state import Recipe, TensorState, by_spread, check_parameter
 
@@ -35,7 +36,7 @@ class _Shielded:
 class BaseOptimizer(torch.optim.Optimizer):
     """A subclass names its rule and its keys. Its next base takes the other arguments."""
 
-    _kernel: ClassVar[str]  # the name of its row in the table of rules
+    _kernel: ClassVar[str]  # the name of its row in the table of rules: its own, in lower case
     _keys: ClassVar[Keys]
     _renamed: ClassVar[Mapping[str, str]] = {}  # a rule's arguments that have other keys in a group
     _group_keys: ClassVar[Mapping[str, str]]  # the key of each argument that the original takes
@@ -49,7 +50,8 @@ class BaseOptimizer(torch.optim.Optimizer):
             original = cls.__mro__[cls.__mro__.index(BaseOptimizer) + 1]
             own = inspect.signature(BaseOptimizer.__init__).parameters.values()
             arguments = {each.name: each for each in own if each.kind == each.KEYWORD_ONLY}
-            shown = dict(inspect.signature(original).parameters)
+            shown = dict(getattr(cls, "_signature", inspect.signature(original)).parameters)
+            cls._kernel = cls.__name__.lower()
             cls._group_keys = {name: name for name in shown} | dict(cls._renamed)
             shown |= {name: each for name, each in arguments.items() if name not in shown}
             cls.__signature__ = inspect.Signature(list(shown.values()))  # type: ignore[attr-defined]
@@ -88,17 +90,9 @@ class BaseOptimizer(torch.optim.Optimizer):
 
     # What a subclass may change
 
-    def _kernel_of(self, group: Group) -> str:
-        return self._kernel
-
     def _constants(self, group: Group) -> Constants:
-        if group.get("clip_norm", self._clip_norm) != self._clip_norm:
-            raise ValueError("clip_norm is of all the groups together; give it to the optimizer")
-        return _groups.constants(self._kernel_of(group), group, self._group_keys)
-
-    def _first_values(self, group: Group) -> Mapping[str, float]:
-        """Of the state that does not start at 0, by its keys."""
-        return {}
+        """The rule's name, and any settings that are not the group's."""
+        return {"name": self._kernel}
 
     def _steps_by_rows(self, group: Group) -> bool:
         """Whether a sparse gradient moves only its own entries, and need not be made dense."""
@@ -107,8 +101,12 @@ class BaseOptimizer(torch.optim.Optimizer):
             "SparseAdam, Adagrad and SGD do"
         )
 
-    def _update(self, stepper: Stepper, operands: list[TensorState], norm: float) -> None:
-        stepper.update(norm, 0, 0)
+    def _prepare(self, stepper: Stepper, operands: list[TensorState], norm: float) -> list[float]:
+        """Gives the operands the counters that the groups hold, and measures any sums."""
+        return []
+
+    def _record(self, operands: list[TensorState]) -> None:
+        """Copies those counters back. After Ctrl-C it may be called twice."""
 
     # torch's interface
 
@@ -187,21 +185,26 @@ class BaseOptimizer(torch.optim.Optimizer):
 
     def _step(self) -> None:
         fresh: list[torch.Tensor] = []  # whose state is this step's
+        stepper = None
         try:
             operands, gradients = self._gather(fresh)
             stepper = Stepper(operands, self._clip_norm or 0, False, torch.get_num_threads())
             stepper.read(gradients, lambda i, gradient: self._convert(operands[i], gradient))
-            if not stepper.is_apart and (self._clip_norm or self._keys.scalars_are_shared):
+            if not stepper.is_apart and (self._clip_norm or operands[0].rule.traits.measures_first):
                 shards = [(each.parameter.name, _shards.local(each.tensor)) for each in operands]
                 refuse_overlap([(name, view_of(name, shard)) for name, shard in shards])
             norm = self._measure_norm(stepper, operands) if self._clip_norm else 0.0
+            # So that autograd refuses a backward pass that needs the values from before.
+            torch.autograd.graph.increment_version([each.tensor for each in operands])
+            stepper.update(norm, *self._prepare(stepper, operands, norm))
+            self._record(operands)
         except BaseException:
-            for tensor in fresh:
-                self.state.pop(tensor, None)
+            if stepper and stepper.steps:
+                self._record(operands)
+            else:
+                for tensor in fresh:
+                    self.state.pop(tensor, None)
             raise
-        # So that autograd refuses a backward pass that needs the values from before.
-        torch.autograd.graph.increment_version([each.tensor for each in operands])
-        self._update(stepper, operands, norm)
 
     def _gather(self, fresh: list[torch.Tensor]) -> tuple[list[TensorState], list[torch.Tensor]]:
         """The parameters that have gradients, where they lie now, and those gradients."""
@@ -210,25 +213,19 @@ class BaseOptimizer(torch.optim.Optimizer):
 
         def renew(i: int) -> TensorState:
             renewed.append(tensor := group["params"][i])
-            if not self.state.get(tensor):
+            if not (entry := self.state.get(tensor, {})):
                 fresh.append(tensor)
             recipe, former = self._recipe(group), self._known[number][i]
             reformat = bool(former and former.precision != recipe.precision)
-            each = TensorState(
-                _name(number, group, i),
-                tensor,
-                self.state.get(tensor, {}),
-                recipe,
-                reformat=reformat,
-            )
+            each = TensorState(_name(number, group, i), tensor, entry, recipe, reformat=reformat)
             if each.entry:  # plain SGD has none, as in torch
                 self.state[tensor] = each.entry
-            each.group, each.seed = number, recipe.precision.seed_of(first + i)
+            each.group, each.seed = number, each.precision.seed_of(first + i)
             return each
 
         first = 0
         for number, group in enumerate(self.param_groups):
-            rule, tensors = CompiledRule(self._constants(group)), group["params"]
+            rule, tensors = self._rule(group), group["params"]
             form = rule.kind, *map(group.get, FORMAT_KEYS)
             found = gather(
                 self._known[number], tensors, self.state, rule, form, renew, _shards.share_of
@@ -262,16 +259,19 @@ class BaseOptimizer(torch.optim.Optimizer):
             )
         return norm
 
-    def _recipe(self, group: Group) -> Recipe:
-        rule = CompiledRule(self._constants(group))
-        precision = _groups.precision(group, self._precision)
-        return Recipe(self._keys, rule, precision, self._first_values(group))
+    def _rule(self, group: Group) -> CompiledRule:
+        if group.get("clip_norm", self._clip_norm) != self._clip_norm:
+            raise ValueError("clip_norm is of all the groups together; give it to the optimizer")
+        return _groups.compiled(self._constants(group), group, self._group_keys)
 
-    def _each(self, groups: list[Group]) -> Iterator[tuple[Group, str, torch.Tensor, Recipe]]:
+    def _recipe(self, group: Group) -> Recipe:
+        return Recipe(self._keys, self._rule(group), _groups.precision(group, self._precision))
+
+    def _each(self, groups: list[Group]) -> Iterator[tuple[str, torch.Tensor, Group, Recipe]]:
         for number, group in enumerate(groups):
             recipe = self._recipe(group)
             for i, tensor in enumerate(group["params"]):
-                yield group, _name(number, group, i), tensor, recipe
+                yield _name(number, group, i), tensor, group, recipe
 
     def _take_state(
         self,
@@ -280,7 +280,7 @@ class BaseOptimizer(torch.optim.Optimizer):
         has_state: Callable[[torch.Tensor], object],
     ) -> None:
         """Replaces the entries' tensors by copies, checked and in this optimizer's precision."""
-        for _, name, tensor, recipe in self._each(groups):
+        for name, tensor, _, recipe in self._each(groups):
             if has_state(tensor):
                 TensorState(name, tensor, entries[tensor], recipe, copy=True)
 

@@ -1,14 +1,15 @@
 """Rules that ``torch.optim`` lacks, with the keys of the packages that define them."""
 
+import inspect
 import math
-from collections.abc import Callable
+from typing import Any, ClassVar
 
 import torch
-from torch.optim.optimizer import ParamsT, StateDict
+from torch.optim.optimizer import StateDict
 
-from gdcore._binding.core import Stepper
+from gdcore._binding.core import CompiledRule, Stepper
 from gdcore._optimizer.precision import MASTER
-from gdcore._rules import averaging, lion, rate_free
+from gdcore._rules import FirstOrderRule, averaging, lion, rate_free
 from gdcore._rules.base import Constants
 from gdcore.torch import _shards
 from gdcore.torch._base import BaseOptimizer
@@ -16,62 +17,60 @@ from gdcore.torch._entries import Keys
 from gdcore.torch._groups import Group
 from gdcore.torch._state import TensorState, by_spread
 
-_LION, _FREE, _PRODIGY = lion.Lion(), averaging.ScheduleFree(), rate_free.Prodigy()
 # Settings of prodigyopt that have no kernel here. Its checkpoints hold them.
 _FIXED = {"beta3": None, "growth_rate": math.inf, "slice_p": 1, "fsdp_in_use": False}
 
 
-class _LionArguments(torch.optim.Optimizer):
-    def __init__(
-        self,
-        params: ParamsT,
-        lr: object = _LION.lr,
-        betas: tuple[float, float] = _LION.betas,
-        weight_decay: float = _LION.weight_decay,
-        *,
-        maximize: bool = False,
-        capturable: bool = False,
-        differentiable: bool = False,
-    ) -> None:
-        super().__init__(params, _arguments(locals()))
+def _signature_of(rule: FirstOrderRule, positional: str) -> inspect.Signature:
+    """With the rule's settings as the defaults. Those that are not `positional` go by keyword."""
+    defaults = {name: value for name, value in vars(rule).items() if name != "lazy"}
+    defaults |= dict.fromkeys(["maximize", "capturable", "differentiable"], False)
+    argument = inspect.Parameter
+    first = [
+        argument(name, argument.POSITIONAL_OR_KEYWORD, default=defaults.pop(name, argument.empty))
+        for name in ["params", *positional.split()]
+    ]
+    rest = [argument(name, argument.KEYWORD_ONLY, default=each) for name, each in defaults.items()]
+    return inspect.Signature(first + rest)
 
 
-class Lion(BaseOptimizer, _LionArguments):
+class _Original(torch.optim.Optimizer):
+    """Takes the arguments of a class that torch does not have."""
+
+    _signature: ClassVar[inspect.Signature]
+
+    def __init__(self, *settings: Any, **named: Any) -> None:
+        given = self._signature.bind(*settings, **named)
+        given.apply_defaults()
+        params = given.arguments.pop("params")
+        super().__init__(params, given.arguments | self._other_keys(given.arguments))
+
+    def _other_keys(self, settings: Group) -> Group:
+        """Those that each group begins with."""
+        return {}
+
+
+class Lion(BaseOptimizer, _Original):
     """`gdcore.Lion`, with its mean in ``state[p]["exp_avg"]``."""
 
-    _kernel = "lion"
+    _signature = _signature_of(lion.Lion(), "lr betas weight_decay")
     _keys = Keys({"mean": "exp_avg"}, step="absent")
 
 
-class _ScheduleFreeArguments(torch.optim.Optimizer):
-    def __init__(
-        self,
-        params: ParamsT,
-        lr: object = _FREE.lr,
-        betas: tuple[float, float] = _FREE.betas,
-        eps: float = _FREE.eps,
-        weight_decay: float = _FREE.weight_decay,
-        warmup_steps: float = _FREE.warmup_steps,
-        r: float = _FREE.r,
-        weight_lr_power: float = _FREE.weight_lr_power,
-        *,
-        maximize: bool = False,
-        capturable: bool = False,
-        differentiable: bool = False,
-    ) -> None:
-        defaults = _arguments(locals()) | {"train_mode": True, "foreach": None}
-        counters = {"k": 0, "weight_sum": 0.0, "lr_max": -1.0, "scheduled_lr": 0.0}
-        super().__init__(params, defaults | counters)
-
-
-class ScheduleFree(BaseOptimizer, _ScheduleFreeArguments):
+class ScheduleFree(BaseOptimizer, _Original):
     """`gdcore.ScheduleFree`, with the interface of ``schedulefree.AdamWScheduleFree``.
 
     Call `eval` before you evaluate or export the model, and `train` before you go on.
     """
 
-    _kernel = "schedulefree"
-    _keys = Keys({"z": "z", "square": "exp_avg_sq"}, step="in the group", copies=("z",))
+    _signature = _signature_of(
+        averaging.ScheduleFree(), "lr betas eps weight_decay warmup_steps r weight_lr_power"
+    )
+    _keys = Keys({"z": "z", "square": "exp_avg_sq"}, step="in the group")
+
+    def _other_keys(self, settings: Group) -> Group:
+        counters = {"k": 0, "weight_sum": 0.0, "lr_max": -1.0, "scheduled_lr": 0.0}
+        return {"train_mode": True, "foreach": None} | counters
 
     def train(self) -> None:
         """Put the parameters at the point where gradients are taken. They begin there."""
@@ -85,17 +84,19 @@ class ScheduleFree(BaseOptimizer, _ScheduleFreeArguments):
     def _switch(self, train_mode: bool) -> None:
         with self._lock:
             moves = {}
-            for group, name, tensor, recipe in self._each(self.param_groups):
+            for name, tensor, group, recipe in self._each(self.param_groups):
                 if (entry := self.state.get(tensor)) and group["train_mode"] != train_mode:
-                    beta = float(group["betas"][0])
-                    weight = 1 - beta if train_mode else 1 - 1 / beta
-                    moves[tensor] = TensorState(name, tensor, entry, recipe), weight
-            for tensor, (each, weight) in moves.items():
-                flat = each.state.weights(), each.state.slots()["z"]
-                x, z = (torch.from_numpy(each.parameter.shaped(array)) for array in flat)
-                _shards.local(tensor).copy_(x.lerp_(z, weight))
+                    each, beta = TensorState(name, tensor, entry, recipe), float(group["betas"][0])
+                    # The way back from the average is the way there under the inverse of β₁.
+                    betas = 1 / beta if train_mode else beta, 0
+                    each.set_rule(CompiledRule({"name": self._kernel, "betas": betas}))
+                    each.steps = 1
+                    moves[tensor] = each
+            for tensor, each in moves.items():
+                point = torch.from_numpy(each.parameter.shaped(each.answer()))
+                _shards.local(tensor).copy_(point)
                 if MASTER in each.entry:
-                    _shards.local(each.entry[MASTER]).copy_(x)
+                    _shards.local(each.entry[MASTER]).copy_(point)
             for group in self.param_groups:
                 group["train_mode"] = train_mode
 
@@ -104,55 +105,33 @@ class ScheduleFree(BaseOptimizer, _ScheduleFreeArguments):
             raise RuntimeError("ScheduleFree is in eval mode; call train() before the forward pass")
         super()._step()
 
-    def _update(self, stepper: Stepper, operands: list[TensorState], norm: float) -> None:
+    def _prepare(self, stepper: Stepper, operands: list[TensorState], norm: float) -> list[float]:
         for each in operands:
             group = self.param_groups[each.group]
             each.steps, each.scalars = group["k"], (group["weight_sum"], group["lr_max"])
+        return []
 
-        def record() -> None:
-            for number, each in {each.group: each for each in operands}.items():
-                weight_sum, highest, rate, *_ = each.scalars
-                self.param_groups[number].update(
-                    k=each.steps, weight_sum=weight_sum, lr_max=highest, scheduled_lr=rate
-                )
-
-        _update_and_record(stepper, norm, [0, 0], record)
-
-
-class _ProdigyArguments(torch.optim.Optimizer):
-    def __init__(
-        self,
-        params: ParamsT,
-        lr: object = _PRODIGY.lr,
-        betas: tuple[float, float] = _PRODIGY.betas,
-        eps: float = _PRODIGY.eps,
-        weight_decay: float = _PRODIGY.weight_decay,
-        *,
-        decouple: bool = _PRODIGY.decouple,
-        use_bias_correction: bool = _PRODIGY.use_bias_correction,
-        safeguard_warmup: bool = _PRODIGY.safeguard_warmup,
-        d0: float = _PRODIGY.d0,
-        d_coef: float = _PRODIGY.d_coef,
-        maximize: bool = False,
-        capturable: bool = False,
-        differentiable: bool = False,
-    ) -> None:
-        defaults = _arguments(locals()) | _FIXED
-        super().__init__(params, defaults | {"d": d0, "d_max": d0, "d_numerator": 0.0, "k": 0})
+    def _record(self, operands: list[TensorState]) -> None:
+        for number, each in {each.group: each for each in operands}.items():
+            weight_sum, highest, rate, *_ = each.scalars
+            self.param_groups[number].update(
+                k=each.steps, weight_sum=weight_sum, lr_max=highest, scheduled_lr=rate
+            )
 
 
-class Prodigy(BaseOptimizer, _ProdigyArguments):
+class Prodigy(BaseOptimizer, _Original):
     """`gdcore.Prodigy`, with the keys of ``prodigyopt.Prodigy``. A group's ``"d"`` shows d."""
 
-    _kernel = "prodigy"
+    _signature = _signature_of(rate_free.Prodigy(), "lr betas eps weight_decay")
     _keys = Keys(
         {"mean": "exp_avg", "square": "exp_avg_sq", "trace": "s", "start": "p0"},
         step="int",
-        copies=("start",),
         optional=("mean",),  # the original keeps none at β₁ = 0
         flat=("trace", "start"),
-        scalars_are_shared=True,
     )
+
+    def _other_keys(self, settings: Group) -> Group:
+        return _FIXED | {"d": settings["d0"], "d_max": settings["d0"], "d_numerator": 0.0, "k": 0}
 
     def _constants(self, group: Group) -> Constants:
         for name, value in _FIXED.items():
@@ -169,7 +148,7 @@ class Prodigy(BaseOptimizer, _ProdigyArguments):
         }
         return saved
 
-    def _update(self, stepper: Stepper, operands: list[TensorState], norm: float) -> None:
+    def _prepare(self, stepper: Stepper, operands: list[TensorState], norm: float) -> list[float]:
         counters = [self.param_groups[0][key] for key in ("d", "d_numerator", "k")]
         for each in operands:
             each.scalars = counters
@@ -178,33 +157,14 @@ class Prodigy(BaseOptimizer, _ProdigyArguments):
             own = list(stepper.measure_sums(part, norm))
             numerator, denominator = _shards.add_up(spread, own) if spread else own
             sums = [sums[0] + numerator, sums[1] + denominator]
+        return sums
 
-        def record() -> None:
-            d, numerator, updates, *_ = operands[0].scalars if operands else counters
-            for group in self.param_groups:
-                group.update(d=d, d_max=d, d_numerator=numerator, k=int(updates))
-
-        _update_and_record(stepper, norm, sums, record)
-
-
-def _update_and_record(
-    stepper: Stepper, norm: float, sums: list[float], record: Callable[[], None]
-) -> None:
-    """`record` copies the counters to the groups, even under Ctrl-C, so it may be called twice."""
-    try:
-        stepper.update(norm, *sums)
-        record()
-    except BaseException:
-        if stepper.steps:
-            record()
-        raise
+    def _record(self, operands: list[TensorState]) -> None:
+        for group in self.param_groups if operands else ():
+            d, numerator, updates, *_ = operands[0].scalars
+            group.update(d=d, d_max=d, d_numerator=numerator, k=int(updates))
 
 
 def _flattened(tensor: torch.Tensor) -> torch.Tensor:
     """A ``DTensor`` keeps its shape, by which a checkpoint is resharded."""
     return tensor if _shards.is_sharded(tensor) else tensor.reshape(-1)
-
-
-def _arguments(names: dict[str, object]) -> Group:
-    """A constructor's arguments, as the defaults of its groups."""
-    return {k: v for k, v in names.items() if k not in ("self", "params", "__class__")}

@@ -2,21 +2,21 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Literal
 
 import torch
 
-from gdcore._optimizer.formats import decode
+from gdcore._optimizer.loading import Codes, Entry
 from gdcore._optimizer.owners import view_of
 from gdcore._optimizer.parameter import Parameter
 from gdcore._optimizer.precision import SCALES
+from gdcore._types import Data
 from gdcore.torch import _shards
-
-Entry: TypeAlias = dict[str, Any]  # torch's dict of one parameter's state
 
 # State that cannot have the parameter's shape lies flat under keys of its own, so that torch's
 # classes cannot take its codes for values. `AXES` gives the order in which it lies.
 CODES, AXES = "_codes", "axes"
+CODE_TYPES = {torch.int8: "int8", torch.uint8: "uint8", torch.bfloat16: "uint16"}
 
 
 @dataclass(frozen=True)
@@ -26,10 +26,8 @@ class Keys:
     slots: Mapping[str, str]  # by their names in the table
     scalars: tuple[str, ...] = ()  # in the table's order
     step: Literal["tensor", "int", "absent", "in the group"] = "tensor"
-    copies: tuple[str, ...] = ()  # the slots that start at the parameter
-    optional: tuple[str, ...] = ()  # those that a setting adds, perhaps in the middle of a run
+    optional: tuple[str, ...] = ()  # the slots that a setting adds, perhaps in the middle of a run
     flat: tuple[str, ...] = ()  # those that its checkpoints hold as vectors
-    scalars_are_shared: bool = False  # by all the parameters, as sums over them
 
 
 def as_number(axes: list[int]) -> int:
@@ -45,6 +43,19 @@ def axes_of(entry: Entry, parameter: Parameter) -> list[int]:
     return list(axes)
 
 
+def codes_of(entry: Entry, key: str, parameter: Parameter) -> Codes:
+    codes, scales = readable(entry[key + CODES]), readable(entry.get(key + SCALES))
+    dtype = CODE_TYPES.get(codes.dtype, str(codes.dtype))
+    codes = codes.view(torch.uint16) if codes.itemsize == 2 else codes
+    return Codes(parameter, key, dtype, codes, scales, axes_of(entry, parameter))
+
+
+def readable(given: Data) -> Data:
+    if not isinstance(given, torch.Tensor):
+        return given
+    return given.detach().cpu().to_dense().resolve_conj().resolve_neg()
+
+
 def decoded(tensor: torch.Tensor, entry: Entry) -> Entry:
     """A sharded parameter's entry with values in place of codes, which cannot be resharded."""
     coded = [key.removesuffix(CODES) for key in entry if key.endswith(CODES)]
@@ -52,10 +63,8 @@ def decoded(tensor: torch.Tensor, entry: Entry) -> Entry:
     found = {key: value for key, value in entry.items() if key not in dropped}
     for key in coded:
         if entry.get(key) is None:
-            parameter, scales = Parameter(key, _shards.local(tensor)), entry.get(key + SCALES)
-            scales = None if scales is None else view_of(key, scales)
-            flat = decode(view_of(key, entry[key + CODES]), scales, parameter.real)
-            values = torch.from_numpy(parameter.shaped(flat, axes_of(entry, parameter)))
+            parameter = Parameter(key, _shards.local(tensor))
+            values = torch.from_numpy(codes_of(entry, key, parameter).values())
             found[key] = torch.empty_like(tensor, dtype=values.dtype)
             _shards.local(found[key]).copy_(values)
     return found

@@ -1,7 +1,5 @@
 """The classes of ``torch.optim``. Each inherits its original's arguments, and replaces its step."""
 
-from collections.abc import Mapping
-
 import torch
 
 from gdcore._rules.base import Constants
@@ -17,12 +15,12 @@ class SGD(BaseOptimizer, torch.optim.SGD):
 
     _keys = Keys({"velocity": "momentum_buffer"}, step="absent", optional=("velocity",))
 
-    def _kernel_of(self, group: Group) -> str:
+    def _constants(self, group: Group) -> Constants:
         if not group["momentum"]:
-            return "sgd"
+            return {"name": "sgd"}
         if group["nesterov"] and group["dampening"]:
             raise ValueError("Nesterov momentum requires a momentum and zero dampening")
-        return "nesterov" if group["nesterov"] else "momentum"
+        return {"name": "nesterov" if group["nesterov"] else "momentum"}
 
     def _steps_by_rows(self, group: Group) -> bool:
         return not (group["momentum"] or group["weight_decay"])
@@ -31,7 +29,6 @@ class SGD(BaseOptimizer, torch.optim.SGD):
 class Adagrad(BaseOptimizer, torch.optim.Adagrad):
     """``torch.optim.Adagrad``. Gradients may be sparse."""
 
-    _kernel = "adagrad"
     _keys = Keys({"square": "sum"})
 
     def share_memory(self) -> None:
@@ -43,8 +40,9 @@ class Adagrad(BaseOptimizer, torch.optim.Adagrad):
             )
         super().share_memory()
 
-    def _first_values(self, group: Group) -> Mapping[str, float]:
-        return {"sum": self.defaults["initial_accumulator_value"]}  # torch reads no group's
+    def _constants(self, group: Group) -> Constants:
+        first = self.defaults["initial_accumulator_value"]  # torch reads no group's
+        return {"name": "adagrad", "initial_accumulator_value": first}
 
     def _steps_by_rows(self, group: Group) -> bool:
         return not group["weight_decay"]
@@ -53,7 +51,6 @@ class Adagrad(BaseOptimizer, torch.optim.Adagrad):
 class RMSprop(BaseOptimizer, torch.optim.RMSprop):
     """``torch.optim.RMSprop``."""
 
-    _kernel = "rmsprop"
     _keys = Keys(
         {"square": "square_avg", "mean": "grad_avg", "velocity": "momentum_buffer"},
         optional=("mean", "velocity"),
@@ -66,8 +63,8 @@ class Adam(BaseOptimizer, torch.optim.Adam):
 
     _keys = Keys(_MOMENTS | {"peak_square": "max_exp_avg_sq"}, optional=("peak_square",))
 
-    def _kernel_of(self, group: Group) -> str:
-        return "adamw" if group.get("decoupled_weight_decay") else "adam"
+    def _constants(self, group: Group) -> Constants:
+        return {"name": "adamw" if group.get("decoupled_weight_decay") else "adam"}
 
 
 class AdamW(BaseOptimizer, torch.optim.AdamW):
@@ -101,18 +98,17 @@ class AdamW(BaseOptimizer, torch.optim.AdamW):
 
     _keys = Adam._keys
 
-    def _kernel_of(self, group: Group) -> str:
-        return "adamw" if group.get("decoupled_weight_decay", True) else "adam"
+    def _constants(self, group: Group) -> Constants:
+        return {"name": "adamw" if group.get("decoupled_weight_decay", True) else "adam"}
 
 
 class SparseAdam(BaseOptimizer, torch.optim.SparseAdam):
     """``torch.optim.SparseAdam``, which steps only the entries that a sparse gradient holds."""
 
-    _kernel = "adam"
     _keys = Keys(_MOMENTS, step="int")
 
     def _constants(self, group: Group) -> Constants:
-        return super()._constants(group) | {"eps_uncorrected": True}
+        return {"name": "adam", "eps_uncorrected": True}
 
     def _steps_by_rows(self, group: Group) -> bool:
         return True
@@ -127,49 +123,34 @@ class SparseAdam(BaseOptimizer, torch.optim.SparseAdam):
 class Adamax(BaseOptimizer, torch.optim.Adamax):
     """``torch.optim.Adamax``."""
 
-    _kernel = "adamax"
     _keys = Keys({"mean": "exp_avg", "peak": "exp_inf"})
 
 
 class NAdam(BaseOptimizer, torch.optim.NAdam):
     """``torch.optim.NAdam``."""
 
-    _kernel = "nadam"
     _keys = Keys(_MOMENTS, scalars=("mu_product",))
-
-    def _first_values(self, group: Group) -> Mapping[str, float]:
-        return {"mu_product": 1.0}
 
 
 class RAdam(BaseOptimizer, torch.optim.RAdam):
     """``torch.optim.RAdam``."""
 
-    _kernel = "radam"
     _keys = Keys(_MOMENTS)
 
 
 class Adadelta(BaseOptimizer, torch.optim.Adadelta):
     """``torch.optim.Adadelta``."""
 
-    _kernel = "adadelta"
     _keys = Keys({"square": "square_avg", "step_square": "acc_delta"})
 
 
 class Rprop(BaseOptimizer, torch.optim.Rprop):
     """``torch.optim.Rprop``."""
 
-    _kernel = "rprop"
     _keys = Keys({"previous": "prev", "step_size": "step_size"})
-
-    def _first_values(self, group: Group) -> Mapping[str, float]:
-        return {"step_size": float(group["lr"])}
 
 
 class ASGD(BaseOptimizer, torch.optim.ASGD):
     """``torch.optim.ASGD``. As there, the average is ``state[p]["ax"]``."""
 
-    _kernel = "asgd"
     _keys = Keys({"average": "ax"}, scalars=("eta", "mu"))
-
-    def _first_values(self, group: Group) -> Mapping[str, float]:
-        return {"eta": float(group["lr"]), "mu": 1.0}

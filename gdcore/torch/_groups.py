@@ -8,9 +8,9 @@ from typing import Any, TypeAlias
 import torch
 
 from gdcore import _checks
-from gdcore._binding.core import Setting
+from gdcore._binding.core import CompiledRule, Setting
 from gdcore._optimizer.precision import Precision
-from gdcore._rules.base import Constants, arguments
+from gdcore._rules.base import Constants, checked_arguments
 
 Group: TypeAlias = dict[str, Any]  # torch's dict of parameters and settings
 
@@ -18,41 +18,35 @@ FORMAT_KEYS = ("state_dtype", "master_weights")
 _ROUNDING = 1e-12  # far above that of a rate or a momentum, and far below any that is meant
 
 
-def constants(kernel: str, group: Group, keys: Mapping[str, str]) -> Constants:
-    """Checked. `keys` has the key of each argument that the class takes; torch reads no other."""
+def compiled(constants: Constants, group: Group, keys: Mapping[str, str]) -> CompiledRule:
+    """The rule with the group's settings, checked, unless `constants` has others.
+
+    `keys` has the key of each argument that the class takes; torch reads no other.
+    """
     for name in ("capturable", "differentiable"):
         if group.get(name):
             raise ValueError(f"gdcore.torch does not support {name}=True; use torch.optim for that")
-    found: Constants = {"name": kernel, "maximize": group.get("maximize", False)}
-    for argument, settings in arguments(kernel).items():
-        if (key := keys.get(argument)) not in group:
-            continue
-        if len(settings) == 1:
-            found[settings[0].name] = _number(group, key, group[key], settings[0])
-        else:
-            for setting, value in zip(
-                settings, _checks.pair(key, group[key], "of numbers"), strict=True
-            ):
-                found[setting.name] = _number(group, key, value, setting)
-    return found
+    given = {name: group[key] for name, key in keys.items() if key in group} | constants
+    if (rule := CompiledRule(given)).is_plain:  # as nearly always, and this runs at every step
+        return rule
 
+    def number(name: str, value: Any, setting: Setting) -> float:
+        key = keys.get(name, name)
+        if setting.is_flag:
+            return bool(value)
+        if isinstance(value, torch.Tensor) and value.numel() == 1:
+            value = value.item()
+        if isinstance(value, str) or callable(value):
+            raise TypeError(
+                f"{key} must be a number, not {value!r}; torch's schedulers can change it"
+            )
+        if isinstance(value, float) and -_ROUNDING < value < 1 + _ROUNDING:
+            value = min(max(value, 0.0), 1.0)  # a schedule may pass its end of 0 or 1 by rounding
+        # A scheduler that runs past its end may give a negative rate, and torch steps at that.
+        low = -math.inf if key == "lr" and "initial_lr" in group else setting.low
+        return _checks.number(key, value, low, setting.high, setting.ends)
 
-def _number(group: Group, key: str, value: Any, setting: Setting) -> float:
-    if setting.is_flag:
-        return bool(value)
-    if type(value) in (float, int) and (
-        setting.low < value < setting.high or value == setting.default
-    ):
-        return float(value)  # as nearly always, and this runs at every step
-    if isinstance(value, torch.Tensor) and value.numel() == 1:
-        value = value.item()
-    if isinstance(value, str) or callable(value):
-        raise TypeError(f"{key} must be a number, not {value!r}; torch's schedulers can change it")
-    if isinstance(value, float) and -_ROUNDING < value < 1 + _ROUNDING:
-        value = min(max(value, 0.0), 1.0)  # a schedule that ends at 0 or 1 may pass it by rounding
-    # A scheduler that runs past its end may give a negative rate, and torch steps at that.
-    low = -math.inf if key == "lr" and "initial_lr" in group else setting.low
-    return _checks.number(key, value, low, setting.high, setting.ends)
+    return CompiledRule(checked_arguments(given["name"], given, number))
 
 
 def precision(group: Group, default: Precision) -> Precision:

@@ -1,7 +1,6 @@
 """One parameter with its entry in ``optimizer.state``, whose tensors the kernels update."""
 
 import math
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,18 +8,20 @@ import torch
 
 from gdcore._binding.core import CompiledRule, EntryOperand, prefer_huge_pages
 from gdcore._optimizer.formats import BFLOAT16
+from gdcore._optimizer.loading import Entry, load_array
 from gdcore._optimizer.owners import require_own_memory, view_of_tensor
 from gdcore._optimizer.parameter import Parameter
 from gdcore._optimizer.precision import MASTER, SCALES, Precision
-from gdcore._optimizer.state import ParameterState
 from gdcore._types import Array
 from gdcore.torch import _entries, _shards
-from gdcore.torch._entries import AXES, CODES, Entry, Keys
+from gdcore.torch._entries import AXES, CODE_TYPES, CODES, Keys
 from gdcore.torch._groups import Group
 from gdcore.torch._shards import Spread
 
-_CODE_TYPES = {torch.int8: "int8", torch.uint8: "uint8", torch.bfloat16: "uint16"}
-_PACKED_TYPES = {name: dtype for dtype, name in _CODE_TYPES.items()} | {"int32": torch.int32}
+_PACKED_TYPES = {name: dtype for dtype, name in CODE_TYPES.items()} | {"int32": torch.int32}
+
+# The tensors that hold one part of the state: by their keys, the type and any flat size of each.
+_Forms = dict[str, tuple[torch.dtype, int | None]]
 
 
 class Recipe(NamedTuple):
@@ -29,7 +30,6 @@ class Recipe(NamedTuple):
     keys: Keys
     rule: CompiledRule
     precision: Precision
-    first_values: Mapping[str, float]  # by their keys, of the slots and scalars that are not 0
 
 
 class TensorState(EntryOperand):
@@ -53,44 +53,52 @@ class TensorState(EntryOperand):
         reformat: bool = False,
     ) -> None:
         check_parameter(name, tensor)
-        keys, rule, precision, self._first_values = recipe
-        self.tensor, self.entry, self._keys, self._copy = tensor, entry, keys, copy
-        self.precision = precision
-        self._reformat = reformat or precision.state_dtype is not None
+        keys, rule, precision = recipe
+        self.tensor, self.entry, self.precision = tensor, entry, precision
         self.parameter = parameter = Parameter(name, _shards.local(tensor))
+        self._keys, self._copy, self._slots = keys, copy, rule.slots
+        self._reformat = reformat or precision.state_dtype is not None
         self._full_type = torch.promote_types(tensor.dtype, torch.float32)
-        self.state = ParameterState(parameter, rule, precision)
-        self._parts = {  # each one's key, where it has the parameter's shape
-            part: keys.slots.get(part, MASTER)
-            for part in self.state.arrays
-            if not part.endswith(SCALES)
-        }
         steps = self._steps()
         numbers = self._numbers(steps)
-        self._settle_arrays()
+        held: list[str] = []  # the keys of the state's tensors, in the order that `Operand` takes
+        made: Entry = {}
+        for part, forms in self._forms(rule).items():
+            own = None if copy else self._own_keys(part, forms)
+            made |= {} if own else self._converted(part, forms)
+            held += own or forms
+        self._commit(held, made)
         entry.update(numbers)
-        arrays = list(self.state.arrays.values())
+        arrays = [self._view(key, entry[key]) for key in held]
         super().__init__(parameter, rule, arrays, precision.spells(parameter))
         self.steps = steps
-        self.keep_to(
-            tensor,
-            entry,
-            [key for part in self._parts for key in self._layout(part).values()],
-            list(keys.scalars),
-            "step" in numbers,
-            _shards.local if _shards.is_sharded(tensor) else None,
-        )
+        unwrap = _shards.local if _shards.is_sharded(tensor) else None
+        self.keep_to(tensor, entry, held, list(keys.scalars), "step" in numbers, unwrap)
 
-    def _holds(self, key: str) -> bool:
-        return self.entry.get(key) is not None or self.entry.get(key + CODES) is not None
+    def _key(self, part: str) -> str:
+        return self._keys.slots.get(part, MASTER)
+
+    def _forms(self, rule: CompiledRule) -> dict[str, _Forms]:
+        """Those that the precision asks for, for each slot and any master weights."""
+        parts: dict[str, _Forms] = {}
+        for name, (dtype, size) in self.precision.arrays(rule, self.parameter).items():
+            part, kind = name.removesuffix(SCALES), _PACKED_TYPES.get(dtype.name, self._full_type)
+            if name != part:
+                parts[part][self._key(part) + SCALES] = kind, size
+            elif dtype.kind == "f" or (kind == torch.bfloat16 and not self.tensor.is_complex()):
+                parts[part] = {self._key(part): (kind, None)}
+            else:
+                parts[part] = {self._key(part) + CODES: (kind, size)}
+        return parts
 
     def _steps(self) -> int:
         steps = self.entry.get("step", 0)
         if not 0 <= float(steps) < 2**62:
             raise ValueError(f"the state of {self.parameter.name} cannot be at step {steps}")
-        slots = [key for key in self._parts.values() if key != MASTER]
-        if self._keys.step == "absent" and slots:  # SGD's first step is the one that has no buffer
-            return max(int(steps), 1) if self._holds(slots[0]) else 0
+        if self._keys.step == "absent" and self._slots:  # SGD's first step is one with no buffer
+            key = self._key(next(iter(self._slots)))
+            is_held = any(self.entry.get(each) is not None for each in (key, key + CODES))
+            return max(int(steps), 1) if is_held else 0
         return int(steps)
 
     def _numbers(self, steps: int) -> Entry:
@@ -100,43 +108,91 @@ class TensorState(EntryOperand):
         needed += [key for name, key in keys.slots.items() if name not in keys.optional]
         if entry and (lacking := [k for k in needed if not {k, k + CODES} & entry.keys()]):
             raise ValueError(f"the state of {self.parameter.name} lacks {lacking[0]!r}")
-        numbers: Entry = {
-            key: _entries.scalar(entry.get(key, self._first_values[key]), self._copy)
-            for key in keys.scalars
-        }
+        numbers = {key: _entries.scalar(entry.get(key, 0), self._copy) for key in keys.scalars}
+        is_rounded = self.tensor.itemsize == 2 or (self._slots and self.precision.state_dtype)
         if keys.step == "in the group":
             return numbers
         if keys.step == "tensor" or (torch.is_tensor(entry.get("step")) and not self._copy):
-            numbers["step"] = _entries.scalar(entry.get("step", steps), self._copy, is_count=True)
-        elif keys.step == "int" or "step" in entry or not self.state.is_full_precision:
-            numbers["step"] = steps
-        return numbers
+            return numbers | {"step": _entries.scalar(entry.get("step", steps), self._copy, True)}
+        has_count = keys.step == "int" or "step" in entry or is_rounded
+        return numbers | {"step": steps} if has_count else numbers
 
-    def _is_flat(self, part: str) -> bool:
-        dtype = self.state.arrays[part].dtype
-        return dtype.kind != "f" and (dtype != np.uint16 or self.tensor.is_complex())
+    def _own_keys(self, part: str, forms: _Forms) -> list[str] | None:
+        """Those of the entry's tensors for a part, if the kernels can use them."""
+        key = self._key(part)
+        if (given := self.entry.get(key)) is not None:  # values count before any codes
+            types = [forms[key][0]] if key in forms else []
+            if _is_shared(given) or not self._reformat:
+                is_narrowable = part != MASTER and not self.tensor.is_complex()
+                types += [self._full_type, *[torch.bfloat16] * is_narrowable]
+            if _shards.is_placed_like(given, self.tensor) and self._is_usable(key, types, None):
+                return [key]
+        elif key not in forms:
+            given = self.entry.get(key + CODES)
+            if _entries.axes_of(self.entry, self.parameter) == self.parameter.axes and all(
+                self._is_usable(each, [kind], size) for each, (kind, size) in forms.items()
+            ):
+                return list(forms)
+        if _is_shared(given):
+            raise ValueError(
+                f"the state's {key} of {self.parameter.name} shares its memory, which converting "
+                f"it would undo; make it with torch.zeros_like(parameter, dtype={self._full_type})"
+            )
+        return None
 
-    def _layout(self, part: str) -> dict[str, str]:
-        """The entry's key for each array of `ParameterState` that makes up a part."""
-        key = self._parts[part]
-        if not self._is_flat(part):
-            return {part: key}
-        has_scales = part + SCALES in self.state.arrays
-        return {part: key + CODES} | ({part + SCALES: key + SCALES} if has_scales else {})
+    def _is_usable(self, key: str, types: list[torch.dtype], size: int | None) -> bool:
+        if not isinstance(given := self.entry.get(key), torch.Tensor):
+            return False
+        require_own_memory(f"the state's {key}", shard := _shards.local(given))
+        shape = self.parameter.array.shape if size is None else (size,)
+        if shard.dtype not in types or shard.shape != shape or shard.layout != torch.strided:
+            return False
+        if not shard.is_cpu or shard.is_neg() or shard.is_conj():
+            return False
+        view = self._view(key, given)
+        return not view.size or view.__array_interface__["data"][0] == shard.data_ptr()
 
-    def _settle_arrays(self) -> None:
-        """Makes each of the state's arrays a view of a tensor in the entry."""
-        converted = [part for part in self._parts if self._copy or not self._adopt(part)]
-        made: Entry = {}
-        for part in converted:
-            for name, key in self._layout(part).items():
-                made[key] = self._zeros(name, self._is_flat(part))
-                self.state.arrays[name] = self._view(key, made[key], self._is_flat(part))
-        saved = self._as_saved(converted)
-        self.state.loader(saved, skipped=self._parts.keys() - saved.keys())()
+    def _view(self, key: str, tensor: torch.Tensor) -> Array:
+        """As the kernels take it. It is a copy if they cannot use the tensor's own memory."""
+        view = view_of_tensor(f"the state's {key}", _shards.local(tensor))
+        view = view if key.endswith((CODES, SCALES)) else view.transpose(self.parameter.axes)
+        view = np.require(view, requirements=("C", "A")).reshape(-1)
+        return view.view(np.uint16 if view.dtype == BFLOAT16 else view.real.dtype)
 
-        used = {key for part in self._parts for key in self._layout(part).values()}
-        if flat := [key for part, key in self._parts.items() if self._is_flat(part)]:
+    def _converted(self, part: str, forms: _Forms) -> Entry:
+        """Allocated by torch, so that the user can share, resize or shard them like any other."""
+        made = {}
+        for key, (kind, size) in forms.items():
+            if size is None:
+                made[key] = torch.empty_like(self.tensor, dtype=kind)
+            else:
+                made[key] = torch.empty(size, dtype=kind, device="cpu")
+            prefer_huge_pages(_shards.local(made[key]).untyped_storage())
+        views = [self._view(key, tensor.zero_()) for key, tensor in made.items()]
+        if (given := self._given(part)) is not None:
+            load_array(self.parameter, self._key(part), _entries.readable(given), *views)
+        return made
+
+    def _given(self, part: str) -> object:
+        """What the entry has for a part, or else its first values, unless those are 0."""
+        key, slot = self._key(part), self._slots.get(part)
+        if (values := self.entry.get(key)) is not None:
+            if not isinstance(values, torch.Tensor):
+                return values
+            values = _unflattened(values, self.tensor.shape) if part in self._keys.flat else values
+            return _shards.share_of(values, self.tensor)
+        if self.entry.get(key + CODES) is not None:
+            return _entries.codes_of(self.entry, key, self.parameter)
+        if slot and slot["starts_at_x"]:
+            return _shards.local(self.tensor)
+        if slot and slot["start"]:
+            first = slot["start"] * (1 + 1j if self.tensor.is_complex() else 1)
+            return np.broadcast_to(first, self.parameter.array.shape)
+        return None
+
+    def _commit(self, held: list[str], made: Entry) -> None:
+        """Puts the new tensors in the entry, and drops those that they replace."""
+        if flat := [key.removesuffix(CODES) for key in held if key.endswith(CODES)]:
             made[AXES] = _entries.as_number(self.parameter.axes)
             # A flattened checkpoint is read by the live entry's keys, and holds a shard's values.
             made |= dict.fromkeys(flat if _shards.is_sharded(self.tensor) else ())
@@ -147,111 +203,11 @@ class TensorState(EntryOperand):
                 old.data = new  # so that the user's own reference stays live
             else:
                 self.entry[key] = new
-        known = {key + end for key in self._parts.values() for end in ("", CODES, SCALES)}
+        known = {self._key(part) + end for part in self._slots for end in ("", CODES, SCALES)}
         if self._copy or self._reformat or self.precision.master_weights:
             known |= {MASTER, AXES}  # which are otherwise the user's own keys
-        for key in known - used - made.keys():
+        for key in known - {*held, *made}:
             self.entry.pop(key, None)
-
-    def _zeros(self, name: str, is_flat: bool) -> torch.Tensor:
-        """Allocated by torch, so that the user can share, resize or shard it like any other."""
-        if is_flat:
-            tensor = torch.empty(self.state.arrays[name].size, dtype=self._type(name), device="cpu")
-        else:
-            tensor = torch.empty_like(self.tensor, dtype=self._type(name))
-        prefer_huge_pages(_shards.local(tensor).untyped_storage())
-        return tensor.zero_()
-
-    def _type(self, name: str) -> torch.dtype:
-        """Of the tensor that holds one of the state's arrays."""
-        return _PACKED_TYPES.get(self.state.arrays[name].dtype.name, self._full_type)
-
-    def _view(self, key: str, tensor: torch.Tensor, is_flat: bool) -> Array:
-        """As the kernels take it. It is a copy if they cannot use the tensor's own memory."""
-        view = view_of_tensor(f"the state's {key}", _shards.local(tensor))
-        view = view if is_flat else view.transpose(self.parameter.axes)
-        view = np.require(view, requirements=("C", "A")).reshape(-1)
-        return view.view(np.uint16 if view.dtype == BFLOAT16 else view.real.dtype)
-
-    def _adopt(self, part: str) -> bool:
-        """Replaces a part's arrays by views of the entry's tensors, if the kernels can use them."""
-        key = self._parts[part]
-        has_values = self.entry.get(key) is not None  # which count before any codes
-        if views := self._own_values(part) if has_values else self._own_codes(part):
-            if part + SCALES not in views:
-                self.state.arrays.pop(part + SCALES, None)
-            self.state.arrays.update(views)
-        elif _is_shared(self.entry.get(key if has_values else key + CODES)):
-            raise ValueError(
-                f"the state's {key} of {self.parameter.name} shares its memory, which converting "
-                f"it would undo; make it with torch.zeros_like(parameter, dtype={self._full_type})"
-            )
-        return bool(views)
-
-    def _own_values(self, part: str) -> dict[str, Array]:
-        given = self.entry[key := self._parts[part]]
-        types = [] if self._is_flat(part) else [self._type(part)]
-        if _is_shared(given) or not self._reformat:
-            is_narrowable = part != MASTER and not self.tensor.is_complex()
-            types += [self._full_type, *[torch.bfloat16] * is_narrowable]
-        if not _shards.is_placed_like(given, self.tensor):
-            return {}
-        view = self._own_view(key, types, self.parameter.array.shape, is_flat=False)
-        return {} if view is None else {part: view}
-
-    def _own_codes(self, part: str) -> dict[str, Array]:
-        views = {}
-        if (
-            self._is_flat(part)
-            and _entries.axes_of(self.entry, self.parameter) == self.parameter.axes
-        ):
-            for name, key in self._layout(part).items():
-                shape = self.state.arrays[name].shape
-                if (view := self._own_view(key, [self._type(name)], shape, is_flat=True)) is None:
-                    return {}
-                views[name] = view
-        return views
-
-    def _own_view(
-        self, key: str, types: list[torch.dtype], shape: tuple[int, ...], is_flat: bool
-    ) -> Array | None:
-        if not isinstance(given := self.entry.get(key), torch.Tensor):
-            return None
-        require_own_memory(f"the state's {key}", shard := _shards.local(given))
-        if shard.dtype not in types or shard.shape != shape or shard.layout != torch.strided:
-            return None
-        if not shard.is_cpu or shard.is_neg() or shard.is_conj():
-            return None
-        view = self._view(key, given, is_flat)
-        is_own = not view.size or view.__array_interface__["data"][0] == shard.data_ptr()
-        return view if is_own else None
-
-    def _as_saved(self, parts: list[str]) -> Entry:
-        """These parts as `ParameterState` loads them, or their first values unless those are 0."""
-        entry, shape = self.entry, self.parameter.array.shape
-        saved: Entry = {"packed": {}}
-        for part in parts:
-            key = self._parts[part]
-            if (values := entry.get(key)) is not None:
-                if part in self._keys.flat:
-                    values = _unflattened(values, self.tensor.shape)
-                is_tensor = isinstance(values, torch.Tensor)
-                saved[part] = _shards.share_of(values, self.tensor) if is_tensor else values
-            elif (codes := entry.get(key + CODES)) is not None:
-                saved["packed"][part] = _CODE_TYPES.get(codes.dtype, str(codes.dtype))
-                saved["axes"] = _entries.axes_of(entry, self.parameter)
-                saved[part] = codes.view(torch.uint16) if codes.itemsize == 2 else codes
-                saved[part + SCALES] = entry.get(key + SCALES, ())
-            elif part in self._keys.copies:
-                saved[part] = _shards.local(self.tensor)
-            elif first := self._first_values.get(key):
-                saved[part] = np.broadcast_to(
-                    first * (1 + 1j if self.tensor.is_complex() else 1), shape
-                )
-        return {
-            name: _readable(value) if isinstance(value, torch.Tensor) else value
-            for name, value in saved.items()
-        }
 
 
 def by_spread(
@@ -273,10 +229,6 @@ def check_parameter(name: str, tensor: torch.Tensor) -> None:
     require_own_memory(name, shard := _shards.local(tensor))
     if not shard.is_cpu:
         raise ValueError(f"{name} is on the device {shard.device}; gdcore.torch runs on the CPU")
-
-
-def _readable(tensor: torch.Tensor) -> torch.Tensor:
-    return tensor.detach().cpu().to_dense().resolve_conj().resolve_neg()
 
 
 def _is_shared(given: object) -> bool:

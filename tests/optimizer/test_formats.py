@@ -6,7 +6,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gdcore as gd
-from gdcore._optimizer.formats import decode, encode
+from gdcore._binding.core import pack
+from gdcore._optimizer.formats import decode
 from tests.machine import ON_ARM
 
 HALVES = [ml_dtypes.bfloat16, np.float16]
@@ -19,7 +20,7 @@ def every_value(dtype):
 
 def round_trip(values, dtype):
     codes, scales = np.zeros(values.size, dtype), np.zeros(-(-values.size // 256), np.int32)
-    encode(values, codes, scales)
+    pack(values, codes, scales)
     return decode(codes, scales, values.dtype)
 
 
