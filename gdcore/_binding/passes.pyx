@@ -46,16 +46,18 @@ cdef class RowPasses:
     def each_target(self, x, thresholds):
         """For least squares on several: the gradient, each one's loss, and the weight of its rows
         whose residuals exceed its threshold."""
-        vector = np.concatenate([np.zeros(x.size - len(thresholds)), thresholds])
+        vector = np.zeros(x.size)
+        vector[-self.rows.targets.outputs :] = thresholds
         return self.answer(kind=passes.EACH_TARGET, x=x, vector=vector)
 
     def hessian(self, x, shift, bint convex):
-        """Its upper triangle, over each output's coefficients and intercept in turn."""
+        """Over each output's coefficients and intercept in turn."""
         request = dict(kind=passes.HESSIAN, x=x, shift=shift, coupled=True)
-        total = self.answer(part=passes.POSITIVE_PART, **request)
+        upper = self.answer(part=passes.POSITIVE_PART, **request)
         if not convex:
-            total -= self.answer(part=passes.NEGATIVE_PART, **request)
-        return total.reshape(x.size, x.size)
+            upper -= self.answer(part=passes.NEGATIVE_PART, **request)
+        upper = upper.reshape(x.size, x.size)
+        return upper + upper.T - np.diag(upper.diagonal())
 
     def answer(
         self, *, int kind, x=None, start=None, double length=0, double smoothing=0, double unit=1,
@@ -64,37 +66,28 @@ cdef class RowPasses:
         bint if_rounded=False,
     ):
         """The keywords are the members of a ``Request``."""
-        cdef int64_t outputs = self.rows.targets.outputs, entries = self.rows.matrix.width + 1
+        cdef int64_t outputs = self.rows.targets.outputs, width = self.rows.matrix.width
         cdef Request request
-        request.levels, request.if_rounded = 0, if_rounded
         request.kind, request.part, request.coupled = kind, part, coupled
         request.length, request.smoothing, request.unit = length, smoothing, unit
-        request.sampled, request.rounding = sampled, rounding
-        request.x = <const double*>readable("x", x, np.float64, outputs * entries)
-        request.start = <const double*>readable("start", start, np.float64, outputs * entries)
-        request.vector = <const double*>readable("vector", vector, np.float64, outputs * entries)
-        request.shift = <const double*>readable("shift", shift, np.float64, entries)
-        request.scale = <const double*>readable("scale", scale, np.float64, entries)
-        if columns is not None:
-            columns = row_numbers(columns, entries - 1)
+        request.sampled, request.rounding, request.if_rounded = sampled, rounding, if_rounded
+        request.x = doubles("x", x, outputs * (width + 1))
+        request.start = doubles("start", start, outputs * (width + 1))
+        request.vector = doubles("vector", vector, outputs * (width + 1))
+        request.shift = doubles("shift", shift, width + 1)
+        request.scale = doubles("scale", scale, width + 1)
+        columns = None if columns is None else row_numbers(columns, width)
         request.columns = <const int64_t*>address(columns)
-        request.count = entries - 1 if columns is None else len(columns)
-        request.basis = <const double*>readable(
-            "basis", basis, np.float64, (request.count + 1) ** 2
-        )
-        request.leading = min(max(leading, 0), request.count)
-        request.points = <const double*>readable(
-            "points", points, np.float64, (request.count + 2) * passes.BATCH
-        )
-        request.size = solver_kernels().answer_size(&request, outputs, entries - 1)
+        request.count = width if columns is None else len(columns)
+        request.leading, request.levels = min(max(leading, 0), request.count), 0
+        request.basis = doubles("basis", basis, (request.count + 1) ** 2)
+        request.points = doubles("points", points, (request.count + 2) * passes.BATCH)
+        request.size = solver_kernels().answer_size(&request, outputs, width)
         out = np.empty(request.size)
         cdef double* sums = <double*>address(out)
-        cdef Call call = Call()
-        cdef Job* job = call.start(NULL, self.threads)
-        cdef Status status
+        cdef Call call = start_call(NULL, self.threads)
         with nogil:
-            status = solver_kernels().answer(job, &self.rows, &request, sums)
-        call.finish(status)
+            call.finish(solver_kernels().answer(&call.job, &self.rows, &request, sums))
         return out
 
 

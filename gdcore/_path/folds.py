@@ -5,11 +5,12 @@ import numbers
 import operator
 import zlib
 from collections.abc import Callable, Iterable
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
 
 from gdcore import _checks
+from gdcore._binding.core import LinearProblem
 from gdcore._data.arrays import as_array
 from gdcore._objectives.linear.objective import Block, Linear
 from gdcore._penalty import Penalty
@@ -126,15 +127,15 @@ def _require_classes(name: str, fold: Counts, strata: Array) -> None:
 
 def mean_losses(objective: Linear, points: Array) -> Array:
     """At each point, without the penalty. Only the rows that have weight are read."""
-    function = functools.partial(_share_of_losses, points.astype(objective._dtype, copy=False))
+    function = functools.partial(_share_of_losses, points)
     return objective._reduce_blocks(function, operator.add, len(points))
 
 
 def _share_of_losses(points: Array, block: Block) -> Array:
-    linear, weights = block.linear, block.linear._targets.weights
-    assert weights is not None
-    rows = np.flatnonzero(weights).astype(np.int64)
-    problem = linear._penalized(Penalty())._native()
+    linear = block.linear
+    if "held out" not in block.cache:
+        rows = np.flatnonzero(block.targets.shares).astype(np.int64)
+        block.cache["held out"] = linear._penalized(Penalty())._native(), rows
+    problem, rows = cast(tuple[LinearProblem, Array], block.cache["held out"])
     losses = [problem.evaluate(x, rows, None, linear._threads)[0] for x in points]
-    shares: Array = np.array(losses) * (block.share * len(rows) / linear.n_samples)
-    return shares
+    return np.asarray(np.multiply(losses, block.share * len(rows) / linear.n_samples))

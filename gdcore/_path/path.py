@@ -1,6 +1,5 @@
 """`path`."""
 
-import functools
 from contextlib import nullcontext
 from dataclasses import replace
 
@@ -10,13 +9,11 @@ from gdcore import _checks, _limits, _threads
 from gdcore._driver.run import progress_bar
 from gdcore._objectives.linear import Linear
 from gdcore._objectives.protocols import Distributed
-from gdcore._path.folds import Splits, checked_splits, make_folds
+from gdcore._path.folds import Splits, checked_splits
 from gdcore._path.result import Path
 from gdcore._path.strengths import checked_strengths, spaced_strengths
-from gdcore._path.tracing import Counter, Tracing, solvers_at_once, trace
-from gdcore._side_by_side import side_by_side
+from gdcore._path.tracing import Tracing
 from gdcore._solvers.linear.fit import LinearFit, Mix
-from gdcore._solvers.linear.path import NullModel, PathSolver
 from gdcore._types import Array, Data, Matrix
 
 
@@ -72,28 +69,19 @@ def path(
     if not isinstance(objective, Linear):
         raise TypeError(f"path takes a gd.Linear, not {type(objective).__name__}")
     ratio = _checks.number("l1_ratio", l1_ratio, 0, 1, "[]")
-    return mixed_path(
-        objective,
-        Mix(l1_rate=ratio, l2_rate=1 - ratio),
-        strengths=strengths,
-        cv=cv,
-        min_ratio=min_ratio,
-        seed=seed,
-        progress=progress,
-        threads=threads,
-    )
+    mix = Mix(l1_rate=ratio, l2_rate=1 - ratio)
+    return mixed_path(objective, mix, strengths, cv, min_ratio, seed, progress, threads)
 
 
 def mixed_path(
     objective: Linear,
     mix: Mix,
-    *,
-    strengths: int | Data = 100,
+    strengths: int | Data,
     cv: Splits | None,
     min_ratio: float | None = None,
-    seed: int,
-    progress: bool,
-    threads: int | None,
+    seed: int = 0,
+    progress: bool = False,
+    threads: int | None = None,
 ) -> Path:
     """`path` for any mix of the penalties, such as one of them fixed."""
     wanted, seed = checked_strengths(strengths), _checks.integer("seed", seed, 0, 2**64 - 1)
@@ -116,33 +104,27 @@ def mixed_path(
         f"a path of {count} strengths with {objective._size} parameters each",
     )
     splits = None if cv is None else checked_splits(cv, objective.n_samples)
-    targets = _targets_of(objective)
-    solver = PathSolver(objective, mix) if len(targets) == 1 else None
+    tracing = Tracing(objective, mix)
     if isinstance(wanted, int):
-        nulls = [solver.null_model()] if solver else _null_models(targets, mix)
-        wanted = spaced_strengths(
-            nulls,
-            count,
-            min_ratio,
-            objective._data_shape.rows,
-            objective._penalty_options.needs_moments,
-        )
-    folds = [[] if splits is None else make_folds(target, splits, seed) for target in targets]
-    fits = len(targets) * count * (1 + len(folds[0]))
-    with progress_bar(fits, "fit") if progress else nullcontext() as bar:
-        report = None if bar is None else Counter(bar.update)
-        tracings = [
-            Tracing(target, mix, wanted, its_folds, solver, report)
-            for target, its_folds in zip(targets, folds, strict=True)
-        ]
-        return trace(whole, used, tracings, solvers_at_once(targets[0], count))
+        rows, is_scaled = objective._data_shape.rows, objective._penalty_options.needs_moments
+        wanted = spaced_strengths(tracing.null_models(), count, min_ratio, rows, is_scaled)
+    fits = tracing.plan(wanted, splits, seed)
+    try:
+        with progress_bar(fits, "fit") if progress else nullcontext() as bar:
+            tracing.run(None if bar is None else bar.update)
+    except KeyboardInterrupt as interrupt:
+        vars(interrupt)["result"] = tracing.path(whole._schema, used, is_complete=False)
+        raise
+    return tracing.path(whole._schema, used, is_complete=True)
 
 
 def _without_empty_columns(objective: Linear) -> tuple[Linear, Array | None]:
     """And the columns that are left, if most are empty, as with hashed ones."""
     penalty = objective._penalty
     low, high = penalty.bounds or (np.zeros(1), np.zeros(1))
-    if isinstance(objective, Distributed) or (low > 0).any() or (high < 0).any():
+    if not objective._sparse or isinstance(objective, Distributed):
+        return objective, None
+    if (low > 0).any() or (high < 0).any():
         return objective, None
     used = LinearFit(objective, np.zeros(objective._size), None).native.columns
     if used is None or not used.size:
@@ -162,18 +144,3 @@ def _narrowed(X: Matrix, used: Array) -> Matrix:
     matrix = type(X)((X.shape[0], len(used)))  # assigned, since the constructor may copy
     matrix.data, matrix.indices, matrix.indptr = X.data, places[X.indices], X.indptr
     return matrix
-
-
-def _targets_of(objective: Linear) -> list[Linear]:
-    """The objective of each target. They share X."""
-    if (models := objective._targets.models) == 1:
-        return [objective]
-    return [objective._target(k)._prepared(None, objective._threads) for k in range(models)]
-
-
-def _null_models(targets: list[Linear], mix: Mix) -> list[NullModel]:
-    def null_model(target: Linear, threads: int) -> NullModel:
-        return PathSolver(target._prepared(None, threads), mix).null_model()
-
-    runs = [functools.partial(null_model, target) for target in targets]
-    return side_by_side(runs, targets[0]._threads, solvers_at_once(targets[0], 0))

@@ -1,9 +1,8 @@
 """What `path` returns."""
 
 import operator
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -71,20 +70,6 @@ class Path:
         full = np.zeros((*coefs.shape[:-1], self._schema.width), coefs.dtype)
         full[..., self._used] = coefs
         return full
-
-    @classmethod
-    def _of_targets(cls, paths: Sequence["Path"]) -> Self:
-        """The objective of several targets is the sum of theirs."""
-        scored = [each.validation_losses for each in paths if each.validation_losses is not None]
-        return cls(
-            paths[0].strengths,
-            np.stack([each._coefs for each in paths], axis=1),
-            np.stack([each.intercepts for each in paths], axis=1),
-            np.sum([each.losses for each in paths], axis=0),
-            np.asarray(np.all([each.converged for each in paths], axis=0)),
-            np.sum(scored, axis=0) if scored else None,
-            paths[0]._schema,
-        )
 
     def __repr__(self) -> str:
         text = f"<Path of {len(self.strengths)} strengths, {self._schema.loss!r}"

@@ -2,146 +2,141 @@
 
 import functools
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable
 
 import numpy as np
 
 from gdcore._errors import ConvergenceWarning, warn
 from gdcore._objectives.linear import Linear
+from gdcore._objectives.model import Schema
 from gdcore._objectives.protocols import Distributed
-from gdcore._path.folds import Fold, mean_losses
+from gdcore._path.folds import Fold, make_folds, mean_losses
 from gdcore._path.result import Path
 from gdcore._side_by_side import most_at_once, side_by_side
 from gdcore._solvers import costs
 from gdcore._solvers.linear.fit import Mix
-from gdcore._solvers.linear.path import PathSolver, Solved
+from gdcore._solvers.linear.path import NullModel, PathSolver
+from gdcore._solvers.targets import least_squares
 from gdcore._types import Array
 
 _STRENGTHS_A_FIT = 4  # each starts from the last, so this many cost as much as one fit from zero
-
-
-def solvers_at_once(target: Linear, strengths: int) -> int:
-    if isinstance(target, Distributed):
-        return 1  # its workers are busy with one, and each of its blocks keeps one cache
-    shape, outputs = target._data_shape, target._targets.outputs
-    work = costs.fit_work(shape, outputs) * (1 + strengths / _STRENGTHS_A_FIT)
-    memory, calls = costs.fit_memory(shape, outputs), costs.CALLS_A_RUN + strengths
-    return most_at_once(target._threads, work=work, memory=memory, calls=calls)
-
-
-def trace(objective: Linear, used: Array | None, tracings: Sequence["Tracing"], most: int) -> Path:
-    """The path of an objective, from a `Tracing` of each of its targets on the `used` columns."""
-
-    def joined(chosen: Array | slice, *, validated: bool) -> Path:
-        paths = [tracing.path(chosen, validated=validated) for tracing in tracings]
-        whole = paths[0] if len(paths) == 1 else Path._of_targets(paths)
-        return replace(whole, _schema=objective._schema, _used=used)
-
-    try:
-        side_by_side([run for each in tracings for run in each.runs()], objective._threads, most)
-    except KeyboardInterrupt as interrupt:
-        unfinished = np.isnan([tracing.losses for tracing in tracings]).any(axis=0)
-        vars(interrupt)["result"] = joined(np.flatnonzero(~unfinished), validated=False)
-        raise
-    for tracing in tracings:
-        tracing.warn_of_failures()
-    return joined(slice(None), validated=True)
-
-
-class Counter:
-    """Reports finished fits, from one thread at a time."""
-
-    def __init__(self, report: Callable[[int], object]) -> None:
-        self._report, self._lock = report, threading.Lock()
-
-    def __call__(self, fits: int) -> None:
-        with self._lock:
-            self._report(fits)
+_WHOLE = -1  # in place of a fold's number: all the rows
 
 
 class Tracing:
-    """Of one target. The strengths are solved from the greatest down, and stored as given.
+    """The strengths are solved from the greatest down, and stored as given."""
 
-    `solver` is that of all the rows, if there is one already.
-    """
+    def __init__(self, objective: Linear, mix: Mix) -> None:
+        self._objective, self._mix, models = objective, mix, objective._targets.models
+        self._targets = [objective] if models == 1 else list(map(objective._target, range(models)))
+        self._is_joint = not (mix.l1 or mix.l1_rate) and least_squares.suits(objective)
+        self._solver = PathSolver(objective, mix) if models == 1 else None  # of all the rows
 
-    def __init__(
-        self,
-        objective: Linear,
-        mix: Mix,
-        strengths: Array,
-        folds: Sequence[Fold],
-        solver: PathSolver | None,
-        report: Counter | None,
-    ) -> None:
-        count = len(strengths)
-        self._objective, self._mix, self._folds = objective, mix, folds
-        self._strengths, self._order = strengths, np.argsort(-strengths, kind="stable")
-        self._solver, self._report = solver, report
-        self._points = np.zeros((count, objective._size), objective._dtype)
-        self.losses = np.full(count, np.nan)
-        self._validation_losses = np.full((count, len(folds)), np.nan)
-        # For the whole and then each fold: by a strength's index, why its fit did not converge.
-        self._failures: list[dict[int, str]] = [{} for _ in range(len(folds) + 1)]
+    def null_models(self) -> list[NullModel]:
+        if self._solver:
+            return [self._solver.null_model()]
 
-    def runs(self) -> list[Callable[[int], None]]:
-        numbers = range(len(self._folds))
-        return [self._trace_whole, *(functools.partial(self._trace_fold, n) for n in numbers)]
+        def null_model(target: Linear, threads: int) -> NullModel:
+            return PathSolver(target._prepared(None, threads), self._mix).null_model()
 
-    def _trace(self, solver: PathSolver, number: int) -> Iterator[tuple[Array, Solved]]:
-        """Each stretch of solutions, with their indices."""
-        done = 0
-        for solved in solver.solve(self._strengths[self._order]):
-            indices = self._order[done : done + len(solved.points)]
-            for index, verdict in zip(indices, solved.verdicts, strict=True):
-                if not verdict.converged:
-                    self._failures[number][index] = verdict.message
-            yield indices, solved
-            done += len(indices)
-            if self._report:
-                self._report(len(indices))
+        # Under ridge only the curvatures count, which least squares has alike for all targets.
+        distinct = self._targets[:1] if self._is_joint else self._targets
+        runs = [functools.partial(null_model, target) for target in distinct]
+        return side_by_side(runs, self._objective._threads, self._solvers_at_once(0))
 
-    def _trace_whole(self, threads: int) -> None:
-        solver = self._solver or PathSolver(self._objective._prepared(None, threads), self._mix)
-        solver.use_threads(threads)
-        for indices, solved in self._trace(solver, 0):
-            self._points[indices], self.losses[indices] = solved.points, solved.losses
+    def plan(self, strengths: Array, splits: int | list[Fold] | None, seed: int) -> int:
+        """Returns the number of fits."""
+        targets, count = self._targets, len(strengths)
+        distinct = targets if self._objective._loss._classifies else targets[:1]  # by their strata
+        folds = [make_folds(target, splits, seed) if splits else [] for target in distinct]
+        self._strengths, self._folds = strengths, folds * (len(targets) // len(folds))
+        size = self._objective._size // len(targets)
+        self._points = np.zeros((count, len(targets), size), self._objective._dtype)
+        # The validation losses of each fold and, last, the objective on all the rows.
+        self._losses = np.full((count, len(targets), len(folds[0]) + 1), np.nan)
+        self._failures: dict[tuple[int, int, int], str] = {}  # by target, fold and strength
+        return self._losses.size
 
-    def _trace_fold(self, number: int, threads: int) -> None:
-        train, test = (
-            self._objective._reweighted(counts)._prepared(None, threads)
-            for counts in self._folds[number]()
-        )
-        for indices, solved in self._trace(PathSolver(train, self._mix), number + 1):
-            self._validation_losses[indices, number] = mean_losses(test, solved.points)
-
-    def path(self, chosen: Array | slice, *, validated: bool) -> Path:
-        objective, points = self._objective, self._points[chosen]
-        outputs, boundary = objective._targets.outputs, objective._n_coefs
-        leading = (len(points),) if outputs == 1 else (len(points), outputs)
-        intercepts = np.zeros(leading, points.dtype)
-        if objective._intercept:
-            intercepts[...] = points[:, boundary:].reshape(leading)
-        converged = np.ones(len(self._strengths), bool)
-        converged[list(self._failures[0])] = False
-        return Path(
-            self._strengths[chosen],
-            points[:, :boundary].reshape(*leading, objective._width),
-            intercepts,
-            self.losses[chosen],
-            converged[chosen],
-            self._validation_losses if validated and self._folds else None,
-            objective._schema,
-        )
-
-    def warn_of_failures(self) -> None:
-        failed = [(n, *failure) for n, its in enumerate(self._failures) for failure in its.items()]
-        if failed:
-            number, index, message = failed[0]
+    def run(self, report: Callable[[int], object] | None) -> None:
+        """It reports the fits that it has finished, from one thread at a time."""
+        self._report, self._reporting = report or (lambda _: None), threading.Lock()
+        folds = range(_WHOLE, len(self._folds[0]))
+        left = [fold for fold in folds if not (self._is_joint and self._trace_jointly(fold))]
+        runs = [
+            functools.partial(self._trace, target, fold)
+            for target in range(len(self._targets))
+            for fold in left
+        ]
+        side_by_side(runs, self._objective._threads, self._solvers_at_once(len(self._strengths)))
+        if self._failures:
+            first = min(self._failures, key=lambda key: (*key[:2], -self._strengths[key[2]]))
+            _, fold, index = first
             warn(
-                f"{len(failed)} of the path's {len(self._strengths) * len(self._failures)} fits "
-                f"did not converge. The first is at strength {self._strengths[index]:.3g}"
-                f"{f' in fold {number - 1}' if number else ''}: {message}",
+                f"{len(self._failures)} of the path's {self._losses.size} fits did not converge. "
+                f"The first is at strength {self._strengths[index]:.3g}"
+                f"{'' if fold == _WHOLE else f' in fold {fold}'}: {self._failures[first]}",
                 ConvergenceWarning,
             )
+
+    def _solvers_at_once(self, strengths: int) -> int:
+        target = self._targets[0]
+        if isinstance(target, Distributed):
+            return 1  # its workers are busy with one, and each of its blocks keeps one cache
+        shape, outputs = target._data_shape, target._targets.outputs
+        work = costs.fit_work(shape, outputs) * (1 + strengths / _STRENGTHS_A_FIT)
+        memory, calls = costs.fit_memory(shape, outputs), costs.CALLS_A_RUN + strengths
+        return most_at_once(target._threads, work=work, memory=memory, calls=calls)
+
+    def _split(self, linear: Linear, target: int, fold: int, threads: int) -> list[Linear]:
+        """The training rows and, for a fold, the held-out ones."""
+        parts = [linear] if fold == _WHOLE else map(linear._reweighted, self._folds[target][fold]())
+        return [part._prepared(None, threads) for part in parts]
+
+    def _trace_jointly(self, fold: int) -> bool:
+        """Tries least squares on all the targets at once."""
+        train, *test = self._split(self._objective, 0, fold, self._objective._threads)
+        l2 = self._mix.l2 + self._mix.l2_rate * self._strengths
+        if not (optima := least_squares.solve(train, l2)):
+            return False
+        if test:
+            self._losses[..., fold] = least_squares.mean_losses(
+                test[0], optima.points, int(l2.argmin())
+            )
+        else:
+            self._points[:], self._losses[..., fold] = optima.points, optima.losses
+        self._report(optima.losses.size)
+        return True
+
+    def _trace(self, target: int, fold: int, threads: int) -> None:
+        train, *test = self._split(self._targets[target], target, fold, threads)
+        solver = self._solver if self._solver and not test else PathSolver(train, self._mix)
+        order = np.argsort(-self._strengths, kind="stable")
+        for points, losses, failures in solver.solve(self._strengths[order], threads):
+            indices, order = order[: len(points)], order[len(points) :]
+            self._failures |= {(target, fold, indices[i]): why for i, why in failures.items()}
+            if not test:
+                self._points[indices, target] = points
+            self._losses[indices, target, fold] = mean_losses(test[0], points) if test else losses
+            with self._reporting:
+                self._report(len(points))
+
+    def path(self, schema: Schema, used: Array | None, *, is_complete: bool) -> Path:
+        """Of several targets, the objective is the sum of theirs."""
+        losses, converged = self._losses.sum(axis=1), np.ones(len(self._strengths), bool)
+        converged[[index for _, fold, index in self._failures if fold == _WHOLE]] = False
+        done = slice(None) if is_complete else ~np.isnan(losses[:, _WHOLE])
+        points, boundary = self._points[done], self._targets[0]._n_coefs
+        leading = (len(points),) if schema.outputs == 1 else (len(points), schema.outputs)
+        intercepts = np.zeros(leading, points.dtype)
+        if self._objective._intercept:
+            intercepts[...] = points[..., boundary:].reshape(leading)
+        return Path(
+            self._strengths[done],
+            points[..., :boundary].reshape(*leading, self._objective._width),
+            intercepts,
+            losses[done, _WHOLE],
+            converged[done],
+            losses[:, :_WHOLE] if is_complete and self._folds[0] else None,
+            schema,
+            used,
+        )

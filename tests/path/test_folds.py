@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn.linear_model import LassoCV
+from sklearn.linear_model import LassoCV, Ridge
 from sklearn.model_selection import KFold, LeaveOneOut
 
 import gdcore as gd
@@ -163,3 +163,31 @@ def test_hashed_columns_cost_by_those_in_use(classes, rng):
     assert_allclose(found.validation_losses, expected.validation_losses)
     assert_allclose(found.coefs[..., places], expected.coefs)
     assert_allclose(found.model(9).predict_proba(wide), expected.model(9).predict_proba(narrow))
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array, np.float32])
+@pytest.mark.parametrize("fault", [None, "repeated", "units", "far", "exact"])
+def test_ridge_on_several_targets_agrees_with_scikit_learn(fault, layout, rng):
+    X, weights = rng.normal(size=(90, 5)), rng.integers(3, size=90)
+    Y = X @ rng.normal(size=(5, 3)) + rng.normal(size=(90, 3)) * [1, 1, fault != "exact"]
+    if fault == "repeated":
+        X[:, 1] = X[:, 0]
+    X = X * (np.geomspace(1e-4, 1e4, 5) if fault == "units" else 1) + 1e3 * (fault == "far")
+    X = X.astype(np.float32).astype(float)
+    problem, folds = gd.Linear(layout(X), Y, sample_weight=weights), list(KFold(3).split(X))
+    found = gd.path(problem, l1_ratio=0, strengths=8, cv=folds)
+
+    def ridge(strength, rows):
+        peer = Ridge(strength * weights[rows].sum(), solver="svd")
+        return peer.fit(X[rows], Y[rows], weights[rows])
+
+    assert found.converged.all()
+    for i, strength in enumerate(found.strengths):
+        best = ridge(strength, slice(None))
+        assert_allclose(X @ found.coefs[i].T + found.intercepts[i], best.predict(X), atol=1e-3)
+        squares = np.average((best.predict(X) - Y) ** 2, 0, weights).sum()
+        assert_allclose(2 * found.losses[i], squares + strength * np.sum(best.coef_**2), 1e-5)
+        for fold, (train, test) in enumerate(folds):
+            errors = ridge(strength, train).predict(X[test]) - Y[test]
+            squares = np.average(errors**2, 0, weights[test]).sum()
+            assert_allclose(2 * found.validation_losses[i, fold], squares, 1e-3)

@@ -138,6 +138,25 @@ def test_least_squares_keeps_the_promise_where_one_step_might_not(fault, rng):
     assert_allclose(result.model.predict(X), alone, rtol=1e-12, atol=1e-4)
 
 
+def test_least_squares_takes_one_step_beside_repeated_and_empty_columns_and_all_levels(rng):
+    X, Y = rng.normal(size=(ROWS, 2)), rng.normal(size=(ROWS, 3))
+    X = np.column_stack([X, X[:, 0], np.zeros(ROWS), np.eye(3)[np.arange(ROWS) % 3]])
+    result = gd.minimize(gd.Linear(X, Y))
+    assert (result.converged, result.evaluations) == (True, least_squares.PASSES + 1)
+    assert_allclose(result.model.predict(X), X @ np.linalg.lstsq(X, Y, rcond=None)[0], atol=1e-12)
+    assert_allclose(result.model.coef[:, 0], result.model.coef[:, 2], atol=1e-3)
+
+
+@pytest.mark.parametrize("difference", 10.0 ** np.arange(-11, -3))
+def test_least_squares_takes_no_nearly_repeated_column_for_a_repeat(difference, rng):
+    X = rng.normal(size=(ROWS, 3))
+    Y, close = X[:, 1:] + rng.normal(size=(ROWS, 2)), X[:, 0] + difference * X[:, 1]
+    best = X @ np.linalg.lstsq(X, Y, rcond=None)[0]
+    X[:, 1] = close
+    result = gd.minimize(gd.Linear(X, Y, intercept=False))
+    assert_allclose(result.model.predict(X), best, atol=1e-3)
+
+
 @pytest.mark.parametrize("schedule", SCHEDULES, indirect=True)
 @pytest.mark.parametrize("optimizer", ["auto", gd.Newton()], ids=str)
 def test_a_resumed_run_has_the_bits_of_an_unbroken_one(optimizer, schedule, tmp_path, rng):

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gdcore._objectives.differences import Point
-from gdcore._objectives.linear.curvature import share_of_hessian
+from gdcore._objectives.linear.objective import Block
 from gdcore._objectives.protocols import BlockwiseLinear
 from gdcore._types import Array
 
@@ -53,8 +53,25 @@ class Variables(NamedTuple):
 
 
 def linear_hessian(linear: BlockwiseLinear, x: Array, centre: Array | None = None) -> Array:
-    share = functools.partial(share_of_hessian, x, centre)
-    return linear._reduce_blocks(share, operator.add, x.size**2)
+    """The exact one at x, in float64 and with L2's.
+
+    With `centre`, it is that of the same scores, in a model of the columns less `centre`.
+    """
+    outputs, width, coefs = linear._targets.outputs, linear._data_shape.columns, linear._n_coefs
+    point = np.zeros(coefs + outputs)  # the passes always take intercepts
+    point[: len(x)] = x
+    shift = np.zeros(width + 1) if centre is None else np.append(centre, 0.0)
+    share = functools.partial(_share_of_hessian, point, shift)
+    # The passes put each output's intercept after its own coefficients.
+    places = np.arange(len(point)).reshape(outputs, width + 1)
+    order = np.append(places[:, :-1], places[:, -1])[: len(x)]
+    hessian: Array = linear._reduce_blocks(share, operator.add, x.size**2)[np.ix_(order, order)]
+    hessian[np.diag_indices(coefs)] += linear._penalty.strengths(coefs)[0]
+    return hessian
+
+
+def _share_of_hessian(x: Array, shift: Array, block: Block) -> Array:
+    return block.passes().hessian(x, shift, block.linear._convex)
 
 
 def conditioned_linear_hessian(linear: BlockwiseLinear, x: Array) -> tuple[Array, Variables]:

@@ -8,7 +8,6 @@ import numpy as np
 from gdcore._binding.core import Outcome
 from gdcore._objectives.protocols import BlockwiseLinear
 from gdcore._solvers.linear.fit import LinearFit, Mix
-from gdcore._solvers.protocol import Verdict
 from gdcore._types import Array
 
 _NULL_MARGIN = 10  # times the strength at which a first look expects a column to enter
@@ -26,14 +25,6 @@ class NullModel(NamedTuple):
     outputs: int
 
 
-class Solved(NamedTuple):
-    """The answers at consecutive strengths."""
-
-    points: Array  # as the objective takes them
-    losses: Array
-    verdicts: list[Verdict]
-
-
 class PathSolver:
     """Each solution is the start of the next, and all share statistics, curvature and columns."""
 
@@ -47,18 +38,23 @@ class PathSolver:
         self._fit = LinearFit(linear, start, self._limits, mix)
         self._native, self._linear, self._mix = self._fit.native, linear, mix
 
-    def use_threads(self, threads: int) -> None:
+    def solve(
+        self, strengths: Array, threads: int
+    ) -> Iterator[tuple[Array, list[float], dict[int, str]]]:
+        """Takes decreasing strengths. Yields the points and the objectives of a few at a time, and
+        by their places why any have not converged."""
         self._native.threads = threads
-
-    def solve(self, strengths: Array) -> Iterator[Solved]:
-        """They should be decreasing."""
         while len(strengths):
             points, losses, outcomes = self._solve_some(strengths)
+            points = np.clip(points, *self._limits) if self._limits else points
             with np.errstate(over="ignore"):
                 points = points.astype(self._linear._dtype, copy=False)
-            points = np.clip(points, *self._limits) if self._limits else points
-            verdicts = {outcome: self._fit.verdict(outcome) for outcome in set(outcomes)}
-            yield Solved(points, np.array(losses), [verdicts[each] for each in outcomes])
+            failures = {
+                place: self._fit.verdict(outcome).message
+                for place, outcome in enumerate(outcomes)
+                if outcome is not Outcome.OPTIMAL
+            }
+            yield points, losses, failures
             strengths = strengths[len(points) :]
 
     def _solve_some(self, strengths: Array) -> tuple[Array, list[float], list[Outcome]]:

@@ -1,17 +1,17 @@
-"""Least squares on several targets at once, from the one Hessian that they share.
+"""Ridge regression of several targets, at one strength or many, from the one Hessian they share.
 
-One pass finds Newton's step for them all, and a second confirms it. Where that fails for any, as on
-dependent columns or an exact fit, each is left to a solver of its own.
+One pass finds the gradient, and so Newton's steps, and a second confirms them. Where that fails for
+any target, as on nearly dependent columns or an exact fit, each is left to a solver of its own.
 """
 
 import functools
 import operator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from gdcore._binding.core import MOST_HESSIAN_ENTRIES
-from gdcore._objectives.linear.curvature import share_of_hessian
 from gdcore._objectives.linear.objective import Block
 from gdcore._objectives.protocols import BlockwiseLinear
 from gdcore._threads import one_blas_thread
@@ -19,77 +19,125 @@ from gdcore._types import Array
 
 PASSES = 2
 _PROMISE = 1e-3  # of the median residual, within which each score must be
-_WORST_CONDITION = 1e10  # of the scaled Hessian, whose inverse then has some digits left
+_DAMPING = 1e-12  # of the Hessian's diagonal: above its rounding, so that repeats have a factor
+_LEAST_VARIANCE = 1e-10  # of a column's mean square: with less, it needs a solver that centres it
 # What most residuals should exceed, as a share of their root mean square. In float32 it must leave
 # room for the rounding of x.
 _LEAST_MEDIAN = {"float64": 1e-4, "float32": 0.1}
 
 
-class Optimum(NamedTuple):
-    x: Array
-    first_loss: float  # of an intercept alone
-    loss: float
+class Optima(NamedTuple):
+    points: Array  # (strengths, targets, size of a target's x)
+    losses: Array  # (strengths, targets)
+    baselines: Array  # each target's loss with an intercept alone
 
 
-class _Sums(NamedTuple):
-    """With a row or an entry for each target."""
+class _Expansion(NamedTuple):
+    """The targets' losses about a point for each, without the penalty. It is exact."""
 
+    hessian: Array
+    points: Array
     gradients: Array
     losses: Array
-    beyond: Array  # the weight of the rows whose residuals exceed a threshold
+    beyond: Array  # the weight of the rows whose residuals there exceed a threshold
+
+    def at(self, points: Array) -> tuple[Array, Array]:
+        """The losses and the gradients."""
+        moves = np.subtract(points, self.points, dtype=np.float64)
+        gradients = self.gradients + moves @ self.hessian
+        return self.losses + _dots(self.gradients + gradients, moves) / 2, gradients
 
 
 def suits(linear: BlockwiseLinear) -> bool:
-    shape, penalty = linear._data_shape, linear._penalty
-    is_quadratic = linear._targets.loss._constant_curvature and not (penalty.l1 or penalty.bounds)
-    return is_quadratic and (shape.columns + 1) ** 2 <= min(shape.entries, MOST_HESSIAN_ENTRIES)
+    """Unless there is an L1 penalty."""
+    shape, targets = linear._data_shape, linear._targets
+    is_quadratic = targets.loss._constant_curvature and not linear._penalty.bounds
+    is_narrow = (shape.columns + 1) ** 2 <= min(shape.entries, MOST_HESSIAN_ENTRIES)
+    return is_quadratic and is_narrow and targets.models > 1
 
 
-def solve(linear: BlockwiseLinear) -> list[Optimum] | None:
+def solve(linear: BlockwiseLinear, strengths: Array) -> Optima | None:
+    """The `strengths` of L2 take the place of the objective's."""
     width, count = linear._data_shape.columns, linear._targets.outputs
-    zeros = np.zeros((count, width + linear._intercept))
+    factors = np.zeros(width + linear._intercept)
+    factors[:width] = replace(linear._penalty, l2=1.0).strengths(width)[0]
+    l2, weakest = strengths[:, None, None] * factors, strengths.argmin()
     with np.errstate(all="ignore"), one_blas_thread.for_numpy():
-        function = functools.partial(_share_of_hessian, zeros[0])
-        inverse = _inverse(linear._reduce_blocks(function, operator.add, zeros[0].size ** 2))
-        if inverse is None:
+        hessian = _hessian(linear)
+        if not (inverses := _inverses(hessian, width, factors, strengths)):
             return None
-        start = _sums(linear, zeros, np.zeros(count))
-        points = (-start.gradients @ inverse).astype(linear._dtype)
-        left = np.abs(start.losses + np.sum(start.gradients * points, axis=1) / 2)
-        units = _LEAST_MEDIAN[linear._dtype.name] * np.sqrt(2 * left)
-        end = _sums(linear, points.astype(np.float64), units)
+        basis, scales = inverses
+        start = _expansion(linear, hessian, np.zeros((count, len(factors))))
+        points = -(start.gradients @ basis * scales) @ basis.T
+        losses, gradients = start.at(points)
+        points -= ((gradients + l2 * points) @ basis * scales) @ basis.T  # undoes the damping
+        points = points.astype(linear._dtype)
+
+        units = _LEAST_MEDIAN[linear._dtype.name] * np.sqrt(2 * np.abs(losses[weakest]))
+        end = _expansion(linear, hessian, points[weakest], units)
+        losses, gradients = end.at(points)
         # A further step would move no score by more, were all its gain on the lightest row.
-        gains = np.sum(end.gradients @ inverse * end.gradients, axis=1)
-        moves = np.sqrt(np.abs(gains) / linear._reduce_blocks(_least_share, min, 1))
+        slopes = (gradients + l2 * points) @ basis
+        moves = np.sqrt(
+            _dots(slopes * scales, slopes) / linear._reduce_blocks(_least_share, min, 1)
+        )
     if not ((moves <= _PROMISE * units) & (end.beyond > 0.5)).all():
         return None
     baselines = start.losses - np.sum(start.gradients[:, width:] ** 2, axis=1) / 2
-    return list(map(Optimum, points, baselines.tolist(), end.losses.tolist()))
+    return Optima(points, losses + _dots(l2 * points, points) / 2, baselines)
 
 
-def _inverse(hessian: Array) -> Array | None:
-    scales = np.outer(*2 * [np.diag(hessian) ** -0.5])
+def mean_losses(linear: BlockwiseLinear, points: Array, near: int) -> Array:
+    """At each of the `Optima`, without the penalty. Those of index `near` should fit well."""
+    with np.errstate(all="ignore"), one_blas_thread.for_numpy():
+        return _expansion(linear, _hessian(linear), points[near]).at(points)[0]
+
+
+def _inverses(
+    hessian: Array, width: int, factors: Array, strengths: Array
+) -> tuple[Array, Array] | None:
+    """A basis B and each strength's scales s, so that its Hessian has about the inverse B s Bᵀ."""
+    squares, least = np.diag(hessian), strengths.min()
+    variances = squares[:width] - np.sum(hessian[:width, width:] ** 2, axis=1)
+    if not (variances >= _LEAST_VARIANCE * squares[:width]).all():
+        return None
+    added = _DAMPING * squares + least * factors + (squares == 0)
     try:
-        inverse = np.linalg.inv(hessian * scales)
+        basis = np.linalg.inv(np.linalg.cholesky(hessian + np.diag(added)).T)
+        if len(strengths) == 1:
+            return basis, np.ones((1, 1, 1))
+        rates, rotation = np.linalg.eigh(basis.T * factors @ basis)
     except np.linalg.LinAlgError:
         return None
-    return inverse * scales if np.linalg.norm(inverse, 1) < _WORST_CONDITION else None
+    return basis @ rotation, 1 / (1 + (strengths[:, None, None] - least) * rates.clip(0))
 
 
-def _sums(linear: BlockwiseLinear, points: Array, thresholds: Array) -> _Sums:
-    """With the penalty, at a point for each target."""
+def _dots(first: Array, second: Array) -> Array:
+    return np.asarray(np.einsum("...j,...j", first, second))
+
+
+def _hessian(linear: BlockwiseLinear) -> Array:
+    size = linear._data_shape.columns + linear._intercept
+    hessian: Array = linear._reduce_blocks(_share_of_hessian, operator.add, size**2)
+    return hessian[:size, :size]
+
+
+def _expansion(
+    linear: BlockwiseLinear, hessian: Array, points: Array, thresholds: Array | float = 0
+) -> _Expansion:
     count, width = len(points), linear._data_shape.columns
-    coefs, intercepts = points[:, :width], points[:, width:].sum(axis=1)
-    function = functools.partial(_share_of_sums, np.append(coefs, intercepts), thresholds)
+    coefs = points[:, :width]
+    x = np.append(coefs, points[:, width:].sum(axis=1)).astype(np.float64)
+    function = functools.partial(_share_of_sums, x, np.full(count, thresholds))
     sums = linear._reduce_blocks(function, operator.add, points.size)
     by_intercept, losses, beyond = sums[coefs.size :].reshape(3, count)
-    pulls = linear._penalty.strengths(width)[0] * coefs
-    gradients = np.column_stack([sums[: coefs.size].reshape(coefs.shape) + pulls, by_intercept])
-    return _Sums(gradients[:, : points.shape[1]], losses + np.sum(pulls * coefs, 1) / 2, beyond)
+    gradients = np.column_stack([sums[: coefs.size].reshape(coefs.shape), by_intercept])
+    return _Expansion(hessian, points, gradients[:, : len(hessian)], losses, beyond)
 
 
-def _share_of_hessian(x: Array, block: Block) -> Array:
-    return share_of_hessian(x, None, block.with_targets(block.targets.target(0), {}))
+def _share_of_hessian(block: Block) -> Array:
+    zeros = np.zeros(block.X.shape[1] + 1)
+    return block.with_targets(block.targets.target(0), {}).passes().hessian(zeros, zeros, True)
 
 
 def _share_of_sums(x: Array, thresholds: Array, block: Block) -> Array:

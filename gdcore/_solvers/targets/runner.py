@@ -59,13 +59,13 @@ class _Target:
             elif self.done:
                 run.loss = runner.conclude(Verdict(False, ""))[0]
 
-    def end_at(self, optimum: least_squares.Optimum, seconds: float) -> None:
+    def end_at(self, x: Array, first_loss: float, loss: float, seconds: float) -> None:
         """In one step, which was taken for it."""
-        for name, value in (("loss", optimum.first_loss), ("lr", 1), ("seconds", seconds)):
-            self._history.rows(name, 0, 1)[0] = value
-        progress = replace(self.run.progress, x=optimum.x, epochs=1, steps=1)
-        verdict = Verdict(True, "Newton's method reached the optimum")
-        self.run = TargetRun(progress, self._history.view(1), optimum.loss, *verdict)
+        for column, value in zip(self._history.log(0, 1), (first_loss, 1, seconds), strict=True):
+            column[0] = value
+        progress = replace(self.run.progress, x=x, epochs=1, steps=1)
+        message = "Newton's method reached the optimum"
+        self.run = TargetRun(progress, self._history.view(1), loss, True, message)
 
     def column(self, name: str, first: int, count: int, afterwards: float) -> Array:
         """So many of this call's rows of its history, which may have ended before them."""
@@ -83,37 +83,32 @@ class EachTarget(Runner):
     ) -> None:
         super().__init__(context)
         self._linear, self._choose = linear, choose
-        progress = context.progress
+        progress, settings = context.progress, context.settings
         self._first_epoch, self._first_step, self._done = progress.epochs, progress.steps, 0
         self._threads = linear._threads or core.default_threads()
-        self._in_turn = schedules._calls_user(context.settings.optimizer)
-        self._shared = SharedRounds(linear) if isinstance(linear, Distributed) else None
-        settings = context.settings
-        self._limits = None if settings.bounds is None else settings.limits(context.objective)
-        state = progress.state_of(TargetsState)
-        runs = (
-            state.runs
-            if state
-            else [
-                TargetRun(Progress(x.copy(), progress.unit_weight))
-                for x in linear._by_target(progress.x)
-            ]
-        )
+        self._in_turn = schedules._calls_user(settings.optimizer)
+        self._shared = SharedRounds(linear)
+        self._limits = None if settings.bounds is None else context.bounds
+        if state := progress.state_of(TargetsState):
+            runs = state.runs
+        else:
+            starts = linear._by_target(progress.x)
+            runs = [TargetRun(Progress(x.copy(), progress.unit_weight)) for x in starts]
         self._targets = [
             _Target(run, functools.partial(self._open, number)) for number, run in enumerate(runs)
         ]
         is_plain = settings.optimizer == "auto" and settings.tol is None and not self._limits
         is_fresh = not any(run.progress.solver_state or run.progress.epochs for run in runs)
-        self._may_solve_at_once = is_plain and is_fresh and least_squares.suits(linear)
+        is_ridge = not linear._penalty.l1 and least_squares.suits(linear)
+        self._may_solve_at_once = is_plain and is_fresh and is_ridge
 
     def _open(self, number: int, progress: Progress, history: History, threads: int) -> Runner:
-        context, linear = self._context, self._linear
-        target = self._shared.target(number) if self._shared else linear._target(number)
+        context, target = self._context, self._shared.target(number)
         target._threads = threads
         target._count = context.objective._count  # type: ignore[method-assign]
         settings = context.settings
         if self._limits:
-            low, high = (linear._by_target(each)[number] for each in self._limits)
+            low, high = (self._linear._by_target(each)[number] for each in self._limits)
             settings = replace(settings, bounds=(low, high))
         return self._choose(RunContext(target, settings, progress, history, context.epochs))
 
@@ -122,41 +117,38 @@ class EachTarget(Runner):
             self._solve_at_once(clock)
         # Where time is watched, no target may run to its end before the others have begun.
         goal = self._done + (1 if min(clock.pause, clock.deadline) < math.inf else epochs)
-        jobs = {
+        jobs: dict[int, Callable[[int], None]] = {
             number: functools.partial(target.advance, goal, clock.without_pause())
             for number, target in enumerate(self._targets)
             if not target.run.message
         }
-        if self._shared and jobs:
-            for numbers in np.array_split(list(jobs), math.ceil(len(jobs) / self._group_size)):
-                group = {number: functools.partial(jobs[number], 1) for number in numbers.tolist()}
-                self._shared.run(group, 1 if self._in_turn else self._threads)
-        else:
-            most = 1 if self._in_turn else self._targets_at_once(goal - self._done)
-            side_by_side(list(jobs.values()), self._threads, most)
+        self._run(jobs, goal - self._done)
         runs = [target.run for target in self._targets]
         return _verdict(runs) if all(run.message for run in runs) else None
 
+    def _run(self, jobs: dict[int, Callable[[int], None]], steps: int) -> None:
+        shape = self._linear._data_shape
+        memory = costs.fit_memory(shape)
+        if isinstance(self._linear, Distributed) and jobs:
+            size = min(max(8 * max(_GROUP_NUMBERS, shape.entries) // memory, 2), _LARGEST_GROUP)
+            for numbers in np.array_split(list(jobs), math.ceil(len(jobs) / size)):
+                group = {number: functools.partial(jobs[number], 1) for number in numbers.tolist()}
+                self._shared.run(group, 1 if self._in_turn else self._threads)
+        else:
+            work = costs.fit_work(shape, steps=steps)
+            most = most_at_once(self._threads, work=work, memory=memory, calls=costs.CALLS_A_RUN)
+            side_by_side(list(jobs.values()), self._threads, 1 if self._in_turn else most)
+
     def _solve_at_once(self, clock: Clock) -> None:
         self._may_solve_at_once = False
-        if optima := least_squares.solve(self._linear):
-            self._context.objective._count(least_squares.PASSES)
-            for target, optimum in zip(self._targets, optima, strict=True):
-                target.end_at(optimum, clock.now())
-
-    def _targets_at_once(self, steps: int) -> int:
-        shape = self._linear._data_shape
-        work, memory = costs.fit_work(shape, steps=steps), costs.fit_memory(shape)
-        return most_at_once(self._threads, work=work, memory=memory, calls=costs.CALLS_A_RUN)
-
-    @property
-    def _group_size(self) -> int:
-        shape = self._linear._data_shape
-        affordable = 8 * max(_GROUP_NUMBERS, shape.entries) // costs.fit_memory(shape)
-        return min(max(affordable, 2), _LARGEST_GROUP)
+        if optima := least_squares.solve(self._linear, np.array([self._linear._penalty.l2])):
+            self._objective._count(least_squares.PASSES)
+            ends = zip(optima.points[0], optima.baselines, optima.losses[0].tolist(), strict=True)
+            for target, end in zip(self._targets, ends, strict=True):
+                target.end_at(*end, clock.now())
 
     def record(self) -> None:
-        targets, context = self._targets, self._context
+        targets = self._targets
         for target in targets:
             target.record()
         running = [target.done for target in targets if not target.run.message]
@@ -167,9 +159,9 @@ class EachTarget(Runner):
                 each.column(name, first, count, each.run.loss if name == "loss" else 0.0)
                 for each in targets
             ]
-            context.history.rows(name, self._first_epoch + first, count)[:] = combine(columns, 0)
+            self._history.rows(name, self._first_epoch + first, count)[:] = combine(columns, 0)
         self._done = done
-        vars(context.progress).update(  # in one call, which an interrupt cannot divide
+        vars(self._progress).update(  # in one call, which an interrupt cannot divide
             x=self.point(),
             epochs=self._first_epoch + done,
             steps=self._first_step + done,
@@ -185,7 +177,7 @@ class EachTarget(Runner):
         if failed and not all(run.message for run in runs):
             verdict = Verdict(False, f"{verdict.message}; {_verdict(runs).message}")
         loss = math.fsum(run.loss for run in runs)
-        return self._context.objective._value(self.point()) if math.isnan(loss) else loss, verdict
+        return self._objective._value(self.point()) if math.isnan(loss) else loss, verdict
 
 
 def _verdict(runs: Sequence[TargetRun]) -> Verdict:

@@ -7,14 +7,13 @@ cdef void add_dense_gram(
     const real* rows, int64_t count, int64_t leading, int64_t size, real* out
 ) noexcept nogil:
     """Adds to the triangle's `leading` rows. The tile's are `odd_pitch` apart."""
-    cdef int64_t pitch = odd_pitch(size)
+    cdef int64_t first, last = size, pitch = odd_pitch(size)
     cdef Matmul strip = Matmul(0, 0, count, rows, 1, pitch, rows, pitch, out, size, True)
-    cdef int64_t first = 0, last = (whole_vectors(size) - 1) % PANEL + 1
-    while first < size:  # the narrow strip comes first, where it is short
-        strip.rows, strip.columns = min(leading, last), min(last, size) - first
-        strip.b, strip.c = rows + first, out + first
+    while last:  # the narrow strips are at the left, where they are short
+        first = max(last - PANEL, last % LANES) if last >= LANES else 0
+        strip.rows, strip.columns = min(leading, last), last - first
+        strip.b, strip.c, last = rows + first, out + first, first
         matmul(&strip)
-        first, last = last, last + PANEL
 
 
 cdef inline void scatter_products(

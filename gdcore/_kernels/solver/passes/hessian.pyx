@@ -48,15 +48,16 @@ cdef inline int64_t drawn_row(const Pass* p, int64_t position) noexcept nogil:
 
 cdef void dense_grams_task(const Pass* p, Slice* s, real* out) noexcept nogil:
     cdef int64_t i, j, k, size = gram_size(p), pitch = odd_pitch(size)
+    cdef int64_t margin = whole_vectors(size) - size  # so that the rows end with a whole vector
     cdef real* scaled = s.room + (GRAM_ROWS * pitch if p.sets > 1 else 0)
     cdef Square basis = Square(<double*>p.request.basis, size, size)
     cdef real scales[GRAM_ROWS]
     cdef vector values
     cdef OutputPair pair
     for i in range(s.count):
-        write_row(p, drawn_row(p, s.first + i), &s.entries, s.room + i * pitch)
+        write_row(p, drawn_row(p, s.first + i), &s.entries, s.room + i * pitch + margin)
         if basis.values:
-            solve_lower(&basis, <double*>s.room + i * pitch)
+            solve_lower(&basis, <double*>s.room + i * pitch + margin)
     for k in range(p.sets):
         pair = pair_of_set(p.first_set + k, p.outputs)
         for i in range(s.count):
@@ -68,7 +69,8 @@ cdef void dense_grams_task(const Pass* p, Slice* s, real* out) noexcept nogil:
                 values = load(s.room + i * pitch + j * LANES)
                 values = multiply_add(values, splat(scales[i]), splat(0))
                 store(scaled + i * pitch + j * LANES, values)
-        add_dense_gram(scaled, s.count, p.request.leading or size, size, out + k * size * size)
+        add_dense_gram(scaled + margin, s.count, p.request.leading or size, size, out)
+        out += size * size
 
 
 cdef void sparse_grams_task(const Pass* p, Slice* s, real* out) noexcept nogil:
