@@ -7,6 +7,7 @@ CENTRE, FACTOR, FILLED = range(3)
 GAIN = 2  # among an output's fields
 COLUMN_FIELDS = sizeof(StreamColumn) // sizeof(double)
 OUTPUT_FIELDS = sizeof(StreamCoef) // sizeof(double)
+INTERCEPTS = 1  # the slot of their record
 
 cdef enum:
     SORTED_WIDTH = 128  # columns for each entry, from which a sort beats a number for each column
@@ -52,12 +53,16 @@ cdef const double* by_column(str name, values, int64_t width) except? NULL:
     return <const double*>readable(name, values, np.float64, width)
 
 
-cdef int fill_stream(Stream* stream, given, penalty, columns) except -1:
-    """From an `ImplicitStream`, for some of its columns."""
-    cdef int64_t width = len(given.table.slots)
+cdef int fill_stream(Stream* stream, given, columns, records, int64_t intercepts) except -1:
+    """From an `ImplicitStream`, for some of its columns. The intercepts have that record."""
+    penalty, table = given.penalty, given.table
+    cdef int64_t width = len(table.slots), fields = table.records.shape[1]
     memset(stream, 0, sizeof(Stream))
     stream.columns = <const int64_t*>readable("the columns", columns, np.int64, len(columns))
-    stream.column_count, stream.targets.outputs = len(columns), given.table.outputs
+    stream.column_count, stream.targets.outputs = len(columns), table.outputs
+    stream.table = <void*>readable("the records", records, np.float64, len(records) * fields)
+    stream.record_bytes, stream.has_extremes = fields * sizeof(double), table.has_extremes
+    stream.intercepts = <StreamColumn*>(<double*>stream.table + intercepts * fields)
     stream.tally, stream.factors_are_unscaled = given.tally, given.unscaled_factors
     stream.l2, stream.l1 = penalty.l2, penalty.l1
     stream.l2_factors = by_column("l2's factors", penalty.l2_factors, width)
@@ -68,28 +73,27 @@ cdef int fill_stream(Stream* stream, given, penalty, columns) except -1:
     return 0
 
 
-def read_coefs(given, penalty, columns):
+def read_coefs(given, columns):
     """Of some columns, as (columns, outputs) in the user's units."""
     cdef Stream stream
-    columns, records = row_numbers(columns, len(given.table.slots)), given.table.records
-    fill_stream(&stream, given, penalty, columns)
-    stream.table = <void*>readable("the table", records, np.float64, records.size)
+    columns = row_numbers(columns, len(given.table.slots))
+    fill_stream(&stream, given, columns, given.table.records, INTERCEPTS)
     slots, coefs = given.table.slots.take(columns), np.empty((len(columns), given.table.outputs))
     solver_kernels().read_stream(&stream, <const uint32_t*>address(slots), <double*>address(coefs))
     return coefs
 
 
-def learn_chunk(given, penalty, columns, records, X, places, targets, dict settings):
+def learn_chunk(given, columns, records, X, places, targets, dict settings):
     """Steps on each row, in the `records` of the `columns` and of the intercepts. Returns the new
     tally, and the sum of the rows' losses. `places` are as from `distinct_columns`."""
     cdef Stream stream
-    cdef int64_t rows = X.shape[0], fields = COLUMN_FIELDS + targets.outputs * OUTPUT_FIELDS
-    fill_stream(&stream, given, penalty, columns)
+    cdef int64_t rows = X.shape[0]
+    has_places = places is not None or (isinstance(X, np.ndarray) and X.shape[1] == len(columns))
+    if not has_places or (len(records), targets.outputs) != (len(columns) + 1, given.table.outputs):
+        raise ValueError("the chunk does not have the stream's columns and outputs")
+    fill_stream(&stream, given, columns, records, len(columns))
     fill_matrix(&stream.matrix, X)
     fill_targets(&stream.targets, targets, np.float64, rows)
-    if places is None and (stream.matrix.starts != NULL or X.shape[1] != len(columns)):
-        raise ValueError("the chunk does not have the stream's columns")
-    stream.table = writable("the table", records, np.float64, (len(columns) + 1) * fields)
     stream.places = <const uint32_t*>readable("the places", places, np.uint32, X.size)
     stream.single, stream.settings = X.dtype == np.float32, settings
     order = BY_ROWS if settings["shuffle"] else IN_ORDER

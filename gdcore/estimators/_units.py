@@ -7,9 +7,9 @@ from typing import Self
 import numpy as np
 
 from gdcore._data.moments import Moments, share_filled
+from gdcore._data.outliers import winsorized
 from gdcore._data.rounding import varying_columns
 from gdcore._data.targets import Targets
-from gdcore._objectives.network.standardized import winsorized
 from gdcore._objectives.supervised import Supervised
 from gdcore._storage import storable
 from gdcore._types import Array

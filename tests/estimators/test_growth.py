@@ -34,10 +34,12 @@ def test_row_by_row_it_is_soon_as_good_as_a_constant(loss, width, hidden, rng):
     assert ours < 1.1 * constant
 
 
-def test_far_values_do_not_blow_up_counts():
-    rng = np.random.default_rng(11)
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("seed", [11, 12, 13])
+def test_far_values_do_not_blow_up_counts(seed, layout):
+    rng = np.random.default_rng(seed)
     X = rng.lognormal(0, 2, (20_000, 3))
-    y = rng.poisson(X[:, 0] ** 0.6)
+    X, y = layout(X), rng.poisson(X[:, 0] ** 0.6)
     streamed, pooled = (
         d2_tweedie_score(y, model.predict(X), power=1)
         for model in (feed(GDRegressor("poisson"), X, y, 1000), GDRegressor("poisson").fit(X, y))
@@ -69,6 +71,18 @@ def test_a_narrow_chunk_leaves_a_fit_as_good_as_it_was(kind, layout, size, is_sk
     for start in range(2960, 3000, size):
         model.partial_fit(X[start : start + size], y[start : start + size])
     assert model.score(X, y) > before - 0.01
+
+
+@pytest.mark.parametrize("size", [1, 20])
+@pytest.mark.parametrize("is_sketched", [True, False])
+def test_outliers_in_a_robust_fit_do_not_lengthen_its_stream_s_steps(is_sketched, size, rng):
+    X = rng.normal(size=(1200, 2))
+    y = X.sum(axis=1) + 0.2 * rng.normal(size=1200)
+    spoiled = np.where(np.arange(1200) % 20 == 7, 1e9, y)
+    model = GDRegressor("absolute").fit(X[:1000], spoiled[:1000])
+    if not is_sketched:
+        model._streams = [stream.sketched(None) for stream in model._streams]
+    assert feed(model, X[1000:], spoiled[1000:], size).score(X, y) > 0.95
 
 
 @pytest.fixture

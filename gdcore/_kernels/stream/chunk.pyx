@@ -43,13 +43,22 @@ cdef inline void add_entries(
         )
 
 
+cdef inline void widen_extremes(Extremes* seen, double entry) noexcept nogil:
+    if not (seen.least or seen.greatest):
+        seen[0] = Extremes(entry, entry)
+    seen[0] = Extremes(lesser(seen.least, entry), greater(seen.greatest, entry))
+
+
 cdef double sum_columns(const Stream* stream, ColumnSums* sums, real* room) noexcept nogil:
     """Returns the chunk's weight. A stream's first sums are about its first row: about zero, they
     would lose 1e9 ± 1."""
     cdef const uint32_t* places = stream.places
+    cdef const double* y = <const double*>stream.targets.y
+    cdef const double* offset = <const double*>stream.targets.offset
     cdef const real* entries
     cdef int64_t row, i, first, count
-    cdef double weight, total = 0
+    cdef const StreamColumn* column
+    cdef double weight, score, total = 0
     for i in range(stream.column_count):
         sums[i] = ColumnSums(table_column(stream, i).centre, 0, 0, 0)
     for row in range(stream.matrix.rows):
@@ -63,6 +72,13 @@ cdef double sum_columns(const Stream* stream, ColumnSums* sums, real* room) noex
             sums[places[first + i] if places else i].centre = entries[i]
         add_entries(sums, places + first if places else NULL, entries, count, weight)
         total += weight
+        if stream.has_extremes:
+            for i in range(count):
+                column = table_column(stream, places[first + i] if places else i)
+                widen_extremes(extremes_of(stream, column), entries[i])
+            if y[row] > 0:
+                score = log(y[row]) - (offset[row] if offset else 0)
+                widen_extremes(extremes_of(stream, stream.intercepts), score)
     return total
 
 
@@ -140,13 +156,14 @@ cdef inline void rescale_coefs(
         coef.trace *= kept * lesser(growth, settings.tolerated_growth)
         coefs_of(column)[k] = coef
         if moved:
-            stream_intercepts(stream)[k].value += kept * value * moved
+            coefs_of(stream.intercepts)[k].value += kept * value * moved
 
 
 cdef Status rescale_columns(Stream* stream, ColumnSums* sums, real* room) noexcept nogil:
     cdef double weight = sum_columns(stream, sums, room)
     cdef StreamColumn* column
     cdef StreamColumn former
+    cdef ColumnPenalty penalty
     cdef int64_t i
     for i in range(stream.column_count):
         if stream.places and not (sums[i].weight or sums[i].centre):
@@ -161,5 +178,9 @@ cdef Status rescale_columns(Stream* stream, ColumnSums* sums, real* room) noexce
         rescale_coefs(stream, i, &former)
         stream.tally.entries += sums[i].weight if column.factor else 0
         stream.has_doubts |= column.filled < 0
+        if stream.has_extremes:
+            penalty = limited_penalty(stream, column, i)
+            stream.has_bounds |= penalty.low > -INFINITY or penalty.high < INFINITY
     stream.tally.weight += weight
+    stream.has_bounds |= stream.low != NULL
     return OK

@@ -3,24 +3,25 @@
 # Coefficients are those of standardized columns. A chunk reads and writes only the columns that
 # it has, so each column notes when it was last penalized, and catches up when it is next used.
 
+cdef extern from *:
+    const double FAR_VALUE "10.0"  # from a column's centre, in its own scale
+    const double FAR_MARGIN "0.5"  # that it may add to a score, above that of the largest y
+    const double LEAST_FAR_ROOM "1.0"  # and in any case, above the typical score
+
 cdef struct ColumnPenalty:  # on a column's standardized coefficients
     double l2, l1, low, high
 
 
-cdef inline int64_t column_bytes(const Stream* stream) noexcept nogil:
-    return sizeof(StreamColumn) + stream.targets.outputs * sizeof(StreamCoef)
-
-
 cdef inline StreamColumn* table_column(const Stream* stream, int64_t place) noexcept nogil:
-    return <StreamColumn*>(<char*>stream.table + place * column_bytes(stream))
+    return <StreamColumn*>(<char*>stream.table + place * stream.record_bytes)
 
 
 cdef inline StreamCoef* coefs_of(const StreamColumn* column) noexcept nogil:
     return <StreamCoef*>(column + 1)
 
 
-cdef inline StreamCoef* stream_intercepts(const Stream* stream) noexcept nogil:
-    return coefs_of(table_column(stream, stream.column_count))
+cdef inline Extremes* extremes_of(const Stream* stream, const StreamColumn* column) noexcept nogil:
+    return <Extremes*>(coefs_of(column) + stream.targets.outputs)
 
 
 cdef inline double to_user_units(const StreamColumn* column) noexcept nogil:
@@ -39,6 +40,26 @@ cdef inline ColumnPenalty column_penalty(
         stream.low[j] / units if stream.low else -INFINITY,
         stream.high[j] / units if stream.low else INFINITY,
     )
+
+
+cdef inline ColumnPenalty limited_penalty(
+    const Stream* stream, const StreamColumn* column, int64_t place
+) noexcept nogil:
+    """Under a log link, one far value can outweigh all the other rows, which would raise its
+    coefficient again as soon as it had passed. So none may alone predict much more than any y."""
+    cdef ColumnPenalty penalty = column_penalty(stream, column, place)
+    cdef const Extremes* seen = extremes_of(stream, column)
+    if not (stream.has_extremes and (seen.least or seen.greatest)):
+        return penalty
+    cdef double top = extremes_of(stream, stream.intercepts).greatest + FAR_MARGIN
+    cdef double room = greater(top - coefs_of(stream.intercepts).value, LEAST_FAR_ROOM)
+    cdef double below = (seen.least - column.centre) * column.factor
+    cdef double above = (seen.greatest - column.centre) * column.factor
+    if below < -FAR_VALUE:
+        penalty.low = clamp(room / below, penalty.low, penalty.high)
+    if above > FAR_VALUE:
+        penalty.high = clamp(room / above, penalty.low, penalty.high)
+    return penalty
 
 
 cdef inline StreamCoef penalized_coef(
@@ -73,7 +94,7 @@ cdef void read_stream(const Stream* stream, const uint32_t* slots, double* out) 
     cdef int64_t i, k, outputs = stream.targets.outputs
     for i in range(stream.column_count):
         column = table_column(stream, slots[i])
-        penalty, elapsed = column_penalty(stream, column, i), stream.tally.clock - column.clock
+        penalty, elapsed = limited_penalty(stream, column, i), stream.tally.clock - column.clock
         for k in range(outputs):
             coef = penalized_coef(coefs_of(column)[k], penalty, elapsed, trust)
             value = trust * shrink(coef.value, coef.threshold)

@@ -14,6 +14,9 @@ cdef struct StreamCoef:
     double gain              # one over the root of Adagrad's sum; 0 before the first step
     double trace             # the value's derivative by the logarithm of the rate
 
+cdef struct Extremes:  # under a log link they end a record; both are 0 before the first entry
+    double least, greatest
+
 cdef struct StreamTally:
     int64_t rows
     double weight, entries  # of all the rows, and of their non-zero entries
@@ -26,14 +29,16 @@ cdef struct StreamTally:
 
 cdef struct StreamSettings:  # `_solvers/stochastic/implicit.py` sets and explains them
     double adaptation, leak, least_log_boost, least_trust, memory, largest_pull
-    double steep_score, far_value, tolerated_growth
-    double young_rows, scaling_rows, warm_rows
+    double tolerated_growth, young_rows, scaling_rows, warm_rows
     double weight_scale, inherited_weight, first_step, wild_score, mean_y
     bint intercept
     int64_t epoch
 
 cdef struct Stream:
-    void* table  # for a chunk, a copy of its own columns' records, and then the intercepts'
+    void* table  # of records; for a chunk, a copy of those of its own columns
+    int64_t record_bytes
+    bint has_extremes
+    StreamColumn* intercepts  # their record, whose extremes are of the scores that would fit y
     const int64_t* columns  # the user's numbers for those columns
     int64_t column_count
     StreamTally tally
@@ -53,4 +58,4 @@ cdef struct Stream:
     Partition partition
     double loss_sum  # weighted, with each row's taken before its step
     int64_t faulty_column
-    bint has_doubts  # about any of its columns
+    bint has_doubts, has_bounds  # any of its columns does

@@ -55,7 +55,7 @@ cdef void open_stream_row(Job* job, const Stream* stream, StreamRow* row) noexce
     cdef int64_t blocks = longest // LANES + 1
     row.count = row.blocks = 0
     row.records = <double**>reserve(job, blocks * LANES * sizeof(void*))
-    row.spare = <double*>reserve(job, column_bytes(stream))
+    row.spare = <double*>reserve(job, stream.record_bytes)
     row.columns = <ColumnLanes*>reserve(job, blocks * sizeof(ColumnLanes))
     row.coefs = <CoefLanes*>reserve(job, outputs * blocks * sizeof(CoefLanes))
     row.entries = <real*>reserve(job, (blocks * LANES + 7 * outputs) * sizeof(real))
@@ -83,7 +83,7 @@ cdef inline void prefetch_rows(const Stream* stream, int64_t near, int64_t far) 
 
 
 cdef inline void gather_row(const Stream* stream, StreamRow* shared, int64_t number) noexcept nogil:
-    cdef int64_t b, i, k, first = first_entry(&stream.matrix, number), size = column_bytes(stream)
+    cdef int64_t b, i, k, first = first_entry(&stream.matrix, number), size = stream.record_bytes
     shared.count = first_entry(&stream.matrix, number + 1) - first
     shared.blocks = whole_vectors(shared.count) // LANES
     cdef StreamRow row = shared[0]  # which the writes cannot alias
@@ -97,10 +97,10 @@ cdef inline void gather_row(const Stream* stream, StreamRow* shared, int64_t num
         load_quads(row.columns + b, row.records + b * LANES, 0)
         for k in range(row.loss.outputs):
             load_quads(row.coefs + k * row.blocks + b, row.records + b * LANES, QUAD * (k + 1))
-    if stream.l2_factors or stream.l1_factors or stream.low:
+    if stream.l2_factors or stream.l1_factors or stream.has_bounds:
         for i in range(row.count):
             k = places[first + i] if places else i
-            set_lane_penalty(&row, i, column_penalty(stream, table_column(stream, k), k))
+            set_lane_penalty(&row, i, limited_penalty(stream, table_column(stream, k), k))
 
 
 cdef inline void scatter_row(const StreamRow* shared) noexcept nogil:
@@ -123,7 +123,7 @@ cdef inline void standardize_row(
     for b in range(row.blocks):
         entry = load_some(entries + b * LANES, min(row.count - b * LANES, <int>LANES))
         entry = multiply_add(load(row.columns[b].centre), splat(-1), entry)
-        store(row.entries + b * LANES, multiply_add(entry, load(row.columns[b].factor), splat(0)))
+        store(row.entries + b * LANES, times(entry, load(row.columns[b].factor)))
 
 
 cdef inline void penalize_lanes(
@@ -160,8 +160,8 @@ cdef inline void score_row(const Stream* stream, StreamRow* shared) noexcept nog
             sums = multiply_add(load(free), load(row.entries + b * LANES), sums)
             traces = multiply_add(load(coefs[b].trace), load(row.entries + b * LANES), traces)
         row.sums[k] = sum_lanes(sums)
-        row.loss.scores[k] = stream_intercepts(stream)[k].value + trust * row.sums[k]
-        row.traces[k] = stream_intercepts(stream)[k].trace + trust * sum_lanes(traces)
+        row.loss.scores[k] = coefs_of(stream.intercepts)[k].value + trust * row.sums[k]
+        row.traces[k] = coefs_of(stream.intercepts)[k].trace + trust * sum_lanes(traces)
     for b in range(row.blocks):
         store(row.columns[b].clock, splat(row.clock))
 
@@ -188,7 +188,7 @@ cdef inline double lower_gains(
 ) noexcept nogil:
     """Adds the row's gradient to Adagrad's sums. Returns its reach."""
     cdef CoefLanes* coefs = row.coefs + k * row.blocks
-    cdef StreamCoef* intercept = stream_intercepts(stream) + k
+    cdef StreamCoef* intercept = coefs_of(stream.intercepts) + k
     cdef vector reach = splat(0)
     cdef real directions[LANES]
     cdef bint has_intercept = stream.settings.intercept
@@ -198,16 +198,3 @@ cdef inline double lower_gains(
         lower_lanes(coefs[b].gain, row.entries + b * LANES, first_gain, pull, directions)
         reach = multiply_add(load(directions), load(row.entries + b * LANES), reach)
     return stream.tally.trust * sum_lanes(reach) + has_intercept * row.haste * intercept.gain
-
-
-cdef inline void move_lanes(
-    Unaliased coef_lanes, const real* entries, double step, double kept, double traced
-) noexcept nogil:
-    """Moves each value by `step` · gain · entry, and each trace likewise."""
-    cdef CoefLanes* coefs = <CoefLanes*>coef_lanes
-    cdef double direction
-    cdef int i
-    for i in range(LANES):
-        direction = coefs.gain[i] * entries[i]
-        coefs.value[i] += step * direction
-        coefs.trace[i] = kept * coefs.trace[i] + traced * direction

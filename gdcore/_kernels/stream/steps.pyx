@@ -10,27 +10,21 @@ cdef enum:
     LOG_SCORE_RANGE = 30  # a mean that is wrong by a larger power of e counts as wrong by this
     MOST_TRUST_CURVATURE = 8  # of a row, in recent means
 
-cdef struct RowStep:
-    double weight, rate
-    double first_gain  # of a new column: a typical gradient's, so a slight one moves it slightly
-    double counted     # the share of the row's gradient that joins Adagrad's sums
 
-
-cdef bint halve_doubtful(const Stream* stream, StreamRow* row) noexcept nogil:
+cdef void halve_doubtful(const Stream* stream, StreamRow* row) noexcept nogil:
     """Halves the coefficients that are in doubt, for as long as that brings the row much nearer
-    to its target. Steps of the usual size would take too long. False if none is in doubt."""
+    to its target. Steps of the usual size would take too long."""
     cdef RowLoss* loss = &row.loss
     cdef double largest = 0, kept = 1
     cdef double typical = sqrt(stream.tally.pull_squares / max(stream.tally.rows, 1))
     cdef double value, trust = stream.tally.trust
-    cdef bint in_doubt = False
     cdef CoefLanes* coefs
     cdef int64_t b, i, j, k
     for k in range(loss.outputs):
         row.moves[k], coefs = 0, row.coefs + k * row.blocks
         for j in range(row.count):
             if (<StreamColumn*>row.records[j]).filled < 0:
-                b, i, in_doubt = j // LANES, j % LANES, True
+                b, i = j // LANES, j % LANES
                 value = trust * shrink(coefs[b].value[i], coefs[b].threshold[i])
                 row.moves[k] -= value * row.entries[j]
         largest = max(largest, fabs(row.moves[k]))
@@ -47,22 +41,16 @@ cdef bint halve_doubtful(const Stream* stream, StreamRow* row) noexcept nogil:
             if (<StreamColumn*>row.records[j]).filled < 0:
                 coefs[j // LANES].value[j % LANES] *= kept
                 coefs[j // LANES].threshold[j % LANES] *= kept
-    return in_doubt
 
 
-cdef inline bint meets_wall(const Stream* stream, RowLoss* loss) noexcept nogil:
-    """Whether the mean under a log link is far too high. It also keeps the slope within range."""
-    if loss.link != LOG_LINK:
-        return False
-    cdef double usual = log(fabs(loss.y) + stream.settings.mean_y)
+cdef inline void limit_log_score(const Stream* stream, RowLoss* loss) noexcept nogil:
+    """Keeps the slope within range."""
+    cdef double usual = log(fabs(loss.y) + stream.settings.mean_y)  # -inf while every y is zero
     cdef double lowest = target_score(LOG_LINK, loss.y) - <double>LOG_SCORE_RANGE
     cdef double limited = clamp(loss.scores[0], lowest, usual + <double>LOG_SCORE_RANGE)
-    if not isfinite(usual):  # every y so far is zero
-        return False
-    if limited != loss.scores[0]:
+    if isfinite(usual) and limited != loss.scores[0]:
         loss.scores[0] = limited
         evaluate_row(loss)
-    return limited > usual + stream.settings.steep_score
 
 
 cdef inline double count_pull(Stream* stream, const StreamRow* row) noexcept nogil:
@@ -94,10 +82,12 @@ cdef inline void tune_rate(Stream* stream, const StreamRow* row, double counted)
         )
 
 
-cdef inline double trust_step(Stream* stream, const StreamRow* row, RowStep step) noexcept nogil:
+cdef inline double trust_step(
+    Stream* stream, const StreamRow* row, double weight, double counted
+) noexcept nogil:
     """Newton's step for the recent rows. Bounds are no sign that the coefficients are noise."""
     cdef StreamTally* tally = &stream.tally
-    cdef double slope = step.weight * slope_along(&row.loss, row.sums), largest = 0
+    cdef double slope = weight * slope_along(&row.loss, row.sums), largest = 0
     cdef double recent = clamp(tally.rows, stream.settings.young_rows, stream.settings.memory)
     cdef int64_t k
     for k in range(row.loss.outputs):
@@ -106,7 +96,7 @@ cdef inline double trust_step(Stream* stream, const StreamRow* row, RowStep step
         return 0
     # A loss with a kink has only a secant.
     cdef double secant = fabs(slope) * largest * (2 / stream.settings.wild_score)
-    cdef double own = greater(step.weight * curvature_along(&row.loss, row.sums), secant)
+    cdef double own = greater(weight * curvature_along(&row.loss, row.sums), secant)
     cdef double mean = greater(tally.trust_curvature, own / <double>MOST_TRUST_CURVATURE)
     if not 0 < mean < INFINITY:
         return 0
@@ -115,37 +105,46 @@ cdef inline double trust_step(Stream* stream, const StreamRow* row, RowStep step
         tally.trust_curvature += (own - tally.trust_curvature) / recent
     else:
         tally.trust_curvature = own
-    cdef double least = 0 if stream.low else stream.settings.least_trust - tally.trust
-    return clamp(-step.counted * slope / (recent * mean), least, 1 - tally.trust)
+    cdef double least = 0 if stream.has_bounds else stream.settings.least_trust - tally.trust
+    return clamp(-counted * slope / (recent * mean), least, 1 - tally.trust)
 
 
 cdef inline void step_output(
     const Stream* stream, StreamRow* row, int64_t k, double step, double share, double trusted
 ) noexcept nogil:
     """`trusted` is the trust before this step, over that after it."""
-    cdef StreamCoef* intercept = stream_intercepts(stream) + k
+    cdef StreamCoef* intercept = coefs_of(stream.intercepts) + k
     cdef CoefLanes* coefs = row.coefs + k * row.blocks
     cdef double kept = 1 - 1 / stream.settings.memory
     # The step's own derivative by the rate, less what it undoes of the earlier steps'.
     cdef double traced = share * step - (1 - share) * (row.traces[k] / row.reaches[k])
+    cdef const real* entries = row.entries
+    cdef vector direction, trace
     cdef int64_t b
     for b in range(row.blocks):
-        move_lanes(coefs + b, row.entries + b * LANES, trusted * step, kept, traced)
+        direction = times(load(coefs[b].gain), load(entries + b * LANES))
+        store(coefs[b].value, multiply_add(splat(trusted * step), direction, load(coefs[b].value)))
+        trace = times(splat(kept), load(coefs[b].trace))
+        store(coefs[b].trace, multiply_add(splat(traced), direction, trace))
     if stream.settings.intercept:
         intercept.value += step * intercept.gain * row.haste
         intercept.trace = kept * intercept.trace + traced * intercept.gain
 
 
-cdef inline bint step_row(Stream* stream, StreamRow* row, RowStep step) noexcept nogil:
-    """False on an overflow."""
+cdef inline bint step_row(
+    Stream* stream, StreamRow* row, double weight, double counted, double rate
+) noexcept nogil:
+    """Only the `counted` share of its gradient joins Adagrad's sums. False on an overflow."""
     cdef StreamTally* tally = &stream.tally
-    cdef double trust = tally.trust, change = trust_step(stream, row, step)
+    cdef double trust = tally.trust, change = trust_step(stream, row, weight, counted)
+    # A new column's gain is a typical gradient's, so that a slight one moves it slightly.
+    cdef double first_gain = sqrt(tally.rows / tally.pull_squares)
     cdef int64_t k
     for k in range(row.loss.outputs):
-        row.reaches[k] = lower_gains(stream, row, k, step.first_gain, step.counted * row.pulls[k])
-        row.moves[k] = step.rate * row.pulls[k] * row.reaches[k] + change * row.sums[k]
+        row.reaches[k] = lower_gains(stream, row, k, first_gain, counted * row.pulls[k])
+        row.moves[k] = rate * row.pulls[k] * row.reaches[k] + change * row.sums[k]
     cdef double share = implicit_share(&row.loss, row.moves), trusted = 1
-    tally.clock += share * step.weight * step.rate  # the penalty keeps its proportion to the loss
+    tally.clock += share * weight * rate  # the penalty keeps its proportion to the loss
     if change:
         tally.trust = lesser(trust + share * change, 1)
         trusted = trust / tally.trust
@@ -153,16 +152,8 @@ cdef inline bint step_row(Stream* stream, StreamRow* row, RowStep step) noexcept
         if not isfinite(share * row.moves[k]):
             return False
         if row.reaches[k]:
-            step_output(stream, row, k, step.rate * row.pulls[k] * share, share, trusted)
+            step_output(stream, row, k, rate * row.pulls[k] * share, share, trusted)
     return True
-
-
-cdef void slow_far_columns(const Stream* stream, StreamRow* row, RowStep step) noexcept nogil:
-    """Few rows lie so far out, and the many others would undo this one's step before the next."""
-    cdef int64_t i
-    for i in range(row.count):
-        row.entries[i] *= greater(1, fabs(row.entries[i]) / stream.settings.far_value)
-    lower_gains(stream, row, 0, step.first_gain, step.counted * row.pulls[0])
 
 
 cdef bint learn_row(Stream* stream, StreamRow* row, int64_t* order, double rate) noexcept nogil:
@@ -170,7 +161,7 @@ cdef bint learn_row(Stream* stream, StreamRow* row, int64_t* order, double rate)
     cdef const StreamTally* tally = &stream.tally
     cdef const double* offset = <const double*>stream.targets.offset
     cdef int64_t k, number = order[0], outputs = stream.targets.outputs
-    cdef RowStep step = RowStep(row_weight(stream, number), rate, 0, 0)
+    cdef double weight = row_weight(stream, number)
     standardize_row(stream, row, number)
     score_row(stream, row)
     for k in range(outputs if offset else 0):
@@ -178,11 +169,13 @@ cdef bint learn_row(Stream* stream, StreamRow* row, int64_t* order, double rate)
     row.loss.y = (<const double*>stream.targets.y)[number]
     evaluate_row(&row.loss)
     prefetch_rows(stream, order[1], order[STREAM_ROWS_AHEAD])  # while the processor waits for that
-    stream.loss_sum += step.weight * row.loss.value
-    cdef bint in_doubt = stream.has_doubts and halve_doubtful(stream, row)
-    cdef bint at_wall = meets_wall(stream, &row.loss)
+    stream.loss_sum += weight * row.loss.value
+    if stream.has_doubts:
+        halve_doubtful(stream, row)
+    if row.loss.link == LOG_LINK:
+        limit_log_score(stream, &row.loss)
     for k in range(outputs):
-        row.pulls[k] = -step.weight * row.loss.slopes[k]
+        row.pulls[k] = -weight * row.loss.slopes[k]
 
     cdef double counted = count_pull(stream, row)
     tune_rate(stream, row, counted)
@@ -190,17 +183,7 @@ cdef bint learn_row(Stream* stream, StreamRow* row, int64_t* order, double rate)
         return False
     if not tally.pull_squares:
         return True
-    step.rate *= exponential(tally.log_boost)
-    step.first_gain = sqrt(tally.rows / tally.pull_squares)
-    # An exponential slope must not shorten its own step, or the mean would stay far too high.
-    if not at_wall:
-        step.rate, step.counted = counted * step.rate, counted
-    if not step_row(stream, row, step):
-        return False
-    if at_wall and not in_doubt:  # else the slope says more of its coefficients than of y
-        step.counted = counted
-        slow_far_columns(stream, row, step)
-    return True
+    return step_row(stream, row, weight, counted, counted * rate * exponential(tally.log_boost))
 
 
 cdef inline double warm_up(

@@ -9,6 +9,7 @@ import numpy as np
 
 from gdcore._binding.core import NetworkProblem
 from gdcore._data.moments import Moments, share_filled
+from gdcore._data.outliers import winsorized
 from gdcore._data.rounding import varying_columns
 from gdcore._data.targets import Targets
 from gdcore._objectives.base import BaseObjective
@@ -19,7 +20,6 @@ from gdcore._storage import storable
 from gdcore._types import Array, Matrix
 
 _RARE = 0.05  # the odd values of a column with fewer are scaled as if it had this share of them
-_OUTLYING = 10.0  # typical distances from the median
 
 
 @storable("standardization", "shift scale centre unit")
@@ -56,13 +56,6 @@ def _share_unusual(X: Matrix, shares: Array) -> Array:
         else 0
     )
     return np.maximum(share_filled(X, shares, usual), 1e-12)
-
-
-def winsorized(y: Array) -> Array:
-    """A robust loss all but ignores its outliers, so they must not set the scores' unit."""
-    distances = np.abs(y - (median := np.median(y)))
-    reach = _OUTLYING * np.median(distances[distances > 0]) if distances.any() else 0
-    return np.asarray(y.clip(median - reach, median + reach))
 
 
 def _score_units(targets: Targets, shares: Array) -> tuple[float, float]:

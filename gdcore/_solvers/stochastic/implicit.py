@@ -10,17 +10,24 @@ from typing import Self
 
 import numpy as np
 
-from gdcore._binding.core import CENTRE, FACTOR, FILLED, distinct_columns, learn_chunk, read_coefs
+from gdcore._binding.core import (
+    CENTRE,
+    FACTOR,
+    FILLED,
+    INTERCEPTS,
+    distinct_columns,
+    learn_chunk,
+    read_coefs,
+)
+from gdcore._data.outliers import OUTLYING
 from gdcore._data.rounding import SIGNIFICANT, exceeds_rounding, may_be_rounding
 from gdcore._data.targets import Targets
 from gdcore._objectives.linear import Linear
 from gdcore._objectives.supervised import Supervised
 from gdcore._penalty import Penalty
-from gdcore._solvers.stochastic.far_values import coef_limits, extremes_after
 from gdcore._solvers.stochastic.sketch import SKETCHED_ROWS, Sketch
 from gdcore._solvers.stochastic.stream_table import (
     GAINS,
-    INTERCEPTS,
     VALUES,
     StreamTable,
     Writes,
@@ -44,14 +51,11 @@ _TUNING = {
     "least_trust": 0.1,  # from which the coefficients still recover soon, once there is a signal
     "memory": 1000.0,  # the rows that count as recent
     "largest_pull": 2.0,  # of one row, against the root of the squares of all before it
-    "steep_score": 1.0,  # the logarithm of a mean that is far too high, against y plus y's mean
-    "far_value": 10.0,  # in a column's own scale
     "tolerated_growth": 2.0,  # of a column's scale from one chunk to the next
     "young_rows": 32.0,  # until which a column's scale is a guess
     "scaling_rows": 16.0,  # short of which that guess is too poor for full steps
     "warm_rows": 4.0,  # for each entry of a row, over which the rate rises to its full size
 }
-_OUTLYING = 10.0  # spreads from the level, beyond which a target counts as if it lay there
 # A fit is nearer the optimum than steps would have come. Its coefficients' rates are multiplied by
 # the first over the root of its rows, which moves them about as a refit would, down to the second.
 _NEWTON_STEP, _MOST_CAUTION = 4.0, 0.05
@@ -88,7 +92,7 @@ class ScoreRange:
         if share == 1:
             level = float(np.median(y)) * centred
             spread = float(np.median(np.abs(y - level)))
-        limit = _OUTLYING * spread or math.inf
+        limit = OUTLYING * spread or math.inf
         distances = np.clip(y - level, -limit, limit)
         return type(self)(
             level + share * _mean(distances, shares) * centred,
@@ -98,8 +102,7 @@ class ScoreRange:
 
 @storable(
     "implicit_stream",
-    "table tally penalty centred unscaled_factors scores unit_weight inherited_weight "
-    "extremes muted",
+    "table tally penalty centred unscaled_factors scores unit_weight inherited_weight muted",
 )
 @dataclass(eq=False)
 class ImplicitStream:
@@ -113,7 +116,6 @@ class ImplicitStream:
     scores: ScoreRange = field(default_factory=ScoreRange)
     unit_weight: float = 1.0  # the sample weight that counts as 1
     inherited_weight: float = 0.0  # of a fit's rows, in a stream that 0.2.0 stored
-    extremes: Array | None = None  # under a log link; see far_values.py
     muted: Array | None = None  # columns that may be mere rounding, and count as 0 so far
 
     def __post_init__(self) -> None:
@@ -130,27 +132,32 @@ class ImplicitStream:
     @classmethod
     def after_fit(cls, objective: Linear, x: Array, sketch: Sketch, weight: float) -> Self:
         """As if the stream had come to x by itself, over rows of so much weight."""
-        stream, points = cls.start(objective), objective._by_target(x).T
-        table, columns = stream.table.by_column(), sketch.columns
-        rows = max(weight / stream.unit_weight, 1)
+        stream, points = cls.start(objective), objective._by_target(x).T.astype(np.float64)
+        coefs, rows = points[: objective._width], max(weight / stream.unit_weight, 1)
+        # A column that the sample lacks had rows too, if it has a coefficient.
+        others = np.setdiff1d(np.flatnonzero(coefs.any(axis=1)), sketch.columns)
+        columns, sampled = np.append(sketch.columns, others), slice(len(sketch.columns))
+        slots = stream.table.allot(columns)
+        records = stream.table.copies(slots)
         is_centred = objective._intercept & ((sketch.filled > 1 - 1e-12) | (not objective._sparse))
         centres = sketch.means * is_centred
         scales = np.sqrt((sketch.variances + (sketch.means - centres) ** 2) / sketch.filled)
         varies = exceeds_rounding(scales, np.abs(centres))
-        table[columns, CENTRE], table[columns, FILLED] = centres, rows * sketch.filled
-        table[columns[varies], FACTOR] = 1 / scales[varies]
+        scales = np.where(varies, scales, 1)
+        records[sampled, _UNITS] = np.column_stack([centres, varies / scales])
+        records[sampled, FILLED] = rows * sketch.filled
 
-        values = table[:, VALUES]
-        values[: len(points)] = points
-        values[-1] += (values[columns] * centres[:, None]).sum(axis=0)
-        values[columns[varies]] *= scales[varies, None]
-        # Adagrad's sums. A column that the sample lacks had rows too, if it has a coefficient.
-        seen = np.where(values.any(axis=1), max(rows / SKETCHED_ROWS, 1), 0)
-        seen[columns], seen[-1] = rows * sketch.filled, rows
-        used, squares = np.flatnonzero(seen), sketch.slope_squares
+        values = records[:, VALUES]
+        values[:-1] = coefs[columns]
+        values[-1] = points[-1] * objective._intercept + (values[sampled].T * centres).sum(axis=1)
+        values[sampled] *= scales[:, None]
+        seen = np.full(len(records), max(rows / SKETCHED_ROWS, 1))  # rows, for Adagrad's sums
+        seen[sampled], seen[-1] = rows * sketch.filled, rows
+        squares = sketch.slope_squares
         caution = min(max(_NEWTON_STEP / math.sqrt(rows), _MOST_CAUTION), 1.0)
         if squares.all():
-            table[used, GAINS] = caution / np.sqrt(np.outer(seen[used], squares))
+            records[:, GAINS] = caution / np.sqrt(np.outer(seen, squares))
+        stream.table.records[slots] = records
         scores = ScoreRange(float(sketch.levels[0]), float(sketch.spreads[0]))
         # The traces will wander like a random walk of the steps within memory.
         trace_square = (scores.step(objective._loss) * caution) ** 2 * _TUNING["memory"] / rows
@@ -161,8 +168,7 @@ class ImplicitStream:
             "pull_squares": rows * float(squares.max()),
             "benefit_square": trace_square * float(squares.sum()),
         }
-        kept, centred = StreamTable.of(table), columns[centres != 0]
-        return replace(stream, table=kept, tally=tally, centred=centred, scores=scores)
+        return replace(stream, tally=tally, centred=sketch.columns[centres != 0], scores=scores)
 
     def widened(self, places: Array, fills: Array, chunk: Supervised) -> Self:
         """With its columns at these places among more. The earlier rows are taken to have had the
@@ -170,23 +176,21 @@ class ImplicitStream:
         wider = replace(self, penalty=chunk._penalty, centred=places[self.centred])
         wider.table = self.table.widened(places, len(fills))
         if chunk._intercept and (filled := np.flatnonzero(fills)).size:
-            rows = wider.table.by_column()
-            rows[filled, CENTRE], rows[filled, FILLED] = fills[filled], self.tally["weight"]
-            wider.table, wider.centred = StreamTable.of(rows), np.union1d(wider.centred, filled)
+            table = wider.table = copy.deepcopy(wider.table)
+            slots = table.allot(filled)[:-1]
+            table.records[slots, CENTRE] = fills[filled]
+            table.records[slots, FILLED] = self.tally["weight"]
+            wider.centred = np.union1d(wider.centred, filled)
         if self.muted is not None:
             wider.muted = places[self.muted]
-        if self.extremes is not None:
-            wider.extremes = np.full((2, len(fills) + 1), np.nan)
-            wider.extremes[:, np.append(places, -1)] = self.extremes
         return wider
 
     def coefs(self, columns: Array | None = None) -> Array:
         """Of some columns or of all, as (columns, outputs)."""
         columns = np.arange(len(self.table.slots)) if columns is None else columns
-        penalty = self._limited_penalty(self.table.records[INTERCEPTS])
-        coefs = read_coefs(self, penalty, columns)
-        if penalty.bounds:  # past which the change of units may have rounded them
-            coefs = coefs.clip(*(bound[columns, None] for bound in penalty.bounds))
+        coefs = read_coefs(self, columns)
+        if bounds := self.penalty.bounds:  # past which the change of units may have rounded them
+            coefs = coefs.clip(*(bound[columns, None] for bound in bounds))
         if self.muted is not None:
             coefs[np.isin(columns, self.muted)] = 0
         return coefs
@@ -215,12 +219,12 @@ class ImplicitStream:
         stream = copy.copy(self)
         stream.scores = scores = self.scores.updated(targets, share, objective._intercept)
         stream.penalty, stream.unscaled_factors = objective._penalty, objective._moments is not None
-        if targets.loss._log_link:
-            stream.extremes = extremes_after(self.extremes, X, targets)
+        if targets.loss._log_link and not self.table.has_extremes:
+            stream.table = self.table.with_extremes()
 
         columns, places = self._columns_of(X)
-        slots = self.table.allot(columns)
-        records = self.table.copies(slots)
+        slots = stream.table.allot(columns)
+        records = stream.table.copies(slots)
         if objective._intercept and self._lacks_level(targets):
             records[-1, VALUES] = _first_intercepts(targets, scores, records[-1, VALUES])
         if self.muted is not None:  # what was learned from noise would be wild on real values
@@ -241,11 +245,8 @@ class ImplicitStream:
             "seed": seed,
             "epoch": epoch,
         }
-        penalty = stream._limited_penalty(records[-1])
-        stream.tally, loss_sum = learn_chunk(
-            stream, penalty, columns, records, X, places, targets, settings
-        )
-        writes.append(later_write(self.table.records, slots, records))
+        stream.tally, loss_sum = learn_chunk(stream, columns, records, X, places, targets, settings)
+        writes.append(later_write(stream.table.records, slots, records))
         rate, centred = step * math.exp(stream.tally["log_boost"]), records[:-1, CENTRE].nonzero()
         stream.centred = columns[centred]
         stream.muted = stream._columns_to_mute(records[centred], targets.loss, rate)
@@ -282,17 +283,6 @@ class ImplicitStream:
         if self.inherited_weight:
             return False
         return not self.tally["rows"] or (targets.loss._log_link and not self.scores.level)
-
-    def _limited_penalty(self, intercepts: Array) -> Penalty:
-        """With bounds for the columns that have far values, given the intercepts' record."""
-        if self.extremes is None:
-            return self.penalty
-        centres, factors = self.table.field(_UNITS, slice(None)).T
-        typical, far = float(intercepts[VALUES][0]), _TUNING["far_value"]
-        if not (limits := coef_limits(self.extremes, centres, factors, typical, far)):
-            return self.penalty
-        given = self.penalty.bounds or (-np.inf, np.inf)
-        return replace(self.penalty, bounds=(limits[0].clip(*given), limits[1].clip(*given)))
 
 
 def _counted(targets: Targets) -> tuple[Array, Array | float, Array]:

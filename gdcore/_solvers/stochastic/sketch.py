@@ -11,6 +11,7 @@ import numpy as np
 
 from gdcore._binding.core import apply_loss
 from gdcore._data.moments import Moments, share_filled
+from gdcore._data.outliers import OUTLYING, winsorized
 from gdcore._data.sparse import is_sparse, stacked, without_empty_columns
 from gdcore._objectives.linear.objective import Block, Linear
 from gdcore._storage import storable
@@ -80,6 +81,8 @@ class Sketch:
             z, y = loss._score_for(level) + 0.5, level
         else:
             error = max(mean_loss, 0) ** (1 / loss._unit_power) if loss._unit_power else 0
+            if not loss._constant_curvature:  # outliers may make up most of a robust loss
+                error = min(error, OUTLYING * (spreads[0] or abs(level)))
             spreads = np.maximum(spreads, error)
             unit = float(spreads[0])
             z, y = level + unit, level
@@ -150,8 +153,7 @@ def _of_outputs(loss: _Loss, scores: Array, y: Array, offset: Array) -> tuple[Ar
             levels = np.exp(scores + offset).mean(axis=0)
         elif not loss._classifies:
             levels = np.median(y - offset, axis=0)
-            distances = np.abs(y - offset - levels)
-            spreads = np.minimum(distances, np.quantile(distances, 0.99, axis=0)).mean(axis=0)
+            spreads = np.abs(np.apply_along_axis(winsorized, 0, y - offset) - levels).mean(axis=0)
         constant = np.broadcast_to(scores.mean(axis=0) * (not loss._classifies), scores.shape)
         squares = np.maximum(slope_squares(scores), _LEAST_SLOPE**2 * slope_squares(constant))
     return tuple(np.nan_to_num(each, posinf=0) for each in (squares, levels, spreads))

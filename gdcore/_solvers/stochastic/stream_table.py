@@ -8,17 +8,17 @@ from typing import Self, TypeAlias
 import numpy as np
 
 from gdcore import _limits
-from gdcore._binding.core import COLUMN_FIELDS, GAIN, OUTPUT_FIELDS
+from gdcore._binding.core import COLUMN_FIELDS, GAIN, INTERCEPTS, OUTPUT_FIELDS
 from gdcore._data.state import state_array
 from gdcore._storage import storable
 from gdcore._storage.validation import require
 from gdcore._types import Array
 
+_EXTREMES = 2  # the fields that end a record under a log link
 # Places in a record: each output's value, and its gain.
-VALUES = slice(COLUMN_FIELDS, None, OUTPUT_FIELDS)
+VALUES = slice(COLUMN_FIELDS, -_EXTREMES, OUTPUT_FIELDS)
 GAINS = slice(COLUMN_FIELDS + GAIN, None, OUTPUT_FIELDS)
-# The first slots. One stays zero, and stands for each column that has had no entry.
-_UNUSED, INTERCEPTS = range(2)
+_UNUSED = 0  # a slot that stays zero, and stands for each column that has had no entry
 _GROWTH = 16  # of the room, each move of which copies the records
 
 # A chunk is learned on copies. These calls put those back, and run no Python code.
@@ -45,19 +45,15 @@ class StreamTable:
 
     @classmethod
     def of(cls, by_column: Array) -> Self:
-        """From a record for every column, and a last one for the intercepts."""
+        """From a record for every column and a last one for the intercepts, as 0.2.0 stored it."""
         table = cls(len(by_column) - 1, (by_column.shape[1] - COLUMN_FIELDS) // OUTPUT_FIELDS)
         used = np.flatnonzero(by_column[:-1].any(axis=1))
         slots = table.allot(used)
         table.records[slots] = by_column[np.append(used, -1)]
         return table
 
-    def by_column(self) -> Array:
-        """A copy, as `of` takes it."""
-        return self.copies(np.append(self.slots, INTERCEPTS))
-
     def _derive(self) -> None:
-        fields = COLUMN_FIELDS + self.outputs * OUTPUT_FIELDS
+        fields = COLUMN_FIELDS + self.outputs * OUTPUT_FIELDS + self.has_extremes * _EXTREMES
         has_all = self.slots.max(initial=INTERCEPTS) < len(self.records)
         is_whole = self.outputs > 0 and self.records.shape[1:] == (fields,) and has_all
         require(is_whole, "a stream's records and its slots")
@@ -68,6 +64,16 @@ class StreamTable:
     @property
     def outputs(self) -> int:
         return int(self.records.shape[1] - COLUMN_FIELDS) // OUTPUT_FIELDS
+
+    @property
+    def has_extremes(self) -> bool:
+        return bool(self.records.shape[1] % OUTPUT_FIELDS)
+
+    def with_extremes(self) -> Self:
+        """A copy with fields for them."""
+        table = copy.deepcopy(self)
+        table.records = np.pad(self.records, ((0, 0), (0, _EXTREMES)))
+        return table
 
     def field(self, place: int | slice, columns: Array | slice) -> Array:
         return self.records[self.slots[columns], place]
