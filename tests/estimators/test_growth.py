@@ -85,6 +85,12 @@ def test_outliers_in_a_robust_fit_do_not_lengthen_its_stream_s_steps(is_sketched
     assert feed(model, X[1000:], spoiled[1000:], size).score(X, y) > 0.95
 
 
+def test_a_stream_goes_on_from_a_fit_to_a_few_rows_of_rare_columns(rng):
+    X = sparse.csr_array(np.c_[rng.normal(size=500), rng.random((500, 300)) < 0.01])
+    y = X[:, [0]].toarray().ravel() > 0
+    assert feed(GDClassifier().fit(X[:49], y[:49]), X, y, 50).score(X, y) > 0.9
+
+
 @pytest.fixture
 def arrivals(rng):
     """Its first rows lack two towns and every gap, and have no value in the last two columns."""

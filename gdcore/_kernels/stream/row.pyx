@@ -113,6 +113,10 @@ cdef inline void scatter_row(const StreamRow* shared) noexcept nogil:
             store_quads(row.coefs + k * row.blocks + b, row.records + b * LANES, QUAD * (k + 1))
 
 
+cdef inline vector times(vector a, vector b) noexcept nogil:
+    return multiply_add(a, b, splat(0))
+
+
 cdef inline void standardize_row(
     const Stream* stream, const StreamRow* shared, int64_t number
 ) noexcept nogil:

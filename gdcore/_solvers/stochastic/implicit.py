@@ -151,7 +151,7 @@ class ImplicitStream:
         values[:-1] = coefs[columns]
         values[-1] = points[-1] * objective._intercept + (values[sampled].T * centres).sum(axis=1)
         values[sampled] *= scales[:, None]
-        seen = np.full(len(records), max(rows / SKETCHED_ROWS, 1))  # rows, for Adagrad's sums
+        seen = np.full(len(records), max(rows / SKETCHED_ROWS, 1.0))  # rows, for Adagrad's sums
         seen[sampled], seen[-1] = rows * sketch.filled, rows
         squares = sketch.slope_squares
         caution = min(max(_NEWTON_STEP / math.sqrt(rows), _MOST_CAUTION), 1.0)
