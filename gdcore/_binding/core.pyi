@@ -397,15 +397,15 @@ FILLED: int
 GAIN: int
 COLUMN_FIELDS: int
 OUTPUT_FIELDS: int
+INTERCEPTS: int
 
 def decay_adagrad(
     values: Array, sums: Array, counts: Array, lr: float, decay: float, eps: float
 ) -> None: ...
 def distinct_columns(indices: Array, width: int) -> tuple[Array, Array]: ...
-def read_coefs(given: ImplicitStream, penalty: Penalty, columns: Array) -> Array: ...
+def read_coefs(given: ImplicitStream, columns: Array) -> Array: ...
 def learn_chunk(
     given: ImplicitStream,
-    penalty: Penalty,
     columns: Array,
     records: Array,
     X: Matrix,
