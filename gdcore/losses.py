@@ -72,7 +72,7 @@ class _Loss:
     _gives_probabilities = _Trait(lambda row: row.link is _Link.LOGIT)
     # A row has a score for each class, and its loss takes them all together.
     _multiclass = _Trait(lambda row: row.support is _Support.CLASS)
-    # It is a negative log-likelihood, of variance ``dispersion * _variance(mean)``.
+    # It is a negative log-likelihood. The factor on y's variance is None if it must be estimated.
     _is_likelihood = _Trait(lambda row: row.dispersion is not _Dispersion.NO_LIKELIHOOD)
     _dispersion = _Trait(lambda row: 1.0 if row.dispersion is _Dispersion.UNIT else None)
 
@@ -107,12 +107,6 @@ class _Loss:
         if self._log_link:
             return float(np.log(mean)) if 0 < mean < math.inf else 0.0
         return mean
-
-    def _variance(self, mean: Array) -> Array:
-        """That of the normal, the Bernoulli or the Poisson distribution, as the link suggests."""
-        if self._classifies:
-            return np.asarray(mean * (1 - mean))
-        return mean if self._log_link else np.ones_like(mean)
 
     def _predict(self, scores: Array) -> Array:
         """The mean or quantile for a regression, and for classes the index of the likeliest."""
@@ -240,9 +234,6 @@ class Tweedie(_Loss):
         if 0 < self.power < 1:
             raise ValueError(f"no Tweedie distribution has a power of {self.power}, inside (0, 1)")
 
-    def _variance(self, mean: Array) -> Array:
-        return np.asarray(mean**self.power)
-
 
 @storable("negative_binomial_loss")
 @dataclass(frozen=True)
@@ -264,9 +255,6 @@ class NegativeBinomial(_Loss):
 
     def __post_init__(self) -> None:
         _checks.settle(self, alpha=_checks.positive("alpha", self.alpha))
-
-    def _variance(self, mean: Array) -> Array:
-        return np.asarray(mean * (1 + self.alpha * mean))
 
 
 @storable("custom_loss")

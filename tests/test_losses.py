@@ -50,9 +50,16 @@ def test_a_likelihood_has_the_slope_that_its_link_and_variance_imply(loss):
     def mean(z):
         return loss._probabilities(z)[:, 1] if loss._classifies else loss._predict(z)
 
+    variance = {
+        "squared": np.ones_like,
+        "logistic": lambda mu: mu * (1 - mu),
+        "poisson": lambda mu: mu,
+        "tweedie": lambda mu: mu**loss.power,
+        "negative_binomial": lambda mu: mu * (1 + loss.alpha * mu),
+    }
     z = np.linspace(-2, 2, 9)
     derivative = (mean(z + 1e-6) - mean(z - 1e-6)) / 2e-6
-    expected = (mean(z) - 0.75) / loss._variance(mean(z)) * derivative
+    expected = (mean(z) - 0.75) / variance[loss._name](mean(z)) * derivative
     assert_allclose(at(loss, z, 0.75)[1], expected, rtol=1e-7)
 
 

@@ -60,10 +60,6 @@ cdef class Loop:
             self.fill_state(&self.run.snapshots[i], &row, self.owners[-1])
         if bounds is not None:
             self.run.low, self.run.high = native.point(bounds[0]), native.point(bounds[1])
-        if partition.size < partition.rows:
-            order = np.empty(partition.rows, np.int64)
-            self.owners.append(order)
-            self.run.order = <int64_t*>address(order)
 
     cdef int fill_state(self, State* state, const RuleRow* row, arrays) except -1:
         x, *slots, total = arrays

@@ -118,11 +118,7 @@ cdef gd_status run_until_change(Training* training) noexcept nogil:
     cdef Job job = new_job(objective, max(
         resolve_threads(self.step.threads), resolve_threads(objective.solving.threads)
     ))
-    run.partition, run.order = partition_of(objective), NULL
-    if run.partition.size < run.partition.rows:
-        run.order = <int64_t*>reserve_uncleared(&job, run.partition.rows * sizeof(int64_t))
-        if not run.order:
-            return GD_NO_MEMORY
+    run.partition = partition_of(objective)
     run.check_finite = self.step.check_finite or self.step.clip_norm != 0
     run.rate_varies = self.schedule != NULL
     run.steer, run.report = NULL, NULL
@@ -133,7 +129,7 @@ cdef gd_status run_until_change(Training* training) noexcept nogil:
     training.revision = objective.revision
     place_cursor(training)
     record(self, run)
-    cdef Status status = run.kernels.run_epochs(&job, run)  # which releases the order too
+    cdef Status status = run.kernels.run_epochs(&job, run)
     record(self, run)
     return public_status(status) or training.refusal
 

@@ -400,7 +400,6 @@ cdef struct Run:
     const double* momenta  # likewise, with one more
     bint rate_varies       # from step to step
     Partition partition
-    int64_t* order  # room for the rows; null for a full batch
     bint summed      # a batch's gradient is a sum, not a mean
     double weight_scale  # multiplies the loss's gradient
     const void* low  # bounds: both or neither
@@ -440,6 +439,7 @@ cdef struct Run:
     void (*publish)(Job* job, Run* run) noexcept nogil
     int64_t work, flush_interval  # in multiplications
     int shares  # the most threads that a step can use
+    int64_t* order  # of the epoch's rows; null for a full batch
     void* gradient
     void* measured     # under clip_norm, room for a gradient with L2's part
     Clipping clipping  # of the step at hand

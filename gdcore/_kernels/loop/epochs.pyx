@@ -198,7 +198,9 @@ cdef Status run_epochs(Job* job, Run* run) noexcept nogil:
     run.work, run.flush_interval, run.shares = 0, POLL_WORK, 1
     run.gradient = reserve(job, problem.size * sizeof(real))
     run.measured = reserve_uncleared(job, problem.size * sizeof(real)) if run.clip_norm else NULL
-    run.clipping = Clipping(1, 1)
+    run.clipping, run.order = Clipping(1, 1), NULL
+    if run.partition.size < run.partition.rows:
+        run.order = <int64_t*>reserve_uncleared(job, run.partition.rows * sizeof(int64_t))
     problem.open(job, run)
     if run.report and not run.flush:
         run.flush_interval = 1
