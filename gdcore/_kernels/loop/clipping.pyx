@@ -9,7 +9,8 @@ cdef Status find_clipping(
     cdef Step step
     memset(&tensor, 0, sizeof(Tensor))
     memset(&step, 0, sizeof(Step))
-    tensor.kernels, tensor.span.gradient, tensor.span.size = run.kernels, gradient, size
+    tensor.kernels, tensor.rule = run.kernels, &run.rule
+    tensor.span.gradient, tensor.span.size = gradient, size
     step.tensors, step.count, step.threads, step.phases = &tensor, 1, job.threads, NORM_PHASE
     step.check_finite = True
     step.clip_norm = run.clip_norm / (run.weight_scale * (rows if run.summed else 1))
