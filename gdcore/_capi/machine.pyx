@@ -66,8 +66,9 @@ cdef inline bint clashes(
 ) noexcept nogil:
     """Whether an array is misaligned, or overlaps the bytes that are to be written."""
     cdef uintptr_t first = <uintptr_t>array, last = first + count * itemsize
-    cdef bint overlaps = <uintptr_t>out < last and first < <uintptr_t>out + written
-    return misaligned(array, itemsize) or (overlaps and out != NULL and array != NULL)
+    if misaligned(array, itemsize):
+        return True
+    return array and out and <uintptr_t>out < last and first < <uintptr_t>out + written
 
 
 cdef inline bint are_unfit(void* out, const void* array, size_t count, int itemsize) noexcept nogil:

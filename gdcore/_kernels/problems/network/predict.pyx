@@ -90,12 +90,14 @@ cdef inline void write_probabilities(
     cdef int64_t k
     if count > 1 and model.multiclass:
         top = scores[largest_at(scores, count)]  # dividing by exp(top) keeps the sum in range
-        top = min(top, <real>0) if model.against_rest else top
-        for k in range(count):
-            if model.against_rest:
+        if model.against_rest:
+            top = min(top, <real>0)
+            for k in range(count):
                 out[k] = 1 / (exponential(top) + exponential(top - scores[k]))
-            else:
+        else:
+            for k in range(count):
                 out[k] = exponential(scores[k] - top)
+        for k in range(count):
             total += out[k]
         for k in range(count):
             out[k] /= total
