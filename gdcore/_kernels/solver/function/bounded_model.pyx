@@ -15,8 +15,8 @@ cdef bint free_step_fits(Solver* solver) noexcept nogil:
 
 
 cdef void minimize_bounded_model(Solver* solver) noexcept nogil:
-    cdef const FunctionSolver* f = as_function(solver)
-    cdef Quadratic* q = <Quadratic*>f.quadratic
+    cdef FunctionSolver* f = as_function(solver)
+    cdef Quadratic* q = &f.quadratic
     cdef int64_t age, start, j, size = solver.size
     if free_step_fits(solver):
         return

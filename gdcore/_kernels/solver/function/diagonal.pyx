@@ -2,7 +2,6 @@
 # units from the steps.
 
 cdef enum:
-    SEGMENT = 512  # entries: several vectors' worth fit in the first-level cache
     MOST_LENGTHENING = 1000  # of the next step, on the word of one search
 
 cdef extern from *:
@@ -36,36 +35,6 @@ cdef void guess_diagonal(FunctionSolver* f) noexcept nogil:
         f.diagonal[j] = 0.5 / steepest if steepest > DBL_MIN else 1
 
 
-cdef struct PairSizes:  # of a move s and a change y, by the diagonal D
-    double curvature  # s · y
-    double modelled   # s · D⁻¹s
-    double changed    # y · Dy, over the free parameters
-
-
-cdef PairSizes measure_newest_pair(FunctionSolver* f, double* terms) noexcept nogil:
-    """`terms` gets each parameter's part of `modelled`."""
-    cdef const Solver* solver = &f.solver
-    cdef PairSizes sizes = PairSizes(0, 0, 0)
-    cdef double scaled_change[SEGMENT]
-    cdef const double* move
-    cdef const double* change
-    cdef int64_t j, segment, first, size, start = pair_start(solver, 0)
-    for segment in range((solver.size - 1) // SEGMENT + 1):
-        first = segment * SEGMENT
-        move, change = solver.moves + start + first, solver.changes + start + first
-        size = min(<int64_t>SEGMENT, solver.size - first)
-        for j in range(size):
-            terms[first + j] = move[j] / f.diagonal[first + j]
-            scaled_change[j] = change[j] * f.diagonal[first + j]
-        if solver.face.free:
-            multiply_each(scaled_change, solver.face.free + first, size)
-        sizes.curvature += dot(move, change, size)
-        sizes.modelled += dot(terms + first, move, size)
-        sizes.changed += dot(scaled_change, change, size)
-        multiply_each(terms + first, move, size)
-    return sizes
-
-
 cdef void restart_diagonal(FunctionSolver* f) noexcept nogil:
     """Sizes it by the step that left a stationary start, whose curvature says nothing of others."""
     cdef Solver* solver = &f.solver
@@ -80,56 +49,53 @@ cdef void restart_diagonal(FunctionSolver* f) noexcept nogil:
 cdef void update_diagonal(FunctionSolver* f) noexcept nogil:
     """Matches its overall size to the newest pair, then takes the diagonal of its BFGS update."""
     cdef Solver* solver = &f.solver
+    cdef const double* move = solver.moves + pair_start(solver, 0)
     cdef const double* change = solver.changes + pair_start(solver, 0)
-    cdef const double* is_free = solver.face.free
     cdef double* diagonal = f.diagonal
-    cdef double* terms = solver.step  # the step has been taken, so its array is free
-    cdef PairSizes sizes = measure_newest_pair(f, terms)
-    if not 0 < sizes.curvature < INFINITY:
+    cdef double* modelled_change = solver.step  # the step has been taken, so its arrays are free
+    cdef double* modelled_move = solver.end
+    cdef int64_t j, size = solver.size
+    cdef double curvature = dot(move, change, size), kept, added, updated
+    cached_curvatures(solver)[pair_row(solver, 0)] = curvature
+    if not 0 < curvature < INFINITY:
         # Along a concave line, only the search has shown how long a step may be.
-        scale_by(diagonal, clamp(2 * solver.progress.length, 1, MOST_LENGTHENING), solver.size)
+        scale_by(diagonal, clamp(2 * solver.progress.length, 1, MOST_LENGTHENING), size)
         return
-    cdef double per_curvature = 1 / sizes.curvature, per_modelled = 1 / sizes.modelled
-    cdef double stiffening = sizes.changed * per_curvature
-    cdef double kept, added, updated
-    cdef int64_t j
-    for j in range(solver.size):
-        kept = max(1 - terms[j] * per_modelled, LEAST_KEPT)
-        added = change[j] * diagonal[j] * (is_free[j] if is_free else 1) * change[j]
+    for j in range(size):
+        modelled_change[j] = move[j] / diagonal[j]
+        modelled_move[j] = change[j] * diagonal[j]
+    hold(solver, modelled_move)
+    cdef double per_curvature = 1 / curvature, per_modelled = 1 / dot(modelled_change, move, size)
+    cdef double stiffening = dot(modelled_move, change, size) * per_curvature
+    for j in range(size):
+        kept = max(1 - modelled_change[j] * move[j] * per_modelled, LEAST_KEPT)
+        added = modelled_move[j] * change[j]
         updated = diagonal[j] / (stiffening * kept + added * per_curvature)
         diagonal[j] = updated if (updated > 0) & (updated < INFINITY) else diagonal[j]
 
 
-# A parameter whose entry is far too small never moves, so its entry is never corrected. These
-# two fresh guesses are tried before a run stops.
+cdef void guess_afresh(Solver* solver, int64_t pairs, double* guess) noexcept nogil:
+    """Guesses another diagonal, since a parameter whose entry is far too small never corrects it.
 
-cdef void diagonal_from_sizes(const Solver* solver, double* guess) noexcept nogil:
-    """Takes each parameter's size as its unit, for a step of at most 0.1%."""
+    Each parameter gets the least curvature that so many of the newest pairs allow it. If they show
+    none, its size is its unit, for a step of at most 0.1%.
+    """
     cdef const double* slope = least_subgradient(solver)
-    cdef double largest = largest_magnitude(solver.here.x, solver.size), steepest = DBL_MIN
-    cdef int64_t j
-    for j in range(solver.size):
-        guess[j] = fabs(solver.here.x[j])
-        if guess[j] < TINY_SIZE:
-            guess[j] = max(largest, TINY_SIZE) if largest else 1
-        steepest = max(steepest, fabs(slope[j]) * guess[j])
-    for j in range(solver.size):
-        guess[j] *= guess[j] * (SMALL_SHARE / steepest)
-
-
-cdef void diagonal_from_pairs(Solver* solver, double* guess) noexcept nogil:
-    """Takes the least curvature that the pairs allow each parameter."""
-    cdef double* least = solver.end
     cdef const double* change
-    cdef double per_curvature
+    cdef double* least = solver.end
     cdef int64_t age, j, size = solver.size
+    cdef double per_curvature, largest = largest_magnitude(solver.here.x, size), steepest = DBL_MIN
     clear(least, size)
-    for age in range(kept_pairs(solver)):
+    for age in range(pairs):
         change = solver.changes + pair_start(solver, age)
         per_curvature = 1 / dot(solver.moves + pair_start(solver, age), change, size)
         for j in range(size if 0 < per_curvature < INFINITY else 0):
             least[j] = max(least[j], change[j] * per_curvature * change[j])
-    diagonal_from_sizes(solver, guess)
     for j in range(size):
-        if least[j] > DBL_MIN:
-            guess[j] = 1 / least[j]
+        guess[j] = fabs(solver.here.x[j])
+        if guess[j] < TINY_SIZE:
+            guess[j] = max(largest, TINY_SIZE) if largest else 1
+        steepest = max(steepest, fabs(slope[j]) * guess[j])
+    for j in range(size):
+        guess[j] *= guess[j] * (SMALL_SHARE / steepest)
+        guess[j] = 1 / least[j] if least[j] > DBL_MIN else guess[j]

@@ -28,6 +28,25 @@ cdef void evaluate_at(FunctionSolver* f, Iterate* point) noexcept nogil:
         point.gradient[j] = f.single_gradient[j]
 
 
+cdef inline double within_bounds(const Solver* solver, int64_t j, double x) noexcept nogil:
+    """Gives the nearest value that parameter j may take."""
+    return clamp(x, solver.low[j], solver.high[j]) if solver.low else x
+
+
+cdef inline bint is_within_bounds(const Solver* solver, int64_t j, double x) noexcept nogil:
+    return within_bounds(solver, j, x) == x
+
+
+cdef Trial look_along(FunctionSolver* f, const double* direction, double length) noexcept nogil:
+    """Evaluates `there`, at a length along a direction that the bounds may cut."""
+    cdef Solver* solver = &f.solver
+    cdef int64_t j
+    for j in range(solver.size):
+        solver.there.x[j] = within_bounds(solver, j, fma(length, direction[j], solver.here.x[j]))
+    evaluate_at(f, &solver.there)
+    return Trial(length, solver.there.value, dot(solver.there.gradient, direction, solver.size))
+
+
 cdef inline bint is_finite_point(const Iterate* point, int64_t size) noexcept nogil:
     return isfinite(point.value) and all_finite(<const real*>point.gradient, size)
 
@@ -60,12 +79,3 @@ cdef double largest_magnitude(const double* values, int64_t size) noexcept nogil
     for j in range(size):
         largest = max(largest, fabs(values[j]))
     return largest
-
-
-cdef inline bint is_within_bounds(const Solver* solver, int64_t j, double x) noexcept nogil:
-    return solver.low == NULL or solver.low[j] <= x <= solver.high[j]
-
-
-cdef inline double within_bounds(const Solver* solver, int64_t j, double x) noexcept nogil:
-    """Gives the nearest value that parameter j may take."""
-    return clamp(x, solver.low[j], solver.high[j]) if solver.low else x

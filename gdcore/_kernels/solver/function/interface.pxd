@@ -1,7 +1,7 @@
 # The boundary of the solver for functions.
 
 from gdcore._kernels.interface cimport Kernels, Problem
-from gdcore._kernels.solver.lbfgs.interface cimport Solver
+from gdcore._kernels.solver.lbfgs.interface cimport Quadratic, Solver
 from libc.stdint cimport int64_t
 
 
@@ -57,7 +57,7 @@ cdef struct FunctionSolver:  # the caller zeroes it, and fills it as far as `may
     double* probe_moves  # (size, size); null without probes
     double* probe_changes
     double* probe_curvatures
-    void* quadratic  # for few parameters with bounds
+    Quadratic quadratic  # for few parameters with bounds
 
 
 cdef inline int64_t default_memory(int64_t size) noexcept nogil:

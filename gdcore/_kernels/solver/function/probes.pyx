@@ -74,40 +74,17 @@ cdef bint tilt_probe(
     return chosen >= 0
 
 
-cdef bint place_within_bounds(Solver* solver, double length) noexcept nogil:
-    cdef int64_t i
-    for i in range(solver.size):
-        solver.there.x[i] = solver.here.x[i] + length * solver.step[i]
-        if not is_within_bounds(solver, i, solver.there.x[i]):
-            return False
-    return True
-
-
-cdef inline double inwards(const Solver* solver, int64_t j) noexcept nogil:
-    """Has the sign of the way in which a parameter's bounds leave it more room."""
-    return (solver.high[j] - solver.here.x[j]) - (solver.here.x[j] - solver.low[j])
-
-
-cdef void place_probe(Solver* solver, int64_t j, double length) noexcept nogil:
-    """Places `there` to either side of `here`. If bounds bar both, parameter j moves alone."""
-    if place_within_bounds(solver, length) or place_within_bounds(solver, -length):
-        return
-    if solver.low:
-        copy(solver.there.x, solver.here.x, solver.size)
-        length *= solver.step[j]
-        length = copysign(length, inwards(solver, j))
-        solver.there.x[j] = clamp(solver.here.x[j] + length, solver.low[j], solver.high[j])
-
-
-cdef double read_probe(FunctionSolver* f, Probe* probe, double energy) noexcept nogil:
-    """Evaluates `there`. Returns the factor by which the probe should be resized, or 1.
+cdef double read_probe(
+    FunctionSolver* f, const double* direction, double length, Probe* probe, double energy
+) noexcept nogil:
+    """Takes a probe. Returns the factor by which it should be resized, or 1.
 
     It grows if the gradient's change is lost in rounding, and shrinks if the function is not
     quadratic so far out. Outside the function's domain it also turns round.
     """
     cdef Solver* solver = &f.solver
     cdef int64_t size = solver.size
-    evaluate_at(f, &solver.there)
+    look_along(f, direction, length)
     if not is_finite_point(&solver.there, size):
         return -1.0 / RESIZE
     subtract(probe.move, solver.there.x, solver.here.x, size)
@@ -138,8 +115,9 @@ cdef Probe take_probe(FunctionSolver* f, int64_t j, int64_t number, double energ
     solver.step[j] = natural_size(f, j, energy)
     for _ in range(MOST_RESIZES):
         make_conjugate(f, number)
-        place_probe(solver, j, length)
-        factor = read_probe(f, &probe, energy)
+        if not is_within_bounds(solver, j, solver.here.x[j] + length * solver.step[j]):
+            length = -length
+        factor = read_probe(f, solver.step, length, &probe, energy)
         if factor > 0 and tilt_probe(f, &probe, length, energy):
             continue
         if factor == 1 or (last_factor > 1 > factor):  # too long is better than too short

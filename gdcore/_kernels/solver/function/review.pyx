@@ -11,7 +11,6 @@ cdef enum:
 
 cdef extern from *:
     const double NEARLY_GONE "1e-12"  # of the fall: a value that seems bound for zero
-    const double MODEL_ERROR "0.1"  # of a promised gain: a step within it confirms the model
 
 
 cdef inline bint is_minimum(int finding) noexcept nogil:
@@ -64,14 +63,6 @@ cdef bint model_is_done(const FunctionSolver* f, double earlier_gain) noexcept n
     return is_negligible(f, 1, gain) or 0 < earlier_gain <= gain <= value_noise(f)
 
 
-cdef inline bint newton_was_exact(const FunctionSolver* f) noexcept nogil:
-    """Whether the last step went as the probes foretold, so that they still hold."""
-    cdef const Progress* last = &f.solver.progress
-    if f.progress.plan != NEWTON or f.progress.saddle or last.length != 1:
-        return False
-    return fabs(last.gained - last.promised) <= MODEL_ERROR * last.promised + value_noise(f)
-
-
 cdef void review_by_probes(FunctionSolver* f, bint is_stuck) noexcept nogil:
     cdef Solver* solver = &f.solver
     cdef int64_t since = solver.progress.steps + 1 - f.progress.probed_at
@@ -79,9 +70,6 @@ cdef void review_by_probes(FunctionSolver* f, bint is_stuck) noexcept nogil:
     if since:  # or else an interrupt came just after the probes
         if not (is_stuck or is_due or model_is_done(f, solver.progress.promised)):
             plan_to_descend(f)
-            return
-        if newton_was_exact(f) and model_is_done(f, 0):
-            plan_to_finish(f)
             return
         probe_hessian(f)
         find_step(solver)

@@ -38,16 +38,13 @@ cdef inline double random_entry(int64_t j) noexcept nogil:
 
 cdef double probe_along(FunctionSolver* f, const double* direction, Probe* probe) noexcept nogil:
     """Takes a short move, which bounds may cut. Returns its length, or 0 if it met no curvature."""
-    cdef Solver* solver = &f.solver
     cdef double energy = first_energy(f), largest = 0, length, factor, last_factor = 1
     cdef int64_t j
-    for j in range(solver.size):
+    for j in range(f.solver.size):
         largest = max(largest, fabs(direction[j]) / natural_size(f, j, energy))
     length = probe_length(f) / largest
     for _ in range(MOST_RESIZES if isfinite(length) else 0):
-        for j in range(solver.size):
-            solver.there.x[j] = within_bounds(solver, j, solver.here.x[j] + length * direction[j])
-        factor = read_probe(f, probe, energy)
+        factor = read_probe(f, direction, length, probe, energy)
         if factor == 1 or last_factor > 1 > factor > 0:  # too long is better than too short
             return length
         if factor > 0 and probe.curvature < -probe.floor:  # it need not be like a parabola
@@ -61,12 +58,13 @@ cdef bint curves_down_at_random(FunctionSolver* f) noexcept nogil:
     cdef Solver* solver = &f.solver
     cdef Probe probe = Probe(solver.scratch, solver.cg.product, 0, 0)
     cdef double* direction = solver.cg.direction
+    cdef const double* x = solver.here.x
     cdef double energy = first_energy(f)
     cdef int64_t j
     for j in range(solver.size):
         direction[j] = random_entry(j) * (not is_pressed(solver, j))
-        if not is_inside(f, j, energy):
-            direction[j] = copysign(direction[j], inwards(solver, j))
+        if not is_inside(f, j, energy):  # then inwards
+            direction[j] = copysign(direction[j], solver.low[j] + solver.high[j] - 2 * x[j])
     for _ in range(2):
         if probe_along(f, direction, &probe) and probe.curvature < -probe.floor:
             return True

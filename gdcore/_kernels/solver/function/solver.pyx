@@ -1,14 +1,5 @@
 # The solver for a function that is known only by its values and gradients: a user's, or a network.
 
-cdef void begin_run(FunctionSolver* f) noexcept nogil:
-    cdef Solver* solver = &f.solver
-    f.progress.first_value = solver.here.value
-    f.progress.first_norm = norm(solver.here.x, solver.size)
-    if solver.low:
-        find_face(solver)
-    guess_diagonal(f)
-
-
 cdef void prepare_function(Solver* solver) noexcept nogil:
     cdef FunctionSolver* f = as_function(solver)
     if f.has_value:
@@ -19,8 +10,11 @@ cdef void prepare_function(Solver* solver) noexcept nogil:
     f.has_value, solver.loss = True, solver.here.value
     if not is_finite_point(&solver.here, solver.size):
         conclude(f, BAD_START)
-    elif not f.diagonal[0]:
-        begin_run(f)
+    elif not f.diagonal[0]:  # the run begins
+        f.progress.first_value, f.progress.first_norm = solver.here.value, x_norm(f)
+        if solver.low:
+            find_face(solver)
+        guess_diagonal(f)
 
 
 cdef Status open_function_solver(FunctionSolver* f) noexcept nogil:
@@ -41,8 +35,6 @@ cdef Status open_function_solver(FunctionSolver* f) noexcept nogil:
         f.probe_changes = new_vector(owner, size * size)
         f.probe_curvatures = new_vector(owner, size)
     if f.may_probe and solver.low != NULL:
-        f.quadratic = reserve(owner, sizeof(Quadratic))
-        if f.quadratic:
-            open_quadratic(owner, <Quadratic*>f.quadratic, size)
+        open_quadratic(owner, &f.quadratic, size)
         solver.preconditioner.minimize = minimize_bounded_model
     return open_solver(solver)

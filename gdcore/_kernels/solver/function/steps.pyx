@@ -54,22 +54,19 @@ cdef double wolfe_step(FunctionSolver* f) noexcept nogil:
     return trial.length if isfinite(trial.value) and isfinite(trial.slope) else 0
 
 
-cdef void fit_step_to_bounds(Solver* solver) noexcept nogil:
-    """Clips a `step` that is not the model's to the bounds, and sets `end`."""
+cdef double gradient_step(FunctionSolver* f, int64_t pairs) noexcept nogil:
+    """Steps along the gradient in other units, if that shows what the model has missed.
+
+    It leaves the diagonal of those units in `scratch`.
+    """
+    cdef Solver* solver = &f.solver
+    cdef const double* slope = least_subgradient(solver)
     cdef int64_t j
+    guess_afresh(solver, pairs, solver.scratch)
     for j in range(solver.size):
-        solver.end[j] = within_bounds(solver, j, solver.here.x[j] + solver.step[j])
+        solver.end[j] = within_bounds(solver, j, solver.here.x[j] - solver.scratch[j] * slope[j])
     subtract(solver.step, solver.end, solver.here.x, solver.size)
     solver.has_step = False
-
-
-cdef double gradient_step(FunctionSolver* f, const double* diagonal) noexcept nogil:
-    """Steps along the gradient in other units, if that shows what the model has missed."""
-    cdef Solver* solver = &f.solver
-    copy(solver.step, least_subgradient(solver), solver.size)
-    multiply_each(solver.step, diagonal, solver.size)
-    scale_by(solver.step, -1, solver.size)
-    fit_step_to_bounds(solver)
     cdef double length = wolfe_step(f), gain = solver.here.value - solver.there.value
     if not length or gain <= value_noise(f) or is_negligible(f, length, gain):
         return 0
@@ -87,11 +84,9 @@ cdef double leave_saddle(FunctionSolver* f) noexcept nogil:
     # A run that has never moved cannot be going round in circles, so any fall will do.
     cdef double least = max(value_noise(f), tolerance(f) * value) if total_fall(f) else 0
     cdef double slope = dot(move, solver.here.gradient, size)
-    copy(solver.step, move, size)
-    scale_by(solver.step, (-1 if slope > curvature else 1) * sqrt(wanted) / sqrt(curvature), size)
-    fit_step_to_bounds(solver)
+    cdef double unit = (-1 if slope > curvature else 1) * sqrt(wanted) / sqrt(curvature)
     while wanted * length * length > least and length > f.epsilon and solver.status == OK:
-        if try_length(solver, length).value < solver.here.value - least:
+        if look_along(f, move, length * unit).value < solver.here.value - least:
             return length if is_finite_point(&solver.there, size) else 0
         length *= SADDLE_SHRINK
     return 0
@@ -100,20 +95,9 @@ cdef double leave_saddle(FunctionSolver* f) noexcept nogil:
 cdef double shrink_to_origin(FunctionSolver* f) noexcept nogil:
     """Jumps to just short of the origin, since a maximum there would hold the run for good."""
     cdef Solver* solver = &f.solver
-    cdef int64_t j
-    for j in range(solver.size):
-        solver.there.x[j] = within_bounds(solver, j, f.epsilon * solver.here.x[j])
-    evaluate_at(f, &solver.there)
-    cdef bint has_shrunk = 0 <= solver.there.value <= f.epsilon * solver.here.value
+    cdef double value = look_along(f, solver.here.x, f.epsilon - 1).value
+    cdef bint has_shrunk = 0 <= value <= f.epsilon * solver.here.value
     return has_shrunk and is_finite_point(&solver.there, solver.size)
-
-
-cdef Trial look_along(FunctionSolver* f, const double* direction, double length) noexcept nogil:
-    cdef Solver* solver = &f.solver
-    copy(solver.there.x, solver.here.x, solver.size)
-    add_multiple(solver.there.x, length, direction, solver.size)
-    evaluate_at(f, &solver.there)
-    return Trial(length, solver.there.value, dot(solver.there.gradient, direction, solver.size))
 
 
 cdef bint is_on_endless_tail(FunctionSolver* f) noexcept nogil:
@@ -150,12 +134,8 @@ cdef double search_function(Solver* solver) noexcept nogil:
         return leave_saddle(f)
     if plan == SHRINK_TO_ORIGIN:
         return shrink_to_origin(f)
-    if plan == RESCALE_BY_PAIRS:
-        diagonal_from_pairs(solver, solver.scratch)
-        return gradient_step(f, solver.scratch)
-    if plan == RESCALE_BY_SIZES:
-        diagonal_from_sizes(solver, solver.scratch)
-        return gradient_step(f, solver.scratch)
+    if plan == RESCALE_BY_PAIRS or plan == RESCALE_BY_SIZES:
+        return gradient_step(f, kept_pairs(solver) if plan == RESCALE_BY_PAIRS else 0)
     # A value that tends to zero never gives a small gain, and so is looked at before it underflows.
     if plan == FINISH or fabs(solver.here.value) < DBL_EPSILON * f.epsilon * total_fall(f):
         if is_on_endless_tail(f):
