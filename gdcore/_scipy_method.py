@@ -3,8 +3,7 @@
 import inspect
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -15,7 +14,7 @@ from gdcore._driver.result import Result
 from gdcore._errors import DivergenceError, warn
 from gdcore._objectives.function import Objective
 from gdcore._objectives.numeric_gradient import NumericGradient
-from gdcore._rules import FirstOrderRule
+from gdcore._rules import FirstOrderRule, Newton
 from gdcore._solvers.bounds import from_scipy
 from gdcore._solvers.settings import Method, Settings
 from gdcore._types import Array, Data
@@ -27,7 +26,7 @@ _Function: TypeAlias = Callable[..., Data]  # of x and the user's `args`
 _Bounds: TypeAlias = "Bounds | Sequence[tuple[float | None, float | None]] | None"
 
 # SciPy's callers expect a run to end by itself, which a first-order rule otherwise does not.
-_FIRST_ORDER_DEFAULTS = {"epochs": 10_000, "tol": 1e-6}
+_FIRST_ORDER_DEFAULTS: dict[str, Any] = {"epochs": 10_000, "tol": 1e-6}
 _MOST_PLATEAUS = 5  # that a run leaves before it gives up
 _VISIBLE_FALL = 1e-6  # as a share of the value
 _PLATEAU = "stopped on a plateau, where a parameter has no effect; try another start"
@@ -77,7 +76,7 @@ class _Method:
         *,
         args: tuple[object, ...] = (),
         jac: _Function | None = None,
-        hess: object = None,
+        hess: Data = None,
         hessp: object = None,
         bounds: _Bounds = None,
         constraints: object = (),
@@ -89,62 +88,77 @@ class _Method:
             raise ValueError("constraints are not supported, only bounds")
         if hessp is not None and hess is None:
             raise ValueError("hessp is not supported: give hess, or neither")
-        box = _standard_bounds(bounds, x0.size)
+        low, high = from_scipy([(None, None)] if bounds is None else bounds, x0.size)
         most_calls = math.inf if maxfun is None else _count("maxfun", maxfun)
-        calls = _Calls(fun, jac, args, box, callback, most_calls)
-        settings = _keywords(options)
-        if isinstance(self.optimizer, FirstOrderRule):
-            settings = _FIRST_ORDER_DEFAULTS | settings
+        counts, is_halted = {"nfev": 0, "njev": 0, "nhev": 0}, False
+        names = set(inspect.signature(callback).parameters) if callback else set()
+
+        def value_at(x: Array) -> float:
+            counts["nfev"] += 1
+            return float(np.asarray(fun(x.copy(), *args)).item())
+
+        def evaluate(x: Array) -> tuple[float, Array]:
+            value = value_at(x)
+            counts["njev"] += 1
+            return value, differences(x, value) if jac is None else np.atleast_1d(jac(x, *args))
+
+        def hessian(x: Array) -> Data:
+            counts["nhev"] += 1
+            return hess(x, *args)
+
+        def should_stop(result: Result) -> bool:
+            nonlocal is_halted
+            try:
+                if callback and names == {"intermediate_result"}:
+                    callback(intermediate_result=_scipy_result(x=result.x, fun=result.loss))
+                elif callback:
+                    callback(result.x)
+            except StopIteration:
+                is_halted = True
+            return is_halted or counts["nfev"] >= most_calls
+
+        # Newton's method may take differences of the gradient in turn.
+        differences = NumericGradient(value_at, low, high, not isinstance(self.optimizer, Newton))
+        is_first_order = isinstance(self.optimizer, FirstOrderRule)
+        settings = (_FIRST_ORDER_DEFAULTS if is_first_order else {}) | _keywords(options)
+        settings["bounds"] = None if np.all((low == -np.inf) & (high == np.inf)) else (low, high)
+        settings["callback"] = should_stop if callback or maxfun is not None else None
         # A hess that is not callable asks for an estimate, which is what the solvers make anyway.
-        hessian = partial(calls.hessian, hess) if callable(hess) else None
-        objective = Objective(calls.evaluate, hessian=hessian)
-        report = calls.report if callback or maxfun is not None else None
-        settings |= {"optimizer": self.optimizer, "bounds": box, "callback": report}
+        objective = Objective(evaluate, hessian=hessian if callable(hess) else None)
 
         def run(start: Array) -> Result:
-            return minimize(objective, start, **settings)
+            return minimize(objective, start, optimizer=self.optimizer, **settings)
 
         try:
             result = run(x0)
-            is_settled = True
-            if jac is None and not isinstance(self.optimizer, FirstOrderRule):
-                result, is_settled = _look_further(result, run, calls)
-            message, status = result.message, 0 if result.converged else 99 if calls.halted else 1
-            if not is_settled:
-                message, status = _PLATEAU, 1
-            if status == 1 and calls.exhausted:
+            if jac is None and not is_first_order:
+                result = _look_further(result, run, differences)
+            message, status = result.message, 0 if result.converged else 99 if is_halted else 1
+            if status == 1 and counts["nfev"] >= most_calls:
                 message = f"reached maxfun={most_calls}"
         except DivergenceError as error:
             result, message, status = error.result, str(error), 2
-        return _scipy_result(
-            x=result.x,
-            fun=result.loss,
-            jac=result.gradient,
-            success=status == 0,
-            status=status,
-            message=message,
-            nit=result.epochs,
-            **calls.counts,
-        )
+        found = {"x": result.x, "fun": result.loss, "jac": result.gradient, "nit": result.epochs}
+        return _scipy_result(success=status == 0, status=status, message=message, **found, **counts)
 
 
 def _look_further(
-    result: Result, run: Callable[[Array], Result], calls: "_Calls"
-) -> tuple[Result, bool]:
-    """Runs again from where differences were blind. Tells whether nothing lower is in sight."""
+    result: Result, run: Callable[[Array], Result], differences: NumericGradient
+) -> Result:
+    """Runs again from where differences were blind, until nothing lower is in sight."""
     for _ in range(_MOST_PLATEAUS):
         if not result.converged:
-            return result, True
+            return result
         # A value that has fallen to its rounding error may fall by any share of itself.
         first = result.history["loss"][0] if result.epochs else 0
         noise = _VISIBLE_FALL * abs(result.loss) + _VISIBLE_FALL**3 * abs(first)
         with np.errstate(all="ignore"):
-            starts = list(calls.differences.other_starts(result.x, result.loss))
+            starts = list(differences.other_starts(result.x, result.loss))
         lower = next((each for each in map(run, starts) if each.loss < result.loss - noise), None)
         if lower is None:
-            return result, True
+            return result
         result = lower
-    return result, not result.converged
+    return replace(result, converged=False, message=_PLATEAU) if result.converged else result
 
 
 def _keywords(options: dict[str, Any]) -> dict[str, Any]:
@@ -172,64 +186,3 @@ def _scipy_result(**fields: object) -> "OptimizeResult":
     from scipy.optimize import OptimizeResult
 
     return OptimizeResult(**fields)
-
-
-def _standard_bounds(bounds: _Bounds, size: int) -> tuple[Array, Array] | None:
-    """From SciPy's `Bounds`, or its (low, high) pair for each parameter. None if none is finite."""
-    if bounds is None:
-        return None
-    low, high = from_scipy(bounds, size)
-    return None if np.all(low == -np.inf) and np.all(high == np.inf) else (low, high)
-
-
-class _Calls:
-    """The user's functions, called in SciPy's way and counted."""
-
-    def __init__(
-        self,
-        fun: _Function,
-        jac: _Function | None,
-        args: tuple[object, ...],
-        box: tuple[Array, Array] | None,
-        callback: _Function | None,
-        most_calls: float,
-    ) -> None:
-        self._fun, self._jac, self._args = fun, jac, args
-        self._callback, self._most_calls = callback, most_calls
-        self.differences = NumericGradient(self._value, box)
-        self.counts = {"nfev": 0, "njev": 0, "nhev": 0}
-        self.halted = False
-        names = set(inspect.signature(callback).parameters) if callback else set()
-        self._wants_result = names == {"intermediate_result"}
-
-    def evaluate(self, x: Array) -> tuple[float, Array]:
-        value = self._value(x)
-        self.counts["njev"] += 1
-        if self._jac is None:
-            return value, self.differences(x, value)
-        return value, np.atleast_1d(self._jac(x.copy(), *self._args))
-
-    def hessian(self, hess: _Function, x: Array) -> Data:
-        self.counts["nhev"] += 1
-        return hess(x, *self._args)
-
-    @property
-    def exhausted(self) -> bool:
-        return self.counts["nfev"] >= self._most_calls
-
-    def report(self, result: Result) -> bool:
-        """Call the user's callback, and tell whether to stop."""
-        if self._callback is None:
-            return self.exhausted
-        try:
-            if self._wants_result:
-                self._callback(intermediate_result=_scipy_result(x=result.x, fun=result.loss))
-            else:
-                self._callback(result.x)
-        except StopIteration:
-            self.halted = True
-        return self.halted or self.exhausted
-
-    def _value(self, x: Array) -> float:
-        self.counts["nfev"] += 1
-        return float(np.asarray(self._fun(x.copy(), *self._args)).item())

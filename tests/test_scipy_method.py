@@ -165,13 +165,27 @@ def test_differences_outgrow_the_noise_of_float32():
     assert_allclose(found.x, 3, atol=5e-3)
 
 
-def test_a_plateau_on_which_differences_vanish_is_left():
+@pytest.mark.parametrize("bounds", [None, [(None, 0.5)] + [(None, None)] * 11])
+@pytest.mark.parametrize("spread", [0, 4])
+def test_forward_differences_save_calls_but_do_not_decide_the_end(bounds, spread):
+    units = np.geomspace(1, 10**spread, 12)
+    start, options = np.resize([-1.2, 1.0], 12), {"bounds": bounds, "method": gd.scipy_method()}
+    found = minimize(lambda x: 1 + rosen(x * units), start / units, **options)
+    assert found.success
+    assert found.nfev < 4 * 12 * found.njev  # which exact differences alone would take
+    slope = rosen_der(found.x * units)
+    assert_allclose(slope[1:] if bounds else slope, 0, atol=1e-6)
+    assert_allclose(found.jac / units, slope, atol=1e-7)
+
+
+@pytest.mark.parametrize("rate", [200, 1e30])
+def test_a_plateau_on_which_differences_vanish_is_left(rate):
     t = np.arange(1.0, 6)
 
     def fun(b):
         return np.sum((b[0] * (1 - np.exp(-b[1] * t)) - 4 * (1 - np.exp(-t / 2))) ** 2)
 
-    assert_allclose(minimize(fun, [1, 200], method=gd.scipy_method()).x, [4, 0.5], rtol=1e-5)
+    assert_allclose(minimize(fun, [1, rate], method=gd.scipy_method()).x, [4, 0.5], rtol=1e-5)
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -7,8 +7,8 @@ import numpy as np
 
 from gdcore import _checks
 from gdcore._diagnostics.arguments import evaluate_at
-from gdcore._objectives.base import BaseObjective
-from gdcore._objectives.differences import Point, probe, straddle, trial_steps
+from gdcore._objectives.differences import probe
+from gdcore._objectives.numeric_gradient import Axis
 from gdcore._types import Data
 
 _DEFAULT_TOL = {"float64": 1e-5, "float32": 2e-2}
@@ -86,10 +86,16 @@ def check_gradient(
         point = probe(problem, point.x)
     estimate, errors = np.full(problem._size, np.nan), np.full(problem._size, np.nan)
     for index in entries.tolist():
-        estimate[index], uncertainty = _partial_derivative(problem, point, index, tol)
-        given = point.gradient[index]
-        excess = abs(given - estimate[index]) - uncertainty
-        errors[index] = excess / max(abs(given), abs(estimate[index])) if excess > 0 else 0.0
+        with np.errstate(all="ignore"):  # a step may well leave the domain
+            found = Axis(problem._value, point.x, point.loss, index).slope(clear=tol / 100)
+        if np.isnan(found.slope):
+            raise ValueError(
+                f"the objective is not finite on both sides of x along entry {index}; "
+                "choose an x further inside its domain"
+            )
+        given, estimate[index] = point.gradient[index], found.slope
+        excess = abs(given - found.slope) - found.uncertainty
+        errors[index] = excess / max(abs(given), abs(found.slope)) if excess > 0 else 0.0
     worst = np.nanargmax(errors)
     return GradientCheck(
         bool(errors[worst] <= tol),
@@ -98,31 +104,3 @@ def check_gradient(
         problem._shaped(point.gradient),
         problem._shaped(estimate),
     )
-
-
-def _partial_derivative(
-    objective: BaseObjective, center: Point, index: int, tol: float
-) -> tuple[float, float]:
-    """One partial derivative, from values alone, and a bound on its error.
-
-    Of several steps it takes the one whose estimate changes least when the step is halved.
-    """
-    eps = float(np.finfo(objective._dtype).eps)
-    best, least_uncertainty = np.nan, np.inf
-    for step in trial_steps(center.x, index):
-        slopes, rounding = [], 0.0
-        for part in (step, step / 2):
-            below, above, width = straddle(objective, center.x, index, part)
-            slopes.append((above.loss - below.loss) / (width or np.nan))
-            rounding = 4 * eps * (abs(above.loss) + abs(below.loss)) / (width or np.nan)
-        uncertainty = abs(slopes[0] - slopes[1]) + rounding
-        if uncertainty < least_uncertainty:
-            best, least_uncertainty = slopes[1], uncertainty
-        if least_uncertainty <= tol / 10 * abs(best):
-            break
-    if np.isnan(best):
-        raise ValueError(
-            f"the objective is not finite on both sides of x along entry {index}; "
-            "choose an x further inside its domain"
-        )
-    return best, least_uncertainty

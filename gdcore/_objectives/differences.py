@@ -1,4 +1,4 @@
-"""Derivatives from finite differences, with steps that suit each parameter's scale."""
+"""The Hessian from differences of the gradient, with steps that suit each parameter's scale."""
 
 import math
 from typing import NamedTuple
@@ -34,40 +34,28 @@ def probe(objective: BaseObjective, x: Array) -> Point:
     return Point(x, float(loss), np.array(gradient, dtype=np.float64))
 
 
-def trial_steps(x: Array, index: int) -> list[float]:
-    """Steps for a central difference along one parameter, the likeliest first."""
-    eps, size = float(np.finfo(x.dtype).eps), abs(float(x[index]))
-    steps = [each * eps ** (1 / 3) for each in dict.fromkeys((size, *_FALLBACK_SIZES))]
-    return [step for step in steps if step > max(4 * eps * size, np.finfo(x.dtype).tiny)]
-
-
-def straddle(
-    objective: BaseObjective, x: Array, index: int, step: float
-) -> tuple[Point, Point, float]:
-    """Evaluate on each side of `x` along one parameter; also give the distance as rounded."""
-    shift = np.zeros(x.size)
-    shift[index] = step
-    below, above = probe(objective, x - shift), probe(objective, x + shift)
-    return below, above, float(above.x[index]) - float(below.x[index])
-
-
 def difference_hessian(objective: BaseObjective, center: Point) -> Array:
     """The Hessian from central differences of the gradient: about two gradients a parameter."""
     size = center.x.size
     hessian = np.empty((size, size))
     for index in range(size):
-        hessian[index] = hessian_row(objective, center, index)
+        hessian[index] = _hessian_row(objective, center, index)
     hessian += hessian.T
     hessian *= 0.5
     return hessian
 
 
-def hessian_row(objective: BaseObjective, center: Point, index: int) -> Array:
+def _hessian_row(objective: BaseObjective, center: Point, index: int) -> Array:
     """One row of the Hessian, from the first step that is neither too long nor too short."""
-    eps = float(np.finfo(objective._dtype).eps)
-    best, least_error = np.full(center.x.size, np.nan), np.nan
-    for step in trial_steps(center.x, index):
-        below, above, width = straddle(objective, center.x, index, step)
+    x, eps = center.x, float(np.finfo(objective._dtype).eps)
+    size, shift = abs(float(x[index])), np.zeros(x.size)
+    best, least_error = np.full(x.size, np.nan), np.nan
+    for unit in dict.fromkeys((size, *_FALLBACK_SIZES)):
+        shift[index] = unit * eps ** (1 / 3)
+        if shift[index] <= max(4 * eps * size, np.finfo(x.dtype).tiny):
+            continue
+        below, above = probe(objective, x - shift), probe(objective, x + shift)
+        width = float(above.x[index]) - float(below.x[index])
         if not (below.finite and above.finite):
             continue
         error = _relative_error(below, center, above, index, width, eps)

@@ -10,47 +10,165 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gdcore._binding.core import FEW_PARAMETERS
 from gdcore._types import Array
 
 _RESIZE, _MOST_RESIZES = 16, 12  # of one step: the factor, and their number in one direction
 _LONGEST = 1 / 16  # of a step, as a share of the parameter or of 1, whichever is larger
 _CLEAR = 1e-5  # the error of a difference, as a share of it, at which no other step is tried
-_STEEP = 1e3  # a slope that outweighs the bend by this much over one step needs only two points
-_FEW_PARAMETERS = 50  # so few that a Hessian from differences is affordable
+# Forward differences serve while the gradient is this many times the error that they last showed,
+# has kept this share of its size since, and for at most so many gradients.
+_STEEP, _KEPT, _MOST_UNCHECKED = 1e4, 1e-3, 40
+_LEAST_ROUGH = 10  # parameters. With fewer, the calls that they save take little time
 _FLAT = 0.01  # the share by which the value may rise along a flat valley
-_FAR_FACTORS = (0.5, 2, 0.1, 10, 1e-2, 1e2, 1e-4, 0, -1)  # by which a parameter may leave a plateau
+_FAR_FACTORS = (2, 10, 100, 0, -1)  # by which a parameter may leave a plateau
+_NEAREST = 1e-4  # as a share of it or of 1: how near to zero it looks for the plateau's edge
 
 
-class _Difference(NamedTuple):
+class Difference(NamedTuple):
     step: float
     slope: float
-    error: float  # as a share of the change that it saw; infinite if it saw none
+    error: float = math.inf  # as a share of the change that it saw; infinite if it saw none
+    uncertainty: float = math.inf  # of the slope
+    curvature: float = math.inf  # its size, with that of its noise
+
+
+class Axis:
+    """A function along one parameter, from an x where it has this value.
+
+    It is never called outside the bounds, where it may be undefined.
+    """
+
+    def __init__(
+        self,
+        function: Callable[[Array], float],
+        x: Array,
+        value: float,
+        parameter: int,
+        bounds: tuple[float, float] = (-math.inf, math.inf),
+    ) -> None:
+        self._function, self._x, self._value, self._parameter = function, x, value, parameter
+        self._low, self._high = bounds
+        self._here = here = float(x[parameter])
+        self._eps = float(np.finfo(x.dtype).eps)
+        room = max(here - self._low, self._high - here) / 4
+        self._longest = min(_LONGEST * max(abs(here), 1), room)
+        self._usual = min(self._eps**0.25 * (abs(here) if abs(here) > 1e-100 else 1), self._longest)
+
+    def _moved(self, position: float) -> Array:
+        moved = self._x.copy()
+        moved[self._parameter] = min(max(position, self._low), self._high)
+        return moved
+
+    def _rise(self, distance: float) -> float:
+        return self._function(self._moved(self._here + distance)) - self._value
+
+    def _allows(self, step: float) -> bool:
+        return self._eps * abs(self._here) * 16 < step <= self._longest
+
+    def slope(self, earlier_step: float = 0, clear: float = _CLEAR) -> Difference:
+        """From a longer step that served earlier, the usual one, or the best of any others."""
+        if not self._longest:
+            return Difference(0, 0)
+        if earlier_step > _RESIZE / 4 * self._usual and self._allows(earlier_step):
+            best = self._difference(earlier_step)
+            if best.error < clear:
+                return best
+        best = self._difference(self._usual)
+        for factor in (_RESIZE, 1 / _RESIZE):
+            step = self._usual
+            for _ in range(_MOST_RESIZES):
+                # A step that shows nothing at all is too short by any factor.
+                is_blind = best.error == math.inf and not best.slope
+                leaps = is_blind and factor > 1 and step * factor**2 < self._longest
+                step = math.sqrt(step * self._longest) if leaps else step * factor
+                if best.error < clear or not self._allows(step):
+                    break
+                tried = self._difference(step)
+                if tried.error >= best.error and best.error < 0.1:
+                    break
+                best = tried if tried.error < best.error else best
+        return best
+
+    def _difference(self, step: float) -> Difference:
+        """Of fourth order, from five points. Their fourth difference has the noise and the bias."""
+        step = 2.0 ** math.floor(math.log2(step))  # so that the points are evenly spaced
+        if self._low <= self._here - 2 * step and self._here + 2 * step <= self._high:
+            right, left, far_right, far_left = (self._rise(k * step) for k in (1, -1, 2, -2))
+            change, second = max(abs(right), abs(left)), right + left
+            slope = (8 * (right - left) - (far_right - far_left)) / (12 * step)
+            fourth = far_right + far_left - 4 * second
+        else:
+            inwards = math.copysign(step, self._low + self._high - 2 * self._here)
+            one, two, three, four = (self._rise(k * inwards) for k in (1, 2, 3, 4))
+            slope = (48 * one - 36 * two + 16 * three - 3 * four) / (12 * inwards)
+            change, second = abs(one), two - 2 * one
+            fourth = four - 4 * three + 6 * two - 4 * one
+        if not math.isfinite(slope):
+            return Difference(step, math.nan)
+        noise = abs(fourth) + self._eps * abs(self._value)
+        error = noise / change if change else math.inf
+        return Difference(step, slope, error, 8 * noise / step, (abs(second) + noise) / step / step)
+
+    def beyond_plateau(self) -> Array | None:
+        noise = self._eps**0.5 * abs(self._value)
+        step = _LONGEST * (abs(self._here) or 1)
+        if max(abs(self._rise(step)), abs(self._rise(-step))) > noise:
+            return None
+        halvings = round(math.log2(max(abs(self._here), 1)) - math.log2(_NEAREST))
+        factors = (*(0.5**count for count in range(1, halvings + 1)), *_FAR_FACTORS)
+        points = (self._moved(factor * (self._here or 1)) for factor in factors)
+        return next((each for each in points if self._function(each) < self._value - noise), None)
 
 
 class NumericGradient:
-    """`value` is never called outside the bounds, where it may be undefined."""
+    """If it `may_be_rough`, forward differences serve on steep slopes, where no run ends."""
 
-    def __init__(self, value: Callable[[Array], float], box: tuple[Array, Array] | None) -> None:
-        self._value, self._box = value, box
-        self._steps: dict[int, float] = {}  # for each parameter whose usual step was not clear
+    def __init__(
+        self, function: Callable[[Array], float], low: Array, high: Array, may_be_rough: bool
+    ) -> None:
+        self._function, self._low, self._high = function, low, high
+        self._steps, self._curvatures = np.zeros((2, len(low)))  # of the last exact gradient
+        self._least_steep = 0.0 if may_be_rough and len(low) >= _LEAST_ROUGH else math.inf
+        self._unchecked = 0  # the gradients that may still be rough
 
     def __call__(self, x: Array, value: float) -> Array:
         """The gradient at x, where the function has this value."""
         if not math.isfinite(value):
             return np.full_like(x, np.nan)
-        return np.array([self._slope(self._along(x, value, j)) for j in range(x.size)], x.dtype)
+        if was_steep := self._unchecked > 0:
+            self._unchecked -= 1
+            if self._size(x, rough := self._rough(x, value)) > self._least_steep:
+                return rough
+        gradient = self._exact(x, value)
+        size = self._size(x, gradient)
+        if was_steep or size > self._least_steep:
+            error = self._size(x, self._rough(x, value) - gradient)
+            self._least_steep = max(_STEEP * error, _KEPT * size)
+        self._unchecked = _MOST_UNCHECKED if size > self._least_steep else 0
+        return gradient
 
-    def _slope(self, axis: "_Axis") -> float:
-        """Tries the step that last served, if there is one, before it searches."""
-        if not axis.longest_step:
-            return 0.0
-        step = self._steps.pop(axis.parameter, 0.0)
-        found = axis.difference(step) if axis.allows(step) else None
-        if found is None or found.error >= _CLEAR:
-            found = axis.best_difference()
-        if found.error < _CLEAR and found.step > axis.usual_step:
-            self._steps[axis.parameter] = found.step
-        return found.slope
+    def _size(self, x: Array, gradient: Array) -> float:
+        """In units that make each curvature 1, without the slopes that press against a bound."""
+        is_pressed = np.where(gradient > 0, x <= self._low, x >= self._high)
+        roots = np.sqrt(self._curvatures + np.finfo(float).tiny)
+        return float(np.abs(gradient * ~is_pressed / roots).max())
+
+    def _rough(self, x: Array, value: float) -> Array:
+        nudges = np.finfo(x.dtype).eps ** 0.25 * self._steps
+        ends = self._clipped(x + np.where(x + nudges <= self._high, nudges, -nudges), x)
+        gradient = np.zeros_like(x)
+        for j in np.flatnonzero(ends != x).tolist():
+            moved = x.copy()
+            moved[j] = ends[j]
+            gradient[j] = (self._function(moved) - value) / float(ends[j] - x[j])
+        return gradient
+
+    def _exact(self, x: Array, value: float) -> Array:
+        gradient = np.empty_like(x)
+        for j, axis in enumerate(self._axes(x, value)):
+            self._steps[j], gradient[j], *_, self._curvatures[j] = axis.slope(float(self._steps[j]))
+        return gradient
 
     def other_starts(self, x: Array, value: float) -> Iterator[Array]:
         """Far points from which a run may find what differences at x could not show.
@@ -58,116 +176,27 @@ class NumericGradient:
         A difference that rounds to zero proves nothing: a parameter may be on a plateau, or several
         may cancel along the flat floor of a valley that leads on to a saddle.
         """
-        for index in range(x.size):
-            if (lower := self._along(x, value, index).beyond_plateau()) is not None:
+        for axis in self._axes(x, value):
+            if (lower := axis.beyond_plateau()) is not None:
                 yield lower
-        if 1 < x.size <= _FEW_PARAMETERS and (far := self._along_valley(x, value)) is not None:
+        if 1 < x.size <= FEW_PARAMETERS and (far := self._along_valley(x, value)) is not None:
             yield far
 
     def _along_valley(self, x: Array, value: float) -> Array | None:
         """Follows the flattest direction until a parameter has the other sign, if it stays flat."""
-        gradient, step = self(x, value), np.finfo(x.dtype).eps ** 0.4
-        nudged = (self._clipped(x + move) for move in np.diag(step * x))
-        hessian = np.array([x * (self(each, self._value(each)) - gradient) for each in nudged])
+        gradient, step = self._exact(x, value), np.finfo(x.dtype).eps ** 0.4
+        nudged = self._clipped(x + np.diag(step * x), x)
+        hessian = x * (np.array([self._exact(at, self._function(at)) for at in nudged]) - gradient)
         if not np.isfinite(hessian).all():
             return None
         flattest = np.linalg.eigh(hessian + hessian.T)[1][:, 0]
-        far = self._clipped(x * (1 - 2 * flattest / flattest[np.abs(flattest).argmax()]))
-        is_flat = self._value(far) <= value + _FLAT * abs(value)
+        far = self._clipped(x * (1 - 2 * flattest / flattest[np.abs(flattest).argmax()]), x)
+        is_flat = self._function(far) <= value + _FLAT * abs(value)
         return far if is_flat and not np.array_equal(far, x) else None
 
-    def _clipped(self, x: Array) -> Array:
-        return np.clip(x, *self._box) if self._box else x
+    def _clipped(self, points: Array, like: Array) -> Array:
+        return points.clip(self._low, self._high).astype(like.dtype)
 
-    def _along(self, x: Array, value: float, index: int) -> "_Axis":
-        low, high = (float(side[index]) for side in self._box) if self._box else (-np.inf, np.inf)
-        return _Axis(self._value, x, value, index, low, high)
-
-
-class _Axis(NamedTuple):
-    """The function along one parameter."""
-
-    function: Callable[[Array], float]
-    x: Array
-    value: float
-    parameter: int
-    low: float
-    high: float
-
-    @property
-    def _here(self) -> float:
-        return float(self.x[self.parameter])
-
-    @property
-    def _eps(self) -> float:
-        return float(np.finfo(self.x.dtype).eps)
-
-    def _moved(self, position: float) -> Array:
-        moved = self.x.copy()
-        moved[self.parameter] = min(max(position, self.low), self.high)
-        return moved
-
-    def _rise(self, distance: float) -> float:
-        return self.function(self._moved(self._here + distance)) - self.value
-
-    @property
-    def longest_step(self) -> float:
-        room = max(self._here - self.low, self.high - self._here) / 4
-        return min(_LONGEST * max(abs(self._here), 1), room)
-
-    @property
-    def usual_step(self) -> float:
-        size = abs(self._here) if abs(self._here) > 1e-100 else 1
-        return min(float(self._eps**0.25 * size), self.longest_step)
-
-    def allows(self, step: float) -> bool:
-        return self._eps * abs(self._here) * 16 < step <= self.longest_step
-
-    def best_difference(self) -> _Difference:
-        """From the usual step or, if that is not clear, the best of longer and of shorter ones."""
-        first, longest = self.usual_step, self.longest_step
-        best = self.difference(first)
-        for factor in (_RESIZE, 1 / _RESIZE):
-            step = first
-            for _ in range(_MOST_RESIZES):
-                # A step that shows nothing at all is too short by any factor.
-                is_blind = best.error == math.inf and not best.slope
-                leaps = is_blind and factor > 1 and step * factor**2 < longest
-                step = math.sqrt(step * longest) if leaps else step * factor
-                if best.error < _CLEAR or not self.allows(step):
-                    break
-                tried = self.difference(step)
-                if tried.error >= best.error and best.error < 0.1:
-                    break
-                best = tried if tried.error < best.error else best
-        return best
-
-    def difference(self, step: float) -> _Difference:
-        """Of fourth order, from five points. Their fourth difference has the noise and the bias."""
-        step = 2.0 ** math.floor(math.log2(step))  # so that the points are evenly spaced
-        rounding = self._eps * abs(self.value)
-        if self.low <= self._here - 2 * step and self._here + 2 * step <= self.high:
-            right, left = self._rise(step), self._rise(-step)
-            change = max(abs(right), abs(left))
-            if abs(right - left) > _STEEP * abs(right + left) and rounding < _CLEAR * change:
-                return _Difference(step, (right - left) / (2 * step), rounding / change)
-            far_right, far_left = self._rise(2 * step), self._rise(-2 * step)
-            slope = (8 * (right - left) - (far_right - far_left)) / (12 * step)
-            fourth = far_right + far_left - 4 * (right + left)
-        else:
-            step = math.copysign(step, (self.high - self._here) - (self._here - self.low))
-            one, two, three, four = (self._rise(count * step) for count in (1, 2, 3, 4))
-            slope = (48 * one - 36 * two + 16 * three - 3 * four) / (12 * step)
-            change, fourth = abs(one), four - 4 * three + 6 * two - 4 * one
-        if not math.isfinite(slope):
-            return _Difference(step, math.nan, math.inf)
-        error = (abs(fourth) + rounding) / change if change else math.inf
-        return _Difference(abs(step), slope, error)
-
-    def beyond_plateau(self) -> Array | None:
-        noise = self._eps**0.5 * abs(self.value)
-        step = _LONGEST * (abs(self._here) or 1)
-        if max(abs(self._rise(step)), abs(self._rise(-step))) > noise:
-            return None
-        points = (self._moved(factor * (self._here or 1)) for factor in _FAR_FACTORS)
-        return next((each for each in points if self.function(each) < self.value - noise), None)
+    def _axes(self, x: Array, value: float) -> Iterator[Axis]:
+        for j, bounds in enumerate(zip(self._low.tolist(), self._high.tolist(), strict=True)):
+            yield Axis(self._function, x, value, j, bounds)

@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import gdcore as gd
+from tests import nist_nonlinear
 from tests.functions import barrier, rosenbrock, transformed
 
 
@@ -32,6 +33,12 @@ def test_right_passes_and_wrong_fails_at_any_scale(x, units, factor, constant):
 def test_a_right_gradient_passes_at_a_minimum_and_beside_a_pole():
     assert gd.check_gradient(rosenbrock, [1.0, 1.0])
     assert gd.check_gradient(barrier, [1e-20, 1.0])
+
+
+def test_a_right_gradient_passes_at_a_fits_minimum(data_folder):
+    for name in nist_nonlinear.MODELS:
+        problem = nist_nonlinear.load(data_folder, name)
+        assert gd.check_gradient(problem, problem.certified), name
 
 
 def test_the_worst_entry_is_an_index_into_x(rng):
