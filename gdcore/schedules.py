@@ -7,7 +7,7 @@ pickled and saved with a result. After its end, a schedule holds its last value.
 import dataclasses
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, is_dataclass
-from typing import Any, Self
+from typing import Any, Self, dataclass_transform
 
 import numpy as np
 
@@ -38,8 +38,13 @@ _CHECKS: dict[str, Callable[[str, Any], object]] = {
 }
 
 
+@dataclass_transform(frozen_default=True)
 @dataclass(frozen=True)
 class _Schedule:
+    def __init_subclass__(cls, stored_as: str = "") -> None:
+        if stored_as:
+            storable(stored_as)(dataclass(frozen=True)(cls))
+
     def __post_init__(self) -> None:
         for name, value in list(vars(self).items()):
             _checks.settle(self, **{name: _CHECKS.get(name, _checks.number)(name, value)})
@@ -95,9 +100,7 @@ def _half_cosine(start: float, end: float, fraction: Array) -> Array:
     return np.asarray(end + (start - end) * (1 + np.cos(np.pi * fraction)) / 2)
 
 
-@storable("step_schedule")
-@dataclass(frozen=True)
-class Step(_Schedule):
+class Step(_Schedule, stored_as="step_schedule"):
     """``start * factor ** (k // every)``.
 
     Examples
@@ -114,9 +117,7 @@ class Step(_Schedule):
         return np.asarray(self.start * self.factor ** (k // self.every))
 
 
-@storable("exponential_schedule")
-@dataclass(frozen=True)
-class Exponential(_Schedule):
+class Exponential(_Schedule, stored_as="exponential_schedule"):
     """``start * factor ** k``.
 
     Examples
@@ -132,9 +133,7 @@ class Exponential(_Schedule):
         return self.start * self.factor**k
 
 
-@storable("inverse_time_schedule")
-@dataclass(frozen=True)
-class InverseTime(_Schedule):
+class InverseTime(_Schedule, stored_as="inverse_time_schedule"):
     """``start / (1 + decay * k) ** power``.
 
     Examples
@@ -159,14 +158,10 @@ class _Transition(_Schedule):
 
     def _fraction(self, k: Array, *, repeat: bool = False) -> Array:
         steps = _known_length(self, self.steps)
-        if steps == 0:
-            return np.ones_like(k)
-        return (k % steps if repeat else np.minimum(k, steps)) / steps
+        return _share(k % steps if repeat and steps else np.minimum(k, steps), steps)
 
 
-@storable("ramp_schedule")
-@dataclass(frozen=True)
-class Ramp(_Transition):
+class Ramp(_Transition, stored_as="ramp_schedule"):
     """A straight line from `start` to `end`. ``steps=None`` spans the `minimize` run.
 
     Examples
@@ -180,9 +175,7 @@ class Ramp(_Transition):
         return np.where(fraction < 1, self.start + (self.end - self.start) * fraction, self.end)
 
 
-@storable("cosine_schedule")
-@dataclass(frozen=True)
-class Cosine(_Transition):
+class Cosine(_Transition, stored_as="cosine_schedule"):
     """Half a cosine from `start` to `end`, begun anew every `steps` if it `restarts`.
 
     ``steps=None`` spans the `minimize` run.
@@ -199,9 +192,7 @@ class Cosine(_Transition):
         return _half_cosine(self.start, self.end, self._fraction(k, repeat=self.restarts))
 
 
-@storable("one_cycle_schedule")
-@dataclass(frozen=True)
-class OneCycle(_Schedule):
+class OneCycle(_Schedule, stored_as="one_cycle_schedule"):
     """Smith's one cycle, as torch's ``OneCycleLR``: half a cosine up to `peak`, and one down.
 
     It starts at ``peak / div_factor``, rises for the share `pct_start` of the steps, and ends at
@@ -233,9 +224,7 @@ def _share(part: Array, whole: float) -> Array:
     return part / whole if whole > 0 else np.ones_like(part)
 
 
-@storable("warmup_schedule")
-@dataclass(frozen=True)
-class Warmup(_Schedule):
+class Warmup(_Schedule, stored_as="warmup_schedule"):
     """Rises as ``(k + 1) / steps`` to the first value of `then`, which starts after it.
 
     Examples
@@ -259,9 +248,7 @@ class Warmup(_Schedule):
         return np.asarray(rise * _values(self.then, np.maximum(k - self.steps, 0)))
 
 
-@storable("piecewise_schedule")
-@dataclass(frozen=True)
-class Piecewise(_Schedule):
+class Piecewise(_Schedule, stored_as="piecewise_schedule"):
     """The value of the last key at or below k. The first key is 0.
 
     Examples

@@ -199,23 +199,24 @@ def new_spells(size: int) -> Array: ...
 
 # tensors.pyx
 def prefer_huge_pages(storage: object) -> None: ...
-def flat_view(tensor: object, dtype: DTypeLike) -> Array | None: ...
 
 class Watch:
     def __init__(self, tensor: object) -> None: ...
 
-# stepper.pyx
+# operand.pyx and stepper.pyx
 class Operand:
     parameter: Parameter
     rule: CompiledRule
     steps: int
     seed: int
+    takes_sparse: bool
     scalars: Sequence[float]
     def __init__(
         self, parameter: Parameter, rule: CompiledRule, state: list[Array], spells: Array | None
     ) -> None: ...
     def set_rule(self, rule: CompiledRule) -> None: ...
     def answer(self) -> Array: ...
+    def steps_by_rows(self) -> bool: ...
 
 class Stepper:
     steps: int

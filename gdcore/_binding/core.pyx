@@ -3,7 +3,6 @@
 from cpython.buffer cimport *
 from cpython.exc cimport PyErr_CheckSignals, PyErr_Clear
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
-from cpython.memoryview cimport PyMemoryView_FromMemory
 from cpython.object cimport PyObject
 from cpython.pycapsule cimport *
 from gdcore._kernels.interface cimport *
@@ -26,6 +25,7 @@ import os
 import sys
 import weakref
 from collections import namedtuple
+from copy import deepcopy
 from enum import IntEnum
 
 import numpy as np
@@ -44,6 +44,7 @@ include "rules.pyx"
 include "loop.pyx"
 include "formats.pyx"
 include "tensors.pyx"
+include "operand.pyx"
 include "stepper.pyx"
 include "entries.pyx"
 include "passes.pyx"

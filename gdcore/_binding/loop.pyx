@@ -37,42 +37,42 @@ cdef class Loop:
     cdef NativeProblem native
     cdef Run run
     cdef int threads
-    cdef list owners, scalar_names
+    cdef CompiledRule rule
+    cdef list owners
 
     def __init__(
         self, NativeProblem native not None, dict rule, partition, arrays, *,
         bint summed, double weight_scale, bounds, int threads, double clip_norm=0,
     ):
-        cdef RuleRow row
         self.native, self.threads = native, threads
-        fill_rule(&self.run.rule, &row, rule, native.kernels.itemsize)
-        self.scalar_names = scalar_names(&row)
+        self.rule = CompiledRule(rule)
+        self.run.rule = self.rule.rule
         self.run.partition = native_partition(partition)
         if native.has_rows and partition.rows != native.problem.rows:
             raise ValueError(f"{partition} is not of the objective's {native.problem.rows} rows")
         self.run.summed, self.run.weight_scale = summed, weight_scale
         self.run.threshold, self.run.clip_norm = -1, clip_norm
         self.run.kernels, self.run.float64 = native.kernels, kernels_for(8)
-        self.fill_state(&self.run.state, &row, arrays)
+        self.fill_state(&self.run.state, arrays)
         self.owners = [arrays, bounds]
         for i in range(2):
             self.owners.append([None if a is None else np.empty_like(a) for a in arrays])
-            self.fill_state(&self.run.snapshots[i], &row, self.owners[-1])
+            self.fill_state(&self.run.snapshots[i], self.owners[-1])
         if bounds is not None:
             self.run.low, self.run.high = native.point(bounds[0]), native.point(bounds[1])
 
-    cdef int fill_state(self, State* state, const RuleRow* row, arrays) except -1:
+    cdef int fill_state(self, State* state, arrays) except -1:
         x, *slots, total = arrays
         size = self.native.problem.size
         self.native.point(x)
         state.x = writable("x", x, self.native.dtype, size)
         state.total = <double*>writable("the total of the iterates", total, np.float64, size)
-        return fill_slots(&state.slots, row, slots, size)
+        return self.rule.fill_slots(&state.slots, slots, x)
 
     @property
     def cursor(self):
         cdef dict cursor = self.run.state.cursor
-        cursor["scalars"] = dict(zip(self.scalar_names, cursor["scalars"]))
+        cursor["scalars"] = dict(zip(self.rule.scalars, cursor["scalars"]))
         return records.Cursor(**cursor)
 
     @cursor.setter
@@ -81,7 +81,7 @@ cdef class Loop:
         for name in ("epoch", "batch", "steps", "averaged", "seen"):
             if not 0 <= cursor[name] <= LARGEST_COUNT:
                 raise ValueError(f"a run cannot go on from {name}={cursor[name]}")
-        scalars = [given.scalars.get(name, 0.0) for name in self.scalar_names]
+        scalars = [given.scalars.get(name, 0.0) for name in self.rule.scalars]
         scalars += [0.0] * (MOST_SCALARS - len(scalars))
         self.run.state.cursor = cursor | {"scalars": scalars}
 

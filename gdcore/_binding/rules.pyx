@@ -1,4 +1,4 @@
-# The table of rules, for Python and for the other binding modules.
+# The table of rules, for Python and for the rest of the binding.
 
 from types import SimpleNamespace as Traits  # with the fields of `RuleTraits`
 
@@ -8,14 +8,34 @@ Setting = namedtuple("Setting", "default low high ends is_flag")
 
 
 cdef class CompiledRule:
-    """A rule's row of the table, with its settings as `fill_rule` takes them."""
+    """A rule's row of the table. `constants` has its name, and any of its arguments."""
 
     cdef Rule rule
     cdef RuleRow row
-    cdef readonly bint is_plain  # each argument was a plain number that its setting allows
+    cdef readonly bint is_plain  # each argument was a plain number that is allowed, or such a pair
 
     def __cinit__(self, dict constants not None):
-        self.is_plain = fill_rule(&self.rule, &self.row, constants, sizeof(double))
+        """What is no number, such as a schedule, is passed over."""
+        cdef RuleSetting each
+        cdef bint is_number, is_second = False
+        if not kernels_for(8).find_rule(constants["name"].encode(), &self.rule, &self.row):
+            raise ValueError(f"the table of rules has no {constants['name']!r}")
+        self.is_plain = True
+        for each in self.row.settings[:self.row.setting_count]:
+            if (name := (each.argument if each.argument else each.name).decode()) not in constants:
+                continue
+            value = constants[name]
+            if each.argument and strcmp(each.argument, each.name):
+                value = value[is_second] if type(value) is tuple and len(value) == 2 else None
+                is_second = not is_second
+            is_number = type(value) is bool if each.is_flag else type(value) in (float, int)
+            if is_number:
+                each.field[0] = value
+            self.is_plain &= is_number and is_within(each.allowed, each.field[0])
+        self.rule.next_momentum = self.rule.momentum
+        self.rule.lazy = constants.get("lazy", False)
+        self.rule.maximize = constants.get("maximize", False)
+        kernels_for(8).describe_rule(&self.rule, &self.row)
 
     @property
     def arguments(self):
@@ -52,7 +72,7 @@ cdef class CompiledRule:
     @property
     def scalars(self):
         """The names of the single numbers of state."""
-        return scalar_names(&self.row)
+        return [self.row.scalars[i].decode() for i in range(self.row.scalar_count)]
 
     @property
     def traits(self):
@@ -70,60 +90,23 @@ cdef class CompiledRule:
         cdef Tensor tensor
         cdef Slots state
         memset(&tensor, 0, sizeof(Tensor))
-        cdef RuleRow row = self.row
-        kernels_for(x.itemsize).describe_rule(&self.rule, &row)
-        fill_slots(&state, &row, [slots[name] for name in self.slots], x.size)
+        self.fill_slots(&state, [slots[name] for name in self.slots], x)
         tensor.rule, tensor.steps = &self.rule, 1
         tensor.span = Span(address(x), NULL, &state, 0, x.size)
         kernels_for(x.itemsize).tensor_answer(&tensor, address(answer := np.empty_like(x)))
         return answer
 
-
-cdef list scalar_names(const RuleRow* row):
-    return [row.scalars[i].decode() for i in range(row.scalar_count)]
-
-
-cdef bint fill_rule(Rule* rule, RuleRow* row, dict constants, int itemsize) except -1:
-    """`constants` has the rule's name, and any of its arguments. What is no number is passed over.
-
-    True if each is a plain number that its setting allows, or such a pair.
-    """
-    cdef const Kernels* kernels = kernels_for(itemsize)
-    cdef RuleSetting each
-    cdef double number
-    cdef bint is_plain = True, is_second = False
-    if not kernels.find_rule(constants["name"].encode(), rule, row):
-        raise ValueError(f"the table of rules has no {constants['name']!r}")
-    for each in row.settings[:row.setting_count]:
-        if (name := (each.argument if each.argument else each.name).decode()) not in constants:
-            continue
-        value = constants[name]
-        if each.argument and strcmp(each.argument, each.name):
-            value = value[is_second] if type(value) is tuple and len(value) == 2 else None
-            is_second = not is_second
-        if type(value) not in ((bool,) if each.is_flag else (float, int)):
-            is_plain = False
-            continue
-        each.field[0] = number = value
-        if not (each.is_flag or (each.allowed.includes_low and number == each.allowed.low)):
-            is_plain &= each.allowed.low < number < each.allowed.high
-    rule.next_momentum = rule.momentum
-    rule.lazy, rule.maximize = constants.get("lazy", False), constants.get("maximize", False)
-    kernels.describe_rule(rule, row)
-    return is_plain
-
-
-cdef int fill_slots(Slots* slots, const RuleRow* row, arrays, int64_t size) except -1:
-    """Points at the arrays, if they are what the row asks for. The caller keeps them alive."""
-    cdef int i
-    if len(arrays) != row.slot_count:
-        raise ValueError(f"{row.name.decode()} keeps {row.slot_count} arrays, not {len(arrays)}")
-    for i, array in enumerate(arrays):
-        if array.dtype != FLOATS[row.slots[i].itemsize] or array.size != size:
-            raise ValueError(
-                f"the {row.slots[i].name.decode()} must be {size} floats of "
-                f"{row.slots[i].itemsize} bytes, not {array.size} of {array.dtype}"
-            )
-        slots.arrays[i], slots.itemsizes[i] = address(array), row.slots[i].itemsize
-    slots.count = row.slot_count
-    return 0
+    cdef int fill_slots(self, Slots* slots, arrays, x) except -1:
+        """Points at the arrays, which must be like x. The caller keeps them alive."""
+        cdef int i
+        slots.count = self.row.slot_count
+        if len(arrays) != slots.count:
+            raise ValueError(f"{self.kind} keeps {slots.count} arrays, not {len(arrays)}")
+        for i, array in enumerate(arrays):
+            if array.dtype != x.dtype or array.size != x.size:
+                raise ValueError(
+                    f"the {self.row.slots[i].name.decode()} must be {x.size} floats of "
+                    f"{x.itemsize} bytes, not {array.size} of {array.dtype}"
+                )
+            slots.arrays[i] = address(array)
+        return 0

@@ -40,7 +40,7 @@ cdef class Watch:
     """The type and layout of a tensor, by which it is found again. It holds no reference to it."""
 
     cdef const ExchangeAPI* api
-    cdef object tensor_type, plain_type
+    cdef object tensor_type
     cdef DLTensor form
     cdef bytes axes     # which holds the form's shape and strides
     cdef int64_t reach  # from the first element to past the last
@@ -48,7 +48,7 @@ cdef class Watch:
     cdef object storage, base, room  # a weak reference to what it lay in, and its address and size
 
     def __cinit__(self, tensor):
-        self.tensor_type, self.plain_type = type(tensor), sys.modules["torch"].Tensor
+        self.tensor_type = type(tensor)
         capsule = tensor.__dlpack_c_exchange_api__
         self.api = <const ExchangeAPI*>PyCapsule_GetPointer(capsule, "dlpack_exchange_api")
         if self.api.major != MAJOR_VERSION or not self.api.describe:
@@ -63,7 +63,7 @@ cdef class Watch:
             self.reach = 1
             for axis in range(self.form.ndim):
                 self.reach += (self.form.shape[axis] - 1) * self.form.strides[axis]
-        self.settle(tensor, self.find(tensor))
+        self.start = self.find(tensor)
 
     cdef bint describe(self, tensor, DLTensor* out) noexcept:
         if self.api.describe(<PyObject*>tensor, out):
@@ -82,7 +82,7 @@ cdef class Watch:
         # DLPack tells neither of a pending change of sign, nor how large the storage is.
         if now.code == COMPLEX_CODE and tensor.is_conj():
             return NULL
-        if start and start == self.start and (storage := self.storage()) is not None:
+        if self.storage and start == self.start and (storage := self.storage()) is not None:
             if storage.nbytes() == self.room and storage.data_ptr() == self.base:  # quicker
                 return start
         if tensor.is_neg():
@@ -99,21 +99,11 @@ cdef class Watch:
     cdef bint follow(self, tensor) except -1:
         """Finds the tensor anew. False if more than its address has changed."""
         cdef char* start = self.find(tensor) if type(tensor) is self.tensor_type else NULL
-        if start != self.start and self.aligned(start):
-            self.settle(tensor, start)
+        if self.aligned(start) and (start != self.start or self.storage is None):
+            storage = tensor.untyped_storage()
+            self.start, self.storage = start, weakref.ref(storage)
+            self.base, self.room = storage.data_ptr(), storage.nbytes()
         return start and start == self.start
-
-    cdef int settle(self, tensor, char* start) except -1:
-        storage = tensor.untyped_storage()
-        self.start, self.storage = start, weakref.ref(storage)
-        self.base, self.room = storage.data_ptr(), storage.nbytes()
-        return 0
-
-    cdef char* find_gradient(self, gradient) except? NULL:
-        """Null unless it is a plain tensor of this form."""
-        if type(gradient) is not self.plain_type or gradient.is_sparse:
-            return NULL
-        return self.aligned(self.find(gradient))
 
     cdef double read_number(self) noexcept:
         """A float or an integer, of 32 or 64 bits."""
@@ -130,15 +120,6 @@ cdef class Watch:
             (<int64_t*>self.start)[0] = <int64_t>value
         else:
             (<int32_t*>self.start)[0] = <int32_t>value
-
-
-def flat_view(tensor, dtype):
-    """The numbers of a tensor, as `dtype`, while it lasts. None unless it is plainly C-ordered."""
-    cdef Watch watch = Watch(tensor)
-    if not (tensor.is_contiguous() and watch.aligned(watch.start)):
-        return None
-    size = watch.reach * (watch.form.bits // 8)
-    return np.frombuffer(PyMemoryView_FromMemory(watch.start, size, PyBUF_READ), dtype)
 
 
 cdef bint is_alike(const DLTensor* a, const DLTensor* b) noexcept:

@@ -69,8 +69,7 @@ cdef void measure_slots(Optimizer* self) noexcept nogil:
     self.slots.count = self.row.slot_count
     for i in range(self.slots.count):
         formats[i] = slot_format(self.row.slots[i].range, self.state_bits)
-        self.slots.itemsizes[i] = stored_size(formats[i], self.row.slots[i].itemsize)
-        values = self.slots.itemsizes[i] * self.tensor.span.size
+        values = stored_size(formats[i], self.tensor.kernels.itemsize) * self.tensor.span.size
         scales = scale_bytes(&self.tensor, i)
         self.pieces[i].size = round_up(values, sizeof(int32_t)) + scales if scales else values
 

@@ -60,20 +60,11 @@ cdef const RuleSetting* find_rule_setting(const RuleRow* row, const char* name) 
     return NULL
 
 
-cdef bint rule_allows(const RuleSetting* setting, double value) noexcept nogil:
-    cdef Range limits = setting.allowed
-    if setting.is_flag:
-        return value == 0 or value == 1
-    if value == limits.low or value == limits.high:
-        return limits.includes_low if value == limits.low else limits.includes_high
-    return limits.low < value < limits.high
-
-
 cdef gd_status assign(Optimizer* self, const char* name, double value) noexcept nogil:
     cdef const RuleSetting* setting = find_rule_setting(&self.row, name)
     if not setting:
         return set_setting(&self.settings, name, value)
-    if not rule_allows(setting, value):
+    if not (allowed(FLAG, value) if setting.is_flag else is_within(setting.allowed, value)):
         return GD_BAD_VALUE
     setting.field[0] = value
     if setting.field == &self.rule.momentum:
@@ -188,10 +179,7 @@ cdef public gd_status gd_optimizer_iterate(
         return GD_BUSY
     cdef Tensor tensor = self.tensor
     tensor.span.x = <void*>params
-    if self.tensor.steps:
-        tensor.kernels.tensor_answer(&tensor, out)
-    else:
-        memcpy(out, params, array_bytes(self))
+    tensor.kernels.tensor_answer(&tensor, out)
     return GD_OK
 
 

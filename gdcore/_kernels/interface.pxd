@@ -63,6 +63,13 @@ cdef struct Range:
     double low, high
     bint includes_low, includes_high
 
+
+cdef inline bint is_within(Range limits, double value) noexcept nogil:
+    if value == limits.low or value == limits.high:
+        return limits.includes_low if value == limits.low else limits.includes_high
+    return limits.low < value < limits.high
+
+
 cdef struct RuleSetting:
     const char* name
     const char* argument  # of the Python class; shared by the halves of a pair, null if C only
@@ -74,13 +81,11 @@ cdef struct RuleSetting:
 
 cdef enum SlotRange:  # what a slot holds
     SIGNED
-    SQUARES     # summed or averaged
-    MAGNITUDES  # never negative
-    EXACT       # what needs all its digits, such as a point
+    UNSIGNED  # never negative, as squares are
+    EXACT     # what needs all its digits, such as a point
 
 cdef struct SlotType:
     const char* name
-    int itemsize
     SlotRange range
     double start  # every element's first value, unless
     bint starts_at_x
@@ -125,7 +130,6 @@ cdef struct Precision:  # how a tensor's arrays are stored; all zeros for full p
 
 cdef struct Slots:  # in the order of the rule's row
     int count
-    int itemsizes[MOST_SLOTS]
     void* arrays[MOST_SLOTS]
 
 cdef struct Span:  # consecutive parameters, with their gradient and their state

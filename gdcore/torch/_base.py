@@ -39,6 +39,7 @@ class BaseOptimizer(torch.optim.Optimizer):
     _kernel: ClassVar[str]  # the name of its row in the table of rules: its own, in lower case
     _keys: ClassVar[Keys]
     _renamed: ClassVar[Mapping[str, str]] = {}  # a rule's arguments that have other keys in a group
+    _takes_sparse: ClassVar[bool] = False
     _group_keys: ClassVar[Mapping[str, str]]  # the key of each argument that the original takes
 
     grad_norm: float | None = None
@@ -93,13 +94,6 @@ class BaseOptimizer(torch.optim.Optimizer):
     def _constants(self, group: Group) -> Constants:
         """The rule's name, and any settings that are not the group's."""
         return {"name": self._kernel}
-
-    def _steps_by_rows(self, group: Group) -> bool:
-        """Whether a sparse gradient moves only its own entries, and need not be made dense."""
-        raise RuntimeError(
-            f"{type(self).__name__} does not support sparse gradients; "
-            "SparseAdam, Adagrad and SGD do"
-        )
 
     def _prepare(self, stepper: Stepper, operands: list[TensorState], norm: float) -> list[float]:
         """Gives the operands the counters that the groups hold, and measures any sums."""
@@ -218,6 +212,7 @@ class BaseOptimizer(torch.optim.Optimizer):
             recipe, former = self._recipe(group), self._known[number][i]
             reformat = bool(former and former.precision != recipe.precision)
             each = TensorState(_name(number, group, i), tensor, entry, recipe, reformat=reformat)
+            each.takes_sparse = self._takes_sparse
             if each.entry:  # plain SGD has none, as in torch
                 self.state[tensor] = each.entry
             each.group, each.seed = number, each.precision.seed_of(first + i)
@@ -242,7 +237,12 @@ class BaseOptimizer(torch.optim.Optimizer):
         return operands, gradients
 
     def _convert(self, operand: TensorState, gradient: torch.Tensor) -> object:
-        by_rows = gradient.is_sparse and self._steps_by_rows(self.param_groups[operand.group])
+        if gradient.is_sparse and not self._takes_sparse:
+            raise RuntimeError(
+                f"{type(self).__name__} does not support sparse gradients; "
+                "SparseAdam, Adagrad and SGD do"
+            )
+        by_rows = gradient.is_sparse and operand.steps_by_rows()
         return _gradients.converted(operand.parameter, gradient, by_rows)
 
     def _measure_norm(self, stepper: Stepper, operands: list[TensorState]) -> float:

@@ -14,6 +14,7 @@ class SGD(BaseOptimizer, torch.optim.SGD):
     """``torch.optim.SGD``. Gradients may be sparse."""
 
     _keys = Keys({"velocity": "momentum_buffer"}, step="absent", optional=("velocity",))
+    _takes_sparse = True
 
     def _constants(self, group: Group) -> Constants:
         if not group["momentum"]:
@@ -22,14 +23,12 @@ class SGD(BaseOptimizer, torch.optim.SGD):
             raise ValueError("Nesterov momentum requires a momentum and zero dampening")
         return {"name": "nesterov" if group["nesterov"] else "momentum"}
 
-    def _steps_by_rows(self, group: Group) -> bool:
-        return not (group["momentum"] or group["weight_decay"])
-
 
 class Adagrad(BaseOptimizer, torch.optim.Adagrad):
     """``torch.optim.Adagrad``. Gradients may be sparse."""
 
     _keys = Keys({"square": "sum"})
+    _takes_sparse = True
 
     def share_memory(self) -> None:
         """Move the sums to shared memory, for processes that step one model without locks."""
@@ -43,9 +42,6 @@ class Adagrad(BaseOptimizer, torch.optim.Adagrad):
     def _constants(self, group: Group) -> Constants:
         first = self.defaults["initial_accumulator_value"]  # torch reads no group's
         return {"name": "adagrad", "initial_accumulator_value": first}
-
-    def _steps_by_rows(self, group: Group) -> bool:
-        return not group["weight_decay"]
 
 
 class RMSprop(BaseOptimizer, torch.optim.RMSprop):
@@ -106,12 +102,10 @@ class SparseAdam(BaseOptimizer, torch.optim.SparseAdam):
     """``torch.optim.SparseAdam``, which steps only the entries that a sparse gradient holds."""
 
     _keys = Keys(_MOMENTS, step="int")
+    _takes_sparse = True
 
     def _constants(self, group: Group) -> Constants:
         return {"name": "adam", "eps_uncorrected": True}
-
-    def _steps_by_rows(self, group: Group) -> bool:
-        return True
 
     def _step(self) -> None:
         gradients = (tensor.grad for group in self.param_groups for tensor in group["params"])

@@ -3,13 +3,10 @@
 import numpy as np
 import torch
 
-from gdcore._binding.core import flat_view
 from gdcore._optimizer.formats import widened
 from gdcore._optimizer.owners import require_own_memory, view_of
 from gdcore._optimizer.parameter import Parameter, Selected
 from gdcore._types import Array
-
-_REALS = {torch.float32: np.dtype(np.float32), torch.float64: np.dtype(np.float64)}
 
 
 def converted(parameter: Parameter, gradient: torch.Tensor, by_rows: bool) -> Array | Selected:
@@ -22,12 +19,8 @@ def converted(parameter: Parameter, gradient: torch.Tensor, by_rows: bool) -> Ar
 
 def _selected(name: str, parameter: Parameter, gradient: torch.Tensor) -> Selected:
     """The entries that a COO tensor stores, with its repeats summed."""
-    places, numbers = gradient._indices(), gradient._values()
-    if parameter.is_direct and places.shape[0] == 1 and _REALS.get(numbers.dtype) is parameter.real:
-        rows, values = flat_view(places, np.int64), flat_view(numbers, parameter.real)
-        if rows is not None and values is not None:  # as an embedding's, which are read in place
-            return Selected(rows, values, parameter.around_rows)
-    index, values = view_of(name, places), view_of(name, numbers.resolve_conj().resolve_neg())
+    index = view_of(name, gradient._indices())
+    values = view_of(name, gradient._values().resolve_conj().resolve_neg())
     if len(index) == 1:  # whole rows
         return parameter.rows(name, index[0], values)
 

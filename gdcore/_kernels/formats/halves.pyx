@@ -30,6 +30,11 @@ cdef inline uint32_t to_bfloat16(float x, uint32_t carry) noexcept nogil:
     return (<uint32_t>0x7FC00000 if x != x else pattern) >> 16
 
 
+cdef inline uint32_t nearest_bfloat16(float x) noexcept nogil:
+    """Ties go to even."""
+    return to_bfloat16(x, 0x7FFFU + (float_bits(x) >> 16 & 1U))
+
+
 cdef inline float from_float16(uint32_t half) noexcept nogil:
     cdef int32_t size = half & 0x7FFFU
     cdef uint32_t normal = (size << 13) + <int32_t>FLOAT16_REBIAS
@@ -51,40 +56,17 @@ cdef inline uint32_t to_float16(float x) noexcept nogil:
     return half | (float_bits(x) >> 16 & 0x8000U)
 
 
-cdef inline float from_half(Format format, uint32_t half) noexcept nogil:
-    return from_bfloat16(half) if format == BFLOAT16 else from_float16(half)
-
-
-cdef inline uint32_t nearest_half(Format format, float x) noexcept nogil:
-    if format == BFLOAT16:
-        return to_bfloat16(x, 0x7FFFU + (float_bits(x) >> 16 & 1U))
-    return to_float16(x)
-
-
-cdef void widen_halves(
-    Format format, const uint16_t* halves, real* values, int64_t size
-) noexcept nogil:
-    cdef int64_t i
-    if format == BFLOAT16:
-        for i in range(size):
-            values[i] = from_bfloat16(halves[i])
-    else:
-        for i in range(size):
-            values[i] = from_float16(halves[i])
-
-
-cdef inline real adopted(Format format, uint32_t half, real master) noexcept nogil:
-    """A weight that is not its master's rounding was set by its owner, and replaces the master."""
-    return master if nearest_half(format, <float>master) == half else from_half(format, half)
-
-
 cdef void adopt_changes(
     Format format, const uint16_t* halves, real* master, int64_t size
 ) noexcept nogil:
+    """A weight that is not its master's rounding was set by its owner, and replaces the master."""
+    cdef bint is_kept
     cdef int64_t i
     if format == BFLOAT16:
         for i in range(size):
-            master[i] = adopted(BFLOAT16, halves[i], master[i])
+            is_kept = nearest_bfloat16(<float>master[i]) == halves[i]
+            master[i] = master[i] if is_kept else from_bfloat16(halves[i])
     else:
         for i in range(size):
-            master[i] = adopted(FLOAT16, halves[i], master[i])
+            is_kept = to_float16(<float>master[i]) == halves[i]
+            master[i] = master[i] if is_kept else from_float16(halves[i])

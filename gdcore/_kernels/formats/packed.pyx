@@ -6,55 +6,64 @@ cdef inline int64_t block_size(int64_t first, int64_t end) noexcept nogil:
     return min(<int64_t>(SCALE_BLOCK - <uint64_t>first % SCALE_BLOCK), end - first)
 
 
-cdef inline void unpack_block(
-    const Packed* array, int64_t first, int64_t size, real* values
+cdef inline real* unpack_block(
+    Packed array, int64_t first, int64_t size, real* buffer
 ) noexcept nogil:
+    """Where the values lie: in the buffer, unless the array is of `real`s itself."""
+    cdef const uint16_t* halves = <const uint16_t*>array.values
+    cdef int64_t i
+    if array.format == NATIVE:
+        return <real*>array.values + first
     if has_scales(array.format):
         dequantize(
-            array.format == SIGNED_BYTES, <const uint8_t*>array.values + first, values, size,
+            array.format == SIGNED_BYTES, <const uint8_t*>array.values + first, buffer, size,
             array.scales[<uint64_t>first // SCALE_BLOCK],
         )
+    elif array.format == BFLOAT16:
+        for i in range(size):
+            buffer[i] = from_bfloat16(halves[first + i])
     else:
-        widen_halves(array.format, <const uint16_t*>array.values + first, values, size)
+        for i in range(size):
+            buffer[i] = from_float16(halves[first + i])
+    return buffer
 
 
 cdef void pack_bytes(
-    const Packed* array, int64_t first, int64_t size, const real* values, Dither dither,
-    bint partly_changed,
+    Packed array, int64_t first, int64_t size, const real* values, Dither dither, bint is_partial
 ) noexcept nogil:
     cdef uint8_t* codes = <uint8_t*>array.values + first
     cdef int32_t* scale = &array.scales[first // SCALE_BLOCK]
     if array.format == SIGNED_BYTES:
-        scale[0] = quantize(True, values, codes, size, dither, scale if partly_changed else NULL)
+        scale[0] = quantize(True, values, codes, size, dither, scale if is_partial else NULL)
     else:
-        scale[0] = quantize(False, values, codes, size, dither, scale if partly_changed else NULL)
+        scale[0] = quantize(False, values, codes, size, dither, scale if is_partial else NULL)
 
 
 cdef inline void pack_block(
-    const Packed* array, int64_t first, int64_t size, const real* values, Dither dither,
-    bint partly_changed,
+    Packed array, int64_t first, int64_t size, const real* values, Dither dither, bint is_partial
 ) noexcept nogil:
-    """A dither without a stride rounds to the nearest, and only that serves float16."""
+    """An array of `real`s has its values already. float16 is rounded to the nearest, as is all
+    under a dither without a stride. `is_partial` says that only some of the values have changed."""
     cdef uint16_t* halves = <uint16_t*>array.values
     cdef int64_t i
     if has_scales(array.format):
-        pack_bytes(array, first, size, values, dither, partly_changed)
-    elif dither.stride:
+        pack_bytes(array, first, size, values, dither, is_partial)
+    elif array.format == BFLOAT16 and dither.stride:
         for i in range(size):
             halves[first + i] = to_bfloat16(<float>values[i], dither.phase >> 16)
             dither.phase += dither.stride
     elif array.format == BFLOAT16:
         for i in range(size):
-            halves[first + i] = nearest_half(BFLOAT16, <float>values[i])
-    else:
+            halves[first + i] = nearest_bfloat16(<float>values[i])
+    elif array.format == FLOAT16:
         for i in range(size):
-            halves[first + i] = nearest_half(FLOAT16, <float>values[i])
+            halves[first + i] = to_float16(<float>values[i])
 
 
 cdef void unpack(const Packed* array, int64_t size, void* values) noexcept nogil:
     cdef int64_t first = 0
     while first < size:
-        unpack_block(array, first, block_size(first, size), <real*>values + first)
+        unpack_block(array[0], first, block_size(first, size), <real*>values + first)
         first += SCALE_BLOCK
 
 
@@ -68,5 +77,5 @@ cdef void pack(const Packed* array, int64_t size, const void* values) noexcept n
             array.format == SIGNED_BYTES, block, <uint8_t*>array.values + first, count,
             &array.scales[first // SCALE_BLOCK],
         )):
-            pack_block(array, first, count, block, to_nearest(), False)
+            pack_block(array[0], first, count, block, to_nearest(), False)
         first += SCALE_BLOCK

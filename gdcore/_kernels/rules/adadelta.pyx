@@ -14,6 +14,6 @@ cdef void describe_adadelta(Rule* rule, RuleRow* row) noexcept nogil:
     start_row(row, rule, "adadelta", lr=1, weight_decay=0)
     add_setting(row, "rho", &rule.beta2, 0.9, up_to_one())
     add_setting(row, "eps", &rule.eps, 1e-6, nonnegative())
-    add_slot(row, "square", SQUARES)
-    add_slot(row, "step_square", SQUARES)
+    add_slot(row, "square", UNSIGNED)
+    add_slot(row, "step_square", UNSIGNED)
     rule.traits.is_normalized = True

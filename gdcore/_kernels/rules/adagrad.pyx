@@ -16,7 +16,7 @@ cdef void describe_adagrad(Rule* rule, RuleRow* row) noexcept nogil:
     add_setting(row, "eps", &rule.eps, 1e-10, nonnegative())
     add_setting(row, "lr_decay", &rule.lr_decay, 0, nonnegative())
     add_setting(row, "initial_accumulator_value", &rule.initial_square, 0, nonnegative())
-    add_slot(row, "square", SQUARES).start = rule.initial_square
+    add_slot(row, "square", UNSIGNED).start = rule.initial_square
     rule.traits.starts_slots = rule.initial_square != 0
     rule.traits.is_normalized = rule.traits.idle_is_linear = True
     rule.traits.idle_l1_adds_up = rule.lr_decay == 0

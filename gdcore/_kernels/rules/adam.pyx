@@ -37,7 +37,7 @@ cdef void describe_mean(Rule* rule, RuleRow* row) noexcept nogil:
 cdef void describe_adam_variant(Rule* rule, RuleRow* row) noexcept nogil:
     describe_mean(rule, row)
     add_flag(row, "decoupled_weight_decay", &rule.decoupled)
-    add_slot(row, "square", SQUARES)
+    add_slot(row, "square", UNSIGNED)
     rule.traits.decay_is_decoupled = rule.decoupled != 0
 
 
@@ -47,9 +47,9 @@ cdef void describe_adam(Rule* rule, RuleRow* row) noexcept nogil:
     add_flag(row, "eps_in_sqrt", &rule.eps_in_sqrt)
     add_flag(row, "eps_uncorrected", &rule.eps_uncorrected).argument = NULL
     add_flag(row, "amsgrad", &rule.amsgrad).changes_state = True
-    add_slot(row, "square", SQUARES)
+    add_slot(row, "square", UNSIGNED)
     if rule.amsgrad:
-        add_slot(row, "peak_square", SQUARES)
+        add_slot(row, "peak_square", UNSIGNED)
 
 
 cdef void describe_adamw(Rule* rule, RuleRow* row) noexcept nogil:

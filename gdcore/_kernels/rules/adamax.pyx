@@ -15,4 +15,4 @@ cdef void apply_adamax(const Coefficients* given, const Span* span) noexcept nog
 cdef void describe_adamax(Rule* rule, RuleRow* row) noexcept nogil:
     start_row(row, rule, "adamax", lr=2e-3, weight_decay=0)
     describe_mean(rule, row)
-    add_slot(row, "peak", MAGNITUDES)
+    add_slot(row, "peak", UNSIGNED)

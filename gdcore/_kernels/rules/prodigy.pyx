@@ -97,7 +97,7 @@ cdef void describe_prodigy(Rule* rule, RuleRow* row) noexcept nogil:
     add_flag(row, "decouple", &rule.decoupled).preset = True
     add_flag(row, "use_bias_correction", &rule.use_bias_correction)
     add_flag(row, "safeguard_warmup", &rule.safeguard_warmup)
-    add_slot(row, "square", SQUARES)
+    add_slot(row, "square", UNSIGNED)
     add_slot(row, "trace", SIGNED)
     add_slot(row, "start", EXACT).starts_at_x = True
     add_scalar(row, "distance")

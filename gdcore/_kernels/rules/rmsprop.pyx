@@ -44,7 +44,7 @@ cdef void describe_rmsprop(Rule* rule, RuleRow* row) noexcept nogil:
         add_slot(row, "square", EXACT)
         add_slot(row, "mean", EXACT)
     else:
-        add_slot(row, "square", SQUARES)
+        add_slot(row, "square", UNSIGNED)
     if rule.momentum:
         add_slot(row, "velocity", SIGNED).is_velocity = True
     rule.traits.is_normalized = True

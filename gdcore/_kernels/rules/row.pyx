@@ -33,7 +33,7 @@ cdef RuleSetting* add_flag(RuleRow* row, const char* name, double* field) noexce
 cdef SlotType* add_slot(RuleRow* row, const char* name, SlotRange values) noexcept nogil:
     cdef SlotType* slot = &row.slots[row.slot_count]
     memset(slot, 0, sizeof(SlotType))
-    slot.name, slot.itemsize, slot.range = name, sizeof(real), values
+    slot.name, slot.range = name, values
     row.slot_count += 1
     return slot
 

@@ -49,7 +49,7 @@ cdef void describe_schedule_free(Rule* rule, RuleRow* row) noexcept nogil:
     add_setting(row, "r", &rule.r, 0, nonnegative())
     add_setting(row, "weight_lr_power", &rule.weight_lr_power, 2, nonnegative())
     add_slot(row, "z", EXACT).starts_at_x = True
-    add_slot(row, "square", SQUARES)
+    add_slot(row, "square", UNSIGNED)
     add_scalar(row, "weight_sum")
     add_scalar(row, "highest_rate")
     rule.traits.has_momentum = rule.traits.is_normalized = rule.traits.decay_is_decoupled = True

@@ -34,12 +34,13 @@ cdef void update_in_blocks(
     cdef const real* gradient
     cdef Unpacked block
     cdef real* buffer = buffer_of(&block, MOST_SLOTS + 1)
+    cdef bint rounds_weights = tensor.precision.x != NATIVE and not tensor.precision.master
     cdef Noise noise = Noise(0, 0, 0)
     while part.first < end:
         part.size = block_size(part.first, end)
         gradient = unpack_gradient(tensor, part.gradient_first, part.size, buffer)
         if not c.sums:
-            noise = noise_at(tensor, rounds_weights(tensor), part.first, part.size, gradient[0])
+            noise = noise_at(tensor, rounds_weights, part.first, part.size, gradient[0])
         if clipping.scale < TINY:  # too small for the element type, unlike its square root
             for i in range(part.size):
                 buffer[i] = <real>(gradient[i] * clipping.root * clipping.root)
@@ -58,7 +59,7 @@ cdef inline void update_stretch(
     const Coefficients* c, Clipping clipping, const Tensor* tensor, Segment part
 ) noexcept nogil:
     cdef Span span
-    if is_packed(tensor) or clipping.scale < TINY:
+    if narrowest_format(tensor) != NATIVE or clipping.scale < TINY:
         update_in_blocks(c, clipping, tensor, part)
     else:
         span = Span(
@@ -90,9 +91,9 @@ cdef void update_rows(
 cdef inline int64_t share_unit(const Tensor* tensor) noexcept nogil:
     """The elements of the gradient that two threads must not divide between them."""
     if not tensor.selection.index:
-        return SCALE_BLOCK if is_packed(tensor) else 1
+        return 1 if narrowest_format(tensor) == NATIVE else SCALE_BLOCK
     # Any two rows may lie in one block.
-    return gradient_size(tensor) if shares_scales(tensor) else tensor.selection.inner
+    return gradient_size(tensor) if has_scales(narrowest_format(tensor)) else tensor.selection.inner
 
 
 cdef void update_tensor(
@@ -113,7 +114,7 @@ cdef void update_tensor(
     if tensor.selection.index:
         update_rows(&c, clipping, tensor, first // inner, last // inner)
         return
-    if is_packed(tensor) and clipping.scale >= TINY:
+    if unit == SCALE_BLOCK and clipping.scale >= TINY:
         first = step_packed_adam(c, tensor, first, last)
     if first < last:
         update_stretch(&c, clipping, tensor, Segment(first, last - first, first))
@@ -151,18 +152,17 @@ cdef void start_tensor(const Tensor* tensor) noexcept nogil:
 cdef void tensor_answer(const Tensor* tensor, void* out) noexcept nogil:
     """Writes the rule's answer, which is not always x, in the format of the gradient."""
     cdef RuleAnswer answer = rule_kernels(tensor.rule.kind).answer if tensor.steps else NULL
-    cdef Packed halves = Packed(tensor.precision.gradient, out, NULL)
+    cdef Packed array = Packed(tensor.precision.gradient, out, NULL)
     cdef Segment part = Segment(0, 0, 0)
     cdef Unpacked block
     cdef real* values = buffer_of(&block, MOST_SLOTS + 1)
     while part.first < tensor.span.size:
         part.size = block_size(part.first, tensor.span.size)
         unpack_state(tensor, part, &block)
-        if halves.format == NATIVE:
+        if array.format == NATIVE:
             values = <real*>out + part.first
         memcpy(values, block.span.x, part.size * sizeof(real))
         if answer:
             answer(tensor.rule, values, &block.span)
-        if halves.format != NATIVE:
-            pack_block(&halves, part.first, part.size, values, to_nearest(), False)
+        pack_block(array, part.first, part.size, values, to_nearest(), False)
         part.first += part.size

@@ -16,26 +16,13 @@ cdef struct Unpacked:
     real room[BUFFERS * SCALE_BLOCK + CACHE_LINE]  # with enough to align the buffers
 
 
-cdef inline bint is_packed(const Tensor* tensor) noexcept nogil:
-    cdef bint packed = tensor.precision.x != NATIVE or tensor.precision.gradient != NATIVE
+cdef inline Format narrowest_format(const Tensor* tensor) noexcept nogil:
+    """Of all its arrays. If it has scales, a write to one element may change its block's others."""
+    cdef Format format = max(tensor.precision.x, tensor.precision.gradient)
     cdef int slot
     for slot in range(tensor.span.slots.count):
-        packed |= tensor.precision.slots[slot] != NATIVE
-    return packed
-
-
-cdef inline bint rounds_weights(const Tensor* tensor) noexcept nogil:
-    """Whether it does so stochastically."""
-    return tensor.precision.x != NATIVE and not tensor.precision.master
-
-
-cdef inline bint shares_scales(const Tensor* tensor) noexcept nogil:
-    """Whether a write to one element may change how its block's others are stored."""
-    cdef int slot
-    for slot in range(tensor.span.slots.count):
-        if has_scales(tensor.precision.slots[slot]):
-            return True
-    return False
+        format = max(format, tensor.precision.slots[slot])
+    return format
 
 
 cdef inline real* buffer_of(Unpacked* block, int number) noexcept nogil:
@@ -48,67 +35,38 @@ cdef inline Packed packed_slot(const Tensor* tensor, int slot) noexcept nogil:
     )
 
 
-cdef inline Segment stored_together(
-    const Tensor* tensor, Format format, Segment part
-) noexcept nogil:
-    """The part, or its whole block if that has one scale."""
-    if has_scales(format):
+cdef inline Segment stored_together(const Tensor* tensor, int slot, Segment part) noexcept nogil:
+    """The part, or its whole block if the slot has one scale for that."""
+    if has_scales(tensor.precision.slots[slot]):
         part.first -= <uint64_t>part.first % SCALE_BLOCK
         part.size = block_size(part.first, tensor.span.size)
     return part
 
 
-cdef inline real* unpack_weights(const Tensor* tensor, Segment part, real* buffer) noexcept nogil:
-    cdef Format format = tensor.precision.x
-    if format == NATIVE:
-        return <real*>tensor.span.x + part.first
-    cdef const uint16_t* halves = <const uint16_t*>tensor.span.x + part.first
-    if not tensor.precision.master:
-        widen_halves(format, halves, buffer, part.size)
-        return buffer
-    adopt_changes(format, halves, <real*>tensor.precision.master + part.first, part.size)
-    return <real*>tensor.precision.master + part.first
-
-
 cdef inline const real* unpack_gradient(
     const Tensor* tensor, int64_t first, int64_t size, real* buffer
 ) noexcept nogil:
-    if tensor.precision.gradient == NATIVE:
-        return <const real*>tensor.span.gradient + first
-    widen_halves(
-        tensor.precision.gradient, <const uint16_t*>tensor.span.gradient + first, buffer, size
-    )
-    return buffer
-
-
-cdef inline real* unpack_slot(
-    const Tensor* tensor, int slot, Segment part, real* buffer
-) noexcept nogil:
-    cdef Packed array = packed_slot(tensor, slot)
-    if array.format == NATIVE:
-        return <real*>array.values + part.first
-    cdef Segment stored = stored_together(tensor, array.format, part)
-    unpack_block(&array, stored.first, stored.size, buffer)
-    return buffer + (part.first - stored.first)
+    cdef Packed gradient = Packed(tensor.precision.gradient, <void*>tensor.span.gradient, NULL)
+    return unpack_block(gradient, first, size, buffer)
 
 
 cdef void unpack_state(const Tensor* tensor, Segment part, Unpacked* block) noexcept nogil:
     """Makes `block.span` of a part within one block, without a gradient."""
+    cdef Packed weights = Packed(tensor.precision.x, tensor.span.x, NULL)
+    cdef Segment stored
+    cdef real* values
     cdef int slot
     block.slots.count = tensor.span.slots.count
     for slot in range(block.slots.count):
-        block.slots.arrays[slot] = unpack_slot(tensor, slot, part, buffer_of(block, slot))
-    cdef real* x = unpack_weights(tensor, part, buffer_of(block, MOST_SLOTS))
-    block.span = Span(x, NULL, &block.slots, 0, part.size)
-
-
-cdef inline void pack_slot(
-    const Tensor* tensor, int slot, Segment part, const real* buffer, Noise noise
-) noexcept nogil:
-    cdef Packed array = packed_slot(tensor, slot)
-    cdef Segment stored = stored_together(tensor, array.format, part)
-    cdef Dither dither = slot_dither(noise, slot, stored.first)
-    pack_block(&array, stored.first, stored.size, buffer, dither, stored.size > part.size)
+        stored, values = stored_together(tensor, slot, part), buffer_of(block, slot)
+        values = unpack_block(packed_slot(tensor, slot), stored.first, stored.size, values)
+        block.slots.arrays[slot] = values + (part.first - stored.first)
+    if tensor.precision.master:
+        values = <real*>tensor.precision.master + part.first
+        adopt_changes(weights.format, <uint16_t*>weights.values + part.first, values, part.size)
+    else:
+        values = unpack_block(weights, part.first, part.size, buffer_of(block, MOST_SLOTS))
+    block.span = Span(values, NULL, &block.slots, 0, part.size)
 
 
 cdef void pack_state(
@@ -116,13 +74,16 @@ cdef void pack_state(
 ) noexcept nogil:
     cdef Packed weights = Packed(tensor.precision.x, tensor.span.x, NULL)
     cdef Dither dither = weights_dither(noise, part.first)
+    cdef Segment stored
     cdef int slot
     for slot in range(block.slots.count):
-        if tensor.precision.slots[slot] != NATIVE:
-            pack_slot(tensor, slot, part, buffer_of(block, slot), noise)
-    if weights.format != NATIVE:
-        dither = to_nearest() if tensor.precision.master else dither
-        pack_block(&weights, part.first, part.size, <const real*>block.span.x, dither, False)
+        stored = stored_together(tensor, slot, part)
+        pack_block(
+            packed_slot(tensor, slot), stored.first, stored.size, buffer_of(block, slot),
+            slot_dither(noise, slot, stored.first), stored.size > part.size,
+        )
+    dither = to_nearest() if tensor.precision.master else dither
+    pack_block(weights, part.first, part.size, <const real*>block.span.x, dither, False)
 
 
 cdef inline void prefetch_values(

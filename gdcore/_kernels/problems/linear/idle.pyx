@@ -73,7 +73,7 @@ cdef Idle idle_step(const Run* run, const Coefficients* c) noexcept nogil:
     rule.weight_decay = c.decay
     memset(&probe, 0, sizeof(Tensor))
     probe.rule, probe.steps = &rule, run.state.cursor.steps
-    slots.count, slots.itemsizes[0], slots.arrays[0] = 1, sizeof(double), &v[0]
+    slots.count, slots.arrays[0] = 1, &v[0]
     probe.span = Span(&x[0], &zero[0], &slots, 0, 2)
     run.float64.update(&probe, Clipping(1, 1), 0, 2, NULL)
     return Idle(x[0], x[1], v[0], v[1], x[0], x[1], rule.lr * c.l1)
