@@ -291,18 +291,13 @@ class _Clock(Protocol):
 
 class NativeSolver:
     threads: int
-    @property
-    def x(self) -> Array: ...
-    @property
-    def loss(self) -> float: ...
+    x: Array
+    loss: float
+    steps: int
+    evaluations: int
+    outcome: Outcome
     def advance(self, losses: Array, lengths: Array, times: Array, clock: _Clock) -> None: ...
     # Each subclass supplies these.
-    @property
-    def steps(self) -> int: ...
-    @property
-    def evaluations(self) -> int: ...
-    @property
-    def outcome(self) -> Outcome: ...
     @property
     def gradient(self) -> Array | None: ...
     def hint(self) -> tuple[dict[str, Any], dict[str, Array]]: ...
@@ -363,9 +358,8 @@ def has_stray_label(classes: int, rows: int) -> bool: ...
 
 class NativeFit(NativeSolver):
     is_dual: bool
-    progress: dict[str, Any]
-    method: Method
-    working_count: int
+    linear_progress: dict[str, Any]
+    working_set: tuple[Method, int]
     numbers_held: tuple[int, int]
     columns: Array | None
     unsquarable: tuple[int, str] | None

@@ -31,6 +31,7 @@ cdef class NativeFunctionSolver(NativeSolver):
         if memory < 1:
             raise ValueError(f"memory must be at least 1, not {memory}")
         self.solver, self.problem, self.threads, self.bounds = solver, problem, threads, bounds
+        self.progress = &solver.progress
         self.x, size = np.array(x, np.float64), problem.problem.size
         solver.size, solver.memory, solver.tol = size, memory, -1 if tol is None else tol
         solver.here.x = <double*>writable("x", self.x, np.float64, size)
@@ -67,18 +68,6 @@ cdef class NativeFunctionSolver(NativeSolver):
             if progress.plan == interface.LEAVE_SADDLE:
                 progress.plan = interface.DESCEND  # the pair that it was to follow is gone
         self.function.progress = progress
-
-    @property
-    def steps(self):
-        return self.solver.progress.steps
-
-    @property
-    def evaluations(self):
-        return self.solver.progress.evaluations
-
-    @property
-    def outcome(self):
-        return Outcome(self.solver.progress.outcome)
 
     @property
     def finding(self):

@@ -13,6 +13,7 @@ from gdcore._kernels.solver.path.interface cimport (
     WorkingSet,
 )
 
+cdef int64_t DUAL_ROW_NUMBERS = sizeof(DualRow) // sizeof(double)
 MOST_HESSIAN_ENTRIES = auto.MOST_HESSIAN_ENTRIES
 # These are in the order of the kernels' enums.
 EstimateKind = IntEnum("EstimateKind", "WHOLE ROW_SPACE BLOCKS BY_COLUMN", start=0)
@@ -35,29 +36,30 @@ cdef class NativeFit(NativeSolver):
 
     def __init__(
         self, source, dict shape, loss, x, tuple l2, tuple l1, bounds, int threads, *,
-        tol=None, memory=None, seed=0, bint may_use_dual=False,
-        bint is_path=False,
+        tol=None, memory=None, seed=0, bint may_use_dual=False, bint is_path=False,
     ):
         cdef Fit* fit = &self.fit
-        self.solver, self.threads, self.x = &fit.linear.solver, threads, np.array(x, np.float64)
+        self.solver, self.progress = &fit.linear.solver, &fit.progress
+        self.x, self.threads = np.array(x, np.float64), threads
         self.source, self.owners = source, (l2, l1, bounds)
         fit.shape = shape
         cdef int64_t coefs = fit.shape.outputs * fit.shape.width
         cdef int64_t size = coefs + fit.shape.outputs * fit.shape.intercept
         fill_loss(&fit.loss, loss)
         if isinstance(source, RowPasses):
-            fit.matrix = (<RowPasses>source).rows.matrix
-            fit.targets = (<RowPasses>source).rows.targets
-            found = fit.matrix.rows, fit.matrix.width, fit.targets.outputs
+            fit.rows.matrix = (<RowPasses>source).rows.matrix
+            fit.rows.targets = (<RowPasses>source).rows.targets
+            found = fit.rows.matrix.rows, fit.rows.matrix.width, fit.rows.targets.outputs
             if found != (fit.shape.rows, fit.shape.width, fit.shape.outputs):
                 raise ValueError(f"the rows are not of the shape {shape}")
         else:
             fit.source, fit.answer = <void*>self, ask_python
-        fit.l2, fit.l1 = term(l2, coefs), term(l1, coefs)
+        fit.l2 = PenaltyTerm(l2[0], l2[1], doubles("L2's factors", l2[2], coefs))
+        fit.l1 = PenaltyTerm(l1[0], l1[1], doubles("L1's factors", l1[2], coefs))
         if bounds is not None:
-            fit.low = <const double*>readable("the lower bounds", bounds[0], np.float64, size)
-            fit.high = <const double*>readable("the upper bounds", bounds[1], np.float64, size)
-        fit.x = <double*>readable("x", self.x, np.float64, size)
+            fit.low = doubles("the lower bounds", bounds[0], size)
+            fit.high = doubles("the upper bounds", bounds[1], size)
+        fit.x = <double*>doubles("x", self.x, size)
         fit.tol, fit.memory, fit.seed = -1 if tol is None else tol, memory or 0, seed
         fit.may_use_dual, fit.is_path = may_use_dual, is_path
         Call().finish(solver_kernels().open_fit(fit))
@@ -74,27 +76,37 @@ cdef class NativeFit(NativeSolver):
         cdef WorkingSet* set = &self.fit.screen.set
         if self.is_dual:
             return {"dual": dual.progress}, {
-                "coef": copied(dual.coef, dual.block.matrix.width),
-                "rows": copied(dual.rows, self.fit.shape.rows * sizeof(DualRow) // sizeof(double)),
+                "coef": copied(dual.coef, self.fit.shape.width),
+                "rows": copied(dual.rows, self.fit.shape.rows * DUAL_ROW_NUMBERS),
                 "states": copied(dual.states, self.fit.shape.rows, np.uint8),
             }
         numbers, arrays = self.iteration_hint()
-        numbers.update(linear=linear.progress, method=self.method.value)
-        numbers.update(data_loss=linear.here.data_loss)
+        numbers.update(linear=linear.progress, data_loss=linear.here.data_loss)
+        numbers.update(method=self.working_set[0].value)
         arrays.update(anchor=copied(linear.anchor, self.solver.size), columns=self.columns)
         return numbers, arrays | {"working_set": copied(set.columns, set.count, np.int64)}
 
     def restore(self, dict numbers, dict arrays):
         if self.is_dual:
-            restore_dual(&self.fit.dual, numbers, arrays)
-            self.fit.steps = self.fit.dual.progress.epochs
+            self._restore_dual(numbers["dual"], arrays)
         elif "linear" in numbers and numbers["linear"]["started"]:
             self.restore_iteration(numbers, arrays)
             fill_from(self.fit.linear.anchor, arrays["anchor"], self.solver.size)
-            self.fit.linear.progress = numbers["linear"]
-            self.fit.steps = self.solver.progress.steps
+            self.fit.linear.progress, self.fit.progress = numbers["linear"], self.solver.progress
             if self.fit.algorithm == WORKING_SETS:
                 self._restore_working_set(numbers, arrays.get("working_set"))
+
+    def _restore_dual(self, progress, arrays):
+        cdef DualSolver* dual = &self.fit.dual
+        fill_from(dual.coef, arrays["coef"], self.fit.shape.width)
+        fill_from(dual.rows, arrays["rows"], self.fit.shape.rows * DUAL_ROW_NUMBERS)
+        fill_from(dual.states, arrays["states"], self.fit.shape.rows, np.uint8)
+        dual.progress = progress
+        if dual.progress.position < 0 or not 0 <= dual.progress.stage <= ABANDONED:
+            raise ValueError(f"a run cannot go on from {progress}")
+        if dual.progress.stage == SOLVED:  # perhaps under another tol
+            dual.progress.stage = CERTIFYING
+        self.fit.progress.steps = self.fit.progress.evaluations = dual.progress.epochs
 
     def _restore_working_set(self, numbers, columns):
         cdef WorkingSet* set = &self.fit.screen.set
@@ -112,28 +124,14 @@ cdef class NativeFit(NativeSolver):
         return self.fit.algorithm == DUAL_ASCENT
 
     @property
-    def steps(self):
-        return self.fit.steps
-
-    @property
-    def evaluations(self):
-        return self.fit.dual.progress.epochs + self.solver.progress.evaluations
-
-    @property
-    def outcome(self):
-        return Outcome(self.fit.outcome)
-
-    @property
-    def progress(self):
+    def linear_progress(self):
         return self.fit.linear.progress
 
     @property
-    def method(self):
-        return Method(self.fit.screen.set.method if self.fit.screen.whole else EVERY_COLUMN)
-
-    @property
-    def working_count(self):
-        return self.fit.screen.set.count
+    def working_set(self):
+        """Its method, and the count of its columns."""
+        cdef WorkingSet* set = &self.fit.screen.set
+        return Method(set.method if self.fit.screen.whole else EVERY_COLUMN), set.count
 
     @property
     def numbers_held(self):
@@ -157,7 +155,7 @@ cdef class NativeFit(NativeSolver):
     def gradient(self):
         """That at x, unless the last pass was of a part, a smoothing or another type."""
         cdef Fit* fit = &self.fit
-        if fit.algorithm != auto.LBFGS or fit.outcome != OPTIMAL:
+        if fit.algorithm != auto.LBFGS or fit.progress.outcome != OPTIMAL:
             return None
         if fit.linear.progress.smoothing or fit.shape.single:
             return None
@@ -199,13 +197,11 @@ cdef class NativeFit(NativeSolver):
     def is_near(self, x):
         """Whether another method's answer keeps the promise, once this one has the optimum."""
         x = np.asarray(x, np.float64)
-        cdef const double* point = <const double*>readable("x", x, np.float64, self.x.size)
+        cdef const double* point = doubles("x", x, self.x.size)
         cdef Job* job = self.begin_call()
         cdef bint near = False
-        cdef Status status
         with nogil:
-            status = solver_kernels().check_other_answer(job, &self.fit, point, &near)
-        self.call.finish(status)
+            self.call.finish(solver_kernels().check_other_answer(job, &self.fit, point, &near))
         return near
 
     def solve(self, strengths):
@@ -215,36 +211,16 @@ cdef class NativeFit(NativeSolver):
         """
         cdef Stretch* stretch = &self.fit.screen.stretch
         cdef Job* job = self.begin_call()
-        cdef Status status
         stretch.count = min(len(strengths), BATCH if self.fit.screen.set.method == BY_GRAM else 1)
         for k in range(stretch.count):
             stretch.strengths[k] = strengths[k]
         points = np.empty((stretch.count, self.x.size))
         cdef double* answers = <double*>address(points)
         with nogil:
-            status = solver_kernels().advance_path(job, &self.fit, answers)
-        self.call.finish(status)
+            self.call.finish(solver_kernels().advance_path(job, &self.fit, answers))
         losses = [stretch.losses[k] for k in range(stretch.solved)]
         outcomes = [Outcome(stretch.outcomes[k]) for k in range(stretch.solved)]
         return points[: stretch.solved], losses, outcomes
-
-
-cdef PenaltyTerm term(tuple given, Py_ssize_t size) except *:
-    fixed, rate, factors = given
-    return PenaltyTerm(fixed, rate, <const double*>readable("factors", factors, np.float64, size))
-
-
-cdef int restore_dual(DualSolver* dual, dict numbers, dict arrays) except -1:
-    cdef int64_t rows = dual.block.matrix.rows
-    fill_from(dual.coef, arrays["coef"], dual.block.matrix.width)
-    fill_from(dual.rows, arrays["rows"], rows * sizeof(DualRow) // sizeof(double))
-    fill_from(dual.states, arrays["states"], rows, np.uint8)
-    dual.progress = numbers["dual"]
-    if dual.progress.position < 0 or not 0 <= dual.progress.stage <= ABANDONED:
-        raise ValueError(f"a run cannot go on from {dual.progress}")
-    if dual.progress.stage == SOLVED:  # perhaps under another tol
-        dual.progress.stage = CERTIFYING
-    return 0
 
 
 cdef Status ask_python(Job* job, void* data, const Request* request, double* out) noexcept with gil:

@@ -8,19 +8,20 @@ Outcome = IntEnum(  # in the order of the kernels' enum
 
 
 cdef class NativeSolver:
-    """A subclass points `solver` at its own struct, and opens and closes that.
+    """A subclass points `solver` and `progress` into its own struct, and opens and closes that.
 
     Its `hint()` gives the numbers and the flat arrays that `restore` takes, before any `advance`.
     """
 
     cdef Solver* solver
+    cdef const Progress* progress
     cdef Call call
     cdef public int threads
     cdef readonly object x
 
     cdef Job* begin_call(self) except NULL:
-        self.call = Call()
-        return self.call.start(NULL, self.threads)
+        self.call = start_call(NULL, self.threads)
+        return &self.call.job
 
     cdef Status take_steps(self, Job* job, const Log* log) noexcept nogil:
         return FAILED
@@ -58,18 +59,28 @@ cdef class NativeSolver:
     def loss(self):
         return self.solver.loss
 
+    @property
+    def steps(self):
+        return self.progress.steps
+
+    @property
+    def evaluations(self):
+        return self.progress.evaluations
+
+    @property
+    def outcome(self):
+        return Outcome(self.progress.outcome)
+
     def advance(self, losses, lengths, times, clock):
         """Takes up to `len(losses)` steps, and logs each one's first loss, length and time."""
         cdef Job* job = self.begin_call()
         cdef Log log = Log(len(losses), clock.origin, clock.pause, NULL, NULL, NULL)
-        cdef Status status
         log.losses = <double*>writable("losses", losses, np.float64, log.most)
         log.lengths = <double*>writable("lengths", lengths, np.float64, log.most)
         log.times = <double*>writable("times", times, np.float64, log.most)
         self.call.deadline = clock.origin + clock.deadline
         with nogil:
-            status = self.take_steps(job, &log)
-        self.call.finish(status)
+            self.call.finish(self.take_steps(job, &log))
 
 
 cdef int fill_from(void* target, array, Py_ssize_t size, dtype=np.float64) except -1:

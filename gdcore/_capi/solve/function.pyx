@@ -25,13 +25,8 @@ cdef gd_status solve_function(Solve* solve) noexcept nogil:
     function.kernels, function.problem = objective.tables.chosen, objective.problem
     function.may_probe = size <= FEW_PARAMETERS
     cdef int64_t memory = default_memory(size) if function.may_probe else SHORT_MEMORY
-    solver.size, solver.tol = size, tolerance(solve)
-    solver.memory = objective.solving.memory or memory
-    solver.here.x = <double*>as_doubles(solve, solve.point, size)
-    solver.low = as_doubles(solve, objective.low, size)
-    solver.high = as_doubles(solve, objective.high, size)
-    if solve.workspace.out_of_memory:
-        return GD_NO_MEMORY
+    solver.size, solver.tol, solver.memory = size, solve.tol, objective.solving.memory or memory
+    solver.here.x, solver.low, solver.high = solve.x, solve.low, solve.high
     cdef gd_status status = public_status(solve.kernels.open_function(&function))
     if status == GD_OK:
         status = run_to_outcome(solve, advance_function, solver)

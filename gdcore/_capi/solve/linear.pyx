@@ -5,30 +5,27 @@ cdef void describe_linear(Solve* solve, Fit* fit) noexcept nogil:
     cdef const Linear* linear = &objective.linear
     cdef const Penalty* penalty = &linear.problem.penalty
     cdef DataShape* shape = &fit.shape
-    cdef int64_t size = linear.problem.size
     shape.rows, shape.entries = linear.matrix.rows, stored_entries(&linear.matrix)
     shape.width, shape.outputs = linear.matrix.width, linear.targets.outputs
     shape.sparse, shape.single = linear.matrix.starts != NULL, solve.itemsize == sizeof(float)
     shape.intercept, shape.has_offset = linear.intercept, linear.targets.offset != NULL
     shape.most_entries = MOST_HESSIAN_ENTRIES
-    fit.loss, fit.matrix, fit.targets = linear.targets.loss, linear.matrix, linear.targets
-    fit.targets.y = as_doubles(solve, linear.targets.y, shape.rows)
-    fit.targets.offset = as_doubles(solve, linear.targets.offset, shape.rows * shape.outputs)
-    fit.targets.weights = objective.exact_weights
+    fit.loss, fit.rows.matrix, fit.rows.targets = linear.targets.loss, linear.matrix, linear.targets
+    fit.rows.targets.y = as_doubles(solve, linear.targets.y, shape.rows)
+    fit.rows.targets.offset = as_doubles(solve, linear.targets.offset, shape.rows * shape.outputs)
+    fit.rows.targets.weights = objective.exact_weights
     fit.l2 = PenaltyTerm(penalty.l2, 0, as_doubles(solve, penalty.l2_factors, penalty.count))
     fit.l1 = PenaltyTerm(penalty.l1, 0, as_doubles(solve, penalty.l1_factors, penalty.count))
-    fit.low = as_doubles(solve, objective.low, size)
-    fit.high = as_doubles(solve, objective.high, size)
-    fit.x = <double*>as_doubles(solve, solve.point, size)
-    fit.tol, fit.memory, fit.seed = tolerance(solve), objective.solving.memory, objective.seed
-    fit.may_use_dual = True
+    fit.x, fit.low, fit.high, fit.tol = solve.x, solve.low, solve.high, solve.tol
+    fit.memory, fit.seed, fit.may_use_dual = objective.solving.memory, objective.seed, True
 
 
 cdef gd_status advance_linear(Solve* solve, void* solver, const Log* log) noexcept nogil:
     cdef Fit* fit = <Fit*>solver
     cdef Status status = solve.kernels.advance_fit(&solve.job, fit, log)
     write_elements(fit.x, solve.objective.problem.size, solve.point, solve.itemsize)
-    solve.steps, solve.outcome, solve.loss = fit.steps, fit.outcome, fit.linear.solver.loss
+    solve.steps, solve.outcome = fit.progress.steps, fit.progress.outcome
+    solve.loss = fit.linear.solver.loss
     if status == NOT_FINITE:
         return GD_BAD_SCALE
     if status == OK and fit.algorithm == DUAL_ASCENT:  # whose sweeps only estimate the loss

@@ -32,8 +32,7 @@ cdef gd_status solve_nonlinear(Solve* solve) noexcept nogil:
     memset(fits, 0, sizeof(Fits))
     fit.traced = in_float64(objective)
     fits.states = new_doubles(solve, numbers + 2 * size + point_sums(&objective.traced))
-    fits.low = as_doubles(solve, objective.low, size)
-    fits.high = as_doubles(solve, objective.high, size)
+    fits.low, fits.high = solve.low, solve.high
     if solve.workspace.out_of_memory:
         return GD_NO_MEMORY
     fits.tol, fits.known = objective.solving.tol, fits.states + numbers + 2 * size

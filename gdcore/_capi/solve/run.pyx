@@ -7,6 +7,10 @@ cdef struct Solve:
     Job workspace  # owns the call's arrays
     int itemsize
     void* point    # the start, and then each answer, as the user holds x
+    double* x      # the same in float64, as are the bounds
+    const double* low
+    const double* high
+    double tol     # negative for the default tests
     double loss    # at that point
     int64_t steps
     int outcome
@@ -29,34 +33,25 @@ cdef const double* as_doubles(Solve* solve, const void* array, int64_t size) noe
     return widened
 
 
-cdef inline double tolerance(const Solve* solve) noexcept nogil:
-    """As the solvers take it."""
-    return solve.objective.solving.tol or -1
-
-
-cdef Log next_steps(const Solve* solve) noexcept nogil:
-    """All that are left, or one at a time for a progress callback."""
-    cdef const Solving* solving = &solve.objective.solving
-    cdef int64_t left = solving.max_steps - solve.steps
-    return Log(min(left, 1) if solving.progress else left, 0, INFINITY, NULL, NULL, NULL)
-
-
 cdef gd_status run_to_outcome(Solve* solve, Advance advance, void* solver) noexcept nogil:
+    """Takes all the steps at once, or one at a time for a progress callback."""
+    cdef const Solving* solving = &solve.objective.solving
+    cdef Log log = Log(0, 0, INFINITY, NULL, NULL, NULL)
     cdef int64_t before
-    cdef Log log
     cdef gd_status status
     cdef bint stopped = False
     while solve.outcome == RUNNING:
         if stopped:
             return GD_INTERRUPTED
-        log, before = next_steps(solve), solve.steps
+        before = solve.steps
+        log.most = min(solving.max_steps - before, 1 if solving.progress else solving.max_steps)
         status = advance(solve, solver, &log)
         if status != GD_OK:
             return status
         stopped = solve.steps > before and progress_stops(
             solve.objective, solve.point, solve.steps, solve.loss
         )
-        if solve.outcome == RUNNING and solve.steps == solve.objective.solving.max_steps:
+        if solve.outcome == RUNNING and solve.steps == solving.max_steps:
             return GD_STOPPED_SHORT
     if not isfinite(solve.loss):
         return GD_NOT_FINITE

@@ -1,23 +1,9 @@
 # gd_solve: Python's optimizer="auto", by the same compiled solvers.
 
 from gdcore._kernels.runtime cimport load_solver
-from gdcore._kernels.solver.auto cimport DUAL_ASCENT, MOST_HESSIAN_ENTRIES, Fit, has_stray_label
-from gdcore._kernels.solver.function.interface cimport (
-    BAD_START,
-    FEW_PARAMETERS,
-    FunctionSolver,
-    default_memory,
-)
-from gdcore._kernels.solver.lbfgs.interface cimport (
-    LOST_IN_FLOAT32,
-    MERGED,
-    OPTIMAL,
-    RUNNING,
-    STALLED,
-    UNBOUNDED,
-    Log,
-    Solver,
-)
+from gdcore._kernels.solver.auto cimport *
+from gdcore._kernels.solver.function.interface cimport *
+from gdcore._kernels.solver.lbfgs.interface cimport *
 from gdcore._kernels.solver.linear.interface cimport DataShape
 from gdcore._kernels.solver.path.interface cimport PenaltyTerm
 from gdcore._kernels.solver.table cimport SolverKernels
@@ -57,9 +43,15 @@ cdef public gd_status gd_solve(const Objective* objective, void* x, double* loss
         return GD_NO_MEMORY
     memcpy(solve.point, x, size)
     keep_to_bounds(objective, solve.point)
+    solve.x = <double*>as_doubles(&solve, solve.point, objective.problem.size)
+    solve.low = as_doubles(&solve, objective.low, objective.problem.size)
+    solve.high = as_doubles(&solve, objective.high, objective.problem.size)
+    solve.tol = objective.solving.tol or -1
     cdef bint was_training = objective.is_training
     (<Objective*>objective).is_training = True
-    if is_linear(objective):
+    if solve.workspace.out_of_memory:
+        status = GD_NO_MEMORY
+    elif is_linear(objective):
         status = solve_linear(&solve)
     else:
         status = (solve_nonlinear if is_nonlinear(objective) else solve_function)(&solve)

@@ -1,8 +1,9 @@
 # The boundary of "auto" on a linear model, for Python and C alike. All its arrays are float64, and
 # laid out as the user's x, but for the matrix's values.
 
-from gdcore._kernels.interface cimport Loss, Matrix, Targets
+from gdcore._kernels.interface cimport Loss
 from gdcore._kernels.solver.dual.interface cimport DualSolver
+from gdcore._kernels.solver.lbfgs.interface cimport Log, Progress
 from gdcore._kernels.solver.linear.interface cimport Answer, DataShape, LinearSolver
 from gdcore._kernels.solver.passes.interface cimport RowBlock
 from gdcore._kernels.solver.path.interface cimport PenaltyTerm, Screen
@@ -22,8 +23,7 @@ cdef enum Algorithm:
 cdef struct Fit:  # the caller zeroes it, and fills it as far as `is_path`
     DataShape shape  # with all the columns
     Loss loss
-    Matrix matrix    # these two hold the rows, unless there is an `answer`
-    Targets targets
+    RowBlock rows    # its matrix and its targets, unless there is an `answer`
     Answer answer    # makes the passes over rows that are elsewhere
     void* source
     PenaltyTerm l2, l1  # their factors are for each coefficient, or null for ones
@@ -36,11 +36,10 @@ cdef struct Fit:  # the caller zeroes it, and fills it as far as `is_path`
     bint may_use_dual, is_path
 
     int algorithm
-    int outcome
-    int64_t steps
+    Progress progress  # its steps, evaluations and outcome are those of the whole fit
+    const Log* log     # of the call at hand; null along a path
     DualSolver dual
     LinearSolver linear
-    RowBlock rows
     Screen screen
 
 

@@ -6,10 +6,6 @@
 cdef enum:
     LINEAR_MEMORY = 10  # pairs, which the preconditioner leaves little to learn
 
-cdef struct LinearCall:
-    Fit* fit
-    const Log* log
-
 
 cdef inline int64_t user_coefficients(const Fit* fit) noexcept nogil:
     return fit.shape.outputs * fit.shape.width
@@ -84,21 +80,15 @@ cdef double* lay_out_penalty(Fit* fit, const PenaltyTerm* given, PenaltyTerm* te
     return strengths
 
 
-cdef void reach_rows(Fit* fit) noexcept nogil:
-    """Gives the linear solver its shape and its way to the rows."""
-    cdef LinearSolver* m = &fit.linear
-    m.shape, m.outer_width, m.loss = fit.shape, fit.shape.width, fit.loss
-    m.answer, m.source = fit.answer, fit.source
-    if not fit.answer:
-        leave_out_empty_columns(fit)
-        m.answer, m.source, m.rows = answer_request, &fit.rows, &fit.rows
-
-
 cdef Status open_linear_fit(Fit* fit) noexcept nogil:
     cdef LinearSolver* m = &fit.linear
     cdef Solver* solver = &m.solver
     cdef Screen* screen = &fit.screen
-    reach_rows(fit)
+    m.shape, m.outer_width, m.loss = fit.shape, fit.shape.width, fit.loss
+    m.answer, m.source = fit.answer, fit.source
+    if not fit.answer:
+        m.answer, m.source, m.rows = answer_request, &fit.rows, &fit.rows
+        leave_out_empty_columns(fit)
     solver.size, solver.review = coefficients(m) + m.shape.outputs, review_fit
     solver.tol, solver.memory = fit.tol, fit.memory or LINEAR_MEMORY
     solver.here.x = gathered(m, fit.x, user_size(fit), 0)
@@ -121,7 +111,6 @@ cdef Status open_fit(Fit* fit) noexcept nogil:
     """Chooses the algorithm and reserves its memory. `close_fit` follows, whatever the status."""
     fit.algorithm, fit.linear.solver.loss = choose_algorithm(fit), NAN
     if not fit.answer:
-        fit.rows.matrix, fit.rows.targets = fit.matrix, fit.targets
         fit.rows.single, fit.rows.share = fit.shape.single, 1.0 / fit.shape.rows
         open_rows(&fit.rows)
     return open_dual_fit(fit) if fit.algorithm == DUAL_ASCENT else open_linear_fit(fit)
@@ -160,15 +149,15 @@ cdef Outcome judge_rounding(Fit* fit, const double* optimum, double data_loss) n
 
 
 cdef Status take_linear_steps(Job* job, void* context) noexcept nogil:
-    """A `TeamWork`: the steps of a `LinearCall`, or its part of a path if it has no log."""
-    cdef const LinearCall* call = <const LinearCall*>context
-    if not call.log:
-        return advance_path(job, &call.fit.screen)
-    if call.fit.algorithm == DUAL_ASCENT:
-        return advance_dual(job, &call.fit.dual, call.log)
-    if call.fit.algorithm == WORKING_SETS:
-        return advance_screen(job, &call.fit.screen, call.log)
-    return advance_solver(job, &call.fit.linear.solver, call.log)
+    """A `TeamWork`: the steps of a `Fit`, or its part of a path."""
+    cdef Fit* fit = <Fit*>context
+    if not fit.log:
+        return advance_path(job, &fit.screen)
+    if fit.algorithm == DUAL_ASCENT:
+        return advance_dual(job, &fit.dual, fit.log)
+    if fit.algorithm == WORKING_SETS:
+        return advance_screen(job, &fit.screen, fit.log)
+    return advance_solver(job, &fit.linear.solver, fit.log)
 
 
 cdef Status advance_on_team(Job* job, Fit* fit, const Log* log) noexcept nogil:
@@ -177,37 +166,36 @@ cdef Status advance_on_team(Job* job, Fit* fit, const Log* log) noexcept nogil:
     On a crowded machine each pass asks for its own, so that a long run takes threads back. A
     dual sweep has no use for one.
     """
-    cdef LinearCall call = LinearCall(fit, log)
-    job.threads = resolve_threads(job.threads)
+    fit.log, job.threads = log, resolve_threads(job.threads)
     cdef bint is_large = fit.shape.entries * fit.shape.outputs >= LEAST_TEAM_WORK
     cdef bint stands = fit.algorithm != DUAL_ASCENT and team_size(job.threads) == job.threads
     if is_large and stands and not fit.answer:
-        return on_team(job, take_linear_steps, &call)
-    return take_linear_steps(job, &call)
+        return on_team(job, take_linear_steps, fit)
+    return take_linear_steps(job, fit)
 
 
 cdef Status advance_fit(Job* job, Fit* fit, const Log* log) noexcept nogil:
-    """Takes steps as `advance_solver` does, and then sets x, `steps` and `outcome`."""
+    """Takes steps as `advance_solver` does, and then sets x and the progress."""
     cdef Solver* solver = &fit.linear.solver
-    cdef Status status
     if fit.algorithm == DUAL_ASCENT and fit.dual.progress.stage == ABANDONED:
         publish_dual(fit)
         release(&fit.dual.block.workspace)
         fit.algorithm, fit.dual.coef = LBFGS, NULL
         if open_linear_fit(fit) != OK:
             return NO_MEMORY
-    status = advance_on_team(job, fit, log)
+    cdef Status status = advance_on_team(job, fit, log)
+    cdef int outcome = solver.progress.outcome
     if fit.algorithm == DUAL_ASCENT:
         publish_dual(fit)
-        fit.outcome = OPTIMAL if fit.dual.progress.stage == SOLVED else RUNNING
+        outcome = OPTIMAL if fit.dual.progress.stage == SOLVED else RUNNING
     else:
-        fit.outcome = solver.progress.outcome
-        if status == OK and fit.outcome == OPTIMAL:
-            fit.outcome = judge_rounding(fit, solver.here.x, fit.linear.here.data_loss)
+        if status == OK and outcome == OPTIMAL:
+            outcome = judge_rounding(fit, solver.here.x, fit.linear.here.data_loss)
             status = solver.status
         write_for_user(fit, as_held(fit, solver.here.x), fit.x)
-    fit.steps = fit.dual.progress.epochs + solver.progress.steps
-    fit.outcome = fit.outcome if status == OK else RUNNING
+    fit.progress.steps = fit.dual.progress.epochs + solver.progress.steps
+    fit.progress.evaluations = fit.dual.progress.epochs + solver.progress.evaluations
+    fit.progress.outcome = outcome if status == OK else RUNNING
     return status
 
 
@@ -231,7 +219,7 @@ cdef Status advance_fits_of_path(Job* job, Fit* fit, double* answers) noexcept n
 cdef Status check_other_answer(Job* job, Fit* fit, const double* x, bint* near) noexcept nogil:
     """Tells whether another method's x keeps the promise, once L-BFGS has found the optimum."""
     cdef Solver* solver = &fit.linear.solver
-    solver.job, solver.status = job, OK
+    begin_call(job, solver)
     gather(&fit.linear, x, user_size(fit), 0, solver.there.x)
     near[0] = is_near(&fit.linear, solver.there.x, solver.here.x, fit.linear.here.data_loss)
     return solver.status

@@ -19,10 +19,7 @@ cdef void renumber_columns(Fit* fit, int64_t* places, int64_t count) noexcept no
             kept[place], places[j] = j, place
             place += 1
     for j in range(m.shape.entries):
-        if matrix.wide:
-            (<int64_t*>indices)[j] = places[column_at(matrix, j)]
-        else:
-            (<int32_t*>indices)[j] = <int32_t>places[column_at(matrix, j)]
+        set_index(matrix, indices, j, places[column_at(matrix, j)])
     m.kept, matrix.columns = kept, indices
     m.shape.width = matrix.width = count
 
@@ -38,7 +35,7 @@ cdef void leave_out_empty_columns(Fit* fit) noexcept nogil:
         fit.linear.solver.workspace.out_of_memory = True
         return
     for j in range(fit.shape.entries):
-        used[column_at(&fit.matrix, j)] = True
+        used[column_at(&fit.rows.matrix, j)] = True
     for j in range(fit.shape.outputs * width if fit.low else 0):
         if fit.low[j] > 0 or fit.high[j] < 0:
             used[j % width] = True

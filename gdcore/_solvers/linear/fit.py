@@ -6,7 +6,7 @@ from typing import NamedTuple, TypedDict, Unpack
 import numpy as np
 
 from gdcore import _limits
-from gdcore._binding.core import Method, NativeFit, Outcome, has_stray_label
+from gdcore._binding.core import NativeFit, Outcome, has_stray_label
 from gdcore._errors import DivergenceError
 from gdcore._objectives.protocols import BlockwiseLinear, Distributed
 from gdcore._solvers.linear import rows, verdicts
@@ -84,7 +84,7 @@ class LinearFit:
             raise ValueError(f"the squares of column {name} of X {fault} float64: rescale it")
 
     def verdict(self, outcome: Outcome) -> Verdict:
-        native = self.native
+        native, linear = self.native, self._linear
         if native.is_dual:
             return verdicts.ended("dual coordinate ascent", Outcome.OPTIMAL)
         if not math.isfinite(native.loss):
@@ -92,17 +92,9 @@ class LinearFit:
             raise DivergenceError(f"the loss is {native.loss} at the start; {remedy}")
         if outcome is Outcome.UNBOUNDED:
             return self._no_finite_optimum()
-        return verdicts.ended(self._method_name(), outcome)
-
-    def _method_name(self) -> str:
-        native, linear = self.native, self._linear
-        progress, has_l1 = native.progress, self._mix.l1 + self._mix.l1_rate > 0
-        if native.method is not Method.EVERY_COLUMN:
-            return verdicts.screened_name(
-                native.method, native.working_count, progress["smoothing"] > 0
-            )
-        outputs = linear._targets.outputs
-        return verdicts.method_name(progress, linear._data_shape.rows, outputs, has_l1)
+        has_l1 = self._mix.l1 + self._mix.l1_rate > 0
+        method = verdicts.method_name(native, linear.n_samples, linear._targets.outputs, has_l1)
+        return verdicts.ended(method, outcome)
 
     def _no_finite_optimum(self) -> Verdict:
         direction, targets = self.native.vectors()["recession"], self._linear._targets

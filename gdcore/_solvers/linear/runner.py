@@ -6,7 +6,6 @@ from gdcore._solvers.hint import Hint
 from gdcore._solvers.linear.fit import LinearFit
 from gdcore._solvers.protocol import Clock, RunContext, Verdict
 from gdcore._solvers.smooth.lbfgs import CompiledRunner
-from gdcore._types import Array
 
 
 class LinearRunner(CompiledRunner[NativeFit]):
@@ -17,7 +16,7 @@ class LinearRunner(CompiledRunner[NativeFit]):
         self._fit = LinearFit(
             linear,
             context.progress.x,
-            settings.limits(context.objective),
+            context.bounds,
             tol=settings.tol,
             memory=memory,
             seed=settings.seed,
@@ -30,15 +29,6 @@ class LinearRunner(CompiledRunner[NativeFit]):
         verdict = super().advance(epochs, clock)
         self._fit.refuse_unsquarable()
         return verdict
-
-    def known(self) -> tuple[float, Array] | None:
-        return self._evaluated or super().known()
-
-    def conclude(self, verdict: Verdict) -> tuple[float, Verdict]:
-        if not self._native.is_dual:
-            return super().conclude(verdict)
-        self._evaluated = self._objective._evaluate(self.point())  # sweeps only estimate the loss
-        return self._evaluated[0], verdict
 
     def _verdict(self, outcome: Outcome) -> Verdict:
         return self._fit.verdict(outcome)

@@ -1,9 +1,8 @@
 """What the user is told of how a fit ended."""
 
 from collections.abc import Sequence
-from typing import Any
 
-from gdcore._binding.core import EstimateKind, Method, Outcome
+from gdcore._binding.core import EstimateKind, Method, NativeFit, Outcome
 from gdcore._solvers.protocol import Verdict
 
 _MOST_NAMED = 8
@@ -19,32 +18,27 @@ _ENDINGS = {
 }
 
 
-def method_name(progress: dict[str, Any], rows: int, outputs: int, l1: bool) -> str:
-    plan = progress["plan"]
-    sample = "" if plan["sample"] == rows else f" from about {plan['sample']:,} rows"
-    if plan["kind"] == EstimateKind.ROW_SPACE:
+def method_name(native: NativeFit, rows: int, outputs: int, l1: bool) -> str:
+    progress, (on_set, count) = native.linear_progress, native.working_set
+    kind, sample = progress["plan"]["kind"], progress["plan"]["sample"]
+    sampled = "" if sample == rows else f" from about {sample:,} rows"
+    notes = ["ending on conjugate gradients"] * progress["by_cg"] + ["proximal for L1"] * l1
+    if on_set is not Method.EVERY_COLUMN:
+        method = "an active-set method" if on_set is Method.BY_GRAM else "proximal Newton's method"
+        method, notes = f"{method} on a working set of {count:,} columns", []
+    elif kind == EstimateKind.ROW_SPACE:
         method = "Newton's method" if outputs == 1 else "L-BFGS with a Hessian for each class"
         method += " in the rows' space"
-    elif plan["kind"] == EstimateKind.WHOLE:
-        method = f"L-BFGS with a Hessian{sample}" if sample else "Newton's method"
-        if progress["refined"]:
-            method += " by QR"
-    elif plan["kind"] == EstimateKind.BY_COLUMN:
-        method = "L-BFGS on standardized columns"
+    elif kind == EstimateKind.WHOLE:
+        method = f"L-BFGS with a Hessian{sampled}" if sampled else "Newton's method"
+        method += " by QR" if progress["refined"] else ""
+    elif kind == EstimateKind.BLOCKS:
+        method = f"L-BFGS with a Hessian for each class{sampled}"
     else:
-        method = f"L-BFGS with a Hessian for each class{sample}"
-    notes = ["ending on conjugate gradients"] if progress["by_cg"] else []
-    if l1:
-        notes.append("proximal for L1")
+        method = "L-BFGS on standardized columns"
     if progress["smoothing"]:
         notes.append("with the loss's kink smoothed in stages")
     return f"{method} ({', '.join(notes)})" if notes else method
-
-
-def screened_name(method: Method, count: int, smoothed: bool) -> str:
-    name = "an active-set method" if method is Method.BY_GRAM else "proximal Newton's method"
-    note = " (with the loss's kink smoothed in stages)" if smoothed else ""
-    return f"{name} on a working set of {count:,} columns{note}"
 
 
 def ended(method: str, outcome: Outcome) -> Verdict:

@@ -1,5 +1,6 @@
 """Random awkward problems against the oracle. `differential.py` runs any range of seeds."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,8 @@ CASES, GROUP = 300, 100
 MOST_UNCERTIFIED = 2  # in a group
 WRONG = ("false claim", "exception", "bad answer")
 HARD_CASES = sorted(Path(__file__).with_name("hard_cases").glob("*.json"))
-UNFACTORED_CASES = sorted(Path(__file__).with_name("hard_cases").glob("unfactored/*.json"))
+UNFACTORED = Path(__file__).with_name("hard_cases") / "unfactored"
+UNFACTORED_CASES = sorted(UNFACTORED.glob("*.json"))
 
 
 @needs_long_double
@@ -60,6 +62,17 @@ def test_large_coefficients_that_cancel_bring_no_false_claim_without_a_hessian(p
     may_give_up = path.stem == "an_outlier_in_y_does_not_excuse_an_exact_fits_error"
     is_right = verdict.kind in differential.RIGHT
     assert is_right or (may_give_up and verdict.kind == "gave up"), str(verdict)
+
+
+@needs_long_double
+def test_a_softmax_is_certified_without_a_hessian_in_any_order_of_its_rows(rng, tmp_path):
+    """The order changes the gradient's rounding, part of which pulls on all the classes alike."""
+    problem = Problem.read(UNFACTORED / "the_gradients_rounding_outweighs_l2.json")
+    for _ in range(40):
+        verdict = differential.judge_without_a_hessian(problem, cache=tmp_path / "optimum")
+        assert verdict.kind == "converged", str(verdict)
+        order = rng.permutation(len(problem.y))
+        problem = replace(problem, X=problem.X[order], y=problem.y[order])
 
 
 def test_bounds_that_hold_a_far_column_away_from_zero_do_not_overflow_the_start():
