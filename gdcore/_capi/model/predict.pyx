@@ -4,6 +4,12 @@ cdef extern from * nogil:
     void* alloca "gdk_alloca"(size_t size)
 
 
+cdef Status predict_on_stack(const Model* self, const Query* query) noexcept nogil:
+    """Apart, since a function that calls `alloca` is not inlined."""
+    cdef void* scratch = alloca(self.predictor.room * sizeof(double))
+    return self.tables.float64.predict(&self.predictor, query, scratch)
+
+
 cdef inline gd_status check_arrays(const Predictor* model, const Query* query) noexcept nogil:
     cdef const Matrix* matrix = &query.matrix
     cdef size_t rows = matrix.rows
@@ -44,8 +50,7 @@ cdef inline gd_status answer_query(
     cdef gd_status status = check_arrays(model, query)
     if status != GD_OK or not matrix.rows:
         return status
-    cdef void* scratch = alloca(model.room * sizeof(double))
-    return public_status(self.tables.float64.predict(model, query, scratch))
+    return public_status(predict_on_stack(self, query))
 
 
 cdef public gd_status gd_model_label(
