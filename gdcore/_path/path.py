@@ -14,7 +14,7 @@ from gdcore._path.result import Path
 from gdcore._path.strengths import checked_strengths, spaced_strengths
 from gdcore._path.tracing import Tracing
 from gdcore._solvers.linear.fit import LinearFit, Mix
-from gdcore._types import Array, Data, Matrix
+from gdcore._types import Array, Data
 
 
 def path(
@@ -132,15 +132,6 @@ def _without_empty_columns(objective: Linear) -> tuple[Linear, Array | None]:
     l2, l1 = (None if f is None else f[used] for f in (penalty.l2_factors, penalty.l1_factors))
     bounds = penalty.bounds and (low[used], high[used])
     narrow = objective._penalized(replace(penalty, l2_factors=l2, l1_factors=l1, bounds=bounds))
-    narrow._hold(_narrowed(objective._X, used), objective._targets)
+    narrow._hold(objective._X[:, used], objective._targets)
     narrow._columns = None
     return narrow, used
-
-
-def _narrowed(X: Matrix, used: Array) -> Matrix:
-    """Those columns of a sparse X, whose values it shares."""
-    places = np.zeros(X.shape[1], X.indices.dtype)
-    places[used] = np.arange(len(used))
-    matrix = type(X)((X.shape[0], len(used)))  # assigned, since the constructor may copy
-    matrix.data, matrix.indices, matrix.indptr = X.data, places[X.indices], X.indptr
-    return matrix

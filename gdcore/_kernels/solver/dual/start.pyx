@@ -1,73 +1,46 @@
 # The start: the best intercept, the units, and the caller's x if that is better.
 
-cdef enum:
-    MOST_BASELINE_STEPS = 100
-    BASELINE_REACH = 64  # under a link, an intercept further out stands for one at infinity
-
 cdef extern from *:
     # Of a row's length. More slows each sweep, and less the moves of the intercept's centre.
     const double INTERCEPT_SHARE "0.03"
-    const double LEVEL_SLOPE "1e-5", LEVEL_GAIN "1e-10"  # shares far below any tolerance
 
-cdef struct Constant:  # the mean loss of a model with this intercept alone
-    double intercept, value, slope, curvature, steepness
-
-
-cdef Constant try_constant(const DualSolver* solver, double intercept) noexcept nogil:
-    cdef Constant tried = Constant(intercept, 0, 0, 0, 0)
-    cdef int64_t i, tile
-    cdef Visit visit
-    cdef TilePoints* points = &visit.points
-    for tile in range(tile_count(solver)):
-        gather_tile(solver, NULL, tile * TILE, &visit)
-        for i in range(visit.count):
-            points.scores[i] = intercept + visit.offsets[i]
-        find_points(solver, &visit, points)
-        for i in range(visit.count):
-            tried.value += visit.shares[i] * points.values[i]
-            tried.slope += visit.shares[i] * points.slopes[i]
-            tried.curvature += visit.shares[i] * points.curvatures[i]
-            tried.steepness += visit.shares[i] * fabs(points.slopes[i])
-    return tried
+cdef struct Baseline:  # the best model with an intercept alone, and the rows' means there
+    double intercept, value, steepness, curvature
+    bint is_sound  # it is a finite minimum, and leaves something to gain
 
 
-cdef inline double crossing(const Constant* low, const Constant* high) noexcept nogil:
-    """Of two tangents, as a distance from the lower one's intercept."""
-    cdef double width = high.intercept - low.intercept
-    return (low.value - high.value + high.slope * width) / (high.slope - low.slope)
+cdef Baseline describe_baseline(LinearSolver* m) noexcept nogil:
+    """For an open solver without columns."""
+    cdef Request means = new_request(TARGET_MEANS, NULL)
+    cdef Request curvatures = new_request(DIAGONAL, m.solver.there.x)
+    cdef Baseline best
+    ask(m, &means, m.target_means)
+    fit_baseline(m)
+    best.intercept, best.value = m.solver.there.x[0], m.progress.baseline
+    best.steepness = m.sums[<int>STEEPNESS]
+    best.is_sound = 0 < fabs(best.value) < INFINITY and best.steepness > 0
+    best.is_sound &= not (can_recede(m) and has_one_class(m, 0))
+    curvatures.part = POSITIVE_PART
+    best.curvature = m.sums[0] if ask(m, &curvatures, m.sums) else 0
+    return best
 
 
-cdef bint find_baseline(const DualSolver* solver, Constant* best) noexcept nogil:
-    """By Newton's method, or else at the crossing of the tangents on both sides, which is exact
-    for a kink. Returns whether there is a finite minimum."""
-    cdef Constant low = Constant(-INFINITY, 0, 0, 0, 0), high = Constant(INFINITY, 0, 0, 0, 0)
-    cdef Constant tried = try_constant(solver, 0)
-    cdef double trial, reach = 2
-    cdef bint own_unit = has_own_unit(solver)
-    if own_unit and tried.steepness:
-        reach = 2 * tried.value / tried.steepness
-    for _ in range(MOST_BASELINE_STEPS):
-        best[0] = tried
-        if not (isfinite(tried.value) and (own_unit or fabs(tried.intercept) < BASELINE_REACH)):
-            return False
-        if fabs(tried.slope) <= LEVEL_SLOPE * tried.steepness:
-            return tried.steepness > 0
-        if tried.slope < 0:
-            low = tried
-        else:
-            high = tried
-        trial = tried.intercept - clamp(tried.slope / tried.curvature, -reach, reach)
-        reach *= 2
-        if isfinite(high.intercept - low.intercept):
-            if not (tried.curvature and low.intercept < trial < high.intercept):
-                trial = low.intercept + crossing(&low, &high)
-            if (trial - tried.intercept) * tried.slope >= -LEVEL_GAIN * fabs(tried.value):
-                return True
-        tried = try_constant(solver, trial)
-    return False
+cdef Status find_baseline(Job* job, const DualSolver* solver, Baseline* best) noexcept nogil:
+    cdef RowBlock rows = solver.block
+    cdef LinearSolver m
+    memset(&m, 0, sizeof(LinearSolver))
+    rows.matrix.width, rows.matrix.starts, rows.workspace.reserved = 0, NULL, NULL
+    m.shape.outputs, m.shape.has_offset = 1, rows.targets.offset != NULL
+    m.loss, m.answer, m.source, m.solver.size = rows.targets.loss, answer_request, &rows, 1
+    m.solver.job, m.solver.status = job, open_linear_solver(&m)
+    if m.solver.status == OK:
+        best[0] = describe_baseline(&m)
+    close_linear_solver(&m)
+    close_rows(&rows)
+    return m.solver.status
 
 
-cdef void touch_baseline(DualSolver* solver, const Constant* baseline) noexcept nogil:
+cdef void touch_baseline(DualSolver* solver, const Baseline* baseline) noexcept nogil:
     """Puts the rows' touches there, and finds the scores' unit from them."""
     cdef DualProgress* progress = &solver.progress
     cdef const double* offset = <const double*>solver.block.targets.offset
@@ -148,14 +121,15 @@ cdef Status try_start(Job* job, DualSolver* solver) noexcept nogil:
 cdef Status start_dual(Job* job, DualSolver* solver) noexcept nogil:
     """If it fails, x is as it was."""
     cdef DualProgress* progress = &solver.progress
-    cdef Constant baseline
-    if not find_baseline(solver, &baseline):  # as with one class; L-BFGS says what is wrong
+    cdef Baseline baseline
+    cdef Status status = find_baseline(job, solver, &baseline)
+    if status != OK:
+        return status
+    if not baseline.is_sound:  # as with one class; L-BFGS says what is wrong
         progress.stage = ABANDONED
         return OK
     touch_baseline(solver, &baseline)
-    cdef Status status = measure_rows(
-        job, solver, baseline.curvature or baseline.steepness / progress.unit
-    )
+    status = measure_rows(job, solver, baseline.curvature or baseline.steepness / progress.unit)
     if status == OK and not is_zero(solver.coef, solver.block.matrix.width):
         status = try_start(job, solver)
     if status != OK:

@@ -5,7 +5,6 @@
 cdef enum:
     ENTRIES_AT_ONCE = 1 << 16  # small Gram matrices share one reading of the rows
     SCATTER_COST = 16  # of a sparse product, in the multiplications of a dense one
-    COSTED_ROWS = 1024  # enough to judge their mean cost by
     GRAM_ROWS = 64  # in a slice
     DRAWN_AHEAD = 6  # rows by which a prefetch leads its use
     SHORT_ROW_WIDTH = 32  # narrower dense rows in sequence need no prefetch
@@ -125,39 +124,23 @@ cdef void level_grams_task(const Pass* p, Slice* s, real* out) noexcept nogil:
             add_sparse_gram(entries, kept, factor, hessian + levels * (others + 1), others)
 
 
-cdef int64_t scatter_cost(const Pass* p) noexcept nogil:
-    """Estimates the cost of a drawn sparse row. A sample favours long ones, which cost more."""
-    cdef const Matrix* matrix = &p.rows.matrix
-    cdef int64_t i, row, entries, stride = p.drawn // COSTED_ROWS + 1
-    cdef int64_t costed = (p.drawn + stride - 1) // stride
-    cdef double products = 0
-    for i in range(costed):
-        row = p.rows.drawn[i * stride]
-        entries = row_start(matrix, row + 1) - row_start(matrix, row) + p.shifted_count + 1
-        products += square(min(entries, gram_size(p))) / 2
-    return <int64_t>(SCATTER_COST * products / max(costed, 1)) + 1
-
-
-cdef bint suits_scatter(const Pass* p) noexcept nogil:
-    """Whether sparse rows cost less entry by entry than written out."""
-    cdef int64_t size = gram_size(p)
-    cdef int64_t entries = min(row_entries(&p.rows.matrix) + p.shifted_count, size)
-    if not p.rows.matrix.starts or p.request.basis:
-        return False
-    if p.request.kind == GRAM or p.request.levels:
-        return True
-    return SCATTER_COST * square(entries) < square(size)
-
-
 cdef Status sum_grams(const Pass* p, int64_t size, double* out) noexcept nogil:
-    """Sums the pass's sets, which have `size` numbers in all."""
+    """Sums the pass's sets, which have `size` numbers in all.
+
+    Sparse rows go entry by entry where that is cheaper. A `GRAM`'s always do, to keep its bits.
+    """
+    cdef const Request* request = p.request
     cdef PassSum work = PassSum(p, dense_grams_task, size, GRAM_ROWS, 0)
+    cdef int64_t entries = min(row_entries(&p.rows.matrix) + p.shifted_count, gram_size(p))
     cdef int64_t padded = whole_vectors(gram_size(p))
-    if suits_scatter(p):
-        work.task = level_grams_task if p.request.levels else sparse_grams_task
-        return sum_slices(work, p.drawn, p.sets * scatter_cost(p), out)
+    cdef int64_t dense_cost = padded * padded // 2
+    cdef int64_t sparse_cost = SCATTER_COST * entries * entries
+    cdef bint scatters = request.kind == GRAM or request.levels or sparse_cost < 2 * dense_cost
+    if p.rows.matrix.starts and scatters and not request.basis:
+        work.task = level_grams_task if request.levels else sparse_grams_task
+        return sum_slices(work, p.drawn, p.sets * sparse_cost, out)
     work.room = min(p.sets, 2) * GRAM_ROWS * odd_pitch(gram_size(p))
-    return sum_slices(work, p.drawn, p.sets * padded * padded // 2, out)
+    return sum_slices(work, p.drawn, p.sets * dense_cost, out)
 
 
 cdef void place_block(

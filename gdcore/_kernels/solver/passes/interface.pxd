@@ -77,7 +77,7 @@ cdef struct Request:  # each kind of pass reads only what it needs
     int64_t first_level, levels  # columns of which no row has two; see `hessian_entries`
     const double* vector  # for a HESSIAN_TIMES, laid out as x
     # Of a working set, which is in `columns`
-    int64_t leading  # for a GRAM, these columns are in order, and then the others are
+    int64_t leading  # for a GRAM, so many of them come first, in order; the others need not be
     const double* points  # (count + 2, BATCH): their coefficients, their intercepts, and zeros
 
 cdef struct KnownScores:

@@ -29,9 +29,8 @@ cdef struct Slice:  # a few consecutive rows, with one thread's room for the wor
     real* scores      # (outputs, TILE), and as many spare numbers
     Entries entries   # of one row
     real* room        # for widened values, or as the task needs it
-    Matrix matrix     # after `read_tile`, these three give the rows in float64
+    Matrix matrix     # after `read_tile`, these two give the rows in float64
     Tile tile
-    int64_t starts[TILE + 1]
 
 
 cdef inline int64_t point_size(const RowBlock* rows) noexcept nogil:
@@ -69,43 +68,36 @@ cdef inline void widen(
         memcpy(out, <const real*>rows.matrix.values + first, count * sizeof(real))
 
 
+cdef inline int64_t first_value(const Matrix* matrix, int64_t row) noexcept nogil:
+    return row_start(matrix, row) if matrix.starts else row * matrix.width
+
+
 cdef void read_tile(const RowBlock* rows, Slice* s) noexcept nogil:
-    cdef const Matrix* matrix = &rows.matrix
-    cdef Batch batch = Batch(NULL, matrix.rows, matrix.rows)
-    cdef int64_t i, start
+    """float32 values are widened into the room, which then stands for their part of the matrix."""
+    cdef Batch batch = Batch(NULL, rows.matrix.rows, rows.matrix.rows)
+    cdef int64_t first = first_value(&rows.matrix, s.first)
     s.matrix = rows.matrix
-    if not rows.single:
-        cut_tile(&s.tile, &batch, s.first, s.count, s.count)
-        return
-    cut_tile(&s.tile, &batch, 0, s.count, 0)
-    s.matrix.values = s.room
-    if not matrix.starts:
-        widen(rows, s.first * matrix.width, s.count * matrix.width, s.room)
-        return
-    start = row_start(matrix, s.first)
-    widen(rows, start, row_start(matrix, s.first + s.count) - start, s.room)
-    s.matrix.starts = &s.starts[0]
-    s.matrix.columns = index_address(matrix.columns, matrix.wide, start)
-    for i in range(s.count + 1):
-        set_index(matrix, &s.starts[0], i, row_start(matrix, s.first + i) - start)
+    cut_tile(&s.tile, &batch, s.first, s.count, 0 if rows.single else s.count)
+    if rows.single:
+        widen(rows, first, first_value(&rows.matrix, s.first + s.count) - first, s.room)
+        s.matrix.values = <void*>(<uintptr_t>s.room - first * sizeof(real))
 
 
 cdef inline const real* dense_row(const Slice* s, int64_t i) noexcept nogil:
     """Gives a row of a dense tile that has been read."""
-    return <const real*>s.matrix.values + s.tile.rows[i] * s.matrix.width
+    return <const real*>s.matrix.values + (s.first + i) * s.matrix.width
 
 
 cdef inline void prefetch_stored_row(const RowBlock* rows, int64_t row) noexcept nogil:
     """Prefetches a row, since a sample's are too far apart for the processor to foresee."""
     cdef const Matrix* matrix = &rows.matrix
-    cdef int64_t start, count, size = 4 if rows.single else 8, index = 8 if matrix.wide else 4
+    cdef int64_t start = first_value(matrix, row), count = first_value(matrix, row + 1) - start
+    cdef int64_t size = 4 if rows.single else 8, index = 8 if matrix.wide else 4
     if matrix.starts:
-        start = row_start(matrix, row)
-        count = min(row_start(matrix, row + 1) - start, <int64_t>PREFETCHED_ENTRIES)
-        prefetch_all(<const char*>matrix.values + start * size, count * size)
+        count = min(count, <int64_t>PREFETCHED_ENTRIES)
         prefetch_all(index_address(matrix.columns, matrix.wide, start), count * index)
-    elif matrix.width < LONG_ROW:
-        prefetch_all(<const char*>matrix.values + row * matrix.width * size, matrix.width * size)
+    if count < LONG_ROW:
+        prefetch_all(<const char*>matrix.values + start * size, count * size)
 
 
 cdef void use_shift(Pass* p, const double* shift) noexcept nogil:

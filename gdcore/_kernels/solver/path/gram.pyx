@@ -6,16 +6,11 @@ cdef extern from *:
     # As a share of the diagonal. A step along dependent columns then ends at the first zero.
     const double GRAM_DAMPING "1e-12"
 
-
-cdef void open_gram(Gram* gram, const WorkingSet* set) noexcept nogil:
-    """Reserves an eighth more than the columns, for those that the factor has dropped."""
-    memset(gram, 0, sizeof(Gram))
-    open_quadratic(&gram.owner, &gram.quadratic, whole_vectors(set.count + set.count // 8 + 1))
-    gram.quadratic.matrix.size, gram.quadratic.factor.size = set.count, 0
-    gram.diagonal = new_vector(&gram.owner, set.count)
-    gram.columns = <int64_t*>reserve(&gram.owner, set.count * sizeof(int64_t))
-    if not gram.owner.out_of_memory:
-        memcpy(gram.columns, set.columns, set.count * sizeof(int64_t))
+cdef struct Renumbering:  # of a new set's columns, for a request that has the fresh ones first
+    int64_t fresh
+    int64_t* columns     # in the request's order
+    int64_t* places      # of those, in the set
+    int64_t* old_places  # of the set's columns, or -1
 
 
 cdef void close_gram(Gram* gram) noexcept nogil:
@@ -23,13 +18,16 @@ cdef void close_gram(Gram* gram) noexcept nogil:
     memset(gram, 0, sizeof(Gram))
 
 
-cdef void match_columns(const Gram* source, const Gram* target, int64_t* places) noexcept nogil:
-    """For each of the source's columns, its place in the target, or -1."""
-    cdef int64_t i, place = 0, size = target.quadratic.matrix.size
-    for i in range(source.quadratic.matrix.size):
-        while place < size and target.columns[place] < source.columns[i]:
+cdef void match_columns(const Gram* old, const WorkingSet* set, Renumbering* r) noexcept nogil:
+    cdef int64_t i, k, place = 0, old_size = old.quadratic.matrix.size
+    cdef bint is_old
+    for i in range(set.count):
+        while place < old_size and old.columns[place] < set.columns[i]:
             place += 1
-        places[i] = place if place < size and target.columns[place] == source.columns[i] else -1
+        is_old = place < old_size and old.columns[place] == set.columns[i]
+        k = set.count - 1 - (i - r.fresh) if is_old else r.fresh
+        r.columns[k], r.places[k], r.old_places[i] = set.columns[i], i, place if is_old else -1
+        r.fresh += not is_old
 
 
 cdef void carry_entries(const Gram* old, Gram* new, const int64_t* old_places) noexcept nogil:
@@ -44,68 +42,43 @@ cdef void carry_entries(const Gram* old, Gram* new, const int64_t* old_places) n
                 target[j] = source[max(old_places[j], 0)]
 
 
-cdef void carry_factor(const Gram* old, Gram* new, const int64_t* new_places) noexcept nogil:
-    """Keeps the factor as far as its variables are still there: any leading part is a factor."""
-    cdef const Quadratic* source = &old.quadratic
-    cdef Quadratic* target = &new.quadratic
-    cdef int64_t i, size = 0
-    while size < min(source.factor.size, target.factor.pitch):
-        if is_factored(source, size) and new_places[source.free[size]] < 0:
-            break
-        target.free[size] = max(new_places[source.free[size]], 0)
-        size += 1
-    for i in range(size):
-        copy(row_of(&target.factor, i) + i, row_of(&source.factor, i) + i, size - i)
-    target.factor.size = size
-
-
-cdef void add_columns(
-    LinearSolver* m, Gram* gram, const int64_t* old_places, Job* owner
-) noexcept nogil:
-    """Fills the rows and columns that have no old place."""
+cdef void add_columns(LinearSolver* m, Gram* gram, const Renumbering* r) noexcept nogil:
+    """Fills the rows and columns of the fresh ones. The factor's room holds their products."""
     cdef const Square* matrix = &gram.quadratic.matrix
-    cdef int64_t i, k, fresh = 0, size = matrix.size, pitch = size + 1
-    for i in range(size):
-        fresh += old_places[i] < 0
-    cdef int64_t* places = <int64_t*>reserve(owner, size * sizeof(int64_t))  # the fresh ones first
-    cdef int64_t* columns = <int64_t*>reserve(owner, size * sizeof(int64_t))
-    cdef double* products = new_vector(owner, fresh * pitch)
-    cdef double* means = new_vector(owner, size)
-    cdef int64_t next_fresh = 0, next_old = fresh
-    for i in range(size if has_memory(m, owner) else 0):
-        k = next_fresh if old_places[i] < 0 else next_old
-        next_fresh, next_old = next_fresh + (k < fresh), next_old + (k >= fresh)
-        places[k], columns[k] = i, gram.columns[i]
-        means[k] = m.columns.mean[columns[k]] if m.shape.intercept else 0
+    cdef const double* means = m.columns.mean if m.shape.intercept else m.columns.zeros
+    cdef double* products = gram.quadratic.factor.values
+    cdef int64_t i, k, size = matrix.size
+    cdef double entry
     cdef Request request = new_request(GRAM, NULL)
-    request.columns = columns if fresh < m.shape.width else NULL
-    request.count, request.leading, request.shift = size, fresh, m.columns.shift
-    for k in range(fresh if fresh and ask(m, &request, products) else 0):
-        add_multiple(products + k * pitch + k, -means[k], means + k, size - k)
+    request.columns = r.columns if r.fresh < m.shape.width else NULL
+    request.count, request.leading, request.shift = size, r.fresh, m.columns.shift
+    for k in range(r.fresh if r.fresh and ask(m, &request, products) else 0):
         for i in range(k, size):
-            row_of(matrix, places[k])[places[i]] = products[k * pitch + i]
-            row_of(matrix, places[i])[places[k]] = products[k * pitch + i]
-        gram.diagonal[places[k]] = (1 + GRAM_DAMPING) * products[k * pitch + k]
+            entry = fma(-means[r.columns[k]], means[r.columns[i]], products[k * (size + 1) + i])
+            row_of(matrix, r.places[k])[r.places[i]] = entry
+            row_of(matrix, r.places[i])[r.places[k]] = entry
+        gram.diagonal[r.places[k]] = (1 + GRAM_DAMPING) * diagonal_of(matrix, r.places[k])
 
 
 cdef void update_gram(Screen* s) noexcept nogil:
-    """Brings it to the present working set. If that fails, it stays as it was."""
-    cdef Gram* old = &s.gram
-    cdef int64_t size = s.set.count, old_size = old.quadratic.matrix.size
-    if size == old_size and memcmp(old.columns, s.set.columns, size * sizeof(int64_t)) == 0:
+    """Brings it to the present working set, without a factor. If that fails, it stays as it was."""
+    cdef int64_t size = s.set.count, length = size * sizeof(int64_t)
+    if size == s.gram.quadratic.matrix.size and memcmp(s.gram.columns, s.set.columns, length) == 0:
         return
     cdef Gram new
-    cdef Job scratch
-    memset(&scratch, 0, sizeof(Job))
-    cdef int64_t* places = <int64_t*>reserve(&scratch, (size + old_size) * sizeof(int64_t))
-    open_gram(&new, &s.set)
-    if has_memory(s.whole, &new.owner) and has_memory(s.whole, &scratch):
-        match_columns(&new, old, places)
-        match_columns(old, &new, places + size)
-        carry_entries(old, &new, places)
-        carry_factor(old, &new, places + size)
-        add_columns(s.whole, &new, places, &scratch)
+    cdef Renumbering r
+    memset(&new, 0, sizeof(Gram))
+    # The factor has room for an eighth more than the columns, for those that it has dropped.
+    open_quadratic(&new.owner, &new.quadratic, whole_vectors(size + size // 8 + 1))
+    new.quadratic.matrix.size, new.quadratic.factor.size = size, 0
+    new.diagonal = new_vector(&new.owner, size)
+    new.columns = <int64_t*>reserve(&new.owner, 4 * length)
+    if has_memory(s.whole, &new.owner):
+        memcpy(new.columns, s.set.columns, length)
+        r = Renumbering(0, new.columns + size, new.columns + 2 * size, new.columns + 3 * size)
+        match_columns(&s.gram, &s.set, &r)
+        carry_entries(&s.gram, &new, r.old_places)
+        add_columns(s.whole, &new, &r)
     if s.whole.solver.status == OK:
-        old[0], new = new, old[0]
+        s.gram, new = new, s.gram
     release(&new.owner)
-    release(&scratch)

@@ -194,7 +194,6 @@ cdef void solve_by_gram(Screen* s) noexcept nogil:
     cdef Solver* solver = &s.whole.solver
     cdef Quadratic* q = &s.gram.quadratic
     cdef Stretch* stretch = &s.stretch
-    cdef int64_t factor_sizes[BATCH]
     cdef bint predicts = stretch.count > 1 and s.set.count == s.whole.shape.width
     cdef int k
     update_gram(s)
@@ -205,7 +204,7 @@ cdef void solve_by_gram(Screen* s) noexcept nogil:
         load_strength(s, k)
         follow_quadratic(solver, q)
         unload_point(s, point_of(s, k))
-        stretch.pivots[k], factor_sizes[k] = least_pivot(q), q.factor.size
+        stretch.pivots[k] = least_pivot(q)
         if predicts:
             predict_sums(s, k)
     if not (predicts and count_accurate(s) == stretch.count):
@@ -222,8 +221,6 @@ cdef void solve_by_gram(Screen* s) noexcept nogil:
         stretch.data_losses[k] = s.sums[solver.size * BATCH + k]
         stretch.losses[k] = stretch.data_losses[k] + penalty_on_set(s, k)
         stretch.outcomes[k] = OPTIMAL
-    k = max(stretch.solved - 1, 0)
-    move_to_point(s, k)
-    q.factor.size = min(q.factor.size, factor_sizes[k])
+    move_to_point(s, max(stretch.solved - 1, 0))
     if stretch.solved < stretch.count:
         choose_set(s, stretch.solved > 0)
