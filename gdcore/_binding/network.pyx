@@ -58,9 +58,9 @@ cdef class NetworkProblem(NativeProblem):
         self.kernels.bind_network(network)
         self.set_penalty(penalty)
 
-    def start(self, uint64_t seed, int threads):
+    def start(self, uint64_t seed):
         x = np.empty(self.problem.size, self.dtype)
         cdef void* out = address(x)
         with nogil:
-            self.kernels.start_network(&self.network, seed, threads, out)
+            self.kernels.start_network(&self.network, seed, out)
         return x

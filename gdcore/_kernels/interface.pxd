@@ -312,12 +312,6 @@ cdef struct Matrix:  # C-ordered, or CSR if it has `starts`
     bint wide  # the indices have 64 bits, not 32
     int64_t rows, width
 
-cdef struct Linear:
-    Problem problem
-    Matrix matrix
-    Targets targets
-    bint intercept
-
 cdef enum Activation:
     RELU, TANH, SIGMOID
 
@@ -331,6 +325,9 @@ cdef struct Network:  # x is each layer's weights, as (units, inputs), and then 
     double dropout
     const void* shift  # both or neither: the first layer takes (row - shift) · scale
     const void* scale
+    bint intercept  # of a linear model; a network always has its biases
+
+ctypedef Network Linear  # with no hidden layer, and zeros from `depth` to `scale`
 
 ctypedef int (*Callback)(
     const void* x, int64_t size, const int64_t* rows, int64_t count,
@@ -487,9 +484,7 @@ cdef struct Kernels:
     Status (*score_network)(Job* job, const void** parameters, void* scores) noexcept nogil
     void (*bind_linear)(Linear* linear) noexcept nogil
     void (*bind_network)(Network* network) noexcept nogil
-    void (*start_network)(
-        const Network* network, uint64_t seed, int threads, void* x
-    ) noexcept nogil
+    void (*start_network)(const Network* network, uint64_t seed, void* x) noexcept nogil
     void (*bind_function)(Function* function) noexcept nogil
     # The next four take the structs of problems/traced/interface.pxd.
     void (*bind_traced)(Problem* traced) noexcept nogil

@@ -29,7 +29,7 @@ include "core/shuffle.pyx"
 include "core/tiles.pyx"
 include "core/matrix.pyx"
 include "core/tile_products.pyx"
-include "core/sparse_order.pyx"
+include "core/checks.pyx"
 
 include "formats/dither.pyx"
 include "formats/halves.pyx"

@@ -1,11 +1,9 @@
-# Sums, copies and scans over plain arrays. Sums are taken in double, in a fixed order.
+# Sums, prefetches and copies of plain arrays. Sums are taken in double, in a fixed order.
 
 cdef enum:
     CACHE_LINE = 64
     LINE_REALS = CACHE_LINE // sizeof(real)
     PARTIALS = 16  # independent sums, which the compiler may keep in vectors
-    SCAN_BLOCK = 4096
-    SCAN_SHARES = 64
     COPY_SHARE = 1 << 19  # bytes
 
 ctypedef double (*Term)(double x) noexcept nogil
@@ -56,6 +54,14 @@ cdef inline void prefetch_all(const void* start, int64_t size) noexcept nogil:
         line += CACHE_LINE
 
 
+cdef inline void prefetch_to_write(const void* start, int64_t size) noexcept nogil:
+    """Takes back lines that other cores have read. Writes alone would do that one at a time."""
+    cdef uintptr_t line = <uintptr_t>start & ~<uintptr_t>(CACHE_LINE - 1)
+    while line < <uintptr_t>start + size:
+        prefetch_own(<const void*>line)
+        line += CACHE_LINE
+
+
 cdef struct Copy:
     char* target
     const char* source
@@ -75,47 +81,6 @@ cdef void copy_bytes(void* target, const void* source, int64_t size, int threads
     parallel(copy_share, &copy, shares, resolve_threads(threads) if shares > 1 else 1)
 
 
-cdef inline void prefetch_to_write(const void* start, int64_t size) noexcept nogil:
-    """Takes back lines that other cores have read. Writes alone would do that one at a time."""
-    cdef uintptr_t line = <uintptr_t>start & ~<uintptr_t>(CACHE_LINE - 1)
-    while line < <uintptr_t>start + size:
-        prefetch_own(<const void*>line)
-        line += CACHE_LINE
-
-
-# The index of the first fault among things first to last of the subject, or -1.
-ctypedef int64_t (*Search)(const void* subject, int64_t first, int64_t last) noexcept nogil
-
-cdef struct Scan:
-    Search search
-    const void* subject
-    int64_t size
-    int64_t found[SCAN_SHARES]
-
-
-cdef void scan_share(void* context, int64_t share) noexcept nogil:
-    cdef Scan* scan = <Scan*>context
-    scan.found[share] = scan.search(
-        scan.subject, scan.size * share // SCAN_SHARES, scan.size * (share + 1) // SCAN_SHARES
-    )
-
-
-cdef int64_t find_fault(
-    Search search, const void* subject, int64_t size, int64_t entries, int threads
-) noexcept nogil:
-    """Searches `size` things, which hold so many entries in all."""
-    cdef Scan scan
-    cdef int64_t share
-    if entries < SCAN_SHARES * SCAN_BLOCK:
-        return search(subject, 0, size)
-    scan.search, scan.subject, scan.size = search, subject, size
-    parallel(scan_share, &scan, SCAN_SHARES, resolve_threads(threads))
-    for share in range(SCAN_SHARES):
-        if scan.found[share] >= 0:
-            return scan.found[share]
-    return -1
-
-
 cdef inline bint all_finite(const real* values, int64_t size) noexcept nogil:
     cdef vector zeros[4]  # 0 · x is NaN unless x is finite
     cdef real total = 0
@@ -130,17 +95,3 @@ cdef inline bint all_finite(const real* values, int64_t size) noexcept nogil:
     for i in range(blocks * 4 * LANES, size):
         total += <real>0 * values[i]
     return total == 0
-
-
-cdef int64_t search_not_finite(const void* subject, int64_t i, int64_t last) noexcept nogil:
-    cdef const real* values = <const real*>subject
-    while i < last and all_finite(values + i, min(<int64_t>SCAN_BLOCK, last - i)):
-        i += SCAN_BLOCK
-    while i < last and isfinite(values[i]):
-        i += 1
-    return i if i < last else -1
-
-
-cdef int64_t find_not_finite(const void* values, int64_t size, int threads) noexcept nogil:
-    """The index of the first NaN or infinity, or -1."""
-    return find_fault(search_not_finite, values, size, size, threads)

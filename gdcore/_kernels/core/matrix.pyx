@@ -1,6 +1,6 @@
 # The rows of a dense or CSR matrix, and a row's two products with a vector.
 #
-# A loop over a `Row` is written once. The compiler makes a copy for each width of index.
+# A loop over a `Row` serves both widths of index. Only the two products repay a copy for each.
 
 cdef enum:
     MOST_PREFETCHED = 1024  # entries of a row; the processor follows a longer one by itself
@@ -55,16 +55,17 @@ cdef inline Row sparse_slice(Row row, int64_t first, int64_t last) noexcept nogi
     return Row(row.values + first, columns, last - first, row.wide)
 
 
-cdef inline Row sparse_rows(const Matrix* matrix, int64_t first, int64_t last) noexcept nogil:
+cdef inline Row stored_rows(const Matrix* matrix, int64_t first, int64_t last) noexcept nogil:
     """The entries of rows first to last, end to end."""
-    cdef Row entries = Row(<const real*>matrix.values, matrix.columns, 0, matrix.wide)
+    cdef const real* values = <const real*>matrix.values
+    if not matrix.starts:
+        return Row(values + first * matrix.width, NULL, (last - first) * matrix.width, False)
+    cdef Row entries = Row(values, matrix.columns, 0, matrix.wide)
     return sparse_slice(entries, row_start(matrix, first), row_start(matrix, last))
 
 
 cdef inline Row stored_row(const Matrix* matrix, int64_t row) noexcept nogil:
-    if matrix.starts:
-        return sparse_rows(matrix, row, row + 1)
-    return Row(<const real*>matrix.values + row * matrix.width, NULL, matrix.width, False)
+    return stored_rows(matrix, row, row + 1)
 
 
 cdef inline Row row_at(const Matrix* matrix, const Batch* batch, int64_t i) noexcept nogil:
@@ -98,37 +99,51 @@ cdef inline int64_t count_below(Row row, int64_t column) noexcept nogil:
     return below + (count > 0 and column_of(row, below) < column)
 
 
-cdef inline real row_dot(Row row, const real* coef) noexcept nogil:
+cdef inline real sparse_dot(Row row, const index_t* columns, const real* coef) noexcept nogil:
     cdef real sums[4]
     cdef int64_t block, i
-    if not row.columns:
-        return dense_dot(row.values, coef, row.count)
     for i in range(4):
         sums[i] = 0
     for block in range(row.count // 4):
         for i in range(4):
-            sums[i] = fma(row.values[4 * block + i], coef[column_of(row, 4 * block + i)], sums[i])
+            sums[i] = fma(row.values[4 * block + i], coef[columns[4 * block + i]], sums[i])
     for i in range(row.count // 4 * 4, row.count):
-        sums[0] = fma(row.values[i], coef[column_of(row, i)], sums[0])
+        sums[0] = fma(row.values[i], coef[columns[i]], sums[0])
     return (sums[0] + sums[1]) + (sums[2] + sums[3])
 
 
-cdef inline void row_add(Row row, real factor, real* out) noexcept nogil:
-    """Adds factor · row. Its columns differ, so four entries can be read before any is written."""
+cdef inline real row_dot(Row row, const real* coef) noexcept nogil:
+    if not row.columns:
+        return dense_dot(row.values, coef, row.count)
+    if row.wide:
+        return sparse_dot(row, <const int64_t*>row.columns, coef)
+    return sparse_dot(row, <const int32_t*>row.columns, coef)
+
+
+cdef inline void sparse_add(Row row, const index_t* columns, real factor, real* out) noexcept nogil:
+    """The columns differ, so four entries can be read before any is written."""
     cdef real sums[4]
     cdef int64_t places[4]
     cdef int64_t block, i
-    if not factor:
-        return
-    if not row.columns:
-        for i in range(row.count):
-            out[i] = fma(factor, row.values[i], out[i])
-        return
     for block in range(row.count // 4):
         for i in range(4):
-            places[i] = column_of(row, 4 * block + i)
+            places[i] = columns[4 * block + i]
             sums[i] = fma(factor, row.values[4 * block + i], out[places[i]])
         for i in range(4):
             out[places[i]] = sums[i]
     for i in range(row.count // 4 * 4, row.count):
-        out[column_of(row, i)] = fma(factor, row.values[i], out[column_of(row, i)])
+        out[columns[i]] = fma(factor, row.values[i], out[columns[i]])
+
+
+cdef inline void row_add(Row row, real factor, real* out) noexcept nogil:
+    """Adds factor · row."""
+    cdef int64_t j
+    if not factor:
+        return
+    if not row.columns:
+        for j in range(row.count):
+            out[j] = fma(factor, row.values[j], out[j])
+    elif row.wide:
+        sparse_add(row, <const int64_t*>row.columns, factor, out)
+    else:
+        sparse_add(row, <const int32_t*>row.columns, factor, out)

@@ -41,7 +41,7 @@ cdef inline bint has_short_rows(const Matrix* matrix, const Tile* tile) noexcept
     """Whether sparse rows lie end to end, and are so short that the mispredicted ends of unrolled
     loops would cost more than the arithmetic."""
     cdef int64_t first = tile.rows[0], last = first + tile.count
-    return tile.consecutive and sparse_rows(matrix, first, last).count <= SHORT_ROW * tile.count
+    return tile.consecutive and stored_rows(matrix, first, last).count <= SHORT_ROW * tile.count
 
 
 cdef void score_short_rows(
@@ -63,7 +63,7 @@ cdef void short_rows_gradient(
     cdef real factors[SHORT_ROW * TILE + SHORT_ROW_STEP]
     cdef int64_t places[4]
     cdef int64_t i, j, v, first = tile.rows[0], start = row_start(&matrix, first)
-    cdef Row entries = sparse_rows(&matrix, first, first + tile.count)
+    cdef Row entries = stored_rows(&matrix, first, first + tile.count)
     for i in range(tile.count):
         j = row_start(&matrix, first + i) - start
         while j < row_start(&matrix, first + i + 1) - start:  # the next row overwrites the excess

@@ -17,9 +17,8 @@ cdef struct Group:  # up to a tile of consecutive rows of a batch
     bint is_first, is_last
 
 cdef struct ColumnShare:
-    int64_t first, width, pitch
+    int64_t first, width
     Shard shard
-    real* scores
 
 cdef struct ByColumns:
     # What changes from phase to phase
@@ -32,7 +31,7 @@ cdef struct ByColumns:
     const Linear* linear
     int64_t group_rows, count
     ColumnShare shares[MOST_COLUMN_SHARES]
-    const real* partials[MOST_COLUMN_SHARES]
+    real* partials[MOST_COLUMN_SHARES]  # each share's scores
     real* slopes
     Layout whole
     Parameters parameters
@@ -51,40 +50,25 @@ cdef int64_t column_shares(const Linear* linear, int64_t rows) noexcept nogil:
     return power_of_two_within(min(<int64_t>MOST_COLUMN_SHARES, linear.matrix.width // least))
 
 
-cdef inline Product share_product(
-    const ByColumns* c, const ColumnShare* share, const Batch* group, const real** rows
-) noexcept nogil:
-    """Of a group's rows, for which `rows` is room, in a share's columns."""
-    cdef const Linear* linear = c.linear
-    point_at_rows(&linear.matrix, group.rows, group.count, share.first, rows)
-    return Product(
-        rows, group.count, share.width, NULL, linear.targets.outputs, share.pitch, NULL, TILE, NULL
-    )
-
-
-cdef void use_slopes(
-    const ByColumns* c, const ColumnShare* share, const real** upcoming
-) noexcept nogil:
-    """Adds the scored group to the share's gradient, and takes the step if it ends a batch."""
+cdef void work_on_share(const ByColumns* c, int64_t s, const real** upcoming) noexcept nogil:
+    """Adds the scored group to the gradient, steps if that ends a batch, and scores the next."""
+    cdef const ColumnShare* share = &c.shares[s]
     cdef const Parameters* own = &share.shard.parameters
+    cdef Batch scored = c.scored.rows, next = c.next.rows
     cdef const real* rows[TILE]
-    cdef Product p = share_product(c, share, &c.scored.rows, rows)
-    p.matrix, p.scores = own.gradient, c.slopes
-    if p.count <= c.next.rows.count:
+    cdef Product p = Product(
+        &rows[0], scored.count, share.width, own.gradient, c.linear.targets.outputs,
+        whole_vectors(share.width), c.slopes, TILE, NULL,
+    )
+    if scored.count <= next.count:
         p.upcoming = upcoming
-    if p.count:
+    if scored.count:
+        point_at_rows(&c.linear.matrix, scored.rows, scored.count, share.first, rows)
         combine(&p, not c.scored.is_first)
     if c.scored.is_last:
         descend(&c.descent, own, 0, own.size, own.gradient)
-
-
-cdef inline void post_scores(
-    const ByColumns* c, const ColumnShare* share, const real** upcoming
-) noexcept nogil:
-    cdef const real* rows[TILE]
-    cdef Product p = share_product(c, share, &c.next.rows, rows)
-    p.matrix, p.scores = share.shard.parameters.x, share.scores
-    p.upcoming = upcoming
+    point_at_rows(&c.linear.matrix, next.rows, next.count, share.first, rows)
+    p.count, p.matrix, p.scores, p.upcoming = next.count, own.x, c.partials[s], upcoming
     dots(&p)
 
 
@@ -103,13 +87,12 @@ cdef void work_on_columns(void* context, int64_t part) noexcept nogil:
         prefetch_all(next.rows + 2 * next.count, next.count * sizeof(int64_t))
     for s in range(first, last):
         if part:
-            prefetch_to_write(c.shares[s].scores, score_bytes)
+            prefetch_to_write(c.partials[s], score_bytes)
         if s + 1 < last:
             point_at_rows(matrix, next.rows, next.count, c.shares[s + 1].first, upcoming)
         else:
             point_at_rows(matrix, later_rows, next.count, c.shares[first].first, upcoming)
-        use_slopes(c, &c.shares[s], upcoming)
-        post_scores(c, &c.shares[s], upcoming)
+        work_on_share(c, s, upcoming)
     if part == 0 and c.scored.is_last:
         descend_intercepts(&c.descent, &c.parameters)
 
@@ -190,9 +173,8 @@ cdef void open_by_columns(Job* job, Run* run, int64_t count) noexcept nogil:
         share = &c.shares[s]
         share.first = part_start(width, s, count, LINE_REALS)
         share.width = part_start(width, s + 1, count, LINE_REALS) - share.first
-        share.pitch = whole_vectors(share.width)
-        open_shard(job, &share.shard, run, &c.whole, outputs, share.pitch, s)
-        c.partials[s] = share.scores = reserve_reals(job, outputs * TILE)
+        open_shard(job, &share.shard, run, &c.whole, outputs, whole_vectors(share.width), s)
+        c.partials[s] = reserve_reals(job, outputs * TILE)
     job.workspace = c
     run.step, run.publish, run.shares = column_step, publish_columns, <int>count
     run.flush_interval = 16 * POLL_WORK

@@ -195,9 +195,7 @@ cdef Status deferred_step(Job* job, Run* run, const Batch* batch, double* value)
     d.batch = Batch(batch.rows, batch.count, batch.known)  # a wider copy would wait for its writes
     d.parts = part_count(d.ranges.count, job.threads)
     each_part(score_ranges, d, d.parts)
-    add_partials(
-        d.slopes, <const real**>d.partials, d.ranges.count, score_count(d.linear, batch.count)
-    )
+    add_partials(d.slopes, d.partials, d.ranges.count, score_count(d.linear, batch.count))
     value[0] = batch_slopes(d.linear, run, batch, d.slopes)
     cdef Status status = clip_touched(job, run, d) if run.clip_norm else OK
     if status != OK:

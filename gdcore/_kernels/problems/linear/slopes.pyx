@@ -10,9 +10,7 @@ cdef inline int64_t score_place(int64_t i, int64_t outputs) noexcept nogil:
     return (i & -<int64_t>TILE) * outputs + (i & (TILE - 1))
 
 
-cdef void add_partials(
-    real* scores, const real** partials, int64_t count, int64_t size
-) noexcept nogil:
+cdef void add_partials(real* scores, real** partials, int64_t count, int64_t size) noexcept nogil:
     """Adds up, in their order, the scores that `count` shares of the columns have found."""
     cdef vector total
     cdef int64_t v, share

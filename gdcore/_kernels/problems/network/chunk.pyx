@@ -68,6 +68,20 @@ cdef struct LayerPhase:
     int64_t parts, size, grain
 
 
+cdef inline int64_t layer_size(const Network* network, int64_t i) noexcept nogil:
+    """As `sizes[i]`, which a linear model lacks."""
+    if network.sizes:
+        return network.sizes[i]
+    return network.targets.outputs if i else network.matrix.width
+
+
+cdef inline int64_t unit_count(const Network* network) noexcept nogil:
+    cdef int64_t i, units = 0
+    for i in range(network.depth):
+        units += layer_size(network, i + 1)
+    return units
+
+
 cdef inline const Layer* output_layer(const Chunk* chunk) noexcept nogil:
     return chunk.layers + chunk.network.depth - 1
 

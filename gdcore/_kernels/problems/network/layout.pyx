@@ -58,11 +58,9 @@ cdef int64_t open_layer(Job* job, const Chunk* chunk, Layer* layer) noexcept nog
 cdef void open_chunk(
     Job* job, Chunk* chunk, const Network* network, int64_t capacity, int threads
 ) noexcept nogil:
-    cdef int64_t i, weights = 0, units = 0
+    cdef int64_t i, weights = 0, units = unit_count(network)
     cdef int64_t scratch = max(skipping_room(capacity), network.targets.outputs * TILE)
     cdef Layer* layer
-    for i in range(network.depth):
-        units += network.sizes[i + 1]
     chunk.network, chunk.capacity, chunk.threads = network, capacity, threads
     chunk.pitch = odd_pitch(capacity) if capacity > TILE else whole_vectors(capacity)
     chunk.packs = row_entries(&network.matrix) * PACKED_SPARSITY >= network.matrix.width
@@ -81,7 +79,7 @@ cdef void open_chunk(
     units = 0
     for i in range(network.depth):
         layer = &chunk.layers[i]
-        layer.inputs, layer.units = network.sizes[i], network.sizes[i + 1]
+        layer.inputs, layer.units = layer_size(network, i), layer_size(network, i + 1)
         layer.weights, layer.first = weights, units
         scratch = max(scratch, layer.units, open_layer(job, chunk, layer))
         weights += layer.inputs * layer.units

@@ -53,7 +53,7 @@ cdef double network_rows(
     return value
 
 
-cdef Status evaluate_layers(
+cdef Status evaluate_network(
     Job* job, const void* x, const Batch* batch, double* value, void* gradient
 ) noexcept nogil:
     cdef NetworkPass* p = <NetworkPass*>job.workspace
@@ -71,7 +71,7 @@ cdef Status evaluate_layers(
     return status
 
 
-cdef Status step_layers(Job* job, Run* run, const Batch* batch, double* value) noexcept nogil:
+cdef Status network_step(Job* job, Run* run, const Batch* batch, double* value) noexcept nogil:
     """A step on a batch of one chunk, which never holds the whole gradient."""
     cdef Chunk* chunk = (<NetworkPass*>job.workspace).shared
     plan_descent(&chunk.descent, job.problem, run, batch.count)
@@ -85,16 +85,14 @@ cdef Status step_layers(Job* job, Run* run, const Batch* batch, double* value) n
 
 cdef int64_t chunk_capacity(const Network* network, int64_t most) noexcept nogil:
     cdef const Matrix* matrix = &network.matrix
-    cdef int64_t i, lines = min(matrix.width, PACKED_SPARSITY * row_entries(matrix))
-    for i in range(network.depth):
-        lines += network.sizes[i + 1]
+    cdef int64_t packed = min(matrix.width, PACKED_SPARSITY * row_entries(matrix))
+    cdef int64_t lines = packed + unit_count(network)
     return min(most, max(1, MOST_CHUNK_ENTRIES // (lines * TILE)) * TILE)
 
 
-cdef void open_by_rows(
-    Job* job, NetworkPass* p, const Network* network, const Run* run, int64_t rows
-) noexcept nogil:
-    cdef const Problem* problem = &network.problem
+cdef void open_by_rows(Job* job, NetworkPass* p, const Run* run, int64_t rows) noexcept nogil:
+    cdef const Network* network = <const Network*>job.problem
+    cdef const Problem* problem = job.problem
     cdef Chunk* chunk
     cdef int64_t part
     open_row_sum(job, &p.sums, problem.size, problem.cost, sizeof(Chunk))
@@ -112,26 +110,25 @@ cdef void open_by_rows(
         chunk.run = run
 
 
-cdef Status sum_chunks(
-    Job* job, const Network* network, ChunkTask task, const void* context, double* total
-) noexcept nogil:
+cdef Status sum_chunks(Job* job, ChunkTask task, const void* context, double* total) noexcept nogil:
     """Over all the rows."""
-    cdef int64_t rows = network.matrix.rows
+    cdef int64_t rows = job.problem.rows
     cdef NetworkPass p
     p.task, p.context, p.batch = task, context, Batch(NULL, rows, rows)
-    open_by_rows(job, &p, network, NULL, rows)
+    open_by_rows(job, &p, NULL, rows)
     return NO_MEMORY if job.out_of_memory else sum_rows(job, &p.sums, rows, total, NULL)
 
 
-cdef void open_layers(Job* job, const Network* network, Run* run) noexcept nogil:
-    cdef const Problem* problem = &network.problem
+cdef void open_network(Job* job, Run* run) noexcept nogil:
+    cdef const Network* network = <const Network*>job.problem
+    cdef const Problem* problem = job.problem
     cdef int64_t i, rows = largest_batch(&run.partition) if run else problem.rows
     cdef int64_t capacity = chunk_capacity(network, min(<int64_t>CHUNK_ROWS, rows))
     cdef NetworkPass* p = <NetworkPass*>open_workspace(job, sizeof(NetworkPass))
     if not p:
         return
     if rows >= SUMMED_ROWS and problem.size <= min(PARAMETERS_PER_ROW * rows, MOST_SUMMED_SIZE):
-        open_by_rows(job, p, network, run, rows)
+        open_by_rows(job, p, run, rows)
         if run:
             run.shares = <int>row_block_count(&p.sums, rows)
         return
@@ -148,4 +145,4 @@ cdef void open_layers(Job* job, const Network* network, Run* run) noexcept nogil
     p.parameters = parameters_of(problem, run)
     p.shared.stepped, p.shared.gradient = &p.parameters, p.parameters.gradient
     point_at_layers(p.shared, p.parameters.x)
-    run.step = step_layers
+    run.step = network_step

@@ -2,25 +2,18 @@
 #
 # Rows go through one at a time, so that none depends on its neighbours and no memory is allocated.
 
-cdef void first_layer_sums(
-    const Matrix* matrix, int64_t row, const real* weights, int64_t units, real* sums
+cdef void weigh_inputs(
+    Row inputs, const real* weights, int64_t width, int64_t units, real* sums
 ) noexcept nogil:
+    cdef Product p = Product(
+        &inputs.values, 1, inputs.count, <real*>weights, units, width, sums, 1, NULL
+    )
     cdef int64_t unit
-    if not matrix.starts:
-        layer_sums(stored_row(matrix, row).values, matrix.width, weights, units, sums)
+    if units > 1 and not inputs.columns:
+        dots(&p)
         return
     for unit in range(units):
-        sums[unit] = row_dot(stored_row(matrix, row), weights + unit * matrix.width)
-
-
-cdef void layer_sums(
-    const real* inputs, int64_t width, const real* weights, int64_t units, real* sums
-) noexcept nogil:
-    cdef Product product = Product(&inputs, 1, width, <real*>weights, units, width, sums, 1, NULL)
-    if units == 1:
-        sums[0] = dense_dot(inputs, weights, width)
-    else:
-        dots(&product)
+        sums[unit] = row_dot(inputs, weights + unit * width)
 
 
 cdef inline void apply_each(ActivationFunction function, real* sums, int64_t count) noexcept nogil:
@@ -29,32 +22,25 @@ cdef inline void apply_each(ActivationFunction function, real* sums, int64_t cou
         sums[i] = function(sums[i]).value
 
 
-cdef real* score_row(
-    const Predictor* model, const Matrix* matrix, int64_t row, real* scratch
-) noexcept nogil:
+cdef real* score_row(const Predictor* model, Row inputs, real* scratch) noexcept nogil:
     """The layers take turns at the two ends of the scratch. Returns where the last one is."""
     cdef const real* weights = <const real*>model.parameters
-    cdef const real* biases
-    cdef real* inputs = NULL
     cdef real* sums = NULL
     cdef int64_t layer, unit, width, units
     for layer in range(model.depth):
         width, units = model.sizes[layer], model.sizes[layer + 1]
-        inputs, sums = sums, scratch + (model.room - units if layer & 1 else 0)
-        if layer == 0:
-            first_layer_sums(matrix, row, weights, units, sums)
-        else:
-            if model.activation == RELU:
-                apply_each(relu, inputs, width)
-            elif model.activation == TANH:
-                apply_each(hyperbolic_tangent, inputs, width)
-            else:
-                apply_each(sigmoid, inputs, width)
-            layer_sums(inputs, width, weights, units, sums)
-        biases = weights + units * width
+        if layer and model.activation == RELU:
+            apply_each(relu, sums, width)
+        elif layer and model.activation == TANH:
+            apply_each(hyperbolic_tangent, sums, width)
+        elif layer:
+            apply_each(sigmoid, sums, width)
+        sums = scratch + (model.room - units if layer & 1 else 0)
+        weigh_inputs(inputs, weights, width, units, sums)
         for unit in range(units):
-            sums[unit] += biases[unit]
-        weights = biases + units
+            sums[unit] += weights[units * width + unit]
+        weights += units * (width + 1)
+        inputs = Row(sums, NULL, units, False)
     return sums
 
 
@@ -110,13 +96,6 @@ cdef inline void write_probabilities(
             out[k] = sigmoid(scores[k]).value
 
 
-cdef bint rows_are_finite(const Matrix* matrix) noexcept nogil:
-    cdef int64_t first = 0, last = matrix.rows * matrix.width
-    if matrix.starts:
-        first, last = row_start(matrix, 0), row_start(matrix, matrix.rows)
-    return all_finite(<const real*>matrix.values + first, last - first)
-
-
 cdef inline void write_output(
     const Predictor* model, Answer answer, const real* scores, int64_t count, real* out
 ) noexcept nogil:
@@ -132,12 +111,15 @@ cdef Status predict_rows(const Predictor* model, const Query* query, void* scrat
     cdef const Matrix* matrix = &query.matrix
     cdef const real* offset = <const real*>query.offset
     cdef int64_t row, k, outputs = model.sizes[model.depth]
+    cdef Row entries = stored_rows(matrix, 0, matrix.rows)
     cdef real* scores
     cdef real* out
-    if not rows_are_finite(matrix) or (offset and not all_finite(offset, matrix.rows * outputs)):
+    if not all_finite(entries.values, entries.count):
+        return NOT_FINITE
+    if offset and not all_finite(offset, matrix.rows * outputs):
         return NOT_FINITE
     for row in range(matrix.rows):
-        scores = score_row(model, matrix, row, <real*>scratch)
+        scores = score_row(model, stored_row(matrix, row), <real*>scratch)
         for k in range(outputs if offset else 0):
             scores[k] += offset[row * outputs + k]
         out = <real*>query.out + row * model.answers[<int>query.answer]

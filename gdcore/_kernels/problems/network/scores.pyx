@@ -24,9 +24,8 @@ cdef double write_chunk_scores(Chunk* chunk, const void* context) noexcept nogil
 cdef Status score_network(Job* job, const void** parameters, void* scores) noexcept nogil:
     """The job's problem is a `Network`, whose targets need only their number."""
     cdef NetworkScores query = NetworkScores(<const real**>parameters, <real*>scores)
-    cdef const Network* network = <const Network*>job.problem
     cdef double nothing
     job.threads = threads_for(job, <double>job.problem.rows * job.problem.cost)
-    cdef Status status = sum_chunks(job, network, write_chunk_scores, &query, &nothing)
+    cdef Status status = sum_chunks(job, write_chunk_scores, &query, &nothing)
     release(job)
     return status

@@ -65,26 +65,25 @@ cdef void forward_sparse(const Chunk* chunk, const LayerPart* units) noexcept no
     cdef const real* scale = <const real*>chunk.network.scale
     cdef const real* shift = <const real*>chunk.network.shift
     cdef int64_t i, j, u, done = 0, width = units.layer.inputs
-    cdef real at_shift[LANES]
     cdef const real* weights
     cdef real* line
+    cdef real at_shift = 0
     cdef SparseBlock block
     while done < units.count:
         block = sparse_block(units, done)
         weights = units.layer.coefs + block.first * width
-        for u in range(block.count):
-            at_shift[u] = 0
-            if scale:
-                for j in range(width):
-                    block.by_unit[u * block.pitch + j] = weights[u * width + j] * scale[j]
-                at_shift[u] = dense_dot(block.by_unit + u * block.pitch, shift, width)
         if not scale:
             block.by_unit, block.pitch = <real*>weights, width
+        for u in range(block.count if scale else 0):
+            for j in range(width):
+                block.by_unit[u * block.pitch + j] = weights[u * width + j] * scale[j]
         score_block(chunk, block)
         for u in range(block.count):
             line = chunk.outputs + (block.first + u) * chunk.pitch
+            if scale:
+                at_shift = dense_dot(block.by_unit + u * block.pitch, shift, width)
             for i in range(chunk.count):
-                line[i] = <real>0 if weightless(chunk, i) else line[i] - at_shift[u]
+                line[i] = <real>0 if weightless(chunk, i) else line[i] - at_shift
         done += block.count
 
 

@@ -59,23 +59,23 @@ cdef double chunk_deviations(Chunk* chunk, const void* context) noexcept nogil:
 
 
 cdef double deviation_of_zeros(
-    const Matrix* matrix, int64_t units, const real* mean, int64_t* used
+    const Network* network, const real* mean, int64_t* used
 ) noexcept nogil:
     """The part of the values that a sparse matrix does not store. `used` arrives as zeros."""
+    cdef const Matrix* matrix = &network.matrix
     cdef double total = 0
     cdef int64_t j, u
     for j in range(row_start(matrix, matrix.rows)):
         used[column_at(matrix, j)] += 1
-    for u in range(units):
+    for u in range(layer_size(network, 1)):
         for j in range(matrix.width):
             total += (matrix.rows - used[j]) * square(mean[u * matrix.width + j])
     return total
 
 
-cdef Status gradient_variance(
-    Job* job, const Network* network, const void* x, double* variance
-) noexcept nogil:
-    """`network` is the job's problem as layers, and does not standardize."""
+cdef Status gradient_variance(Job* job, const void* x, double* variance) noexcept nogil:
+    """For a linear model, or a network that does not standardize."""
+    cdef const Network* network = <const Network*>job.problem
     cdef Batch batch = Batch(NULL, network.matrix.rows, network.matrix.rows)
     cdef real* mean = reserve_reals(job, network.problem.size)
     cdef int64_t* used = <int64_t*>reserve(job, network.matrix.width * sizeof(int64_t))
@@ -87,9 +87,9 @@ cdef Status gradient_variance(
     if not job.out_of_memory:
         status = job.problem.evaluate(job, x, &batch, &loss, mean)
     if status == OK:
-        status = sum_chunks(job, network, chunk_deviations, &deviations, variance)
+        status = sum_chunks(job, chunk_deviations, &deviations, variance)
         if network.matrix.starts:
-            variance[0] += deviation_of_zeros(&network.matrix, network.sizes[1], mean, used)
+            variance[0] += deviation_of_zeros(network, mean, used)
         variance[0] /= batch.count
     release(job)
     return status
