@@ -6,6 +6,7 @@ cdef struct Covariance:
     Inference inference
     double* x
     FitTotals totals
+    double scale  # turns the inverse into the covariance
 
 
 cdef double read_row(
@@ -96,11 +97,11 @@ cdef void centre_classes(
                 first[k * step] -= mean
 
 
-cdef gd_status infer(const Objective* self, Covariance* c, double* scale) noexcept nogil:
-    """Inverts the matrix at x. `scale` gets the factor that makes that the covariance."""
+cdef gd_status infer(const Objective* self, Covariance* c, double slack) noexcept nogil:
+    """Inverts the matrix at x, which may be so large a share of itself away from the minimum."""
     cdef Job job = new_job(self, self.solving.threads)
     cdef int64_t j, size = self.problem.size, rank = size
-    cdef double dispersion = self.dispersion or 1
+    cdef double error, weight = self.total_weight
     for j in range(size):
         c.inference.is_unknown[j] = class_step(self, j) > 0
         rank -= c.inference.is_unknown[j]
@@ -108,43 +109,31 @@ cdef gd_status infer(const Objective* self, Covariance* c, double* scale) noexce
     cdef Status status = self.tables.float64.infer_traced(&job, &c.inference)
     if status != OK or isnan(c.totals.pearson):
         return public_status(status or NOT_FINITE)
-    if c.totals.rank < rank:
+    if c.totals.rank < rank or (estimates_dispersion(self) and weight <= rank):
         return GD_UNDETERMINED
+    c.scale = (self.dispersion or 1) / weight
     if estimates_dispersion(self):
-        if self.total_weight <= rank:
-            return GD_UNDETERMINED
-        dispersion = c.totals.pearson * self.total_weight / (self.total_weight - rank)
-    scale[0] = dispersion / self.total_weight
-    return GD_OK
-
-
-cdef bint is_far(const Covariance* c, double scale) noexcept nogil:
-    cdef int64_t j, size = c.traced.fit_size
-    cdef double error
+        c.scale = c.totals.pearson / (weight - rank)
+    elif is_linear(self):  # only a dispersion would rest on the minimum's residuals
+        return GD_OK
     for j in range(size):
-        error = sqrt(scale * c.inference.inverse[j * size + j])
-        if fabs(c.inference.step[j]) > FAR_ERRORS * error + FAR_SHARE * fabs(c.x[j]):
-            return True
-    return False
+        error = sqrt(c.scale * c.inference.inverse[j * size + j])
+        if fabs(c.inference.step[j]) > FAR_ERRORS * error + slack * fabs(c.x[j]):
+            return GD_STOPPED_SHORT
+    return GD_OK
 
 
 cdef gd_status find_covariance(const Objective* self, Covariance* c, double* out) noexcept nogil:
     cdef int64_t j, size = self.problem.size
-    cdef double scale = NAN
-    cdef gd_status status = infer(self, c, &scale)
-    if status != GD_OK:
-        return status
-    if is_far(c, scale) and not is_linear(self):
-        status = GD_STOPPED_SHORT
-    elif is_far(c, scale) and estimates_dispersion(self):  # from the minimum's residuals
-        status = GD_STOPPED_SHORT
-        if loss_info(self).shape == QUADRATIC:  # which one step reaches
-            for j in range(size):
-                c.x[j] += c.inference.step[j]
-            status = infer(self, c, &scale)
+    cdef bint is_quadratic = is_linear(self) and loss_info(self).shape == QUADRATIC
+    cdef gd_status status = infer(self, c, 0 if is_quadratic else FAR_SHARE)
+    if status == GD_STOPPED_SHORT and is_quadratic:  # so one step reaches the minimum
+        for j in range(size):
+            c.x[j] += c.inference.step[j]
+        status = infer(self, c, INFINITY)
     if status in (GD_OK, GD_STOPPED_SHORT):
         for j in range(size * size):
-            out[j] = scale * c.inference.inverse[j]
+            out[j] = c.scale * c.inference.inverse[j]
         centre_classes(self, out, size, 1)
         centre_classes(self, out, 1, size)
     return status

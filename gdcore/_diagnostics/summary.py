@@ -1,6 +1,5 @@
 """`summary`: a model's parameters, with their standard errors."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import cast
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from gdcore import _checks
 from gdcore._diagnostics.arguments import evaluate_at
-from gdcore._diagnostics.inference.linear import LinearEstimates, require_inside
+from gdcore._diagnostics.inference.linear import LinearEstimates
 from gdcore._diagnostics.inference.nonlinear import CurveEstimates
 from gdcore._diagnostics.inference.options import RESAMPLE, Errors, Options, Weights
 from gdcore._diagnostics.summary_table import Summary, labelled
@@ -88,24 +87,25 @@ def summarize(
     level = _checks.number("level", level, 0, 1, "()")
     prepared, point = evaluate_at(_fitted(objective, result), result.x)
     problem = cast(Linear | Nonlinear, prepared)
-    options = Options.read(*kind, None, problem.n_samples)
+    options = replace(Options.read(*kind, None, problem.n_samples), level=level)
     if problem._penalty.l1:
         raise ValueError(
             "an l1 penalty selects columns and shrinks the rest, so that standard errors and "
             "p-values do not hold; fit the chosen columns without l1, on other rows if you can"
         )
     require_smooth(problem, "summary", RESAMPLE)
-    limits = [side.astype(point.x.dtype) for side in result._state.settings.limits(problem) or ()]
+    low, high = result._state.settings.limits(problem) or (-np.inf, np.inf)
+    x, is_held = point.x, (point.x <= low) | (point.x >= high)
     with one_blas_thread:
         if isinstance(problem, Nonlinear):
-            table = _curves_table(problem, point.x, limits, options, level, result)
+            table = _curves_table(problem, x, problem._by_fit(is_held), options, result)
         elif problem._targets.models == 1:
-            table = _linear_table(problem, point.x, limits, options, level, classes)
+            table = _linear_table(problem, x, is_held, options, classes)
         else:  # each target is a model of its own, with a Hessian of its own
-            by_target = np.stack([problem._by_target(each) for each in (point.x, *limits)], 1)
+            by_target = zip(problem._by_target(x), problem._by_target(is_held), strict=True)
             tables = [
-                _linear_table(problem._target(number), x, sides, options, level, None)
-                for number, (x, *sides) in enumerate(by_target)
+                _linear_table(problem._target(number), own, its_held, options, None)
+                for number, (own, its_held) in enumerate(by_target)
             ]
             table = Summary._joined(tables, classes)
     if far := [note for note in table.notes if _NOT_AT_MINIMUM in note]:
@@ -135,18 +135,13 @@ def _fitted(objective: BaseObjective, result: Result) -> Linear | Nonlinear:
 
 
 def _linear_table(
-    problem: Linear,
-    x: Array,
-    limits: Sequence[Array],
-    options: Options,
-    level: float,
-    classes: Array | None,
+    problem: Linear, x: Array, is_held: Array, options: Options, classes: Array | None
 ) -> Summary:
     """Of one model."""
     require_room_for_hessian(problem, RESAMPLE)
     estimates = LinearEstimates(problem, x, options, leaves_out=True)
     contrasts, names = estimates.contrasts, np.array(estimates.contrasts.column_names)
-    require_inside(limits, x, contrasts)
+    contrasts.require_inside(is_held)
     classes = np.arange(problem._targets.outputs) if classes is None else classes
     is_left_out = ~np.isin(contrasts.columns, estimates.kept)
     notes = [f"Base class: {classes[0]}."] if problem._loss._multiclass else []
@@ -162,20 +157,13 @@ def _linear_table(
     step = estimates.step * estimates.is_far
     numbers = np.array([estimates.coef, estimates.errors, step])[:, contrasts.entries]
     numbers[:2, np.resize(is_left_out, len(names))] = np.nan
-    return _table(problem, estimates, names, numbers, notes, options, level)
+    return _table(problem, estimates, names, numbers, notes, options)
 
 
 def _curves_table(
-    problem: Nonlinear,
-    x: Array,
-    limits: Sequence[Array],
-    options: Options,
-    level: float,
-    result: Result,
+    problem: Nonlinear, x: Array, is_held: Array, options: Options, result: Result
 ) -> Summary:
     """It has a run of rows for each fit."""
-    low, high = limits or (-np.inf, np.inf)
-    is_held = problem._by_fit((x <= low) | (x >= high))
     estimates = CurveEstimates(problem, x, options, is_held)
     names, fits, notes = np.array(problem._names()), problem._fits, []
     for label, marks in (
@@ -190,7 +178,7 @@ def _curves_table(
     step = np.where(is_far[:, None], estimates.step, 0)
     numbers = np.array([estimates.coef, estimates.errors, step])
     names = labelled(np.arange(fits), names) if fits > 1 else names
-    return _table(problem, estimates, names, numbers, notes, options, level)
+    return _table(problem, estimates, names, numbers, notes, options)
 
 
 def _table(
@@ -200,14 +188,13 @@ def _table(
     numbers: Array,
     notes: list[str],
     options: Options,
-    level: float,
 ) -> Summary:
     """`numbers` has the coefficients, their errors, and the step to a minimum that is far away."""
     (coef, errors, step), loss, penalty = numbers, problem._loss, problem._penalty
     # Only least squares has an exact distribution.
     is_exact = loss and loss._constant_curvature and not options.robust
     degrees = np.array(estimates.degrees_of_freedom if is_exact else np.inf)
-    p, reach = _test(coef, errors, level, degrees)
+    p, reach = _test(coef, errors, options.level, degrees)
     is_one_of_many = np.size(estimates.observations) > 1
     notes = ["In fit 0: " * is_one_of_many + _method(estimates, degrees.flat[0]), *notes]
     if penalty.strengths(problem._n_coefs)[0].any():
@@ -222,7 +209,7 @@ def _table(
     subject = f"Loss {loss!r}" if loss else "Likelihood"
     subject += f", {np.max(estimates.observations):,.10g} observations"
     coef, errors, p, low, high = map(np.ravel, (coef, errors, p, coef - reach, coef + reach))
-    deviance = estimates.deviance
+    deviance, level = estimates.deviance, options.level
     return Summary(names, coef, errors, p, low, high, deviance, level, tuple(notes), subject)
 
 

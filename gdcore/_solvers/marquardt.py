@@ -56,16 +56,12 @@ class Marquardt(Runner):
         super().__init__(context)
         self._model = model
         self._native = model._native(True, np.float64)
-        self._bounds: tuple[Array, Array] | None = None
-        if limits := context.settings.limits(context.objective):
-            low, high = (model._by_fit(side).astype(np.float64, copy=False) for side in limits)
-            self._bounds = low, high
+        self._bounds = [model._by_fit(side).astype(float) for side in context.bounds or ()]
         tol, state = context.settings.tol or 0.0, self._progress.state_of(MarquardtState)
         if not (state and state.tol == tol and len(state.fits) == model._fits):
             state = MarquardtState(self._first_states(), tol)
         state.fits = np.ascontiguousarray(state.fits)
         self._state = self._progress.solver_state = state
-        self._evaluations = survey(state.fits)[2]
 
     def _first_states(self) -> Array:
         points = self._model._by_fit(self._progress.x)
@@ -79,14 +75,13 @@ class Marquardt(Runner):
         fits, first = self._state.fits, self._progress.epochs
         steps = min(epochs, _STEPS_PER_CALL if clock.pause == math.inf else 1)
         losses, times = np.zeros((steps + 1, 2)), np.full(steps, np.inf)
-        threads, tol = self._context.objective._threads, self._state.tol
+        threads, tol, before = self._objective._threads, self._state.tol, survey(fits)[2]
         try:
             self._native.fit(fits, self._bounds, tol, first, losses, times, clock, threads)
         finally:
             is_running, reached, evaluations = survey(fits)
             self._log(min(max(reached - first, 0), steps), losses, times, clock)
-            self._context.objective._count(evaluations - self._evaluations)
-            self._evaluations = evaluations
+            self._objective._count(evaluations - before)
         if len(fits) == 1 and fits[0, _FINDING] == _BAD_START:
             raise DivergenceError(
                 "the loss or its gradient is not finite at the start; choose another x0"
@@ -94,12 +89,11 @@ class Marquardt(Runner):
         return None if is_running else self._verdict()
 
     def _log(self, count: int, losses: Array, times: Array, clock: Clock) -> None:
-        progress, history = self._progress, self._context.history
-        taking, ended = losses[:count, 0], losses[:count, 1]
-        history.rows("loss", progress.epochs, count)[:] = taking + ended.cumsum()
-        history.rows("lr", progress.epochs, count)[:] = 1
-        seconds = np.minimum(times[:count] - clock.origin, clock.now())
-        history.rows("seconds", progress.epochs, count)[:] = seconds
+        progress = self._progress
+        logged_losses, rates, seconds = self._history.log(progress.epochs, count)
+        np.add(losses[:count, 0], losses[:count, 1].cumsum(), logged_losses)
+        np.minimum(times[:count] - clock.origin, clock.now(), out=seconds)
+        rates[:] = 1
         progress.epochs, progress.steps = progress.epochs + count, progress.steps + count
         points = self._state.fits[:, FIT_NUMBERS:]
         progress.x = self._model._from_fits(points[:, : points.shape[1] // 2])
@@ -120,14 +114,14 @@ class Marquardt(Runner):
                     f"result.targets_converged tells apart; the first, number {first},"
                 )
             verdict = Verdict(False, f"{subject} {cause}")
-        if not self._context.objective._smooth:
+        if not self._objective._smooth:
             fits[flags, _FINDING] = _STUCK
         elif len(fits) > 1:
             return verdict
         return doubted(verdict, self._context, self.point())
 
     def conclude(self, verdict: Verdict) -> tuple[float, Verdict]:
-        loss, gradient = self._context.objective._evaluate(self.point())
+        loss, gradient = self._objective._evaluate(self.point())
         if self._model._fits > 1 and not math.isfinite(loss):  # a bad start spoils no other fit
             losses = self._state.fits[:, _LOSS]
             loss = float(losses[np.isfinite(losses)].sum())

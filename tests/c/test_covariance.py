@@ -58,6 +58,14 @@ def test_least_squares_gets_the_textbooks_from_any_x(intercept):
     assert_same(c.covariance(problem, np.zeros(5 + intercept)), expected, 1e-10)
 
 
+def test_a_close_fit_needs_no_exact_x():
+    X, noise = table("squared")
+    y, design = X @ np.full(5, 1e6) + noise / 1e3, np.column_stack([X, np.ones(len(X))])
+    x, (squares,) = np.linalg.lstsq(design, y, rcond=None)[:2]
+    expected = np.linalg.inv(design.T @ design) * squares / np.subtract(*design.shape)
+    assert_same(c.covariance(c.linear(X, y, "squared"), x * (1 + 1e-7)), expected, 1e-4)
+
+
 @pytest.mark.parametrize("name", ["Norris", "Pontius", "Longley", "Filip", "Wampler4", "Wampler5"])
 def test_nists_linear_errors(name, data_folder):
     text = (data_folder / "nist" / "linear" / f"{name}.dat").read_text()

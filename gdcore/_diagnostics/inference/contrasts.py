@@ -64,6 +64,15 @@ class Contrasts:
         shifts = np.linalg.solve(self._redundant[held], table[held])
         return np.asarray(table - self._redundant @ shifts)
 
+    def require_inside(self, is_held: Array) -> None:
+        """Refuses x if one of its entries is marked, as being on a bound."""
+        if is_held.any():
+            column = np.argwhere(self.places == is_held.argmax())[0, 1]
+            raise ValueError(
+                f"the coefficient of {self.column_names[column]!r} is on its bound, where "
+                "standard errors do not hold; refit without the bound, or with it in the offset"
+            )
+
     def penalty(self) -> Array:
         """The Hessian of L2 in the contrasts, at the shifts that make it least."""
         relief = self._coupling @ self._shift_covariance @ self._coupling.T

@@ -6,7 +6,6 @@ residual on them, and the rows are summed again: block Gram-Schmidt, with reorth
 """
 
 import operator
-from collections.abc import Sequence
 from functools import partial
 from typing import NoReturn
 
@@ -42,7 +41,10 @@ class LinearEstimates:
         """If it `leaves_out` the columns that others determine, their parts go to those others."""
         self._linear, self._options, self._leaves_out = linear, options, leaves_out
         self.contrasts = contrasts = Contrasts(linear)
-        require_inside(linear._penalty.bounds, x[: linear._n_coefs], contrasts)
+        if bounds := linear._penalty.bounds:
+            coefs = x[: linear._n_coefs]
+            low, high = (np.resize(side, len(coefs)).astype(x.dtype) for side in bounds)
+            contrasts.require_inside((coefs <= low) | (coefs >= high))
         self.coef, self.kept = contrasts.of(x), contrasts.columns
         self._table, self._penalty = x[contrasts.places].astype(np.float64), contrasts.penalty()
         self._weight = weight = linear.n_samples * linear._mean_weight
@@ -182,16 +184,3 @@ class LinearEstimates:
         parameters = size // linear._targets.models  # each target is a model of its own
         correction = cluster_correction(self.clusters, self.observations, parameters)
         return correction * rows.dense(totals.T @ totals)
-
-
-def require_inside(bounds: Sequence[Array] | None, x: Array, contrasts: Contrasts) -> None:
-    """Refuses leading parameters of which one is on its bound. Short bounds are repeated."""
-    if not bounds:
-        return
-    low, high = (np.resize(bound, len(x)).astype(x.dtype) for bound in bounds)
-    if (held := (x <= low) | (x >= high)).any():
-        column = np.argwhere(contrasts.places == held.argmax())[0, 1]
-        raise ValueError(
-            f"the coefficient of {contrasts.column_names[column]!r} is on its bound, where "
-            "standard errors do not hold; refit without the bound, or with it in the offset"
-        )

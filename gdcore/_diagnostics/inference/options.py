@@ -23,6 +23,7 @@ class Options:
     repeats: bool  # a weight counts repeated rows
     clusters: Array | None  # each row's, numbered from 0
     dispersion: float | None
+    level: float = 0.95  # the coverage of a table's intervals
 
     @classmethod
     def read(

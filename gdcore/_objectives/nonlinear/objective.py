@@ -12,7 +12,6 @@ import numpy as np
 from gdcore import _checks, losses
 from gdcore._binding.core import TracedProblem
 from gdcore._data.fingerprint import fingerprint
-from gdcore._data.nested import Branch
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.model import Schema
 from gdcore._objectives.nonlinear.columns import RowFields, checked_index
@@ -73,8 +72,9 @@ class Nonlinear(BaseObjective):
     """
 
     n_samples: int
-    _program: Program  # this and the next two are set once it is prepared
+    _program: Program  # this and the next three are set once it is prepared
     _shapes: list[Shape]  # of one fit's arrays
+    _places: Array | None  # in x, of each fit's parameters, if there are several fits
     _indices: list[Array]
 
     def __init__(
@@ -126,6 +126,7 @@ class Nonlinear(BaseObjective):
         prepared = super()._prepared(x, threads)
         prepared._take_form_of(x)
         prepared._shapes = prepared._shapes_of_one_fit()
+        prepared._places = prepared._places_of_fits() if self._fits > 1 else None
         form = prepared._structure, prepared._shapes
         program = next((program for known, program in self._traces if known == form), None)
         if program is None:
@@ -139,7 +140,7 @@ class Nonlinear(BaseObjective):
         shapes = [leaf.shape for leaf in structure.leaves] if structure else [self._shape]
         if fits == 1:
             return shapes
-        labels = structure.labels("x0") if isinstance(structure, Branch) else ["x0"]
+        labels = structure.labels("x0") if structure else ["x0"]
         for label, shape in zip(labels, shapes, strict=True):
             if shape[:1] != (fits,):
                 raise ValueError(
@@ -148,18 +149,18 @@ class Nonlinear(BaseObjective):
                 )
         return [shape[1:] for shape in shapes]
 
-    @property
-    def _starts(self) -> list[int]:
-        """Where each array starts among one fit's parameters, and then their count."""
-        return [0, *itertools.accumulate(map(math.prod, self._shapes))]
+    def _places_of_fits(self) -> Array:
+        """x has one array after another, and each of those has one fit after another."""
+        ends = np.cumsum([self._fits * math.prod(shape) for shape in self._shapes])
+        arrays = np.split(np.arange(self._size), ends[:-1])
+        return np.hstack([each.reshape(self._fits, -1) for each in arrays])
 
     def _traced(self) -> Program:
-        starts = self._starts
+        starts = [0, *itertools.accumulate(map(math.prod, self._shapes))]
 
         def call(graph: Graph, row: Row) -> Data:
             arrays = map(Parameters, itertools.repeat(graph), starts, self._shapes)
-            tree = self._structure
-            p = tree.assemble(arrays) if isinstance(tree, Branch) else next(arrays)
+            p = self._structure.assemble(arrays) if self._structure else next(arrays)
             return self._function(p, row[None] if None in self._fields.shapes else row)
 
         program = trace(call, self._fields.shapes, starts[-1], self.n_samples)
@@ -187,16 +188,8 @@ class Nonlinear(BaseObjective):
         return compile_model(self._program, dense)
 
     def _native(self, dense: bool = False, dtype: DTypeLike | None = None) -> TracedProblem:
-        code_and_rows = self._compiled(dense), self._fields, self._indices
-        places = self._places() if self._fits > 1 else None
-        return TracedProblem(
-            *code_and_rows, dtype or self._dtype, self._penalty, self._data, self._loss, places
-        )
-
-    def _places(self) -> Array:
-        """For each parameter of a fit: the first fit's place in x, and the distance to the next."""
-        spans = [(start, end - start) for start, end in itertools.pairwise(self._starts)]
-        return np.array([(self._fits * a + j, n) for a, n in spans for j in range(n)], np.int64)
+        code_and_rows = self._compiled(dense), self._fields, self._indices, dtype or self._dtype
+        return TracedProblem(*code_and_rows, self._penalty, self._data, self._loss, self._places)
 
     def _with_data(self, data: Fits) -> Self:
         twin = copy.copy(self)
@@ -205,21 +198,18 @@ class Nonlinear(BaseObjective):
 
     def _by_fit(self, x: Array) -> Array:
         """A new table, with a row of parameters for each fit."""
-        if self._fits == 1:
-            return x[None].copy()
-        parts = np.split(x, [self._fits * start for start in self._starts[1:-1]])
-        return np.hstack([part.reshape(self._fits, -1) for part in parts])
+        return x[None].copy() if self._places is None else x[self._places]
 
     def _from_fits(self, points: Array) -> Array:
-        if self._fits == 1:
+        if self._places is None:
             return np.array(points[0], self._dtype)
-        parts = np.hsplit(points, self._starts[1:-1])
-        return np.concatenate(parts, axis=None, dtype=self._dtype)
+        x = np.empty(self._size, self._dtype)
+        x[self._places] = points
+        return x
 
     def _names(self) -> list[str]:
         """Of one fit's parameters, as in ``"rate"``, ``"peak.width[1]"`` and ``"p[0]"``."""
-        tree = self._structure
-        labels = list(tree.labels("")) if isinstance(tree, Branch) else [""]
+        labels = self._structure.labels("") if self._structure else [""]
         paths = [label.replace("['", ".").replace("']", "") for label in labels]
         paths = [path[1:] if path.startswith(".") else f"p{path}" for path in paths]
         return [

@@ -43,7 +43,7 @@ cdef struct Traced:
 
     # Several fits share the columns, and each has its own y and `fit_size` parameters.
     int64_t fits, fit_size
-    const int64_t* places  # of each parameter in x: the first fit's, and the distance to the next
+    const int64_t* places  # (fits, fit_size): of each parameter in x
     uint8_t* is_live       # for each fit; the others count for nothing
     # With these two, a fit that diverges ceases to be live, and a run puts it back at its start.
     double* first_losses  # a NaN is replaced by the next loss

@@ -133,10 +133,6 @@ cdef bint survives(
     return traced.is_live[fit]
 
 
-cdef inline int64_t place_in_fit(const Traced* traced, int64_t fit, int64_t j) noexcept nogil:
-    return traced.places[2 * j] + fit * traced.places[2 * j + 1]
-
-
 cdef double evaluate_each_fit(
     void* context, int64_t first, int64_t last, real* unused, void* scratch
 ) noexcept nogil:
@@ -146,20 +142,21 @@ cdef double evaluate_each_fit(
     cdef int64_t j, fit, size = traced.fit_size
     cdef real* x = <real*>scratch + scratch_reals(traced, size)
     cdef real* slopes = x + size if space.gradient else NULL
+    cdef const int64_t* places
     cdef double loss, total = 0
     cdef bint counts
     cdef TracedPass p = space.rows
     for fit in range(first, last):
-        counts = traced.is_live[fit]
+        places, counts = traced.places + fit * size, traced.is_live[fit]
         if counts:
             for j in range(size):
-                x[j] = space.rows.x[place_in_fit(traced, fit, j)]
+                x[j] = space.rows.x[places[j]]
             p.x, p.fit = x, fit
             loss = traced_rows(&p, 0, p.batch.count, slopes, scratch)
             counts = survives(traced, fit, loss / p.batch.count, slopes)
             total += loss if counts else 0
         for j in range(size if slopes else 0):
-            space.gradient[place_in_fit(traced, fit, j)] = slopes[j] if counts else <real>0
+            space.gradient[places[j]] = slopes[j] if counts else <real>0
     return total
 
 
@@ -168,20 +165,19 @@ cdef void put_back_lost_fits(Job* job, Run* run) noexcept nogil:
     cdef const Traced* traced = <const Traced*>job.problem
     cdef const Slots* slots = &run.state.slots
     cdef real* x = <real*>run.state.x
-    cdef int64_t j, fit, place
+    cdef const int64_t* places
+    cdef int64_t j, fit
     cdef double squares
     cdef int slot
     for fit in range(traced.fits):
-        squares = 0
+        places, squares = traced.places + fit * traced.fit_size, 0
         for j in range(traced.fit_size):
-            squares += square(x[place_in_fit(traced, fit, j)])
-        if survives(traced, fit, job.problem.penalty.l2 / 2 * squares, NULL):
-            continue
-        for j in range(traced.fit_size):
-            place = place_in_fit(traced, fit, j)
-            x[place] = (<const real*>traced.first_x)[place]
-            for slot in range(slots.count):
-                (<real*>slots.arrays[slot])[place] = 0
+            squares += square(x[places[j]])
+        if not survives(traced, fit, job.problem.penalty.l2 / 2 * squares, NULL):
+            for j in range(traced.fit_size):
+                x[places[j]] = (<const real*>traced.first_x)[places[j]]
+                for slot in range(slots.count):
+                    (<real*>slots.arrays[slot])[places[j]] = 0
 
 
 cdef Status evaluate_fits(
