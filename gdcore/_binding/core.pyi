@@ -112,15 +112,7 @@ class TracedProblem(NativeProblem):
         self, x: Array, first_fit: int, rows: slice, differentiates: bool, threads: int
     ) -> Array: ...
     def fit(
-        self,
-        states: Array,
-        bounds: tuple[Array, Array] | None,
-        tol: float,
-        first_step: int,
-        losses: Array,
-        times: Array,
-        clock: Any,
-        threads: int,
+        self, states: Array, bounds: Any, tol: float, first: int, log: Any, clock: Any, threads: int
     ) -> None: ...
     def infer(
         self, x: Array, is_held: Any, hessian: Array | None, resolution: float, threads: int

@@ -15,7 +15,7 @@ def is_affordable(rows, size):
 def survey(states):
     """Whether any fit is running, the step that all have reached, and the most evaluations."""
     cdef int64_t fit, fits = len(states), pitch = states.shape[1]
-    cdef const double* numbers = <const double*>readable("states", states, np.float64, fits * pitch)
+    cdef const double* numbers = doubles("states", states, fits * pitch)
     cdef const FitState* state
     cdef double least = INFINITY, most = 0, evaluations = 0
     for fit in range(fits):
@@ -61,8 +61,8 @@ cdef class NativeCode:
         answers = np.empty((3, *z.shape))
         cdef double* out = <double*>address(answers)
         cdef Scores scores = Scores(
-            readable("z", z, np.float64, count), readable("y", y, np.float64, count), count, 1,
-            count, out, out + count, out + 2 * count,
+            doubles("z", z, count), doubles("y", y, count), count, 1, count, out, out + count,
+            out + 2 * count,
         )
         kernels_for(8).apply_loss(&loss, &scores)
         return answers
@@ -138,9 +138,7 @@ cdef class TracedProblem(NativeProblem):
     def answer(self, x, int64_t first_fit, slice rows, bint differentiates, int threads):
         """The `out` of a `TracedQuery`. x has a row for each fit from `first_fit` on."""
         cdef const Traced* traced = &self.traced
-        cdef Call call = Call()
-        cdef Job* job = call.start(self.problem, threads)
-        cdef Status status
+        cdef Call call = start_call(self.problem, threads)
         first, last, _ = rows.indices(traced.problem.rows)
         answers = traced.parameter_count + traced.entry_count if differentiates else traced.outputs
         out = np.empty((len(x), answers, last - first), self.dtype)
@@ -149,49 +147,36 @@ cdef class TracedProblem(NativeProblem):
             first, last - first, differentiates, answers, address(out),
         )
         with nogil:
-            status = self.kernels.score_traced(job, &query)
-        call.finish(status)
+            call.finish(self.kernels.score_traced(&call.job, &query))
         return out
 
-    def fit(
-        self, states, bounds, double tol, int64_t first_step, losses, times, clock, int threads
-    ):
-        """Advances each fit to step ``first_step + len(times)``. It needs dense float64 code."""
-        cdef Call call = Call()
-        cdef Job* job = call.start(self.problem, threads)
-        cdef int64_t size = self.problem.size, steps = len(times)
-        cdef int64_t numbers = self.traced.fits * FIT_NUMBERS
-        cdef Status status
+    def fit(self, states, bounds, double tol, int64_t first, log, clock, int threads):
+        """Takes a step for each row of a history's `log`. It needs dense float64 code."""
+        cdef Call call = start_call(self.problem, threads)
+        cdef int64_t size = self.problem.size, numbers = self.traced.fits * FIT_NUMBERS
         low, high = bounds or (None, None)
+        losses, _, times = log
         cdef Fits fits = Fits(
             <double*>writable("states", states, np.float64, numbers + 2 * size),
-            <const uint8_t*>readable("is_used", self.is_used, np.bool_, self.traced.fit_size),
-            <const double*>readable("low", low, np.float64, size),
-            <const double*>readable("high", high, np.float64, size),
-            tol, first_step, steps,
-            <double*>writable("losses", losses, np.float64, 2 * (steps + 1)),
-            <double*>writable("times", times, np.float64, steps), NULL,
+            <const uint8_t*>address(self.is_used), doubles("low", low, size),
+            doubles("high", high, size), tol, first, len(losses), <double*>address(losses),
+            <double*>address(times), clock.origin, NULL,
         )
         call.deadline = clock.origin + clock.deadline
         with nogil:
-            status = self.kernels.fit_traced(job, &fits)
-        call.finish(status)
+            call.finish(self.kernels.fit_traced(&call.job, &fits))
 
     def infer(self, x, is_held, hessian, double resolution, int threads):
         """For a row of x for each fit, the outputs of an `Inference`. It needs the same code."""
-        cdef Call call = Call()
-        cdef Job* job = call.start(self.problem, threads)
+        cdef Call call = start_call(self.problem, threads)
         cdef int64_t fits = self.traced.fits, size = self.traced.fit_size
-        cdef Status status
         is_unknown, inverse = np.full((fits, size), is_held, bool), np.empty((fits, size, size))
         step, totals = np.empty((fits, size)), np.empty((fits, sizeof(FitTotals) // sizeof(double)))
         cdef Inference inference = Inference(
-            <const double*>readable("x", x, np.float64, fits * size),
-            <const double*>readable("hessian", hessian, np.float64, size * size),
-            resolution, <uint8_t*>address(is_unknown), <double*>address(inverse),
-            <double*>address(step), <FitTotals*>address(totals),
+            doubles("x", x, fits * size), doubles("hessian", hessian, size * size), resolution,
+            <uint8_t*>address(is_unknown), <double*>address(inverse), <double*>address(step),
+            <FitTotals*>address(totals),
         )
         with nogil:
-            status = self.kernels.infer_traced(job, &inference)
-        call.finish(status)
+            call.finish(self.kernels.infer_traced(&call.job, &inference))
         return is_unknown, inverse, step, totals

@@ -51,6 +51,11 @@ class MarquardtState(SolverState):
         return np.asarray(self.fits[:, _FINDING] == _AT_MINIMUM)
 
 
+def _points(fits: Array) -> Array:
+    """A view of each fit's x."""
+    return fits[:, FIT_NUMBERS : (fits.shape[1] + FIT_NUMBERS) // 2]
+
+
 class Marquardt(Runner):
     def __init__(self, model: Traced, context: RunContext) -> None:
         super().__init__(context)
@@ -59,28 +64,28 @@ class Marquardt(Runner):
         self._bounds = [model._by_fit(side).astype(float) for side in context.bounds or ()]
         tol, state = context.settings.tol or 0.0, self._progress.state_of(MarquardtState)
         if not (state and state.tol == tol and len(state.fits) == model._fits):
-            state = MarquardtState(self._first_states(), tol)
+            size = self._progress.x.size // model._fits
+            state = MarquardtState(np.zeros((model._fits, FIT_NUMBERS + 2 * size)), tol)
+            state.fits[:, _STEPS] = self._progress.epochs
+            _points(state.fits)[:] = model._by_fit(self._progress.x)
         state.fits = np.ascontiguousarray(state.fits)
         self._state = self._progress.solver_state = state
 
-    def _first_states(self) -> Array:
-        points = self._model._by_fit(self._progress.x)
-        count, size = points.shape
-        fits = np.zeros((count, FIT_NUMBERS + 2 * size))
-        fits[:, FIT_NUMBERS : FIT_NUMBERS + size] = points
-        fits[:, _STEPS] = self._progress.epochs
-        return fits
-
     def advance(self, epochs: int, clock: Clock) -> Verdict | None:
-        fits, first = self._state.fits, self._progress.epochs
+        progress, fits, first = self._progress, self._state.fits, self._progress.epochs
         steps = min(epochs, _STEPS_PER_CALL if clock.pause == math.inf else 1)
-        losses, times = np.zeros((steps + 1, 2)), np.full(steps, np.inf)
-        threads, tol, before = self._objective._threads, self._state.tol, survey(fits)[2]
+        _, rates, seconds = log = self._history.log(first, steps)
+        threads, before = self._objective._threads, survey(fits)[2]
         try:
-            self._native.fit(fits, self._bounds, tol, first, losses, times, clock, threads)
+            self._native.fit(fits, self._bounds, self._state.tol, first, log, clock, threads)
         finally:
             is_running, reached, evaluations = survey(fits)
-            self._log(min(max(reached - first, 0), steps), losses, times, clock)
+            count = min(max(reached - first, 0), steps)
+            rates[:] = 1
+            if len(fits) > 1:
+                seconds[:] = clock.now()
+            progress.epochs, progress.steps = first + count, progress.steps + count
+            progress.x = self._model._from_fits(_points(fits))
             self._objective._count(evaluations - before)
         if len(fits) == 1 and fits[0, _FINDING] == _BAD_START:
             raise DivergenceError(
@@ -88,23 +93,13 @@ class Marquardt(Runner):
             )
         return None if is_running else self._verdict()
 
-    def _log(self, count: int, losses: Array, times: Array, clock: Clock) -> None:
-        progress = self._progress
-        logged_losses, rates, seconds = self._history.log(progress.epochs, count)
-        np.add(losses[:count, 0], losses[:count, 1].cumsum(), logged_losses)
-        np.minimum(times[:count] - clock.origin, clock.now(), out=seconds)
-        rates[:] = 1
-        progress.epochs, progress.steps = progress.epochs + count, progress.steps + count
-        points = self._state.fits[:, FIT_NUMBERS:]
-        progress.x = self._model._from_fits(points[:, : points.shape[1] // 2])
-
     def _verdict(self) -> Verdict:
         fits, flags = self._state.fits, self._state.targets_converged()
-        if flags.all():
+        first = int(flags.argmin())  # that failed, if any did
+        if flags[first]:
             which = "a local minimum" + (" in every fit" if len(fits) > 1 else "")
             verdict = Verdict(True, f"{_NAME} reached {which}")
         else:
-            first = int(flags.argmin())
             parameter = self._model._names()[int(fits[first, _CULPRIT])]
             cause = _FAILURES[int(fits[first, _FINDING])].format(parameter=parameter)
             subject = _NAME

@@ -133,6 +133,14 @@ def test_powers_that_square_beyond_float64_have_nists_errors(data_folder):
     assert_allclose(np.sqrt(np.diag(gd.covariance(problem, x))), errors, 1e-6)
 
 
+def test_robust_errors_of_nearly_dependent_powers_keep_their_digits():
+    powers = np.vander(T + 10, 7)
+    root = np.linalg.pinv(powers / powers[-1]) / powers[-1][:, None]
+    problem, x = gd.Nonlinear(lambda p, row: p @ row, powers, Y), root @ Y
+    expected = np.sum((root * (powers @ x - Y)) ** 2, axis=1)
+    assert_allclose(np.diag(gd.covariance(problem, x, errors="robust")), expected, 1e-5)
+
+
 def test_a_parameter_on_its_bound_has_no_error():
     problem = gd.Nonlinear(decay, T, Y)
     table = gd.summary(problem, gd.minimize(problem, [1.0, 1, 0], bounds=(0, [9, 9, 0.25])))

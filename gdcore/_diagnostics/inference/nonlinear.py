@@ -1,5 +1,7 @@
 """The covariance of a traced model's parameters, from its Jacobian. Each fit has its own."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from gdcore import _limits
@@ -28,11 +30,11 @@ class CurveEstimates:
         if problem._loss is None:  # a likelihood has no Gauss-Newton matrix
             hessian = hessian_at(problem, probe(problem, x))
             resolution = 10 * hessian_precision(problem) ** 0.5
-        is_unknown, inverse, self.step, totals = problem._native(True, np.float64).infer(
+        is_unknown, self._inverse, self.step, totals = problem._native(True, np.float64).infer(
             self.coef, is_held, hessian, resolution, problem._threads
         )
         rank, self._losses, pearson = totals.T
-        self._problem, self._weight = problem, rows * data.mean_weights
+        self._problem, self._x, self._weight = problem, x, rows * data.mean_weights
         self._weights = np.ones((rows, 1)) if data.weights is None else data.weights
         self._weights = self._weights.reshape(rows, -1)
         self.is_undetermined: Array = is_unknown & np.logical_not(is_held)
@@ -43,15 +45,15 @@ class CurveEstimates:
         self.clusters = 0
         if options.clusters is not None:
             self.clusters = len(np.unique(options.clusters[self._weights.any(axis=1)]))
-            correction = cluster_correction(self.clusters, self.observations.max(), int(rank.max()))
-            matrix = correction * inverse @ self._of_clusters(x, options.clusters) @ inverse
+            matrix = self._sandwich_of_clusters(options.clusters)
+            matrix *= cluster_correction(self.clusters, self.observations.max(), int(rank.max()))
         elif options.robust:
-            matrix = inverse @ self._of_rows(x, options.repeats) @ inverse
+            matrix = self._sandwich_of_rows(options.repeats)
         else:
             self.dispersion = options.dispersion_of(
                 problem._loss, pearson * self._weight, self.observations, rank.astype(int)
             )
-            matrix = inverse * (self.dispersion / self._weight)[:, None, None]
+            matrix = self._inverse * (self.dispersion / self._weight)[:, None, None]
         self.covariance = np.where(is_unknown[:, None] | is_unknown[..., None], np.nan, matrix)
         self.errors = np.sqrt(np.diagonal(self.covariance, axis1=1, axis2=2))
         near = FAR[0] * self.errors + FAR[1] * np.abs(self.coef)
@@ -67,22 +69,24 @@ class CurveEstimates:
             excess -= (least * weights[row : row + length]).sum(axis=0) / len(y)
         return 2 * float((excess * self._weight)[np.isfinite(excess) & problem._data.is_live].sum())
 
-    def _of_rows(self, x: Array, repeats: bool) -> Array:
-        """The covariance of the mean loss's gradient, estimated from the rows."""
-        count, products = len(self._weights), np.zeros(self.coef.shape + self.coef.shape[1:])
-        # Each repeat of a row has only its share of the weighted gradient.
-        weights = np.broadcast_to(self._weights, (count, len(products)))
-        for fits, rows, gradients in self._problem._row_gradients(x, dense=True):
-            if repeats:
-                copies = weights[rows, fits] * self._weight[fits] / count
-                gradients /= np.sqrt(np.where(copies > 0, copies, 1)).T[:, None]
-            products[fits] += gradients @ gradients.swapaxes(1, 2)
-        return products / count**2
+    def _influences(self) -> Iterator[tuple[slice, slice, Array]]:
+        """How far each row moves the estimates. Squaring the gradients first would lose digits."""
+        for fits, rows, gradients in self._problem._row_gradients(self._x, dense=True):
+            yield fits, rows, self._inverse[fits] @ gradients / len(self._weights)
 
-    def _of_clusters(self, x: Array, clusters: Array) -> Array:
-        """The same covariance, estimated from the sums over clusters."""
-        _limits.require_memory(8 * (clusters.max() + 1) * x.size, "a gradient for each cluster")
+    def _sandwich_of_rows(self, repeats: bool) -> Array:
+        matrix = np.zeros_like(self._inverse)
+        weights = np.broadcast_to(self._weights, (len(self._weights), len(matrix)))
+        for fits, rows, influences in self._influences():
+            if repeats:  # each of a row's copies then has its own share of the influence
+                copies = weights[rows, fits] * self._problem._data.mean_weights[fits]
+                influences /= np.sqrt(np.where(copies > 0, copies, 1)).T[:, None]
+            matrix[fits] += influences @ influences.swapaxes(1, 2)
+        return matrix
+
+    def _sandwich_of_clusters(self, clusters: Array) -> Array:
+        _limits.require_memory(8 * (clusters.max() + 1) * self._x.size, "a sum for each cluster")
         sums = np.zeros((clusters.max() + 1, *self.coef.shape))
-        for fits, rows, gradients in self._problem._row_gradients(x, dense=True):
-            np.add.at(sums[:, fits], clusters[rows], np.moveaxis(gradients, 2, 0))
-        return np.asarray(np.einsum("gfi,gfj->fij", sums, sums) / len(clusters) ** 2)
+        for fits, rows, influences in self._influences():
+            np.add.at(sums[:, fits], clusters[rows], np.moveaxis(influences, 2, 0))
+        return np.asarray(np.einsum("gfi,gfj->fij", sums, sums))

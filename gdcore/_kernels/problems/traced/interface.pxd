@@ -84,10 +84,10 @@ cdef struct Fits:
     const double* high
     double tol
     int64_t first_step, steps  # of this call
-    # For each step and one more, the total loss of the fits that take it, and of those that have
-    # just ended. One fit may do without both of these.
-    double* losses
-    double* times  # on the clock, after each step; left alone if the fits run side by side
+    # One fit may do without these two, which have an entry for each step.
+    double* losses   # the total before it, in which a fit that has ended keeps its last loss
+    double* seconds  # since the `origin`, after it; left alone if there are several fits
+    double origin
     double* known  # for one fit, keeps the sums at its x from call to call; may be null
 
 

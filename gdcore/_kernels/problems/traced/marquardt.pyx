@@ -237,9 +237,9 @@ cdef Status take_steps(Marquardt* m, const Fits* fits, real* losses) noexcept no
         if not state.steps > before.steps:
             break
         if losses:
-            losses[2 * step_of_call(fits, before.steps)] += before.loss
-        if fits.times and m.rows.job:
-            fits.times[step_of_call(fits, before.steps)] = seconds()
+            losses[step_of_call(fits, before.steps)] += before.loss
+        if fits.seconds and m.rows.p.traced.fits == 1:
+            fits.seconds[step_of_call(fits, before.steps)] = seconds() - fits.origin
     if fits.known:
         memcpy(fits.known, m.here, point_sums(m.rows.p.traced) * sizeof(real))
     return status
@@ -249,7 +249,8 @@ cdef Status advance_fit(void* query, FitRows* rows, real* room, real* losses) no
     """A `FitTask` for `Fits`."""
     cdef const Fits* fits = <const Fits*>query
     cdef const Traced* traced = rows.p.traced
-    cdef int64_t fit = rows.p.fit, size = traced.fit_size
+    cdef int64_t step, fit = rows.p.fit, size = traced.fit_size
+    cdef double loss
     cdef int64_t numbers = sizeof(FitState) // sizeof(double)
     cdef Status status = OK
     cdef Marquardt m
@@ -268,7 +269,9 @@ cdef Status advance_fit(void* query, FitRows* rows, real* room, real* losses) no
     if m.state.finding == <int>FIT_RUNNING:
         status = take_steps(&m, fits, losses)
     if status == OK and losses and isfinite(m.state.loss):
-        losses[2 * step_of_call(fits, m.state.steps) + 1] += m.state.loss
+        loss = m.state.loss
+        for step in range(step_of_call(fits, m.state.steps), fits.steps):
+            losses[step] += loss
     return status
 
 
@@ -277,5 +280,4 @@ cdef Status fit_traced(Job* job, void* query) noexcept nogil:
     cdef const Fits* fits = <const Fits*>query
     cdef const Traced* traced = <const Traced*>job.problem
     cdef int64_t room = 2 * point_sums(traced) + 4 * traced.fit_size + triangle(traced.fit_size)
-    cdef int64_t totals = 2 * (fits.steps + 1)
-    return for_each_fit(job, advance_fit, query, USUAL_PASSES, room, fits.losses, totals)
+    return for_each_fit(job, advance_fit, query, USUAL_PASSES, room, fits.losses, fits.steps)
