@@ -29,16 +29,6 @@ class Fit(NamedTuple):
     basis: Matrix  # sparse; a row of X, with its 1 for an intercept, is multiplied by it
 
 
-class _Chunk(NamedTuple):
-    """Some rows that have weight. From `scores` on, an array's first axis is the outputs."""
-
-    rows: Array  # within the block
-    shares: Array
-    design: Matrix
-    scores: Array
-    y: Array
-
-
 @dataclass(frozen=True)
 class Sums:
     hessian: Array
@@ -115,7 +105,9 @@ def _gram(design: Matrix, factors: Array) -> Array:
     return dense(design.T @ (design * factors[:, None]))
 
 
-def _chunks(fit: Fit, block: Block) -> Iterator[_Chunk]:
+def _chunks(fit: Fit, block: Block) -> Iterator[tuple[Array, Array, Matrix, Array, Array]]:
+    """Some rows that have weight: their numbers in the block, their shares, the rows in the basis,
+    and for each output their scores and y."""
     linear, targets = block.linear, block.linear._targets.astype(np.float64)
     shares = targets.shares * block.share
     weighted = np.flatnonzero(shares)
@@ -128,7 +120,7 @@ def _chunks(fit: Fit, block: Block) -> Iterator[_Chunk]:
         if targets.offset is not None:
             scores += targets.offset.reshape(linear.n_samples, -1)[rows]
         y = np.ascontiguousarray(targets.y.reshape(linear.n_samples, -1)[rows].T)
-        yield _Chunk(rows, shares[rows], X @ fit.basis, np.ascontiguousarray(scores.T), y)
+        yield rows, shares[rows], X @ fit.basis, np.ascontiguousarray(scores.T), y
 
 
 def _apply(loss: _Loss, scores: Array, y: Array) -> tuple[Array, Array, Array]:
