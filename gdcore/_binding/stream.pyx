@@ -2,9 +2,6 @@
 
 include "../_kernels/rules/adagrad_idle.pyx"
 
-# Places in a record of the table. An output's value is the first of its own fields.
-CENTRE, FACTOR, FILLED = range(3)
-GAIN = 2  # among an output's fields
 COLUMN_FIELDS = sizeof(StreamColumn) // sizeof(double)
 OUTPUT_FIELDS = sizeof(StreamCoef) // sizeof(double)
 INTERCEPTS = 1  # the slot of their record

@@ -1,7 +1,7 @@
 """`GDClassifier`."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, replace
 from typing import Any, Literal, Self
 
@@ -213,21 +213,20 @@ class GDClassifier(ClassifierMixin, GDEstimator):  # type: ignore[misc]
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Data, *, offset: Data = None) -> Array:
         """The probabilities, with a column for each of ``classes_``."""
-        X = self._fitted_features(X)
-        if not (loss := self._schema.loss)._gives_probabilities:
-            raise ValueError(f"the model was fitted with {loss!r}, which gives no probabilities")
-        return self._answers(self._probabilities(loss, log=False), X, offset)
+        return self._probabilities(X, offset, log=False)
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_log_proba(self, X: Data, *, offset: Data = None) -> Array:
         """Their logarithms, which stay finite where a probability rounds to 0."""
-        X, loss = self._fitted_features(X), self._schema.loss
-        return self._answers(self._probabilities(loss, log=True), X, offset)
+        return self._probabilities(X, offset, log=True)
 
-    def _probabilities(self, loss: losses._Loss, *, log: bool) -> Callable[[Array], Array]:
-        if loss._is_likelihood or self._indicator_type is not None or len(self.classes_) == 2:
-            return functools.partial(loss._probabilities, log=log)
-        return functools.partial(loss._shares_against_rest, log=log)
+    def _probabilities(self, X: Data, offset: Data, *, log: bool) -> Array:
+        X = self._fitted_features(X)
+        if not (loss := self._schema.loss)._gives_probabilities:
+            raise ValueError(f"the model was fitted with {loss!r}, which gives no probabilities")
+        is_own = loss._is_likelihood or self._indicator_type is not None or len(self.classes_) == 2
+        link = loss._probabilities if is_own else loss._shares_against_rest
+        return self._answers(functools.partial(link, log=log), X, offset)
 
     def score(self, X: Data, y: Data, sample_weight: Data = None, *, offset: Data = None) -> float:
         """The accuracy of the predictions."""

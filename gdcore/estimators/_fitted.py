@@ -17,7 +17,7 @@ from gdcore._objectives.model import Model, Schema
 from gdcore._path.result import Path
 from gdcore._types import Array, Data, DType
 from gdcore.estimators._joined import Results
-from gdcore.estimators._live import LiveResult, whole
+from gdcore.estimators._live import LiveResult, outline_of, whole
 from gdcore.estimators._settings import Parameters
 
 T = TypeVar("T", Model, Path)
@@ -63,7 +63,7 @@ class FittedAttributes(Parameters):
     @property
     def n_iter_(self) -> int:
         check_is_fitted(self)
-        return max(result.epochs for result in self._results)
+        return max(outline_of(result).epochs for result in self._results)
 
     @property
     def path_(self) -> Path:

@@ -39,10 +39,6 @@ class LiveResult:
     outline: Result  # right in all but its parameters, of which only the type counts
 
     @property
-    def epochs(self) -> int:
-        return self.outline.epochs
-
-    @property
     def model(self) -> LinearModel:
         """It is good only until the next chunk, unlike `whole_model`."""
         return _LiveModel(self)

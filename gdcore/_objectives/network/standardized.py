@@ -1,8 +1,7 @@
 """A `Network` in the units in which one learning rate suits every data set."""
 
 import copy
-import dataclasses
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -35,17 +34,15 @@ class Standardization:
     @classmethod
     def of(cls, network: Supervised) -> Self:
         # The kernels will see the targets as rounded to the network's dtype.
-        targets = dataclasses.replace(network._targets, unrounded=None).astype(np.float64)
-        columns = Moments.of(network._X, targets.shares, threads=network._threads).require_finite()
-        X, variance = network._X, columns.variance
-        varies = varying_columns(
-            columns, network.n_samples, lambda of: of(X, targets, targets.shares)
-        )
-        varies &= variance > float(np.finfo(network._dtype).tiny) ** 2
-        variance = variance * np.maximum(_RARE / _share_unusual(X, targets.shares), 1)
+        targets = replace(network._targets, unrounded=None).astype(np.float64)
+        X, shares = network._X, targets.shares
+        columns = Moments.of(X, shares, threads=network._threads).require_finite()
+        varies = varying_columns(columns, network.n_samples, lambda of: of(X, targets, shares))
+        varies &= columns.variance > float(np.finfo(network._dtype).tiny) ** 2
+        variance = columns.variance * np.maximum(_RARE / _share_unusual(X, shares), 1)
         scale = np.divide(1, np.sqrt(variance), out=np.zeros_like(variance), where=varies)
         shift, scale = columns.mean.astype(network._dtype), scale.astype(network._dtype)
-        return cls(shift, scale, *_score_units(targets, targets.shares))
+        return cls(shift, scale, *_score_units(targets, shares))
 
 
 def _share_unusual(X: Matrix, shares: Array) -> Array:
@@ -84,11 +81,11 @@ class Standardized(BaseObjective):
     def __init__(
         self, network: Supervised, architecture: Architecture, units: Standardization
     ) -> None:
-        self._network, self._architecture, self.units = network, architecture, units
+        self.network, self._architecture, self.units = network, architecture, units
         self.n_samples, self._shape = network.n_samples, network._shape
         self._dtype, self._threads = network._dtype, network._threads
         loss, self.loss_unit = network._loss._for_scores_in(units.centre, units.unit)
-        self._targets = _rescaled(dataclasses.replace(network._targets, loss=loss), units)
+        self._targets = _rescaled(replace(network._targets, loss=loss), units)
         if network._penalty.l2:
             outer_units = np.ones(self._size)
             self._to_outer(architecture.layers(outer_units)[0])
@@ -98,31 +95,15 @@ class Standardized(BaseObjective):
 
     @property
     def _n_coefs(self) -> int:
-        return self._network._n_coefs
-
-    @property
-    def X(self) -> Matrix:
-        """In the user's units."""
-        return self._network._X
-
-    @property
-    def y(self) -> Array:
-        return self._targets.y
-
-    @property
-    def counted_rows(self) -> Array:
-        return np.flatnonzero(self._targets.shares)
+        return self.network._n_coefs
 
     def split(self, rows: Array) -> tuple[Self, Self]:
         """On all but these rows, and on these alone. Both share X: the other rows lose weight."""
         chosen = np.zeros(len(self._targets.y), bool)
         chosen[rows] = True
-        parts = copy.copy(self), copy.copy(self)
-        for part, mask in zip(parts, (~chosen, chosen), strict=True):
-            weights = self._targets.shares * mask
-            weights = (weights / weights.mean()).astype(self._dtype)
-            part._targets = dataclasses.replace(self._targets, weights=weights)
-        return parts
+        others, own = copy.copy(self), copy.copy(self)
+        others._targets, own._targets = map(self._targets.reweighted, (~chosen, chosen))
+        return others, own
 
     def _to_outer(self, coefs: list[Array]) -> None:
         coefs[0] *= self.units.scale
@@ -151,28 +132,21 @@ class Standardized(BaseObjective):
         return np.asarray(np.einsum("uj,j->u", coef, self.units.shift, dtype=np.float64))
 
     def _fingerprint(self) -> int:
-        return self._network._fingerprint()
+        return self.network._fingerprint()
 
     def _warn_if_rounded(self) -> None:
-        self._network._warn_if_rounded()
+        self.network._warn_if_rounded()
 
     def _default_start(self, seed: int) -> Array:
-        return self._network._default_start(seed)
+        return self.network._default_start(seed)
 
     def _native(self) -> NetworkProblem:
-        network, units = self._network, self.units
-        return NetworkProblem(
-            network._X,
-            self._targets,
-            *self._architecture,
-            self._penalty,
-            shift=units.shift,
-            scale=units.scale,
-        )
+        arguments = self.network._X, self._targets, *self._architecture, self._penalty
+        return NetworkProblem(*arguments, shift=self.units.shift, scale=self.units.scale)
 
 
 def _rescaled(targets: Targets, units: Standardization) -> Targets:
-    targets = dataclasses.replace(targets, unrounded=None)
+    targets = replace(targets, unrounded=None)
     loss, dtype = targets.loss, targets.y.dtype
     if loss._classifies:
         return targets
@@ -180,7 +154,7 @@ def _rescaled(targets: Targets, units: Standardization) -> Targets:
     if targets.offset is not None:
         offset += targets.offset
     if loss._log_link or loss._takes_any_y:
-        return dataclasses.replace(targets, offset=(offset / units.unit).astype(dtype))
+        return replace(targets, offset=(offset / units.unit).astype(dtype))
     with np.errstate(over="ignore"):  # in rows without weight
         y = ((targets.y - offset) / units.unit).astype(dtype)
-    return dataclasses.replace(targets, y=y, offset=None)
+    return replace(targets, y=y, offset=None)

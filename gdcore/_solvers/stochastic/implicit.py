@@ -10,15 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from gdcore._binding.core import (
-    CENTRE,
-    FACTOR,
-    FILLED,
-    INTERCEPTS,
-    distinct_columns,
-    learn_chunk,
-    read_coefs,
-)
+from gdcore._binding.core import INTERCEPTS, distinct_columns, learn_chunk, read_coefs
 from gdcore._data.outliers import OUTLYING
 from gdcore._data.rounding import SIGNIFICANT, exceeds_rounding, may_be_rounding
 from gdcore._data.targets import Targets
@@ -27,7 +19,10 @@ from gdcore._objectives.supervised import Supervised
 from gdcore._penalty import Penalty
 from gdcore._solvers.stochastic.sketch import SKETCHED_ROWS, Sketch
 from gdcore._solvers.stochastic.stream_table import (
+    CENTRE,
+    FILLED,
     GAINS,
+    UNITS,
     VALUES,
     StreamTable,
     Writes,
@@ -60,7 +55,6 @@ _TUNING = {
 # the first over the root of its rows, which moves them about as a refit would, down to the second.
 _NEWTON_STEP, _MOST_CAUTION = 4.0, 0.05
 _AWAKE = 100.0  # scales from its centre, at which a muted column has real values
-_UNITS = slice(CENTRE, FACTOR + 1)  # in a column's record
 _NO_ROWS: dict[str, float] = {"trust": 1.0, "trust_curvature": 0.0} | dict.fromkeys(
     ("rows", "weight", "entries", "clock", "log_boost", "pull_squares", "benefit_square"), 0
 )
@@ -144,7 +138,7 @@ class ImplicitStream:
         scales = np.sqrt((sketch.variances + (sketch.means - centres) ** 2) / sketch.filled)
         varies = exceeds_rounding(scales, np.abs(centres))
         scales = np.where(varies, scales, 1)
-        records[sampled, _UNITS] = np.column_stack([centres, varies / scales])
+        records[sampled, UNITS] = np.column_stack([centres, varies / scales])
         records[sampled, FILLED] = rows * sketch.filled
 
         values = records[:, VALUES]
@@ -229,7 +223,7 @@ class ImplicitStream:
             records[-1, VALUES] = _first_intercepts(targets, scores, records[-1, VALUES])
         if self.muted is not None:  # what was learned from noise would be wild on real values
             sizes = abs(X[:, self.muted]).sum(axis=0) / objective.n_samples
-            centres, factors = self.table.field(_UNITS, self.muted).T
+            centres, factors = self.table.field(UNITS, self.muted).T
             awake = self.muted[np.abs(sizes - np.abs(centres)) * factors > _AWAKE]
             records[:-1][np.isin(columns, awake), VALUES] = 0
 
@@ -266,7 +260,7 @@ class ImplicitStream:
         left. The `records` are those of all the centred ones."""
         if not len(records):
             return None
-        centres, factors = records[:, _UNITS].T
+        centres, factors = records[:, UNITS].T
         scales = 1 / np.where(factors, factors, np.nan)
         if not (is_doubted := may_be_rounding(scales, np.hypot(centres, scales))).any():
             return None

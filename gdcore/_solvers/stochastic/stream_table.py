@@ -8,16 +8,17 @@ from typing import Self, TypeAlias
 import numpy as np
 
 from gdcore import _limits
-from gdcore._binding.core import COLUMN_FIELDS, GAIN, INTERCEPTS, OUTPUT_FIELDS
+from gdcore._binding.core import COLUMN_FIELDS, INTERCEPTS, OUTPUT_FIELDS
 from gdcore._data.state import state_array
 from gdcore._storage import storable
 from gdcore._storage.validation import require
 from gdcore._types import Array
 
 _EXTREMES = 2  # the fields that end a record under a log link
-# Places in a record: each output's value, and its gain.
+# Places in a record: the column's centre and factor, its weight, and each output's value and gain.
+UNITS, CENTRE, FILLED = slice(2), 0, 2
 VALUES = slice(COLUMN_FIELDS, -_EXTREMES, OUTPUT_FIELDS)
-GAINS = slice(COLUMN_FIELDS + GAIN, None, OUTPUT_FIELDS)
+GAINS = slice(COLUMN_FIELDS + 2, None, OUTPUT_FIELDS)
 _UNUSED = 0  # a slot that stays zero, and stands for each column that has had no entry
 _GROWTH = 16  # of the room, each move of which copies the records
 

@@ -19,8 +19,8 @@ _LEAST_DIRECTIONS = 3  # with fewer, such gaps come about by chance
 _ROOM = 100  # times as many possible rows as distinct ones, for a repeat to be no accident
 
 
-def groups_of_copies(X: Matrix, scale: Array, y: Array, rows: Array) -> Array | None:
-    """For each of the `rows`, a number that its copies share. None if they are few.
+def groups_of_copies(X: Matrix, scale: Array, y: Array, rows: Array) -> Array:
+    """For each of the `rows`, a number from 0 up. Copies share theirs, unless they are few.
 
     `scale` standardizes the columns, and y is in standard units too, or holds classes.
     """
@@ -34,7 +34,7 @@ def groups_of_copies(X: Matrix, scale: Array, y: Array, rows: Array) -> Array | 
     _, firsts, groups = np.unique(points[:, 0].round(9), return_index=True, return_inverse=True)
     probes = firsts[:: len(firsts) // _PROBES + 1]
     if not _has_room(X[rows[probes]], len(firsts)):
-        return None
+        return np.arange(len(rows))
     if np.count_nonzero(scale) >= _LEAST_DIRECTIONS and len(firsts) > 2 * _NEIGHBOURS:
         tree = KDTree(points[firsts], balanced_tree=False)
 
@@ -49,10 +49,12 @@ def groups_of_copies(X: Matrix, scale: Array, y: Array, rows: Array) -> Array | 
         copied = (np.count_nonzero(leaders(points[probes], error)[1]) for error in (_ROUGH, 0.0))
         if all(count > 2 * _COMMON * len(probes) for count in copied):
             groups = leaders(points[firsts])[0][groups]
-    copies = len(rows) - len(np.unique(groups))
+    distinct, numbers = np.unique(groups, return_inverse=True)
+    copies = len(rows) - len(distinct)
     # Rows that agree in X but not in y are separate observations.
     differing = np.count_nonzero(np.abs(y[rows] - y[rows[firsts[groups]]]) > 0.1)
-    return groups if copies > _COMMON * len(rows) and differing < 0.1 * copies else None
+    are_common = copies > _COMMON * len(rows) and differing < 0.1 * copies
+    return numbers if are_common else np.arange(len(rows))
 
 
 def _has_room(sample: Matrix, distinct: int) -> bool:

@@ -31,12 +31,9 @@ class Pilot(NamedTuple):
 class DecaySearch:
     """Walks along `DECAYS` for as long as the held-out loss falls."""
 
-    def __init__(self, network: Standardized, batches: int, seed: int) -> None:
-        rows = network.counted_rows
-        groups = groups_of_copies(network.X, network.units.scale, network.y, rows)
-        groups = (
-            np.arange(len(rows)) if groups is None else np.unique(groups, return_inverse=True)[1]
-        )
+    def __init__(self, inner: Standardized, batches: int, seed: int) -> None:
+        rows = np.flatnonzero(inner._targets.shares)
+        groups = groups_of_copies(inner.network._X, inner.units.scale, inner._targets.y, rows)
         self.folds: list[Array] = []
         if (distinct := int(groups.max()) + 1) >= _LEAST_ROWS:
             count = math.ceil(_ENOUGH_HELD_OUT * _FOLDS / distinct)

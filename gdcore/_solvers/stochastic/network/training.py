@@ -89,7 +89,6 @@ class Training(Runner):
         self._batches, self._epochs = _batches(network), context.epochs
         self._standardized, self._inner_history = network._standardized(state.units), History()
         self._runner: FirstOrder | None = None  # until the decay is chosen
-        self._pilot: FirstOrder | None = None  # of `state.pilot`
         self._piloted: Array | None = None  # the weights to show meanwhile
         self.must_converge = settings.tol is not None
 
@@ -179,8 +178,6 @@ class Training(Runner):
         left, is_new = epochs - progress.epochs, progress.solver_state is None
         context = RunContext(training, settings, progress, History(), left, is_default_start=is_new)
         runner = FirstOrder(rule, context)
-        if is_next:
-            self._pilot = runner
         try:
             while progress.epochs < epochs and clock.now() <= clock.deadline:
                 runner.advance(epochs - progress.epochs, clock)
@@ -188,6 +185,8 @@ class Training(Runner):
         except DivergenceError:
             if is_next:
                 raise
+        finally:
+            runner.record()  # after an interrupt too
         if progress.epochs < epochs:
             return None
         return _Ended(progress.x, progress.steps, held_out._value(progress.x, penalized=False))
@@ -195,8 +194,6 @@ class Training(Runner):
     def record(self) -> None:
         progress, inner = self._progress, self._state.inner
         if self._runner is None:
-            if self._pilot:
-                self._pilot.record()
             if self._piloted is not None:
                 progress.x = self._standardized.fold(self._piloted)
             return
