@@ -6,9 +6,6 @@ COLUMN_FIELDS = sizeof(StreamColumn) // sizeof(double)
 OUTPUT_FIELDS = sizeof(StreamCoef) // sizeof(double)
 INTERCEPTS = 1  # the slot of their record
 
-cdef enum:
-    SORTED_WIDTH = 128  # columns for each entry, from which a sort beats a number for each column
-
 
 def decay_adagrad(values, sums, counts, double lr, double decay, double eps):
     """Takes so many idle steps on each coefficient and its sum of squares, in place."""
@@ -22,28 +19,35 @@ def decay_adagrad(values, sums, counts, double lr, double decay, double eps):
         x[i], squares[i] = coef.x, coef.squares
 
 
-def distinct_columns(indices, int64_t width):
-    """Those among the indices, in any order, and the place among them of each index."""
-    cdef int64_t i, size = len(indices)
-    if width > min(SORTED_WIDTH * size, INT32_MAX):
-        columns = np.unique(indices)
-        return columns.astype(np.int64), columns.searchsorted(indices).astype(np.uint32)
-    indices, numbers = np.ascontiguousarray(indices, np.int32), np.zeros(width, np.uint32)
-    columns, places = np.empty(size, np.uint32), np.empty(size, np.uint32)
-    cdef const uint32_t* index = <const uint32_t*>address(indices)
-    cdef uint32_t* number = <uint32_t*>address(numbers)  # of each column: its place, plus 1
-    cdef uint32_t* column = <uint32_t*>address(columns)
+def distinct_columns(indices, slots):
+    """Those among the indices, their `slots`, and the place among them of each index.
+
+    Meanwhile a column's slot holds its place, and a mark, which spares a table as wide as X.
+    """
+    cdef int64_t i, j = 0, count = 0, size = len(indices), width = len(slots)
+    cdef bint wide = indices.itemsize == 8
+    cdef const void* index = readable("X.indices", indices, np.int64 if wide else np.int32, size)
+    columns, theirs = np.empty(min(size, width), np.int64), np.empty(min(size, width), np.uint32)
+    places = np.empty(size, np.uint32)
+    cdef int64_t* column = <int64_t*>address(columns)
+    cdef uint32_t* their = <uint32_t*>address(theirs)
     cdef uint32_t* place = <uint32_t*>address(places)
-    cdef uint32_t j, count = 0
+    cdef uint32_t* slot = <uint32_t*>writable("the table's slots", slots, np.uint32, width)
+    cdef uint32_t mark = 1U << 31
     for i in range(size):
-        j = index[i]
-        if j >= width:
-            raise ValueError(CHANGED_INDICES)
-        if not number[j]:
-            column[count] = j
-            number[j] = count = count + 1
-        place[i] = number[j] - 1
-    return columns[:count].astype(np.int64), places
+        j = (<const int64_t*>index)[i] if wide else (<const int32_t*>index)[i]
+        if not 0 <= j < width:
+            break
+        if slot[j] < mark:
+            column[count], their[count] = j, slot[j]
+            slot[j] = <uint32_t>(mark + count)
+            count += 1
+        place[i] = slot[j] - mark
+    for i in range(count):
+        slot[column[i]] = their[i]
+    if not 0 <= j < width:
+        raise ValueError(CHANGED_INDICES)
+    return columns[:count], theirs[:count], places
 
 
 cdef const double* by_column(str name, values, int64_t width) except? NULL:
@@ -85,13 +89,15 @@ def learn_chunk(given, columns, records, X, places, targets, dict settings):
     tally, and the sum of the rows' losses. `places` are as from `distinct_columns`."""
     cdef Stream stream
     cdef int64_t rows = X.shape[0]
-    has_places = places is not None or (isinstance(X, np.ndarray) and X.shape[1] == len(columns))
-    if not has_places or (len(records), targets.outputs) != (len(columns) + 1, given.table.outputs):
-        raise ValueError("the chunk does not have the stream's columns and outputs")
+    if (len(records), targets.outputs) != (len(columns) + 1, given.table.outputs):
+        raise ValueError("the chunk does not have the stream's outputs")
     fill_stream(&stream, given, columns, records, len(columns))
     fill_matrix(&stream.matrix, X)
     fill_targets(&stream.targets, targets, np.float64, rows)
-    stream.places = <const uint32_t*>readable("the places", places, np.uint32, X.size)
+    if stream.matrix.starts:
+        stream.places = <const uint32_t*>readable("the places", places[: X.size], np.uint32, X.size)
+    elif X.shape[1] != len(columns):
+        raise ValueError("the chunk does not have the stream's columns")
     stream.single, stream.settings = X.dtype == np.float32, settings
     order = BY_ROWS if settings["shuffle"] else IN_ORDER
     stream.partition = Partition(rows, rows, 1, 0, order, settings["seed"])

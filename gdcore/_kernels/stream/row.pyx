@@ -36,7 +36,6 @@ cdef struct StreamRow:
     real* pulls    # minus the weighted slope
     real* reaches  # how far a unit of pull moves the score, at a rate of 1
     real* moves
-    double clock   # when its columns were penalized
     double haste   # multiplies the intercept's step
     RowLoss loss
 
@@ -105,10 +104,9 @@ cdef inline void gather_row(const Stream* stream, StreamRow* shared, int64_t num
 
 cdef inline void scatter_row(const StreamRow* shared) noexcept nogil:
     cdef StreamRow row = shared[0]
-    cdef int64_t b, i, k
+    cdef int64_t b, k
     for b in range(row.blocks):
-        for i in range(LANES):
-            (<StreamColumn*>row.records[b * LANES + i]).clock = row.clock
+        store_quads(row.columns + b, row.records + b * LANES, 0)
         for k in range(row.loss.outputs):
             store_quads(row.coefs + k * row.blocks + b, row.records + b * LANES, QUAD * (k + 1))
 
@@ -149,10 +147,9 @@ cdef inline void penalize_lanes(
 
 cdef inline void score_row(const Stream* stream, StreamRow* shared) noexcept nogil:
     """Penalizes the row's coefficients, and finds each output's score and its trace."""
-    shared.clock = stream.tally.clock
     cdef StreamRow row = shared[0]
     cdef CoefLanes* coefs
-    cdef double trust = stream.tally.trust
+    cdef double clock = stream.tally.clock, trust = stream.tally.trust
     cdef vector sums, traces
     cdef real free[LANES]
     cdef int64_t b, k
@@ -160,14 +157,14 @@ cdef inline void score_row(const Stream* stream, StreamRow* shared) noexcept nog
         coefs = row.coefs + k * row.blocks
         sums = traces = splat(0)
         for b in range(row.blocks):
-            penalize_lanes(coefs + b, row.columns + b, row.clock, trust, free)
+            penalize_lanes(coefs + b, row.columns + b, clock, trust, free)
             sums = multiply_add(load(free), load(row.entries + b * LANES), sums)
             traces = multiply_add(load(coefs[b].trace), load(row.entries + b * LANES), traces)
         row.sums[k] = sum_lanes(sums)
         row.loss.scores[k] = coefs_of(stream.intercepts)[k].value + trust * row.sums[k]
         row.traces[k] = coefs_of(stream.intercepts)[k].trace + trust * sum_lanes(traces)
     for b in range(row.blocks):
-        store(row.columns[b].clock, splat(row.clock))
+        store(row.columns[b].clock, splat(clock))
 
 
 cdef inline double lowered_gain(

@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from gdcore._binding.core import INTERCEPTS, distinct_columns, learn_chunk, read_coefs
+from gdcore._binding.core import INTERCEPTS, learn_chunk, read_coefs
 from gdcore._data.outliers import OUTLYING
 from gdcore._data.rounding import SIGNIFICANT, exceeds_rounding, may_be_rounding
 from gdcore._data.targets import Targets
@@ -29,7 +29,7 @@ from gdcore._solvers.stochastic.stream_table import (
     later_write,
 )
 from gdcore._storage import storable
-from gdcore._types import Array, DType, Matrix
+from gdcore._types import Array, DType
 from gdcore.losses import _Loss
 
 # About how far a first step moves a row's score, in units of the scores' spread.
@@ -131,7 +131,7 @@ class ImplicitStream:
         # A column that the sample lacks had rows too, if it has a coefficient.
         others = np.setdiff1d(np.flatnonzero(coefs.any(axis=1)), sketch.columns)
         columns, sampled = np.append(sketch.columns, others), slice(len(sketch.columns))
-        slots = stream.table.allot(columns)
+        slots = stream.table.allot(columns)[1]
         records = stream.table.copies(slots)
         is_centred = objective._intercept & ((sketch.filled > 1 - 1e-12) | (not objective._sparse))
         centres = sketch.means * is_centred
@@ -171,7 +171,7 @@ class ImplicitStream:
         wider.table = self.table.widened(places, len(fills))
         if chunk._intercept and (filled := np.flatnonzero(fills)).size:
             table = wider.table = copy.deepcopy(wider.table)
-            slots = table.allot(filled)[:-1]
+            slots = table.allot(filled)[1][:-1]
             table.records[slots, CENTRE] = fills[filled]
             table.records[slots, FILLED] = self.tally["weight"]
             wider.centred = np.union1d(wider.centred, filled)
@@ -216,8 +216,10 @@ class ImplicitStream:
         if targets.loss._log_link and not self.table.has_extremes:
             stream.table = self.table.with_extremes()
 
-        columns, places = self._columns_of(X)
-        slots = stream.table.allot(columns)
+        indices = X.indices if objective._sparse else np.arange(objective._width)
+        if objective._sparse and self.centred.size:  # it may lack one, and so uncentre it
+            indices = np.append(indices, self.centred)
+        columns, slots, places = stream.table.allot(indices)
         records = stream.table.copies(slots)
         if objective._intercept and self._lacks_level(targets):
             records[-1, VALUES] = _first_intercepts(targets, scores, records[-1, VALUES])
@@ -245,15 +247,6 @@ class ImplicitStream:
         stream.centred = columns[centred]
         stream.muted = stream._columns_to_mute(records[centred], targets.loss, rate)
         return stream, loss_sum / weight, rate
-
-    def _columns_of(self, X: Matrix) -> tuple[Array, Array | None]:
-        """Those that a chunk changes, and the place among them of each entry of a sparse one."""
-        if isinstance(X, np.ndarray):
-            return np.arange(X.shape[1]), None
-        # It may lack a centred column, and so uncentre it.
-        indices = np.append(X.indices, self.centred) if self.centred.size else X.indices
-        columns, places = distinct_columns(indices, X.shape[1])
-        return columns, places[: X.size]
 
     def _columns_to_mute(self, records: Array, loss: _Loss, rate: float) -> Array | None:
         """Of the centred ones that may be rounding, those whose coefficients noise could have

@@ -8,7 +8,7 @@ from typing import Self, TypeAlias
 import numpy as np
 
 from gdcore import _limits
-from gdcore._binding.core import COLUMN_FIELDS, INTERCEPTS, OUTPUT_FIELDS
+from gdcore._binding.core import COLUMN_FIELDS, INTERCEPTS, OUTPUT_FIELDS, distinct_columns
 from gdcore._data.state import state_array
 from gdcore._storage import storable
 from gdcore._storage.validation import require
@@ -42,14 +42,14 @@ class StreamTable:
 
     def __init__(self, width: int, outputs: int) -> None:
         self.records = np.zeros((INTERCEPTS + 1, COLUMN_FIELDS + outputs * OUTPUT_FIELDS))
-        self.slots = np.zeros(width, np.uint32)
+        self.slots = np.full(width, 0, np.uint32)  # pages that are read first would fault twice
 
     @classmethod
     def of(cls, by_column: Array) -> Self:
         """From a record for every column and a last one for the intercepts, as 0.2.0 stored it."""
         table = cls(len(by_column) - 1, (by_column.shape[1] - COLUMN_FIELDS) // OUTPUT_FIELDS)
         used = np.flatnonzero(by_column[:-1].any(axis=1))
-        slots = table.allot(used)
+        slots = table.allot(used)[1]
         table.records[slots] = by_column[np.append(used, -1)]
         return table
 
@@ -84,24 +84,27 @@ class StreamTable:
         out = state_array(len(slots) * self.records.shape[1], np.float64, 0)
         return self.records.take(slots, 0, out.reshape(len(slots), -1), "clip")
 
-    def allot(self, columns: Array) -> Array:
-        """Their slots, and last the intercepts'. A new column gets one, with a record of zeros."""
-        slots = np.concatenate([self.slots.take(columns), [INTERCEPTS]])
+    def allot(self, indices: Array) -> tuple[Array, Array, Array]:
+        """As `distinct_columns`, with the intercepts' slot last. A new column gets a slot, whose
+        record is zero."""
+        if not self.slots.flags.writeable:  # those of a pickle may be mapped from its file
+            self.slots = self.slots.copy()
+        columns, slots, places = distinct_columns(indices, self.slots)
+        slots = np.concatenate([slots, [INTERCEPTS]])
         new, (count, fields) = (slots == _UNUSED).nonzero()[0], self.records.shape
         needed, most = count + len(new), len(self.slots) + INTERCEPTS + 1
         if self._room is None or len(self._room) < needed:
-            if needed >> 32:
-                raise ValueError("a stream must use fewer than 2³² columns")
+            if needed >> 31:
+                raise ValueError("a stream must use fewer than 2³¹ columns")
             # Memory that is never written costs next to nothing, and `most` may grow too.
             size = max(min(_GROWTH * needed, most), needed * 3 // 2) * fields
             _limits.require_memory(8 * size, f"a stream of {needed} columns")
             room = state_array(size, np.float64, 0).reshape(-1, fields)
             room[:count] = self.records
-            # Those of a pickle may be mapped from its file.
-            self.slots, self._room = np.require(self.slots, requirements=("W", "C")), room
+            self._room = room
         self.records = self._room[:needed]
         self.slots[columns[new]] = slots[new] = np.arange(count, needed)
-        return slots
+        return columns, slots, places
 
     def widened(self, places: Array, width: int) -> Self:
         """With its columns at these places among more. The two share their records."""
