@@ -378,10 +378,6 @@ class NativeFit(NativeSolver):
     def solve(self, strengths: Array) -> tuple[Array, list[float], list[Outcome]]: ...
 
 # stream.pyx
-CENTRE: int
-FACTOR: int
-FILLED: int
-GAIN: int
 COLUMN_FIELDS: int
 OUTPUT_FIELDS: int
 INTERCEPTS: int
@@ -389,14 +385,14 @@ INTERCEPTS: int
 def decay_adagrad(
     values: Array, sums: Array, counts: Array, lr: float, decay: float, eps: float
 ) -> None: ...
-def distinct_columns(indices: Array, width: int) -> tuple[Array, Array]: ...
+def distinct_columns(indices: Array, slots: Array) -> tuple[Array, Array, Array]: ...
 def read_coefs(given: ImplicitStream, columns: Array) -> Array: ...
 def learn_chunk(
     given: ImplicitStream,
     columns: Array,
     records: Array,
     X: Matrix,
-    places: Array | None,
+    places: Array,
     targets: Targets,
     settings: dict[str, float],
 ) -> tuple[dict[str, float], float]: ...

@@ -20,34 +20,17 @@ def decay_adagrad(values, sums, counts, double lr, double decay, double eps):
 
 
 def distinct_columns(indices, slots):
-    """Those among the indices, their `slots`, and the place among them of each index.
-
-    Meanwhile a column's slot holds its place, and a mark, which spares a table as wide as X.
-    """
-    cdef int64_t i, j = 0, count = 0, size = len(indices), width = len(slots)
-    cdef bint wide = indices.itemsize == 8
-    cdef const void* index = readable("X.indices", indices, np.int64 if wide else np.int32, size)
-    columns, theirs = np.empty(min(size, width), np.int64), np.empty(min(size, width), np.uint32)
-    places = np.empty(size, np.uint32)
-    cdef int64_t* column = <int64_t*>address(columns)
-    cdef uint32_t* their = <uint32_t*>address(theirs)
-    cdef uint32_t* place = <uint32_t*>address(places)
-    cdef uint32_t* slot = <uint32_t*>writable("the table's slots", slots, np.uint32, width)
-    cdef uint32_t mark = 1U << 31
-    for i in range(size):
-        j = (<const int64_t*>index)[i] if wide else (<const int32_t*>index)[i]
-        if not 0 <= j < width:
-            break
-        if slot[j] < mark:
-            column[count], their[count] = j, slot[j]
-            slot[j] = <uint32_t>(mark + count)
-            count += 1
-        place[i] = slot[j] - mark
-    for i in range(count):
-        slot[column[i]] = their[i]
-    if not 0 <= j < width:
-        raise ValueError(CHANGED_INDICES)
-    return columns[:count], theirs[:count], places
+    """Those among some checked indices, their `slots`, and the place among them of each index."""
+    cdef ColumnList found
+    cdef int64_t width = len(slots), most = min(len(indices), width)
+    found.size, found.wide = len(indices), indices.itemsize == 8
+    found.indices = readable("X.indices", indices, np.int64 if found.wide else np.int32, found.size)
+    columns, theirs = np.empty(most, np.int64), np.empty(most, np.uint32)
+    places = np.empty(found.size, np.uint32)
+    found.columns, found.slots = <int64_t*>address(columns), <uint32_t*>address(theirs)
+    found.places = <uint32_t*>address(places)
+    solver_kernels().list_columns(&found, <uint32_t*>writable("slots", slots, np.uint32, width))
+    return columns[: found.count], theirs[: found.count], places
 
 
 cdef const double* by_column(str name, values, int64_t width) except? NULL:

@@ -125,6 +125,7 @@ cdef void fill "gdk_fill"(SolverKernels* table) noexcept nogil:
     table.search_line = search_line
     table.open_function = open_function_solver
 
+    table.list_columns = list_columns
     table.learn_chunk = learn_chunk
     table.read_stream = read_stream
 

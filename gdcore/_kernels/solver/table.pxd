@@ -6,7 +6,7 @@ from gdcore._kernels.solver.function.interface cimport FunctionSolver
 from gdcore._kernels.solver.lbfgs.interface cimport LineSearch, Log, Solver, Trial
 from gdcore._kernels.solver.linear.interface cimport Answer
 from gdcore._kernels.solver.passes.interface cimport Request, RowBlock
-from gdcore._kernels.stream.interface cimport Stream
+from gdcore._kernels.stream.interface cimport ColumnList, Stream
 from libc.stdint cimport int64_t, uint32_t
 
 
@@ -16,6 +16,7 @@ cdef struct SolverKernels:
     Trial (*search_line)(Solver* solver, const LineSearch* search, Trial trial) noexcept nogil
     Status (*open_function)(FunctionSolver* solver) noexcept nogil
 
+    void (*list_columns)(ColumnList* found, uint32_t* slots) noexcept nogil
     Status (*learn_chunk)(Job* job, Stream* stream) noexcept nogil
     void (*read_stream)(const Stream* stream, const uint32_t* slots, double* out) noexcept nogil
 

@@ -1,8 +1,30 @@
 # A first reading of a chunk, which takes it into its columns' units.
 
+cdef enum:
+    SLOTS_AHEAD = 48  # indices by which a prefetch leads
+
 cdef struct ColumnSums:  # over a chunk's non-zero entries in a column
     double centre, first, second  # the moments are about that centre
     double weight
+
+
+cdef void list_columns(ColumnList* shared, uint32_t* slots) noexcept nogil:
+    """Meanwhile a column's slot holds its place and a mark, which spares a table as wide as X."""
+    cdef ColumnList found = shared[0]  # which the writes cannot alias
+    cdef uint32_t held, count = 0, mark = 1U << 31
+    cdef int64_t i, j, last = found.size - 1
+    for i in range(found.size):
+        prefetch_near(slots + index_at(found.indices, found.wide, min(i + SLOTS_AHEAD, last)))
+        j = index_at(found.indices, found.wide, i)
+        held = slots[j]
+        if held < mark:
+            found.columns[count], found.slots[count] = j, held
+            slots[j] = held = mark + count
+            count += 1
+        found.places[i] = held - mark
+    for i in range(count):
+        slots[found.columns[i]] = found.slots[i]
+    shared.count = count
 
 
 cdef inline int64_t first_entry(const Matrix* matrix, int64_t row) noexcept nogil:

@@ -34,6 +34,14 @@ cdef struct StreamSettings:  # `_solvers/stochastic/implicit.py` sets and explai
     bint intercept
     int64_t epoch
 
+cdef struct ColumnList:  # the distinct columns among some indices
+    const void* indices
+    bint wide
+    int64_t size, count  # of the indices, and of the columns
+    int64_t* columns
+    uint32_t* slots   # of those, in the stream's table
+    uint32_t* places  # among them, of each index
+
 cdef struct Stream:
     void* table  # of records; for a chunk, a copy of those of its own columns
     int64_t record_bytes
