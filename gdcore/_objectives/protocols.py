@@ -3,9 +3,8 @@
 Solvers and diagnostics test for these protocols, and never for an objective's class.
 """
 
-from abc import ABCMeta
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Protocol, TypeVar, runtime_checkable
+from typing import Protocol, TypeVar, runtime_checkable
 
 from gdcore._binding.core import NativeProblem, TracedProblem
 from gdcore._data.tables import Columns
@@ -22,13 +21,8 @@ from gdcore.losses import _Loss
 
 T = TypeVar("T")
 
-if TYPE_CHECKING:
-    _ProtocolMeta = ABCMeta
-else:
-    _ProtocolMeta = type(Protocol)
 
-
-class _ByClass(_ProtocolMeta):
+class _ByClass(type(Protocol)):  # type: ignore[misc]
     """Tests each class once. Python's own test is slow enough to show in a small fit."""
 
     _answers: dict[tuple[type, type], bool] = {}  # noqa: RUF012

@@ -8,11 +8,7 @@ from gdcore._data.containers import contents_of
 from gdcore._data.nested import Branch
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.differences import Point, difference_hessian
-from gdcore._objectives.linear.variables import (
-    Variables,
-    conditioned_linear_hessian,
-    linear_hessian,
-)
+from gdcore._objectives.linear.variables import linear_hessian
 from gdcore._objectives.protocols import BlockwiseLinear
 from gdcore._types import Array
 
@@ -49,13 +45,6 @@ def hessian_at(objective: BaseObjective, point: Point) -> Array:
         raise ValueError(f"the Hessian has shape {matrix.shape}, but should have {size, size}")
     matrix = matrix.reshape(size, size) / 2
     return matrix + matrix.T
-
-
-def conditioned_hessian_at(objective: BaseObjective, point: Point) -> tuple[Array, Variables]:
-    """The Hessian in variables that keep its digits, and the way to and from them."""
-    if isinstance(objective, BlockwiseLinear):
-        return conditioned_linear_hessian(objective, point.x)
-    return hessian_at(objective, point), Variables()
 
 
 def hessian_precision(objective: BaseObjective) -> float:

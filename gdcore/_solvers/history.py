@@ -18,9 +18,9 @@ class History:
     """
 
     def __init__(self, columns: dict[str, Array] | None = None) -> None:
-        given = columns or dict.fromkeys(_OF_EVERY_RUN, _NO_ROWS)
-        self.columns = {name: np.array(given[name], float) for name in given if name != "epoch"}
-        self._epochs = np.array(given.get("epoch", _NO_ROWS), int)
+        self.columns = dict.fromkeys(_OF_EVERY_RUN, _NO_ROWS)
+        self.columns |= {name: np.array(rows, float) for name, rows in (columns or {}).items()}
+        self._epochs = self.columns.pop("epoch", _NO_ROWS).astype(int)
         self._forgotten = int(self._epochs[0]) - 1 if len(self._epochs) else 0
         self._unclaimed = {"spare rows": True}  # a dict, whose `pop` is atomic
 
@@ -28,8 +28,9 @@ class History:
         """A view to write into."""
         column, end = self.columns.get(name, _NO_ROWS), first + count - self._forgotten
         if end > len(column):
-            unwritten = np.full(max(end - len(column), len(column)), np.nan)
-            column = self.columns[name] = np.concatenate([column, unwritten])
+            earlier, column = column, np.empty(max(end, 2 * len(column)))
+            column[: len(earlier)], column[len(earlier) :] = earlier, np.nan
+            self.columns[name] = column
         return column[end - count : end]
 
     def log(self, first: int, count: int) -> tuple[Array, Array, Array]:

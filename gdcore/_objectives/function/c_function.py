@@ -11,13 +11,13 @@ SIGNATURE = (
     "double *value, double *gradient, void *data)"
 )
 
-# Each may also be declared as a pointer to void.
-_POINTEES = ("double", None, "int64", None, "double", "double", "void")
-_INT64 = {"int64", "int64_t", "long long", "longlong", "npy_int64", "__pyx_t_5numpy_int64_t"}
+# The same with its types' plain names. Any pointer may be to void, and the last to anything.
+_PLAIN = r"(int|int32_t)\((double|void)\*,int64,(int64|void)\*,int64,((double|void)\*,){2}[^,]+\*\)"
+_INT64 = "int64_t|long ?long|npy_int64|__pyx_t_5numpy_int64_t"
 if ctypes.sizeof(ctypes.c_long) == 8:
-    _INT64.add("long")
+    _INT64 += "|long"
 if ctypes.sizeof(ctypes.c_ssize_t) == 8:
-    _INT64 |= {"npy_intp", "intptr_t", "Py_ssize_t", "ssize_t"}
+    _INT64 += "|npy_intp|intptr_t|Py_ssize_t|ssize_t"
 
 
 def locate(fun: object) -> tuple[int, int] | None:
@@ -25,8 +25,7 @@ def locate(fun: object) -> tuple[int, int] | None:
     scipy = sys.modules.get("scipy")
     if scipy and isinstance(fun, scipy.LowLevelCallable):
         signature, address, data = open_capsule(tuple.__getitem__(fun, 0))
-        result, _, arguments = signature.rstrip(")").partition("(")
-        _check(result, arguments.split(","))
+        _check(signature)
         return address, data
     if hasattr(fun, "address") and hasattr(fun, "ctypes"):  # a numba cfunc
         fun = fun.ctypes
@@ -35,7 +34,7 @@ def locate(fun: object) -> tuple[int, int] | None:
     if fun._flags_ & ctypes._FUNCFLAG_PYTHONAPI:  # type: ignore[attr-defined]
         raise TypeError("a C objective runs without the GIL: get it from CDLL or CFUNCTYPE")
     if fun.argtypes is not None:
-        _check(_c_name(fun.restype), [_c_name(argument) for argument in fun.argtypes])
+        _check(f"{_c_name(fun.restype)} ({', '.join(map(_c_name, fun.argtypes))})")
     pointer = ctypes.cast(fun, ctypes.c_void_p).value
     if not pointer:
         raise ValueError("fun is a null function pointer")
@@ -45,23 +44,14 @@ def locate(fun: object) -> tuple[int, int] | None:
 def _c_name(ctype: object) -> str:
     if ctype is ctypes.c_void_p:
         return "void *"
+    if ctype is ctypes.c_int:  # which goes by the name of c_long where that has its size
+        return "int"
     if isinstance(pointee := getattr(ctype, "_type_", None), type):
         return _c_name(pointee) + " *"
     return "void" if ctype is None else getattr(ctype, "__name__", "").removeprefix("c_")
 
 
-def _check(result: str, arguments: list[str]) -> None:
-    def plain(name: str) -> str:
-        base = re.sub(r"\bconst\b|\*", "", name).strip()
-        return ("int64" if base in _INT64 else base) + "*" * name.count("*")
-
-    def fits(name: str, pointee: str | None) -> bool:
-        if pointee == "void":
-            return name.endswith("*")
-        return name == "int64" if pointee is None else name in (f"{pointee}*", "void*")
-
-    returns_int = plain(result) in ("int", "int32_t", _c_name(ctypes.c_int))
-    names = [plain(argument) for argument in arguments]
-    if not (returns_int and len(names) == len(_POINTEES) and all(map(fits, names, _POINTEES))):
-        found = f"{result.strip()} ({', '.join(map(str.strip, arguments))})"
+def _check(found: str) -> None:
+    plain = re.sub(rf"\b({_INT64})\b", "int64", found)
+    if not re.fullmatch(_PLAIN, re.sub(r"\bconst\b|\s", "", plain)):
         raise TypeError(f"a C objective must have the signature {SIGNATURE}, not {found}")

@@ -14,8 +14,9 @@ from gdcore import _checks, schedules
 from gdcore._binding.core import diverged, wolfe_length
 from gdcore._errors import DivergenceError
 from gdcore._objectives.differences import Point, probe
-from gdcore._objectives.linear.variables import Variables
-from gdcore._objectives.second_order import conditioned_hessian_at, hessian_at, hessian_precision
+from gdcore._objectives.linear.variables import Variables, conditioned_linear_hessian
+from gdcore._objectives.protocols import BlockwiseLinear
+from gdcore._objectives.second_order import hessian_at, hessian_precision
 from gdcore._rules import Newton
 from gdcore._solvers.protocol import Clock, RunContext, Runner, Verdict, bad_start
 from gdcore._solvers.smooth.quadratic_model import QuadraticModel, regularized_step
@@ -126,9 +127,10 @@ class _Step:
     def find(self) -> tuple[_Trial | None, Verdict | None]:
         """Where to go, and why the run ends; at least one of them."""
         objective, rule, state, here = self.objective, self.rule, self.state, self.here
-        if rule.damping in ("auto", 0):
-            hessian, variables = conditioned_hessian_at(objective, here)
-        else:  # a given damping is meant for the user's own variables
+        # A given damping is meant for the user's own variables.
+        if rule.damping in ("auto", 0) and isinstance(objective, BlockwiseLinear):
+            hessian, variables = conditioned_linear_hessian(objective, here.x)
+        else:
             hessian, variables = hessian_at(objective, here), Variables()
         if not np.isfinite(hessian).all():
             fault = f"met a Hessian that is not finite, at a loss of {here.loss:g}"

@@ -46,7 +46,9 @@ class FirstOrder(Runner):
         cursor = self._resumed_cursor(settings.average)
         self._earlier_steps = progress.steps - cursor.steps  # taken by other kinds of rule
         self._rule = self._with_horizon(rule, cursor, context.epochs)
-        self._arrays = self._state_arrays(settings.average)
+        compiled = self._rule._compiled()
+        self._traits = compiled.traits
+        self._arrays = self._state_arrays(list(compiled.slots), settings.average)
         self._live = [array for array in self._arrays if array is not None]
         self._new_loop = partial(
             Loop,
@@ -59,7 +61,6 @@ class FirstOrder(Runner):
         )
         self._loop = self._open_loop(self._partition)
         self._loop.cursor = self._with_first_loss(cursor)
-        self._take_steps = self._loop.advance
         self._tolerance = None
         if self.must_converge:
             loop_may_test = self._loop_sees_gradient and not rule.lazy  # whose steps never form it
@@ -121,14 +122,14 @@ class FirstOrder(Runner):
             )
         return rule._spanning(horizon)
 
-    def _state_arrays(self, average: bool) -> list[Array | None]:
+    def _state_arrays(self, slots: list[str], average: bool) -> list[Array | None]:
         """Moves x, the slots and the total into new arrays, which the loop updates in place."""
         state, size, dtype = self._state, self._objective._size, self._objective._dtype
         memory = costs.steps_memory(self._objective, self._rule, average=average)
         _limits.require_memory(memory, f"a run on {size} parameters")
-        slots, threads = self._rule._slots(dtype), self._objective._threads
+        threads = self._objective._threads
         state.slots = {
-            name: state_array(size, slots[name], place, state.slots.get(name), threads)
+            name: state_array(size, dtype, place, state.slots.get(name), threads)
             for place, name in enumerate(slots, 1)
         }
         total, last = state.total, len(slots) + 1
@@ -162,13 +163,21 @@ class FirstOrder(Runner):
         rates, momenta = self._rates(cursor.steps, steps), self._momenta(cursor.steps, steps)
         losses, lr, times = self._history.log(cursor.epoch, epochs)
         lr[:] = rates if isinstance(rates, float) else rates[::-batches][::-1]  # of last steps
-        x, trail = self._progress.x, self._context.trail
-        iterates = np.empty((steps, x.size), x.dtype) if trail else None
-        outcome = self._take_steps(rates, momenta, losses, times, clock, iterates)
-        if trail and iterates is not None:  # replacing those of an epoch that was taken back
-            trail[cursor.steps + 1 :] = iterates[: max(self._loop.cursor.steps - cursor.steps, 0)]
+        outcome = self._take_steps(rates, momenta, losses, times, clock)
         if outcome is LoopExit.DIVERGED:
             raise self._divergence()
+        return outcome
+
+    def _take_steps(
+        self, rates: float | Array, momenta: Array | None, losses: Array, times: Array, clock: Clock
+    ) -> LoopExit:
+        if not (trail := self._context.trail):
+            return self._loop.advance(rates, momenta, losses, times, clock)
+        x, first = self._progress.x, self._loop.cursor
+        iterates = np.empty((len(losses) * self._partition.batches - first.batch, x.size), x.dtype)
+        outcome = self._loop.advance(rates, momenta, losses, times, clock, iterates)
+        # They replace those of any epoch that was taken back.
+        trail[first.steps + 1 :] = iterates[: max(self._loop.cursor.steps - first.steps, 0)]
         return outcome
 
     def _rates(self, first: int, count: int) -> float | Array:
@@ -179,7 +188,7 @@ class FirstOrder(Runner):
     def _momenta(self, first: int, count: int) -> Array | None:
         if "momentum" not in self._rule._scheduled:
             return None
-        momenta = self._rule._values("momentum", first, count + self._rule._traits.looks_ahead)
+        momenta = self._rule._values("momentum", first, count + self._traits.looks_ahead)
         _check_momentum(momenta.max(), self._objective)
         return np.append(momenta, 0.0)  # the loop always reads one further
 
@@ -206,7 +215,7 @@ class FirstOrder(Runner):
         state, x = self._state, self._progress.x
         if state.total is not None and (count := self._loop.cursor.averaged):
             mean: Array = (state.total / count).astype(self._objective._dtype)
-        elif self._rule._traits.averages and (steps := self._loop.cursor.steps):
+        elif self._traits.averages and (steps := self._loop.cursor.steps):
             mean = self._rule._iterate(x, state.slots, steps)
         else:
             return x

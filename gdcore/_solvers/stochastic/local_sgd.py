@@ -56,7 +56,6 @@ class LocalSGD(FirstOrder):
             )
         self._distributed = objective
         super().__init__(rule, context)
-        self._take_steps = self._run_rounds
         self._snapshots: list[tuple[list[Array], Cursor]] = []  # at the last two epochs' starts
 
     def _divide(self, settings: Settings) -> Partition:
@@ -77,16 +76,9 @@ class LocalSGD(FirstOrder):
         """It takes no steps, but keeps the cursor and judges the whole objective."""
         return super()._open_loop(Partition(1, 1, 1))
 
-    def _run_rounds(
-        self,
-        rates: float | Array,
-        momenta: Array | None,
-        losses: Array,
-        times: Array,
-        clock: Clock,
-        iterates: Array | None = None,
+    def _take_steps(
+        self, rates: float | Array, momenta: Array | None, losses: Array, times: Array, clock: Clock
     ) -> LoopExit:
-        """As `Loop.advance`. It keeps no `iterates`, since each block has its own."""
         loop, batches = self._loop, self._partition.batches
         first = loop.cursor.steps
         for done in range(len(losses)):

@@ -14,6 +14,7 @@ from gdcore._types import Array
 
 _WINDOW = 5  # epochs
 _EXACT_FIT = 1e-6  # residuals that are at most this share of their first size
+_DECAYED = "the rate has decayed while the loss can still fall; lower it more slowly"
 
 
 class Tolerance:
@@ -44,13 +45,11 @@ class Tolerance:
         self.precedes_steps = not (self._may_settle or averages)
         self._reference_loss, first_gradient = self._reference()
         self._threshold = self._tol * first_gradient
+        self._fell = Verdict(True, f"the gradient fell to tol={self._tol:g} of its first size")
         # The test is left to the loop if each step's own gradient is the one to test.
         self.is_compiled = self.precedes_steps and loop_may_test
         if self.is_compiled and math.isfinite(self._threshold):
             loop.stop_at_stationarity(self._threshold)
-        self._stationary = Verdict(
-            True, f"the gradient fell to tol={self._tol:g} of its first size"
-        )
 
     def _reference(self) -> tuple[float, float]:
         """The loss and the size of the gradient at the start."""
@@ -70,8 +69,8 @@ class Tolerance:
         return loss, size
 
     def review_compiled_stop(self, x: Array) -> Verdict | None:
-        if not self._is_badly_scaled:
-            return self._stationary
+        if not self._scales.complaint:
+            return self._fell
         # Unless it is confirmed, the loop would stop at the same point again.
         self.is_compiled = False
         self._loop.stop_at_stationarity(0.0)
@@ -82,27 +81,22 @@ class Tolerance:
         stationary = self._loop.stationarity(x, gradient) <= self._threshold < math.inf
         settled = self._may_settle and self._has_settled(loss)
         self._stalled = False
-        if not (stationary or settled) or (self._scales and self._scales.saturate):
+        if not (stationary or settled) or self._scales.saturate:
             return None
-        if self._is_badly_scaled or (not stationary and self._rate_varies()):
+        if self._scales.complaint or (not stationary and self._rate_varies()):
             self._stalled = self._can_gain(x, loss, gradient, self._worthwhile(loss, stationary))
         if self._stalled:
             return None
         if stationary:
-            return self._stationary
+            return self._fell
         return Verdict(True, f"the loss settled within tol={self._tol:g} for {_WINDOW} epochs")
 
     def conclude(self, x: Array, verdict: Verdict) -> Verdict:
         """The last look at a run that has not converged, which names any cause that is known."""
         if self.precedes_steps and (converged := self.test(x)):
             return converged
-        if self._scales and self._is_badly_scaled:
-            cause = self._scales.complaint()
-        elif self._stalled:
-            cause = "the rate has decayed while the loss can still fall; lower it more slowly"
-        else:
-            return verdict
-        return Verdict(False, f"{verdict.message}; {cause}")
+        cause = self._scales.complaint or (_DECAYED if self._stalled else None)
+        return Verdict(False, f"{verdict.message}; {cause}") if cause else verdict
 
     def _has_settled(self, loss: float) -> bool:
         recent = self._state.recent_losses = [*self._state.recent_losses, loss][-_WINDOW:]
@@ -148,14 +142,10 @@ class Tolerance:
         low, high = self._bounds or (-np.inf, np.inf)
         slope[np.where(slope > 0, x <= low, x >= high)] = 0
         with np.errstate(all="ignore"):
-            step = self._scales.precondition(slope, l2) if self._scales else slope
+            step = self._scales.precondition(slope, l2)
             trial = np.clip(x - 2 * gain / (slope * step).sum() * step, low, high).astype(x.dtype)
         return bool(np.isfinite(trial).all()) and self._objective._value(trial) < loss - gain
 
     @cached_property
-    def _scales(self) -> ColumnScales | None:
-        return ColumnScales.of(self._objective)
-
-    @property
-    def _is_badly_scaled(self) -> bool:
-        return self._scales is not None and self._scales.differ_widely
+    def _scales(self) -> ColumnScales:
+        return ColumnScales(self._objective)

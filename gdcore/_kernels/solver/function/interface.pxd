@@ -52,6 +52,7 @@ cdef struct FunctionSolver:  # the caller zeroes it, and fills it as far as `may
     int found       # the finding of a search, until its step is whole
     bint found_wall  # likewise
     double found_length  # likewise: where its first trial puts the minimum, by the slopes
+    double energy   # during probes: the size of the function's terms
     float* single_x  # both null for a float64 problem
     float* single_gradient
     double* probe_moves  # (size, size); null without probes

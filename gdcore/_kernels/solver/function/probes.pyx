@@ -38,9 +38,9 @@ cdef inline double first_energy(const FunctionSolver* f) noexcept nogil:
     return max(fabs(f.solver.here.value), total_fall(f) * is_at_origin(f))
 
 
-cdef inline double natural_size(const FunctionSolver* f, int64_t j, double energy) noexcept nogil:
+cdef inline double natural_size(const FunctionSolver* f, int64_t j) noexcept nogil:
     """Guesses a parameter's scale, of which a value near zero says nothing."""
-    cdef double size = max(fabs(f.solver.here.x[j]), sqrt(f.diagonal[j]) * sqrt(energy))
+    cdef double size = max(fabs(f.solver.here.x[j]), sqrt(f.diagonal[j]) * sqrt(f.energy))
     return size if size > TINY_SIZE else 1
 
 
@@ -48,17 +48,15 @@ cdef void make_conjugate(FunctionSolver* f, int64_t earlier) noexcept nogil:
     """Makes `step` conjugate to the earlier probes."""
     cdef Solver* solver = &f.solver
     cdef Probe other
-    cdef int64_t i, size = solver.size
+    cdef double share
+    cdef int64_t i
     for i in range(earlier):
         other = probe_at(f, i)
-        add_multiple(
-            solver.step, -dot(other.change, solver.step, size) / other.curvature, other.move, size
-        )
+        share = dot(other.change, solver.step, solver.size) / other.curvature
+        add_multiple(solver.step, -share, other.move, solver.size)
 
 
-cdef bint tilt_probe(
-    FunctionSolver* f, const Probe* probe, double length, double energy
-) noexcept nogil:
+cdef bint tilt_probe(FunctionSolver* f, const Probe* probe, double length) noexcept nogil:
     """Leans `step` towards a parameter whose slope the probe changed far more than its own.
 
     Such a probe runs between the sides of a saddle, and no later one could be conjugate to it.
@@ -66,25 +64,23 @@ cdef bint tilt_probe(
     cdef double effect, largest = TILT_RATIO * max(fabs(probe.curvature), probe.floor)
     cdef int64_t k, chosen = -1
     for k in range(f.solver.size):
-        effect = waiting(f)[k] * fabs(probe.change[k] * length) * natural_size(f, k, energy)
+        effect = waiting(f)[k] * fabs(probe.change[k] * length) * natural_size(f, k)
         if effect > largest:
             chosen, largest = k, effect
     if chosen >= 0:
-        f.solver.step[chosen] += natural_size(f, chosen, energy) / <double>TILT_PARTS
+        f.solver.step[chosen] += natural_size(f, chosen) / <double>TILT_PARTS
     return chosen >= 0
 
 
-cdef double read_probe(
-    FunctionSolver* f, const double* direction, double length, Probe* probe, double energy
-) noexcept nogil:
-    """Takes a probe. Returns the factor by which it should be resized, or 1.
+cdef double read_probe(FunctionSolver* f, double length, Probe* probe) noexcept nogil:
+    """Takes a probe along `step`. Returns the factor by which it should be resized, or 1.
 
     It grows if the gradient's change is lost in rounding, and shrinks if the function is not
     quadratic so far out. Outside the function's domain it also turns round.
     """
     cdef Solver* solver = &f.solver
     cdef int64_t size = solver.size
-    look_along(f, direction, length)
+    look_along(f, solver.step, length)
     if not is_finite_point(&solver.there, size):
         return -1.0 / RESIZE
     subtract(probe.move, solver.there.x, solver.here.x, size)
@@ -95,30 +91,30 @@ cdef double read_probe(
     cdef int64_t j
     for j in range(size):
         terms += fabs(probe.move[j] * solver.here.gradient[j])
-    probe.floor = rounding * (rounding * energy + terms)
+    probe.floor = rounding * (rounding * f.energy + terms)
     if fabs(probe.curvature) <= probe.floor:
         # Along a valley's flat floor, a longer probe would only lead to a longer step of noise.
         return 1 if fabs(slope) < rounding * terms else RESIZE
     cdef double off_parabola = solver.there.value - solver.here.value - slope - probe.curvature / 2
-    cdef double noise = sqrt(FLT_EPSILON) * fabs(solver.here.value) + rounding * energy
+    cdef double noise = sqrt(FLT_EPSILON) * fabs(solver.here.value) + rounding * f.energy
     cdef double allowed = fabs(probe.curvature) / <double>PARABOLA_PARTS + noise
     return 1.0 / RESIZE if fabs(off_parabola) > allowed else 1
 
 
-cdef Probe take_probe(FunctionSolver* f, int64_t j, int64_t number, double energy) noexcept nogil:
-    """Probes for parameter j, in a function whose terms have the size `energy`."""
+cdef Probe take_probe(FunctionSolver* f, int64_t j, int64_t number) noexcept nogil:
+    """Probes for parameter j, after so many others."""
     cdef Solver* solver = &f.solver
     cdef Probe probe = probe_at(f, number)
     cdef double length = probe_length(f), factor, last_factor = 1
     probe.curvature = probe.floor = 0
     clear(solver.step, solver.size)
-    solver.step[j] = natural_size(f, j, energy)
+    solver.step[j] = natural_size(f, j)
     for _ in range(MOST_RESIZES):
         make_conjugate(f, number)
         if not is_within_bounds(solver, j, solver.here.x[j] + length * solver.step[j]):
             length = -length
-        factor = read_probe(f, solver.step, length, &probe, energy)
-        if factor > 0 and tilt_probe(f, &probe, length, energy):
+        factor = read_probe(f, length, &probe)
+        if factor > 0 and tilt_probe(f, &probe, length):
             continue
         if factor == 1 or (last_factor > 1 > factor):  # too long is better than too short
             break
@@ -176,20 +172,20 @@ cdef inline bint is_pressed(const Solver* solver, int64_t j) noexcept nogil:
 cdef void probe_hessian(FunctionSolver* f) noexcept nogil:
     """Measures the Hessian. It changes nothing that is saved unless all evaluations succeed."""
     cdef Solver* solver = &f.solver
-    cdef double energy = first_energy(f), reach
+    cdef double reach
     cdef Probe probe
     cdef int64_t j, count = 0
-    solver.has_step = False
+    solver.has_step, f.energy = False, first_energy(f)
     for j in range(solver.size):
         waiting(f)[j] = not is_pressed(solver, j)
     j = next_to_probe(f)
     while j >= 0 and solver.status == OK:
-        probe = take_probe(f, j, count, energy)
+        probe = take_probe(f, j, count)
         if DBL_MIN < fabs(probe.curvature) < INFINITY and probe.move[j]:
             f.probe_curvatures[count] = probe.curvature
             count += 1
             reach = solver.here.x[j] / probe.move[j]
-            energy = max(energy, fabs(probe.curvature) * reach * reach)
+            f.energy = max(f.energy, fabs(probe.curvature) * reach * reach)
         j = next_to_probe(f)
     if solver.status == OK:
         adopt_probes(f, count)

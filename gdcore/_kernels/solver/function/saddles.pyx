@@ -14,13 +14,13 @@ cdef extern from *:
     const double LANCZOS_RESIDUAL "1e-2"
 
 
-cdef inline bint is_inside(const FunctionSolver* f, int64_t j, double energy) noexcept nogil:
+cdef inline bint is_inside(const FunctionSolver* f, int64_t j) noexcept nogil:
     """Whether the bounds leave room for a probe on both sides of a parameter."""
     cdef const Solver* solver = &f.solver
     cdef double x = solver.here.x[j]
     if not solver.low:
         return True
-    return min(x - solver.low[j], solver.high[j] - x) > probe_length(f) * natural_size(f, j, energy)
+    return min(x - solver.low[j], solver.high[j] - x) > probe_length(f) * natural_size(f, j)
 
 
 cdef void apply_diagonal_unpressed(Solver* solver, double* vector) noexcept nogil:
@@ -36,15 +36,15 @@ cdef inline double random_entry(int64_t j) noexcept nogil:
     return (1 + ldexp(<double>(drawn >> 11), -53)) * (1 if drawn & 1 else -1)
 
 
-cdef double probe_along(FunctionSolver* f, const double* direction, Probe* probe) noexcept nogil:
+cdef double probe_along_step(FunctionSolver* f, Probe* probe) noexcept nogil:
     """Takes a short move, which bounds may cut. Returns its length, or 0 if it met no curvature."""
-    cdef double energy = first_energy(f), largest = 0, length, factor, last_factor = 1
+    cdef double largest = 0, length, factor, last_factor = 1
     cdef int64_t j
     for j in range(f.solver.size):
-        largest = max(largest, fabs(direction[j]) / natural_size(f, j, energy))
+        largest = max(largest, fabs(f.solver.step[j]) / natural_size(f, j))
     length = probe_length(f) / largest
     for _ in range(MOST_RESIZES if isfinite(length) else 0):
-        factor = read_probe(f, direction, length, probe, energy)
+        factor = read_probe(f, length, probe)
         if factor == 1 or last_factor > 1 > factor > 0:  # too long is better than too short
             return length
         if factor > 0 and probe.curvature < -probe.floor:  # it need not be like a parabola
@@ -57,18 +57,16 @@ cdef bint curves_down_at_random(FunctionSolver* f) noexcept nogil:
     """Tries a direction and its opposite, for a fall of third order or one away from the bounds."""
     cdef Solver* solver = &f.solver
     cdef Probe probe = Probe(solver.scratch, solver.cg.product, 0, 0)
-    cdef double* direction = solver.cg.direction
-    cdef const double* x = solver.here.x
-    cdef double energy = first_energy(f)
+    cdef double* step = solver.step
     cdef int64_t j
     for j in range(solver.size):
-        direction[j] = random_entry(j) * (not is_pressed(solver, j))
-        if not is_inside(f, j, energy):  # then inwards
-            direction[j] = copysign(direction[j], solver.low[j] + solver.high[j] - 2 * x[j])
+        step[j] = random_entry(j) * (not is_pressed(solver, j))
+        if not is_inside(f, j):  # then inwards
+            step[j] = copysign(step[j], solver.low[j] + solver.high[j] - 2 * solver.here.x[j])
     for _ in range(2):
-        if probe_along(f, direction, &probe) and probe.curvature < -probe.floor:
+        if probe_along_step(f, &probe) and probe.curvature < -probe.floor:
             return True
-        scale_by(direction, -1, solver.size)
+        scale_by(step, -1, solver.size)
     return False
 
 
@@ -81,14 +79,14 @@ cdef bint multiply_by_differences(FunctionSolver* f) noexcept nogil:
     cdef ConjugateGradients* cg = &solver.cg
     cdef Probe probe = Probe(solver.scratch, cg.solution, 0, 0)  # nobody needs the solution
     cdef int64_t j, moves = 1
-    cdef double length, sign = 1, energy = first_energy(f)
+    cdef double length, sign = 1
     for j in range(solver.size):
-        moves = 2 if cg.direction[j] and not is_inside(f, j, energy) else moves
+        moves = 2 if cg.direction[j] and not is_inside(f, j) else moves
     clear(cg.product, solver.size)
     for _ in range(moves):
         for j in range(solver.size):
-            solver.step[j] = sign * cg.direction[j] / (moves if is_inside(f, j, energy) else 1)
-        length = probe_along(f, solver.step, &probe)
+            solver.step[j] = sign * cg.direction[j] / (moves if is_inside(f, j) else 1)
+        length = probe_along_step(f, &probe)
         if length and probe.curvature < -probe.floor:
             return True
         if length:
@@ -119,6 +117,7 @@ cdef bint finds_saddle(FunctionSolver* f) noexcept nogil:
     cdef Solver* solver = &f.solver
     cdef bint at_rest = not total_fall(f)
     cdef int64_t j, budget = LEAST_LANCZOS + solver.progress.steps // STEPS_A_LANCZOS
+    solver.has_step, f.energy = False, first_energy(f)
     for j in range(solver.size):
         if at_rest or (fabs(solver.here.gradient[j]) < TINY_SIZE and not is_pressed(solver, j)):
             budget = max(budget, <int64_t>LANCZOS_AT_REST)
@@ -126,7 +125,6 @@ cdef bint finds_saddle(FunctionSolver* f) noexcept nogil:
         (at_rest and curves_down_at_random(f))
         or (not f.probe_moves and curves_down_by_lanczos(f, budget))
     )
-    solver.has_step = False
     if found and solver.status == OK:
         remember_step(solver)
         f.progress.saddle = pair_row(solver, 0) + 1

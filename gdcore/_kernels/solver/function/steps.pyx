@@ -104,7 +104,7 @@ cdef bint is_on_endless_tail(FunctionSolver* f) noexcept nogil:
     """Whether parameters keep growing while the value levels off. Past a minimum it would soar."""
     cdef Solver* solver = &f.solver
     cdef double* growth = solver.scratch
-    cdef double x, step, least_size = sqrt(f.epsilon) * norm(solver.here.x, solver.size)
+    cdef double x, step, least_size = sqrt(f.epsilon) * x_norm(f)
     cdef int64_t j
     for j in range(solver.size):
         x, step = solver.here.x[j], solver.step[j]
@@ -121,9 +121,8 @@ cdef bint is_on_endless_tail(FunctionSolver* f) noexcept nogil:
 
 cdef double last_step(FunctionSolver* f) noexcept nogil:
     """Takes the step that is paid for, which adds digits and lands exactly on bounds."""
-    cdef Solver* solver = &f.solver
-    cdef Trial trial = try_length(solver, 1)
-    return isfinite(trial.slope) and -INFINITY < trial.value <= solver.here.value + value_noise(f)
+    cdef Trial trial = try_length(&f.solver, 1)
+    return isfinite(trial.slope) and -INFINITY < trial.value <= f.solver.here.value + value_noise(f)
 
 
 cdef double search_function(Solver* solver) noexcept nogil:

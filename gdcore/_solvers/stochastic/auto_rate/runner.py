@@ -79,9 +79,7 @@ class AutoRate(FirstOrder):
         if self._partition.whole:
             with np.errstate(over="ignore", invalid="ignore"):
                 oscillates = bool((step * rate.last_step).sum() < 0)
-            factor = steering.full_batch_factor(
-                gain > 0, oscillates, self._rule._traits.has_momentum
-            )
+            factor = steering.full_batch_factor(gain > 0, oscillates, self._traits.has_momentum)
             if gain <= 0:
                 self._restart_momentum()
         else:
@@ -122,7 +120,7 @@ class AutoRate(FirstOrder):
         loss, gradient = self._objective._evaluate(x)
         if not math.isfinite(loss):
             raise bad_start(loss)
-        guess = rate_search.first_guess(loss, gradient, self._rule._traits.is_normalized)
+        guess = rate_search.first_guess(loss, gradient, self._traits.is_normalized)
         batches = self._partition.batches
         few = min(batches, max(_TRIAL_BATCHES, batches // 8))
         peak, gains = rate_search.best_rate(self._trial(few), guess, loss)
