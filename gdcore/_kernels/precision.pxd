@@ -1,16 +1,6 @@
 # The sizes of the formats, for the kernels and for whoever allocates their arrays.
 
-from gdcore._kernels.interface cimport (
-    BFLOAT16,
-    EXACT,
-    NATIVE,
-    SCALE_BLOCK,
-    SIGNED,
-    SIGNED_BYTES,
-    UNSIGNED_BYTES,
-    Format,
-    SlotRange,
-)
+from gdcore._kernels.interface cimport *
 from libc.stdint cimport int64_t
 
 

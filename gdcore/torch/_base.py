@@ -34,7 +34,7 @@ class _Shielded:
 
 
 class BaseOptimizer(torch.optim.Optimizer):
-    """A subclass names its rule and its keys. Its next base takes the other arguments."""
+    """A subclass names the keys of its state. Its next base takes the other arguments."""
 
     _kernel: ClassVar[str]  # the name of its row in the table of rules: its own, in lower case
     _keys: ClassVar[Keys]

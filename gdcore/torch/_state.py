@@ -108,14 +108,16 @@ class TensorState(EntryOperand):
         needed += [key for name, key in keys.slots.items() if name not in keys.optional]
         if entry and (lacking := [k for k in needed if not {k, k + CODES} & entry.keys()]):
             raise ValueError(f"the state of {self.parameter.name} lacks {lacking[0]!r}")
-        numbers = {key: _entries.scalar(entry.get(key, 0), self._copy) for key in keys.scalars}
+        # The kernels take scalars of 0 for new ones.
+        numbers: Entry = {k: _entries.scalar(entry.get(k, 0), self._copy) for k in keys.scalars}
         is_rounded = self.tensor.itemsize == 2 or (self._slots and self.precision.state_dtype)
         if keys.step == "in the group":
             return numbers
         if keys.step == "tensor" or (torch.is_tensor(entry.get("step")) and not self._copy):
-            return numbers | {"step": _entries.scalar(entry.get("step", steps), self._copy, True)}
-        has_count = keys.step == "int" or "step" in entry or is_rounded
-        return numbers | {"step": steps} if has_count else numbers
+            numbers["step"] = _entries.scalar(entry.get("step", steps), self._copy, is_count=True)
+        elif keys.step == "int" or "step" in entry or is_rounded:
+            numbers["step"] = steps
+        return numbers
 
     def _own_keys(self, part: str, forms: _Forms) -> list[str] | None:
         """Those of the entry's tensors for a part, if the kernels can use them."""

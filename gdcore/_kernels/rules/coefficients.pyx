@@ -6,20 +6,21 @@ cdef enum L1Form:
 cdef struct Coefficients:
     const Rule* rule  # for the settings that need no such work
     int64_t step      # counted from 1
-    const double* scalars  # of a rule that has any, once `advance_scalars` has seen the step
-    StepSums* sums             # unless null, the rule only measures the step, and adds to these
+    const double* scalars  # which a step needs, once `advance_scalars` has seen it
+    StepSums* sums         # unless null, the rule only measures the step, and adds to these
     real lr
     real scale, decay  # the rule sees scale · gradient + decay · x
     real keep          # decoupled decay multiplies x by this
     real decoupled_decay  # its strength, for a rule that works out its own rate
     real l1
     const real* l1_factors  # multiply l1, one for each element of the span; may be null
-    L1Form l1_form  # these two are constants that specialize a loop, set by `apply_loop`
+    # `apply_loop` sets the next two to constants, which specialize its loop.
+    L1Form l1_form
     int slot_count
     real momentum
     real beta1, rest1  # a running mean's β, and the weight of its newest term, usually 1 - β
     real beta2, rest2
-    real beta3, rest3
+    real beta3, rest3  # Prodigy's
     real bias1, root_bias2  # 1 - β₁ᵗ and √(1 - β₂ᵗ)
     real eps_inside, eps_outside
 

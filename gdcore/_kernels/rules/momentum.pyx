@@ -6,6 +6,7 @@ cdef inline real steady_rate(const Coefficients* c) noexcept nogil:
 
 
 cdef inline real momentum(const Coefficients* c, real x, real g, real* state) noexcept nogil:
+    """The state is the velocity, in which the gradient has the weight `c.rest1`."""
     cdef real rate_in = c.lr if c.rule.lr_in_velocity else <real>1
     cdef real rate_out = <real>1 if c.rule.lr_in_velocity else c.lr
     state[0] = c.momentum * state[0] + rate_in * c.rest1 * g

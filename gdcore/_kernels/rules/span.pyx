@@ -12,6 +12,7 @@ cdef inline real* real_slot(const Span* span, int slot) noexcept nogil:
 cdef inline void update_each(
     Update update, Coefficients c, L1Form l1_form, const Span* span, Unaliased weights
 ) noexcept nogil:
+    """`weights` is the span's x. With more tests of overlap, clang would not vectorize."""
     cdef real* x = <real*>weights
     cdef const real* gradient = <const real*>span.gradient
     cdef real* slots[MOST_SLOTS]
