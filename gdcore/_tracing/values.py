@@ -80,7 +80,8 @@ class Value:
         return _dot(self, other)
 
     def clip(self, min: Data = None, max: Data = None) -> "Value":
-        return _clip(self, min, max)
+        above = self if min is None else apply("maximum", self, min)
+        return above if max is None else apply("minimum", above, max)
 
     def __getattr__(self, name: str) -> Callable[..., "Value"]:
         """NumPy applies a function to an array of objects by calling their methods."""
@@ -250,11 +251,6 @@ def _dot(a: Data, b: Data) -> Value:
     return apply("multiply", a if b.ndim == 1 else a[..., None], b).sum(-b.ndim)
 
 
-def _clip(a: Value, low: Data, high: Data) -> Value:
-    a = a if low is None else apply("maximum", a, low)
-    return a if high is None else apply("minimum", a, high)
-
-
 def _joining(join: Callable[..., Array]) -> Callable[..., Value]:
     return lambda g, parts, **axis: Value(g, join([lift(g, each).nodes for each in parts], **axis))
 
@@ -268,7 +264,7 @@ def _do(graph: Graph, name: str, *operands: float) -> int:
 def _add(graph: Graph, a: int, b: int) -> int:
     """As in NumPy, the sum of two truth values is their "or"."""
     if graph.nodes[a][0] in COMPARISONS and graph.nodes[b][0] in COMPARISONS:
-        return _either(graph, a, b)
+        return _more_are_true(0.0, graph, a, b)
     return _do(graph, "add", a, b)
 
 
@@ -278,12 +274,8 @@ def _is_true(graph: Graph, a: int) -> int:
     return _do(graph, "equal", _do(graph, "equal", a, 0.0), 0.0)
 
 
-def _either(graph: Graph, a: int, b: int) -> int:
-    return _do(graph, "less", 0.0, _do(graph, "add", _is_true(graph, a), _is_true(graph, b)))
-
-
-def _both(graph: Graph, a: int, b: int) -> int:
-    return _do(graph, "less", 1.0, _do(graph, "add", _is_true(graph, a), _is_true(graph, b)))
+def _more_are_true(than: float, graph: Graph, a: int, b: int) -> int:
+    return _do(graph, "less", than, _do(graph, "add", _is_true(graph, a), _is_true(graph, b)))
 
 
 def _sign(graph: Graph, a: int) -> int:
@@ -314,7 +306,7 @@ def _direct(name: str) -> Callable[..., int]:
 # On single nodes, by NumPy's names: the table's operations, and what is made of them.
 _ELEMENTWISE: dict[str, Callable[..., int]] = {name: _direct(name) for name in NUMBERS} | {
     "add": _add,
-    "count": _direct("add"),
+    "count": _direct("add"),  # a plain sum, even of truth values
     "power": _power,
     "negative": lambda g, a: _do(g, "multiply", a, -1.0),
     "positive": lambda g, a: a,
@@ -324,15 +316,15 @@ _ELEMENTWISE: dict[str, Callable[..., int]] = {name: _direct(name) for name in N
     "not_equal": lambda g, a, b: _do(g, "equal", _do(g, "equal", a, b), 0.0),
     "sign": _sign,
     "logical_not": lambda g, a: _do(g, "equal", a, 0.0),
-    "logical_and": _both,
-    "logical_or": _either,
+    "logical_and": functools.partial(_more_are_true, 1.0),
+    "logical_or": functools.partial(_more_are_true, 0.0),
     "log10": lambda g, a: _do(g, "divide", _do(g, "log", a), math.log(10)),
     "tan": lambda g, a: _do(g, "divide", _do(g, "sin", a), _do(g, "cos", a)),
     "arctan": lambda g, a: _do(g, "arctan2", a, 1.0),
 }
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "where": lambda g, condition, x, y: apply("where", condition, x, y),
-    "clip": lambda g, a, a_min=None, a_max=None: _clip(lift(g, a), a_min, a_max),
+    "clip": lambda g, a, a_min=None, a_max=None: lift(g, a).clip(a_min, a_max),
     "sum": lambda g, a, axis=None: a.sum(axis),
     "mean": lambda g, a, axis=None: a.mean(axis),
     "dot": lambda g, a, b: _dot(a, b),

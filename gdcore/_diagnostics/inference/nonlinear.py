@@ -19,7 +19,6 @@ _PIECE = 2**20  # targets that are copied at a time
 class CurveEstimates:
     """Its arrays have a first axis for the fits. A parameter that is not known has NaN errors."""
 
-    @np.errstate(all="ignore")
     def __init__(
         self, problem: Nonlinear, x: Array, options: Options, is_held: Array | bool = False
     ) -> None:
@@ -28,7 +27,8 @@ class CurveEstimates:
         _limits.require_memory(48 * x.size * self.coef.shape[1], "a covariance matrix for each fit")
         hessian, resolution = None, 0.0
         if problem._loss is None:  # a likelihood has no Gauss-Newton matrix
-            hessian = hessian_at(problem, probe(problem, x))
+            with np.errstate(all="ignore"):
+                hessian = hessian_at(problem, probe(problem, x))
             resolution = 10 * hessian_precision(problem) ** 0.5
         is_unknown, self._inverse, self.step, totals = problem._native(True, np.float64).infer(
             self.coef, is_held, hessian, resolution, problem._threads
@@ -43,21 +43,23 @@ class CurveEstimates:
         self.degrees_of_freedom = (self.observations - rank)[:, None]
         self.dispersion: Array | None = None
         self.clusters = 0
-        if options.clusters is not None:
-            self.clusters = len(np.unique(options.clusters[self._weights.any(axis=1)]))
-            matrix = self._sandwich_of_clusters(options.clusters)
-            matrix *= cluster_correction(self.clusters, self.observations.max(), int(rank.max()))
-        elif options.robust:
-            matrix = self._sandwich_of_rows(options.repeats)
-        else:
-            self.dispersion = options.dispersion_of(
-                problem._loss, pearson * self._weight, self.observations, rank.astype(int)
-            )
-            matrix = self._inverse * (self.dispersion / self._weight)[:, None, None]
-        self.covariance = np.where(is_unknown[:, None] | is_unknown[..., None], np.nan, matrix)
-        self.errors = np.sqrt(np.diagonal(self.covariance, axis1=1, axis2=2))
+        with np.errstate(all="ignore"):
+            matrix = self._covariance(options, rank.astype(int), pearson)
+            self.covariance = np.where(is_unknown[:, None] | is_unknown[..., None], np.nan, matrix)
+            self.errors = np.sqrt(np.diagonal(self.covariance, axis1=1, axis2=2))
         near = FAR[0] * self.errors + FAR[1] * np.abs(self.coef)
         self.is_far = (np.abs(self.step) > near).any(axis=1)
+
+    def _covariance(self, options: Options, rank: Array, pearson: Array) -> Array:
+        if options.clusters is not None:
+            self.clusters = len(np.unique(options.clusters[self._weights.any(axis=1)]))
+            correction = cluster_correction(self.clusters, self.observations.max(), rank.max())
+            return correction * self._sandwich_of_clusters(options.clusters)
+        if options.robust:
+            return self._sandwich_of_rows(options.repeats)
+        loss, weight = self._problem._loss, self._weight
+        self.dispersion = options.dispersion_of(loss, pearson * weight, self.observations, rank)
+        return np.asarray(self._inverse * (self.dispersion / weight)[:, None, None])
 
     @property
     def deviance(self) -> float:
@@ -67,7 +69,8 @@ class CurveEstimates:
         for row in range(0, len(y) if problem._loss else 0, length):
             least = least_loss(problem._given_loss, y[row : row + length].astype(float))
             excess -= (least * weights[row : row + length]).sum(axis=0) / len(y)
-        return 2 * float((excess * self._weight)[np.isfinite(excess) & problem._data.is_live].sum())
+        has_one = np.isfinite(excess) & problem._data.is_live
+        return 2 * float(excess[has_one] @ self._weight[has_one])
 
     def _influences(self) -> Iterator[tuple[slice, slice, Array]]:
         """How far each row moves the estimates. Squaring the gradients first would lose digits."""

@@ -31,7 +31,6 @@ cdef struct TracedTile:  # a task's place among its rows, and what it has found 
 
 
 cdef TracedPass pass_of_fit(const Traced* traced, int64_t fit, const real* x) noexcept nogil:
-    """Over all the rows."""
     cdef int64_t rows = traced.problem.rows
     return TracedPass(traced, x, fit, Batch(NULL, rows, rows), 0, NULL, False, NULL)
 

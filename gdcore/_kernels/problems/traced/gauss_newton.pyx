@@ -3,7 +3,7 @@
 # That matrix is the Hessian without the model's own second derivatives: Σ curvature · J Jᵀ.
 
 cdef enum:
-    MOST_NARROW = 32  # parameters, for which a vector for each of the matrix's sums stays in cache
+    MOST_NARROW = 64  # parameters, for which a vector for each of the matrix's sums stays in cache
 
 
 cdef inline int64_t lane_sums(const Traced* traced) noexcept nogil:
@@ -156,7 +156,7 @@ cdef double gauss_newton_rows(
 
 cdef double inner_product(const real* a, const real* b, int64_t size) noexcept nogil:
     cdef double total = 0
-    if size > MOST_NARROW:
+    if size > 4 * LANES:
         return dense_dot(a, b, size)
     while size:  # a vector would wait for the single numbers that were just stored
         size -= 1

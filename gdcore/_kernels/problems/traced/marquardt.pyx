@@ -25,7 +25,7 @@ cdef enum:
 
 
 cdef Status measure_point(Marquardt* m, const real* x, real* sums) noexcept nogil:
-    """With the penalty."""
+    """Takes the sums at a point, with the penalty."""
     cdef double l2 = m.rows.p.traced.problem.penalty.l2
     cdef double penalty = l2 / 2 * inner_product(x, x, m.size) if l2 else 0
     cdef Status status = sum_point(&m.rows, x, sums)
@@ -93,7 +93,7 @@ cdef double unreachable_gain(const Marquardt* m) noexcept nogil:
 
 
 cdef inline bint is_dependent(const Marquardt* m, int64_t j) noexcept nogil:
-    """Under the undamped factor."""
+    """Whether the parameters before it explain its curvature, by the undamped factor."""
     return m.factor[triangle(j) + j] * curvature_of(m, j) * DEPENDENT > 1
 
 
@@ -133,7 +133,10 @@ cdef Status leave_saddle(Marquardt* m) noexcept nogil:
 
 
 cdef Status take_trusted_step(Marquardt* m) noexcept nogil:
-    """Returns CONVERGED if no step lowers the loss."""
+    """Returns CONVERGED if no step lowers the loss.
+
+    The ratio of a trial's gain to its promise sets the radius, by Moré's thresholds of 1/4 and 3/4.
+    """
     cdef FitState* state = m.state
     cdef double length, promised, gained, ratio, slight = SLIGHT_GAIN * m.here[<int>POINT_MAGNITUDE]
     cdef Status status

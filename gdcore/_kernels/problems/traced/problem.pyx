@@ -123,6 +123,7 @@ cdef void open_item_sum(
 cdef bint survives(
     const Traced* traced, int64_t fit, double loss, const real* slopes
 ) noexcept nogil:
+    """Whether a fit is still live, once this loss and these slopes, if any, have been judged."""
     if traced.first_losses:
         if isnan(traced.first_losses[fit]):
             traced.first_losses[fit] = loss

@@ -46,7 +46,7 @@ cdef void open_tiles(
 
 
 cdef bint score_next_tile(TracedTile* t) noexcept nogil:
-    """Returns false after the last."""
+    """Moves on to the next tile and finds its scores, or returns false if there is none."""
     cdef const Traced* traced = t.traced
     cdef real* target = input_of(&traced.code, t.registers, traced.parameter_count)
     cdef int64_t j
@@ -90,7 +90,7 @@ cdef inline void weigh_register(Unaliased target, const real* weights, real scal
 
 
 cdef void find_tile_losses(TracedTile* t, real* curvatures) noexcept nogil:
-    """The seeds become their unweighted slopes. `curvatures` may be null."""
+    """Also sets the seeds to the unweighted slopes, and fills `curvatures` unless it is null."""
     cdef const Traced* traced = t.traced
     cdef real* z = score_of(t, 0) if traced.outputs == 1 else t.seeds  # where they are adjacent
     cdef Scores scores = Scores(

@@ -33,12 +33,12 @@ cdef struct Marquardt:  # the workspace of one fit
     double independence
 
 
-cdef inline real* newton_row(const Marquardt* m, int64_t j) noexcept nogil:
+cdef inline real* model_row(const Marquardt* m, int64_t j) noexcept nogil:
     return m.here + POINT_GRADIENT + m.size + triangle(j)
 
 
 cdef inline real curvature_of(const Marquardt* m, int64_t j) noexcept nogil:
-    return newton_row(m, j)[j]
+    return model_row(m, j)[j]
 
 
 cdef double scaled_length(const Marquardt* m, const real* values) noexcept nogil:
@@ -50,15 +50,15 @@ cdef double scaled_length(const Marquardt* m, const real* values) noexcept nogil
 
 
 cdef void factor_damped(Marquardt* m, double damping) noexcept nogil:
-    """For the free parameters. It also finds their independence: the least share of one's
-    curvature that those before it leave unexplained."""
+    """Factors the free parameters' matrix. It also finds their independence: the least share of
+    one's curvature that those before it leave unexplained."""
     cdef int64_t j
     cdef double pivot, own
     cdef real* row
     m.independence = 1
     for j in range(m.size):
         row, own = m.factor + triangle(j), curvature_of(m, j)
-        pivot = max(factor_row(newton_row(m, j), j, m.factor, m.spare), 0.0) + RIDGE * own
+        pivot = max(factor_row(model_row(m, j), j, m.factor, m.spare), 0.0) + RIDGE * own
         row[j] = 0
         if m.freedom[j] == IS_FREE:
             row[j] = 1 / (pivot + damping * square(m.scales[j]))
@@ -73,7 +73,7 @@ cdef void substitute_back(const Marquardt* m, real* values) noexcept nogil:
 
 
 cdef double solve_damped(const Marquardt* m, real* values) noexcept nogil:
-    """In place. Returns the inner product of the values and their solution."""
+    """Solves in place. Returns the inner product of the values and their solution."""
     cdef double total = 0
     cdef int64_t j
     for j in range(m.size):
@@ -93,7 +93,7 @@ cdef double find_damped_step(Marquardt* m, double damping) noexcept nogil:
         m.step[j] = -m.here[POINT_GRADIENT + j]
     for k in range(m.size):
         for j in range(m.size if m.freedom[k] == IS_PINNED else 0):
-            m.step[j] -= newton_row(m, max(j, k))[min(j, k)] * (m.trial[k] - m.x[k])
+            m.step[j] -= model_row(m, max(j, k))[min(j, k)] * (m.trial[k] - m.x[k])
     return solve_damped(m, m.step) / 2
 
 
@@ -136,7 +136,7 @@ cdef double model_gain(const Marquardt* m) noexcept nogil:
     cdef int64_t j
     for j in range(m.size):
         rise += m.step[j] * (
-            m.here[POINT_GRADIENT + j] + inner_product(newton_row(m, j), m.step, j)
+            m.here[POINT_GRADIENT + j] + inner_product(model_row(m, j), m.step, j)
             + 0.5 * curvature_of(m, j) * m.step[j]
         )
     return -rise
