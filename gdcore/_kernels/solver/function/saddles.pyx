@@ -121,7 +121,7 @@ cdef bint finds_saddle(FunctionSolver* f) noexcept nogil:
     for j in range(solver.size):
         if at_rest or (fabs(solver.here.gradient[j]) < TINY_SIZE and not is_pressed(solver, j)):
             budget = max(budget, <int64_t>LANCZOS_AT_REST)
-    cdef bint found = reserve_cg(solver) and (
+    cdef bint found = solver.status == OK and (
         (at_rest and curves_down_at_random(f))
         or (not f.probe_moves and curves_down_by_lanczos(f, budget))
     )

@@ -1,19 +1,5 @@
 # Preconditioned conjugate gradients. The caller forms each product, and decides when to stop.
 
-cdef bint reserve_cg(Solver* solver) noexcept nogil:
-    """Makes room for the vectors, unless there is some. Returns whether the solver may go on."""
-    cdef ConjugateGradients* cg = &solver.cg
-    cdef int64_t size = solver.size
-    if not cg.solution:
-        cg.solution = new_vector(&solver.workspace, 4 * size + 1)
-        if not cg.solution:
-            solver.status = NO_MEMORY
-            return False
-        cg.residual, cg.direction = cg.solution + size, cg.solution + 2 * size
-        cg.product = cg.solution + 3 * size
-    return solver.status == OK
-
-
 cdef void turn_cg(Solver* solver) noexcept nogil:
     """Finds the next direction from the residual."""
     cdef ConjugateGradients* cg = &solver.cg

@@ -85,7 +85,7 @@ cdef struct Solver:  # the first member of each kind of solver, which supplies t
     double* end     # here + step, exactly on any bound or zero that it reaches
     double* scratch
     double* weights  # two for each pair
-    ConjugateGradients cg  # its arrays are reserved on first use
+    ConjugateGradients cg
     Face face       # its arrays are null without bounds and L1
     bint has_step   # `step` is that of the present point and preconditioner
     bint cut_short  # by a limit that it does not allow for, so its length tells nothing

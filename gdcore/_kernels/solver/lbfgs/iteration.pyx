@@ -17,6 +17,8 @@ cdef Status open_solver(Solver* solver) noexcept nogil:
     solver.there.x, solver.there.gradient = new_vector(owner, size), new_vector(owner, size)
     solver.step, solver.end = new_vector(owner, size), new_vector(owner, size)
     solver.scratch, solver.weights = new_vector(owner, size), new_vector(owner, 2 * solver.memory)
+    solver.cg.solution, solver.cg.residual = new_vector(owner, size), new_vector(owner, size)
+    solver.cg.direction, solver.cg.product = new_vector(owner, size), new_vector(owner, size + 1)
     if solver.low or solver.l1:
         solver.face.slope, solver.face.free = new_vector(owner, size), new_vector(owner, size)
         solver.face.low, solver.face.high = new_vector(owner, size), new_vector(owner, size)

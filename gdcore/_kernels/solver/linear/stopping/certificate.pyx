@@ -34,9 +34,10 @@ cdef inline double allowed_error(const LinearSolver* m) noexcept nogil:
 
 cdef inline double last_step_gain(const LinearSolver* m) noexcept nogil:
     """The most that a Newton step may gain and still end the stage."""
-    if not promises_scores(m):
-        return stage_goal(m)
-    return square(allowed_error(m)) * m.newton.curvature / 2
+    if promises_scores(m):
+        return square(allowed_error(m)) * m.newton.curvature / 2
+    # One huge count can make a share of the possible gain far more than L1's promise allows.
+    return min(stage_goal(m), m.newton.goal)
 
 
 cdef inline double kink_goal(const LinearSolver* m) noexcept nogil:

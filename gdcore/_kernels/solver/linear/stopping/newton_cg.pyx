@@ -150,8 +150,6 @@ cdef void newton_step_by_cg(Solver* solver) noexcept nogil:
     cdef NewtonSolve* newton = &m.newton
     cdef ConjugateGradients* cg = &solver.cg
     cdef int64_t j
-    if not reserve_cg(solver):
-        return
     set_goal(m)
     newton.rounding = gradient_rounding(m) * (BELOW_ROUNDING if rounding_may_hide_moves(m) else 1)
     if solver.preconditioner.restrict_to_face:
@@ -163,7 +161,10 @@ cdef void newton_step_by_cg(Solver* solver) noexcept nogil:
     cg.precondition = precondition_free
     begin_cg(solver)
     newton.is_bound, newton.exhausted = unresolved_gain(m, True) <= newton.goal, False
-    newton.resolved = solve_on_face(m) and unresolved_gain(m, False) <= newton.goal
+    # Newton's step by an exact Hessian would free a parameter that is really pulled. So once such a
+    # step has led nowhere, a pull on those that are held is rounding, as in dependent columns.
+    cdef bint is_settled = is_exact(m) and m.progress.failures > 0
+    newton.resolved = solve_on_face(m) and (is_settled or unresolved_gain(m, False) <= newton.goal)
     newton.resolved |= newton.is_bound
     for j in range(solver.size):
         solver.end[j] += cg.solution[j] * is_free(solver, j)

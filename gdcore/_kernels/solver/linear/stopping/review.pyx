@@ -134,7 +134,7 @@ cdef Outcome review_cg_step(LinearSolver* m) noexcept nogil:
         return conclude_stage(m, True)
     if m.progress.failures and upgrade(m, INFINITY, ROW_SPACE):
         return RUNNING
-    if m.progress.failures and may_measure_flatness(m) and reserve_cg(&m.solver):
+    if m.progress.failures and may_measure_flatness(m):
         measure_flatness(m)
         m.progress.failures = 0
     if m.progress.failures >= MOST_FAILURES:

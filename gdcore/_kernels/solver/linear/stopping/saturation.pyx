@@ -60,7 +60,7 @@ cdef Outcome judge_flat_part_by_cg(LinearSolver* m) noexcept nogil:
     cdef int64_t j
     for j in range(solver.size):
         flat[j] = 0 if is_penalized(m, j) else solver.here.x[j]
-    if is_zero(flat, coefficients(m)) or not reserve_cg(solver):
+    if is_zero(flat, coefficients(m)):
         return RUNNING
     copy(cg.direction, flat, solver.size)
     cdef double rounding = GRADIENT_ULPS * DBL_EPSILON * sqrt(multiply_by_hessian(m, &request))
