@@ -138,7 +138,7 @@ class NumericGradient:
             return np.full_like(x, np.nan)
         if was_steep := self._unchecked > 0:
             self._unchecked -= 1
-            if self._size(x, rough := self._rough(x, value)) > self._least_steep:
+            if self._least_steep < self._size(x, rough := self._rough(x, value)) < math.inf:
                 return rough
         gradient = self._exact(x, value)
         size = self._size(x, gradient)
@@ -152,7 +152,7 @@ class NumericGradient:
         """In units that make each curvature 1, without the slopes that press against a bound."""
         is_pressed = np.where(gradient > 0, x <= self._low, x >= self._high)
         roots = np.sqrt(self._curvatures + np.finfo(float).tiny)
-        return float(np.abs(gradient * ~is_pressed / roots).max())
+        return float(np.abs(np.where(is_pressed, 0, gradient) / roots).max())
 
     def _rough(self, x: Array, value: float) -> Array:
         nudges = np.finfo(x.dtype).eps ** 0.25 * self._steps

@@ -5,6 +5,7 @@ from scipy.optimize import rosen_hess
 
 import gdcore as gd
 from gdcore._objectives.differences import difference_hessian, probe
+from gdcore._objectives.numeric_gradient import NumericGradient
 from tests.functions import barrier, rosenbrock, transformed
 
 
@@ -30,3 +31,12 @@ def test_a_parameter_at_zero_whose_gradient_saturates(unit):
 
 def test_beside_the_edge_of_the_domain():
     assert_allclose(estimate(barrier, [1e-30]), 1e60, rtol=1e-8)
+
+
+def test_a_forward_difference_that_meets_a_wall_is_not_used():
+    def walled(x):
+        return np.inf if x[0] > 1 else np.sum((x - 5) ** 2)
+
+    differences = NumericGradient(walled, np.full(12, -np.inf), np.full(12, np.inf), True)
+    for x in (np.full(12, 0.9), np.full(12, 1 - 2e-9)):
+        assert_allclose(differences(x, walled(x)), 2 * (x - 5), rtol=1e-3)
