@@ -33,7 +33,7 @@ def read_only(array: Array) -> Array:
 class FittedAttributes(Parameters):
     _results: Sequence[Result | LiveResult]
     _path: Path | None = None
-    _indicator_type: DType | None = None  # that of a classifier's y, if it has a column a label
+    _indicator_type: DType | None = None  # of a classifier's y, if each label has a column
 
     def _trial(self) -> Self:
         """A shallow copy to learn in, which may then take this one's place."""

@@ -76,7 +76,7 @@ class StreamTable:
         table.records = np.pad(self.records, ((0, 0), (0, _EXTREMES)))
         return table
 
-    def field(self, place: int | slice, columns: Array | slice) -> Array:
+    def field(self, place: int | slice, columns: Array) -> Array:
         return self.records[self.slots[columns], place]
 
     def copies(self, slots: Array) -> Array:
