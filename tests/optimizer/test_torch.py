@@ -110,6 +110,18 @@ def test_a_tensor_that_moves_away_and_back_is_stepped_where_it_is():
     assert (first.tolist(), second.tolist()) == ([-5, -5], [-10, -10])
 
 
+def test_state_loads_while_a_tensor_that_has_moved_is_away():
+    weight, first = torch.nn.Parameter(torch.zeros(2)), torch.zeros(2)
+    optimizer, original = gd.Optimizer(weight, gd.Momentum(1.0, momentum=0.5)), weight.data
+    weight.data = first
+    optimizer.step(torch.ones(2))
+    weight.data = torch.empty(0)
+    optimizer.load_state_dict(optimizer.state_dict())
+    weight.data = first
+    optimizer.step(torch.ones(2))
+    assert (first.tolist(), original.tolist()) == ([-2.5, -2.5], [0, 0])
+
+
 def test_a_gradient_whose_storage_was_freed_is_refused():
     with pytest.raises(ValueError, match="grads has a storage too small"):
         gd.Optimizer(torch.zeros(4), gd.SGD()).step(shrunk(torch.ones(4), 0))
