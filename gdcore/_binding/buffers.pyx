@@ -44,6 +44,14 @@ cdef const double* doubles(str name, object array, int64_t size) except? NULL:
     return <const double*>readable(name, array, np.float64, size)
 
 
+cdef object copied(const void* values, Py_ssize_t size, dtype=np.float64):
+    if not values:
+        return None
+    array = np.empty(size, dtype)
+    memcpy(address(array), values, array.nbytes)
+    return array
+
+
 cdef object row_numbers(object rows, int64_t limit):
     """Integers of any type as a C-ordered int64 vector, if they all lie in 0 to `limit` - 1."""
     if rows.dtype.kind not in "iu" or rows.ndim != 1:

@@ -34,16 +34,6 @@ cdef class Call:
     cdef double deadline, next_check
     cdef object error
 
-    def __cinit__(self):
-        self.deadline = INFINITY
-        check_stop()  # a short call never polls
-
-    cdef Job* start(self, const Problem* problem, int threads) noexcept:
-        self.job.problem, self.job.threads = problem, threads
-        self.job.poll, self.job.listener = poll, <void*>self
-        self.next_check = seconds() + SIGNAL_INTERVAL
-        return &self.job
-
     cdef Status finish(self, Status status) except * nogil:
         """Raises whatever ended the call early."""
         if status == NO_MEMORY or status == FAILED or self.error is not None:
@@ -68,6 +58,9 @@ cdef class Call:
 
 
 cdef Call start_call(const Problem* problem, int threads):
+    check_stop()  # a short call never polls
     cdef Call call = Call()
-    call.start(problem, threads)
+    call.job.problem, call.job.threads = problem, threads
+    call.job.poll, call.job.listener = poll, <void*>call
+    call.deadline, call.next_check = INFINITY, seconds() + SIGNAL_INTERVAL
     return call

@@ -10,6 +10,9 @@ from gdcore._kernels.precision cimport *
 from gdcore._kernels.problems.traced.interface cimport *
 from gdcore._kernels.runtime cimport Services
 from gdcore._kernels.solver.dual.interface cimport *
+from gdcore._kernels.solver.lbfgs.interface cimport *
+from gdcore._kernels.solver.linear.interface cimport *
+from gdcore._kernels.solver.path.interface cimport *
 from gdcore._kernels.solver.table cimport SolverKernels
 from gdcore._kernels.stream.interface cimport *
 from libc.float cimport DBL_MIN

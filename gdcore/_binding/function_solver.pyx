@@ -2,14 +2,8 @@
 
 from gdcore._kernels.solver.function cimport interface
 from gdcore._kernels.solver.function.interface cimport FunctionProgress, FunctionSolver
-from gdcore._kernels.solver.lbfgs.interface cimport ARMIJO, WOLFE, LineSearch, Trial
 
 FEW_PARAMETERS = interface.FEW_PARAMETERS
-Finding = IntEnum(  # in the order of the kernels' enum
-    "Finding",
-    "UNDECIDED AT_MINIMUM AT_PRECISION NO_DESCENT AT_WALL ENDLESS_FALL ENDLESS_TAIL BAD_START",
-    start=0,
-)
 
 
 def default_memory(size):
@@ -36,19 +30,18 @@ cdef class NativeFunctionSolver(NativeSolver):
         solver.size, solver.memory, solver.tol = size, memory, -1 if tol is None else tol
         solver.here.x = <double*>writable("x", self.x, np.float64, size)
         if bounds is not None:
-            solver.low = <const double*>readable("the lower bounds", bounds[0], np.float64, size)
-            solver.high = <const double*>readable("the upper bounds", bounds[1], np.float64, size)
+            solver.low = doubles("the lower bounds", bounds[0], size)
+            solver.high = doubles("the upper bounds", bounds[1], size)
         function.kernels, function.problem = problem.kernels, problem.problem
         function.may_probe = may_probe
-        Call().finish(solver_kernels().open_function(function))
+        start_call(NULL, 1).finish(solver_kernels().open_function(function))
 
     def __dealloc__(self):
         solver_kernels().close(&self.function.solver)
 
     cdef Job* begin_call(self) except NULL:
-        cdef Job* job = NativeSolver.begin_call(self)
-        self.problem.attach(self.call)
-        return job
+        self.call = self.problem.call = start_call(NULL, self.threads)
+        return &self.call.job
 
     cdef Status take_steps(self, Job* job, const Log* log) noexcept nogil:
         return solver_kernels().advance(job, self.solver, log)
@@ -62,7 +55,8 @@ cdef class NativeFunctionSolver(NativeSolver):
         cdef FunctionProgress progress = numbers["function"]
         self.restore_iteration(numbers, arrays)
         fill_from(self.function.diagonal, arrays["diagonal"], self.solver.size)
-        progress.finding = Finding(progress.finding if numbers["tol"] == self.solver.tol else 0)
+        finding = progress.finding if numbers["tol"] == self.solver.tol else 0
+        progress.finding = records.Finding(finding)
         if not 0 < progress.saddle <= min(self.solver.progress.pairs, self.solver.memory):
             progress.saddle = 0
             if progress.plan == interface.LEAVE_SADDLE:
@@ -71,7 +65,7 @@ cdef class NativeFunctionSolver(NativeSolver):
 
     @property
     def finding(self):
-        return Finding(self.function.progress.finding)
+        return records.Finding(self.function.progress.finding)
 
     @property
     def gradient(self):
@@ -99,7 +93,7 @@ cdef Trial try_in_python(Solver* solver, double length) noexcept with gil:
 
 def wolfe_length(attempt, double value, double slope, double noise, double longest):
     """Searches a line, where `attempt(length)` gives the value and the slope. 0 if that fails."""
-    cdef Call call = Call()
+    cdef Call call = start_call(NULL, 1)
     cdef PythonLine line
     line.solver.status, line.attempt, line.call = OK, <void*>attempt, <void*>call
     # Slopes are judged as shares of the first, which at a saddle is zero.

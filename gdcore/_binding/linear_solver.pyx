@@ -2,22 +2,9 @@
 
 from gdcore._kernels.solver cimport auto
 from gdcore._kernels.solver.auto cimport DUAL_ASCENT, WORKING_SETS, Fit
-from gdcore._kernels.solver.lbfgs.interface cimport OPTIMAL
-from gdcore._kernels.solver.linear.interface cimport DataShape, LinearSolver
-from gdcore._kernels.solver.passes.interface cimport BATCH, DIAGONAL
-from gdcore._kernels.solver.path.interface cimport (
-    BY_GRAM,
-    EVERY_COLUMN,
-    PenaltyTerm,
-    Stretch,
-    WorkingSet,
-)
 
 cdef int64_t DUAL_ROW_NUMBERS = sizeof(DualRow) // sizeof(double)
 MOST_HESSIAN_ENTRIES = auto.MOST_HESSIAN_ENTRIES
-# These are in the order of the kernels' enums.
-EstimateKind = IntEnum("EstimateKind", "WHOLE ROW_SPACE BLOCKS BY_COLUMN", start=0)
-Method = IntEnum("Method", "BY_GRAM BY_COPY EVERY_COLUMN", start=0)
 
 
 def has_stray_label(classes, rows):
@@ -62,7 +49,7 @@ cdef class NativeFit(NativeSolver):
         fit.x = <double*>doubles("x", self.x, size)
         fit.tol, fit.memory, fit.seed = -1 if tol is None else tol, memory or 0, seed
         fit.may_use_dual, fit.is_path = may_use_dual, is_path
-        Call().finish(solver_kernels().open_fit(fit))
+        start_call(NULL, 1).finish(solver_kernels().open_fit(fit))
 
     def __dealloc__(self):
         solver_kernels().close_fit(&self.fit)
@@ -114,7 +101,7 @@ cdef class NativeFit(NativeSolver):
             columns = np.unique(row_numbers(columns, self.fit.linear.shape.width))
             fill_from(set.columns, columns, len(columns), np.int64)
             set.count = len(columns)
-        set.method = max(set.method, Method(numbers["method"]))
+        set.method = max(set.method, records.Method(numbers["method"]))
         is_solved = numbers["iteration"]["outcome"] == OPTIMAL and numbers["tol"] == self.fit.tol
         if is_solved and set.method != EVERY_COLUMN:  # a further round would change x by rounding
             self.solver.progress.outcome = OPTIMAL
@@ -131,7 +118,7 @@ cdef class NativeFit(NativeSolver):
     def working_set(self):
         """Its method, and the count of its columns."""
         cdef WorkingSet* set = &self.fit.screen.set
-        return Method(set.method if self.fit.screen.whole else EVERY_COLUMN), set.count
+        return records.Method(set.method if self.fit.screen.whole else EVERY_COLUMN), set.count
 
     @property
     def numbers_held(self):
@@ -183,15 +170,13 @@ cdef class NativeFit(NativeSolver):
         cdef LinearSolver* linear = &self.fit.linear
         cdef Job* job = self.begin_call()
         cdef Request request
-        cdef Status status
         memset(&request, 0, sizeof(Request))
-        request.kind, request.size, request.sampled = DIAGONAL, 2 * self.solver.size, 1
+        request.kind, request.size, request.sampled = passes.DIAGONAL, 2 * self.solver.size, 1
         request.x, request.smoothing = self.solver.here.x, linear.progress.smoothing
         request.shift, moments = linear.columns.shift, np.empty(request.size)
         cdef double* out = <double*>address(moments)
         with nogil:
-            status = linear.answer(job, linear.source, &request, out)
-        self.call.finish(status)
+            self.call.finish(linear.answer(job, linear.source, &request, out))
         return moments.reshape(linear.shape.outputs, 2, -1)
 
     def is_near(self, x):
@@ -219,7 +204,7 @@ cdef class NativeFit(NativeSolver):
         with nogil:
             self.call.finish(solver_kernels().advance_path(job, &self.fit, answers))
         losses = [stretch.losses[k] for k in range(stretch.solved)]
-        outcomes = [Outcome(stretch.outcomes[k]) for k in range(stretch.solved)]
+        outcomes = [records.Outcome(stretch.outcomes[k]) for k in range(stretch.solved)]
         return points[: stretch.solved], losses, outcomes
 
 

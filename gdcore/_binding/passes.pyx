@@ -1,7 +1,6 @@
 # Passes over one block of a linear model's rows, in float64 whatever X holds.
 
 from gdcore._kernels.solver.passes cimport interface as passes
-from gdcore._kernels.solver.passes.interface cimport Request, RowBlock
 
 PassKind = IntEnum(
     "PassKind",
@@ -89,14 +88,6 @@ cdef class RowPasses:
         with nogil:
             call.finish(solver_kernels().answer(&call.job, &self.rows, &request, sums))
         return out
-
-
-cdef object copied(const void* values, Py_ssize_t size, dtype=np.float64):
-    if not values:
-        return None
-    array = np.empty(size, dtype)
-    memcpy(address(array), values, array.nbytes)
-    return array
 
 
 cdef dict describe(const Request* request, Py_ssize_t outputs, Py_ssize_t width):

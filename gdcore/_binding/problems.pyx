@@ -150,10 +150,6 @@ cdef class NativeProblem:
         self.factors = fill_penalty(&self.problem.penalty, penalty, self.dtype)
         return 0
 
-    cdef int attach(self, Call call) except -1:
-        self.call = call
-        return 0
-
     cdef Call begin(self, int threads):
         call = self.call = start_call(self.problem, threads)
         return call

@@ -1,17 +1,27 @@
-"""What the compiled loop tells of itself, as Python values."""
+"""What the kernels tell of themselves, as Python values."""
 
-import enum
 import math
 from dataclasses import dataclass, field
+from enum import Enum, IntEnum, auto
+
+# These are in the order of the solver's enums of the same names, which explain them.
+Outcome = IntEnum("Outcome", "RUNNING OPTIMAL STALLED UNBOUNDED MERGED LOST_IN_FLOAT32", start=0)
+Finding = IntEnum(
+    "Finding",
+    "UNDECIDED AT_MINIMUM AT_PRECISION NO_DESCENT AT_WALL ENDLESS_FALL ENDLESS_TAIL BAD_START",
+    start=0,
+)
+EstimateKind = IntEnum("EstimateKind", "WHOLE ROW_SPACE BLOCKS BY_COLUMN", start=0)
+Method = IntEnum("Method", "BY_GRAM BY_COPY EVERY_COLUMN", start=0)
 
 
-class LoopExit(enum.Enum):
+class LoopExit(Enum):
     """Why the loop returned."""
 
-    FINISHED = enum.auto()  # it ran all its epochs, or paused between two
-    STOPPED = enum.auto()  # by the deadline, perhaps within an epoch
-    DIVERGED = enum.auto()  # and rolled back
-    CONVERGED = enum.auto()
+    FINISHED = auto()  # it ran all its epochs, or paused between two
+    STOPPED = auto()  # by the deadline, perhaps within an epoch
+    DIVERGED = auto()  # and rolled back
+    CONVERGED = auto()
 
 
 @dataclass(frozen=True)

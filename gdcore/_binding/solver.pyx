@@ -1,12 +1,5 @@
 # What the compiled solvers share, as the kernels see it.
 
-from gdcore._kernels.solver.lbfgs.interface cimport RUNNING, Log, Progress, Solver
-
-Outcome = IntEnum(  # in the order of the kernels' enum
-    "Outcome", "RUNNING OPTIMAL STALLED UNBOUNDED MERGED LOST_IN_FLOAT32", start=0
-)
-
-
 cdef class NativeSolver:
     """A subclass points `solver` and `progress` into its own struct, and opens and closes that.
 
@@ -69,7 +62,7 @@ cdef class NativeSolver:
 
     @property
     def outcome(self):
-        return Outcome(self.progress.outcome)
+        return records.Outcome(self.progress.outcome)
 
     def advance(self, losses, lengths, times, clock):
         """Takes up to `len(losses)` steps, and logs each one's first loss, length and time."""

@@ -85,12 +85,10 @@ def learn_chunk(given, columns, records, X, places, targets, dict settings):
     order = BY_ROWS if settings["shuffle"] else IN_ORDER
     stream.partition = Partition(rows, rows, 1, 0, order, settings["seed"])
 
-    cdef Call call = Call()
-    cdef Job* job = call.start(NULL, 1)
+    cdef Call call = start_call(NULL, 1)
     cdef Status status
     with nogil:
-        status = solver_kernels().learn_chunk(job, &stream)
-    call.finish(status)
+        status = call.finish(solver_kernels().learn_chunk(&call.job, &stream))
     if status == NOT_FINITE:
         raise ValueError(
             f"the squares of column {stream.faulty_column} of X overflow float64: rescale it"

@@ -1,6 +1,5 @@
 # gd_solve: Python's optimizer="auto", by the same compiled solvers.
 
-from gdcore._kernels.runtime cimport load_solver
 from gdcore._kernels.solver.auto cimport *
 from gdcore._kernels.solver.function.interface cimport *
 from gdcore._kernels.solver.lbfgs.interface cimport *

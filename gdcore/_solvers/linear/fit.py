@@ -6,7 +6,8 @@ from typing import NamedTuple, TypedDict, Unpack
 import numpy as np
 
 from gdcore import _limits
-from gdcore._binding.core import NativeFit, Outcome, has_stray_label
+from gdcore._binding.core import NativeFit, has_stray_label
+from gdcore._binding.records import Outcome
 from gdcore._errors import DivergenceError
 from gdcore._objectives.protocols import BlockwiseLinear, Distributed
 from gdcore._solvers.linear import rows, verdicts

@@ -6,7 +6,7 @@ rows that are still far off. So the compiled solver, which tests each score, has
 
 import numpy as np
 
-from gdcore._binding.core import Outcome
+from gdcore._binding.records import Outcome
 from gdcore._objectives.protocols import BlockwiseLinear
 from gdcore._rules import Newton
 from gdcore._solvers.linear.fit import LinearFit

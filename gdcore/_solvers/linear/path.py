@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gdcore._binding.core import Outcome
+from gdcore._binding.records import Outcome
 from gdcore._objectives.protocols import BlockwiseLinear
 from gdcore._solvers.linear.fit import LinearFit, Mix
 from gdcore._types import Array

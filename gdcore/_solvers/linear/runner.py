@@ -1,6 +1,7 @@
 """Runs the compiled driver of "auto" on a linear model."""
 
-from gdcore._binding.core import NativeFit, Outcome
+from gdcore._binding.core import NativeFit
+from gdcore._binding.records import Outcome
 from gdcore._objectives.protocols import BlockwiseLinear
 from gdcore._solvers.hint import Hint
 from gdcore._solvers.linear.fit import LinearFit

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from gdcore._binding.core import EstimateKind, Method, NativeFit, Outcome
+from gdcore._binding.core import NativeFit
+from gdcore._binding.records import EstimateKind, Method, Outcome
 from gdcore._solvers.protocol import Verdict
 
 _MOST_NAMED = 8

@@ -3,13 +3,8 @@
 import numpy as np
 
 from gdcore import _limits
-from gdcore._binding.core import (
-    FEW_PARAMETERS,
-    Finding,
-    NativeFunctionSolver,
-    Outcome,
-    default_memory,
-)
+from gdcore._binding.core import FEW_PARAMETERS, NativeFunctionSolver, default_memory
+from gdcore._binding.records import Finding, Outcome
 from gdcore._solvers.protocol import Clock, RunContext, Verdict, bad_start
 from gdcore._solvers.smooth.lbfgs import CompiledRunner
 from gdcore._solvers.smooth.verdicts import AT_PRECISION, CONVERGED, NO_DESCENT, NO_MINIMUM

@@ -5,7 +5,8 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from gdcore._binding.core import NativeSolver, Outcome
+from gdcore._binding.core import NativeSolver
+from gdcore._binding.records import Outcome
 from gdcore._solvers.hint import Hint
 from gdcore._solvers.protocol import Clock, RunContext, Runner, Verdict
 from gdcore._types import Array
