@@ -35,7 +35,7 @@ def test_beside_the_edge_of_the_domain():
 
 def test_a_forward_difference_that_meets_a_wall_is_not_used():
     def walled(x):
-        return np.inf if x[0] > 1 else np.sum((x - 5) ** 2)
+        return np.inf if x[0] > 1 else float(np.sum((x - 5) ** 2))
 
     differences = NumericGradient(walled, np.full(12, -np.inf), np.full(12, np.inf), True)
     for x in (np.full(12, 0.9), np.full(12, 1 - 2e-9)):
