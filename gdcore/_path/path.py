@@ -11,7 +11,7 @@ from gdcore._objectives.linear import Linear
 from gdcore._objectives.protocols import Distributed
 from gdcore._path.folds import Splits, checked_splits
 from gdcore._path.result import Path
-from gdcore._path.strengths import checked_strengths, spaced_strengths
+from gdcore._path.strengths import checked_strengths
 from gdcore._path.tracing import Tracing
 from gdcore._solvers.linear.fit import LinearFit, Mix
 from gdcore._types import Array, Data
@@ -104,13 +104,9 @@ def mixed_path(
         f"a path of {count} strengths with {objective._size} parameters each",
     )
     splits = None if cv is None else checked_splits(cv, objective.n_samples)
-    tracing = Tracing(objective, mix)
-    if isinstance(wanted, int):
-        rows, is_scaled = objective._data_shape.rows, objective._penalty_options.needs_moments
-        wanted = spaced_strengths(tracing.null_models(), count, min_ratio, rows, is_scaled)
-    fits = tracing.plan(wanted, splits, seed)
+    tracing = Tracing(objective, mix, wanted, min_ratio, splits, seed)
     try:
-        with progress_bar(fits, "fit") if progress else nullcontext() as bar:
+        with progress_bar(tracing.fits, "fit") if progress else nullcontext() as bar:
             tracing.run(None if bar is None else bar.update)
     except KeyboardInterrupt as interrupt:
         vars(interrupt)["result"] = tracing.path(whole._schema, used, is_complete=False)

@@ -7,6 +7,7 @@ import numpy as np
 
 from gdcore import _checks
 from gdcore._data.arrays import as_finite
+from gdcore._objectives.linear import Linear
 from gdcore._solvers.linear.path import NullModel
 from gdcore._types import Array, Data
 
@@ -36,10 +37,12 @@ def checked_strengths(given: Data) -> int | Array:
 
 
 def spaced_strengths(
-    nulls: Iterable[NullModel], count: int, min_ratio: float | None, rows: int, is_scaled: bool
+    nulls: Iterable[NullModel], count: int, min_ratio: float | None, objective: Linear
 ) -> Array:
     """Evenly spaced in the logarithm, down to where the columns in small units are let in too."""
-    nulls = map(_without_constants, nulls) if is_scaled else nulls
+    if objective._penalty_options.needs_moments:
+        nulls = map(_without_constants, nulls)
+    rows = objective._data_shape.rows
     ranges = [(_lasso_range if null.l1.any() else _ridge_range)(null, rows) for null in nulls]
     ends = [end for first, last in ranges if 0 < last < first < np.inf for end in (first, last)]
     # With nothing to select, any strengths will do.

@@ -12,6 +12,7 @@ from gdcore._objectives.model import Schema
 from gdcore._objectives.protocols import Distributed
 from gdcore._path.folds import Fold, make_folds, mean_losses
 from gdcore._path.result import Path
+from gdcore._path.strengths import spaced_strengths
 from gdcore._side_by_side import most_at_once, side_by_side
 from gdcore._solvers import costs
 from gdcore._solvers.linear.fit import Mix
@@ -20,48 +21,58 @@ from gdcore._solvers.targets import least_squares
 from gdcore._types import Array
 
 _STRENGTHS_A_FIT = 4  # each starts from the last, so this many cost as much as one fit from zero
+_MOST_JOINT = 2**23  # coefficients of a path, of which least squares holds several copies
 _WHOLE = -1  # in place of a fold's number: all the rows
 
 
 class Tracing:
-    """The strengths are solved from the greatest down, and stored as given."""
+    """The strengths are solved from the greatest down, and stored as given.
 
-    def __init__(self, objective: Linear, mix: Mix) -> None:
+    The arguments are those of `path`, checked.
+    """
+
+    def __init__(
+        self,
+        objective: Linear,
+        mix: Mix,
+        strengths: int | Array,
+        min_ratio: float | None,
+        splits: int | list[Fold] | None,
+        seed: int,
+    ) -> None:
         self._objective, self._mix, models = objective, mix, objective._targets.models
         self._targets = [objective] if models == 1 else list(map(objective._target, range(models)))
         self._is_joint = not (mix.l1 or mix.l1_rate) and least_squares.suits(objective)
         self._solver = PathSolver(objective, mix) if models == 1 else None  # of all the rows
+        if isinstance(strengths, int):
+            strengths = spaced_strengths(self._null_models(), strengths, min_ratio, objective)
+        self._strengths = strengths
+        stratified = self._targets if objective._loss._classifies else self._targets[:1]
+        folds = [make_folds(target, splits, seed) if splits else [] for target in stratified]
+        self._folds = folds * (models // len(folds))  # for each target
+        shape = len(strengths), models
+        self._points = np.zeros((*shape, objective._size // models), objective._dtype)
+        # The validation losses of each fold and, last, the objective on all the rows.
+        self._losses = np.full((*shape, len(folds[0]) + 1), np.nan)
+        self._failures: dict[tuple[int, int, int], str] = {}  # by target, fold and strength
+        self.fits = self._losses.size
 
-    def null_models(self) -> list[NullModel]:
-        if self._solver:
-            return [self._solver.null_model()]
-
+    def _null_models(self) -> list[NullModel]:
         def null_model(target: Linear, threads: int) -> NullModel:
-            return PathSolver(target._prepared(None, threads), self._mix).null_model()
+            solver = self._solver or PathSolver(target._prepared(None, threads), self._mix)
+            return solver.null_model()
 
         # Under ridge only the curvatures count, which least squares has alike for all targets.
         distinct = self._targets[:1] if self._is_joint else self._targets
         runs = [functools.partial(null_model, target) for target in distinct]
         return side_by_side(runs, self._objective._threads, self._solvers_at_once(0))
 
-    def plan(self, strengths: Array, splits: int | list[Fold] | None, seed: int) -> int:
-        """Returns the number of fits."""
-        targets, count = self._targets, len(strengths)
-        distinct = targets if self._objective._loss._classifies else targets[:1]  # by their strata
-        folds = [make_folds(target, splits, seed) if splits else [] for target in distinct]
-        self._strengths, self._folds = strengths, folds * (len(targets) // len(folds))
-        size = self._objective._size // len(targets)
-        self._points = np.zeros((count, len(targets), size), self._objective._dtype)
-        # The validation losses of each fold and, last, the objective on all the rows.
-        self._losses = np.full((count, len(targets), len(folds[0]) + 1), np.nan)
-        self._failures: dict[tuple[int, int, int], str] = {}  # by target, fold and strength
-        return self._losses.size
-
     def run(self, report: Callable[[int], object] | None) -> None:
         """It reports the fits that it has finished, from one thread at a time."""
         self._report, self._reporting = report or (lambda _: None), threading.Lock()
         folds = range(_WHOLE, len(self._folds[0]))
-        left = [fold for fold in folds if not (self._is_joint and self._trace_jointly(fold))]
+        is_joint = self._is_joint and self._points.size <= _MOST_JOINT
+        left = [fold for fold in folds if not (is_joint and self._trace_jointly(fold))]
         runs = [
             functools.partial(self._trace, target, fold)
             for target in range(len(self._targets))
@@ -72,7 +83,7 @@ class Tracing:
             first = min(self._failures, key=lambda key: (*key[:2], -self._strengths[key[2]]))
             _, fold, index = first
             warn(
-                f"{len(self._failures)} of the path's {self._losses.size} fits did not converge. "
+                f"{len(self._failures)} of the path's {self.fits} fits did not converge. "
                 f"The first is at strength {self._strengths[index]:.3g}"
                 f"{'' if fold == _WHOLE else f' in fold {fold}'}: {self._failures[first]}",
                 ConvergenceWarning,
@@ -96,14 +107,11 @@ class Tracing:
         """Tries least squares on all the targets at once."""
         train, *test = self._split(self._objective, 0, fold, self._objective._threads)
         l2 = self._mix.l2 + self._mix.l2_rate * self._strengths
-        if not (optima := least_squares.solve(train, l2)):
+        if not (optima := least_squares.solve(train, l2, *test)):
             return False
-        if test:
-            self._losses[..., fold] = least_squares.mean_losses(
-                test[0], optima.points, int(l2.argmin())
-            )
-        else:
-            self._points[:], self._losses[..., fold] = optima.points, optima.losses
+        self._losses[..., fold] = optima.losses
+        if not test:
+            self._points[:] = optima.points
         self._report(optima.losses.size)
         return True
 

@@ -191,3 +191,11 @@ def test_ridge_on_several_targets_agrees_with_scikit_learn(fault, layout, rng):
             errors = ridge(strength, train).predict(X[test]) - Y[test]
             squares = np.average(errors**2, 0, weights[test]).sum()
             assert_allclose(2 * found.validation_losses[i, fold], squares, 1e-3)
+
+
+def test_a_held_out_outlier_costs_several_targets_no_digits(rng):
+    X, Y = rng.normal(size=(40, 2)), rng.normal(size=(40, 2))
+    X[0, 0], train, test = 1e10, np.arange(10, 40), np.arange(10)
+    found = gd.path(gd.Linear(X, Y), l1_ratio=0, strengths=[1e20, 1], cv=[(train, test)])
+    squares = np.sum((Y[test] - Y[train].mean(axis=0)) ** 2)
+    assert_allclose(found.validation_losses[0, 0], squares / 20)

@@ -246,3 +246,13 @@ def test_refusals(rng):
     Y[5, 2] = -1
     with pytest.raises(ValueError, match="y is -1 at row 5, column 2"):
         gd.Linear(X, Y, "poisson")
+
+
+def test_a_ridge_path_on_dask_is_that_of_one_process(rng):
+    X, Y, given = make("squared", rng, targets=3, width=4)
+    near, far = (
+        gd.path(gd.Linear(layout(X), Y, **given), l1_ratio=0, strengths=5, cv=2)
+        for layout in (np.asarray, spread)
+    )
+    assert_allclose(far.coefs, near.coefs)
+    assert_allclose(far.validation_losses, near.validation_losses)

@@ -20,7 +20,9 @@ from gdcore._types import Array
 PASSES = 2
 _PROMISE = 1e-3  # of the median residual, within which each score must be
 _DAMPING = 1e-12  # of the Hessian's diagonal: above its rounding, so that repeats have a factor
-_LEAST_VARIANCE = 1e-10  # of a column's mean square: with less, it needs a solver that centres it
+# Shares below which a difference has lost half of its digits: of a column's mean square, for its
+# variance, and of the held-out loss under the weakest penalty, for that under another.
+_LEAST_LEFT = 1e-8
 # What most residuals should exceed, as a share of their root mean square. In float32 it must leave
 # room for the rounding of x.
 _LEAST_MEDIAN = {"float64": 1e-4, "float32": 0.1}
@@ -49,15 +51,18 @@ class _Expansion(NamedTuple):
 
 
 def suits(linear: BlockwiseLinear) -> bool:
-    """Unless there is an L1 penalty."""
+    """Whether `solve` is worth trying, given that there is no L1 penalty."""
     shape, targets = linear._data_shape, linear._targets
     is_quadratic = targets.loss._constant_curvature and not linear._penalty.bounds
     is_narrow = (shape.columns + 1) ** 2 <= min(shape.entries, MOST_HESSIAN_ENTRIES)
     return is_quadratic and is_narrow and targets.models > 1
 
 
-def solve(linear: BlockwiseLinear, strengths: Array) -> Optima | None:
-    """The `strengths` of L2 take the place of the objective's."""
+def solve(
+    linear: BlockwiseLinear, strengths: Array, held_out: BlockwiseLinear | None = None
+) -> Optima | None:
+    """The `strengths` of L2 take the place of the objective's. With `held_out` rows, the losses
+    are theirs, without the penalty."""
     width, count = linear._data_shape.columns, linear._targets.outputs
     factors = np.zeros(width + linear._intercept)
     factors[:width] = replace(linear._penalty, l2=1.0).strengths(width)[0]
@@ -76,21 +81,17 @@ def solve(linear: BlockwiseLinear, strengths: Array) -> Optima | None:
         units = _LEAST_MEDIAN[linear._dtype.name] * np.sqrt(2 * np.abs(losses[weakest]))
         end = _expansion(linear, hessian, points[weakest], units)
         losses, gradients = end.at(points)
+        losses += _dots(l2 * points, points) / 2
         # A further step would move no score by more, were all its gain on the lightest row.
         slopes = (gradients + l2 * points) @ basis
-        moves = np.sqrt(
-            _dots(slopes * scales, slopes) / linear._reduce_blocks(_least_share, min, 1)
-        )
-    if not ((moves <= _PROMISE * units) & (end.beyond > 0.5)).all():
-        return None
+        least_share = linear._reduce_blocks(_least_share, min, 1)
+        moves = np.sqrt(_dots(slopes * scales, slopes) / least_share)
+        is_sound = (moves <= _PROMISE * units) & (end.beyond > 0.5)
+        if held_out:
+            losses, _ = _expansion(held_out, _hessian(held_out), points[weakest]).at(points)
+            is_sound &= losses >= _LEAST_LEFT * losses[weakest]
     baselines = start.losses - np.sum(start.gradients[:, width:] ** 2, axis=1) / 2
-    return Optima(points, losses + _dots(l2 * points, points) / 2, baselines)
-
-
-def mean_losses(linear: BlockwiseLinear, points: Array, near: int) -> Array:
-    """At each of the `Optima`, without the penalty. Those of index `near` should fit well."""
-    with np.errstate(all="ignore"), one_blas_thread.for_numpy():
-        return _expansion(linear, _hessian(linear), points[near]).at(points)[0]
+    return Optima(points, losses, baselines) if is_sound.all() else None
 
 
 def _inverses(
@@ -99,7 +100,7 @@ def _inverses(
     """A basis B and each strength's scales s, so that its Hessian has about the inverse B s Bᵀ."""
     squares, least = np.diag(hessian), strengths.min()
     variances = squares[:width] - np.sum(hessian[:width, width:] ** 2, axis=1)
-    if not (variances >= _LEAST_VARIANCE * squares[:width]).all():
+    if not (variances >= _LEAST_LEFT * squares[:width]).all():
         return None
     added = _DAMPING * squares + least * factors + (squares == 0)
     try:
