@@ -32,8 +32,9 @@ cdef inline DualAnswer clamped_step(
     cdef real pull = row.score - centre - softness * row.slope
     cdef real move = pull * (1 / resistance)  # the division need not wait for the score
     cdef real slope = clamp(row.slope + row.relaxation * move, low, high)
-    cdef real beyond = pull - (clamp(row.slope + move, low, high) - row.slope) * resistance
-    beyond = 0 if low < row.slope + move < high else beyond
+    cdef real best = clamp(row.slope + move, low, high)
+    # A product, since a branch on the clamp would often be mispredicted
+    cdef real beyond = (pull - (best - row.slope) * resistance) * (best != row.slope + move)
     return DualAnswer(slope, centre + softness * slope + beyond, magnitude(beyond))
 
 

@@ -6,7 +6,7 @@
 cdef enum:
     SLICE_ENTRIES = 1 << 21  # that a sweep reads before it returns, so that an interrupt is prompt
     ROW_OVERHEAD = 32        # the cost of a row, in entries
-    ROWS_AHEAD = 7, COEF_AHEAD = 2  # rows by which the prefetches of entries and coefficients lead
+    ROWS_AHEAD = 4, COEF_AHEAD = 2  # rows by which the prefetches of entries and coefficients lead
     LEAST_PREFETCH = 48, MOST_PREFETCH = 256  # entries
     CACHED_COLUMNS = 1 << 17  # more coefficients than these outgrow a second-level cache
 
@@ -52,54 +52,67 @@ cdef inline double ascend_row(
 
 
 cdef inline void prefetch_entries(
-    const Matrix* X, const stored_t* values, int64_t row
+    const index_t* columns, const stored_t* values, int64_t first, int64_t last
 ) noexcept nogil:
     """Takes a short row to have the usual length, which saves a branch. A long one is foreseen."""
-    cdef int64_t i = row_start(X, row), count = row_start(X, row + 1) - i + LINE_REALS
-    cdef int64_t last = i + min(max(count, <int64_t>LEAST_PREFETCH), <int64_t>MOST_PREFETCH)
-    while i < last:
-        prefetch_near(<const void*>(<uintptr_t>X.columns + i * (8 if X.wide else 4)))
-        prefetch_near(<const void*>(<uintptr_t>values + i * sizeof(stored_t)))
-        i += LINE_REALS
+    last = min(max(last + LINE_REALS, first + LEAST_PREFETCH), first + MOST_PREFETCH)
+    while first < last:
+        prefetch_near(<const void*>(<uintptr_t>columns + first * sizeof(index_t)))
+        prefetch_near(<const void*>(<uintptr_t>values + first * sizeof(stored_t)))
+        first += LINE_REALS
 
 
 cdef inline double row_product(
-    const Matrix* X, const stored_t* values, int64_t row, const double* coef
+    const index_t* columns, const stored_t* values, int64_t first, int64_t last, const double* coef
 ) noexcept nogil:
     """As `row_dot`, for values of either type."""
     cdef double sums[4]
-    cdef int64_t i, at = row_start(X, row), last = row_start(X, row + 1)
+    cdef int64_t i
     memset(sums, 0, sizeof(sums))
-    while at + 4 <= last:
+    while first + 4 <= last:
         for i in range(4):
-            sums[i] = fma(values[at + i], coef[column_at(X, at + i)], sums[i])
-        at += 4
-    for i in range(at, last):
-        sums[0] = fma(values[i], coef[column_at(X, i)], sums[0])
+            sums[i] = fma(values[first + i], coef[columns[first + i]], sums[i])
+        first += 4
+    for i in range(first, last):
+        sums[0] = fma(values[i], coef[columns[i]], sums[0])
     return (sums[0] + sums[1]) + (sums[2] + sums[3])
 
 
-cdef inline void step_rows(DualSolver* solver, Visit* visit, const stored_t* values) noexcept nogil:
-    cdef Matrix X = solver.block.matrix
+cdef inline void step_rows(
+    DualSolver* solver, Visit* visit, const index_t* columns, const stored_t* values
+) noexcept nogil:
+    cdef const index_t* starts = <const index_t*>solver.block.matrix.starts
     cdef const int64_t* order = solver.order + solver.progress.position
     cdef const double* factors = solver.inverse_factors
     cdef double* coef = solver.coef
-    cdef int64_t i, j, column, later, last = solver.active - 1 - solver.progress.position
+    cdef int64_t i, j, row, later, last = solver.active - 1 - solver.progress.position
     cdef double product, amount
     for i in range(visit.count):
-        prefetch(index_address(X.starts, X.wide, order[min(i + TILE, last)]))
-        prefetch_entries(&X, values, order[min(i + ROWS_AHEAD, last)])
-        product = row_product(&X, values, order[i], coef)
-        if X.width > CACHED_COLUMNS:
+        prefetch(starts + order[min(i + TILE, last)])
+        row, later = order[i], order[min(i + ROWS_AHEAD, last)]
+        prefetch_entries(columns, values, starts[later], starts[later + 1])
+        product = row_product(columns, values, starts[row], starts[row + 1], coef)
+        if solver.block.matrix.width > CACHED_COLUMNS:
             later = order[min(i + COEF_AHEAD, last)]
-            for j in range(row_start(&X, later), row_start(&X, later + 1)):
-                prefetch_near(coef + column_at(&X, j))
+            for j in range(starts[later], starts[later + 1]):
+                prefetch_near(coef + columns[j])
         amount = ascend_row(solver, visit, i, product) * (-1 / solver.l2)
-        for j in range(row_start(&X, order[i]), row_start(&X, order[i] + 1) if amount else 0):
-            column = column_at(&X, j)
-            coef[column] = fma(
-                amount * factors[column] if factors else amount, values[j], coef[column]
+        for j in range(starts[row], starts[row + 1] if amount else 0):
+            coef[columns[j]] = fma(
+                amount * factors[columns[j]] if factors else amount, values[j], coef[columns[j]]
             )
+
+
+cdef void step_tile(DualSolver* solver, Visit* visit) noexcept nogil:
+    cdef const Matrix* X = &solver.block.matrix
+    if X.wide and solver.block.single:
+        step_rows(solver, visit, <const int64_t*>X.columns, <const float*>X.values)
+    elif X.wide:
+        step_rows(solver, visit, <const int64_t*>X.columns, <const double*>X.values)
+    elif solver.block.single:
+        step_rows(solver, visit, <const int32_t*>X.columns, <const float*>X.values)
+    else:
+        step_rows(solver, visit, <const int32_t*>X.columns, <const double*>X.values)
 
 
 cdef void draw_order(DualSolver* solver) noexcept nogil:
@@ -125,10 +138,7 @@ cdef void sweep_slice(void* context, int64_t _) noexcept nogil:
     while progress.position < last:
         gather_tile(solver, solver.order, progress.position, &visit)
         find_points(solver, &visit, &visit.touches)
-        if solver.block.single:
-            step_rows(solver, &visit, <const float*>solver.block.matrix.values)
-        else:
-            step_rows(solver, &visit, <const double*>solver.block.matrix.values)
+        step_tile(solver, &visit)
         find_points(solver, &visit, &visit.points)
         add_to_tally(solver, &visit)
         progress.position += TILE
