@@ -99,7 +99,7 @@ def runs(dtype):
             yield f"{name}, {kind}", shape.problem(dtype, **penalty), options
     tall = Shape(9000, 60, 9000).problem(dtype, l2=1e-3)
     yield "full batch", tall, {"optimizer": gd.Prodigy()}
-    yield "several orders", tall, {"optimizer": gd.SGD(0.1), "batch_size": 256}
+    yield "many rows", tall, {"optimizer": gd.SGD(0.1), "batch_size": 256}
     yield "solver", tall, {}
 
 

@@ -8,6 +8,9 @@ cdef enum:
     EXP_TERMS = 7 + 6 * (sizeof(real) == 8)
     LOG_TERMS = 8 + 8 * (sizeof(real) == 8)
 
+cdef struct SplitLog:  # log(x) = exponent · ln(2) + rest
+    real exponent, rest
+
 
 cdef inline real lesser(real a, real b) noexcept nogil:
     return a if a < b else b
@@ -53,7 +56,7 @@ cdef inline real exponential(real x) noexcept nogil:
 
 
 cdef inline real log_one_plus(real x) noexcept nogil:
-    """log(1 + x) for x in [0, 1], as 2 atanh(x / (2 + x))."""
+    """log(1 + x) for x in [-0.3, 1], as 2 atanh(x / (2 + x))."""
     cdef real ratio = x / (<real>2 + x)
     cdef real second = ratio * ratio, odd = 0, even = 0
     cdef int term
@@ -63,10 +66,17 @@ cdef inline real log_one_plus(real x) noexcept nogil:
     return ratio * fma(odd, second, even)
 
 
-cdef inline real logarithm(real x) noexcept nogil:
-    """log(x) for a finite x ≥ 1."""
+cdef inline SplitLog split_log(real x) noexcept nogil:
+    """The rest is within ±ln(2)/2, or NaN unless x is a normal, positive number."""
+    cdef bits least = to_bits(<real>0.7071067811865476)
+    cdef bits moved = to_bits(x) + (to_bits(<real>1) - least)
     cdef real whole = <real>(<uint64_t>1 << MANTISSA)
-    cdef bits fraction = to_bits(x) & ((<bits>1 << MANTISSA) - 1)
-    cdef real exponent = from_bits(to_bits(whole) | to_bits(x) >> MANTISSA) - whole
-    cdef real rest = log_one_plus(from_bits(fraction | to_bits(<real>1)) - <real>1)
-    return fma(exponent - <real>EXPONENT_BIAS, <real>0.6931471805599453, rest)
+    cdef real biased = from_bits(to_bits(whole) | moved >> MANTISSA) - whole
+    cdef real mantissa = from_bits((moved & ((<bits>1 << MANTISSA) - 1)) + least)
+    cdef real rest = log_one_plus(mantissa - <real>1) + <real>0 * x
+    return SplitLog(biased - <real>EXPONENT_BIAS, rest if x >= TINY else <real>NAN)
+
+
+cdef inline real logarithm(real x) noexcept nogil:
+    cdef SplitLog parts = split_log(x)
+    return fma(parts.exponent, <real>0.6931471805599453, parts.rest)

@@ -7,7 +7,6 @@ cdef enum:
     DOT_OUTPUTS = 3 + 2 * (<int>REGISTERS == 32)
     COMBINE_OUTPUTS = 6
     COMBINE_VECTORS = 2 + 2 * (<int>REGISTERS == 32)
-    LONE_VECTORS = 8  # one output alone needs more sums under way, or each waits for the last
 
 cdef struct Product:
     const real** rows
@@ -142,7 +141,7 @@ cdef inline void combine_block(
     int lanes,
 ) noexcept nogil:
     cdef vector sums[COMBINE_OUTPUTS * COMBINE_VECTORS]
-    cdef vector values[LONE_VECTORS]
+    cdef vector values[COMBINE_VECTORS]
     cdef vector factor
     cdef real* matrix = p.matrix + output * p.pitch + column
     cdef const real* scores = p.scores + output * p.stride
@@ -191,9 +190,6 @@ cdef inline void combine_columns(
 
 cdef inline void combine_terms(const Product* p, Terms terms) noexcept nogil:
     cdef int64_t column = 0
-    while p.outputs == 1 and column + LONE_VECTORS * LANES <= p.width:
-        combine_block(p, terms, 0, 1, column, LONE_VECTORS, LANES)
-        column += LONE_VECTORS * LANES
     while column + COMBINE_VECTORS * LANES <= p.width:
         combine_columns(p, terms, column, COMBINE_VECTORS, LANES)
         column += COMBINE_VECTORS * LANES

@@ -23,8 +23,5 @@ cdef inline void cut_tile(
     cdef int64_t i, ahead = min(first + distance, batch.known - count)
     tile.count = count
     tile.consecutive = batch.rows == NULL
-    if count == 1:  # the loop below may become a block copy, slow to start
-        tile.rows[0], tile.upcoming[0] = batch_row(batch, first), batch_row(batch, ahead)
-        return
     for i in range(count):
         tile.rows[i], tile.upcoming[i] = batch_row(batch, first + i), batch_row(batch, ahead + i)

@@ -9,9 +9,6 @@ cdef enum:
     SINE_TERMS = 7 + 4 * (sizeof(real) == 8)
     EXPONENT_DIGITS = 12  # binary ones, enough for any exponent
 
-cdef struct SplitLog:  # log(x) = exponent · ln(2) + rest
-    real exponent, rest
-
 
 cdef inline real lane_where(bint condition, real a, real b) noexcept nogil:
     """Unlike a conditional expression it reads both, which lets a loop vectorize without masks."""
@@ -38,25 +35,9 @@ cdef inline real lane_tanh(real a) noexcept nogil:
     return -size if a < 0 else size
 
 
-cdef inline SplitLog split_log(real x) noexcept nogil:
-    """The rest is within ±ln(2)/2, or NaN unless x is a normal, positive number."""
-    cdef bits least = to_bits(<real>0.7071067811865476)
-    cdef bits moved = to_bits(x) + (to_bits(<real>1) - least)
-    cdef real whole = <real>(<uint64_t>1 << MANTISSA)
-    cdef real biased = from_bits(to_bits(whole) | moved >> MANTISSA) - whole
-    cdef real mantissa = from_bits((moved & ((<bits>1 << MANTISSA) - 1)) + least)
-    cdef real rest = log_one_plus(mantissa - <real>1) + <real>0 * x
-    return SplitLog(biased - <real>EXPONENT_BIAS, rest if x >= TINY else <real>NAN)
-
-
-cdef inline real quick_log(real a) noexcept nogil:
-    cdef SplitLog parts = split_log(a)
-    return fma(parts.exponent, <real>0.6931471805599453, parts.rest)
-
-
 cdef inline real quick_log1p(real a) noexcept nogil:
     cdef real rounded = <real>1 + a
-    return quick_log(rounded) + (a - (rounded - <real>1)) / rounded
+    return logarithm(rounded) + (a - (rounded - <real>1)) / rounded
 
 
 cdef inline real quick_power(real a, real b) noexcept nogil:

@@ -63,7 +63,7 @@ cdef void apply_function(
             out[i] = quick_expm1(a[i])
     elif operation == LOG_OP:
         for i in range(lanes):
-            out[i] = quick_log(a[i])
+            out[i] = logarithm(a[i])
     elif operation == LOG1P_OP:
         for i in range(lanes):
             out[i] = quick_log1p(a[i])

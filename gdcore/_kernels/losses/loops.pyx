@@ -28,7 +28,7 @@ cdef void softmax_rows(const Scores* scores, int64_t first, int64_t count) noexc
             slope[k * stride + i] = exponential(z[k * stride + i] - top[i])
             total[i] += slope[k * stride + i]
     for i in range(count):
-        value[i] += logarithm(total[i]) + <real>0 * total[i]  # the last term passes a NaN on
+        value[i] += logarithm(total[i])
         total[i] = <real>1 / total[i]
     for k in range(scores.outputs):
         for i in range(count):

@@ -6,11 +6,11 @@
 cdef enum:
     CUT_AHEAD = 6    # rows, by which finding a member's entries leads
     CELLS_AHEAD = 2  # and by which the prefetch of their cells does
-    TOUCH_GROUP = 64
     PACKED_COLUMNS = 256  # that the rule steps at once
 
 cdef struct Member:  # its workspace
-    Row* rows  # its own entries in each row of the batch
+    Row* rows     # its own entries in each row of the batch
+    real* former  # the gradient of one row's columns, before that row is added
     Shard packed
 
 cdef struct Deferred:
@@ -108,45 +108,29 @@ cdef void score_ranges(void* context, int64_t part) noexcept nogil:
             add_scores(d, own[i], i, d.cells.outputs)
 
 
-cdef inline int64_t touch_group(
-    const Deferred* d, Row group, const real* slopes, int64_t* touched
-) noexcept nogil:
-    """Adds some entries of a row to the gradient. Lists the columns that are new to the batch, and
-    returns their number. Only those have a gradient of +0, since a sum of zero is stored as -0."""
-    cdef Array gradient = d.cells.layout.arrays[<int>GRADIENT_ARRAY]
-    cdef int64_t j, k, listed = 0
-    cdef real former[TOUCH_GROUP]
-    cdef real slope = slopes[0]
-    cdef real* place
-    for j in range(group.count):
-        place = element(gradient, column_of(group, j), 0)
-        former[j] = place[0]
-        place[0] = -(<real>0 - fma(slope, group.values[j], former[j]))
-    for k in range(1, d.cells.outputs):
-        for j in range(group.count):
-            place = element(gradient, column_of(group, j), k)
-            place[0] = fma(slopes[k * TILE], group.values[j], place[0])
-    # Where a column is listed depends on those before it. A processor may hold each read until it
-    # knows where all earlier writes go, so the reads of the cells have all come first.
-    for j in range(group.count):
-        touched[listed] = column_of(group, j)
-        listed += to_bits(former[j]) == 0  # no branch: it could not be predicted
-    return listed
-
-
 cdef int64_t touch_columns(const Deferred* d, int64_t part, int64_t* touched) noexcept nogil:
-    """As `touch_group`, for all of a member's entries."""
-    cdef const Row* own = d.members[part].rows
-    cdef int64_t i, first, count = 0
-    cdef const real* slopes
-    cdef Row group
+    """Adds a member's entries to the gradient. Lists their columns, and returns their number. Only
+    a column that is new to the batch has a gradient of +0, since a sum of zero is stored as -0."""
+    cdef Array gradient = d.cells.layout.arrays[<int>GRADIENT_ARRAY]
+    cdef real* former = d.members[part].former
+    cdef int64_t i, j, k, listed = 0
+    cdef real* place
+    cdef real slope
+    cdef Row own
     for i in range(d.batch.count):
-        first, slopes = 0, d.slopes + score_place(i, d.cells.outputs)
-        while first < own[i].count:
-            group = sparse_slice(own[i], first, min(first + TOUCH_GROUP, own[i].count))
-            count += touch_group(d, group, slopes, touched + count)
-            first += TOUCH_GROUP
-    return count
+        own = d.members[part].rows[i]
+        for k in range(d.cells.outputs):
+            slope = d.slopes[score_place(i, d.cells.outputs) + k * TILE]
+            for j in range(own.count):
+                place = element(gradient, column_of(own, j), k)
+                former[j] = place[0]
+                place[0] = -(<real>0 - fma(slope, own.values[j], former[j]))
+        # Where a column is listed depends on those before it. A processor may hold each read until
+        # it knows where all earlier writes go, so the reads of the cells have all come first.
+        for j in range(own.count):
+            touched[listed] = column_of(own, j)
+            listed += to_bits(former[j]) == 0  # no branch: it could not be predicted
+    return listed
 
 
 cdef Status clip_touched(const Job* job, Run* run, Deferred* d) noexcept nogil:
@@ -246,6 +230,7 @@ cdef void open_deferred(Job* job, Run* run, bint decays) noexcept nogil:
         d.partials[r] = reserve_reals(job, score_count(linear, rows))
     for r in range(min(d.ranges.count, <int64_t>job.threads)):
         d.members[r].rows = <Row*>reserve_uncleared(job, rows * sizeof(Row))
+        d.members[r].former = <real*>reserve_uncleared(job, d.cells.width * sizeof(real))
         open_shard(job, &d.members[r].packed, run, &d.cells.whole, 1, PACKED_COLUMNS, r)
     run.step, run.publish, run.shares = deferred_step, publish_cells, <int>d.ranges.count
     if catches_up:

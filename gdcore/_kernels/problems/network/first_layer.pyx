@@ -32,15 +32,11 @@ cdef void pack_columns(Chunk* chunk, const LayerPart* columns) noexcept nogil:
     cdef const Layer* layer = columns.layer
     cdef int64_t i, group, first = columns.first, last = first + columns.count
     cdef int64_t size = columns.count * sizeof(real)
-    cdef real* packed
     for group in range(whole_vectors(chunk.count) // LANES):
         for i in range(group * LANES, min((group + 1) * LANES, chunk.count)):
-            packed = layer.input_rows + i * layer.row_pitch
-            if columns.parts > 1 and i + 1 < chunk.count:
-                prefetch_to_write(packed + layer.row_pitch + first, size)
             if not chunk.network.matrix.starts:
                 prefetch_all(chunk_row(chunk, i + PACKED_AHEAD).values + first, size)
-            copy_row(chunk, i, first, last, packed)
+            copy_row(chunk, i, first, last, layer.input_rows + i * layer.row_pitch)
         if layer.input_lines:
             transpose(
                 layer.input_rows + group * LANES * layer.row_pitch + first, layer.row_pitch, LANES,
