@@ -34,7 +34,7 @@ cdef class Call:
     cdef double deadline, next_check
     cdef object error
 
-    cdef Status finish(self, Status status) except * nogil:
+    cdef Status finish(self, Status status) except FAILED nogil:
         """Raises whatever ended the call early."""
         if status == NO_MEMORY or status == FAILED or self.error is not None:
             with gil:
