@@ -61,7 +61,7 @@ cdef inline void skipping_rows(Matmul m, Block upcoming, int vectors) noexcept n
 
 
 cdef void skipping_block(const Matmul* m, Block upcoming) noexcept nogil:
-    """For a panel of columns, and a mask of terms. The rows of a are read in whole vectors too."""
+    """For one panel of columns and mask of terms. The rows of a and b are read in whole vectors."""
     cdef int64_t vectors = whole_vectors(m.columns) // LANES
     if vectors == 8:
         skipping_rows(m[0], upcoming, 8)

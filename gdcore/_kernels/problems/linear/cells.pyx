@@ -18,15 +18,16 @@ cdef void open_cells(
 ) noexcept nogil:
     cdef const Linear* linear = <const Linear*>job.problem
     cdef int64_t width = linear.matrix.width, field = linear.targets.outputs * sizeof(real)
-    cdef bint pay = width <= COLUMNS_PER_ENTRY * row_start(&linear.matrix, linear.matrix.rows)
-    cdef int64_t size = pay * (2 + run.state.slots.count) * field + catches_up * sizeof(uint32_t)
+    cdef bint repays = width <= COLUMNS_PER_ENTRY * row_start(&linear.matrix, linear.matrix.rows)
+    cdef int64_t fields = 2 + run.state.slots.count if repays else 0
+    cdef int64_t size = fields * field + catches_up * sizeof(uint32_t)
     cdef int place
     cells.width, cells.outputs = width, linear.targets.outputs
     cells.layout = cells.whole = layout_of(problem, run, width)
     if size:  # no cell straddles a cache line that would hold it
         size = 2 * power_of_two_within(size - 1) if size <= CACHE_LINE else (size + 7) // 8 * 8
     cdef char* start = <char*>reserve(job, width * size)
-    for place in range(GRADIENT_ARRAY + 1 if pay and start else 0):
+    for place in range(GRADIENT_ARRAY + 1 if repays and start else 0):
         if start_of(&cells.whole, place) and place != TOTAL_ARRAY:
             cells.layout.arrays[place] = Array(start, size, sizeof(real))
             start += field

@@ -17,7 +17,7 @@ cdef struct Scaled:
     double* total  # unless null, the iterates add up to this plus `total_weight` times x
     double total_weight
     double l1_total     # since the last flush
-    double* l1_applied  # of that total, to each coefficient; null without L1
+    double* l1_applied  # of that total, to each column; null without L1
 
 
 cdef bint can_scale(const Linear* linear, const Run* run) noexcept nogil:
@@ -30,18 +30,21 @@ cdef bint can_scale(const Linear* linear, const Run* run) noexcept nogil:
     return largest_batch(&run.partition) * linear.targets.outputs == 1 and not (has_l1 or averages)
 
 
-cdef inline void apply_pending_l1(Scaled* s, int64_t j) noexcept nogil:
+cdef inline void apply_pending_l1(Scaled* s, int64_t column) noexcept nogil:
     cdef const real* factors = <const real*>s.linear.problem.penalty.l1_factors
-    cdef real pending = <real>(s.l1_total - s.l1_applied[j])
-    s.l1_applied[j] = s.l1_total
-    s.x[j] = shrink(s.x[j], pending * factors[j] if factors else pending)
+    cdef real pending = <real>(s.l1_total - s.l1_applied[column])
+    cdef int64_t j, k
+    s.l1_applied[column] = s.l1_total
+    for k in range(s.linear.targets.outputs):
+        j = k * s.linear.matrix.width + column
+        s.x[j] = shrink(s.x[j], pending * factors[j] if factors else pending)
 
 
 cdef void flush_scaled(Job* job, Run* run) noexcept nogil:
     cdef Scaled* s = <Scaled*>job.workspace
     cdef real scale = <real>s.scale
     cdef int64_t j, size = job.problem.penalty.count
-    for j in range(size if s.l1_applied else 0):
+    for j in range(s.linear.matrix.width if s.l1_applied else 0):
         apply_pending_l1(s, j)
         s.l1_applied[j] = 0
     for j in range(size if s.total else 0):
@@ -68,9 +71,9 @@ cdef inline void score_scaled(Scaled* s, const Batch* batch, int64_t i) noexcept
     prefetch_row_columns(upcoming)
     if batch.count == 1 and matrix.width > CACHED_COEFFICIENTS:
         prefetch_coefficients(s, row_at(matrix, batch, 1))
+    for j in range(row.count if s.l1_applied else 0):
+        apply_pending_l1(s, column_of(row, j))
     for k in range(outputs):
-        for j in range(row.count if s.l1_applied else 0):
-            apply_pending_l1(s, k * matrix.width + column_of(row, j))
         scores[k * TILE] = <real>s.scale * row_dot(row, s.x + k * matrix.width)
     prefetch_row_values(upcoming)
 
@@ -142,7 +145,7 @@ cdef void open_scaled(Job* job, Run* run) noexcept nogil:
     s.linear, s.x, s.total, s.scale = linear, <real*>run.state.x, run.state.total, 1
     s.slopes = reserve_reals(job, score_count(linear, largest_batch(&run.partition)))
     if penalty.l1:
-        s.l1_applied = <double*>reserve(job, penalty.count * sizeof(double))
+        s.l1_applied = <double*>reserve(job, linear.matrix.width * sizeof(double))
     run.step, run.flush, run.flush_interval = scaled_step, flush_scaled, flush_interval(linear)
     if run.report and not (penalty.l2 or penalty.l1 or run.rule.weight_decay):
         run.flush_interval = 1  # no update is put off, so every step can be reported
