@@ -225,12 +225,12 @@ def test_an_interrupted_path_has_the_strengths_that_every_target_finished(monkey
     problem, strengths = gd.Linear(X, TARGETS, "logistic"), np.geomspace(0.1, 0.01, 6)
     expected, solve, solvers = gd.path(problem, strengths=strengths), PathSolver.solve, []
 
-    def interrupting(solver, strengths):
+    def interrupting(solver, strengths, threads):
         solvers.append(solver)
         if len(solvers) < 3:
-            yield from solve(solver, strengths)
+            yield from solve(solver, strengths, threads)
         else:
-            yield from solve(solver, strengths[:2])
+            yield from solve(solver, strengths[:2], threads)
             raise KeyboardInterrupt
 
     monkeypatch.setattr(PathSolver, "solve", interrupting)
