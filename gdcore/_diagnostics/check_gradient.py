@@ -7,8 +7,9 @@ import numpy as np
 
 from gdcore import _checks
 from gdcore._diagnostics.arguments import evaluate_at
-from gdcore._objectives.differences import probe
-from gdcore._objectives.numeric_gradient import Axis
+from gdcore._objectives.base import BaseObjective
+from gdcore._objectives.differences import Point, probe
+from gdcore._objectives.numeric_gradient import Axis, CautiousAxis
 from gdcore._types import Data
 
 _DEFAULT_TOL = {"float64": 1e-5, "float32": 2e-2}
@@ -86,16 +87,7 @@ def check_gradient(
         point = probe(problem, point.x)
     estimate, errors = np.full(problem._size, np.nan), np.full(problem._size, np.nan)
     for index in entries.tolist():
-        with np.errstate(all="ignore"):  # a step may well leave the domain
-            found = Axis(problem._value, point.x, point.loss, index).slope(clear=tol / 100)
-        if np.isnan(found.slope):
-            raise ValueError(
-                f"the objective is not finite on both sides of x along entry {index}; "
-                "choose an x further inside its domain"
-            )
-        given, estimate[index] = point.gradient[index], found.slope
-        excess = abs(given - found.slope) - found.uncertainty
-        errors[index] = excess / max(abs(given), abs(found.slope)) if excess > 0 else 0.0
+        errors[index], estimate[index] = _compared(problem, point, index, tol)
     worst = np.nanargmax(errors)
     return GradientCheck(
         bool(errors[worst] <= tol),
@@ -104,3 +96,23 @@ def check_gradient(
         problem._shaped(point.gradient),
         problem._shaped(estimate),
     )
+
+
+def _compared(problem: BaseObjective, point: Point, index: int, tol: float) -> tuple[float, float]:
+    """The error of one entry of the gradient, and the slope that it was compared with."""
+    given, opinions = point.gradient[index], []
+    for axis in (CautiousAxis, Axis):  # short steps may take a function's rounding for its slope
+        with np.errstate(all="ignore"):  # a step may well leave the domain
+            found = axis(problem._value, point.x, point.loss, index).slope(clear=tol / 100)
+        if not np.isnan(found.slope):
+            excess = abs(given - found.slope) - found.uncertainty
+            error = excess / max(abs(given), abs(found.slope)) if excess > 0 else 0.0
+            opinions.append((error, found.slope))
+            if error <= tol:
+                break
+    if not opinions:
+        raise ValueError(
+            f"the objective is not finite on both sides of x along entry {index}; "
+            "choose an x further inside its domain"
+        )
+    return min(opinions)

@@ -39,6 +39,9 @@ class Axis:
     It is never called outside the bounds, where it may be undefined.
     """
 
+    _power = 1 / 4  # of ε, which gives the usual step as a share of the parameter
+    _factors = _RESIZE, 1 / _RESIZE  # on that step, in the order in which they are tried
+
     def __init__(
         self,
         function: Callable[[Array], float],
@@ -53,7 +56,8 @@ class Axis:
         self._eps = float(np.finfo(x.dtype).eps)
         room = max(here - self._low, self._high - here) / 4
         self._longest = min(_LONGEST * max(abs(here), 1), room)
-        self._usual = min(self._eps**0.25 * (abs(here) if abs(here) > 1e-100 else 1), self._longest)
+        size = abs(here) if abs(here) > 1e-100 else 1
+        self._usual = min(self._eps**self._power * size, self._longest)
 
     def _moved(self, position: float) -> Array:
         moved = self._x.copy()
@@ -75,7 +79,7 @@ class Axis:
             if best.error < clear:
                 return best
         best = self._difference(self._usual)
-        for factor in (_RESIZE, 1 / _RESIZE):
+        for factor in self._factors:
             step = self._usual
             for _ in range(_MOST_RESIZES):
                 # A step that shows nothing at all is too short by any factor.
@@ -119,6 +123,13 @@ class Axis:
         factors = (*(0.5**count for count in range(1, halvings + 1)), *_FAR_FACTORS)
         points = (self._moved(factor * (self._here or 1)) for factor in factors)
         return next((each for each in points if self._function(each) < self._value - noise), None)
+
+
+class CautiousAxis(Axis):
+    """It spends more calls on short steps, since a long one may pass over ripples or an edge."""
+
+    _power = 1 / 3
+    _factors = 1 / _RESIZE, _RESIZE
 
 
 class NumericGradient:

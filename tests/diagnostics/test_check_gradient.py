@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -33,6 +35,26 @@ def test_right_passes_and_wrong_fails_at_any_scale(x, units, factor, constant):
 def test_a_right_gradient_passes_at_a_minimum_and_beside_a_pole():
     assert gd.check_gradient(rosenbrock, [1.0, 1.0])
     assert gd.check_gradient(barrier, [1e-20, 1.0])
+    assert gd.check_gradient(lambda x: (math.log(x[0] - 1), 1 / (x - 1)), [1.0001])  # or it raises
+
+
+def rastrigin(x):
+    return np.sum(x**2 - 10 * np.cos(2 * np.pi * x)), 2 * x + 20 * np.pi * np.sin(2 * np.pi * x)
+
+
+@pytest.mark.parametrize(
+    ("fun", "low", "high"),
+    [
+        (rastrigin, 1e2, 1e4),
+        (lambda x: (np.sin(x).sum(), np.cos(x)), 1e4, 1e5),
+        (lambda x: (np.sum(np.sin(x) + 1e5) - 1e5, np.cos(x)), 0.1, 1),
+    ],
+    ids=["ripples", "waves", "cancellation"],
+)
+def test_steps_pass_over_no_ripple_and_are_not_lost_in_rounding(rng, fun, low, high):
+    for x in rng.uniform(low, high, (30, 1)):
+        assert gd.check_gradient(fun, x)
+        assert not gd.check_gradient(spoiled(fun, 0, 1.1), x)
 
 
 def test_a_right_gradient_passes_at_a_fits_minimum(data_folder):
