@@ -45,6 +45,29 @@ cdef inline int64_t drawn_row(const Pass* p, int64_t position) noexcept nogil:
     return p.rows.drawn[position]
 
 
+cdef void write_drawn_rows(const Pass* p, Slice* s, real* out, int64_t pitch) noexcept nogil:
+    """Whole rows of float64 go by vectors: on a short one, `write_row` is mostly its tests."""
+    cdef int64_t i, j, width = p.rows.matrix.width, whole = width // LANES * LANES
+    cdef int rest = <int>(width - whole)
+    cdef const real* shift = p.shift
+    cdef const real* row
+    cdef vector values
+    if p.rows.matrix.starts or p.rows.single or p.request.columns:
+        for i in range(s.count):
+            write_row(p, drawn_row(p, s.first + i), &s.entries, out + i * pitch)
+        return
+    cdef vector last_shifts = load_part(shift + whole, rest)
+    for i in range(s.count):
+        row = <const real*>p.rows.matrix.values + drawn_row(p, s.first + i) * width
+        for j in range(whole // LANES):
+            values = multiply_add(load(shift + j * LANES), splat(-1), load(row + j * LANES))
+            store(out + j * LANES, values)
+        values = multiply_add(last_shifts, splat(-1), load_part(row + whole, rest))
+        store_part(out + whole, values, rest)
+        out[width] = 1
+        out += pitch
+
+
 cdef void dense_grams_task(const Pass* p, Slice* s, real* out) noexcept nogil:
     cdef int64_t i, j, k, size = gram_size(p), pitch = odd_pitch(size)
     cdef int64_t margin = whole_vectors(size) - size  # so that the rows end with a whole vector
@@ -53,10 +76,9 @@ cdef void dense_grams_task(const Pass* p, Slice* s, real* out) noexcept nogil:
     cdef real scales[GRAM_ROWS]
     cdef vector values
     cdef OutputPair pair
-    for i in range(s.count):
-        write_row(p, drawn_row(p, s.first + i), &s.entries, s.room + i * pitch + margin)
-        if basis.values:
-            solve_lower(&basis, <double*>s.room + i * pitch + margin)
+    write_drawn_rows(p, s, s.room + margin, pitch)
+    for i in range(s.count if basis.values else 0):
+        solve_lower(&basis, <double*>s.room + i * pitch + margin)
     for k in range(p.sets):
         pair = pair_of_set(p.first_set + k, p.outputs)
         for i in range(s.count):
