@@ -7,10 +7,11 @@ cdef void add_dense_gram(
     const real* rows, int64_t count, int64_t leading, int64_t size, real* out
 ) noexcept nogil:
     """Adds to the triangle's `leading` rows. The tile's are `odd_pitch` apart."""
-    cdef int64_t first, last = size, pitch = odd_pitch(size)
+    cdef int64_t first, width, last = size, pitch = odd_pitch(size)
     cdef Matmul strip = Matmul(0, 0, count, rows, 1, pitch, rows, pitch, out, size, True)
     while last:  # the narrow strips are at the left, where they are short
-        first = max(last - PANEL, last % LANES) if last >= LANES else 0
+        width = PANEL if last > PANEL + LANES else 2 * LANES  # or much lies below the diagonal
+        first = max(last - width, last % LANES) if last >= LANES else 0
         strip.rows, strip.columns = min(leading, last), last - first
         strip.b, strip.c, last = rows + first, out + first, first
         matmul(&strip)
