@@ -1,4 +1,5 @@
 import itertools
+import tracemalloc
 from fractions import Fraction
 
 import numpy as np
@@ -181,3 +182,14 @@ def test_a_function_of_rows_has_a_sandwich(options):
         gd.covariance(problem.value_and_grad, np.zeros(4), **options)
     with pytest.raises(ValueError, match="do not use a dispersion"):
         gd.covariance(problem, np.zeros(4), dispersion=2, **options)
+
+
+def test_a_sandwich_copies_no_more_rows_at_once_for_more_classes(rng):
+    problem = gd.Linear(rng.normal(size=(30_000, 14)), rng.integers(15, size=30_000), "softmax")
+    x, peaks = gd.minimize(problem).x, {}
+    for errors in ("model", "robust"):
+        tracemalloc.start()
+        gd.covariance(problem, x, errors=errors)
+        peaks[errors] = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert peaks["robust"] < 2 * peaks["model"]

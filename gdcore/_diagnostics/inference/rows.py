@@ -70,7 +70,7 @@ def gradient_products(fit: Fit, repeats: bool, block: Block) -> Array:
     If weights count `repeats` a row's share multiplies this product, and else its gradient.
     """
     total = np.zeros((len(fit.outputs) * fit.basis.shape[1],) * 2)
-    for _, shares, design, scores, y in _chunks(fit, block):
+    for _, shares, design, scores, y in _chunks(fit, block, copies=len(fit.outputs)):
         slopes = _apply(block.linear._loss, scores, y)[1][fit.outputs]
         slopes *= np.sqrt(shares) if repeats else shares
         gradients = stacked([design * each[:, None] for each in slopes], 1)
@@ -105,13 +105,15 @@ def _gram(design: Matrix, factors: Array) -> Array:
     return dense(design.T @ (design * factors[:, None]))
 
 
-def _chunks(fit: Fit, block: Block) -> Iterator[tuple[Array, Array, Matrix, Array, Array]]:
+def _chunks(
+    fit: Fit, block: Block, copies: int = 1
+) -> Iterator[tuple[Array, Array, Matrix, Array, Array]]:
     """Some rows that have weight: their numbers in the block, their shares, the rows in the basis,
-    and for each output their scores and y."""
+    and for each output their scores and y. There is room for so many `copies` of them."""
     linear, targets = block.linear, block.linear._targets.astype(np.float64)
     shares = targets.shares * block.share
     weighted = np.flatnonzero(shares)
-    entries_in_a_row = linear._X.size // linear.n_samples + len(fit.table)
+    entries_in_a_row = copies * (linear._X.size // linear.n_samples) + len(fit.table)
     length = max(_CHUNK // entries_in_a_row, _FEWEST_ROWS)
     for start in range(0, len(weighted), length):
         rows = weighted[start : start + length]
