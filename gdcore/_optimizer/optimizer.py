@@ -2,7 +2,7 @@
 
 import dataclasses
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -262,6 +262,8 @@ class Optimizer:
                 precision = _precision_of(state, self._precision)
                 steps = _checks.integer("steps", state["steps"])
                 entries = flatten(self._tree, "state", state["state"])
+                if not all(isinstance(entry, Mapping) for entry in entries):
+                    raise TypeError("state needs a dict for each array, as state_dict() gives")
                 rates = [e.get("lr", rule.lr) for e, rule in zip(entries, self._rules, strict=True)]
                 rules = self._at_rates(rates)
                 pairs = [(each.parameter, each.rule) for each in self._operands]

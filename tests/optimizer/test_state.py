@@ -108,6 +108,12 @@ def test_a_refused_state_changes_nothing(damage, message):
     assert_equal(optimizer.state_dict(), before)
 
 
+def test_an_entry_of_state_that_is_no_dict_is_refused():
+    optimizer = gd.Optimizer([np.zeros(2)], gd.Adam())
+    with pytest.raises(TypeError, match="a dict for each array"):
+        optimizer.load_state_dict(optimizer.state_dict() | {"state": [None]})
+
+
 @pytest.mark.parametrize("value", [np.nan, -1.0, np.inf, None])
 def test_a_schedule_that_returns_no_rate_is_refused(value):
     x = np.zeros(1)
