@@ -256,3 +256,10 @@ def test_a_ridge_path_on_dask_is_that_of_one_process(rng):
     )
     assert_allclose(far.coefs, near.coefs)
     assert_allclose(far.validation_losses, near.validation_losses)
+
+
+def test_watching_newtons_steps_costs_no_pass(rng):
+    X = rng.normal(size=(100, 3))
+    problem = gd.Linear(X, X + rng.normal(size=X.shape) > 0, "logistic", l2=0.01)
+    watched = gd.minimize(problem, optimizer=gd.Newton(), callback=lambda result: None)
+    assert watched.evaluations == gd.minimize(problem, optimizer=gd.Newton()).evaluations

@@ -108,6 +108,10 @@ class NewtonRunner(Runner):
             x=there.x, epochs=progress.epochs + 1, steps=progress.steps + 1, solver_state=state
         )
 
+    def conclude(self, verdict: Verdict) -> tuple[float, Verdict]:
+        is_known = np.array_equal(self._here.x, self.point())
+        return (self._here.loss, verdict) if is_known else super().conclude(verdict)
+
 
 class _Step:
     """One step from `here`. Its `state`, a copy, gets what the next step must know."""
