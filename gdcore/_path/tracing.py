@@ -109,9 +109,9 @@ class Tracing:
         l2 = self._mix.l2 + self._mix.l2_rate * self._strengths
         if not (optima := least_squares.solve(train, l2, *test)):
             return False
-        self._losses[..., fold] = optima.losses
         if not test:
             self._points[:] = optima.points
+        self._losses[..., fold] = optima.losses  # last, since they mark the fits as done
         self._report(optima.losses.size)
         return True
 

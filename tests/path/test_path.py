@@ -152,3 +152,13 @@ def test_several_targets_share_the_strengths(rng):
     assert not found.coefs[0].any()
     assert_allclose(found.model(4).predict(X).T, [path.model(4).predict(X) for path in each])
     assert_allclose(found.validation_losses, sum(path.validation_losses for path in each))
+
+
+def test_an_interrupted_ridge_path_has_no_strength_without_its_coefficients(rng, monkeypatch):
+    def interrupt(optima):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("gdcore._solvers.targets.least_squares.Optima.points", property(interrupt))
+    with pytest.raises(KeyboardInterrupt) as caught:
+        gd.path(gd.Linear(*rng.normal(size=(2, 50, 3))), l1_ratio=0)
+    assert not caught.value.result.strengths.size
