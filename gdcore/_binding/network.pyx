@@ -58,9 +58,9 @@ cdef class NetworkProblem(NativeProblem):
         self.kernels.bind_network(network)
         self.set_penalty(penalty)
 
-    def start(self, uint64_t seed):
+    def start(self, uint64_t seed, int threads):
         x = np.empty(self.problem.size, self.dtype)
         cdef void* out = address(x)
         with nogil:
-            self.kernels.start_network(&self.network, seed, out)
+            self.kernels.start_network(&self.network, seed, threads, out)
         return x

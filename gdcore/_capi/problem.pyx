@@ -199,7 +199,7 @@ cdef public gd_status gd_problem_start(const Objective* self, void* x) noexcept 
     if misaligned(x, self.tables.chosen.itemsize):
         return GD_BAD_ARRAY
     if is_network(self):
-        self.tables.chosen.start_network(&self.network, self.seed, x)
+        self.tables.chosen.start_network(&self.network, self.seed, self.solving.threads, x)
     else:
         memset(x, 0, self.problem.size * self.tables.chosen.itemsize)
     return GD_OK

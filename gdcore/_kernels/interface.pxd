@@ -484,7 +484,9 @@ cdef struct Kernels:
     Status (*score_network)(Job* job, const void** parameters, void* scores) noexcept nogil
     void (*bind_linear)(Linear* linear) noexcept nogil
     void (*bind_network)(Network* network) noexcept nogil
-    void (*start_network)(const Network* network, uint64_t seed, void* x) noexcept nogil
+    void (*start_network)(
+        const Network* network, uint64_t seed, int threads, void* x
+    ) noexcept nogil
     void (*bind_function)(Function* function) noexcept nogil
     # The next four take the structs of problems/traced/interface.pxd.
     void (*bind_traced)(Problem* traced) noexcept nogil

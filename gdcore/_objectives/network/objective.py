@@ -130,7 +130,7 @@ class Network(Supervised):
         return self._native().variance(x, self._threads)
 
     def _default_start(self, seed: int) -> Array:
-        return self._native().start(seed)
+        return self._native().start(seed, self._threads)
 
     def _model(self, x: Array) -> NetworkModel:
         return NetworkModel(

@@ -33,14 +33,6 @@ cdef struct Deferred:
     Member members[MOST_RANGES]
 
 
-cdef inline int64_t first_range(const Deferred* d, int64_t part) noexcept nogil:
-    return d.ranges.count * part // d.parts
-
-
-cdef inline int64_t first_column(const Deferred* d, int64_t part) noexcept nogil:
-    return d.ranges.starts[first_range(d, part)]
-
-
 cdef void catch_up_outputs(const Deferred* d, int64_t column, int64_t since) noexcept nogil:
     cdef int64_t k
     for k in range(d.cells.outputs):
@@ -73,30 +65,21 @@ cdef inline void add_scores(const Deferred* d, Row own, int64_t i, int64_t outpu
             scores[k * TILE] += own.values[j] * element(x, column, k)[0]
 
 
-cdef inline Row own_entries(const Deferred* d, int64_t i, int64_t low, int64_t high) noexcept nogil:
-    """Those of the batch's row i in the columns from `low` up to `high`. It also prefetches."""
-    cdef const Matrix* matrix = &d.linear.matrix
-    cdef Row row = row_at(matrix, &d.batch, i), upcoming = upcoming_row(matrix, &d.batch, i)
-    cdef int64_t first = count_below(row, low) if low else 0
-    row = sparse_slice(row, first, count_below(row, high) if high < matrix.width else row.count)
-    prefetch_row_columns(upcoming)
-    prefetch_row_values(upcoming if d.parts <= 2 else row)
-    return row
-
-
 cdef void score_ranges(void* context, int64_t part) noexcept nogil:
     cdef const Deferred* d = <const Deferred*>context
     cdef Row* own = d.members[part].rows
     cdef Array x = d.cells.layout.arrays[<int>X_ARRAY]
     cdef int64_t i, j, cut = 0, fetched = 0, count = d.batch.count
-    cdef int64_t low = first_column(d, part), high = first_column(d, part + 1)
+    cdef int64_t low = first_column(&d.ranges, part, d.parts)
+    cdef int64_t high = first_column(&d.ranges, part + 1, d.parts)
     # With few entries in each row, a member looks further ahead to have as many fetches under way.
     cdef int64_t cut_ahead = CUT_AHEAD if d.parts <= 2 else count
-    for i in range(first_range(d, part), first_range(d, part + 1)):
+    cdef int64_t last_range = first_range(&d.ranges, part + 1, d.parts)
+    for i in range(first_range(&d.ranges, part, d.parts), last_range):
         memset(d.partials[i], 0, score_count(d.linear, count) * sizeof(real))
     for i in range(count):
         while cut < min(i + cut_ahead, count):
-            own[cut] = own_entries(d, cut, low, high)
+            own[cut] = entries_within(&d.linear.matrix, &d.batch, cut, low, high, d.parts)
             cut += 1
         while fetched < min(i + 1 + CELLS_AHEAD * d.parts, count):
             for j in range(own[fetched].count):
@@ -156,7 +139,8 @@ cdef void step_ranges(void* context, int64_t part) noexcept nogil:
     cdef const Deferred* d = <const Deferred*>context
     cdef const Shard* shard = &d.members[part].packed
     cdef const Parameters* own = &shard.parameters
-    cdef int64_t* touched = d.touched + first_column(d, part) + part  # each may write one too many
+    # Each member may write one too many.
+    cdef int64_t* touched = d.touched + first_column(&d.ranges, part, d.parts) + part
     cdef int64_t k, size, count = d.clipped or touch_columns(d, part, touched)
     cdef Stretch cells, packed = Stretch(&shard.layout, 0, 0, NULL)
     while count:

@@ -19,6 +19,26 @@ cdef inline int64_t range_of(const Ranges* ranges, int64_t column) noexcept nogi
     return ranges.of_bucket[column >> ranges.shift] if ranges.count > 1 else 0
 
 
+cdef inline int64_t first_range(const Ranges* ranges, int64_t part, int64_t parts) noexcept nogil:
+    return ranges.count * part // parts
+
+
+cdef inline int64_t first_column(const Ranges* ranges, int64_t part, int64_t parts) noexcept nogil:
+    return ranges.starts[first_range(ranges, part, parts)]
+
+
+cdef inline Row entries_within(
+    const Matrix* matrix, const Batch* batch, int64_t i, int64_t low, int64_t high, int64_t parts
+) noexcept nogil:
+    """Those of the batch's row i in the columns from `low` up to `high`. It also prefetches."""
+    cdef Row row = row_at(matrix, batch, i), upcoming = upcoming_row(matrix, batch, i)
+    cdef int64_t first = count_below(row, low) if low else 0
+    row = sparse_slice(row, first, count_below(row, high) if high < matrix.width else row.count)
+    prefetch_row_columns(upcoming)
+    prefetch_row_values(upcoming if parts <= 2 else row)
+    return row
+
+
 cdef void cut_ranges(Job* job, Ranges* ranges, const Matrix* matrix, int64_t rows) noexcept nogil:
     """For batches of so many rows, by a sample of the entries."""
     cdef int64_t entries = row_start(matrix, matrix.rows), batch = rows * row_entries(matrix)
