@@ -1,6 +1,7 @@
-"""A kernel's file uses only the functions of the files that are included before it."""
+"""A kernel's file uses only the functions of earlier files, and no two types share a name."""
 
 import re
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,7 @@ import pytest
 KERNELS = Path(__file__).parent.parent / "gdcore" / "_kernels"
 INCLUDE = re.compile(r'^include "(.*)"', re.MULTILINE)
 DEFINITION = re.compile(r'^cdef (?!struct|enum|extern)[^(\n=]*?(\w+)(?: "\w+")?\(', re.MULTILINE)
+TYPE = re.compile(r"^(?:cdef (?:struct|enum|union) |ctypedef .*?\(\*)(\w+)", re.MULTILINE)
 PROSE = re.compile(r'""".*?"""|"[^"\n]*"|#[^\n]*', re.DOTALL)
 # A variable or a member may share a function's name. It follows its type, or is assigned to.
 VARIABLE = re.compile(r"\b(?:real|double|bint|u?int\w*|\w+\*+) (\w+)\b(?!\()|(\w+) ?=(?!=)")
@@ -50,3 +52,13 @@ def test_files_call_one_way(unit):
     paths = sources((KERNELS / unit).resolve())
     found = forward_uses({"/".join(path.parts[-2:]): path.read_text("utf-8") for path in paths})
     assert not found
+
+
+def test_no_two_interfaces_give_a_type_the_same_name():
+    """The binding and the C library cimport them whole, and Cython silently takes the later one."""
+    if not (KERNELS / "kernels.pyx").exists():
+        pytest.skip("needs the source tree")
+    texts = [path.read_text("utf-8") for path in KERNELS.rglob("*.pxd")]
+    counts = Counter(name for text in texts for name in TYPE.findall(text))
+    assert {"Job", "Callback"} <= set(counts)
+    assert not [name for name, count in counts.items() if count > 1]

@@ -346,7 +346,7 @@ cdef struct Function:
 
 # Prediction, in float64
 
-cdef enum Answer:  # in the order of the C library's gd_output
+cdef enum Output:  # in the order of the C library's gd_output
     PREDICTIONS, SCORES, PROBABILITIES
 
 cdef struct Predictor:  # a fitted model
@@ -358,13 +358,13 @@ cdef struct Predictor:  # a fitted model
     bint multiclass
     bint against_rest     # then each class gets its own probability, as a share of their sum
     const double* labels  # of the classes; null for their indices
-    int64_t answers[3]  # the numbers that a row gets, for each Answer
+    int64_t answers[3]  # the numbers that a row gets, for each Output
     int64_t room        # of the scratch: the most units in two consecutive layers
 
 cdef struct Query:
     Matrix matrix       # a row's columns may repeat, and need no order
     const void* offset  # (rows, outputs); may be null
-    Answer answer
+    Output answer
     void* out
 
 

@@ -40,7 +40,7 @@ cdef inline gd_status answer_query(
     cdef Matrix* matrix = &query.matrix
     if <unsigned int>output > GD_PROBABILITIES or not model.answers[<int>output]:
         return GD_BAD_VALUE
-    query.answer, matrix.width = <Answer>output, model.sizes[0]
+    query.answer, matrix.width = <Output>output, model.sizes[0]
     if matrix.rows < 0 or not addressable(<double>matrix.rows * model.room):
         return GD_BAD_VALUE
     if not matrix.starts and not addressable(<double>matrix.rows * matrix.width):

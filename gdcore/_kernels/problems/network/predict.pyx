@@ -97,7 +97,7 @@ cdef inline void write_probabilities(
 
 
 cdef inline void write_output(
-    const Predictor* model, Answer answer, const real* scores, int64_t count, real* out
+    const Predictor* model, Output answer, const real* scores, int64_t count, real* out
 ) noexcept nogil:
     if answer == PREDICTIONS:
         write_predictions(model, scores, count, out)

@@ -4,7 +4,7 @@ from gdcore._kernels.solver.passes.interface cimport RowBlock
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 
 
-cdef enum Stage:
+cdef enum DualStage:
     UNSTARTED
     SWEEPING    # steps on the rows that are active, in a shuffled order
     CERTIFYING  # a pass that finds the duality gap
