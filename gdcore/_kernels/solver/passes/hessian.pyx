@@ -155,7 +155,7 @@ cdef Status sum_grams(const Pass* p, int64_t size, double* out) noexcept nogil:
     cdef PassSum work = PassSum(p, dense_grams_task, size, GRAM_ROWS, 0)
     cdef int64_t entries = min(row_entries(&p.rows.matrix) + p.shifted_count, gram_size(p))
     cdef int64_t padded = whole_vectors(gram_size(p))
-    cdef int64_t dense_cost = padded * padded // 2
+    cdef int64_t dense_cost = (padded * padded + 1) // 2  # never 0, even with one lane
     cdef int64_t sparse_cost = SCATTER_COST * entries * entries
     cdef bint scatters = request.kind == GRAM or request.levels or sparse_cost < 2 * dense_cost
     if p.rows.matrix.starts and scatters and not request.basis:
