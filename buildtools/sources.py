@@ -25,11 +25,13 @@ def binding_module() -> Extension:
 
 def translate(source: str | Path) -> Path:
     """The C file, which is written again only if a source has changed."""
+    # The binding's undeclared numbers must stay Python's, which cannot overflow.
+    infers = None if "_binding" in Path(source).parts else True
     (translated,) = cythonize(
         [_module(Path(source))],
         build_dir="build/cython",
         include_path=[".", str(INCLUDE)],
-        compiler_directives=_DIRECTIVES,
+        compiler_directives=_DIRECTIVES | {"infer_types": infers},
         quiet=True,
     )
     return Path(translated.sources[0])

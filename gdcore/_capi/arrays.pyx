@@ -49,7 +49,6 @@ cdef size_t place_slots(const Optimizer* self, Slots* slots, uintptr_t start) no
     """
     cdef size_t period = PAGE if array_bytes(self) >= PAGE else CACHE_LINE
     cdef size_t offset = STAGGER % period
-    cdef int i
     slots[0] = self.slots
     for i in range(slots.count):
         slots.arrays[i] = <void*>(round_up(start, period) + offset)
@@ -65,7 +64,6 @@ cdef void measure_slots(Optimizer* self) noexcept nogil:
     """Sets their formats and sizes. Any scales follow a slot's values."""
     cdef Format* formats = self.tensor.precision.slots
     cdef size_t values, scales
-    cdef int i
     self.slots.count = self.row.slot_count
     for i in range(self.slots.count):
         formats[i] = slot_format(self.row.slots[i].range, self.state_bits)
@@ -107,7 +105,6 @@ cdef void take_over_state(Optimizer* self, const Optimizer* former) noexcept nog
     """Copies each slot that keeps its name and its format, and frees the former memory."""
     cdef const Precision* new = &self.tensor.precision
     cdef const Precision* old = &former.tensor.precision
-    cdef int i, j
     for i in range(self.slots.count):
         for j in range(former.slots.count):
             if named(self.row.slots[i].name, former.row.slots[j].name):

@@ -141,7 +141,6 @@ cdef gd_status find_covariance(const Objective* self, Covariance* c, double* out
 
 cdef gd_status check_covariance(const Objective* self, const void* x) noexcept nogil:
     cdef int itemsize = self.tables.chosen.itemsize
-    cdef int64_t j
     cdef double value
     if not (is_linear(self) or is_nonlinear(self)):
         return GD_UNSUPPORTED

@@ -26,7 +26,6 @@ cdef bint starts_rise(const Matrix* matrix) noexcept nogil:
 
 
 cdef bint columns_are_inside(const Matrix* matrix) noexcept nogil:
-    cdef int64_t j
     for j in range(index_at(matrix.starts, matrix.wide, 0), stored_entries(matrix)):
         if not 0 <= index_at(matrix.columns, matrix.wide, j) < matrix.width:
             return False

@@ -14,13 +14,11 @@ cdef inline void set_element(void* array, int itemsize, int64_t index, double va
 
 
 cdef void read_elements(const void* array, int itemsize, int64_t size, double* out) noexcept nogil:
-    cdef int64_t j
     for j in range(size):
         out[j] = element(array, itemsize, j)
 
 
 cdef void write_elements(const double* given, int64_t size, void* out, int itemsize) noexcept nogil:
-    cdef int64_t j
     for j in range(size):
         set_element(out, itemsize, j, given[j])
 

@@ -53,7 +53,6 @@ cdef public void gd_optimizer_free(Optimizer* self) noexcept nogil:
 
 
 cdef const RuleSetting* find_rule_setting(const RuleRow* row, const char* name) noexcept nogil:
-    cdef int i
     for i in range(row.setting_count):
         if named(name, row.settings[i].name):
             return &row.settings[i]

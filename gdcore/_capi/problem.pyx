@@ -83,7 +83,6 @@ cdef gd_status bind_network(Objective* self) noexcept nogil:
     cdef Network* network = &self.network
     cdef int64_t* sizes = <int64_t*>network.sizes
     cdef double size = 0
-    cdef int64_t layer
     sizes[network.depth] = self.targets.outputs
     for layer in range(network.depth):
         size += (sizes[layer] + 1.0) * sizes[layer + 1]

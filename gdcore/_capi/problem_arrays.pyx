@@ -8,7 +8,6 @@ cdef inline void replace(const void** array, const void* replacement) noexcept n
 cdef gd_status check_array(
     const Objective* self, bint is_taken, const void* array, int64_t size, double least
 ) noexcept nogil:
-    cdef int64_t j
     if not is_taken:
         return GD_UNSUPPORTED
     if self.is_training:
@@ -26,7 +25,6 @@ cdef gd_status copy_array(
     """Replaces `copy` with the array, repeated so many times."""
     cdef size_t length = size * self.tables.chosen.itemsize
     cdef char* repeated = <char*>malloc(times * length) if array else NULL
-    cdef int64_t k
     if array and not repeated:
         return GD_NO_MEMORY
     for k in range(times if array else 0):
@@ -38,7 +36,6 @@ cdef gd_status copy_array(
 cdef double scale_to_unit_mean(double* weights, int64_t rows) noexcept nogil:
     """Returns their former sum."""
     cdef double largest = 0, total = 0
-    cdef int64_t row
     for row in range(rows):
         largest = max(largest, weights[row])
     if not largest:
@@ -132,7 +129,6 @@ cdef public gd_status gd_problem_set_bounds(
 
 cdef void keep_to_bounds(const Objective* self, void* x) noexcept nogil:
     cdef int itemsize = self.tables.chosen.itemsize
-    cdef int64_t j
     cdef double raised
     for j in range(self.problem.size if self.low else 0):
         raised = max(element(x, itemsize, j), element(self.low, itemsize, j))

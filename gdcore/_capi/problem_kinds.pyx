@@ -75,7 +75,6 @@ cdef gd_status take_matrix(Objective* self, Matrix given) noexcept nogil:
 
 
 cdef gd_status take_targets(Objective* self, const char* loss, const void* y) noexcept nogil:
-    cdef int64_t row
     cdef double value
     if not self.tables.chosen.find_loss(loss, &self.targets.loss):
         return GD_UNKNOWN_NAME
@@ -128,7 +127,6 @@ cdef gd_status open_network(Objective* self, const int64_t* hidden, int depth) n
     cdef Network* network = &self.network
     self.memory = calloc(<size_t>depth + 2, sizeof(int64_t))
     cdef int64_t* sizes = <int64_t*>self.memory
-    cdef int layer
     if not sizes:
         return GD_NO_MEMORY
     self.problem, network.sizes, network.depth = &network.problem, sizes, <int64_t>depth + 1
@@ -177,7 +175,6 @@ cdef public gd_status gd_problem_nonlinear(
 
 
 cdef gd_status open_function(Objective* self, int64_t rows, int64_t size) noexcept nogil:
-    cdef int64_t row
     if rows < 0 or size < 1:
         return GD_BAD_VALUE
     if not (addressable(<double>rows) and addressable(<double>size)):

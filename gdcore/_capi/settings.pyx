@@ -62,7 +62,6 @@ cdef void show(Settings* settings, const char* name, const int64_t* field) noexc
 
 
 cdef const Setting* find_setting(const Settings* settings, const char* name) noexcept nogil:
-    cdef int i
     for i in range(settings.count):
         if named(name, settings.entries[i].name):
             return &settings.entries[i]

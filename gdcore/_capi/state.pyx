@@ -37,7 +37,6 @@ cdef Kind kind_of(const Optimizer* self) noexcept nogil:
     cdef uint32_t weights = self.tensor.precision.x, bit = 1
     cdef uint32_t has_master = self.tensor.precision.master != NULL
     cdef Kind kind
-    cdef int i
     memset(&kind, 0, sizeof(Kind))
     strncpy(kind.rule, self.row.name, NAME_LENGTH - 1)
     for i in range(self.row.setting_count):
@@ -67,7 +66,6 @@ cdef Header header_of(const Optimizer* self) noexcept nogil:
 
 cdef size_t state_bytes(const Optimizer* self) noexcept nogil:
     cdef size_t size = sizeof(Header)
-    cdef int i
     for i in range(self.piece_count):
         size += self.pieces[i].size
     return size

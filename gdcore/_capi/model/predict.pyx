@@ -56,7 +56,6 @@ cdef inline gd_status answer_query(
 cdef public gd_status gd_model_label(
     const Model* self, double prediction, const char** label
 ) noexcept nogil:
-    cdef int64_t k
     if not self or not label:
         return GD_NULL_POINTER
     cdef const char* name = self.class_names

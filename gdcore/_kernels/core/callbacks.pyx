@@ -82,7 +82,6 @@ cdef Status sum_user_rows(
     cdef Job team = job[0]
     cdef Caller* caller
     cdef Status status = OK
-    cdef int part
     team.threads = user.threads
     if is_one_call(job, user.sums.size, count):
         value[0] = run_user_task(user, 0, count, out, user.sums.scratch)

@@ -67,7 +67,6 @@ cdef void transpose(
     real* target, int64_t target_pitch, int64_t targets,
 ) noexcept nogil:
     """From `sources` rows to `targets` rows, which it fills with zeros to whole vectors."""
-    cdef int64_t i, j
     cdef int height, width
     cdef const real* square
     cdef real* image

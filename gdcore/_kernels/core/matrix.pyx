@@ -101,7 +101,6 @@ cdef inline int64_t count_below(Row row, int64_t column) noexcept nogil:
 
 cdef inline real sparse_dot(Row row, const index_t* columns, const real* coef) noexcept nogil:
     cdef real sums[4]
-    cdef int64_t block, i
     for i in range(4):
         sums[i] = 0
     for block in range(row.count // 4):
@@ -124,7 +123,6 @@ cdef inline void sparse_add(Row row, const index_t* columns, real factor, real* 
     """The columns differ, so four entries can be read before any is written."""
     cdef real sums[4]
     cdef int64_t places[4]
-    cdef int64_t block, i
     for block in range(row.count // 4):
         for i in range(4):
             places[i] = columns[4 * block + i]
@@ -137,7 +135,6 @@ cdef inline void sparse_add(Row row, const index_t* columns, real factor, real* 
 
 cdef inline void row_add(Row row, real factor, real* out) noexcept nogil:
     """Adds factor · row."""
-    cdef int64_t j
     if not factor:
         return
     if not row.columns:

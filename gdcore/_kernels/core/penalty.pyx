@@ -13,7 +13,6 @@ cdef inline double l1_strength(const Penalty* penalty, int64_t j) noexcept nogil
 cdef double penalty_value(const Penalty* penalty, const void* point) noexcept nogil:
     cdef const real* x = <const real*>point
     cdef double total = 0
-    cdef int64_t j
     if penalty.l2_factors:
         for j in range(penalty.count):
             total += l2_strength(penalty, j) * x[j] * x[j]
@@ -30,7 +29,6 @@ cdef double penalty_value(const Penalty* penalty, const void* point) noexcept no
 
 cdef void add_l2_gradient(const Penalty* penalty, const real* x, real* gradient) noexcept nogil:
     cdef Penalty copy = penalty[0]  # which the writes cannot alias, so that the loop vectorizes
-    cdef int64_t j
     if copy.l2:
         for j in range(copy.count):
             gradient[j] += <real>l2_strength(&copy, j) * x[j]

@@ -66,7 +66,6 @@ cdef inline void dot_columns(
 ) noexcept nogil:
     cdef vector weights[DOT_OUTPUTS]
     cdef vector values
-    cdef int i, k
     for k in range(outputs):
         weights[k] = load_some(matrix + k * pitch + column, lanes)
     for i in range(count):
@@ -84,7 +83,7 @@ cdef inline void dot_block(
     cdef const real* matrix = p.matrix + output * p.pitch
     cdef real* scores = p.scores + output * p.stride + row
     cdef int64_t column = 0, width = p.width, pitch = p.pitch
-    cdef int i, k
+    cdef int i
     for i in range(count):
         rows[i] = p.rows[row + i]
         for k in range(outputs):
@@ -147,7 +146,6 @@ cdef inline void combine_block(
     cdef const real* scores = p.scores + output * p.stride
     cdef bint prefetches = output == 0 and p.upcoming != NULL
     cdef int64_t i, pitch = p.pitch, stride = p.stride
-    cdef int k, v
     for k in range(outputs):
         for v in range(vectors):
             prefetch_own(matrix + k * pitch + v * LANES)

@@ -76,7 +76,6 @@ cdef inline int64_t block_start(const RowSum* sums, int64_t buffer) noexcept nog
 
 cdef void sum_blocks(void* context, int64_t part) noexcept nogil:
     cdef const RowSum* sums = <const RowSum*>context
-    cdef int64_t buffer
     for buffer in range(sums.blocks * part // sums.parts, sums.blocks * (part + 1) // sums.parts):
         value_of(sums, buffer)[0] = sums.task(
             sums.context, block_start(sums, buffer), block_start(sums, buffer + 1),
@@ -88,7 +87,6 @@ cdef inline void fold_columns(const RowSum* sums, int64_t first, int64_t size) n
     cdef double* total = sums.total + first
     cdef real* out = sums.out + first
     cdef const real* partial
-    cdef int64_t buffer, j
     if sums.first_block == 0:
         memset(total, 0, size * sizeof(double))
     for buffer in range(sums.blocks):

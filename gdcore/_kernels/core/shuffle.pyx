@@ -37,7 +37,6 @@ cdef void shuffle(int64_t* items, int64_t count, uint64_t key) noexcept nogil:
 
 
 cdef void count_from(int64_t first, int64_t* items, int64_t count) noexcept nogil:
-    cdef int64_t i
     for i in range(count):
         items[i] = first + i
 

@@ -26,7 +26,6 @@ cdef inline int64_t panel_columns(int64_t left) noexcept nogil:
 
 cdef inline uint64_t nonzero_terms(const real* row, int64_t terms) noexcept nogil:
     cdef uint64_t mask = 0
-    cdef int v
     for v in range(MASK_TERMS // LANES):
         if v * LANES < terms:
             mask |= <uint64_t>nonzero_lanes(load(row + v * LANES)) << v * LANES
@@ -39,7 +38,6 @@ cdef inline void skipping_rows(Matmul m, Block upcoming, int vectors) noexcept n
     cdef vector factor
     cdef const real* b
     cdef uint64_t mask, next_mask = nonzero_terms(m.a, m.terms)
-    cdef int64_t i
     cdef int k, v, last = <int>m.columns - (vectors - 1) * LANES
     for i in range(m.rows):
         mask, next_mask = next_mask, nonzero_terms(m.a + m.by_row * (i + 1 < m.rows), m.terms)
@@ -95,7 +93,6 @@ cdef void skipping_matmul(const Matmul* whole) noexcept nogil:
 
 cdef inline void copy_padded(real* target, const real* source, int64_t size) noexcept nogil:
     """Fills the last vector with zeros."""
-    cdef int64_t j
     for j in range(whole_vectors(size) // LANES):
         store(target + j * LANES, load_some(source + j * LANES, <int>min(LANES, size - j * LANES)))
 

@@ -41,7 +41,6 @@ cdef inline int32_t size_bits(float x) noexcept nogil:
 cdef inline Extremes extremes_of(const real* values, int64_t size) noexcept nogil:
     cdef uint32_t below, lowest = <uint32_t>MAGNITUDE_BITS - 1U
     cdef int32_t pattern, largest = 0
-    cdef int64_t i
     for i in range(size):
         pattern = size_bits(<float>values[i])
         below = <uint32_t>pattern - 1U
@@ -53,7 +52,6 @@ cdef inline Extremes extremes_of(const real* values, int64_t size) noexcept nogi
 cdef inline int32_t typical_exponent(const real* values, int64_t size) noexcept nogil:
     """The mean over the values that are not zero, of which there must be one."""
     cdef int32_t pattern, total = 0
-    cdef int64_t i
     for i in range(size):
         pattern = size_bits(<float>values[i])
         total += (pattern >> 23) + <int32_t>COUNTED if pattern else 0
@@ -123,7 +121,6 @@ cdef inline int32_t quantize(
     cdef real finite[SCALE_BLOCK]
     cdef real limit = bits_float(LARGEST_CODED)
     cdef bint is_finite = extremes.largest <= LARGEST_CODED
-    cdef int64_t i
     if not is_finite:  # the other values are coded as if the NaNs and infinities were not there
         for i in range(size):
             finite[i] = clamp(values[i], -limit, limit) if isfinite(<float>values[i]) else 0
@@ -151,7 +148,6 @@ cdef inline bint codes_exactly(
     bint is_signed, const real* values, uint8_t* codes, int64_t size, int32_t scale
 ) noexcept nogil:
     cdef float inverse = <float>1 / factor_of(scale)
-    cdef int64_t i
     for i in range(size):
         codes[i] = to_code(is_signed, <float>values[i] * inverse, scale, to_nearest().phase)
         if from_code(is_signed, codes[i], scale) != values[i]:
@@ -187,7 +183,6 @@ cdef void dequantize(
     bint is_signed, const uint8_t* codes, real* values, int64_t size, int32_t scale
 ) noexcept nogil:
     cdef int32_t code, nan = nan_code(is_signed)
-    cdef int64_t i
     for i in range(size):
         values[i] = from_code(is_signed, codes[i], scale)
     for i in range(size if scale & HAS_NOT_FINITE else 0):

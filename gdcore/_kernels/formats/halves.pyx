@@ -61,7 +61,6 @@ cdef void adopt_changes(
 ) noexcept nogil:
     """A weight that is not its master's rounding was set by its owner, and replaces the master."""
     cdef bint is_kept
-    cdef int64_t i
     if format == BFLOAT16:
         for i in range(size):
             is_kept = nearest_bfloat16(<float>master[i]) == halves[i]

@@ -11,7 +11,6 @@ cdef inline real* unpack_block(
 ) noexcept nogil:
     """Where the values lie: in the buffer, unless the array is of `real`s itself."""
     cdef const uint16_t* halves = <const uint16_t*>array.values
-    cdef int64_t i
     if array.format == NATIVE:
         return <real*>array.values + first
     if has_scales(array.format):
@@ -45,7 +44,6 @@ cdef inline void pack_block(
     """An array of `real`s has its values already. float16 is rounded to the nearest, as is all
     under a dither without a stride. `is_partial` says that only some of the values have changed."""
     cdef uint16_t* halves = <uint16_t*>array.values
-    cdef int64_t i
     if has_scales(array.format):
         pack_bytes(array, first, size, values, dither, is_partial)
     elif array.format == BFLOAT16 and dither.stride:

@@ -23,7 +23,6 @@ cdef inline real lane_chain(real a, real b) noexcept nogil:
 
 cdef inline real quick_expm1(real a) noexcept nogil:
     cdef real series = 1, far = exponential(a) - <real>1
-    cdef int term
     for term in range(EXP_TERMS):
         series = fma(series * a, <real>(1.0 / (<int>EXP_TERMS + 1 - term)), 1)
     return a * series if magnitude(a) < <real>0.4 else far

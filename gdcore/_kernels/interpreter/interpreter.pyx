@@ -9,13 +9,11 @@ cdef inline real* register_at(real* registers, int64_t number) noexcept nogil:
 
 
 cdef inline void fill_register(real* target, real value) noexcept nogil:
-    cdef int i
     for i in range(TILE_VECTORS):
         store(target + i * LANES, splat(value))
 
 
 cdef inline void copy_register(real* target, const real* source) noexcept nogil:
-    cdef int i
     for i in range(TILE_VECTORS):
         store(target + i * LANES, load(source + i * LANES))
 
@@ -43,7 +41,6 @@ cdef inline real* input_of(const Code* code, real* registers, int64_t number) no
 
 
 cdef void load_constants(const Code* code, real* registers) noexcept nogil:
-    cdef int64_t i
     for i in range(code.constant_count):
         fill_register(register_at(registers, i), <real>code.constants[i])
 
@@ -146,7 +143,6 @@ cdef inline void run_stage(
     const Code* code, Stage stage, real* registers, int64_t vectors
 ) noexcept nogil:
     cdef const Instruction* it
-    cdef int64_t i
     for i in range(code.starts[<int>stage], code.starts[<int>stage + 1]):
         it = code.instructions + i
         apply_operation(

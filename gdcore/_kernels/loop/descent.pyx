@@ -75,7 +75,6 @@ cdef inline void apply_penalized_rule(
     cdef const real* factors = p.l2_factors
     cdef real* gradient = <real*>span.gradient
     cdef real l2 = descent.factored_l2, scale = c.scale
-    cdef int64_t j
     if factors:
         c.scale, factors = 1, factors + span.start
         for j in range(0 if descent.factors_applied else span.size):

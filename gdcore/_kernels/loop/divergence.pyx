@@ -52,7 +52,6 @@ cdef Status judge_last_step(Job* job, Run* run, double loss) noexcept nogil:
     cdef const real* before = <const real*>run.snapshots[(run.snapshot_count - 1) % 2].x
     cdef const real* x = <const real*>run.state.x
     cdef double change = 0
-    cdef int64_t j
     for j in range(job.problem.size):
         change += (<const real*>run.gradient)[j] * (<double>x[j] - before[j])
     if run.step != plain_step and run.partition.batches == 1:  # which has left no gradient
@@ -63,7 +62,6 @@ cdef Status judge_last_step(Job* job, Run* run, double loss) noexcept nogil:
 
 
 cdef void copy_state(State* target, const State* source, int64_t size, int threads) noexcept nogil:
-    cdef int i
     copy_bytes(target.x, source.x, size * sizeof(real), threads)
     for i in range(source.slots.count):
         copy_bytes(target.slots.arrays[i], source.slots.arrays[i], size * sizeof(real), threads)

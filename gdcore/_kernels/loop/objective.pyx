@@ -37,7 +37,6 @@ cdef double stationarity(
     cdef const real* x = <const real*>point
     cdef const Penalty* penalty = &problem.penalty
     cdef double g, largest = 0
-    cdef int64_t j
     for j in range(problem.size):
         g = (<const real*>gradient)[j]
         if j < penalty.count:

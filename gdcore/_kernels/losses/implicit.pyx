@@ -21,7 +21,6 @@ cdef inline void evaluate_row(RowLoss* row) noexcept nogil:
 
 
 cdef inline void move_scores(RowLoss* row, const real* move, double share) noexcept nogil:
-    cdef int64_t k
     for k in range(row.outputs):
         row.scores[k] += share * move[k]
     evaluate_row(row)
@@ -44,7 +43,6 @@ cdef inline double curvature_along(const RowLoss* row, const real* move) noexcep
     if row.outputs == 1:
         return greater(row.curvature, 0) * move[0] * move[0]
     cdef double chance, mean = 0, second = 0  # softmax's is the variance of the move
-    cdef int64_t k
     for k in range(row.outputs):
         chance = row.slopes[k] + (k == row.y)
         mean += chance * move[k]
@@ -54,7 +52,6 @@ cdef inline double curvature_along(const RowLoss* row, const real* move) noexcep
 
 cdef inline double slope_along(const RowLoss* row, const real* move) noexcept nogil:
     cdef double slope = 0
-    cdef int64_t k
     for k in range(row.outputs):
         slope += row.slopes[k] * move[k]
     return slope
@@ -67,7 +64,6 @@ cdef double implicit_share(RowLoss* row, const real* move) noexcept nogil:
     row's loss, along the move. It cannot pass the target. `row` comes evaluated, and is changed.
     """
     cdef double descent = -slope_along(row, move), low = 0, high = 1, largest = 0
-    cdef int64_t k
     if not descent > 0:  # there is no move
         return 1
     if row.outputs == 1 and row.link != UNKNOWN_LINK:

@@ -44,7 +44,6 @@ cdef inline void each_row(Pointwise function, real parameter, const Scores* scor
     cdef real* slope = <real*>scores.slope
     cdef real* curvature = <real*>scores.curvature
     cdef LossPoint point
-    cdef int64_t i
     if curvature:
         for i in range(scores.count):
             point = function(z[i], y[i], parameter)

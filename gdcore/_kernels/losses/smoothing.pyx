@@ -45,7 +45,6 @@ cdef void smooth_hinge(
     cdef real lean = -smoothed_size(edge, width).slope
     cdef real sign, lack, share, scale = 1 / (1 + lean)
     cdef LossPoint size
-    cdef int64_t i
     for i in range(scores.count):
         sign = 2 * y[i] - 1
         lack = greater(edge, 1 - sign * z[i])
@@ -71,7 +70,6 @@ cdef void smooth_residual(
     cdef double half_over_bowl = 0.5 / bowl if bowl else 0
     cdef real r, inside, length
     cdef LossPoint size
-    cdef int64_t i
     for i in range(scores.count):
         r = z[i] - y[i]
         size = smoothed_size(r, width)
@@ -103,7 +101,6 @@ cdef void invert_reach(
     """One over the distance within which a row's smoothed loss is like a parabola."""
     cdef bint margin = describe_loss(loss).link == MARGIN_LINK
     cdef real r
-    cdef int64_t i
     for i in range(count):
         r = z[i] - (2 * y[i] - 1 if margin else y[i])
         out[i] = 1 / root(r * r + width * width)
@@ -117,7 +114,6 @@ cdef void make_custom_positive(
     cdef real slopes[TILE]
     cdef Scores scores = Scores(z, y, count, 1, TILE, &values[0], &slopes[0], NULL)
     cdef bint on_residual = describe_loss(loss).link == IDENTITY_LINK
-    cdef int64_t i
     apply_loss(loss, &scores)
     for i in range(count):
         curvature[i] = usable_curvature(curvature[i], slopes[i], z[i] - y[i] if on_residual else 1)
@@ -128,7 +124,6 @@ cdef void make_positive(
 ) noexcept nogil:
     """Gives a little curvature to the rows on which a step would otherwise have no scale."""
     cdef real delta = <real>loss_row(loss).corner.bowl
-    cdef int64_t i
     if loss.custom:
         make_custom_positive(loss, z, y, count, curvature)
     elif delta:

@@ -9,8 +9,6 @@ cdef void start_slots(const Rule* given, const Span* span) noexcept nogil:
     """Fills the slots that do not start at zero."""
     cdef Rule rule = given[0]
     cdef RuleRow row
-    cdef int slot
-    cdef int64_t i
     describe_rule(&rule, &row)
     for slot in range(row.slot_count):
         if row.slots[slot].starts_at_x:
@@ -38,7 +36,6 @@ cdef void apply_rule(const Coefficients* c, const Span* span) noexcept nogil:
 
 cdef inline StepSums total_of(const StepSums* shares, int64_t count) noexcept nogil:
     cdef StepSums total = StepSums(0, 0)
-    cdef int64_t i
     for i in range(count):
         total.numerator += shares[i].numerator
         total.denominator += shares[i].denominator

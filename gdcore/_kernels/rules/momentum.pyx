@@ -23,7 +23,6 @@ cdef inline real nesterov(const Coefficients* c, real x, real g, real* state) no
 
 cdef void nesterov_answer(const Rule* rule, real* x, const Span* span) noexcept nogil:
     """x is the point ahead, at which the gradient is taken, if the rule `looks_ahead`."""
-    cdef int64_t i
     for i in range(span.size if rule.traits.looks_ahead else 0):
         x[i] += <real>rule.next_momentum * real_slot(span, 0)[i]
 

@@ -89,7 +89,6 @@ cdef inline void adam_in_halves(
     cdef void* s = tensor.span.slots.arrays[1]
     cdef void* gradient = <void*>tensor.span.gradient
     cdef Noise noise, following = block_noise(weights, &tensor, first)
-    cdef int _
     while first < end:
         noise = following
         if first + SCALE_BLOCK < end:  # a block early, so that the loop never waits for the hash
@@ -109,7 +108,6 @@ cdef inline void adam_on_codes(
     """Steps a chunk of the weights x, and leaves its moments unpacked."""
     cdef Stepped moved
     cdef real mean, mean_square
-    cdef int j
     for j in range(CHUNK):
         mean, mean_square = from_code(True, m[j], scales[0]), from_code(False, s[j], scales[1])
         moved = adam_step(c, (<real*>x)[j], gradient[j], mean, mean_square)

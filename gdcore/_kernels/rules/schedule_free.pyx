@@ -26,7 +26,6 @@ cdef inline real schedule_free(const Coefficients* c, real x, real g, real* stat
 
 cdef void schedule_free_answer(const Rule* rule, real* x, const Span* span) noexcept nogil:
     cdef real weight = <real>(1 - 1 / rule.beta1)
-    cdef int64_t i
     for i in range(span.size):
         x[i] += weight * (real_slot(span, 0)[i] - x[i])
 

@@ -18,8 +18,6 @@ cdef inline void update_each(
     cdef real* slots[MOST_SLOTS]
     cdef real state[MOST_SLOTS]
     cdef real l1 = c.l1
-    cdef int64_t i
-    cdef int slot
     c.l1_form = l1_form
     for slot in range(c.slot_count):
         slots[slot] = real_slot(span, slot)
@@ -41,7 +39,6 @@ cdef inline void apply_loop(
     # No store can reach these copies, so what a rule works out from them leaves the loop.
     cdef Rule rule = c.rule[0]
     cdef double scalars[MOST_SCALARS]
-    cdef int i
     for i in range(MOST_SCALARS):
         scalars[i] = c.scalars[i]
     c.rule, c.scalars, c.slot_count = &rule, &scalars[0], slot_count

@@ -67,7 +67,6 @@ cdef inline Clipping clipping_of(const Step* step) noexcept nogil:
 
 cdef inline void advance_rules(const Step* step) noexcept nogil:
     cdef Tensor* tensor
-    cdef int64_t i
     for i in range(step.count):
         tensor = &step.tensors[i]
         if tensor.span.gradient:

@@ -85,7 +85,6 @@ cdef void describe_rule(Rule* rule, RuleRow* row) noexcept nogil:
 
 cdef bint find_rule(const char* name, Rule* rule, RuleRow* row) noexcept nogil:
     """Sets up the rule of this name with its defaults, if there is one."""
-    cdef int i
     memset(rule, 0, sizeof(Rule))
     while rule_kernels(rule.kind).describe:
         describe_rule(rule, row)

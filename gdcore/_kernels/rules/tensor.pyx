@@ -124,8 +124,7 @@ cdef inline bint has_first_values(const Tensor* tensor) noexcept nogil:
     """Whether a slot that does not start at zero was given values, as by a loaded state."""
     cdef Rule rule = tensor.rule[0]
     cdef RuleRow row
-    cdef int64_t i
-    cdef int slot, itemsize
+    cdef int itemsize
     describe_rule(&rule, &row)
     for slot in range(row.slot_count):
         if row.slots[slot].starts_at_x or row.slots[slot].start:

@@ -19,7 +19,6 @@ cdef struct Unpacked:
 cdef inline Format narrowest_format(const Tensor* tensor) noexcept nogil:
     """Of all its arrays. If it has scales, a write to one element may change its block's others."""
     cdef Format format = max(tensor.precision.x, tensor.precision.gradient)
-    cdef int slot
     for slot in range(tensor.span.slots.count):
         format = max(format, tensor.precision.slots[slot])
     return format
@@ -55,7 +54,6 @@ cdef void unpack_state(const Tensor* tensor, Segment part, Unpacked* block) noex
     cdef Packed weights = Packed(tensor.precision.x, tensor.span.x, NULL)
     cdef Segment stored
     cdef real* values
-    cdef int slot
     block.slots.count = tensor.span.slots.count
     for slot in range(block.slots.count):
         stored, values = stored_together(tensor, slot, part), buffer_of(block, slot)
@@ -75,7 +73,6 @@ cdef void pack_state(
     cdef Packed weights = Packed(tensor.precision.x, tensor.span.x, NULL)
     cdef Dither dither = weights_dither(noise, part.first)
     cdef Segment stored
-    cdef int slot
     for slot in range(block.slots.count):
         stored = stored_together(tensor, slot, part)
         pack_block(
@@ -94,7 +91,6 @@ cdef inline void prefetch_values(
 
 
 cdef inline void prefetch_state(const Tensor* tensor, int64_t first, int64_t size) noexcept nogil:
-    cdef int slot
     prefetch_values(tensor.span.x, tensor.precision.x, first, size)
     if tensor.precision.master:
         prefetch_values(tensor.precision.master, NATIVE, first, size)

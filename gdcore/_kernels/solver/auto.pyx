@@ -204,7 +204,6 @@ cdef Status advance_fits_of_path(Job* job, Fit* fit, double* answers) noexcept n
     cdef Stretch* stretch = &fit.screen.stretch
     cdef bint survives = False
     cdef const double* point
-    cdef int k
     advance_on_team(job, fit, NULL)
     for k in reversed(range(stretch.solved)):
         point = point_of(&fit.screen, k)

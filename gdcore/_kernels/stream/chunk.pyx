@@ -40,7 +40,6 @@ cdef inline const real* entries_at(
     const Stream* stream, int64_t first, int64_t count, real* room
 ) noexcept nogil:
     """Those of a float32 matrix are converted into the `room`."""
-    cdef int64_t i
     if not stream.single:
         return <const real*>stream.matrix.values + first
     for i in range(count):
@@ -53,7 +52,6 @@ cdef inline void add_entries(
 ) noexcept nogil:
     cdef ColumnSums* sums
     cdef double counted, distance
-    cdef int64_t i
     for i in range(count):
         sums = <ColumnSums*>by_column + (places[i] if places else i)
         counted, distance = weight if entries[i] else 0, entries[i] - sums.centre
@@ -78,7 +76,7 @@ cdef double sum_columns(const Stream* stream, ColumnSums* sums, real* room) noex
     cdef const double* y = <const double*>stream.targets.y
     cdef const double* offset = <const double*>stream.targets.offset
     cdef const real* entries
-    cdef int64_t row, i, first, count
+    cdef int64_t first, count
     cdef const StreamColumn* column
     cdef double weight, score, total = 0
     for i in range(stream.column_count):
@@ -107,7 +105,6 @@ cdef double sum_columns(const Stream* stream, ColumnSums* sums, real* room) noex
 cdef inline double largest_coef(const Stream* stream, const StreamColumn* column) noexcept nogil:
     cdef const StreamCoef* coefs = coefs_of(column)
     cdef double largest = 0
-    cdef int64_t k
     for k in range(stream.targets.outputs):
         largest = greater(largest, fabs(coefs[k].value) - coefs[k].threshold)
     return stream.tally.trust * largest
@@ -167,7 +164,6 @@ cdef inline void rescale_coefs(
     # A few rows often understate a column's scale, and so overstate its coefficients.
     cdef bint is_young = former.factor and stream.tally.rows < settings.young_rows
     cdef StreamCoef coef
-    cdef int64_t k
     for k in range(stream.targets.outputs):
         coef = penalized_coef(coefs_of(column)[k], penalty, column.clock - former.clock, trust)
         value, kept = trust * shrink(coef.value, coef.threshold), 1
@@ -186,7 +182,6 @@ cdef Status rescale_columns(Stream* stream, ColumnSums* sums, real* room) noexce
     cdef StreamColumn* column
     cdef StreamColumn former
     cdef ColumnPenalty penalty
-    cdef int64_t i
     for i in range(stream.column_count):
         if stream.places and not (sums[i].weight or sums[i].centre):
             continue  # it is only in rows without weight

@@ -104,7 +104,6 @@ cdef inline void gather_row(const Stream* stream, StreamRow* shared, int64_t num
 
 cdef inline void scatter_row(const StreamRow* shared) noexcept nogil:
     cdef StreamRow row = shared[0]
-    cdef int64_t b, k
     for b in range(row.blocks):
         store_quads(row.columns + b, row.records + b * LANES, 0)
         for k in range(row.loss.outputs):
@@ -133,7 +132,6 @@ cdef inline void penalize_lanes(
 ) noexcept nogil:
     cdef CoefLanes* coefs = <CoefLanes*>coef_lanes
     cdef StreamCoef coef
-    cdef int i
     for i in range(LANES):
         coef = penalized_coef(
             StreamCoef(coefs.value[i], coefs.threshold[i], coefs.gain[i], coefs.trace[i]),
@@ -152,7 +150,6 @@ cdef inline void score_row(const Stream* stream, StreamRow* shared) noexcept nog
     cdef double clock = stream.tally.clock, trust = stream.tally.trust
     cdef vector sums, traces
     cdef real free[LANES]
-    cdef int64_t b, k
     for k in range(row.loss.outputs):
         coefs = row.coefs + k * row.blocks
         sums = traces = splat(0)
@@ -178,7 +175,6 @@ cdef inline double lowered_gain(
 cdef inline void lower_lanes(
     Unaliased gains, const real* entries, double first_gain, double pull, Unaliased directions
 ) noexcept nogil:
-    cdef int i
     for i in range(LANES):
         (<real*>gains)[i] = lowered_gain((<real*>gains)[i], first_gain, pull, entries[i])
         (<real*>directions)[i] = (<real*>gains)[i] * entries[i]
@@ -193,7 +189,6 @@ cdef inline double lower_gains(
     cdef vector reach = splat(0)
     cdef real directions[LANES]
     cdef bint has_intercept = stream.settings.intercept
-    cdef int64_t b
     intercept.gain = lowered_gain(intercept.gain, first_gain, pull, has_intercept)
     for b in range(row.blocks):
         lower_lanes(coefs[b].gain, row.entries + b * LANES, first_gain, pull, directions)

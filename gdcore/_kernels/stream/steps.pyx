@@ -19,7 +19,7 @@ cdef void halve_doubtful(const Stream* stream, StreamRow* row) noexcept nogil:
     cdef double typical = sqrt(stream.tally.pull_squares / max(stream.tally.rows, 1))
     cdef double value, trust = stream.tally.trust
     cdef CoefLanes* coefs
-    cdef int64_t b, i, j, k
+    cdef int64_t b, i
     for k in range(loss.outputs):
         row.moves[k], coefs = 0, row.coefs + k * row.blocks
         for j in range(row.count):
@@ -58,7 +58,6 @@ cdef inline double count_pull(Stream* stream, const StreamRow* row) noexcept nog
     sums so large as to end all learning."""
     cdef StreamTally* tally = &stream.tally
     cdef double pull = 0, limit = stream.settings.largest_pull * sqrt(tally.pull_squares)
-    cdef int64_t k
     for k in range(row.loss.outputs):
         pull = greater(pull, fabs(row.pulls[k]))
     cdef double counted = limit / pull if 0 < limit < pull else 1
@@ -71,7 +70,6 @@ cdef inline void tune_rate(Stream* stream, const StreamRow* row, double counted)
     cdef StreamTally* tally = &stream.tally
     cdef const StreamSettings* settings = &stream.settings
     cdef double evidence, benefit = 0, recent = min(<double>tally.rows, settings.memory)
-    cdef int64_t k
     for k in range(row.loss.outputs):
         benefit += counted * row.pulls[k] * row.traces[k]
     tally.benefit_square += (square(benefit) - tally.benefit_square) / recent
@@ -89,7 +87,6 @@ cdef inline double trust_step(
     cdef StreamTally* tally = &stream.tally
     cdef double slope = weight * slope_along(&row.loss, row.sums), largest = 0
     cdef double recent = clamp(tally.rows, stream.settings.young_rows, stream.settings.memory)
-    cdef int64_t k
     for k in range(row.loss.outputs):
         largest = greater(largest, fabs(row.sums[k]))
     if not (slope and stream.settings.wild_score):
@@ -120,7 +117,6 @@ cdef inline void step_output(
     cdef double traced = share * step - (1 - share) * (row.traces[k] / row.reaches[k])
     cdef const real* entries = row.entries
     cdef vector direction, trace
-    cdef int64_t b
     for b in range(row.blocks):
         direction = times(load(coefs[b].gain), load(entries + b * LANES))
         store(coefs[b].value, multiply_add(splat(trusted * step), direction, load(coefs[b].value)))
@@ -139,7 +135,6 @@ cdef inline bint step_row(
     cdef double trust = tally.trust, change = trust_step(stream, row, weight, counted)
     # A new column's gain is a typical gradient's, so that a slight one moves it slightly.
     cdef double first_gain = sqrt(tally.rows / tally.pull_squares)
-    cdef int64_t k
     for k in range(row.loss.outputs):
         row.reaches[k] = lower_gains(stream, row, k, first_gain, counted * row.pulls[k])
         row.moves[k] = rate * row.pulls[k] * row.reaches[k] + change * row.sums[k]

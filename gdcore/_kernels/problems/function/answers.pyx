@@ -16,7 +16,6 @@ cdef inline bint ask(Question* q, const void* x, double* value, real* gradient) 
 
 
 cdef inline bint has_only(const real* values, int64_t size, real zero) noexcept nogil:
-    cdef int64_t j
     for j in range(size):
         if to_bits(values[j]) != to_bits(zero):
             return False

@@ -14,7 +14,6 @@ cdef double call_on_block(
     cdef const FunctionWorkspace* space = <const FunctionWorkspace*>context
     cdef Question question = space.question
     cdef double value, share = <double>(last - first) / question.count
-    cdef int64_t j
     question.rows, question.count = question.rows + first, last - first
     if not answers(&question, &value, partial, space.checks_slope):
         fail(scratch, question.failure)

@@ -102,7 +102,6 @@ cdef void copy_shard(void* context, int64_t s) noexcept nogil:
     cdef const ByColumns* c = <const ByColumns*>context
     cdef const ColumnShare* share = &c.shares[s]
     cdef Stretch own, whole
-    cdef int64_t k
     for k in range(c.linear.targets.outputs):
         own = Stretch(&share.shard.layout, k, 0, NULL)
         whole = Stretch(&c.whole, k, share.first, NULL)

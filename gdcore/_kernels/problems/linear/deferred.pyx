@@ -34,7 +34,6 @@ cdef struct Deferred:
 
 
 cdef void catch_up_outputs(const Deferred* d, int64_t column, int64_t since) noexcept nogil:
-    cdef int64_t k
     for k in range(d.cells.outputs):
         take_idle_steps(&d.idle, since, &d.run.rule, &d.cells.layout, column, k)
 

@@ -50,7 +50,6 @@ cdef Layout layout_of(const Problem* problem, const Run* run, int64_t width) noe
     """That of the run's own arrays."""
     cdef const Slots* slots = &run.state.slots
     cdef Layout layout
-    cdef int slot
     for slot in range(MOST_SLOTS):
         set_array(&layout, slot, slots.arrays[slot] if slot < slots.count else NULL, width)
     set_array(&layout, X_ARRAY, run.state.x, width)
@@ -74,7 +73,6 @@ cdef void open_shard(
     cdef int64_t size = outputs * pitch, room = odd_pitch(size) * sizeof(real)
     cdef char* start = <char*>reserve_pages(job, (ARRAYS + 1) * room + PAGE)
     cdef Layout* own = &shard.layout
-    cdef int place
     if not start:
         return
     start += number * 13 * CACHE_LINE % PAGE
@@ -101,7 +99,6 @@ cdef inline void copy_stretch(
 ) noexcept nogil:
     """Copies `count` columns of each array up to a place, unless the layouts share it."""
     cdef Array to, given
-    cdef int64_t i
     cdef int place
     for place in range(last_place + 1):
         to, given = target.layout.arrays[place], source.layout.arrays[place]

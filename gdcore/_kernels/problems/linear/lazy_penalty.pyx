@@ -24,7 +24,6 @@ cdef void make_penalty_lazy(Job* job, const Run* run, Penalty* penalty) noexcept
         return
     cdef real* counts = reserve_reals(job, matrix.width)
     cdef double absence = 1 - <double>run.partition.size / matrix.rows
-    cdef int64_t position
     if not counts:
         return
     for position in range(row_start(matrix, 0), row_start(matrix, matrix.rows)):
@@ -40,7 +39,6 @@ cdef inline void limit_lazy_decay(
 ) noexcept nogil:
     """Where a step is in proportion to the gradient, L2 must not carry a coefficient past zero."""
     cdef real* factors = <real*>packed.l2_factors
-    cdef int64_t j
     if not (rule.lazy and factors and rule.traits.decay_is_linear):
         return
     cdef real most = <real>(1 / (rule.lr * descent.factored_l2))

@@ -39,7 +39,7 @@ cdef bint can_scale(const Linear* linear, const Run* run) noexcept nogil:
 cdef inline void apply_pending_l1(Scaled* s, int64_t column) noexcept nogil:
     cdef const real* factors = <const real*>s.linear.problem.penalty.l1_factors
     cdef real pending = <real>(s.l1_total - s.l1_applied[column])
-    cdef int64_t j, k
+    cdef int64_t j
     s.l1_applied[column] = s.l1_total
     for k in range(s.linear.targets.outputs):
         j = k * s.linear.matrix.width + column
@@ -61,7 +61,6 @@ cdef void flush_scaled(Job* job, Run* run) noexcept nogil:
 
 
 cdef inline void prefetch_coefficients(const Scaled* s, Row row) noexcept nogil:
-    cdef int64_t j
     for j in range(row.count if row.columns else 0):
         prefetch_near(s.x + column_of(row, j))
         if s.total:
@@ -71,7 +70,6 @@ cdef inline void prefetch_coefficients(const Scaled* s, Row row) noexcept nogil:
 
 
 cdef inline void apply_row_l1(Scaled* s, Row row) noexcept nogil:
-    cdef int64_t j
     for j in range(row.count):
         apply_pending_l1(s, column_of(row, j))
 
@@ -107,7 +105,7 @@ cdef inline real penalize_scaled(Job* job, Run* run, const Coefficients* c) noex
 
 cdef inline void move_output(const Scaled* s, Row row, real factor, int64_t first) noexcept nogil:
     """Adds factor · row to the coefficients from `first` on. The past iterates keep their sum."""
-    cdef int64_t i, j
+    cdef int64_t j
     cdef real former
     if not s.total:
         row_add(row, factor, s.x + first)
@@ -155,7 +153,6 @@ cdef void move_scaled_part(void* context, int64_t part) noexcept nogil:
 cdef inline double step_scaled_rows(Job* job, Run* run, Batch batch, int64_t parts) noexcept nogil:
     cdef Scaled* s = <Scaled*>job.workspace
     cdef const Matrix* matrix = &s.linear.matrix
-    cdef int64_t i, j
     cdef Descent descent
     plan_descent(&descent, job.problem, run, batch.count)
     if parts > 1:

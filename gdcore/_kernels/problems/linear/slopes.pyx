@@ -13,7 +13,6 @@ cdef inline int64_t score_place(int64_t i, int64_t outputs) noexcept nogil:
 cdef void add_partials(real* scores, real** partials, int64_t count, int64_t size) noexcept nogil:
     """Adds up, in their order, the scores that `count` shares of the columns have found."""
     cdef vector total
-    cdef int64_t v, share
     for v in range(size // LANES):
         total = splat(0)
         for share in range(count):

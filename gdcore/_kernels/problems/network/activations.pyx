@@ -38,7 +38,6 @@ cdef inline uint64_t dropout_key(const Run* run, uint64_t stream) noexcept nogil
 
 cdef void draw_row_keys(Chunk* chunk) noexcept nogil:
     cdef uint64_t key = dropout_key(chunk.run, 1)
-    cdef int64_t i
     for i in range(chunk.count):
         chunk.row_keys[i] = <uint32_t>random_bits(key, batch_row(&chunk.batch, chunk.start + i))
 

@@ -8,7 +8,6 @@ cdef void find_deltas(Chunk* chunk, const LayerPart* units) noexcept nogil:
     cdef const Layer* following = units.layer + 1
     cdef const real* gates = chunk.gates + line_of(chunk, units)
     cdef real* deltas = chunk.deltas + line_of(chunk, units)
-    cdef int64_t i
     cdef Matmul m = Matmul(
         units.count, whole_vectors(chunk.count), following.units,
         following.coefs + units.first, 1, following.inputs,
@@ -72,7 +71,6 @@ cdef void backward_few_units(Chunk* chunk, const LayerPart* inputs) noexcept nog
         chunk.deltas + layer.first * chunk.pitch, layer.units, chunk.pitch,
         inputs.scratch, inputs.count, NULL,
     )
-    cdef int64_t u
     if inputs.part == 0:
         backward_biases(chunk, &units)
     dots(&p)
@@ -91,7 +89,6 @@ cdef void backward_first_layer(Chunk* chunk, const LayerPart* units) noexcept no
 cdef void backward(Chunk* chunk) noexcept nogil:
     """A layer's weights may change only once the deltas before it have been found."""
     cdef const Layer* layer
-    cdef int64_t i
     for i in reversed(range(1, chunk.network.depth - 1)):
         by_units(find_deltas, chunk, &chunk.layers[i])
     by_units(backward_first_layer, chunk, chunk.layers)

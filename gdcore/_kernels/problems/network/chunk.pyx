@@ -93,7 +93,6 @@ cdef inline int64_t line_of(const Chunk* chunk, const LayerPart* units) noexcept
 
 cdef void point_at_layers(Chunk* chunk, const real* x) noexcept nogil:
     cdef const Problem* problem = &chunk.network.problem
-    cdef int64_t i
     for i in range(chunk.network.depth):
         chunk.layers[i].coefs = x + chunk.layers[i].weights
         if problem.size > problem.penalty.count:
@@ -136,7 +135,6 @@ cdef void add_to_gradient(
     const Chunk* chunk, int64_t first, int64_t size, const real* found
 ) noexcept nogil:
     cdef real* gradient = chunk.gradient + first
-    cdef int64_t j
     if chunk.adds:
         for j in range(size):
             gradient[j] += found[j]

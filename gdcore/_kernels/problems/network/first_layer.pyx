@@ -13,7 +13,6 @@ cdef inline void copy_row(
     cdef Row row = chunk_row(chunk, i)
     cdef bint is_sparse = chunk.network.matrix.starts != NULL
     cdef const real* values = <const real*>packed if is_sparse else row.values
-    cdef int64_t j
     if is_sparse or weightless(chunk, i):
         memset(packed + first, 0, (last - first) * sizeof(real))
     if weightless(chunk, i):
@@ -52,7 +51,6 @@ cdef void forward_rows(const Chunk* chunk, const LayerPart* units) noexcept nogi
         &rows[0], chunk.count, layer.inputs, <real*>layer.coefs + units.first * layer.inputs,
         units.count, layer.inputs, chunk.outputs + line_of(chunk, units), chunk.pitch, NULL,
     )
-    cdef int64_t i
     for i in range(chunk.count):
         rows[i] = layer.input_rows + i * layer.row_pitch
     dots(&p)

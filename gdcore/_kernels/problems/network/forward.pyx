@@ -52,7 +52,7 @@ cdef void score_rows(Chunk* chunk, const LayerPart* rows) noexcept nogil:
     cdef LayerPart units = LayerPart(last, 0, 1, 0, last.units, rows.scratch)
     cdef real* scores = rows.scratch
     cdef real bias, scale = <real>1 / <real>chunk.batch.count
-    cdef int64_t i, k, t, count, place
+    cdef int64_t count, place
     cdef Tile tile
     if is_shared_by_rows(last):
         weigh_lines(chunk, &units, rows.first, rows.count)
@@ -75,7 +75,6 @@ cdef void score_rows(Chunk* chunk, const LayerPart* rows) noexcept nogil:
 cdef void forward_layers(Chunk* chunk, int64_t depth) noexcept nogil:
     """Fills the lines of the first `depth` layers. The output layer's lack its biases."""
     cdef const Layer* first = chunk.layers
-    cdef int64_t i
     if uses_dropout(chunk):
         draw_row_keys(chunk)
     if chunk.packs:

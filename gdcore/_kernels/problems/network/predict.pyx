@@ -8,7 +8,6 @@ cdef void weigh_inputs(
     cdef Product p = Product(
         &inputs.values, 1, inputs.count, <real*>weights, units, width, sums, 1, NULL
     )
-    cdef int64_t unit
     if units > 1 and not inputs.columns:
         dots(&p)
         return
@@ -17,7 +16,6 @@ cdef void weigh_inputs(
 
 
 cdef inline void apply_each(ActivationFunction function, real* sums, int64_t count) noexcept nogil:
-    cdef int64_t i
     for i in range(count):
         sums[i] = function(sums[i]).value
 
@@ -26,7 +24,7 @@ cdef real* score_row(const Predictor* model, Row inputs, real* scratch) noexcept
     """The layers take turns at the two ends of the scratch. Returns where the last one is."""
     cdef const real* weights = <const real*>model.parameters
     cdef real* sums = NULL
-    cdef int64_t layer, unit, width, units
+    cdef int64_t width, units
     for layer in range(model.depth):
         width, units = model.sizes[layer], model.sizes[layer + 1]
         if layer and model.activation == RELU:

@@ -10,7 +10,6 @@ cdef double write_chunk_scores(Chunk* chunk, const void* context) noexcept nogil
     cdef const NetworkScores* query = <const NetworkScores*>context
     cdef const Layer* last = output_layer(chunk)
     cdef real* scores = query.scores + chunk.start * last.units
-    cdef int64_t i, k
     for k in range(chunk.network.depth):
         chunk.layers[k].coefs = query.parameters[2 * k]
         chunk.layers[k].biases = query.parameters[2 * k + 1]

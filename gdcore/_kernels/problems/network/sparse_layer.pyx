@@ -23,7 +23,6 @@ cdef void score_block(const Chunk* chunk, SparseBlock block) noexcept nogil:
     """Fills the units' lines, by the weights in `by_unit`."""
     cdef real* lines = chunk.outputs + block.first * chunk.pitch
     cdef vector weights, even, odd  # two sums, so that neither waits for the other
-    cdef int64_t i, j
     cdef Row row
     if chunk.layers.block_units == 1:
         for i in range(chunk.count):

@@ -31,7 +31,6 @@ cdef double row_deviation(const Chunk* chunk, int64_t i, const real* mean) noexc
     cdef Row inputs = chunk_row(chunk, i)
     cdef double delta, total = 0
     cdef const Layer* layer
-    cdef int64_t k, u
     for k in range(chunk.network.depth):
         layer = &chunk.layers[k]
         for u in range(layer.units):
@@ -49,7 +48,6 @@ cdef double chunk_deviations(Chunk* chunk, const void* context) noexcept nogil:
     """A `ChunkTask` for a `Deviations`."""
     cdef const Deviations* deviations = <const Deviations*>context
     cdef double total = 0
-    cdef int64_t i
     chunk_loss(chunk, deviations.x)
     for i in reversed(range(chunk.network.depth)):
         by_units(find_deltas, chunk, &chunk.layers[i])
@@ -64,7 +62,6 @@ cdef double deviation_of_zeros(
     """The part of the values that a sparse matrix does not store. `used` arrives as zeros."""
     cdef const Matrix* matrix = &network.matrix
     cdef double total = 0
-    cdef int64_t j, u
     for j in range(row_start(matrix, matrix.rows)):
         used[column_at(matrix, j)] += 1
     for u in range(layer_size(network, 1)):

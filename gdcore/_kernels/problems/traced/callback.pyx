@@ -33,7 +33,6 @@ cdef inline void* callback_room(const TracedTile* t) noexcept nogil:
 
 
 cdef inline bint holds_only(const stored_t* values, int64_t size, stored_t zero) noexcept nogil:
-    cdef int64_t i
     for i in range(size):
         if memcmp(values + i, &zero, sizeof(stored_t)):
             return False

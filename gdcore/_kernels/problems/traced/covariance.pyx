@@ -32,7 +32,6 @@ cdef void add_known_part(
     """Adds what the rows do not give: L2's part, which a given Hessian already has."""
     cdef real* matrix = b.gradient + b.size
     cdef const real* direction
-    cdef int64_t j, k
     for j in range(b.size if hessian or penalty.l2 else 0):
         direction = b.directions + triangle(j)
         for k in range(j + 1):
@@ -48,7 +47,6 @@ cdef void drop_direction(const Basis* b, int64_t j) noexcept nogil:
     """The parameters that it combines are not determined."""
     cdef real* direction = b.directions + triangle(j)
     cdef double largest = 0
-    cdef int64_t k
     for k in range(j + 1):
         largest = max(largest, fabs(direction[k]) * b.lengths[k])
     for k in range(j):
@@ -64,7 +62,6 @@ cdef bint orthogonalize(const Basis* b, double resolution) noexcept nogil:
     cdef real* factors
     cdef double pivot, length
     cdef bint has_weak = False
-    cdef int64_t i, j, k
     for j in range(b.size):
         direction, factors, length = b.directions + triangle(j), b.factor + triangle(j), 0
         pivot = factor_row(matrix + triangle(j), j, b.factor, b.spare)
@@ -113,7 +110,6 @@ cdef int64_t write_inverse(const Basis* b, real* inverse, real* step) noexcept n
 cdef bint is_solved(const Basis* b, const real* x, double rounding) noexcept nogil:
     """Whether Newton's step would change the scores by less than their terms' rounding."""
     cdef double change = 0, terms = 0
-    cdef int64_t j
     for j in range(b.size):
         change += square(b.gradient[j]) * b.factor[triangle(j) + j]
         terms += square(b.lengths[j] * x[j])

@@ -54,7 +54,6 @@ cdef double run_fits(
 ) noexcept nogil:
     """A `RowTask` over fits, for an `EachFit`. Its scratch has a fit's room, and then a point's."""
     cdef EachFit* each = <EachFit*>context
-    cdef int64_t fit
     cdef FitRows rows
     cdef Status status
     rows.job, rows.sum, rows.scratch = each.job, &each.sum, <real*>scratch + each.room

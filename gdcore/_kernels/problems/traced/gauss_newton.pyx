@@ -65,7 +65,7 @@ cdef void add_wide_products(const TracedTile* t, real* jacobian, real* matrix) n
 
 cdef void seed_class(TracedTile* t, const real* slopes, int64_t chosen) noexcept nogil:
     """Softmax's curvature is Σ pₖ (eₖ - p)(eₖ - p)ᵀ. The seeds become eₖ - p, for one class k."""
-    cdef int64_t i, k
+    cdef int64_t i
     cdef real chance
     for k in range(t.traced.outputs):
         for i in range(TILE):
@@ -81,7 +81,6 @@ cdef inline void seed_score(TracedTile* t, const LossInfo* loss) noexcept nogil:
     cdef real on_residual = loss.link == IDENTITY_LINK, distance
     cdef real squares[TILE]
     cdef real seeds[TILE]
-    cdef int i
     if not (t.p.is_inference or loss.shape == QUADRATIC or (loss.shape == CURVED and loss.convex)):
         for i in range(TILE):
             distance = z[i] - t.y[i] if on_residual != 0 else <real>1
@@ -101,7 +100,6 @@ cdef void add_pearson_squares(const TracedTile* t, Link link) noexcept nogil:
     cdef Scores scores = Scores(
         z, &mean.y[0], TILE, 1, TILE, &mean.losses[0], &mean.weights[0], &mean.curvatures[0]
     )
-    cdef int i
     for i in range(TILE):
         mean.y[i] = exponential(z[i]) if link == LOG_LINK else z[i]
     apply_loss(&t.traced.loss, &scores)
@@ -169,7 +167,6 @@ cdef inline double factor_row(const real* row, int64_t j, real* factor, real* sp
 
     The factor is L's lower triangle, and the caller puts D's inverse on its diagonal.
     """
-    cdef int64_t k
     for k in range(j):
         spare[k] = row[k] - inner_product(spare, factor + triangle(k), k)
         factor[triangle(j) + k] = spare[k] * factor[triangle(k) + k]

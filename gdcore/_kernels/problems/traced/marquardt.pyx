@@ -29,7 +29,6 @@ cdef Status measure_point(Marquardt* m, const real* x, real* sums) noexcept nogi
     cdef double l2 = m.rows.p.traced.problem.penalty.l2
     cdef double penalty = l2 / 2 * inner_product(x, x, m.size) if l2 else 0
     cdef Status status = sum_point(&m.rows, x, sums)
-    cdef int64_t j
     m.state.evaluations += status == OK
     for j in range(m.size if l2 else 0):
         sums[POINT_GRADIENT + j] += l2 * x[j]
@@ -54,7 +53,6 @@ cdef bint has_faded(const Marquardt* m, int64_t j) noexcept nogil:
 cdef double review_point(Marquardt* m) noexcept nogil:
     """Finds the rounding errors, the free parameters and their undamped step. Returns its gain."""
     cdef double slope, loss = m.here[<int>POINT_MAGNITUDE], terms = m.here[<int>POINT_SQUARES]
-    cdef int64_t j
     for j in range(m.size):
         m.scales[j] = max(m.scales[j], sqrt(curvature_of(m, j)))
         terms += curvature_of(m, j) * square(m.x[j])
@@ -75,7 +73,6 @@ cdef double review_point(Marquardt* m) noexcept nogil:
 
 cdef bint is_negligible(const Marquardt* m, double gain, double tol) noexcept nogil:
     cdef double loss = m.here[<int>POINT_MAGNITUDE], fall = m.state.first_loss - m.state.loss
-    cdef int64_t j
     if gain <= max(NO_GAIN * loss + m.least_gain, tol * min(loss, fall)):
         return True
     for j in range(m.size):
@@ -110,7 +107,6 @@ cdef Status leave_saddle(Marquardt* m) noexcept nogil:
     Returns CONVERGED if none leads lower.
     """
     cdef double length = 0.01 * scaled_length(m, m.x)
-    cdef int64_t j, k
     cdef Status status
     for j in range(m.size):
         if not is_dependent(m, j):
@@ -173,7 +169,6 @@ cdef Status take_trusted_step(Marquardt* m) noexcept nogil:
 
 cdef FitFinding judge_end(Marquardt* m, bint is_stationary) noexcept nogil:
     """Parameters that were dependent all along are so by the model's form, and no fault."""
-    cdef int64_t j
     for j in range(m.size if m.state.independence > INDEPENDENT else 0):
         if is_dependent(m, j):
             m.state.culprit = j
@@ -212,7 +207,6 @@ cdef inline int64_t step_of_call(const Fits* fits, double steps) noexcept nogil:
 cdef Status measure_start(Marquardt* m, const Fits* fits) noexcept nogil:
     cdef FitState* state = m.state
     cdef Status status = OK
-    cdef int64_t j
     for j in range(0 if state.evaluations else m.size):
         m.scales[j] = LEAST_SCALE if not fits.is_used or fits.is_used[j] else 0
     if fits.known and state.evaluations:

@@ -57,7 +57,7 @@ cdef Status table_step(Job* job, Run* run, const Batch* batch, double* value) no
     """Between two of these steps, the run's gradient is zero."""
     cdef const Traced* traced = <const Traced*>job.problem
     cdef Tables* t = &(<TracedWorkspace*>job.workspace).tables
-    cdef int64_t i, first, last
+    cdef int64_t first, last
     if sum_batch(job, run, run.state.x, batch, value, <real*>run.gradient) != OK:
         return STOPPED
     if run.clip_norm:  # so that no row has been stepped yet
@@ -167,9 +167,7 @@ cdef void put_back_lost_fits(Job* job, Run* run) noexcept nogil:
     cdef const Slots* slots = &run.state.slots
     cdef real* x = <real*>run.state.x
     cdef const int64_t* places
-    cdef int64_t j, fit
     cdef double squares
-    cdef int slot
     for fit in range(traced.fits):
         places, squares = traced.places + fit * traced.fit_size, 0
         for j in range(traced.fit_size):

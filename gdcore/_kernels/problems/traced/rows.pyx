@@ -49,7 +49,6 @@ cdef bint score_next_tile(TracedTile* t) noexcept nogil:
     """Moves on to the next tile and finds its scores, or returns false if there is none."""
     cdef const Traced* traced = t.traced
     cdef real* target = input_of(&traced.code, t.registers, traced.parameter_count)
-    cdef int64_t j
     t.first += t.count
     t.count = min(<int64_t>TILE, t.last - t.first)
     if not t.count:
@@ -83,7 +82,6 @@ cdef inline void weigh_register(Unaliased target, const real* weights, real scal
     """A row of no weight counts for nothing, even if its value is not finite."""
     cdef real* values = <real*>target
     cdef real weight
-    cdef int i
     for i in range(TILE):
         weight = weights[i] * scale
         values[i] = weight * values[i] if weight != 0 else <real>0
@@ -96,7 +94,6 @@ cdef void find_tile_losses(TracedTile* t, real* curvatures) noexcept nogil:
     cdef Scores scores = Scores(
         z, &t.y[0], whole_vectors(t.count), traced.outputs, TILE, &t.losses[0], t.seeds, curvatures
     )
-    cdef int64_t i
     if traced.y.values:
         read_column(t, &traced.y, t.y)
         for i in range(traced.outputs if traced.outputs > 1 else 0):
@@ -115,7 +112,6 @@ cdef void find_tile_losses(TracedTile* t, real* curvatures) noexcept nogil:
 
 cdef inline void find_row_gradients(const TracedTile* t, real scale) noexcept nogil:
     """Finds each row's gradient, times its weight and the scale."""
-    cdef int64_t k
     for k in range(t.traced.outputs):
         weigh_register(register_at(t.seeds, k), t.weights, scale)
     carry_seeds_back(t)
@@ -126,7 +122,6 @@ cdef inline void add_products(
 ) noexcept nogil:
     """Adds those of `count` rows to one vector of sums."""
     cdef vector total = load(sums)
-    cdef int64_t i
     if count == TILE:
         for i in range(TILE_VECTORS):
             total = multiply_add(load(a + i * LANES), load(b + i * LANES), total)
@@ -138,7 +133,6 @@ cdef inline void add_products(
 
 cdef void total_lanes(real* sums, int64_t count, real* out) noexcept nogil:
     """Adds up each vector of sums, and clears it for the next task."""
-    cdef int64_t j
     for j in range(count):
         out[j] = sum_lanes(load(sums + j * LANES))
         store(sums + j * LANES, splat(0))

@@ -7,7 +7,7 @@ cdef double answer_rows(
     """A `RowTask` for a `TracedQuery`, over the rows of one fit after another."""
     cdef const TracedQuery* q = <const TracedQuery*>context
     cdef const Traced* traced = q.traced
-    cdef int64_t j, fit, before
+    cdef int64_t before
     cdef TracedPass p
     cdef TracedTile t
     for fit in range(first // q.count, (last - 1) // q.count + 1):

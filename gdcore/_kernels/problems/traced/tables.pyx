@@ -60,7 +60,6 @@ cdef void step_row(const Tables* t, const Lookup* lookup, int64_t row) noexcept 
 
 cdef void prefetch_table_row(const Tables* t, const Lookup* lookup, int64_t row) noexcept nogil:
     cdef int64_t first = lookup.start + row * lookup.width, size = lookup.width * sizeof(real)
-    cdef int slot
     prefetch_all(t.gradient + first, size)
     if t.table_rows and lookup.first_row >= 0:
         prefetch(t.table_rows + lookup.first_row + row)
@@ -106,7 +105,6 @@ cdef void visit_lookup(
 
 
 cdef void flush_table(const Tables* t, const Lookup* lookup, int64_t part) noexcept nogil:
-    cdef int64_t row
     for row in range(lookup.rows * part // t.parts, lookup.rows * (part + 1) // t.parts):
         catch_up_row(t, lookup, row)
         t.table_rows[lookup.first_row + row].reached = 0
@@ -141,7 +139,6 @@ cdef void share_visit(const Job* job, Tables* t, Visit visit, int64_t rows) noex
 cdef inline real* list_gradient(
     const Tables* t, real* listed, int64_t first, int64_t last, real l2
 ) noexcept nogil:
-    cdef int64_t j
     for j in range(first, last):
         listed[j - first] = t.gradient[j] + l2 * t.whole.x[j]
     return listed + last - first
@@ -156,7 +153,7 @@ cdef Status clip_tables(const Job* job, const Tables* t, Run* run) noexcept nogi
     cdef TableRow* state
     cdef real* end = <real*>run.measured
     cdef real l2 = <real>(job.problem.penalty.l2 / run.weight_scale)
-    cdef int64_t i, position, row, first
+    cdef int64_t row, first
     for i in range(traced.range_count):
         end = list_gradient(t, end, ranges[2 * i], ranges[2 * i + 1], l2)
     for i in range(traced.lookup_count):
@@ -177,7 +174,6 @@ cdef void find_lazy_factors(Tables* t, const Traced* traced) noexcept nogil:
     cdef double absence = 1 - <double>t.run.partition.size / every_row.count
     cdef const Lookup* lookup
     cdef TableRow* state
-    cdef int64_t i, position
     for i in range(traced.lookup_count):
         lookup = &traced.lookups[i]
         for position in range(every_row.count if lookup.first_row >= 0 else 0):

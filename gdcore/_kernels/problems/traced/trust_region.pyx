@@ -43,7 +43,6 @@ cdef inline real curvature_of(const Marquardt* m, int64_t j) noexcept nogil:
 
 cdef double scaled_length(const Marquardt* m, const real* values) noexcept nogil:
     cdef double total = 0
-    cdef int64_t j
     for j in range(m.size):
         total += square(m.scales[j] * values[j])
     return sqrt(total)
@@ -52,7 +51,6 @@ cdef double scaled_length(const Marquardt* m, const real* values) noexcept nogil
 cdef void factor_damped(Marquardt* m, double damping) noexcept nogil:
     """Factors the free parameters' matrix. It also finds their independence: the least share of
     one's curvature that those before it leave unexplained."""
-    cdef int64_t j
     cdef double pivot, own
     cdef real* row
     m.independence = 1
@@ -66,7 +64,6 @@ cdef void factor_damped(Marquardt* m, double damping) noexcept nogil:
 
 
 cdef void substitute_back(const Marquardt* m, real* values) noexcept nogil:
-    cdef int64_t j, k
     for j in reversed(range(m.size)):
         for k in range(j + 1, m.size):
             values[j] -= m.factor[triangle(k) + j] * values[k]
@@ -75,7 +72,6 @@ cdef void substitute_back(const Marquardt* m, real* values) noexcept nogil:
 cdef double solve_damped(const Marquardt* m, real* values) noexcept nogil:
     """Solves in place. Returns the inner product of the values and their solution."""
     cdef double total = 0
-    cdef int64_t j
     for j in range(m.size):
         values[j] -= inner_product(m.factor + triangle(j), values, j)
     for j in range(m.size):
@@ -87,7 +83,6 @@ cdef double solve_damped(const Marquardt* m, real* values) noexcept nogil:
 
 cdef double find_damped_step(Marquardt* m, double damping) noexcept nogil:
     """Returns what it would gain, if it is undamped and no parameter is pinned."""
-    cdef int64_t j, k
     factor_damped(m, damping)
     for j in range(m.size):
         m.step[j] = -m.here[POINT_GRADIENT + j]
@@ -100,7 +95,6 @@ cdef double find_damped_step(Marquardt* m, double damping) noexcept nogil:
 cdef bint place_trial(Marquardt* m) noexcept nogil:
     """At the step's end. Pins the parameters that would cross a bound, and tells if any did."""
     cdef bint crossed = False
-    cdef int64_t j
     for j in range(m.size):
         if m.freedom[j] != IS_PINNED:
             m.trial[j] = m.x[j] + m.step[j]
@@ -113,7 +107,6 @@ cdef bint place_trial(Marquardt* m) noexcept nogil:
 cdef double find_trial(Marquardt* m) noexcept nogil:
     """Starts from the undamped step. Returns the scaled length, before the bounds had their say."""
     cdef double damping = 0, radius = m.state.radius, length = scaled_length(m, m.step)
-    cdef int64_t j
     for _ in range(MOST_DAMPINGS):  # Newton's method on 1 / length, which is nearly linear
         if not length > 1.1 * radius:
             break
@@ -133,7 +126,6 @@ cdef double find_trial(Marquardt* m) noexcept nogil:
 
 cdef double model_gain(const Marquardt* m) noexcept nogil:
     cdef double rise = 0
-    cdef int64_t j
     for j in range(m.size):
         rise += m.step[j] * (
             m.here[POINT_GRADIENT + j] + inner_product(model_row(m, j), m.step, j)

@@ -171,7 +171,6 @@ cdef inline void reactivate_row(DualSolver* solver, Visit* visit, int64_t i) noe
 
 cdef void tally_all_rows(DualSolver* solver, const double* products) noexcept nogil:
     cdef Visit visit
-    cdef int64_t i, tile
     memset(&solver.progress.tally, 0, sizeof(Tally))
     for tile in range(tile_count(solver)):
         gather_tile(solver, NULL, tile * TILE, &visit)

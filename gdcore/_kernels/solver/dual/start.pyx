@@ -44,7 +44,6 @@ cdef void touch_baseline(DualSolver* solver, const Baseline* baseline) noexcept 
     """Puts the rows' touches there, and finds the scores' unit from them."""
     cdef DualProgress* progress = &solver.progress
     cdef const double* offset = <const double*>solver.block.targets.offset
-    cdef int64_t row
     progress.baseline = progress.loss = baseline.value
     progress.baseline_intercept = baseline.intercept if solver.has_intercept else 0
     for row in range(solver.block.matrix.rows):
@@ -76,7 +75,6 @@ cdef Status measure_rows(Job* job, DualSolver* solver, double curvature) noexcep
 cdef double penalty_of_coefficients(const DualSolver* solver) noexcept nogil:
     cdef const double* factors = solver.inverse_factors
     cdef double total = 0
-    cdef int64_t j
     for j in range(solver.block.matrix.width):
         total += square(solver.coef[j]) / (factors[j] if factors else 1)
     return solver.l2 / 2 * total

@@ -67,7 +67,6 @@ cdef inline double row_product(
 ) noexcept nogil:
     """As `row_dot`, for values of either type."""
     cdef double sums[4]
-    cdef int64_t i
     memset(sums, 0, sizeof(sums))
     while first + 4 <= last:
         for i in range(4):

@@ -97,7 +97,7 @@ cdef void add_to_tally(DualSolver* solver, const Visit* visit) noexcept nogil:
 cdef double median_residual_of(const DualSolver* solver) noexcept nogil:
     """Finds the median distance of the touches from y, rounded down to a power of 2."""
     cdef double shares[EXPONENTS]  # for each binary exponent
-    cdef int64_t row, exponent
+    cdef int64_t exponent
     memset(shares, 0, sizeof(shares))
     for row in range(solver.block.matrix.rows):
         exponent = exponent_of(solver.rows[row].touch - y_of(&solver.block, row))

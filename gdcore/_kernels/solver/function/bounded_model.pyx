@@ -2,7 +2,6 @@
 
 cdef bint free_step_fits(Solver* solver) noexcept nogil:
     """Whether no bound matters. The recursion keeps more digits than the model's matrix does."""
-    cdef int64_t j
     for j in range(solver.size):
         if not solver.face.free[j]:
             return False

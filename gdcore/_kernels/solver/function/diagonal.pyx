@@ -26,7 +26,6 @@ cdef void guess_diagonal(FunctionSolver* f) noexcept nogil:
     cdef double least_size = SMALL_SHARE * largest, steepest = DBL_MIN
     cdef double visible = sqrt(f.epsilon) * fabs(solver.here.value)
     cdef double effect = largest * largest_magnitude(slope, solver.size)
-    cdef int64_t j
     if largest < TINY_SIZE or (largest < SMALL_SHARE and effect <= visible):
         least_size, steepest = 1, max(visible, steepest)
     for j in range(solver.size):
@@ -40,7 +39,6 @@ cdef void restart_diagonal(FunctionSolver* f) noexcept nogil:
     cdef Solver* solver = &f.solver
     cdef double distance = norm(solver.moves + pair_start(solver, 0), solver.size)
     cdef double entry = distance / (solver.here.value - solver.there.value) * distance / 2
-    cdef int64_t j
     for j in range(solver.size if 0 < entry < INFINITY else 0):
         f.diagonal[j] = entry
     forget_pairs(solver)

@@ -9,7 +9,6 @@ cdef void evaluate_at(FunctionSolver* f, Iterate* point) noexcept nogil:
     cdef Solver* solver = &f.solver
     cdef Batch every_row = Batch(NULL, f.problem.rows, f.problem.rows)
     cdef Evaluation evaluation = Evaluation(point.x, every_row, 0, 0, point.gradient)
-    cdef int64_t j
     point.value = NAN
     if not may_go_on(solver):
         return
@@ -40,7 +39,6 @@ cdef inline bint is_within_bounds(const Solver* solver, int64_t j, double x) noe
 cdef Trial look_along(FunctionSolver* f, const double* direction, double length) noexcept nogil:
     """Evaluates `there`, at a length along a direction that the bounds may cut."""
     cdef Solver* solver = &f.solver
-    cdef int64_t j
     for j in range(solver.size):
         solver.there.x[j] = within_bounds(solver, j, fma(length, direction[j], solver.here.x[j]))
     evaluate_at(f, &solver.there)
@@ -75,7 +73,6 @@ cdef inline bint is_at_origin(const FunctionSolver* f) noexcept nogil:
 
 cdef double largest_magnitude(const double* values, int64_t size) noexcept nogil:
     cdef double largest = 0
-    cdef int64_t j
     for j in range(size):
         largest = max(largest, fabs(values[j]))
     return largest

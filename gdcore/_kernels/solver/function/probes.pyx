@@ -49,7 +49,6 @@ cdef void make_conjugate(FunctionSolver* f, int64_t earlier) noexcept nogil:
     cdef Solver* solver = &f.solver
     cdef Probe other
     cdef double share
-    cdef int64_t i
     for i in range(earlier):
         other = probe_at(f, i)
         share = dot(other.change, solver.step, solver.size) / other.curvature
@@ -88,7 +87,6 @@ cdef double read_probe(FunctionSolver* f, double length, Probe* probe) noexcept 
     probe.curvature = dot(probe.move, probe.change, size)
     cdef double slope = dot(probe.move, solver.here.gradient, size)
     cdef double terms = 0, rounding = LOST_DIGITS * f.epsilon
-    cdef int64_t j
     for j in range(size):
         terms += fabs(probe.move[j] * solver.here.gradient[j])
     probe.floor = rounding * (rounding * f.energy + terms)

@@ -25,7 +25,6 @@ cdef inline bint is_inside(const FunctionSolver* f, int64_t j) noexcept nogil:
 
 cdef void apply_diagonal_unpressed(Solver* solver, double* vector) noexcept nogil:
     """Preconditions a vector, and holds the parameters that their slopes press against a bound."""
-    cdef int64_t j
     for j in range(solver.size):
         vector[j] *= as_function(solver).diagonal[j] * (not is_pressed(solver, j))
 
@@ -39,7 +38,6 @@ cdef inline double random_entry(int64_t j) noexcept nogil:
 cdef double probe_along_step(FunctionSolver* f, Probe* probe) noexcept nogil:
     """Takes a short move, which bounds may cut. Returns its length, or 0 if it met no curvature."""
     cdef double largest = 0, length, factor, last_factor = 1
-    cdef int64_t j
     for j in range(f.solver.size):
         largest = max(largest, fabs(f.solver.step[j]) / natural_size(f, j))
     length = probe_length(f) / largest
@@ -58,7 +56,6 @@ cdef bint curves_down_at_random(FunctionSolver* f) noexcept nogil:
     cdef Solver* solver = &f.solver
     cdef Probe probe = Probe(solver.scratch, solver.cg.product, 0, 0)
     cdef double* step = solver.step
-    cdef int64_t j
     for j in range(solver.size):
         step[j] = random_entry(j) * (not is_pressed(solver, j))
         if not is_inside(f, j):  # then inwards

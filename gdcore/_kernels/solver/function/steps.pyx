@@ -61,7 +61,6 @@ cdef double gradient_step(FunctionSolver* f, int64_t pairs) noexcept nogil:
     """
     cdef Solver* solver = &f.solver
     cdef const double* slope = least_subgradient(solver)
-    cdef int64_t j
     guess_afresh(solver, pairs, solver.scratch)
     for j in range(solver.size):
         solver.end[j] = within_bounds(solver, j, solver.here.x[j] - solver.scratch[j] * slope[j])
@@ -105,7 +104,6 @@ cdef bint is_on_endless_tail(FunctionSolver* f) noexcept nogil:
     cdef Solver* solver = &f.solver
     cdef double* growth = solver.scratch
     cdef double x, step, least_size = sqrt(f.epsilon) * x_norm(f)
-    cdef int64_t j
     for j in range(solver.size):
         x, step = solver.here.x[j], solver.step[j]
         growth[j] = 0

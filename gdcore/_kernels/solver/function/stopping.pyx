@@ -29,7 +29,6 @@ cdef double largest_term(const FunctionSolver* f) noexcept nogil:
     """The most that the value would change if one parameter doubled, by the diagonal."""
     cdef const double* x = f.solver.here.x
     cdef double largest = 0
-    cdef int64_t j
     for j in range(f.solver.size):
         largest = max(largest, x[j] / f.diagonal[j] * x[j])
     return largest
@@ -42,7 +41,6 @@ cdef bint is_small_step(const FunctionSolver* f, double length, double share) no
     """
     cdef const Solver* solver = &f.solver
     cdef const double* x = solver.here.x
-    cdef int64_t j
     if not length * norm(solver.step, solver.size) <= max(share, SMALL_SHARE) * x_norm(f):
         return False
     cdef double rounding = GRADIENT_ULPS * f.epsilon * sqrt(largest_term(f))
@@ -71,7 +69,6 @@ cdef bint is_negligible(const FunctionSolver* f, double length, double gain) noe
 cdef bint is_single_precision(const FunctionSolver* f) noexcept nogil:
     """Whether the gradient seems to be computed in float32, whatever the type of x."""
     cdef const double* gradient = f.solver.here.gradient
-    cdef int64_t j
     for j in range(f.solver.size):
         if <float>gradient[j] != gradient[j]:
             return False
@@ -86,7 +83,6 @@ cdef bint is_exact_fit(const FunctionSolver* f) noexcept nogil:
     cdef const Solver* solver = &f.solver
     cdef const double* slope = least_subgradient(solver)
     cdef double share = SINGLE_FIT if is_single_precision(f) else DOUBLE_FIT, gain = 0
-    cdef int64_t j
     if has_vanished(f):  # the terms may have cancelled, and not been squared
         share = max(share, VALUE_ULPS * f.epsilon)
     for j in range(solver.size):

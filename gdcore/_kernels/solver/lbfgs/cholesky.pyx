@@ -35,7 +35,6 @@ cdef void eliminate(
         &rows[0], 0, width, <real*>row_of(matrix, block.first) + column, block.count, matrix.pitch,
         &factors[0], EARLIER_ROWS, NULL,
     )
-    cdef int64_t i, k
     while earlier < block.first:
         p.count = min(<int64_t>EARLIER_ROWS, block.first - earlier)
         for i in range(p.count):
@@ -86,7 +85,6 @@ cdef void factorize(
 cdef void solve_lower(const Square* factor, double* vector) noexcept nogil:
     """Replaces the vector by R⁻ᵀ times it."""
     cdef const double* row
-    cdef int64_t j
     for j in range(factor.size):
         row = row_of(factor, j)
         vector[j] *= row[j]
@@ -96,7 +94,6 @@ cdef void solve_lower(const Square* factor, double* vector) noexcept nogil:
 cdef void solve_upper(const Square* factor, double* vector) noexcept nogil:
     """Replaces the vector by R⁻¹ times it."""
     cdef const double* row
-    cdef int64_t j
     for j in reversed(range(factor.size)):
         row = row_of(factor, j)
         vector[j] = (vector[j] - dot(row + j + 1, vector + j + 1, factor.size - j - 1)) * row[j]
@@ -112,7 +109,6 @@ cdef void drop_variable(const Square* factor, int64_t dropped) noexcept nogil:
     cdef double* spare = row_of(factor, dropped)
     cdef double* row
     cdef double tangent, cosine, sine, entry
-    cdef int64_t i, j
     spare[dropped] = 0
     for j in range(dropped + 1, factor.size):
         row = row_of(factor, j)

@@ -55,7 +55,6 @@ cdef bint step_cg_on_face(Solver* solver, double curvature) noexcept nogil:
     """
     cdef ConjugateGradients* cg = &solver.cg
     cdef double room = INFINITY
-    cdef int64_t j
     for j in range(solver.size if solver.face.free else 0):
         room = min(room, room_for_cg(solver, j))
     if not room * curvature < cg.size or solver.status != OK:

@@ -12,7 +12,6 @@ cdef void find_face(Solver* solver) noexcept nogil:
     cdef const Face* face = &solver.face
     cdef double x, l1, low, high, rightward, leftward, slope
     cdef double* gradient = face.slope
-    cdef int64_t j
     copy(gradient, solver.here.gradient, solver.size)
     if solver.preconditioner.reduce:
         solver.preconditioner.reduce(solver, gradient)
@@ -56,7 +55,6 @@ cdef inline double advanced(
 cdef void projected_step(Solver* solver) noexcept nogil:
     """Halves the step until its projection leads downhill."""
     cdef const Face* face = &solver.face
-    cdef int64_t j
     two_loop(solver, face.slope)
     for _ in range(MOST_HALVINGS):
         for j in range(solver.size):
@@ -91,7 +89,6 @@ cdef void find_step(Solver* solver) noexcept nogil:
 cdef double longest_length(const Solver* solver) noexcept nogil:
     """How far the step may be stretched: within the bounds, and not past a zero that it reaches."""
     cdef double longest = INFINITY
-    cdef int64_t j
     for j in range(solver.size if solver.face.free else 0):
         if solver.l1 != NULL and solver.l1[j] and solver.step[j] and solver.end[j] == 0:
             return 1
@@ -104,7 +101,6 @@ cdef double longest_length(const Solver* solver) noexcept nogil:
 
 cdef void place_on_line(Solver* solver, double length) noexcept nogil:
     """Sets `there.x`."""
-    cdef int64_t j
     if length == 1:
         copy(solver.there.x, solver.end, solver.size)
     elif solver.low:
@@ -120,7 +116,6 @@ cdef void place_on_line(Solver* solver, double length) noexcept nogil:
 cdef double l1_slope(const Solver* solver, double length) noexcept nogil:
     """The L1 term's derivative along the step: on leaving `here`, or on arriving at a length."""
     cdef double x, side, slope = 0
-    cdef int64_t j
     for j in range(solver.size if solver.l1 else 0):
         x = solver.end[j] if length == 1 else solver.here.x[j] + length * solver.step[j]
         side = x if x else -solver.step[j] if length else solver.step[j]

@@ -77,7 +77,6 @@ cdef bint log_step(const Log* log, int64_t done, double loss, double length) noe
 
 cdef Status advance_solver(Job* job, Solver* solver, const Log* log) noexcept nogil:
     """Steps until an outcome, the log's end, a pause or a failure. The progress is then whole."""
-    cdef int64_t done
     cdef double loss
     begin_call(job, solver)
     solver.prepare(solver)

@@ -58,7 +58,6 @@ cdef bint descend_coordinates(Quadratic* q, bint only_resting) noexcept nogil:
     """Takes one sweep of coordinate descent. Tells whether any variable has moved."""
     cdef bint moved = False
     cdef double curvature, target
-    cdef int64_t j
     for j in range(q.matrix.size):
         curvature = diagonal_of(&q.matrix, j)
         if curvature > 0 and (is_resting(q, j) or not only_resting):

@@ -41,19 +41,16 @@ cdef double dot(const double* a, const double* b, int64_t size) noexcept nogil:
 cdef inline void add_multiple(
     double* target, double factor, const double* source, int64_t size
 ) noexcept nogil:
-    cdef int64_t i
     for i in range(size):
         target[i] = fma(factor, source[i], target[i])
 
 
 cdef inline void multiply_each(double* target, const double* factors, int64_t size) noexcept nogil:
-    cdef int64_t i
     for i in range(size):
         target[i] *= factors[i]
 
 
 cdef inline void scale_by(double* target, double factor, int64_t size) noexcept nogil:
-    cdef int64_t i
     for i in range(size):
         target[i] *= factor
 
@@ -61,7 +58,6 @@ cdef inline void scale_by(double* target, double factor, int64_t size) noexcept 
 cdef inline void subtract(
     double* target, const double* a, const double* b, int64_t size
 ) noexcept nogil:
-    cdef int64_t i
     for i in range(size):
         target[i] = a[i] - b[i]
 
@@ -83,7 +79,6 @@ cdef inline double* new_vector(Job* owner, int64_t size) noexcept nogil:
 
 
 cdef bint is_zero(const double* values, int64_t size) noexcept nogil:
-    cdef int64_t i
     for i in range(size):
         if values[i]:
             return False

@@ -13,7 +13,7 @@ cdef double* gather(
 ) noexcept nogil:
     """Fills a vector from so many of the outer model's values, or ones for null; the others are
     `rest`. Returns it, and does nothing if it is null."""
-    cdef int64_t j, index
+    cdef int64_t index
     for j in range(m.solver.size if out else 0):
         index = outer_index(m, j)
         out[j] = rest if index >= size else outer[index] if outer else 1
@@ -31,7 +31,6 @@ cdef void scatter(
     const LinearSolver* m, const double* vector, int64_t size, double* outer
 ) noexcept nogil:
     """Reverses that for a point or a gradient, with zeros for the other columns."""
-    cdef int64_t j
     if m.kept:
         clear(outer, size)
     for j in range(m.solver.size):

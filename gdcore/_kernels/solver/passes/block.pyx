@@ -4,7 +4,6 @@
 # works them out again if it lacks them.
 
 cdef void open_rows(RowBlock* rows) noexcept nogil:
-    cdef int64_t row
     rows.longest = 0 if rows.matrix.starts else rows.matrix.width
     for row in range(rows.matrix.rows if rows.matrix.starts else 0):
         rows.longest = max(

@@ -10,7 +10,6 @@ cdef void curvature_task(const Pass* p, Slice* s, real* out) noexcept nogil:
     cdef const Targets* targets = &p.rows.targets
     cdef real* curvature = p.curvature + s.first
     cdef real unwanted[<int>LOSS_SUMS]
-    cdef int64_t i
     memset(unwanted, 0, sizeof(unwanted))
     load_scores(p, s, p.scores)
     add_losses(p, s, unwanted)
@@ -27,7 +26,6 @@ cdef void curvature_task(const Pass* p, Slice* s, real* out) noexcept nogil:
 
 cdef Status find_curvatures(Pass* p) noexcept nogil:
     cdef RowBlock* rows = p.rows
-    cdef int64_t row
     if describe_loss(&rows.targets.loss).shape == QUADRATIC:
         for row in range(rows.matrix.rows):
             rows.curvature[row] = 1

@@ -5,7 +5,6 @@ cdef void mend_label_slopes(const Scores* scores) noexcept nogil:
     cdef const real* y = <const real*>scores.y
     cdef real* slopes = <real*>scores.slope
     cdef real others[TILE]
-    cdef int64_t i, k
     memset(others, 0, sizeof(others))
     for k in range(scores.outputs):
         for i in range(scores.count):
@@ -26,7 +25,6 @@ cdef void add_losses(const Pass* p, Slice* s, real* sums) noexcept nogil:
         s.scores, <const real*>targets.y + s.first, s.count, p.outputs, TILE, &values[0], s.scores,
         NULL,
     )
-    cdef int64_t k
     if p.curvature:
         arguments.curvature = p.curvature + s.first
     elif p.request.smoothing:
@@ -92,7 +90,6 @@ cdef void add_shifted_rows(const Pass* p, Slice* s, real* gradient) noexcept nog
 
 cdef void add_gradient(const Pass* p, Slice* s, real* gradient) noexcept nogil:
     """Adds the rows of a tile, with their 1, times the weighted slopes that its scores hold."""
-    cdef int64_t k
     if p.shift:
         add_shifted_rows(p, s, gradient)
     else:
@@ -147,7 +144,6 @@ cdef inline int64_t exponent_of(real x) noexcept nogil:
 
 
 cdef void residuals_task(const Pass* p, Slice* s, real* weights) noexcept nogil:
-    cdef int64_t row
     for row in range(s.first, s.first + s.count):
         weights[exponent_of(p.scores[row] - y_of(p.rows, row))] += weight_of(p.rows, row)
 
@@ -156,14 +152,12 @@ cdef void load_targets(const Pass* p, const Slice* s, int64_t k, real* out) noex
     """Gives output k's y: a column of a table, or whether the class is k."""
     cdef const real* y = <const real*>p.rows.targets.y
     cdef bint are_classes = p.outputs > 1 and not p.rows.targets.tabular
-    cdef int64_t i
     for i in range(s.count):
         out[i] = <real>(y[s.first + i] == k) if are_classes else y[(s.first + i) * p.outputs + k]
 
 
 cdef void target_means_task(const Pass* p, Slice* s, real* out) noexcept nogil:
     cdef const real* offset = <const real*>p.rows.targets.offset
-    cdef int64_t i, k
     for k in range(p.outputs):
         load_targets(p, s, k, s.scores)
         out[k] += weighted_sum(p, s, s.scores)

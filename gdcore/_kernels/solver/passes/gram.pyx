@@ -23,9 +23,8 @@ cdef inline void scatter_products(
     """Adds `count` entries times all from the first of them on."""
     cdef real* targets[4]
     cdef real factors[4]
-    cdef int64_t b, column
+    cdef int64_t column
     cdef real value
-    cdef int a
     for a in range(count):
         targets[a] = out + entries.columns[first + a] * size
         factors[a] = scale * entries.values[first + a]
@@ -40,7 +39,6 @@ cdef void add_sparse_gram(
 ) noexcept nogil:
     """Adds to the triangle's rows for the `leading` entries."""
     cdef real scale = root(factor)
-    cdef int64_t first
     for first in range(leading // 4):
         scatter_products(entries, 4 * first, 4, scale, out, size)
     for first in range(leading // 4 * 4, leading):

@@ -14,7 +14,6 @@ cdef inline void add_column_moments(
     cdef real* second = first + p.rows.matrix.width + 1
     cdef vector sums = splat(0), squares = splat(0), shift = load_some(p.shift + column, lanes)
     cdef vector entry, term
-    cdef int64_t i
     for i in range(s.count):
         prefetch(<const void*>(<uintptr_t>(dense_row(s, i) + column) + TILE_BYTES))
         entry = multiply_add(shift, splat(-1), load_some(dense_row(s, i) + column, lanes))
@@ -80,6 +79,5 @@ cdef real row_length(const Pass* p, int64_t row, Entries* entries) noexcept nogi
 
 cdef void lengths_task(const Pass* p, Slice* s, real* out) noexcept nogil:
     """Fills the block's `lengths`. A row without weight has none."""
-    cdef int64_t row
     for row in range(s.first, s.first + s.count):
         p.rows.lengths[row] = row_length(p, row, &s.entries) if weight_of(p.rows, row) else 0

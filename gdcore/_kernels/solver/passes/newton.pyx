@@ -19,7 +19,6 @@ cdef void centre_changes(const Pass* p, Slice* s) noexcept nogil:
     """Subtracts from each row's changes their mean under its probabilities, as softmax does."""
     cdef real means[TILE]
     cdef real totals[TILE]
-    cdef int64_t i, k
     for i in range(s.count):
         means[i] = totals[i] = 0
     for k in range(p.outputs):
@@ -56,7 +55,6 @@ cdef void hessian_times_task(const Pass* p, Slice* s, real* out) noexcept nogil:
 
 cdef void leverage_task(const Pass* p, Slice* s, real* out) noexcept nogil:
     """Bounds each row's leverage, by its own curvature and by its length under `scale`."""
-    cdef int64_t k, row
     cdef real curvature, by_curvature
     for row in range(s.first, s.first + s.count):
         if not weight_of(p.rows, row):

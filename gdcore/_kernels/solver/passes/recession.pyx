@@ -42,7 +42,6 @@ cdef void recession_task(const Pass* p, Slice* s, real* out) noexcept nogil:
     cdef const Loss* loss = &p.rows.targets.loss
     cdef Entries* entries = &s.entries
     cdef Move move, own
-    cdef int64_t k, row
     cdef real y
     for row in range(s.first, s.first + s.count):
         if not weight_of(p.rows, row):
@@ -63,7 +62,6 @@ cdef void recession_task(const Pass* p, Slice* s, real* out) noexcept nogil:
 cdef void move_origin(const Pass* p, Entries* entries, double* intercepts) noexcept nogil:
     """Sets them to the changes of this row's scores, less what is not felt."""
     cdef Move move, other
-    cdef int64_t k, earlier
     for k in range(p.outputs):
         move = move_of(p, entries, k)
         intercepts[k] = move.change if is_felt(p, move) else 0
@@ -98,7 +96,6 @@ cdef Status sum_recession(Pass* p, double* out) noexcept nogil:
     """A column's mean is far from all its usual entries if one is an outlier. Their terms are then
     so large that their differences go unfelt, which they do not when measured from one of them."""
     cdef double again[<int>ROW_CHANGES]
-    cdef int64_t row
     cdef Status status = sum_all(p, recession_task, RECESSION_COST * reading_cost(p), out)
     if status != OK or out[<int>LOSING]:
         return status

@@ -60,7 +60,6 @@ cdef inline void widen(
 ) noexcept nogil:
     """Copies stored values, whichever their type."""
     cdef const float* values = <const float*>rows.matrix.values + first
-    cdef int64_t i
     if rows.single:
         for i in range(count):
             out[i] = values[i]
@@ -118,7 +117,6 @@ cdef int64_t* list_places(
 ) noexcept nogil:
     """Where each column is among those given, or -1. The intercept's comes after them."""
     cdef int64_t* places = <int64_t*>reserve(job, (width + 1) * sizeof(int64_t))
-    cdef int64_t j
     if places:
         memset(places, 0xFF, width * sizeof(int64_t))
         for j in range(count):
@@ -162,7 +160,6 @@ cdef inline void list_entries(const Pass* p, int64_t row, Entries* entries) noex
     cdef int64_t start = row_start(matrix, row), count = row_start(matrix, row + 1) - start
     cdef int64_t* columns = entries.columns + p.shifted_count
     cdef real* values = entries.values + p.shifted_count
-    cdef int64_t i
     widen(p.rows, start, count, values)
     for i in range(count):
         columns[i] = column_at(matrix, start + i)
@@ -192,7 +189,6 @@ cdef inline int64_t covered_size(const Request* request, int64_t width) noexcept
 cdef inline void shift_row(
     const stored_t* row, const real* shift, const int64_t* columns, int64_t count, real* out
 ) noexcept nogil:
-    cdef int64_t j
     if columns:
         for j in range(count):
             out[j] = row[columns[j]] - shift[columns[j]]

@@ -29,7 +29,6 @@ cdef inline void score_slice(const Pass* p, Slice* s) noexcept nogil:
     """Finds the scores at the request's x, with their intercepts and offsets, and keeps them."""
     cdef const real* intercepts = <const real*>p.request.x + p.outputs * p.rows.matrix.width
     cdef const real* offset = <const real*>p.rows.targets.offset
-    cdef int64_t i, k
     multiply_slice(p, s)
     for k in range(p.outputs):
         for i in range(s.count):

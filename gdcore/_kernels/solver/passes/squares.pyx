@@ -40,7 +40,6 @@ cdef inline void weigh_residuals(
     cdef const real* intercepts = <const real*>p.request.points + p.request.count * BATCH
     cdef real* totals = out + p.rows.matrix.width * BATCH
     cdef real y = y_of(p.rows, row), weight = weight_of(p.rows, row), residual
-    cdef int k
     for k in range(BATCH):
         residual = scores[k] + intercepts[k] + (offset[row] if offset else <real>0) - y
         residual = residual if weight else <real>0
@@ -53,7 +52,7 @@ cdef void sparse_squares_task(const Pass* p, Slice* s, real* out) noexcept nogil
     cdef const int64_t* columns = s.entries.columns
     cdef const real* values = s.entries.values
     cdef real scores[BATCH]
-    cdef int64_t j, row, place
+    cdef int64_t place
     for row in range(s.first, s.first + s.count):
         if not weight_of(p.rows, row):
             continue

@@ -125,7 +125,6 @@ cdef inline real tile_sum(const real* values, int64_t count) noexcept nogil:
 
 cdef inline real tile_magnitude(const real* values, int64_t count) noexcept nogil:
     cdef real sizes[TILE]
-    cdef int64_t i
     for i in range(count):
         sizes[i] = magnitude(values[i])
     return tile_sum(sizes, count)
@@ -136,7 +135,6 @@ cdef inline void weigh(
 ) noexcept nogil:
     """Multiplies by the rows' weights. No weight gives 0, even if the loss has overflowed."""
     cdef const real* weights = <const real*>rows.targets.weights
-    cdef int64_t i
     for i in range(count if weights else 0):
         values[i] = weights[first + i] * values[i] if weights[first + i] else <real>0
 

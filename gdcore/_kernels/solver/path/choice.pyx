@@ -16,7 +16,7 @@ cdef void rank_here(Screen* s, double strength) noexcept nogil:
     """Ranks the columns by the gradient at the whole model's present point."""
     cdef const LinearSolver* m = s.whole
     cdef const Iterate* here = &m.solver.here
-    cdef int64_t column, j, k
+    cdef int64_t j
     cdef double slope, pull, l1, rank
     for k in range(m.shape.outputs):
         for column in range(m.shape.width):

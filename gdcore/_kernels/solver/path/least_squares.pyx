@@ -18,7 +18,6 @@ cdef bint suits_gram(const LinearSolver* m) noexcept nogil:
 cdef double least_pivot(const Quadratic* q) noexcept nogil:
     """The least share of a free variable's curvature that the others leave to it."""
     cdef double inverse, largest = 1
-    cdef int64_t i
     for i in range(q.factor.size):
         inverse = square(diagonal_of(&q.factor, i)) * diagonal_of(&q.matrix, q.free[i])
         largest = max(largest, inverse)
@@ -28,7 +27,7 @@ cdef double least_pivot(const Quadratic* q) noexcept nogil:
 cdef void load_set(Screen* s) noexcept nogil:
     cdef const Solver* solver = &s.whole.solver
     cdef Quadratic* q = &s.gram.quadratic
-    cdef int64_t i, j
+    cdef int64_t j
     for i in range(s.set.count):
         j = s.set.columns[i]
         set_variable(q, i, solver, j)
@@ -40,7 +39,7 @@ cdef void load_strength(Screen* s, int index) noexcept nogil:
     cdef Quadratic* q = &s.gram.quadratic
     cdef double strength = s.stretch.strengths[index], l2, curvature
     cdef double former = s.stretch.strengths[max(index - 1, 0)]
-    cdef int64_t i, j
+    cdef int64_t j
     for i in range(s.set.count):
         j = s.set.columns[i]
         l2, q.l1[i] = term_at(&s.l2, strength, j), term_at(&s.l1, strength, j)
@@ -86,7 +85,6 @@ cdef void differentiate_stretch(Screen* s) noexcept nogil:
     cdef int64_t i, count = s.set.count, size = m.solver.size
     cdef Iterate lone = Iterate(s.stretch.points, m.solver.there.gradient, 0)
     cdef Request request = new_request(SQUARES, NULL)
-    cdef int k
     clear(s.stretch.drifts, BATCH)
     if s.stretch.count == 1:
         s.sums[size * BATCH] = evaluate(m, &lone, NULL, 0).data_loss
@@ -119,7 +117,7 @@ cdef bint is_accurate(const Screen* s, int index) noexcept nogil:
     cdef double typical = min(1.0, square(m.progress.first_unit) / m.progress.baseline)
     cdef double allowed_slope = SCORE_SLOPE * sqrt(typical * loss * s.stretch.pivots[index])
     cdef double drift = s.stretch.drifts[index]
-    cdef int64_t i, j
+    cdef int64_t j
     for i in range(s.set.count):
         j = s.set.columns[i]
         l1 = term_at(&s.l1, strength, j)
@@ -162,7 +160,7 @@ cdef int rank_stretch(Screen* s) noexcept nogil:
 
 cdef double penalty_on_set(const Screen* s, int index) noexcept nogil:
     cdef double x, strength = s.stretch.strengths[index], total = 0
-    cdef int64_t i, j
+    cdef int64_t j
     for i in range(s.set.count):
         j = s.set.columns[i]
         x = fabs(point_of(s, index)[j])
@@ -195,7 +193,6 @@ cdef void solve_by_gram(Screen* s) noexcept nogil:
     cdef Quadratic* q = &s.gram.quadratic
     cdef Stretch* stretch = &s.stretch
     cdef bint predicts = stretch.count > 1 and s.set.count == s.whole.shape.width
-    cdef int k
     update_gram(s)
     if solver.status != OK:
         return

@@ -3,7 +3,6 @@
 cdef void shift_hessian(LinearSolver* m, const double* change) noexcept nogil:
     """Adds a change of L2 to the estimate. One that has no matrix to add it to is made anew."""
     cdef Hessian* h = &m.hessian
-    cdef int64_t index
     if m.progress.plan.kind != WHOLE or h.size <= m.shape.width or h.factor == h.matrix:
         refresh(m, 1)
         anchor_here(m)
@@ -19,7 +18,6 @@ cdef void rescale_row_products(LinearSolver* m, const double* l2) noexcept nogil
     """Keeps X D⁻¹Xᵀ if D is L2 alone, and the new L2 is a multiple of the present one."""
     cdef RowSpace* space = &m.row_space
     cdef double ratio = m.l2[0] / l2[0] if space.products and space.damped_for == 0 else NAN
-    cdef int64_t j
     for j in range(m.shape.width if space.products else 0):
         if not fabs(ratio * l2[j] - m.l2[j]) < 1e-12 * m.l2[j]:
             space.damped_for = NAN

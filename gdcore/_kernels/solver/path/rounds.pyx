@@ -86,7 +86,6 @@ cdef Status advance_path(Job* job, Screen* s) noexcept nogil:
 cdef Status advance_screen(Job* job, Screen* s, const Log* log) noexcept nogil:
     """As `advance_solver`, at the strength 0. A round is a step."""
     cdef Solver* solver = &s.whole.solver
-    cdef int64_t done
     cdef double loss
     if s.set.method == EVERY_COLUMN:
         return advance_solver(job, solver, log)

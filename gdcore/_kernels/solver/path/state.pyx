@@ -9,7 +9,6 @@ cdef inline double* point_of(const Screen* s, int index) noexcept nogil:
 
 
 cdef void set_strength(Screen* s, double strength) noexcept nogil:
-    cdef int64_t j
     for j in range(s.whole.solver.size):
         s.new_l2[j], s.new_l1[j] = term_at(&s.l2, strength, j), term_at(&s.l1, strength, j)
     change_penalty(s.whole, s.new_l2, s.new_l1)
@@ -18,7 +17,6 @@ cdef void set_strength(Screen* s, double strength) noexcept nogil:
 cdef void measure_columns(Screen* s) noexcept nogil:
     cdef const LinearSolver* m = s.whole
     cdef bint centred = m.shape.intercept and not has_bounded_intercept(m)
-    cdef int64_t j
     for j in range(m.shape.width):
         s.scales[j] = sqrt(m.columns.inverse_spread[j])
         s.centres[j] = m.columns.shift[j] + m.columns.mean[j] if centred else 0

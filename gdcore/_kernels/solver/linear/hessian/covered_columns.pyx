@@ -20,7 +20,7 @@ cdef double column_pull(const LinearSolver* m, const Iterate* point, int64_t col
     """Tells how hard a column is pulled from rest; infinite for one that is in use."""
     cdef const Solver* solver = &m.solver
     cdef double x, l1, most = -INFINITY
-    cdef int64_t j, k
+    cdef int64_t j
     if not is_live(m, column):
         return most
     for k in range(m.shape.outputs):
@@ -75,7 +75,6 @@ cdef void choose_columns(LinearSolver* m) noexcept nogil:
     """Ranks them at the anchor, which takes a pass if the run has moved on since."""
     cdef Iterate anchor = m.solver.here
     cdef double* ranks = m.solver.scratch
-    cdef int64_t j
     if m.progress.age or m.progress.anchor_smoothing != m.progress.smoothing:
         anchor = Iterate(m.anchor, m.solver.there.gradient, 0)
         evaluate(m, &anchor, NULL, m.progress.anchor_smoothing)

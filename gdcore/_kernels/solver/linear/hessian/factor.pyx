@@ -30,7 +30,6 @@ cdef inline double* diagonal_entry(const Hessian* h, int64_t index) noexcept nog
 cdef void list_covered(LinearSolver* m) noexcept nogil:
     """Lists the covered parameters and their columns: any levels, the others, and the intercept."""
     cdef Hessian* h = &m.hessian
-    cdef int64_t i, k
     for i in range(h.size - 1):
         h.columns[i] = i - h.levels if i < m.first_level + h.levels else i
     for i in range(h.levels):
@@ -103,7 +102,7 @@ cdef inline bint is_newton_exact(const LinearSolver* m) noexcept nogil:
 cdef void complete_diagonal(LinearSolver* m) noexcept nogil:
     """Adds L2 and the damping. A column that can change no score gets no curvature at all."""
     cdef Hessian* h = &m.hessian
-    cdef int64_t column, index
+    cdef int64_t column
     cdef double own, blur, usual = 1
     for index in range(h.covered):
         column, own = h.columns[index], diagonal_entry(h, index)[0]
@@ -125,7 +124,6 @@ cdef void factorize_covered(LinearSolver* m) noexcept nogil:
     """Factorizes the Hessian, without the parameters that cannot move."""
     cdef Hessian* h = &m.hessian
     cdef const double* free = m.solver.face.free
-    cdef int64_t index, block
     cdef Square matrix
     if h.factor != h.matrix:
         copy(h.factor, h.matrix, h.blocks * hessian_entries(h.order, h.levels))

@@ -49,7 +49,6 @@ cdef void factorize_with_levels(
 ) noexcept nogil:
     """Factorizes a matrix in the form of `hessian_entries`. There may be no levels."""
     cdef double* diagonal = level_diagonal(others, levels)
-    cdef int64_t i
     for i in range(levels):
         diagonal[i] = 1 / sqrt(diagonal[i]) if diagonal[i] > floors[i] else 0
         scale_by(row_of(others, i - levels), diagonal[i], others.size)
@@ -60,7 +59,6 @@ cdef void solve_with_levels(const Square* others, int64_t levels, double* vector
     """Solves by that factor, for a vector that has the levels first."""
     cdef const double* diagonal = level_diagonal(others, levels)
     cdef double* rest = vector + levels
-    cdef int64_t i
     for i in range(levels):
         vector[i] *= diagonal[i]
         add_multiple(rest, -vector[i], row_of(others, i - levels), others.size)

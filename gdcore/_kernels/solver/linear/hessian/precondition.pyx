@@ -16,7 +16,6 @@ cdef void pack_gradient(
     const LinearSolver* m, const double* gradient, double* packed
 ) noexcept nogil:
     cdef const Hessian* h = &m.hessian
-    cdef int64_t index
     cdef double of_intercept
     for index in range(h.covered):
         of_intercept = gradient[coefficients(m) + index // h.size]
@@ -32,7 +31,6 @@ cdef void pack_step(const LinearSolver* m, const double* step, double* packed) n
 
 
 cdef void unpack_step(const LinearSolver* m, const double* packed, double* step) noexcept nogil:
-    cdef int64_t index
     clear(step, m.solver.size)
     for index in range(m.hessian.covered):
         step[m.hessian.parameters[index]] = packed[index]

@@ -23,7 +23,6 @@ cdef void load_quadratic(LinearSolver* m, bint centred) noexcept nogil:
 
 cdef void stop_at_first_bound(Solver* solver) noexcept nogil:
     cdef double length = 1
-    cdef int64_t j
     subtract(solver.step, solver.end, solver.here.x, solver.size)
     for j in range(solver.size):
         if not solver.low[j] <= solver.end[j] <= solver.high[j]:

@@ -13,7 +13,6 @@ cdef void whiten(LinearSolver* m) noexcept nogil:
     """Sets the basis to the factor of the outputs' summed Hessians."""
     cdef Hessian* h = &m.hessian
     cdef Square basis = Square(h.basis, h.size, h.size)
-    cdef int64_t i, k
     for i in range(h.size):
         for k in range(m.shape.outputs):
             add_multiple(row_of(&basis, i) + i, 1, diagonal_entry(h, k * h.size + i), h.size - i)
@@ -25,7 +24,6 @@ cdef void add_whitened_l2(LinearSolver* m) noexcept nogil:
     cdef Hessian* h = &m.hessian
     cdef Square basis = Square(h.basis, h.size, h.size)
     cdef double* row = h.packed
-    cdef int64_t i, j, k
     for j in range(h.size - 1):
         clear(row, h.size)
         row[j] = sqrt(m.l2[h.parameters[j]])
@@ -41,7 +39,6 @@ cdef void drop_blurred(LinearSolver* m) noexcept nogil:
     cdef Hessian* h = &m.hessian
     cdef Square factor = block_of(h, h.matrix, 0), basis = Square(h.basis, h.size, h.size)
     cdef double* direction = h.packed  # of curvature 1
-    cdef int64_t k, index
     for index in range(h.order):
         if diagonal_of(&factor, index) < 2 or not may_go_on(&m.solver):
             continue  # the first factor saw most of its curvature
@@ -59,7 +56,6 @@ cdef void factorize_refined(LinearSolver* m) noexcept nogil:
     """Factorizes the whitened Hessian, without columns that add only their rounding."""
     cdef Hessian* h = &m.hessian
     cdef Square matrix = block_of(h, h.matrix, 0), basis = Square(h.basis, h.size, h.size)
-    cdef int64_t index
     whiten(m)
     sum_covered(m, h.basis)
     add_whitened_l2(m)

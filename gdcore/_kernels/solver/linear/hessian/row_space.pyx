@@ -62,7 +62,6 @@ cdef double damping_curvature(const LinearSolver* m, const RowSpace* space) noex
 
 cdef void renew_products(LinearSolver* m, RowSpace* space) noexcept nogil:
     cdef double usual = damping_curvature(m, space)
-    cdef int64_t j
     if not space.products:
         space.inverse = new_vector(&space.workspace, m.shape.width)
         space.products = new_vector(&space.workspace, m.shape.rows * m.shape.rows)

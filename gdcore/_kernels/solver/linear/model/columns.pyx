@@ -27,7 +27,6 @@ cdef void shift_far_columns(LinearSolver* m) noexcept nogil:
     # A shift slows the passes over a sparse X, so there it is kept for columns that need it.
     cdef double far = FAR_SPARSE if m.shape.sparse else FAR_DENSE
     cdef bint cancels = False
-    cdef int64_t j
     for j in range(m.shape.width):
         if square(c.mean[j]) > far * c.spread[j]:
             move_shift(c, j)

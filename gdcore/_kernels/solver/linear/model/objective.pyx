@@ -118,7 +118,6 @@ cdef PointSums evaluate(
 ) noexcept nogil:
     """One pass at `point.x`. The move is that from `start`, which may be null."""
     cdef Request request = new_request(GRADIENT, point.x)
-    cdef int64_t j
     request.start, request.smoothing, request.unit = start, smoothing, m.progress.unit
     request.rounding = SATURATED_ROUNDING if can_recede(m) else ENTRY_ULPS * DBL_EPSILON
     request.shift = m.columns.shift if needs_shift(m) else NULL
@@ -161,7 +160,6 @@ cdef const double* line_sums(
 cdef double median_size(const double* shares) noexcept nogil:
     """Finds a median from each binary exponent's share, and so rounded down to a power of 2."""
     cdef double below = 0
-    cdef int exponent
     for exponent in range(EXPONENTS):
         below += shares[exponent]
         if below > NEARLY_HALF:
@@ -194,7 +192,6 @@ cdef inline void centre_if_free(const LinearSolver* m, double* x) noexcept nogil
 
 
 cdef bint has_bounded_intercept(const LinearSolver* m) noexcept nogil:
-    cdef int64_t j
     for j in range(coefficients(m), m.solver.size if m.solver.low else 0):
         if m.solver.low[j] > -INFINITY or m.solver.high[j] < INFINITY:
             return True
@@ -204,7 +201,6 @@ cdef bint has_bounded_intercept(const LinearSolver* m) noexcept nogil:
 cdef bint can_centre(const LinearSolver* m) noexcept nogil:
     """Whether no intercept is held, since centring a column moves the intercepts."""
     cdef const Solver* solver = &m.solver
-    cdef int64_t j
     for j in range(coefficients(m), solver.size if solver.low else 0):
         if not solver.low[j] < solver.here.x[j] < solver.high[j]:
             return False

@@ -16,7 +16,6 @@ cdef Trial try_on_scores(Solver* solver, double length) noexcept nogil:
     """Tries a length without reading X. A convex loss goes by slopes, and is spared the penalty."""
     cdef LinearSolver* m = linear_of(solver)
     cdef const double* sums = line_sums(m, solver.here.x, solver.end, length, m.progress.smoothing)
-    cdef int64_t j
     for j in range(solver.size):
         solver.scratch[j] = m.l2[j] * fma(length, solver.step[j], solver.here.x[j])
     cdef double penalties = dot(solver.scratch, solver.step, solver.size) + l1_slope(solver, length)

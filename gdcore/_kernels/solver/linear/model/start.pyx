@@ -34,7 +34,6 @@ cdef void match_shares(LinearSolver* m, double* point) noexcept nogil:
     cdef const double* shares = m.target_means
     cdef const double* gradient
     cdef double change, largest
-    cdef int64_t k
     for _ in range(BASELINE_ROUNDS):
         gradient, largest = line_sums(m, point, point, 0, 0) + <int>LOSS_SUMS, 0
         for k in range(m.shape.outputs):

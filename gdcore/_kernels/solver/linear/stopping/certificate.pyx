@@ -51,7 +51,6 @@ cdef void set_goal(LinearSolver* m) noexcept nogil:
     cdef Request request = newton_request(m, LEVERAGE)
     cdef double* sums = newton.leverages
     cdef double least, flatness = m.progress.flatness or FLATTEST
-    cdef int64_t j, k
     for j in range(m.shape.width):
         least = max(m.l2[j], flatness * m.columns.spread[j])
         newton.inverse[j] = 1 / least if is_live(m, j) else 0
@@ -98,7 +97,7 @@ cdef double unresolved_gain(const LinearSolver* m, bint free) noexcept nogil:
     if not free:  # a held column that the free ones span inherits their residual
         rounding = sqrt(fabs(solver.cg.size) * newton.curvature) + gradient_rounding(m)
     cdef double of_intercept, excess, pull, term, by_l2 = 0, by_l2_alone = 0, over_l1 = 0
-    cdef int64_t j, k, b, index
+    cdef int64_t b, index
     cdef bint shifted
     for k in range(m.shape.outputs):
         b = coefficients(m) + k

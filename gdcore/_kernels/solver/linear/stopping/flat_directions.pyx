@@ -13,7 +13,7 @@ cdef Hidden find_hidden(LinearSolver* m, double flatness=1) noexcept nogil:
     They are taken to have `flatness` times the least curvature that the data can hold.
     """
     cdef Hessian* h = &m.hessian
-    cdef int64_t index, j, column
+    cdef int64_t j, column
     cdef Hidden hidden = Hidden(0, 0)
     cdef double slope, step, rounding = gradient_rounding(m)
     pack_gradient(m, least_subgradient(&m.solver), h.packed)

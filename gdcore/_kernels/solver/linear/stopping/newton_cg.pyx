@@ -27,7 +27,6 @@ cdef double direction_size(const LinearSolver* m, bint shifted) noexcept nogil:
     """
     cdef const double* direction = m.solver.cg.direction
     cdef double term, squares = 0
-    cdef int64_t j
     for j in range(m.solver.size):
         term = shifted_entry(m, direction, j) if shifted else direction[j]
         squares += square(term * summed_size(m, column_for(m, j), shifted))
@@ -54,7 +53,6 @@ cdef bint merges_columns(const LinearSolver* m, double curvature) noexcept nogil
 cdef double doubtful_length(const LinearSolver* m) noexcept nogil:
     """How far to follow a slope that may be rounding: enough to show whether any score moves."""
     cdef double size, fastest = 0
-    cdef int64_t j
     for j in range(m.solver.size):
         size = sqrt(m.columns.inverse_spread[column_for(m, j)])
         size += fabs(shifted_entry(m, m.solver.here.x, j))
@@ -108,7 +106,6 @@ cdef bint solve_on_face(LinearSolver* m) noexcept nogil:
     cdef double enough = 0 if m.progress.failures else CG_FORCING * cg.size
     cdef double size, curvature, most_gain = last_step_gain(m)
     cdef bint is_little
-    cdef int64_t j
     for _ in range(most_iterations(m)):
         size = direction_size(m, m.here.shifted)
         is_little = cg.size / 2 <= max(newton.goal, most_gain / m.shape.rows)
@@ -149,7 +146,6 @@ cdef void newton_step_by_cg(Solver* solver) noexcept nogil:
     cdef LinearSolver* m = linear_of(solver)
     cdef NewtonSolve* newton = &m.newton
     cdef ConjugateGradients* cg = &solver.cg
-    cdef int64_t j
     set_goal(m)
     newton.rounding = gradient_rounding(m) * (BELOW_ROUNDING if rounding_may_hide_moves(m) else 1)
     if solver.preconditioner.restrict_to_face:

@@ -7,7 +7,6 @@ cdef extern from *:
 
 cdef inline void standardize(const LinearSolver* m, double* vector, bint unheld) noexcept nogil:
     """Divides by the columns' spreads. A coefficient with a penalty is held, unless `unheld`."""
-    cdef int64_t j
     shift_gradient(m, vector, m.columns.shift, 1)
     for j in range(coefficients(m)):
         vector[j] *= m.columns.inverse_spread[column_for(m, j)] * (unheld or not is_penalized(m, j))
@@ -59,7 +58,6 @@ cdef void measure_flatness(LinearSolver* m) noexcept nogil:
     """
     cdef Solver* solver = &m.solver
     cdef Request request = gram_request(m)
-    cdef int64_t j
     for j in range(solver.size):
         solver.cg.residual[j] = fma(-m.l2[j], solver.here.x[j], solver.here.gradient[j])
     solver.cg.precondition = standardize_all

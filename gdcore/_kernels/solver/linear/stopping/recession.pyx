@@ -33,7 +33,6 @@ cdef double load_direction(
     It leaves out the parts below a share of that and, if asked to, the closed coefficients.
     """
     cdef double largest = 0
-    cdef int64_t j
     copy(m.recession, direction, m.solver.size)
     shift_point(m, m.recession, m.columns.shift, 1)
     if not (only_open and m.solver.low):
@@ -105,7 +104,6 @@ cdef bint has_separating_column(LinearSolver* m) noexcept nogil:
 
 cdef bint lacks_a_class(LinearSolver* m) noexcept nogil:
     """Whether a class or every count is missing. Only then can intercepts recede alone."""
-    cdef int64_t k
     for k in range(m.shape.outputs):
         if m.target_means[k] <= 0 or has_one_class(m, k):
             return True
@@ -115,7 +113,6 @@ cdef bint lacks_a_class(LinearSolver* m) noexcept nogil:
 cdef bint has_absent_class(LinearSolver* m) noexcept nogil:
     """Whether a class has no rows: its intercept falls for ever, even below all rounding."""
     cdef double* direction = m.solver.scratch
-    cdef int64_t k
     if not (is_multiclass(&m.loss) and m.shape.intercept):
         return False
     clear(direction, m.solver.size)

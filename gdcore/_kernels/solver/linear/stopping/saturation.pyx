@@ -13,7 +13,6 @@ cdef extern from *:
 cdef void find_flat_part(LinearSolver* m, double* direction) noexcept nogil:
     """Finds the part of x along which the damped factor has no curvature of its own."""
     cdef Hessian* h = &m.hessian
-    cdef int64_t index
     pack_step(m, m.solver.here.x, h.packed)
     copy(h.spare, h.packed, h.covered)
     for _ in range(FLATTENINGS):
@@ -57,7 +56,6 @@ cdef Outcome judge_flat_part_by_cg(LinearSolver* m) noexcept nogil:
     cdef ConjugateGradients* cg = &solver.cg
     cdef Request request = gram_request(m, SATURATED * min(m.here.steepness, 1.0))
     cdef double* flat = solver.scratch
-    cdef int64_t j
     for j in range(solver.size):
         flat[j] = 0 if is_penalized(m, j) else solver.here.x[j]
     if is_zero(flat, coefficients(m)):
