@@ -40,7 +40,7 @@ class Axis:
     """
 
     _power = 1 / 4  # of ε, which gives the usual step as a share of the parameter
-    _factors: tuple[float, float] = _RESIZE, 1 / _RESIZE  # on that step, in the order in which they are tried
+    _factors: tuple[float, float] = _RESIZE, 1 / _RESIZE  # on that step, in the order of trial
 
     def __init__(
         self,
