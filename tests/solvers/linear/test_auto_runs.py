@@ -183,3 +183,10 @@ def test_the_gradient_is_that_at_the_answer(rng):
         result = gd.minimize(problem, bounds=(-0.3, 0.3))
         assert np.allclose(result.gradient, problem.value_and_grad(result.x)[1], atol=1e-12)
         assert np.abs(result.gradient).max() > 0.01
+
+
+def test_a_working_set_may_be_empty_from_the_start(rng):
+    y = rng.normal(size=30)
+    result = gd.minimize(gd.Linear(sparse.csr_array((30, 5000)), y, l1=0.1))
+    assert result.converged and not result.x[:-1].any()
+    assert result.x[-1] == pytest.approx(y.mean())

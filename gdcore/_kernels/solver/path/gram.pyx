@@ -63,9 +63,9 @@ cdef void add_columns(LinearSolver* m, Gram* gram, const Renumbering* r) noexcep
 cdef void update_gram(Screen* s) noexcept nogil:
     """Brings it to the present working set, without a factor. If that fails, it stays as it was."""
     cdef int64_t size = s.set.count, length = size * sizeof(int64_t)
-    if size == s.gram.quadratic.matrix.size:  # if that is 0, its columns may be null
-        if not size or memcmp(s.gram.columns, s.set.columns, length) == 0:
-            return
+    cdef bint has_size = s.gram.columns != NULL and size == s.gram.quadratic.matrix.size
+    if has_size and memcmp(s.gram.columns, s.set.columns, length) == 0:
+        return
     cdef Gram new
     cdef Renumbering r
     memset(&new, 0, sizeof(Gram))
