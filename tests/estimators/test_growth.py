@@ -47,6 +47,19 @@ def test_far_values_do_not_blow_up_counts(seed, layout):
     assert streamed > pooled - 0.05
 
 
+def test_means_that_are_far_too_high_come_down_soon():
+    """Without full steps on such rows, the worst of these streams scores below -10,000."""
+    scores = []
+    for seed in range(24):
+        rng = np.random.default_rng(seed)
+        X = sparse.csr_array(rng.normal(size=(6000, 200)) * (rng.random((6000, 200)) < 0.03))
+        means = np.exp(X @ rng.normal(0, 0.3, 200))
+        stream = feed(GDRegressor("poisson"), X[:3000], rng.poisson(means[:3000]), 100)
+        scores.append(d2_tweedie_score(means[3000:], stream.predict(X[3000:]), power=1))
+    assert np.median(scores) > 0.6
+    assert min(scores) > -2
+
+
 @pytest.mark.parametrize("size", [1, 40])
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array, np.float32])
 @pytest.mark.parametrize("kind", ["squared", "poisson", "targets", "logistic", "hinge", "network"])

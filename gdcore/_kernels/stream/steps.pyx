@@ -8,6 +8,7 @@ cdef enum:
     STREAM_POLL_WORK = 1 << 16  # entries between polls
     STREAM_ROWS_AHEAD = 3  # by which the prefetch of a row's entries leads
     LOG_SCORE_RANGE = 30  # a mean that is wrong by a larger power of e counts as wrong by this
+    STEEP_SCORE = 1  # the logarithm of a mean that is far too high, against y plus y's mean
     MOST_TRUST_CURVATURE = 8  # of a row, in recent means
 
 
@@ -43,14 +44,17 @@ cdef void halve_doubtful(const Stream* stream, StreamRow* row) noexcept nogil:
                 coefs[j // LANES].threshold[j % LANES] *= kept
 
 
-cdef inline void limit_log_score(const Stream* stream, RowLoss* loss) noexcept nogil:
-    """Keeps the slope within range."""
-    cdef double usual = log(fabs(loss.y) + stream.settings.mean_y)  # -inf while every y is zero
+cdef inline bint is_steep(const Stream* stream, RowLoss* loss) noexcept nogil:
+    """Whether the mean under a log link is far too high. It also keeps the slope within range."""
+    cdef double usual = log(fabs(loss.y) + stream.settings.mean_y)
     cdef double lowest = target_score(LOG_LINK, loss.y) - <double>LOG_SCORE_RANGE
     cdef double limited = clamp(loss.scores[0], lowest, usual + <double>LOG_SCORE_RANGE)
-    if isfinite(usual) and limited != loss.scores[0]:
+    if not isfinite(usual):  # every y so far is zero
+        return False
+    if limited != loss.scores[0]:
         loss.scores[0] = limited
         evaluate_row(loss)
+    return limited > usual + <double>STEEP_SCORE
 
 
 cdef inline double count_pull(Stream* stream, const StreamRow* row) noexcept nogil:
@@ -127,14 +131,18 @@ cdef inline void step_output(
         intercept.trace = kept * intercept.trace + traced * intercept.gain
 
 
+cdef inline double typical_gain(const StreamTally* tally) noexcept nogil:
+    """A new column starts with it, so that a slight gradient moves it slightly."""
+    return sqrt(tally.rows / tally.pull_squares)
+
+
 cdef inline bint step_row(
     Stream* stream, StreamRow* row, double weight, double counted, double rate
 ) noexcept nogil:
     """Only the `counted` share of its gradient joins Adagrad's sums. False on an overflow."""
     cdef StreamTally* tally = &stream.tally
     cdef double trust = tally.trust, change = trust_step(stream, row, weight, counted)
-    # A new column's gain is a typical gradient's, so that a slight one moves it slightly.
-    cdef double first_gain = sqrt(tally.rows / tally.pull_squares)
+    cdef double first_gain = typical_gain(tally)
     for k in range(row.loss.outputs):
         row.reaches[k] = lower_gains(stream, row, k, first_gain, counted * row.pulls[k])
         row.moves[k] = rate * row.pulls[k] * row.reaches[k] + change * row.sums[k]
@@ -167,8 +175,7 @@ cdef bint learn_row(Stream* stream, StreamRow* row, int64_t* order, double rate)
     stream.loss_sum += weight * row.loss.value
     if stream.has_doubts:
         halve_doubtful(stream, row)
-    if row.loss.link == LOG_LINK:
-        limit_log_score(stream, &row.loss)
+    cdef bint steep = row.loss.link == LOG_LINK and is_steep(stream, &row.loss)
     for k in range(outputs):
         row.pulls[k] = -weight * row.loss.slopes[k]
 
@@ -178,7 +185,14 @@ cdef bint learn_row(Stream* stream, StreamRow* row, int64_t* order, double rate)
         return False
     if not tally.pull_squares:
         return True
-    return step_row(stream, row, weight, counted, counted * rate * exponential(tally.log_boost))
+    rate *= exponential(tally.log_boost)
+    if not steep:
+        return step_row(stream, row, weight, counted, counted * rate)
+    # An exponential slope must not shorten its own step, or the mean would stay far too high.
+    if not step_row(stream, row, weight, 0, rate):
+        return False
+    lower_gains(stream, row, 0, typical_gain(tally), counted * row.pulls[0])
+    return True
 
 
 cdef inline double warm_up(
