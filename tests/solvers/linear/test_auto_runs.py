@@ -188,5 +188,6 @@ def test_the_gradient_is_that_at_the_answer(rng):
 def test_a_working_set_may_be_empty_from_the_start(rng):
     y = rng.normal(size=30)
     result = gd.minimize(gd.Linear(sparse.csr_array((30, 5000)), y, l1=0.1))
-    assert result.converged and not result.x[:-1].any()
+    assert result.converged
+    assert not result.x[:-1].any()
     assert result.x[-1] == pytest.approx(y.mean())
