@@ -1,4 +1,4 @@
-"""An array of saved state, in any format and layout, checked and copied into another."""
+"""An array of saved state, in any format and layout, checked and then copied into another."""
 
 from typing import Any, TypeAlias
 
@@ -37,10 +37,15 @@ class Codes:
         return self._parameter.shaped(flat, self.axes)
 
 
+def checked_array(parameter: Parameter, name: str, given: object) -> Array:
+    """Values of state in the parameter's shape. They are not copied."""
+    return parameter.numbers(f"the state's {name}", given, parameter.array.shape)
+
+
 def load_array(
-    parameter: Parameter, name: str, given: object, stored: Array, scales: Array | None = None
+    parameter: Parameter, given: Codes | Array, stored: Array, scales: Array | None = None
 ) -> None:
-    """Copies `Codes`, or values in the parameter's shape, into a flat array of state."""
+    """Copies what has been checked into a flat array of state."""
     if isinstance(given, Codes):
         if (given.codes.dtype, given.axes) == (stored.dtype, parameter.axes):
             stored[...] = given.codes
@@ -48,9 +53,9 @@ def load_array(
                 scales[...] = given.scales
             return
         given = given.values()
-    values = parameter.numbers(f"the state's {name}", given, parameter.array.shape)
     flat = stored if stored.dtype.kind == "f" else np.empty(stored.size, parameter.real)
-    parameter.shaped(flat)[...] = widened(values)
+    with np.errstate(all="ignore"):  # a warning could be raised, and end a load halfway
+        parameter.shaped(flat)[...] = widened(given)
     if flat is not stored:
         pack(flat, stored, scales)
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,7 +11,6 @@ from gdcore import _checks, _limits, _threads
 from gdcore._binding.core import CompiledRule, Stepper
 from gdcore._data.nested import Leaf
 from gdcore._optimizer.formats import widened
-from gdcore._optimizer.loading import Entry
 from gdcore._optimizer.owners import is_tensor, mark_written, view_of
 from gdcore._optimizer.parameter import Parameter, Rows, Selected, refuse_overlap
 from gdcore._optimizer.precision import Precision
@@ -77,7 +76,7 @@ class Optimizer:
         master_weights: bool = False,
         seed: int = 0,
     ) -> None:
-        precision = Precision(state_dtype, master_weights, seed)
+        self._precision = Precision(state_dtype, master_weights, seed)
         self._options = {"clip_norm": clip_norm, "check_finite": check_finite, "threads": threads}
         self._stepper_options = (
             0.0 if clip_norm is None else _checks.positive("clip_norm", clip_norm),
@@ -92,29 +91,25 @@ class Optimizer:
         self._is_foreign = any(each.foreign for each in parameters)
         rules = _checked(spread(self._tree, "rule", rule))
         compiled = [each._compiled() for each in rules]
-        self._install(list(zip(parameters, compiled, strict=True)), precision)
+        self._install(self._new_state(list(zip(parameters, compiled, strict=True))), steps=0)
         self._take_rules(rules)
         self._lock = threading.RLock()
         self._lr_assigned = False
 
-    def _install(
-        self,
-        pairs: list[tuple[Parameter, CompiledRule]],
-        precision: Precision,
-        entries: Iterable[Entry] = (),
-        steps: int = 0,
-    ) -> None:
-        """Makes new state, from any saved entries. If they are refused, nothing has changed."""
-        needed = [each for p, rule in pairs for each in precision.arrays(rule, p).values()]
+    def _new_state(self, pairs: list[tuple[Parameter, CompiledRule]]) -> list[ParameterState]:
+        needed = [each for p, rule in pairs for each in self._precision.arrays(rule, p).values()]
         _limits.require_memory(sum(dtype.itemsize * size for dtype, size in needed), "the state")
-        operands = [ParameterState(p, rule, precision) for p, rule in pairs]
-        for position, operand in enumerate(operands):
-            operand.seed = precision.seed_of(position)
-        for operand, entry in zip(operands, entries, strict=False):
-            operand.load(entry)
+        return [ParameterState(p, rule, self._precision) for p, rule in pairs]
+
+    def _install(self, operands: list[ParameterState], steps: int) -> None:
         stepper = Stepper(operands, *self._stepper_options)
         stepper.steps = steps
-        self._operands, self._stepper, self._precision = operands, stepper, precision
+        self._operands, self._stepper = operands, stepper
+        self._take_seeds()
+
+    def _take_seeds(self) -> None:
+        for position, operand in enumerate(self._operands):
+            operand.seed = self._precision.seed_of(position)
 
     def _take_rules(self, rules: list[FirstOrderRule]) -> None:
         """Arrays that share a rule share its compiled form, so a schedule is called once a step."""
@@ -131,8 +126,10 @@ class Optimizer:
         if not self._stepper.follow():
             pairs = [(each.parameter.followed(), each.rule) for each in self._operands]
             refuse_overlap([(parameter.name, parameter.array) for parameter, _ in pairs])
-            entries = [each.saved(lambda array: array) for each in self._operands]
-            self._install(pairs, self._precision, entries, self.steps)
+            operands = self._new_state(pairs)
+            for new, former in zip(operands, self._operands, strict=True):
+                new.load(new.checked(former.saved(lambda array: array)))
+            self._install(operands, self.steps)
 
     @property
     def steps(self) -> int:
@@ -255,7 +252,8 @@ class Optimizer:
     def load_state_dict(self, state: StateDict) -> None:
         """Copy in a `state_dict` of the same kinds of rule and the same shapes.
 
-        State of another `state_dtype` is converted.
+        State of another `state_dtype` is converted. All of it is checked first, so a dict that
+        is refused changes nothing.
         """
         with self._lock:
             try:
@@ -266,10 +264,13 @@ class Optimizer:
                     raise TypeError("state needs a dict for each array, as state_dict() gives")
                 rates = [e.get("lr", rule.lr) for e, rule in zip(entries, self._rules, strict=True)]
                 rules = self._at_rates(rates)
-                pairs = [(each.parameter, each.rule) for each in self._operands]
-                self._install(pairs, precision, entries, steps)
+                checked = list(map(ParameterState.checked, self._operands, entries))
             except KeyError as error:
                 raise ValueError(f"state lacks {error}: it must come from state_dict()") from None
+            for operand, entry in zip(self._operands, checked, strict=True):
+                operand.load(entry)
+            self._precision, self._stepper.steps = precision, steps
+            self._take_seeds()
             self._take_rules(rules)
             self._lr_assigned |= any("lr" in entry for entry in entries)
 

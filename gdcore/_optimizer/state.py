@@ -2,15 +2,24 @@
 
 import math
 from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 from gdcore import _checks
 from gdcore._binding.core import CompiledRule, Operand
 from gdcore._data.state import state_array
 from gdcore._optimizer.formats import decode
-from gdcore._optimizer.loading import Codes, Entry, load_array
+from gdcore._optimizer.loading import Codes, Entry, checked_array, load_array
 from gdcore._optimizer.parameter import Parameter
 from gdcore._optimizer.precision import MASTER, SCALES, Precision
 from gdcore._types import Array
+
+
+class Checked(NamedTuple):
+    """A saved entry that can be loaded without fail."""
+
+    steps: int
+    scalars: list[float]
+    arrays: dict[str, Codes | Array]
 
 
 class ParameterState(Operand):
@@ -40,8 +49,8 @@ class ParameterState(Operand):
             entry.update(packed=packed, axes=list(self.parameter.axes))
         return entry
 
-    def load(self, entry: Entry) -> None:
-        """Checks what `saved` gave, in any format, and copies it into this new state."""
+    def checked(self, entry: Entry) -> Checked:
+        """What `saved` gave, in any format, if it fits this state."""
         parameter, rule, packed = self.parameter, self.rule, entry.get("packed", {})
         if entry["rule"] != rule.kind:
             raise ValueError(
@@ -49,12 +58,19 @@ class ParameterState(Operand):
             )
         if not isinstance(packed, Mapping):
             raise ValueError(f"the state's packed must give each array a type, not {packed!r}")
-        self.steps = _checks.integer("steps", entry["steps"])
-        self.scalars = [_checks.number(name, entry[name], -math.inf) for name in rule.scalars]
-        # Master weights that were not saved stay zero, and the next step takes the weights.
+        arrays: dict[str, Codes | Array] = {}
         for name in [*rule.slots, *{MASTER} & self.arrays.keys() & entry.keys()]:
-            given = entry[name]
             if name in packed:
-                axes = entry.get("axes", parameter.axes)
-                given = Codes(parameter, name, packed[name], given, entry.get(name + SCALES), axes)
-            load_array(parameter, name, given, self.arrays[name], self.arrays.get(name + SCALES))
+                scales, axes = entry.get(name + SCALES), entry.get("axes", parameter.axes)
+                arrays[name] = Codes(parameter, name, packed[name], entry[name], scales, axes)
+            else:
+                arrays[name] = checked_array(parameter, name, entry[name])
+        scalars = [_checks.number(name, entry[name], -math.inf) for name in rule.scalars]
+        return Checked(_checks.integer("steps", entry["steps"]), scalars, arrays)
+
+    def load(self, entry: Checked) -> None:
+        self.steps, self.scalars = entry.steps, entry.scalars
+        for name, given in entry.arrays.items():
+            load_array(self.parameter, given, self.arrays[name], self.arrays.get(name + SCALES))
+        if MASTER in self.arrays and MASTER not in entry.arrays:
+            self.arrays[MASTER].fill(0)  # so the next step takes the weights

@@ -21,7 +21,7 @@ from gdcore._rules.base import Constants
 from gdcore.torch import _entries, _gradients, _groups, _shards
 from gdcore.torch._entries import Keys
 from gdcore.torch._groups import FORMAT_KEYS, Group
-from gdcore.torch._state import Recipe, TensorState, by_spread, check_parameter
+from gdcore.torch._state import EntryPlan, Recipe, TensorState, by_spread, check_parameter
 
 Loss = TypeVar("Loss")
 
@@ -80,9 +80,9 @@ class BaseOptimizer(torch.optim.Optimizer):
             for group in (self.defaults, *self.param_groups):
                 if group.get(key, False) is None:
                     group[key] = value
-        for entry in self.state.values():  # Adagrad begins with some, in the weights' type
-            entry.clear()
-        self._take_state(self.param_groups, self.state, self.state.__contains__)
+        for name, tensor, _, recipe in self._each(self.param_groups) if self.state else ():
+            self.state[tensor].clear()  # Adagrad begins with some, in the weights' type
+            EntryPlan(name, tensor, self.state[tensor], recipe).convert()
 
     def _forget(self) -> None:
         """``state`` and ``param_groups`` hold the truth, and users may edit both."""
@@ -171,9 +171,16 @@ class BaseOptimizer(torch.optim.Optimizer):
         for key, value in state["state"].items():
             entry = value.entry if isinstance(value, _Shielded) else value
             entries[key] = dict(entry) if isinstance(entry, dict) else entry
-        self._take_state(groups, entries, entries.get)
+        plans = [
+            EntryPlan(name, tensor, entries[tensor], recipe, copy=True)
+            for name, tensor, _, recipe in self._each(groups)
+            if entries.get(tensor)
+        ]
+        # The former state goes before the new is allocated. Meanwhile the checkpoint's stands in.
         super().__setstate__(state | {"state": entries})
         self._known.clear()
+        for plan in plans:
+            plan.convert()
 
     # The step
 
@@ -211,7 +218,7 @@ class BaseOptimizer(torch.optim.Optimizer):
                 fresh.append(tensor)
             recipe, former = self._recipe(group), self._known[number][i]
             reformat = bool(former and former.precision != recipe.precision)
-            each = TensorState(_name(number, group, i), tensor, entry, recipe, reformat=reformat)
+            each = TensorState(_name(number, group, i), tensor, entry, recipe, reformat)
             each.takes_sparse = self._takes_sparse
             if each.entry:  # plain SGD has none, as in torch
                 self.state[tensor] = each.entry
@@ -272,17 +279,6 @@ class BaseOptimizer(torch.optim.Optimizer):
             recipe = self._recipe(group)
             for i, tensor in enumerate(group["params"]):
                 yield _name(number, group, i), tensor, group, recipe
-
-    def _take_state(
-        self,
-        groups: list[Group],
-        entries: Mapping[torch.Tensor, Entry],
-        has_state: Callable[[torch.Tensor], object],
-    ) -> None:
-        """Replaces the entries' tensors by copies, checked and in this optimizer's precision."""
-        for name, tensor, _, recipe in self._each(groups):
-            if has_state(tensor):
-                TensorState(name, tensor, entries[tensor], recipe, copy=True)
 
 
 def _name(number: int, group: Group, i: int) -> str:

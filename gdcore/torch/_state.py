@@ -8,7 +8,7 @@ import torch
 
 from gdcore._binding.core import CompiledRule, EntryOperand, prefer_huge_pages
 from gdcore._optimizer.formats import BFLOAT16
-from gdcore._optimizer.loading import Entry, load_array
+from gdcore._optimizer.loading import Codes, Entry, checked_array, load_array
 from gdcore._optimizer.owners import require_own_memory, view_of_tensor
 from gdcore._optimizer.parameter import Parameter
 from gdcore._optimizer.precision import MASTER, SCALES, Precision
@@ -32,15 +32,12 @@ class Recipe(NamedTuple):
     precision: Precision
 
 
-class TensorState(EntryOperand):
-    """Steps the entry's own tensors wherever the kernels can, and else converts them.
+class EntryPlan:
+    """Checks an entry, to keep its own tensors wherever the kernels can step them.
 
-    With `copy` it shares none of them. With `reformat`, or a `state_dtype`, a private tensor of
-    another type than the precision's is converted too. The entry changes only if all went well.
-    Its views own no memory, and are good only until a tensor moves.
+    `convert` replaces the others, and with `copy` all. With `reformat`, or a `state_dtype`, it also
+    replaces a private tensor of another type than the precision's. A refused entry is unchanged.
     """
-
-    group: int  # the number of the one that holds it
 
     def __init__(
         self,
@@ -55,25 +52,34 @@ class TensorState(EntryOperand):
         check_parameter(name, tensor)
         keys, rule, precision = recipe
         self.tensor, self.entry, self.precision = tensor, entry, precision
-        self.parameter = parameter = Parameter(name, _shards.local(tensor))
+        self.parameter = Parameter(name, _shards.local(tensor))
         self._keys, self._copy, self._slots = keys, copy, rule.slots
         self._reformat = reformat or precision.state_dtype is not None
         self._full_type = torch.promote_types(tensor.dtype, torch.float32)
-        steps = self._steps()
-        numbers = self._numbers(steps)
-        held: list[str] = []  # the keys of the state's tensors, in the order that `Operand` takes
-        made: Entry = {}
+        self.steps = self._steps()
+        self.numbers = self._numbers(self.steps)
+        self.held: list[str] = []  # the keys of the tensors, in the order that `Operand` takes
+        self._conversions: list[tuple[_Forms, Codes | Array | None]] = []
         for part, forms in self._forms(rule).items():
-            own = None if copy else self._own_keys(part, forms)
-            made |= {} if own else self._converted(part, forms)
-            held += own or forms
-        self._commit(held, made)
-        entry.update(numbers)
-        arrays = [self._view(key, entry[key]) for key in held]
-        super().__init__(parameter, rule, arrays, precision.spells(parameter))
-        self.steps = steps
-        unwrap = _shards.local if _shards.is_sharded(tensor) else None
-        self.keep_to(tensor, entry, held, list(keys.scalars), "step" in numbers, unwrap)
+            if not (own := None if copy else self._own_keys(part, forms)):
+                self._conversions.append((forms, self._given(part)))
+            self.held += own or forms
+        entry.update(self.numbers)
+
+    def convert(self) -> None:
+        """The new tensors are torch's, so that the user can share, resize or shard them."""
+        made: Entry = {}
+        for forms, given in self._conversions:
+            for key, (kind, size) in forms.items():
+                if size is None:
+                    made[key] = torch.empty_like(self.tensor, dtype=kind)
+                else:
+                    made[key] = torch.empty(size, dtype=kind, device="cpu")
+                prefer_huge_pages(_shards.local(made[key]).untyped_storage())
+            views = [self.view(key, made[key].zero_()) for key in forms]
+            if given is not None:
+                load_array(self.parameter, given, *views)
+        self._commit(made)
 
     def _key(self, part: str) -> str:
         return self._keys.slots.get(part, MASTER)
@@ -151,50 +157,37 @@ class TensorState(EntryOperand):
             return False
         if not shard.is_cpu or shard.is_neg() or shard.is_conj():
             return False
-        view = self._view(key, given)
+        view = self.view(key, given)
         return not view.size or view.__array_interface__["data"][0] == shard.data_ptr()
 
-    def _view(self, key: str, tensor: torch.Tensor) -> Array:
+    def view(self, key: str, tensor: torch.Tensor) -> Array:
         """As the kernels take it. It is a copy if they cannot use the tensor's own memory."""
         view = view_of_tensor(f"the state's {key}", _shards.local(tensor))
         view = view if key.endswith((CODES, SCALES)) else view.transpose(self.parameter.axes)
         view = np.require(view, requirements=("C", "A")).reshape(-1)
         return view.view(np.uint16 if view.dtype == BFLOAT16 else view.real.dtype)
 
-    def _converted(self, part: str, forms: _Forms) -> Entry:
-        """Allocated by torch, so that the user can share, resize or shard them like any other."""
-        made = {}
-        for key, (kind, size) in forms.items():
-            if size is None:
-                made[key] = torch.empty_like(self.tensor, dtype=kind)
-            else:
-                made[key] = torch.empty(size, dtype=kind, device="cpu")
-            prefer_huge_pages(_shards.local(made[key]).untyped_storage())
-        views = [self._view(key, tensor.zero_()) for key, tensor in made.items()]
-        if (given := self._given(part)) is not None:
-            load_array(self.parameter, self._key(part), _entries.readable(given), *views)
-        return made
-
-    def _given(self, part: str) -> object:
+    def _given(self, part: str) -> Codes | Array | None:
         """What the entry has for a part, or else its first values, unless those are 0."""
         key, slot = self._key(part), self._slots.get(part)
         if (values := self.entry.get(key)) is not None:
-            if not isinstance(values, torch.Tensor):
-                return values
-            values = _unflattened(values, self.tensor.shape) if part in self._keys.flat else values
-            return _shards.share_of(values, self.tensor)
+            if isinstance(values, torch.Tensor):
+                if part in self._keys.flat:
+                    values = _unflattened(values, self.tensor.shape)
+                values = _entries.readable(_shards.share_of(values, self.tensor))
+            return checked_array(self.parameter, key, values)
         if self.entry.get(key + CODES) is not None:
             return _entries.codes_of(self.entry, key, self.parameter)
         if slot and slot["starts_at_x"]:
-            return _shards.local(self.tensor)
+            return self.parameter.array
         if slot and slot["start"]:
             first = slot["start"] * (1 + 1j if self.tensor.is_complex() else 1)
             return np.broadcast_to(first, self.parameter.array.shape)
         return None
 
-    def _commit(self, held: list[str], made: Entry) -> None:
+    def _commit(self, made: Entry) -> None:
         """Puts the new tensors in the entry, and drops those that they replace."""
-        if flat := [key.removesuffix(CODES) for key in held if key.endswith(CODES)]:
+        if flat := [key.removesuffix(CODES) for key in self.held if key.endswith(CODES)]:
             made[AXES] = _entries.as_number(self.parameter.axes)
             # A flattened checkpoint is read by the live entry's keys, and holds a shard's values.
             made |= dict.fromkeys(flat if _shards.is_sharded(self.tensor) else ())
@@ -208,8 +201,26 @@ class TensorState(EntryOperand):
         known = {self._key(part) + end for part in self._slots for end in ("", CODES, SCALES)}
         if self._copy or self._reformat or self.precision.master_weights:
             known |= {MASTER, AXES}  # which are otherwise the user's own keys
-        for key in known - {*held, *made}:
+        for key in known - {*self.held, *made}:
             self.entry.pop(key, None)
+
+
+class TensorState(EntryOperand):
+    """Steps an entry's tensors. Its views own no memory, and are good only until one moves."""
+
+    group: int  # the number of the one that holds it
+
+    def __init__(
+        self, name: str, tensor: torch.Tensor, entry: Entry, recipe: Recipe, reformat: bool = False
+    ) -> None:
+        plan = EntryPlan(name, tensor, entry, recipe, reformat=reformat)
+        plan.convert()
+        keys, rule, precision = recipe
+        arrays = [plan.view(key, entry[key]) for key in plan.held]
+        super().__init__(plan.parameter, rule, arrays, precision.spells(plan.parameter))
+        self.tensor, self.entry, self.precision, self.steps = tensor, entry, precision, plan.steps
+        unwrap = _shards.local if _shards.is_sharded(tensor) else None
+        self.keep_to(tensor, entry, plan.held, list(keys.scalars), "step" in plan.numbers, unwrap)
 
 
 def by_spread(

@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -152,3 +153,26 @@ def test_steps_from_two_threads_take_turns():
         expected.step(gradient)
     assert optimizer.steps == 100
     assert_array_equal(shared, alone)
+
+
+@pytest.mark.parametrize("state_dtype", [None, "bfloat16", "int8"])
+def test_loading_holds_no_second_copy_of_the_state(state_dtype):
+    arrays = [np.zeros(100_000, np.float32) for _ in range(20)]
+    optimizer = gd.Optimizer(arrays, gd.Adam(), state_dtype=state_dtype)
+    state = optimizer.state_dict()
+    tracemalloc.start()
+    optimizer.load_state_dict(state)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2 * arrays[0].nbytes
+
+
+def test_master_weights_that_were_not_saved_come_from_the_weights():
+    x = np.ones(1, np.float16)
+    optimizer = gd.Optimizer(x, gd.SGD(1e-4), master_weights=True)
+    state = optimizer.state_dict()
+    del state["state"]["master"]
+    optimizer.step([1.0])
+    assert (x[0], optimizer.iterate()[0]) == (1, np.float32(0.9999))
+    optimizer.load_state_dict(state)
+    assert optimizer.iterate()[0] == 1

@@ -1,6 +1,7 @@
 """State that passes between classes and precisions, through the default ``torch.load``."""
 
 import copy
+import itertools
 import pickle
 
 import pytest
@@ -135,3 +136,17 @@ def test_hooks_on_loading_see_plain_entries():
     optimizer.register_load_state_dict_post_hook(lambda each: seen.append(each.state[first]))
     optimizer.load_state_dict(optimizer.state_dict())
     assert [entry["step"] for entry in seen] == [1, 1]
+
+
+def test_loading_frees_the_former_state_before_it_allocates():
+    with torch.profiler.profile(profile_memory=True) as profile:
+        optimizer = gdcore.torch.Adam([torch.nn.Parameter(torch.zeros(100_000))])
+        [weight] = take(optimizer, [0])
+        saved = copy.deepcopy(optimizer.state_dict())
+        with torch.profiler.record_function("load"):
+            optimizer.load_state_dict(saved)
+    events = sorted(profile.profiler.kineto_results.events(), key=lambda each: each.start_ns())
+    first = [each.name() for each in events].index("load")
+    changes = [each.nbytes() for each in events[first:] if each.name() == "[memory]"]
+    assert sum(change for change in changes if change > 0) >= 2 * weight.nbytes
+    assert max(itertools.accumulate(changes)) < weight.nbytes
