@@ -1,6 +1,7 @@
 """What all the classes share: torch's interface over the compiled step."""
 
 import dataclasses
+import functools
 import inspect
 import math
 import threading
@@ -9,7 +10,12 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ClassVar, TypeVar, overload
 
 import torch
-from torch.optim.optimizer import ParamsT, StateDict
+from torch.optim.optimizer import (
+    ParamsT,
+    StateDict,
+    _global_optimizer_post_hooks,
+    _global_optimizer_pre_hooks,
+)
 
 from gdcore import _checks
 from gdcore._binding.core import CompiledRule, Stepper, gather
@@ -113,6 +119,24 @@ class BaseOptimizer(torch.optim.Optimizer):
         except Exception:
             self.param_groups.pop()
             raise
+
+    @staticmethod
+    def profile_hook_step(func: Callable[..., Any]) -> Callable[..., Any]:
+        """torch's wrapper takes as long as a small step, so it runs only where it has work."""
+        wrapped = torch.optim.Optimizer.profile_hook_step(func)
+
+        @functools.wraps(func)
+        def step(self: torch.optim.Optimizer, *arguments: Any, **named: Any) -> Any:
+            is_observed = (
+                self._optimizer_step_pre_hooks
+                or self._optimizer_step_post_hooks
+                or _global_optimizer_pre_hooks
+                or _global_optimizer_post_hooks
+                or torch._C._autograd._profiler_enabled()
+            )
+            return (wrapped if is_observed else func)(self, *arguments, **named)
+
+        return step
 
     @overload
     def step(self, closure: None = None) -> None: ...

@@ -297,3 +297,30 @@ def test_a_step_allocates_nothing_that_grows_with_the_model(options):
         peak = tracemalloc.get_traced_memory()[1] - before
     tracemalloc.stop()
     assert peak + sum(max(event.cpu_memory_usage, 0) for event in profile.events()) < 50_000
+
+
+@pytest.mark.parametrize("when", ["pre", "post"])
+@pytest.mark.parametrize("is_global", [False, True])
+def test_each_kind_of_hook_runs_by_itself(when, is_global):
+    optimizer, calls = gdcore.torch.SGD(weights()), []
+    hooks = sys.modules["torch.optim.optimizer"] if is_global else optimizer
+    register = getattr(hooks, f"register_{'optimizer_' * is_global}step_{when}_hook")
+    with register(lambda *_: calls.append(when)):
+        take(optimizer, [0])
+    take(optimizer, [1])
+    assert calls == [when]
+
+
+def test_a_profiler_sees_the_step():
+    with torch.profiler.profile() as profile:
+        take(gdcore.torch.SGD(weights()), [0])
+    assert "Optimizer.step#SGD.step" in [event.name for event in profile.events()]
+
+
+def test_a_compiled_function_may_step():
+    optimizer, twin = (gdcore.torch.SGD(weights(), lr=0.1) for _ in range(2))
+    for tensor, other in zip(parameters(optimizer), parameters(twin), strict=True):
+        tensor.grad, other.grad = torch.ones_like(tensor), torch.ones_like(tensor)
+    torch.compile(lambda: optimizer.step(), backend="eager")()
+    twin.step()
+    assert_same_bits(parameters(optimizer), parameters(twin))
