@@ -1,6 +1,6 @@
-# Adam on whole blocks in the most used formats. The conversions are inside its loop, where they run
-# while the divider is busy, and the prefetches are spread through it, so that memory is read at an
-# even pace. The bits are those of the general loop, in `unpacked.pyx`.
+# Adam on whole blocks with bfloat16 weights or state. The conversions are inside its loop, where
+# they run while the divider is busy, and the prefetches are spread through it, so that memory is
+# read at an even pace. The bits are those of the general loop, in `unpacked.pyx`.
 
 cdef enum:
     CHUNK = 64  # elements between prefetches, since a loop that holds one is not vectorized
@@ -101,54 +101,6 @@ cdef inline void adam_in_halves(
             note_movement(&tensor, first - SCALE_BLOCK, SCALE_BLOCK)
 
 
-cdef inline void adam_on_codes(
-    const Coefficients* c, const uint8_t* m, const uint8_t* s, const int32_t* scales,
-    const real* gradient, Unaliased x, Unaliased means, Unaliased squares,
-) noexcept nogil:
-    """Steps a chunk of the weights x, and leaves its moments unpacked."""
-    cdef Stepped moved
-    cdef real mean, mean_square
-    for j in range(CHUNK):
-        mean, mean_square = from_code(True, m[j], scales[0]), from_code(False, s[j], scales[1])
-        moved = adam_step(c, (<real*>x)[j], gradient[j], mean, mean_square)
-        (<real*>x)[j], (<real*>means)[j], (<real*>squares)[j] = moved.x, moved.m, moved.s
-
-
-cdef inline int64_t adam_in_bytes(
-    Coefficients c, Tensor tensor, int64_t first, int64_t end
-) noexcept nogil:
-    """Returns where it stopped, which is at a block that holds a NaN or an infinity."""
-    cdef uint8_t* m = <uint8_t*>tensor.span.slots.arrays[0]
-    cdef uint8_t* s = <uint8_t*>tensor.span.slots.arrays[1]
-    cdef Unpacked block
-    cdef real* means = buffer_of(&block, 0)
-    cdef real* squares = buffer_of(&block, 1)
-    cdef int32_t scales[2]
-    cdef Noise noise
-    cdef int64_t i, chunk, slot
-    while first < end:
-        for slot in range(2):
-            scales[slot] = tensor.precision.scales[slot][first // SCALE_BLOCK]
-        if (scales[0] | scales[1]) & HAS_NOT_FINITE:
-            break
-        noise = block_noise(NATIVE, &tensor, first)
-        for chunk in range(SCALE_BLOCK // CHUNK):
-            i = first + chunk * CHUNK
-            prefetch_chunks(NATIVE, SIGNED_BYTES, &tensor.span, i)
-            adam_on_codes(
-                &c, m + i, s + i, scales, <const real*>tensor.span.gradient + i,
-                <real*>tensor.span.x + i, means + chunk * CHUNK, squares + chunk * CHUNK,
-            )
-        tensor.precision.scales[0][first // SCALE_BLOCK] = quantize(
-            True, means, m + first, SCALE_BLOCK, slot_dither(noise, 0, 0), NULL
-        )
-        tensor.precision.scales[1][first // SCALE_BLOCK] = quantize(
-            False, squares, s + first, SCALE_BLOCK, slot_dither(noise, 1, 0), NULL
-        )
-        first += SCALE_BLOCK
-    return first
-
-
 cdef int64_t step_packed_adam(
     Coefficients c, const Tensor* tensor, int64_t first, int64_t last
 ) noexcept nogil:
@@ -164,8 +116,6 @@ cdef int64_t step_packed_adam(
         return first
     c.l1_form, c.slot_count = NO_L1, 2
     fold_bias_corrections(&c)
-    if stored.x == NATIVE and stored.slots[0] == SIGNED_BYTES and stored.slots[1] == UNSIGNED_BYTES:
-        return adam_in_bytes(c, tensor[0], first, end)
     if stored.x == NATIVE and stored.slots[0] == stored.slots[1] == BFLOAT16:
         adam_in_halves(c, NATIVE, BFLOAT16, tensor[0], first, end)
     elif stored.x == BFLOAT16 and stored.slots[0] == stored.slots[1] == NATIVE:
