@@ -129,19 +129,27 @@ cdef gd_status run_until_change(Training* training) noexcept nogil:
     training.revision = objective.revision
     place_cursor(training)
     record(self, run)
+    cdef int64_t steps = self.tensor.steps
     cdef Status status = run.kernels.run_epochs(&job, run)
+    if status == NO_MEMORY and run.state.cursor.steps != steps:
+        # Only the pass that looks into a doubtful loss allocates so late. The next call would take
+        # this x for a sound start.
+        run.kernels.roll_back(job.problem, run)
     record(self, run)
     return public_status(status) or training.refusal
 
 
 cdef void* reserve_copies(const Optimizer* self, Run* run) noexcept nogil:
-    """One block for the first x, and for the states to fall back on."""
+    """One block for x as it was given, for the first x, and for the states to fall back on."""
     cdef size_t stride = round_up(array_bytes(self), CACHE_LINE)
     cdef size_t state = stride + place_slots(self, &run.snapshots[0].slots, 0)
-    cdef char* block = <char*>malloc(stride + 2 * state)
-    cdef int i
-    for i in range(2 if block else 0):
-        run.snapshots[i].x = block + stride + i * state
+    cdef size_t first = stride if run.low else 0  # only bounds make the two differ
+    cdef char* block = <char*>malloc(first + stride + 2 * state)
+    if not block:
+        return NULL
+    run.first_x = block + first
+    for i in range(2):
+        run.snapshots[i].x = block + first + stride + i * state
         place_slots(self, &run.snapshots[i].slots, <uintptr_t>run.snapshots[i].x + stride)
     return block
 
@@ -163,18 +171,23 @@ cdef public gd_status gd_minimize(
     cdef Training training
     cdef Run* run = &training.run
     memset(&training, 0, sizeof(Training))
-    cdef void* copies = reserve_copies(self, run)
-    if not copies:
-        return GD_NO_MEMORY
-    keep_to_bounds(objective, x)
     training.optimizer, training.objective, run.owner = self, objective, &training
     run.kernels, run.float64 = objective.tables.chosen, &objective.tables.float64
     run.weight_scale, run.threshold, run.checks_last_step = 1, -1, True
     run.low, run.high = objective.low, objective.high
     run.state.x, run.state.slots = x, self.slots
-    run.first_x = memcpy(copies, x, array_bytes(self))
     run.last_epoch = self.cursor.epoch + epochs
+    cdef void* given_x = reserve_copies(self, run)
+    if not given_x:
+        return GD_NO_MEMORY
+    memcpy(given_x, x, array_bytes(self))
+    if run.low:
+        keep_to_bounds(objective, x)
+        memcpy(<void*>run.first_x, x, array_bytes(self))
 
+    cdef Cursor given = self.cursor
+    cdef uint32_t partition = self.partition
+    cdef int64_t steps = self.tensor.steps
     cdef bint was_training = objective.is_training  # as when another run's callback calls this
     self.is_training = (<Objective*>objective).is_training = True
     while status == GD_OK and self.cursor.epoch < run.last_epoch:
@@ -182,5 +195,8 @@ cdef public gd_status gd_minimize(
         status = run_until_change(&training)
     self.is_training = self.is_unsettled = False
     (<Objective*>objective).is_training = was_training
-    free(copies)
+    if status != GD_DIVERGED and self.tensor.steps == steps and self.cursor.epoch == given.epoch:
+        memcpy(x, given_x, array_bytes(self))  # it has failed before its first step
+        self.cursor, self.partition = given, partition
+    free(given_x)
     return status

@@ -181,8 +181,9 @@ gd_status gd_solve(const gd_problem *problem, void *x, double *loss);
 gd_status gd_problem_covariance(const gd_problem *problem, const void *x, double *out);
 
 /* Runs `epochs` more epochs from `x`, in place. Unless null, `losses` gets each epoch's mean loss.
- * After GD_DIVERGED, `x` and the optimizer are back at the start of the last good epoch. After
- * any other stop they hold the last whole step, and the next call finishes that epoch as its first.
+ * After GD_DIVERGED, or a GD_NO_MEMORY that kept it from judging a doubtful loss, `x` and the
+ * optimizer are back at the start of the last good epoch. Any other stop leaves them untouched or at
+ * the last whole step, and the next call finishes that epoch as its first.
  * A callback may change settings, and the progress callback may also save the optimizer. Only that
  * callback ends a sound run early: "tol" and "max_steps" are for gd_solve. */
 gd_status gd_minimize(gd_optimizer *optimizer, const gd_problem *problem, void *x, int64_t epochs,

@@ -76,6 +76,35 @@ static int fit(int linear) {
     return status;
 }
 
+/* Three epochs of two steps on the bowl, whose idle parameter starts beyond its bound. After
+ * GD_NO_MEMORY it goes on, and must end as if nothing had failed: `expected`, after so many steps. */
+static int go_on(double rate, int steps, int expected) {
+    static const double high[] = {1e300, 1};
+    double point[] = {2, 2}, answer = 2, epochs = 0, taken = 0;
+    gd_optimizer *opt = NULL;
+    gd_problem *problem = NULL;
+    int status = gd_optimizer_new("sgd", GD_F64, 2, &opt);
+    if (!status) status = gd_problem_function(bowl, NULL, GD_F64, ROWS, 2, &problem);
+    if (!status) status = gd_problem_set_bounds(problem, NULL, high);
+    if (!status) {
+        gd_optimizer_set(opt, "lr", rate);
+        gd_problem_set(problem, "batch_size", ROWS / 2);
+        int last = status = gd_minimize(opt, problem, point, 3, NULL), sound = 1;
+        if (status == GD_NO_MEMORY) {
+            gd_optimizer_get(opt, "epochs", &epochs);
+            sound = epochs < 3 && point[1] == (epochs ? 1 : 2);
+            last = gd_minimize(opt, problem, point, 3 - (int)epochs, NULL);
+        }
+        gd_optimizer_get(opt, "steps", &taken);
+        for (int step = 0; step < steps; step++) answer *= 1 - 2 * rate;
+        sound = sound && last == expected && taken == steps && point[0] == answer;
+        status = !sound ? -1 : status == GD_NO_MEMORY ? status : GD_OK;
+    }
+    gd_problem_free(problem);
+    gd_optimizer_free(opt);
+    return status;
+}
+
 enum { WIDE = 5000 }; /* enough for a working set, for leaving out columns, and for compact steps */
 
 /* The same for gd_solve, on a callback, or on an unsorted CSR matrix with every optional array. */
@@ -150,10 +179,13 @@ static int predict(void) {
     return status || calls != before ? -1 : GD_OK;
 }
 
-enum { KINDS = 10 };
+enum { KINDS = 13 };
 
 static int attempt(int kind) {
     if (kind < 2) return fit(kind);
+    if (kind == 10) return go_on(0.25, 6, GD_OK);
+    if (kind == 11) return go_on(1.5, 6, GD_OK); /* its loss rises enough to be looked into */
+    if (kind == 12) return go_on(2.5, 4, GD_DIVERGED);
     if (kind > 6) return infer(kind - 7);
     return kind < 6 ? solve(kind % 2, kind < 4 ? 4 : WIDE) : predict();
 }
