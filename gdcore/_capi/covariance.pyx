@@ -43,7 +43,7 @@ cdef int linear_scores(
             score = read_row(self, rows[i], x + k * width, slopes + k * width)
             if offset:
                 score += element(offset, self.tables.chosen.itemsize, rows[i] * outputs + k)
-            if self.linear.intercept:
+            if self.model.intercept:
                 slopes[outputs * width + k] = 1
                 score += x[outputs * width + k]
             (<double*>scores)[i * outputs + k] = score

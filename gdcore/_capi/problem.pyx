@@ -9,9 +9,8 @@ cdef struct Solving:  # what gd_solve reads; gd_minimize shares the threads and 
     void* data
 
 cdef struct Objective "gd_problem":  # it owns every array but the user's X and y
-    Problem* problem  # the start of one of the next four
-    Linear linear
-    Network network
+    Problem* problem  # the start of one of the next three
+    Network model     # a linear one has no `sizes`
     Traced traced
     Function function
     Matrix matrix    # `bind_model` hands these two on
@@ -34,11 +33,11 @@ cdef struct Objective "gd_problem":  # it owns every array but the user's X and 
 
 
 cdef inline bint is_linear(const Objective* self) noexcept nogil:
-    return self.problem == &self.linear.problem
+    return self.problem == &self.model.problem and not self.model.sizes
 
 
 cdef inline bint is_network(const Objective* self) noexcept nogil:
-    return self.problem == &self.network.problem
+    return self.model.sizes != NULL
 
 
 cdef inline bint is_nonlinear(const Objective* self) noexcept nogil:
@@ -79,18 +78,13 @@ cdef Traced in_float64(const Objective* self) noexcept nogil:
     return traced
 
 
-cdef gd_status bind_network(Objective* self) noexcept nogil:
-    cdef Network* network = &self.network
-    cdef int64_t* sizes = <int64_t*>network.sizes
-    cdef double size = 0
-    sizes[network.depth] = self.targets.outputs
-    for layer in range(network.depth):
-        size += (sizes[layer] + 1.0) * sizes[layer + 1]
-    if not addressable(size):
-        return GD_NO_MEMORY
-    network.matrix, network.targets = self.matrix, self.targets
-    self.tables.chosen.bind_network(network)
-    return GD_OK
+cdef double parameter_count(const Network* model) noexcept nogil:
+    """With every intercept, and as a double, which cannot overflow."""
+    cdef double count = 0, inputs = <double>model.matrix.width
+    for layer in range(1, model.depth):
+        count += (inputs + 1) * model.sizes[layer]
+        inputs = <double>model.sizes[layer]
+    return count + (inputs + 1) * model.targets.outputs
 
 
 cdef gd_status bind_model(Objective* self) noexcept nogil:
@@ -98,16 +92,17 @@ cdef gd_status bind_model(Objective* self) noexcept nogil:
     # A parameter may yet be set, and decide what y may be; so then y is checked only on use.
     if not loss_info(self).parameter and not targets_fit(self):
         return GD_BAD_TARGET
-    if is_network(self):
-        return bind_network(self)
+    self.model.matrix, self.model.targets = self.matrix, self.targets
+    if not addressable(parameter_count(&self.model)):
+        return GD_NO_MEMORY
     if is_nonlinear(self):
         give_targets(self, &self.traced)
         self.tables.chosen.bind_traced(self.problem)
     elif is_linear(self):
-        if not addressable(<double>self.targets.outputs * (self.matrix.width + 1)):
-            return GD_NO_MEMORY
-        self.linear.matrix, self.linear.targets = self.matrix, self.targets
-        self.tables.chosen.bind_linear(&self.linear)
+        self.tables.chosen.bind_linear(&self.model)
+    elif is_network(self):
+        (<int64_t*>self.model.sizes)[self.model.depth] = self.targets.outputs
+        self.tables.chosen.bind_network(&self.model)
     return GD_OK
 
 
@@ -116,7 +111,7 @@ cdef public void gd_problem_free(Objective* self) noexcept nogil:
         free(self.memory)
         free(<void*>self.exact_weights)
         free(<void*>self.targets.offset)
-        free(<void*>self.linear.problem.penalty.l2_factors)
+        free(<void*>self.model.problem.penalty.l2_factors)
         free(<void*>self.low)
         free(self)
 
@@ -198,7 +193,7 @@ cdef public gd_status gd_problem_start(const Objective* self, void* x) noexcept 
     if misaligned(x, self.tables.chosen.itemsize):
         return GD_BAD_ARRAY
     if is_network(self):
-        self.tables.chosen.start_network(&self.network, self.seed, self.solving.threads, x)
+        self.tables.chosen.start_network(&self.model, self.seed, self.solving.threads, x)
     else:
         memset(x, 0, self.problem.size * self.tables.chosen.itemsize)
     return GD_OK

@@ -23,16 +23,16 @@ cdef void offer_settings(Objective* self) noexcept nogil:
         offer(settings, "drop_last", &self.drop_last, FLAG, False)
         offer(settings, "seed", &self.seed, COUNT, 0)
     if is_network(self):
-        offer(settings, "activation", &self.network.activation, ACTIVATION, <int>RELU)
+        offer(settings, "activation", &self.model.activation, ACTIVATION, <int>RELU)
     else:
         offer(settings, "tol", &self.solving.tol, NONNEGATIVE, 0)
         offer(settings, "max_steps", &self.solving.max_steps, COUNT, max_steps)
         offer(settings, "memory", &self.solving.memory, COUNT, 0)
-    if self.network.depth > 1:
-        offer(settings, "dropout", &self.network.dropout, BELOW_ONE, 0)
+    if self.model.depth > 1:
+        offer(settings, "dropout", &self.model.dropout, BELOW_ONE, 0)
     if is_linear(self):
         offer(settings, "l1", &self.problem.penalty.l1, NONNEGATIVE, 0)
-        offer(settings, "intercept", &self.linear.intercept, FLAG, True)
+        offer(settings, "intercept", &self.model.intercept, FLAG, True)
     if is_linear(self) or is_nonlinear(self):
         offer(settings, "dispersion", &self.dispersion, NONNEGATIVE, 0)
     if self.targets.y:
@@ -100,7 +100,7 @@ cdef gd_status new_linear(
     cdef Objective* self
     cdef gd_status status = new_problem(dtype, &self) or take_matrix(self, matrix)
     if status == GD_OK:
-        self.problem = &self.linear.problem
+        self.problem = &self.model.problem
     return hand_over(self, status or take_targets(self, loss, y), out)
 
 
@@ -124,7 +124,7 @@ cdef public gd_status gd_problem_linear_csr(
 
 
 cdef gd_status open_network(Objective* self, const int64_t* hidden, int depth) noexcept nogil:
-    cdef Network* network = &self.network
+    cdef Network* network = &self.model
     self.memory = calloc(<size_t>depth + 2, sizeof(int64_t))
     cdef int64_t* sizes = <int64_t*>self.memory
     if not sizes:

@@ -2,7 +2,7 @@
 
 cdef void describe_linear(Solve* solve, Fit* fit) noexcept nogil:
     cdef const Objective* objective = solve.objective
-    cdef const Linear* linear = &objective.linear
+    cdef const Linear* linear = &objective.model
     cdef const Penalty* penalty = &linear.problem.penalty
     cdef DataShape* shape = &fit.shape
     shape.rows, shape.entries = linear.matrix.rows, stored_entries(&linear.matrix)
