@@ -67,7 +67,10 @@ cdef class Loop:
         self.native.point(x)
         state.x = writable("x", x, self.native.dtype, size)
         state.total = <double*>writable("the total of the iterates", total, np.float64, size)
-        return self.rule.fill_slots(&state.slots, slots, x)
+        state.slots.count = self.rule.row.slot_count
+        for i, (name, slot) in enumerate(zip(self.rule.slots, slots, strict=True)):
+            state.slots.arrays[i] = writable(f"the {name}", slot, self.native.dtype, size)
+        return 0
 
     @property
     def cursor(self):
@@ -84,6 +87,17 @@ cdef class Loop:
         scalars = [given.scalars.get(name, 0.0) for name in self.rule.scalars]
         scalars += [0.0] * (MOST_SCALARS - len(scalars))
         self.run.state.cursor = cursor | {"scalars": scalars}
+
+    def answer(self):
+        """A new array with the answer of a rule that `averages`."""
+        cdef const State* state = &self.run.state
+        cdef Tensor tensor
+        memset(&tensor, 0, sizeof(Tensor))
+        tensor.rule, tensor.steps = &self.run.rule, state.cursor.steps
+        tensor.span = Span(state.x, NULL, &state.slots, 0, self.native.problem.size)
+        answer = np.empty(tensor.span.size, self.native.dtype)
+        self.native.kernels.tensor_answer(&tensor, address(answer))
+        return answer
 
     def stop_at_stationarity(self, double threshold):
         self.run.threshold = threshold

@@ -84,29 +84,3 @@ cdef class CompiledRule:
 
     def set_rates(self, double lr, double momentum, double next_momentum):
         self.rule.lr, self.rule.momentum, self.rule.next_momentum = lr, momentum, next_momentum
-
-    def answer(self, x, slots):
-        """A new array with the rule's answer after a step or more, from flat weights and slots."""
-        cdef Tensor tensor
-        cdef Slots state
-        memset(&tensor, 0, sizeof(Tensor))
-        self.fill_slots(&state, [slots[name] for name in self.slots], x)
-        tensor.rule, tensor.steps = &self.rule, 1
-        tensor.span = Span(address(x), NULL, &state, 0, x.size)
-        kernels_for(x.itemsize).tensor_answer(&tensor, address(answer := np.empty_like(x)))
-        return answer
-
-    cdef int fill_slots(self, Slots* slots, arrays, x) except -1:
-        """Points at the arrays, which must be like x. The caller keeps them alive."""
-        cdef int i
-        slots.count = self.row.slot_count
-        if len(arrays) != slots.count:
-            raise ValueError(f"{self.kind} keeps {slots.count} arrays, not {len(arrays)}")
-        for i, array in enumerate(arrays):
-            if array.dtype != x.dtype or array.size != x.size:
-                raise ValueError(
-                    f"the {self.row.slots[i].name.decode()} must be {x.size} floats of "
-                    f"{x.itemsize} bytes, not {array.size} of {array.dtype}"
-                )
-            slots.arrays[i] = address(array)
-        return 0

@@ -112,12 +112,6 @@ class FirstOrderRule:
             _number(f"{name} at step {first + i}", values[i], setting)
         return values
 
-    def _iterate(self, x: Array, slots: dict[str, Array], steps: int) -> Array:
-        """The answer after one step or more, which is not always θ. All the arrays are flat."""
-        compiled = self._compiled()
-        compiled.set_rates(0, 0, self._value("momentum", steps))
-        return compiled.answer(x, slots)
-
     def _signal_to_noise(self, slots: dict[str, Array], steps: int) -> Array:
         raise TypeError(f"signal_to_noise needs Adam, not {type(self).__name__}")
 

@@ -215,8 +215,8 @@ class FirstOrder(Runner):
         state, x = self._state, self._progress.x
         if state.total is not None and (count := self._loop.cursor.averaged):
             mean: Array = (state.total / count).astype(self._objective._dtype)
-        elif self._traits.averages and (steps := self._loop.cursor.steps):
-            mean = self._rule._iterate(x, state.slots, steps)
+        elif self._traits.averages and self._loop.cursor.steps:
+            mean = self._loop.answer()
         else:
             return x
         return np.clip(mean, *self._bounds) if self._bounds else mean
