@@ -5,13 +5,12 @@ This module holds the algorithm that has no such twin.
 """
 
 import copy
-from typing import Any, cast
+from typing import Any
 
 from gdcore import _checks
 from gdcore._driver.minimize import minimize, resume
 from gdcore._driver.result import Result
-from gdcore._objectives.base import BaseObjective
-from gdcore._objectives.protocols import Distributed
+from gdcore._objectives.linear import DistributedLinear
 from gdcore._rules import FirstOrderRule
 from gdcore._types import Data
 
@@ -63,7 +62,7 @@ def local_sgd(
     >>> result.x.round(3)
     array([2., 1.])
     """
-    if not isinstance(objective, Distributed):
+    if not isinstance(objective, DistributedLinear):
         raise TypeError(
             f"local_sgd needs a Linear of a Dask array or DataFrame, not {objective!r}; "
             "on one machine, use minimize"
@@ -80,7 +79,6 @@ def local_sgd(
         )
     if chosen.get("batch_size") is None and chosen.get("n_batches") is None:
         raise ValueError("local_sgd needs batch_size or n_batches; for full batches, use minimize")
-    problem = cast(BaseObjective, averaged)
     if isinstance(start, Result):
-        return resume(start, problem, **options)
-    return minimize(problem, start, **options)
+        return resume(start, averaged, **options)
+    return minimize(averaged, start, **options)

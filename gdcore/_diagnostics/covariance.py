@@ -8,8 +8,8 @@ from gdcore._diagnostics.inference.linear import LinearEstimates
 from gdcore._diagnostics.inference.nonlinear import CurveEstimates
 from gdcore._diagnostics.inference.options import RESAMPLE, Errors, Options, Weights
 from gdcore._errors import ConvergenceWarning, warn
+from gdcore._objectives.linear import Linear
 from gdcore._objectives.nonlinear import Nonlinear
-from gdcore._objectives.protocols import BlockwiseLinear
 from gdcore._objectives.second_order import require_room_for_hessian, require_smooth
 from gdcore._threads import one_blas_thread
 from gdcore._types import Array, Data
@@ -70,7 +70,7 @@ def covariance(
     if not isinstance(problem, Nonlinear):
         require_room_for_hessian(problem, RESAMPLE)
     with one_blas_thread:
-        if isinstance(problem, BlockwiseLinear):
+        if isinstance(problem, Linear):
             matrix = _at_minimum(problem, point.x, options).covariance_of_x()
         elif isinstance(problem, Nonlinear):
             matrix = _of_curves(problem, point.x, options)
@@ -94,7 +94,7 @@ def _of_curves(problem: Nonlinear, x: Array, options: Options) -> Array:
     return np.asarray(estimates.covariance[0])
 
 
-def _at_minimum(linear: BlockwiseLinear, x: Array, options: Options) -> LinearEstimates:
+def _at_minimum(linear: Linear, x: Array, options: Options) -> LinearEstimates:
     """An estimated dispersion and a sandwich rest on the residuals, which must be the minimum's."""
     estimates, loss = LinearEstimates(linear, x, options), linear._targets.loss
     if estimates.is_far and (options.robust or not (options.dispersion or loss._dispersion)):

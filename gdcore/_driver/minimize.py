@@ -12,7 +12,7 @@ from gdcore._driver.run import Driver
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.function import ObjectiveLike, as_objective
 from gdcore._objectives.model import Model
-from gdcore._objectives.protocols import Layered
+from gdcore._objectives.network import Network
 from gdcore._rules import FirstOrderRule
 from gdcore._solvers.bounds import standard_bounds
 from gdcore._solvers.history import History
@@ -206,7 +206,7 @@ def _epochs(epochs: int | None, problem: BaseObjective, state: RunState) -> int:
         return _checks.integer("epochs", epochs)
     if isinstance(optimizer, FirstOrderRule):
         raise ValueError(f"{type(optimizer).__name__} needs epochs=, the number of passes")
-    if optimizer == "auto" and isinstance(problem, Layered):
+    if optimizer == "auto" and isinstance(problem, Network):
         return default_epochs(problem, state.progress)
     if problem._calls_user:
         return _FUNCTION_CAP + _CAP_PER_PARAMETER * problem._size

@@ -1,4 +1,4 @@
-"""What the driver and the solvers may ask of any objective. `protocols` has the rest."""
+"""What the driver and the solvers may ask of any objective."""
 
 import copy
 import math

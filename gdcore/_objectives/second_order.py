@@ -8,8 +8,8 @@ from gdcore._data.containers import contents_of
 from gdcore._data.nested import Branch
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.differences import Point, difference_hessian
+from gdcore._objectives.linear import Linear
 from gdcore._objectives.linear.variables import linear_hessian
-from gdcore._objectives.protocols import BlockwiseLinear
 from gdcore._types import Array
 
 _MATRICES = 4  # held at once: the Hessian, its factors and LAPACK's workspace
@@ -31,7 +31,7 @@ def require_room_for_hessian(objective: BaseObjective, remedy: str) -> None:
 
 def hessian_at(objective: BaseObjective, point: Point) -> Array:
     """A new, symmetric float64 matrix."""
-    if isinstance(objective, BlockwiseLinear):
+    if isinstance(objective, Linear):
         return linear_hessian(objective, point.x)
     if not objective._hessian:
         return difference_hessian(objective, point)
@@ -49,7 +49,7 @@ def hessian_at(objective: BaseObjective, point: Point) -> Array:
 
 def hessian_precision(objective: BaseObjective) -> float:
     """The relative error of the entries that `hessian_at` gives."""
-    if isinstance(objective, BlockwiseLinear):
+    if isinstance(objective, Linear):
         return _SUMMED_EPS
     eps = float(np.finfo(objective._dtype).eps)
     return eps if objective._hessian else eps ** (2 / 3)

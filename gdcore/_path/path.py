@@ -7,8 +7,7 @@ import numpy as np
 
 from gdcore import _checks, _limits, _threads
 from gdcore._driver.run import progress_bar
-from gdcore._objectives.linear import Linear
-from gdcore._objectives.protocols import Distributed
+from gdcore._objectives.linear import DistributedLinear, Linear
 from gdcore._path.folds import Splits, checked_splits
 from gdcore._path.result import Path
 from gdcore._path.strengths import checked_strengths
@@ -118,7 +117,7 @@ def _without_empty_columns(objective: Linear) -> tuple[Linear, Array | None]:
     """And the columns that are left, if most are empty, as with hashed ones."""
     penalty = objective._penalty
     low, high = penalty.bounds or (np.zeros(1), np.zeros(1))
-    if not objective._sparse or isinstance(objective, Distributed):
+    if not objective._sparse or isinstance(objective, DistributedLinear):
         return objective, None
     if (low > 0).any() or (high < 0).any():
         return objective, None

@@ -7,9 +7,8 @@ from collections.abc import Callable
 import numpy as np
 
 from gdcore._errors import ConvergenceWarning, warn
-from gdcore._objectives.linear import Linear
+from gdcore._objectives.linear import DistributedLinear, Linear
 from gdcore._objectives.model import Schema
-from gdcore._objectives.protocols import Distributed
 from gdcore._path.folds import Fold, make_folds, mean_losses
 from gdcore._path.result import Path
 from gdcore._path.strengths import spaced_strengths
@@ -91,7 +90,7 @@ class Tracing:
 
     def _solvers_at_once(self, strengths: int) -> int:
         target = self._targets[0]
-        if isinstance(target, Distributed):
+        if isinstance(target, DistributedLinear):
             return 1  # its workers are busy with one, and each of its blocks keeps one cache
         shape, outputs = target._data_shape, target._targets.outputs
         work = costs.fit_work(shape, outputs) * (1 + strengths / _STRENGTHS_A_FIT)

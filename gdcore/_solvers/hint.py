@@ -11,8 +11,8 @@ import numpy as np
 
 from gdcore._binding.core import NativeSolver
 from gdcore._objectives.base import BaseObjective
+from gdcore._objectives.linear import Linear
 from gdcore._objectives.linear.objective import Block
-from gdcore._objectives.protocols import BlockwiseLinear
 from gdcore._solvers.state import SolverState
 from gdcore._storage import storable
 from gdcore._storage.validation import require
@@ -43,7 +43,7 @@ class Hint(SolverState):
     def recognizes(self, objective: BaseObjective, x: Array, loss: float) -> bool:
         if self.version != VERSION:
             return False
-        if "data_loss" not in self.numbers or not isinstance(objective, BlockwiseLinear):
+        if "data_loss" not in self.numbers or not isinstance(objective, Linear):
             return super().recognizes(objective, x, loss)
         # The linear solver's sums are in float64, and so not rounded as the objective's own are.
         outputs, width = objective._targets.outputs, objective._data_shape.columns

@@ -7,7 +7,7 @@ import numpy as np
 
 from gdcore._binding.core import FIT_NUMBERS, survey
 from gdcore._errors import DivergenceError
-from gdcore._objectives.protocols import Traced
+from gdcore._objectives.nonlinear import Nonlinear
 from gdcore._solvers.custom_loss import doubted
 from gdcore._solvers.protocol import Clock, RunContext, Runner, Verdict
 from gdcore._solvers.state import SolverState
@@ -57,7 +57,7 @@ def _points(fits: Array) -> Array:
 
 
 class Marquardt(Runner):
-    def __init__(self, model: Traced, context: RunContext) -> None:
+    def __init__(self, model: Nonlinear, context: RunContext) -> None:
         super().__init__(context)
         self._model = model
         self._native = model._native(True, np.float64)

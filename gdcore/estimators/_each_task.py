@@ -13,8 +13,8 @@ from gdcore._data.targets import Targets
 from gdcore._driver.by_target import results_by_target
 from gdcore._driver.minimize import minimize
 from gdcore._driver.result import Result
-from gdcore._objectives.linear import Linear
-from gdcore._objectives.protocols import Distributed, Layered
+from gdcore._objectives.linear import DistributedLinear, Linear
+from gdcore._objectives.network import Network
 from gdcore._objectives.supervised import Supervised
 from gdcore._rules import AdamW, FirstOrderRule
 from gdcore._side_by_side import most_at_once, side_by_side
@@ -65,7 +65,7 @@ def fit_each(
         return [(end, stream.target(number)) for number, end in enumerate(ends)]
 
     runs = [functools.partial(fit, number) for number in range(count)]
-    in_turn = count == 1 or shares or isinstance(objective, Distributed)
+    in_turn = count == 1 or shares or isinstance(objective, DistributedLinear)
     most = 1 if in_turn else _tasks_at_once(task_of(objective, 0, count), options)
     return [end for ends in side_by_side(runs, options["threads"] or 0, most) for end in ends]
 
@@ -75,7 +75,7 @@ def _tasks_at_once(task: Supervised, options: RunOptions) -> int:
     if options["progress"] or schedules._calls_user(rule):
         return 1
     epochs = min(_checks.integer("epochs", options["epochs"] or _USUAL_EPOCHS), _USUAL_EPOCHS)
-    if isinstance(rule, FirstOrderRule) or isinstance(task, Layered):
+    if isinstance(rule, FirstOrderRule) or isinstance(task, Network):
         given = options["batch_size"]
         batch_size = None if given is None else _checks.integer("batch_size", given, 1)
         work = costs.steps_work(task, epochs * task.n_samples, batch_size)

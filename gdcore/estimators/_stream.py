@@ -14,8 +14,8 @@ from gdcore._driver.minimize import minimize, resume
 from gdcore._driver.result import Result, RunState
 from gdcore._driver.watch import Best, Plateau
 from gdcore._objectives.linear import Linear
+from gdcore._objectives.network import Network
 from gdcore._objectives.network.standardized import Standardization
-from gdcore._objectives.protocols import Layered
 from gdcore._objectives.supervised import Supervised
 from gdcore._rules import Adam
 from gdcore._solvers.settings import Settings
@@ -139,7 +139,7 @@ class Stream:
             settled = _settled_units(objective, previous)
         shift, scale = (each.astype(objective._dtype) for each in (units.centre, units.factor))
         running = Standardization(shift, scale, units.level, units.spread or 1.0)
-        assert isinstance(objective, Layered)
+        assert isinstance(objective, Network)
         standardized = objective._standardized(settled or running)
         standardized._mean_weight = objective._mean_weight
         standardized._unit_weight = objective._unit_weight

@@ -12,7 +12,7 @@ from gdcore._driver.result import Result
 from gdcore._errors import DivergenceError
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.function import ObjectiveLike, as_objective
-from gdcore._objectives.protocols import Distributed
+from gdcore._objectives.linear import DistributedLinear
 from gdcore._rules import FirstOrderRule
 from gdcore._solvers.bounds import standard_bounds
 from gdcore._solvers.protocol import Trail
@@ -137,7 +137,7 @@ def _visited(
 
 def _shows_each_step(run: Method, problem: BaseObjective, options: dict[str, Any]) -> bool:
     """Whether there are steps within an epoch, of one iterate that is also the answer."""
-    if not isinstance(run, FirstOrderRule) or isinstance(problem, Distributed):
+    if not isinstance(run, FirstOrderRule) or isinstance(problem, DistributedLinear):
         return False
     splits = options["batch_size"] is not None or options.get("n_batches") is not None
     return splits and not (options.get("average") or run._traits.averages)

@@ -1,4 +1,4 @@
-"""What a solver may expect of `BlockwiseLinear`, wherever the rows are."""
+"""What a solver may expect of `Linear`, wherever the rows are."""
 
 import operator
 
@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import gdcore as gd
-from gdcore._objectives.protocols import BlockwiseLinear, Distributed, Layered
+from gdcore._objectives.linear import DistributedLinear
 from tests.dask.spread import ROWS, UNEVEN, sorted_rows, twins
 
 
@@ -21,15 +21,10 @@ def count_calls(block):
     return block.cache["calls"]
 
 
-def test_each_objective_has_its_own_protocols(rng):
-    X, y = sorted_rows("squared", rng)
-    far, near = twins(X, y)
-    protocols = BlockwiseLinear, Distributed, Layered
-    found = [
-        [protocol for protocol in protocols if isinstance(objective, protocol)]
-        for objective in (far, near, gd.Network(X, y), gd.Objective(abs))
-    ]
-    assert found == [[BlockwiseLinear, Distributed], [BlockwiseLinear], [Layered], []]
+def test_a_linear_of_dask_collections_is_a_linear(rng):
+    far, near = twins(*sorted_rows("squared", rng))
+    assert isinstance(far, DistributedLinear)
+    assert not isinstance(near, DistributedLinear)
     assert isinstance(far, gd.Linear)
 
 

@@ -14,15 +14,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from gdcore._data.moments import share_filled
+from gdcore._objectives.linear import Linear
 from gdcore._objectives.linear.objective import Block
-from gdcore._objectives.protocols import BlockwiseLinear
 from gdcore._types import Array
 
 
 class Contrasts:
     """Each category's differences from its base level, and softmax's from its first class."""
 
-    def __init__(self, linear: BlockwiseLinear) -> None:
+    def __init__(self, linear: Linear) -> None:
         outputs, width = linear._targets.outputs, linear._data_shape.columns
         self._multiclass = linear._targets.loss._multiclass
         self.column_names = [f"x{j}" for j in range(width)]
@@ -101,7 +101,7 @@ class Contrasts:
 
 
 def _levels_with_rows(
-    linear: BlockwiseLinear, categories: Sequence[range]
+    linear: Linear, categories: Sequence[range]
 ) -> tuple[list[list[int]], list[int]]:
     """The columns of each category that some row with weight fills, and all the others."""
     if not categories:

@@ -17,7 +17,7 @@ from gdcore._diagnostics.inference import rows
 from gdcore._diagnostics.inference.contrasts import Contrasts
 from gdcore._diagnostics.inference.inverse import inverse, refuse_hessian, require_finite
 from gdcore._diagnostics.inference.options import Options, cluster_correction
-from gdcore._objectives.protocols import BlockwiseLinear
+from gdcore._objectives.linear import Linear
 from gdcore._objectives.second_order import equilibrate
 from gdcore._types import Array, Matrix
 
@@ -36,7 +36,7 @@ class LinearEstimates:
     """Its arrays follow the flat table of the `contrasts`, with zeros for what is not `kept`."""
 
     def __init__(
-        self, linear: BlockwiseLinear, x: Array, options: Options, *, leaves_out: bool = False
+        self, linear: Linear, x: Array, options: Options, *, leaves_out: bool = False
     ) -> None:
         """If it `leaves_out` the columns that others determine, their parts go to those others."""
         self._linear, self._options, self._leaves_out = linear, options, leaves_out

@@ -27,7 +27,7 @@ T = TypeVar("T")
 
 class Reduce(Protocol):
     def __call__(self, function: Callable[[Block], T], merge: Callable[[T, T], T], size: int) -> T:
-        """As `BlockwiseLinear._reduce_blocks`."""
+        """As `Linear._reduce_blocks`."""
 
 
 class DistributedLinear(Linear):
@@ -37,7 +37,7 @@ class DistributedLinear(Linear):
     """
 
     _is_passing = True  # the workers' blocks are out of the user's reach
-    _interval: int | None = None
+    _interval: int | None = None  # the steps between averages, which only `local_sgd` sets
     _caller = b""  # tells the workers whose cache to use
     _shared_round: Reduce | None = None  # if it is one of several targets that share their rounds
 
@@ -62,7 +62,8 @@ class DistributedLinear(Linear):
         retargeted._dataset = self._dataset.retargeted(change)
         return retargeted
 
-    def _target_by(self, number: int, shared_round: Reduce) -> Self:
+    def _target_by(self, number: int, shared_round: Reduce) -> Linear:
+        """Like `_target`, but it reaches its rows only through that function."""
         target = copy.copy(self)
         target._targets, target._shared_round = self._targets.target(number), shared_round
         return target

@@ -263,9 +263,15 @@ class Linear(Supervised):
     def _reduce_blocks(
         self, function: Callable[[Block], T], merge: Callable[[T, T], T], size: int
     ) -> T:
+        """The function's answers for the blocks, merged in an order that only their count sets.
+
+        Both functions must be picklable. An answer has about `size` numbers, which decides only
+        where the answers are merged.
+        """
         return function(Block(0, self, 1.0, {} if self._cache is None else self._cache))
 
     def _by_block(self, name: str, values: Array) -> dict[int, Array]:
+        """A value for each row, cut into a piece for each block's number."""
         return {0: values}
 
     def _target(self, number: int) -> Self:

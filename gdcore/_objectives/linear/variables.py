@@ -12,8 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gdcore._objectives.differences import Point
-from gdcore._objectives.linear.objective import Block
-from gdcore._objectives.protocols import BlockwiseLinear
+from gdcore._objectives.linear.objective import Block, Linear
 from gdcore._types import Array
 
 # A column's variance as a share of its mean square: below the first, half of the Hessian's digits
@@ -52,7 +51,7 @@ class Variables(NamedTuple):
         return step
 
 
-def linear_hessian(linear: BlockwiseLinear, x: Array, centre: Array | None = None) -> Array:
+def linear_hessian(linear: Linear, x: Array, centre: Array | None = None) -> Array:
     """The exact one at x, in float64 and with L2's.
 
     With `centre`, it is that of the same scores, in a model of the columns less `centre`.
@@ -74,7 +73,7 @@ def _share_of_hessian(x: Array, shift: Array, block: Block) -> Array:
     return block.passes().hessian(x, shift, block.linear._convex)
 
 
-def conditioned_linear_hessian(linear: BlockwiseLinear, x: Array) -> tuple[Array, Variables]:
+def conditioned_linear_hessian(linear: Linear, x: Array) -> tuple[Array, Variables]:
     hessian, centre = _centred_hessian(linear, x)
     if not linear._targets.loss._multiclass:
         return hessian, Variables(centre)
@@ -91,7 +90,7 @@ def conditioned_linear_hessian(linear: BlockwiseLinear, x: Array) -> tuple[Array
     return hessian, Variables(centre, groups, held)
 
 
-def _centred_hessian(linear: BlockwiseLinear, x: Array) -> tuple[Array, Array | None]:
+def _centred_hessian(linear: Linear, x: Array) -> tuple[Array, Array | None]:
     """The plain Hessian tells which columns are far from zero, so most data pays nothing."""
     plain = linear_hessian(linear, x)
     if not linear._intercept:

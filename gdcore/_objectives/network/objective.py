@@ -124,6 +124,7 @@ class Network(Supervised):
         return NetworkProblem(self._X, self._targets, *self._architecture, self._penalty)
 
     def _standardized(self, units: Standardization | None = None) -> Standardized:
+        """The same objective in these units or, by default, in those of its own data."""
         return Standardized(self, self._architecture, units or Standardization.of(self))
 
     def _gradient_variance(self, x: Array) -> float:

@@ -9,7 +9,7 @@ from gdcore import _limits
 from gdcore._binding.core import NativeFit, has_stray_label
 from gdcore._binding.records import Outcome
 from gdcore._errors import DivergenceError
-from gdcore._objectives.protocols import BlockwiseLinear, Distributed
+from gdcore._objectives.linear import DistributedLinear, Linear
 from gdcore._solvers.linear import rows, verdicts
 from gdcore._solvers.protocol import Verdict
 from gdcore._types import Array
@@ -39,7 +39,7 @@ class LinearFit:
 
     def __init__(
         self,
-        linear: BlockwiseLinear,
+        linear: Linear,
         x: Array,
         limits: tuple[Array, Array] | None,
         mix: Mix | None = None,
@@ -69,7 +69,7 @@ class LinearFit:
     def _require_room(self) -> None:
         """The driver has reserved its arrays, but has touched few of them yet."""
         linear, (parameters, pairs) = self._linear, self.native.numbers_held
-        local_rows = 0 if isinstance(linear, Distributed) else linear._data_shape.rows
+        local_rows = 0 if isinstance(linear, DistributedLinear) else linear._data_shape.rows
         by_row = _ROW_VECTORS * local_rows * linear._targets.outputs
         _limits.require_memory(
             8 * ((2 * pairs + _WORKING_VECTORS) * parameters + by_row),
@@ -116,7 +116,7 @@ class LinearFit:
         return [str(column) for column in columns]
 
 
-def _refuse_stray_labels(linear: BlockwiseLinear) -> None:
+def _refuse_stray_labels(linear: Linear) -> None:
     classes, count = linear._targets.outputs, linear.n_samples
     if linear._targets.loss._multiclass and has_stray_label(classes, count):
         raise ValueError(

@@ -7,7 +7,7 @@ rows that are still far off. So the compiled solver, which tests each score, has
 import numpy as np
 
 from gdcore._binding.records import Outcome
-from gdcore._objectives.protocols import BlockwiseLinear
+from gdcore._objectives.linear import Linear
 from gdcore._rules import Newton
 from gdcore._solvers.linear.fit import LinearFit
 from gdcore._solvers.protocol import Clock, RunContext, Verdict
@@ -17,7 +17,7 @@ _MOST_STEPS = 1000
 
 
 class CheckedNewton(NewtonRunner):
-    def __init__(self, rule: Newton, linear: BlockwiseLinear, context: RunContext) -> None:
+    def __init__(self, rule: Newton, linear: Linear, context: RunContext) -> None:
         super().__init__(rule, context)
         self._linear = linear
         self._is_plain_formula = rule.damping != "auto" and not rule.line_search

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gdcore._binding.records import Outcome
-from gdcore._objectives.protocols import BlockwiseLinear
+from gdcore._objectives.linear import Linear
 from gdcore._solvers.linear.fit import LinearFit, Mix
 from gdcore._types import Array
 
@@ -28,7 +28,7 @@ class NullModel(NamedTuple):
 class PathSolver:
     """Each solution is the start of the next, and all share statistics, curvature and columns."""
 
-    def __init__(self, linear: BlockwiseLinear, mix: Mix) -> None:
+    def __init__(self, linear: Linear, mix: Mix) -> None:
         penalty, count = linear._penalty, linear._n_coefs
         start = np.zeros(count + linear._targets.outputs * linear._intercept)
         self._limits = None

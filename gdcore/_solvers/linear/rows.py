@@ -6,21 +6,21 @@ from collections.abc import Callable
 import numpy as np
 
 from gdcore._binding.core import MOST_HESSIAN_ENTRIES, RowPasses
+from gdcore._objectives.linear import DistributedLinear, Linear
 from gdcore._objectives.linear.objective import Block
-from gdcore._objectives.protocols import BlockwiseLinear, Distributed
 from gdcore._types import Array
 
 MOST_ENTRIES = MOST_HESSIAN_ENTRIES
 
 
-def source_of(linear: BlockwiseLinear) -> RowPasses | Callable[[dict[str, object], int], Array]:
+def source_of(linear: Linear) -> RowPasses | Callable[[dict[str, object], int], Array]:
     """The rows themselves if they are in this process, and else a way to ask them."""
-    if isinstance(linear, Distributed):
+    if isinstance(linear, DistributedLinear):
         return functools.partial(_answer, linear)
     return linear._reduce_blocks(Block.passes, lambda only, _: only, 0)
 
 
-def shape_of(linear: BlockwiseLinear) -> dict[str, float]:
+def shape_of(linear: Linear) -> dict[str, float]:
     """The caller's part of the struct ``DataShape`` in ``solver/linear/interface.pxd``."""
     data = linear._data_shape
     return {
@@ -32,12 +32,12 @@ def shape_of(linear: BlockwiseLinear) -> dict[str, float]:
         "single": linear._dtype == np.float32,
         "intercept": linear._intercept,
         "has_offset": linear._targets.offset is not None,
-        "distributed": isinstance(linear, Distributed),
+        "distributed": isinstance(linear, DistributedLinear),
         "most_entries": MOST_ENTRIES,
     }
 
 
-def _answer(linear: BlockwiseLinear, request: dict[str, object], size: int) -> Array:
+def _answer(linear: Linear, request: dict[str, object], size: int) -> Array:
     with np.errstate(all="ignore"):  # a trial step may overflow
         return linear._reduce_blocks(functools.partial(_answer_of_block, request), np.add, size)
 

@@ -2,7 +2,7 @@
 
 from gdcore._binding.core import NativeFit
 from gdcore._binding.records import Outcome
-from gdcore._objectives.protocols import BlockwiseLinear
+from gdcore._objectives.linear import Linear
 from gdcore._solvers.hint import Hint
 from gdcore._solvers.linear.fit import LinearFit
 from gdcore._solvers.protocol import Clock, RunContext, Verdict
@@ -12,7 +12,7 @@ from gdcore._solvers.smooth.lbfgs import CompiledRunner
 class LinearRunner(CompiledRunner[NativeFit]):
     """A `memory` asks for L-BFGS itself."""
 
-    def __init__(self, linear: BlockwiseLinear, context: RunContext, memory: int | None) -> None:
+    def __init__(self, linear: Linear, context: RunContext, memory: int | None) -> None:
         settings, hint = context.settings, context.progress.state_of(Hint)
         self._fit = LinearFit(
             linear,

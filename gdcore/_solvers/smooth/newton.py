@@ -14,8 +14,8 @@ from gdcore import _checks, schedules
 from gdcore._binding.core import diverged, wolfe_length
 from gdcore._errors import DivergenceError
 from gdcore._objectives.differences import Point, probe
+from gdcore._objectives.linear import Linear
 from gdcore._objectives.linear.variables import Variables, conditioned_linear_hessian
-from gdcore._objectives.protocols import BlockwiseLinear
 from gdcore._objectives.second_order import hessian_at, hessian_precision
 from gdcore._rules import Newton
 from gdcore._solvers.protocol import Clock, RunContext, Runner, Verdict, bad_start
@@ -132,7 +132,7 @@ class _Step:
         """Where to go, and why the run ends; at least one of them."""
         objective, rule, state, here = self.objective, self.rule, self.state, self.here
         # A given damping is meant for the user's own variables.
-        if rule.damping in ("auto", 0) and isinstance(objective, BlockwiseLinear):
+        if rule.damping in ("auto", 0) and isinstance(objective, Linear):
             hessian, variables = conditioned_linear_hessian(objective, here.x)
         else:
             hessian, variables = hessian_at(objective, here), Variables()

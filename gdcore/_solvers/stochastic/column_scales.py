@@ -5,7 +5,7 @@ import numpy as np
 from gdcore._data.moments import Moments, share_filled
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.linear.objective import Block, Linear
-from gdcore._objectives.protocols import BlockwiseLinear, Layered
+from gdcore._objectives.network import Network
 from gdcore._types import Array
 
 # Scales this far apart give a condition number of 10,000, and as many steps of plain descent.
@@ -30,10 +30,10 @@ class ColumnScales:
 
     def __init__(self, objective: BaseObjective) -> None:
         self._objective = objective
-        if isinstance(objective, BlockwiseLinear):
+        if isinstance(objective, Linear):
             self._intercept, size = objective._intercept, 3 * objective._data_shape.columns
             moments, filled = objective._reduce_blocks(_moments_of_block, _merged, size)
-        elif isinstance(objective, Layered):
+        elif isinstance(objective, Network):
             self._intercept, (moments, filled) = True, _moments(objective)
         else:
             return
@@ -44,7 +44,7 @@ class ColumnScales:
         sizes = np.append(np.hypot(centre, self._spread), self._intercept)
         spreads = np.append(self._spread, self._intercept)
         spreads[spreads == 0] = np.inf
-        self.saturate = isinstance(objective, Layered) and sizes.max() > _SATURATING
+        self.saturate = isinstance(objective, Network) and sizes.max() > _SATURATING
         if sizes.max() > _WIDE_RATIO * spreads.min():
             extremes = map(self._describe, dict.fromkeys([sizes.argmax(), spreads.argmin()]))
             self.complaint = (
@@ -62,7 +62,7 @@ class ColumnScales:
 
         Of a network it moves only the first layer, as the others' scales are unknown.
         """
-        if not isinstance(self._objective, BlockwiseLinear | Layered):
+        if not isinstance(self._objective, Linear | Network):
             return gradient
         step = np.zeros_like(gradient)
         by_coef, by_intercept = self._first_layer(gradient)
@@ -77,14 +77,14 @@ class ColumnScales:
 
     def _first_layer(self, x: Array) -> tuple[Array, Array]:
         """Views of the weights on the columns, a row for each output, and of their intercepts."""
-        if isinstance(self._objective, Layered):
+        if isinstance(self._objective, Network):
             coefs, intercepts = self._objective._architecture.layers(x)
             return coefs[0], intercepts[0]
         outputs, count = x.size // (len(self._spread) + self._intercept), self._objective._n_coefs
         return x[:count].reshape(outputs, len(self._spread)), x[count:]
 
 
-def _moments(objective: Linear | Layered, share: float = 1.0) -> tuple[Moments, Array]:
+def _moments(objective: Linear | Network, share: float = 1.0) -> tuple[Moments, Array]:
     """With the share of all the rows that count in each column. These rows are `share` of all."""
     X, shares = objective._X, objective._targets.shares
     filled = np.ones(X.shape[1]) if isinstance(X, np.ndarray) else share_filled(X, shares)

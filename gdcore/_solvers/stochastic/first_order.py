@@ -13,7 +13,7 @@ from gdcore._binding.records import Cursor, LoopExit
 from gdcore._data.state import state_array
 from gdcore._errors import DivergenceError, warn
 from gdcore._objectives.base import BaseObjective
-from gdcore._objectives.protocols import Traced
+from gdcore._objectives.nonlinear import Nonlinear
 from gdcore._rules import FirstOrderRule
 from gdcore._solvers import costs
 from gdcore._solvers.protocol import Clock, RunContext, Runner, Verdict, bad_start
@@ -243,7 +243,7 @@ def _check_fit(rule: FirstOrderRule, context: RunContext) -> None:
             "lazy=True needs a Linear on sparse X, or one Nonlinear fit with a table that only "
             "columns index; here every step touches every parameter"
         )
-    if settings.clip_norm and isinstance(objective, Traced) and objective._fits > 1:
+    if settings.clip_norm and isinstance(objective, Nonlinear) and objective._fits > 1:
         raise ValueError("clip_norm would tie the fits of y's columns together; leave it out")
     for option, is_given in (("l1", objective._penalty.l1), ("bounds", context.bounds)):
         if is_given and getattr(rule._traits, f"refuses_{option}"):

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from gdcore._errors import ConvergenceWarning, DivergenceError, warn
-from gdcore._objectives.protocols import Traced
+from gdcore._objectives.nonlinear import Nonlinear
 from gdcore._rules import FirstOrderRule
 from gdcore._solvers.protocol import Clock, RunContext, Verdict
 from gdcore._solvers.stochastic.auto_rate.runner import AutoRate
@@ -19,7 +19,7 @@ _REMEDY = "or had no finite loss at the start; lower the learning rate lr, or ch
 class SeveralFits(FirstOrder):
     """It steps on a copy of the objective whose kernels drop the fits that diverge."""
 
-    def __init__(self, rule: FirstOrderRule, model: Traced, context: RunContext) -> None:
+    def __init__(self, rule: FirstOrderRule, model: Nonlinear, context: RunContext) -> None:
         self._whole, self._model = context.objective, model
         progress, data, dtype = context.progress, model._data, context.objective._dtype
         state = progress.solver_state = progress.state_of(FirstOrderState) or FirstOrderState()

@@ -14,8 +14,8 @@ from gdcore._binding.core import Loop, diverged
 from gdcore._binding.records import Cursor, LoopExit
 from gdcore._data.state import state_array
 from gdcore._errors import DivergenceError
+from gdcore._objectives.linear import DistributedLinear
 from gdcore._objectives.linear.objective import Block
-from gdcore._objectives.protocols import Distributed
 from gdcore._rules import FirstOrderRule
 from gdcore._solvers.protocol import Clock, RunContext
 from gdcore._solvers.settings import Settings
@@ -48,7 +48,9 @@ class LocalSGD(FirstOrder):
 
     _loop_sees_gradient = False  # each sees only its block's
 
-    def __init__(self, rule: FirstOrderRule, objective: Distributed, context: RunContext) -> None:
+    def __init__(
+        self, rule: FirstOrderRule, objective: DistributedLinear, context: RunContext
+    ) -> None:
         if rule._traits.measures_first:
             raise ValueError(
                 f"{type(rule).__name__} takes no minibatches on Dask, where each block would find "

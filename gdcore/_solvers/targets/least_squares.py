@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gdcore._binding.core import MOST_HESSIAN_ENTRIES
+from gdcore._objectives.linear import Linear
 from gdcore._objectives.linear.objective import Block
-from gdcore._objectives.protocols import BlockwiseLinear
 from gdcore._threads import one_blas_thread
 from gdcore._types import Array
 
@@ -50,7 +50,7 @@ class _Expansion(NamedTuple):
         return self.losses + _dots(self.gradients + gradients, moves) / 2, gradients
 
 
-def suits(linear: BlockwiseLinear) -> bool:
+def suits(linear: Linear) -> bool:
     """Whether `solve` is worth trying, given that there is no L1 penalty."""
     shape, targets = linear._data_shape, linear._targets
     is_quadratic = targets.loss._constant_curvature and not linear._penalty.bounds
@@ -58,9 +58,7 @@ def suits(linear: BlockwiseLinear) -> bool:
     return is_quadratic and is_narrow and targets.models > 1
 
 
-def solve(
-    linear: BlockwiseLinear, strengths: Array, held_out: BlockwiseLinear | None = None
-) -> Optima | None:
+def solve(linear: Linear, strengths: Array, held_out: Linear | None = None) -> Optima | None:
     """The `strengths` of L2 take the place of the objective's. With `held_out` rows, the losses
     are theirs, without the penalty."""
     width, count = linear._data_shape.columns, linear._targets.outputs
@@ -117,14 +115,14 @@ def _dots(first: Array, second: Array) -> Array:
     return np.asarray(np.einsum("...j,...j", first, second))
 
 
-def _hessian(linear: BlockwiseLinear) -> Array:
+def _hessian(linear: Linear) -> Array:
     size = linear._data_shape.columns + linear._intercept
     hessian: Array = linear._reduce_blocks(_share_of_hessian, operator.add, size**2)
     return hessian[:size, :size]
 
 
 def _expansion(
-    linear: BlockwiseLinear, hessian: Array, points: Array, thresholds: Array | float = 0
+    linear: Linear, hessian: Array, points: Array, thresholds: Array | float = 0
 ) -> _Expansion:
     count, width = len(points), linear._data_shape.columns
     coefs = points[:, :width]

@@ -9,7 +9,7 @@ import numpy as np
 
 from gdcore import schedules
 from gdcore._binding import core
-from gdcore._objectives.protocols import BlockwiseLinear, Distributed
+from gdcore._objectives.linear import DistributedLinear, Linear
 from gdcore._side_by_side import most_at_once, side_by_side
 from gdcore._solvers import costs
 from gdcore._solvers.history import History
@@ -79,7 +79,7 @@ class EachTarget(Runner):
     """An epoch is one step for each target that has not ended yet."""
 
     def __init__(
-        self, linear: BlockwiseLinear, context: RunContext, choose: Callable[[RunContext], Runner]
+        self, linear: Linear, context: RunContext, choose: Callable[[RunContext], Runner]
     ) -> None:
         super().__init__(context)
         self._linear, self._choose = linear, choose
@@ -129,7 +129,7 @@ class EachTarget(Runner):
     def _run(self, jobs: dict[int, Callable[[int], None]], steps: int) -> None:
         shape = self._linear._data_shape
         memory = costs.fit_memory(shape)
-        if isinstance(self._linear, Distributed) and jobs:
+        if isinstance(self._linear, DistributedLinear) and jobs:
             size = min(max(8 * max(_GROUP_NUMBERS, shape.entries) // memory, 2), _LARGEST_GROUP)
             for numbers in np.array_split(list(jobs), math.ceil(len(jobs) / size)):
                 group = {number: functools.partial(jobs[number], 1) for number in numbers.tolist()}

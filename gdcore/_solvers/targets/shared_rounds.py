@@ -12,8 +12,8 @@ from queue import SimpleQueue
 from typing import Any, NamedTuple, TypeVar, cast
 
 from gdcore._data.targets import Targets
+from gdcore._objectives.linear import DistributedLinear
 from gdcore._objectives.linear.objective import Block, Linear
-from gdcore._objectives.protocols import BlockwiseLinear, Distributed
 
 T = TypeVar("T")
 
@@ -28,13 +28,13 @@ class _Question(NamedTuple):
 
 
 class SharedRounds:
-    def __init__(self, whole: BlockwiseLinear) -> None:
+    def __init__(self, whole: Linear) -> None:
         self._whole = whole
         self._answers: dict[int, SimpleQueue[object]] = {}  # for each target of the running group
 
     def target(self, number: int) -> Linear:
         """That target's objective, whose rounds, if it needs any, are made here."""
-        if isinstance(self._whole, Distributed):
+        if isinstance(self._whole, DistributedLinear):
             return self._whole._target_by(number, functools.partial(self._ask, number))
         return self._whole._target(number)
 

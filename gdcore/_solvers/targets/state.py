@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from gdcore._objectives.base import BaseObjective
-from gdcore._objectives.protocols import BlockwiseLinear
+from gdcore._objectives.linear import Linear
 from gdcore._solvers.state import Progress, SolverState
 from gdcore._solvers.targets.shared_rounds import SharedRounds
 from gdcore._storage import storable
@@ -35,7 +35,7 @@ class TargetsState(SolverState):
 
     def recognizes(self, objective: BaseObjective, x: Array, loss: float) -> bool:
         """One target at a time, as the largest could hide a change to the others."""
-        if not isinstance(objective, BlockwiseLinear):
+        if not isinstance(objective, Linear):
             return False
         rounds = SharedRounds(objective)
         return all(

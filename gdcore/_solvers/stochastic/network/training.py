@@ -10,8 +10,8 @@ import numpy as np
 from gdcore import schedules
 from gdcore._batches import Batching
 from gdcore._errors import DivergenceError
+from gdcore._objectives.network import Network
 from gdcore._objectives.network.standardized import Standardization, Standardized
-from gdcore._objectives.protocols import Layered
 from gdcore._rules import AdamW
 from gdcore._side_by_side import most_at_once, side_by_side
 from gdcore._solvers import costs
@@ -57,12 +57,12 @@ class _Ended(NamedTuple):
     loss: float  # on its held-out rows
 
 
-def _batches(network: Layered) -> int:
+def _batches(network: Network) -> int:
     """Their sizes are even, as a short last batch would take a full step on a few rows."""
     return math.ceil(network.n_samples / _BATCH_SIZE)
 
 
-def default_epochs(network: Layered, progress: Progress) -> int:
+def default_epochs(network: Network, progress: Progress) -> int:
     """What is left of a cycle that was cut short, or else a whole one."""
     state = progress.state_of(TrainingState)
     if state and state.last_epoch > progress.epochs:
@@ -74,7 +74,7 @@ def default_epochs(network: Layered, progress: Progress) -> int:
 class Training(Runner):
     """Drives a first-order run of its own, and shows it to the driver in the user's units."""
 
-    def __init__(self, network: Layered, context: RunContext) -> None:
+    def __init__(self, network: Network, context: RunContext) -> None:
         settings, progress = context.settings, context.progress
         if settings.bounds is not None:
             raise ValueError(
@@ -213,7 +213,7 @@ class Training(Runner):
         return super().conclude(verdict)
 
 
-def _first_state(network: Layered, progress: Progress, seed: int) -> TrainingState:
+def _first_state(network: Network, progress: Progress, seed: int) -> TrainingState:
     standardized, start = network._standardized(), progress.x
     # The usual start is meant for standardized inputs; any other is the user's own.
     if not np.array_equal(start, standardized._default_start(seed)):
