@@ -15,18 +15,17 @@ LARGEST_COUNT = 2**62
 
 
 def number(
-    name: str, value: object, low: float = 0, high: float = math.inf, ends: str = "[)"
+    name: str, value: Data, low: float = 0, high: float = math.inf, ends: str = "[)"
 ) -> float:
     """A finite number in an interval; `ends` are its brackets."""
-    value = _unwrapped(value)
-    if isinstance(value, bool) or not isinstance(value, numbers.Real):
-        raise TypeError(f"{name} must be a number, not {value!r}")
-    value = float(value)
-    above = value >= low if ends[0] == "[" else value > low
-    below = value <= high if ends[1] == "]" else value < high
-    if not (above and below and math.isfinite(value)):
-        raise ValueError(f"{name} must lie in {ends[0]}{low:g}, {high:g}{ends[1]}, not {value!r}")
-    return float(value)
+    if type(value) not in (float, int):  # for which the general test is needlessly slow
+        value = _of_kind(name, value, numbers.Real, "a number")
+    given = float(value)
+    above = given >= low if ends[0] == "[" else given > low
+    below = given <= high if ends[1] == "]" else given < high
+    if not (above and below and math.isfinite(given)):
+        raise ValueError(f"{name} must lie in {ends[0]}{low:g}, {high:g}{ends[1]}, not {given!r}")
+    return given
 
 
 def positive(name: str, value: object) -> float:
@@ -34,27 +33,27 @@ def positive(name: str, value: object) -> float:
 
 
 def integer(name: str, value: object, low: int = 0, high: int = LARGEST_COUNT) -> int:
-    value = _unwrapped(value)
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
-        raise TypeError(f"{name} must be an integer, not {value!r}")
-    if int(value) < low:
+    if type(value) is not int:
+        value = int(_of_kind(name, value, numbers.Integral, "an integer"))
+    if value < low:
         raise ValueError(f"{name} must be at least {low}, not {value}")
-    if int(value) > high:
+    if value > high:
         raise ValueError(f"{name} must be at most {high}, not {value}")
-    return int(value)
+    return value
 
 
 def flag(name: str, value: object) -> bool:
-    if not isinstance(value, bool | np.bool_):
+    if not isinstance(value, (bool, np.bool_)):
         raise TypeError(f"{name} must be True or False, not {value!r}")
     return bool(value)
 
 
 def choice(name: str, value: T, choices: Collection[T]) -> T:
     value = _unwrapped(value)
-    if not any(isinstance(value, type(each)) and value == each for each in choices):
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
-    return value
+    for each in choices:
+        if isinstance(value, type(each)) and value == each:
+            return value
+    raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
 
 
 def pair(name: str, value: Data, meaning: str) -> tuple[Data, Data]:
@@ -67,8 +66,14 @@ def pair(name: str, value: Data, meaning: str) -> tuple[Data, Data]:
 
 def settle(frozen: object, **values: object) -> None:
     """Store checked values in a frozen dataclass."""
-    for name, value in values.items():
-        object.__setattr__(frozen, name, value)
+    vars(frozen).update(values)
+
+
+def _of_kind(name: str, value: object, kind: type, noun: str) -> Data:
+    value = _unwrapped(value)
+    if isinstance(value, bool) or not isinstance(value, kind):
+        raise TypeError(f"{name} must be {noun}, not {value!r}")
+    return value
 
 
 def _unwrapped(value: Data) -> Data:

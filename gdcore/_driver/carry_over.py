@@ -4,6 +4,7 @@ Nothing that was left by one objective may count as evidence about another.
 """
 
 import copy
+import struct
 import zlib
 
 import numpy as np
@@ -80,7 +81,7 @@ def _stored_rate(settings: Settings) -> object:
 def _tie_to(objective: BaseObjective, state: RunState) -> None:
     """Notes which objective the state is for, and moves it within that one's bounds."""
     penalty = objective._penalty
-    checksum = zlib.crc32(np.array([penalty.l2, penalty.l1]).data)
+    checksum = zlib.crc32(struct.pack("2d", penalty.l2, penalty.l1))
     for array in (penalty.l2_factors, penalty.l1_factors, *(penalty.bounds or ())):
         checksum = zlib.crc32(b"-" if array is None else array.tobytes(), checksum)
     state.fingerprint, state.penalty_checksum = objective._fingerprint(), checksum

@@ -8,7 +8,7 @@ import numpy as np
 from gdcore._types import Array
 
 _OF_EVERY_RUN = ("loss", "lr", "seconds")
-_NO_ROWS = np.empty(0)
+_NO_ROWS, _NO_EPOCHS = np.empty(0), np.empty(0, int)
 
 
 class History:
@@ -19,9 +19,11 @@ class History:
 
     def __init__(self, columns: dict[str, Array] | None = None) -> None:
         self.columns = dict.fromkeys(_OF_EVERY_RUN, _NO_ROWS)
-        self.columns |= {name: np.array(rows, float) for name, rows in (columns or {}).items()}
-        self._epochs = self.columns.pop("epoch", _NO_ROWS).astype(int)
-        self._forgotten = int(self._epochs[0]) - 1 if len(self._epochs) else 0
+        for name, rows in (columns or {}).items():
+            self.columns[name] = np.array(rows, float)
+        epochs = self.columns.pop("epoch", _NO_ROWS)
+        self._forgotten = int(epochs[0]) - 1 if len(epochs) else 0
+        self._epochs = _NO_EPOCHS  # their numbers, as far as any view has needed them
         self._unclaimed = {"spare rows": True}  # a dict, whose `pop` is atomic
 
     def rows(self, name: str, first: int, count: int) -> Array:
@@ -29,13 +31,14 @@ class History:
         column, end = self.columns.get(name, _NO_ROWS), first + count - self._forgotten
         if end > len(column):
             earlier, column = column, np.empty(max(end, 2 * len(column)))
-            column[: len(earlier)], column[len(earlier) :] = earlier, np.nan
+            column.fill(np.nan)
+            column[: len(earlier)] = earlier
             self.columns[name] = column
         return column[end - count : end]
 
     def log(self, first: int, count: int) -> tuple[Array, Array, Array]:
         """Such views of the losses, the rates and the seconds."""
-        losses, rates, seconds = (self.rows(name, first, count) for name in _OF_EVERY_RUN)
+        losses, rates, seconds = [self.rows(name, first, count) for name in _OF_EVERY_RUN]
         return losses, rates, seconds
 
     def view(self, epochs: int) -> dict[str, Array]:
