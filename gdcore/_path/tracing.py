@@ -17,6 +17,7 @@ from gdcore._solvers import costs
 from gdcore._solvers.linear.fit import Mix
 from gdcore._solvers.linear.path import NullModel, PathSolver
 from gdcore._solvers.targets import least_squares
+from gdcore._threads import one_blas_thread
 from gdcore._types import Array
 
 _STRENGTHS_A_FIT = 4  # each starts from the last, so this many cost as much as one fit from zero
@@ -40,13 +41,12 @@ class Tracing:
         seed: int,
     ) -> None:
         self._objective, self._mix, models = objective, mix, objective._targets.models
-        self._targets = [objective] if models == 1 else list(map(objective._target, range(models)))
         self._is_joint = not (mix.l1 or mix.l1_rate) and least_squares.suits(objective)
         self._solver = PathSolver(objective, mix) if models == 1 else None  # of all the rows
         if isinstance(strengths, int):
             strengths = spaced_strengths(self._null_models(), strengths, min_ratio, objective)
         self._strengths = strengths
-        stratified = self._targets if objective._loss._classifies else self._targets[:1]
+        stratified = self._targets if objective._loss._classifies else [objective]
         folds = [make_folds(target, splits, seed) if splits else [] for target in stratified]
         self._folds = folds * (models // len(folds))  # for each target
         shape = len(strengths), models
@@ -56,26 +56,32 @@ class Tracing:
         self._failures: dict[tuple[int, int, int], str] = {}  # by target, fold and strength
         self.fits = self._losses.size
 
+    @functools.cached_property
+    def _targets(self) -> list[Linear]:
+        whole, models = self._objective, self._objective._targets.models
+        return [whole] if models == 1 else list(map(whole._target, range(models)))
+
     def _null_models(self) -> list[NullModel]:
         def null_model(target: Linear, threads: int) -> NullModel:
             solver = self._solver or PathSolver(target._prepared(None, threads), self._mix)
             return solver.null_model()
 
         # Under ridge only the curvatures count, which least squares has alike for all targets.
-        distinct = self._targets[:1] if self._is_joint else self._targets
+        distinct = [self._objective._target(0)] if self._is_joint else self._targets
         runs = [functools.partial(null_model, target) for target in distinct]
         return side_by_side(runs, self._objective._threads, self._solvers_at_once(0))
 
     def run(self, report: Callable[[int], object] | None) -> None:
         """It reports the fits that it has finished, from one thread at a time."""
         self._report, self._reporting = report or (lambda _: None), threading.Lock()
-        folds = range(_WHOLE, len(self._folds[0]))
-        is_joint = self._is_joint and self._points.size <= _MOST_JOINT
-        left = [fold for fold in folds if not (is_joint and self._trace_jointly(fold))]
+        folds = list(range(_WHOLE, len(self._folds[0])))
+        if self._is_joint and self._points.size <= _MOST_JOINT:
+            with one_blas_thread.for_numpy():  # once for all the folds
+                folds = [fold for fold in folds if not self._trace_jointly(fold)]
         runs = [
             functools.partial(self._trace, target, fold)
-            for target in range(len(self._targets))
-            for fold in left
+            for target in range(len(self._folds))
+            for fold in folds
         ]
         side_by_side(runs, self._objective._threads, self._solvers_at_once(len(self._strengths)))
         if self._failures:
@@ -89,13 +95,13 @@ class Tracing:
             )
 
     def _solvers_at_once(self, strengths: int) -> int:
-        target = self._targets[0]
-        if isinstance(target, DistributedLinear):
+        whole = self._objective
+        if isinstance(whole, DistributedLinear):
             return 1  # its workers are busy with one, and each of its blocks keeps one cache
-        shape, outputs = target._data_shape, target._targets.outputs
+        shape, outputs = whole._data_shape, whole._targets.outputs // whole._targets.models
         work = costs.fit_work(shape, outputs) * (1 + strengths / _STRENGTHS_A_FIT)
         memory, calls = costs.fit_memory(shape, outputs), costs.CALLS_A_RUN + strengths
-        return most_at_once(target._threads, work=work, memory=memory, calls=calls)
+        return most_at_once(whole._threads, work=work, memory=memory, calls=calls)
 
     def _split(self, linear: Linear, target: int, fold: int, threads: int) -> list[Linear]:
         """The training rows and, for a fold, the held-out ones."""
@@ -132,7 +138,7 @@ class Tracing:
         losses, converged = self._losses.sum(axis=1), np.ones(len(self._strengths), bool)
         converged[[index for _, fold, index in self._failures if fold == _WHOLE]] = False
         done = slice(None) if is_complete else ~np.isnan(losses[:, _WHOLE])
-        points, boundary = self._points[done], self._targets[0]._n_coefs
+        points, boundary = self._points[done], self._objective._n_coefs // len(self._folds)
         leading = (len(points),) if schema.outputs == 1 else (len(points), schema.outputs)
         intercepts = np.zeros(leading, points.dtype)
         if self._objective._intercept:

@@ -6,7 +6,6 @@ any target, as on nearly dependent columns or an exact fit, each is left to a so
 
 import functools
 import operator
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +24,8 @@ _DAMPING = 1e-12  # of the Hessian's diagonal: above its rounding, so that repea
 _LEAST_LEFT = 1e-8
 # What most residuals should exceed, as a share of their root mean square. In float32 it must leave
 # room for the rounding of x.
-_LEAST_MEDIAN = {"float64": 1e-4, "float32": 0.1}
+_LEAST_MEDIAN = {np.float64: 1e-4, np.float32: 0.1}
+_NO_THRESHOLD = np.zeros(1)
 
 
 class Optima(NamedTuple):
@@ -61,9 +61,9 @@ def suits(linear: Linear) -> bool:
 def solve(linear: Linear, strengths: Array, held_out: Linear | None = None) -> Optima | None:
     """The `strengths` of L2 take the place of the objective's. With `held_out` rows, the losses
     are theirs, without the penalty."""
-    width, count = linear._data_shape.columns, linear._targets.outputs
+    width, count = linear._width, linear._targets.outputs
     factors = np.zeros(width + linear._intercept)
-    factors[:width] = replace(linear._penalty, l2=1.0).strengths(width)[0]
+    factors[:width] = 1 if linear._penalty.l2_factors is None else linear._penalty.l2_factors
     l2, weakest = strengths[:, None, None] * factors, strengths.argmin()
     with np.errstate(all="ignore"), one_blas_thread.for_numpy():
         hessian = _hessian(linear)
@@ -72,11 +72,12 @@ def solve(linear: Linear, strengths: Array, held_out: Linear | None = None) -> O
         basis, scales = inverses
         start = _expansion(linear, hessian, np.zeros((count, len(factors))))
         points = -(start.gradients @ basis * scales) @ basis.T
-        losses, gradients = start.at(points)
-        points -= ((gradients + l2 * points) @ basis * scales) @ basis.T  # undoes the damping
-        points = points.astype(linear._dtype)
+        gradients = start.gradients + points @ hessian + l2 * points
+        losses, _ = start.at(points[weakest])
+        points -= (gradients @ basis * scales) @ basis.T  # undoes the damping
+        points = points.astype(linear._dtype, copy=False)
 
-        units = _LEAST_MEDIAN[linear._dtype.name] * np.sqrt(2 * np.abs(losses[weakest]))
+        units = _LEAST_MEDIAN[linear._dtype.type] * np.sqrt(2 * np.abs(losses))
         end = _expansion(linear, hessian, points[weakest], units)
         losses, gradients = end.at(points)
         losses += _dots(l2 * points, points) / 2
@@ -88,7 +89,7 @@ def solve(linear: Linear, strengths: Array, held_out: Linear | None = None) -> O
         if held_out:
             losses, _ = _expansion(held_out, _hessian(held_out), points[weakest]).at(points)
             is_sound &= losses >= _LEAST_LEFT * losses[weakest]
-    baselines = start.losses - np.sum(start.gradients[:, width:] ** 2, axis=1) / 2
+    baselines = start.losses - (start.gradients[:, width:] ** 2).sum(axis=1) / 2
     return Optima(points, losses, baselines) if is_sound.all() else None
 
 
@@ -96,8 +97,8 @@ def _inverses(
     hessian: Array, width: int, factors: Array, strengths: Array
 ) -> tuple[Array, Array] | None:
     """A basis B and each strength's scales s, so that its Hessian has about the inverse B s Bᵀ."""
-    squares, least = np.diag(hessian), strengths.min()
-    variances = squares[:width] - np.sum(hessian[:width, width:] ** 2, axis=1)
+    squares, least = hessian.diagonal(), strengths.min()
+    variances = squares[:width] - (hessian[:width, width:] ** 2).sum(axis=1)
     if not (variances >= _LEAST_LEFT * squares[:width]).all():
         return None
     added = _DAMPING * squares + least * factors + (squares == 0)
@@ -116,22 +117,17 @@ def _dots(first: Array, second: Array) -> Array:
 
 
 def _hessian(linear: Linear) -> Array:
-    size = linear._data_shape.columns + linear._intercept
+    size = linear._width + linear._intercept
     hessian: Array = linear._reduce_blocks(_share_of_hessian, operator.add, size**2)
     return hessian[:size, :size]
 
 
 def _expansion(
-    linear: Linear, hessian: Array, points: Array, thresholds: Array | float = 0
+    linear: Linear, hessian: Array, points: Array, thresholds: Array = _NO_THRESHOLD
 ) -> _Expansion:
-    count, width = len(points), linear._data_shape.columns
-    coefs = points[:, :width]
-    x = np.append(coefs, points[:, width:].sum(axis=1)).astype(np.float64)
-    function = functools.partial(_share_of_sums, x, np.full(count, thresholds))
+    function = functools.partial(_share_of_sums, points, thresholds)
     sums = linear._reduce_blocks(function, operator.add, points.size)
-    by_intercept, losses, beyond = sums[coefs.size :].reshape(3, count)
-    gradients = np.column_stack([sums[: coefs.size].reshape(coefs.shape), by_intercept])
-    return _Expansion(hessian, points, gradients[:, : len(hessian)], losses, beyond)
+    return _Expansion(hessian, points, sums[:, : len(hessian)], sums[:, -2], sums[:, -1])
 
 
 def _share_of_hessian(block: Block) -> Array:
@@ -139,8 +135,14 @@ def _share_of_hessian(block: Block) -> Array:
     return block.with_targets(block.targets.target(0), {}).passes().hessian(zeros, zeros, True)
 
 
-def _share_of_sums(x: Array, thresholds: Array, block: Block) -> Array:
-    return block.passes().each_target(x, thresholds)
+def _share_of_sums(points: Array, thresholds: Array, block: Block) -> Array:
+    """A row for each target: its gradient with an intercept, its loss and its weight `beyond`."""
+    count, width = len(points), block.X.shape[1]
+    x = np.zeros(count * (width + 1))
+    x[: points.size] = np.concatenate([points[:, :width], points[:, width:]], axis=None)
+    sums = block.passes().each_target(x, thresholds)
+    by_coef, others = sums[: count * width], sums[count * width :]
+    return np.concatenate([by_coef.reshape(count, width), others.reshape(3, count).T], axis=1)
 
 
 def _least_share(block: Block) -> float:

@@ -31,7 +31,7 @@ class _Target:
         self, run: TargetRun, open_runner: Callable[[Progress, History, int], Runner]
     ) -> None:
         self.run, self._open = replace(run, converged=False, message=""), open_runner
-        self._history, self._first_epoch = History(run.history), run.progress.epochs
+        self._first_epoch = run.progress.epochs
         self._runner: Runner | None = None
 
     @property
@@ -41,8 +41,10 @@ class _Target:
 
     def advance(self, goal: int, clock: Clock, threads: int) -> None:
         """Its solver keeps the threads that it opened with."""
-        runner = self._runner or self._open(self.run.progress, self._history, threads)
-        self._runner, verdict = runner, None
+        if not self._runner:
+            self._history = History(self.run.history)
+            self._runner = self._open(self.run.progress, self._history, threads)
+        runner, verdict = self._runner, None
         while not (verdict or self.done >= goal or clock.now() > clock.deadline):
             verdict = runner.advance(goal - self.done, clock)
             runner.record()
@@ -61,18 +63,14 @@ class _Target:
 
     def end_at(self, x: Array, first_loss: float, loss: float, seconds: float) -> None:
         """In one step, which was taken for it."""
-        for column, value in zip(self._history.log(0, 1), (first_loss, 1, seconds), strict=True):
-            column[0] = value
-        progress = replace(self.run.progress, x=x, epochs=1, steps=1)
-        message = "Newton's method reached the optimum"
-        self.run = TargetRun(progress, self._history.view(1), loss, True, message)
+        row = {"epoch": 1, "loss": first_loss, "lr": 1.0, "seconds": seconds}
+        history = {name: np.array([value]) for name, value in row.items()}
+        progress = Progress(x, self.run.progress.unit_weight, epochs=1, steps=1)
+        self.run = TargetRun(progress, history, loss, True, "Newton's method reached the optimum")
 
-    def column(self, name: str, first: int, count: int, afterwards: float) -> Array:
-        """So many of this call's rows of its history, which may have ended before them."""
-        rows = np.full(count, afterwards)
-        own = self._history.columns[name][self._first_epoch + first : self.run.progress.epochs]
-        rows[: len(own)] = own[:count]
-        return rows
+    def rows(self, name: str, first: int, last: int) -> Array:
+        """Of this call's history, which may have ended before the last."""
+        return self.run.history.get(name, np.empty(0))[self._first_epoch :][first:last]
 
 
 class EachTarget(Runner):
@@ -117,8 +115,9 @@ class EachTarget(Runner):
             self._solve_at_once(clock)
         # Where time is watched, no target may run to its end before the others have begun.
         goal = self._done + (1 if min(clock.pause, clock.deadline) < math.inf else epochs)
+        unbroken = clock.without_pause()
         jobs: dict[int, Callable[[int], None]] = {
-            number: functools.partial(target.advance, goal, clock.without_pause())
+            number: functools.partial(target.advance, goal, unbroken)
             for number, target in enumerate(self._targets)
             if not target.run.message
         }
@@ -153,13 +152,8 @@ class EachTarget(Runner):
             target.record()
         running = [target.done for target in targets if not target.run.message]
         done = min(running) if running else max(target.done for target in targets)
-        first, count = self._done, done - self._done
-        for name, combine in (("loss", np.sum), ("lr", np.max), ("seconds", np.max)):
-            columns = [
-                each.column(name, first, count, each.run.loss if name == "loss" else 0.0)
-                for each in targets
-            ]
-            self._history.rows(name, self._first_epoch + first, count)[:] = combine(columns, 0)
+        if done > self._done:
+            self._log(self._done, done)
         self._done = done
         vars(self._progress).update(  # in one call, which an interrupt cannot divide
             x=self.point(),
@@ -167,6 +161,15 @@ class EachTarget(Runner):
             steps=self._first_step + done,
             solver_state=TargetsState([target.run for target in targets]),
         )
+
+    def _log(self, first: int, last: int) -> None:
+        """The sum of the losses, in which an ended run keeps its own, and the others' maximum."""
+        for name, combine in (("loss", np.sum), ("lr", np.max), ("seconds", np.max)):
+            table = np.zeros((len(self._targets), last - first))
+            for row, target in zip(table, self._targets, strict=True):
+                own = target.rows(name, first, last)
+                row[: len(own)], row[len(own) :] = own, target.run.loss if name == "loss" else 0
+            self._history.rows(name, self._first_epoch + first, last - first)[:] = combine(table, 0)
 
     def point(self) -> Array:
         return self._linear._from_targets([target.run.progress.x for target in self._targets])
