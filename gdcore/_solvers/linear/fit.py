@@ -1,7 +1,7 @@
 """Opens the compiled driver on a linear model, and puts its outcomes into words."""
 
 import math
-from typing import NamedTuple, TypedDict, Unpack
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,15 +27,11 @@ class Mix(NamedTuple):
     l2: float = 0.0
 
 
-class _Options(TypedDict, total=False):
-    tol: float | None
-    memory: int | None
-    seed: int
-    may_use_dual: bool
-
-
 class LinearFit:
-    """It starts at x. A `mix` makes it a path, and takes the place of the objective's strengths."""
+    """It starts at x. A `mix` makes it a path, and takes the place of the objective's strengths.
+
+    The `options` are `NativeFit`'s.
+    """
 
     def __init__(
         self,
@@ -43,7 +39,7 @@ class LinearFit:
         x: Array,
         limits: tuple[Array, Array] | None,
         mix: Mix | None = None,
-        **options: Unpack[_Options],
+        **options: Any,
     ) -> None:
         _refuse_stray_labels(linear)
         self._linear, self._limits, penalty = linear, limits, linear._penalty

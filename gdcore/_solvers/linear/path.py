@@ -25,32 +25,31 @@ class NullModel(NamedTuple):
     outputs: int
 
 
-class PathSolver:
+class PathSolver(LinearFit):
     """Each solution is the start of the next, and all share statistics, curvature and columns."""
 
     def __init__(self, linear: Linear, mix: Mix) -> None:
         penalty, count = linear._penalty, linear._n_coefs
         start = np.zeros(count + linear._targets.outputs * linear._intercept)
-        self._limits = None
+        limits = None
         if penalty.bounds is not None:
-            self._limits = low, high = start - np.inf, start + np.inf
+            limits = low, high = start - np.inf, start + np.inf
             penalty.narrow(low[:count], high[:count])
-        self._fit = LinearFit(linear, start, self._limits, mix)
-        self._native, self._linear, self._mix = self._fit.native, linear, mix
+        super().__init__(linear, start, limits, mix)
 
     def solve(
         self, strengths: Array, threads: int
     ) -> Iterator[tuple[Array, list[float], dict[int, str]]]:
         """Takes decreasing strengths. Yields the points and the objectives of a few at a time, and
         by their places why any have not converged."""
-        self._native.threads = threads
+        self.native.threads = threads
         while len(strengths):
             points, losses, outcomes = self._solve_some(strengths)
             points = np.clip(points, *self._limits) if self._limits else points
             with np.errstate(over="ignore"):
                 points = points.astype(self._linear._dtype, copy=False)
             failures = {
-                place: self._fit.verdict(outcome).message
+                place: self.verdict(outcome).message
                 for place, outcome in enumerate(outcomes)
                 if outcome is not Outcome.OPTIMAL
             }
@@ -58,14 +57,14 @@ class PathSolver:
             strengths = strengths[len(points) :]
 
     def _solve_some(self, strengths: Array) -> tuple[Array, list[float], list[Outcome]]:
-        answers = self._native.solve(strengths)
-        self._fit.refuse_unsquarable()
+        answers = self.native.solve(strengths)
+        self.refuse_unsquarable()
         return answers
 
     def null_model(self) -> NullModel:
         """For L1 this fits the intercepts and any free columns, and goes on from that fit."""
         self._solve_some(np.empty(0))
-        first, outputs = self._native.vectors(), self._linear._targets.outputs
+        first, outputs = self.native.vectors(), self._linear._targets.outputs
         l1_rates = self._mix.l1_rate * first["l1_factors"][:-outputs]
         l2_rates = self._mix.l2_rate * first["l2_factors"][:-outputs]
         curvatures, held = self._curvatures(), np.flatnonzero(l1_rates)
@@ -77,20 +76,20 @@ class PathSolver:
                 break
             self._solve_some(_NULL_MARGIN * entries.max(keepdims=True))
             entries = self._entries(l1_rates, curvatures)
-            if np.array_equal(self._native.vectors()["x"][held], first["x"][held]):
+            if np.array_equal(self.native.vectors()["x"][held], first["x"][held]):
                 break
         return NullModel(entries, curvatures, l1_rates, l2_rates, outputs)
 
     def _curvatures(self) -> Array:
         """The Hessian's diagonal for the coefficients, less what an intercept would take up."""
-        first, second = self._native.curved_moments().transpose(1, 0, 2)
+        first, second = self.native.curved_moments().transpose(1, 0, 2)
         taken = first**2 / np.where(first[:, -1:] > 0, first[:, -1:], 1) * self._linear._intercept
         own: Array = np.where(taken < _ALL_BUT_ROUNDING * second, second - taken, 0)
         return own[:, :-1].ravel()
 
     def _entries(self, rates: Array, curvatures: Array) -> Array:
         """A column that can change no score has a gradient of rounding errors, and never enters."""
-        count, now = len(rates), self._native.vectors()
+        count, now = len(rates), self.native.vectors()
         gradient, of_intercepts = np.split(now["gradient"], [count])
         gradient -= np.outer(of_intercepts, now["shift"][:-1]).ravel()
         pulls = np.abs(gradient)
