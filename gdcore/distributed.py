@@ -4,7 +4,6 @@
 This module holds the algorithm that has no such twin.
 """
 
-import copy
 from typing import Any
 
 from gdcore import _checks
@@ -67,8 +66,7 @@ def local_sgd(
             f"local_sgd needs a Linear of a Dask array or DataFrame, not {objective!r}; "
             "on one machine, use minimize"
         )
-    averaged = copy.copy(objective)
-    averaged._interval = _checks.integer("interval", interval, 1)
+    averaged = objective._with(_interval=_checks.integer("interval", interval, 1))
     kept = start._state.settings.options() if isinstance(start, Result) else {}
     chosen = kept | options
     rule = chosen.get("optimizer")

@@ -39,10 +39,11 @@ class Policy(NamedTuple):
     learns: bool = False  # a model's coding takes in new levels and indicators, as in a stream
 
     @classmethod
-    def read(cls, missing: Missing, unseen: Unseen) -> Self:
+    def read(cls, missing: Missing, unseen: Unseen, learns: bool = False) -> Self:
         return cls(
             _checks.choice("missing", missing, ("refuse", "indicate")),
             _checks.choice("unseen", unseen, ("refuse", "average", "warn")),
+            learns,
         )
 
     @property

@@ -127,8 +127,8 @@ def minimize(
     (array([3., 3.]), True)
     """
     problem = as_objective(objective)._prepared(x0, _threads.requested(threads))
-    batching = Batching(batch_size, n_batches, shuffle, drop_last)
-    bounds, seed = standard_bounds(bounds, problem), checked_seed(seed)
+    batching, seed = Batching(batch_size, n_batches, shuffle, drop_last), checked_seed(seed)
+    bounds = None if bounds is None else standard_bounds(bounds, problem)
     settings = Settings(
         optimizer, bounds, average, batching, reduction, seed, tol, patience, plateau, clip_norm
     )
@@ -228,8 +228,8 @@ def _prepare_calls(
     problem: BaseObjective, validation: ObjectiveLike | None, settings: Settings, x: Array
 ) -> BaseObjective | None:
     """Holds both objectives to the run's batches and bounds. Returns the one for validation."""
-    limits = settings.batching.most_rows(problem.n_samples or 1), settings.bounds is not None
-    problem._limit_calls(*limits)
+    problem._most_rows = settings.batching.most_rows(problem.n_samples or 1)
+    problem._is_bounded = settings.bounds is not None
     if validation is None:
         if settings.patience:
             raise ValueError("patience needs validation=, whose loss it watches")
@@ -238,5 +238,4 @@ def _prepare_calls(
         raise TypeError("validation must be an objective, such as gd.Linear(X, y, loss)")
     shaped = problem._shaped(x)
     scorer = _aligned(validation, shaped, problem._model(x), problem._threads, "validation")
-    scorer._limit_calls(*limits)
-    return scorer
+    return scorer._with(_most_rows=problem._most_rows, _is_bounded=problem._is_bounded)

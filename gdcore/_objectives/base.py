@@ -1,6 +1,5 @@
 """What the driver and the solvers may ask of any objective."""
 
-import copy
 import math
 from collections.abc import Callable
 from typing import Self
@@ -31,6 +30,8 @@ class BaseObjective:
     _convex = False  # as far as is known
     _dropout = 0.0
     _calls_user = False  # an evaluation runs the user's own function
+    _most_rows = 0  # that this function gets at once, or 0 for any number
+    _is_bounded = False  # the run has bounds, outside which it must not be called
     _hessian: Callable[[Array], Data] | None = None  # the user's own, of x in its `_shape`
     _penalty = Penalty()
     _mean_weight = 1.0
@@ -74,14 +75,15 @@ class BaseObjective:
         """The compiled problem that the kernels evaluate."""
         raise NotImplementedError
 
+    def _with(self, **attributes: object) -> Self:
+        """A copy that shares everything else."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), **attributes)
+        return twin
+
     def _prepared(self, x: Data, threads: int = 0) -> Self:
         """A copy for one caller, with `_shape`, `_dtype` and `_threads` set; x may be None."""
-        prepared = copy.copy(self)
-        prepared._threads, prepared._counted = threads, 0
-        return prepared
-
-    def _limit_calls(self, most_rows: int, is_bounded: bool) -> None:
-        """A user's function gets no more rows at once than this, and no x outside any bounds."""
+        return self._with(_threads=threads, _counted=0)
 
     def _take_form_of(self, x: Data, allows_float32: bool = True) -> None:
         """For an objective whose x is whatever the user's start is."""
@@ -143,13 +145,13 @@ class BaseObjective:
     def _evaluate(self, x: Array, rows: Array | None = None) -> tuple[float, Array]:
         self._count(1)
         gradient = np.empty(self._size, self._dtype)
-        x = np.require(x, self._dtype, ("C", "A")).reshape(self._size)
+        x = np.ascontiguousarray(x, self._dtype)
         value, penalty = self._native().evaluate(x, rows, gradient, self._threads)
         return value + penalty, gradient
 
     def _value(self, x: Array, *, penalized: bool = True) -> float:
         self._count(1)
-        x = np.require(x, self._dtype, ("C", "A")).reshape(self._size)
+        x = np.ascontiguousarray(x, self._dtype)
         value, penalty = self._native().evaluate(x, None, None, self._threads)
         return value + penalty if penalized else value
 

@@ -1,6 +1,5 @@
 """What the built-in objectives share: features, targets and the kind of model that they fit."""
 
-import copy
 import dataclasses
 import functools
 from collections.abc import Callable
@@ -53,7 +52,6 @@ class Supervised(BaseObjective):
         if any(map(is_dask, given.values())):
             given = gather(X=X, **given)
             del given["X"]
-        policy = policy._replace(learns=self._learns)
         matrix, self._columns = read_features(X, self._columns, policy, given["sample_weight"])
         self._table = X if self._columns else None  # to code it again for another model
         if not matrix.shape[0]:
@@ -99,14 +97,12 @@ class Supervised(BaseObjective):
     def value_and_grad(self, x: Data, rows: Data = None) -> tuple[float, Data]:
         # A batch cannot afford a pass over X, so it looks for changes in a sample.
         if rows is not None and self._follows_X and self._fingerprint() == self._renewed_for:
-            steady = copy.copy(self)
-            steady._is_passing = True
-            return steady.value_and_grad(x, rows)
+            return self._with(_is_passing=True).value_and_grad(x, rows)
         return super().value_and_grad(x, rows)
 
     def _recoded(self, columns: Columns | None) -> Self:
         """A copy whose table, if it has one, is coded by `columns`."""
-        recoded = copy.copy(self)
+        recoded = self._with()
         if columns and columns not in (self._given_columns, self._columns):
             recoded._given_columns = columns
             if self._columns or columns.fills(self._width):
@@ -124,9 +120,7 @@ class Supervised(BaseObjective):
 
     def _retargeted(self, change: Callable[[Targets], Targets]) -> Self:
         """A copy that shares X. The picklable `change` gives new targets of the same weights."""
-        retargeted = copy.copy(self)
-        retargeted._targets = change(self._targets)
-        return retargeted
+        return self._with(_targets=change(self._targets))
 
     @property
     def _loss(self) -> losses._Loss:
@@ -138,6 +132,9 @@ class Supervised(BaseObjective):
 
     def _default_start(self, seed: int) -> Array:
         return np.zeros(self._size, self._dtype)
+
+    def _gradient_variance(self, x: Array) -> float:
+        return self._native().variance(x, self._threads)
 
     def _warn_if_rounded(self) -> None:
         if message := self._rounding_warning():

@@ -135,7 +135,7 @@ def _share_of_losses(points: Array, block: Block) -> Array:
     linear = block.linear
     if "held out" not in block.cache:
         rows = np.flatnonzero(block.targets.shares).astype(np.int64)
-        block.cache["held out"] = linear._penalized(Penalty())._native(), rows
+        block.cache["held out"] = linear._with(_penalty=Penalty())._native(), rows
     problem, rows = cast(tuple[LinearProblem, Array], block.cache["held out"])
     losses = [problem.evaluate(x, rows, None, linear._threads)[0] for x in points]
     return np.asarray(np.multiply(losses, block.share * len(rows) / linear.n_samples))

@@ -126,7 +126,7 @@ def _without_empty_columns(objective: Linear) -> tuple[Linear, Array | None]:
         return objective, None
     l2, l1 = (None if f is None else f[used] for f in (penalty.l2_factors, penalty.l1_factors))
     bounds = penalty.bounds and (low[used], high[used])
-    narrow = objective._penalized(replace(penalty, l2_factors=l2, l1_factors=l1, bounds=bounds))
+    penalty = replace(penalty, l2_factors=l2, l1_factors=l1, bounds=bounds)
+    narrow = objective._with(_penalty=penalty, _columns=None)
     narrow._hold(objective._X[:, used], objective._targets)
-    narrow._columns = None
     return narrow, used

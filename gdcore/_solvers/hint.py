@@ -46,7 +46,7 @@ class Hint(SolverState):
         if "data_loss" not in self.numbers or not isinstance(objective, Linear):
             return super().recognizes(objective, x, loss)
         # The linear solver's sums are in float64, and so not rounded as the objective's own are.
-        outputs, width = objective._targets.outputs, objective._data_shape.columns
+        outputs, width = objective._targets.outputs, objective._width
         columns, own = self.arrays.get("columns", np.arange(width)), self.arrays["x"]
         if own.size != outputs * (len(columns) + 1) or columns.max(initial=-1) >= width:
             return False

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Self, TypeAlias, cast
+from typing import Self, TypeAlias
 
 import numpy as np
 
@@ -59,8 +59,6 @@ class Objective(BaseObjective):
 
     _calls_user = True
     _calls: Array  # one int64, which the binding adds to
-    _most_rows = 0  # in one call, or 0 for any number
-    _is_bounded = False
 
     def __init__(
         self,
@@ -70,7 +68,7 @@ class Objective(BaseObjective):
         hessian: Callable[[Array], Data] | None = None,
         thread_safe: bool = False,
     ) -> None:
-        self._fun = cast(Callable[..., object], fun)  # called only if it is not compiled
+        self._fun: Data = fun  # called only if it is not compiled
         if not (self._compiled or callable(fun)):
             raise TypeError(f"the objective must be a function or a model such as Linear: {fun!r}")
         if not (hessian is None or callable(hessian)):
@@ -105,9 +103,6 @@ class Objective(BaseObjective):
         prepared._calls = np.zeros(1, np.int64)
         prepared._take_form_of(x, allows_float32=not self._compiled)
         return prepared
-
-    def _limit_calls(self, most_rows: int, is_bounded: bool) -> None:
-        self._most_rows, self._is_bounded = most_rows, is_bounded
 
     @property
     def _evaluations(self) -> int:

@@ -1,12 +1,11 @@
 """A `Linear` whose rows are on Dask's workers."""
 
-import copy
 import dataclasses
 import functools
 import operator
 import os
 from collections.abc import Callable
-from typing import Protocol, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 
@@ -25,11 +24,6 @@ from gdcore._types import Array, Data
 T = TypeVar("T")
 
 
-class Reduce(Protocol):
-    def __call__(self, function: Callable[[Block], T], merge: Callable[[T, T], T], size: int) -> T:
-        """As `Linear._reduce_blocks`."""
-
-
 class DistributedLinear(Linear):
     """What `Linear` makes of a Dask collection. Each evaluation is one round on the workers.
 
@@ -39,13 +33,13 @@ class DistributedLinear(Linear):
     _is_passing = True  # the workers' blocks are out of the user's reach
     _interval: int | None = None  # the steps between averages, which only `local_sgd` sets
     _caller = b""  # tells the workers whose cache to use
-    _shared_round: Reduce | None = None  # if it is one of several targets that share their rounds
+    # Takes the place of `_reduce_blocks`, in one of several targets that share their rounds.
+    _shared_round: Callable[..., Any] | None = None
 
     def __repr__(self) -> str:
         return f"{super().__repr__()[:-1]}, in {len(self._dataset.blocks)} Dask blocks>"
 
     def _read(self, X: Data, loss: losses._Loss, policy: Policy, **given: Data) -> None:
-        policy = policy._replace(learns=self._learns)
         self._hold_dataset(DaskDataset({"X": X} | given, loss, self._columns, policy))
 
     def _hold_dataset(self, dataset: DaskDataset) -> None:
@@ -62,14 +56,8 @@ class DistributedLinear(Linear):
         retargeted._dataset = self._dataset.retargeted(change)
         return retargeted
 
-    def _target_by(self, number: int, shared_round: Reduce) -> Linear:
-        """Like `_target`, but it reaches its rows only through that function."""
-        target = copy.copy(self)
-        target._targets, target._shared_round = self._targets.target(number), shared_round
-        return target
-
     def _reweighted(self, counts: Array) -> Self:
-        reweighted = copy.copy(self)
+        reweighted = self._with()
         reweighted._hold_dataset(self._dataset.reweighted(counts))
         return reweighted
 
@@ -111,7 +99,7 @@ class DistributedLinear(Linear):
         self, function: Callable[[Block], T], merge: Callable[[T, T], T], size: int
     ) -> T:
         if self._shared_round:
-            return self._shared_round(function, merge, size)
+            return cast(T, self._shared_round(function, merge, size))
         whole = object.__new__(_WorkerLinear)
         vars(whole).update(vars(self), _dataset=None, _columns=None, _cache=None)
         whole._threads = self._threads or 1  # Dask's own threads already share out the cores
@@ -149,7 +137,7 @@ class _WorkerLinear(Linear):
 
 
 def _on_worker(function: Callable[[Block], T], whole: Linear, rows: LocalRows) -> T:
-    linear = copy.copy(whole)
+    linear = whole._with()
     linear._hold(rows.X, dataclasses.replace(rows.targets, outputs=whole._targets.outputs))
     share = linear._mean_weight / whole._mean_weight * (linear.n_samples / whole.n_samples)
     return function(Block(rows.number, linear, share, rows.cache))
@@ -157,8 +145,7 @@ def _on_worker(function: Callable[[Block], T], whole: Linear, rows: LocalRows) -
 
 def _share_of_loss(x: Array, block: Block) -> Array:
     """The block's part of the mean loss and then of its gradient, in one array."""
-    block.linear._penalty = Penalty()
-    value, gradient = block.linear._evaluate(x)
+    value, gradient = block.linear._with(_penalty=Penalty())._evaluate(x)
     return np.asarray(np.concatenate([[value], gradient]) * block.share)
 
 

@@ -1,11 +1,10 @@
 """`Linear`, with its rows in this process."""
 
-import copy
 import dataclasses
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import ClassVar, NamedTuple, Self, TypeVar, cast
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -53,11 +52,9 @@ class Block(NamedTuple):
     def targets(self) -> Targets:
         return self.linear._targets
 
-    def with_targets(self, targets: Targets, cache: dict[str, object]) -> Self:
+    def with_targets(self, targets: Targets, cache: dict[str, object]) -> "Block":
         """The same rows of X, for another model."""
-        linear = copy.copy(self.linear)
-        linear._targets = targets
-        return self._replace(linear=linear, cache=cache)
+        return Block(self.number, self.linear._with(_targets=targets), self.share, cache)
 
     def passes(self) -> RowPasses:
         """Over these rows, with answers that add up to the whole model's means."""
@@ -143,7 +140,7 @@ class Linear(Supervised):
         self._read(
             X,
             losses._resolve(loss),
-            Policy.read(missing, unseen),
+            Policy.read(missing, unseen, self._learns),
             y=y,
             sample_weight=sample_weight,
             offset=offset,
@@ -155,7 +152,7 @@ class Linear(Supervised):
             2 * self._size * self._dtype.itemsize,
             f"a model of {self._targets.outputs} x {self._width} coefficients",
         )
-        self._penalty_options = PenaltyOptions()
+        self._penalty_options = Linear._penalty_options  # a pickle reads the instance's own
         if penalty_weights is not None or coef_bounds is not None:
             self._penalty_options = PenaltyOptions.read(
                 penalty_weights, coef_bounds, self._columns, self._width
@@ -208,11 +205,11 @@ class Linear(Supervised):
             recoded._fit_penalty_to_columns()
         return recoded
 
-    # The wrapping lets `help` show the real arguments.
-    @functools.wraps(__init__, assigned=())  # type: ignore[misc]
-    def __new__(cls, X: Data = None, *others: object, **options: object) -> Self:
-        kind = cls._for_dask if cls is Linear and is_dask(X) else cls
-        return cast(Self, super().__new__(kind))
+    if not TYPE_CHECKING:
+
+        @functools.wraps(__init__, assigned=())  # which lets `help` show the real arguments
+        def __new__(cls, X: Data = None, *others: object, **options: object) -> Self:
+            return super().__new__(cls._for_dask if cls is Linear and is_dask(X) else cls)
 
     def __repr__(self) -> str:
         return f"<Linear {self.n_samples} x {self._width}, {self._dtype}, {self._targets.loss!r}>"
@@ -242,14 +239,9 @@ class Linear(Supervised):
     def _n_coefs(self) -> int:
         return int(self._targets.outputs * self._width)
 
-    def _penalized(self, penalty: Penalty) -> Self:
-        penalized = copy.copy(self)
-        penalized._penalty = penalty
-        return penalized
-
     def _reweighted(self, counts: Array) -> Self:
         """A copy that shares X and the penalty, in which each row counts so many times."""
-        reweighted = copy.copy(self)
+        reweighted = self._with()
         reweighted._hold(self._X, self._targets.reweighted(counts))
         return reweighted
 
@@ -276,9 +268,7 @@ class Linear(Supervised):
 
     def _target(self, number: int) -> Self:
         """The objective of one of several targets."""
-        target = self._retargeted(operator.methodcaller("target", number))
-        target._cache = {}
-        return target
+        return self._retargeted(operator.methodcaller("target", number))._with(_cache={})
 
     def _by_target(self, x: Array) -> Array:
         """A new table, whose rows are the x of each `_target`."""
@@ -289,9 +279,6 @@ class Linear(Supervised):
     def _from_targets(self, points: Sequence[Array]) -> Array:
         coefs, intercepts = [x[: self._width] for x in points], [x[self._width :] for x in points]
         return np.concatenate(coefs + intercepts)
-
-    def _gradient_variance(self, x: Array) -> float:
-        return self._native().variance(x, self._threads)
 
     def _model(self, x: Array) -> LinearModel:
         outputs = self._targets.outputs

@@ -56,7 +56,7 @@ def linear_hessian(linear: Linear, x: Array, centre: Array | None = None) -> Arr
 
     With `centre`, it is that of the same scores, in a model of the columns less `centre`.
     """
-    outputs, width, coefs = linear._targets.outputs, linear._data_shape.columns, linear._n_coefs
+    outputs, width, coefs = linear._targets.outputs, linear._width, linear._n_coefs
     point = np.zeros(coefs + outputs)  # the passes always take intercepts
     point[: len(x)] = x
     shift = np.zeros(width + 1) if centre is None else np.append(centre, 0.0)
@@ -77,7 +77,7 @@ def conditioned_linear_hessian(linear: Linear, x: Array) -> tuple[Array, Variabl
     hessian, centre = _centred_hessian(linear, x)
     if not linear._targets.loss._multiclass:
         return hessian, Variables(centre)
-    classes, width = linear._targets.outputs, linear._data_shape.columns
+    classes, width = linear._targets.outputs, linear._width
     coef, intercepts = np.split(np.arange(x.size), [classes * width])
     l2 = linear._penalty.strengths(len(coef))[0].reshape(classes, width)
     free_coef = coef.reshape(classes, width)[:, ~l2.any(axis=0)]
@@ -95,7 +95,7 @@ def _centred_hessian(linear: Linear, x: Array) -> tuple[Array, Array | None]:
     plain = linear_hessian(linear, x)
     if not linear._intercept:
         return plain, None
-    coef, intercepts = _split(np.arange(x.size), linear._data_shape.columns)
+    coef, intercepts = _split(np.arange(x.size), linear._width)
     with np.errstate(all="ignore"):
         weight, squares = plain[intercepts, intercepts].sum(), plain[coef, coef].sum(axis=0)
         means = plain[coef, intercepts[:, None]].sum(axis=0) / weight

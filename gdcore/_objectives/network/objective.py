@@ -76,7 +76,7 @@ class Network(Supervised):
         self._read(
             X,
             losses._resolve(loss),
-            Policy.read(missing, unseen),
+            Policy.read(missing, unseen, self._learns),
             y=y,
             sample_weight=sample_weight,
             offset=offset,
@@ -126,9 +126,6 @@ class Network(Supervised):
     def _standardized(self, units: Standardization | None = None) -> Standardized:
         """The same objective in these units or, by default, in those of its own data."""
         return Standardized(self, self._architecture, units or Standardization.of(self))
-
-    def _gradient_variance(self, x: Array) -> float:
-        return self._native().variance(x, self._threads)
 
     def _default_start(self, seed: int) -> Array:
         return self._native().start(seed, self._threads)

@@ -1,6 +1,5 @@
 """A `Network` in the units in which one learning rate suits every data set."""
 
-import copy
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -101,9 +100,8 @@ class Standardized(BaseObjective):
         """On all but these rows, and on these alone. Both share X: the other rows lose weight."""
         chosen = np.zeros(len(self._targets.y), bool)
         chosen[rows] = True
-        others, own = copy.copy(self), copy.copy(self)
-        others._targets, own._targets = map(self._targets.reweighted, (~chosen, chosen))
-        return others, own
+        others, own = map(self._targets.reweighted, (~chosen, chosen))
+        return self._with(_targets=others), self._with(_targets=own)
 
     def _to_outer(self, coefs: list[Array]) -> None:
         coefs[0] *= self.units.scale

@@ -34,9 +34,10 @@ class SharedRounds:
 
     def target(self, number: int) -> Linear:
         """That target's objective, whose rounds, if it needs any, are made here."""
-        if isinstance(self._whole, DistributedLinear):
-            return self._whole._target_by(number, functools.partial(self._ask, number))
-        return self._whole._target(number)
+        whole, ask = self._whole, functools.partial(self._ask, number)
+        if not isinstance(whole, DistributedLinear):
+            return whole._target(number)
+        return whole._with(_targets=whole._targets.target(number), _shared_round=ask)
 
     def run(self, jobs: Mapping[int, Callable[[], None]], threads: int) -> None:
         """Runs each target's job to its end, with at most so many awake at a time.
