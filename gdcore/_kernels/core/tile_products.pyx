@@ -61,7 +61,6 @@ cdef void short_rows_gradient(
 ) noexcept nogil:
     """Gives each entry its row's slope, and then takes all the entries in one loop."""
     cdef real factors[SHORT_ROW * TILE + SHORT_ROW_STEP]
-    cdef int64_t places[4]
     cdef int64_t i, j, v, first = tile.rows[0], start = row_start(&matrix, first)
     cdef Row entries = stored_rows(&matrix, first, first + tile.count)
     for i in range(tile.count):
@@ -70,12 +69,7 @@ cdef void short_rows_gradient(
             for v in range(SHORT_ROW_STEP // LANES):
                 store(factors + j + v * LANES, splat(slopes[i]))
             j += SHORT_ROW_STEP
-    for j in range(0, entries.count - 3, 4):
-        for i in range(4):
-            places[i] = column_of(entries, j + i)
-        for i in range(4):
-            out[places[i]] = fma(factors[j + i], entries.values[j + i], out[places[i]])
-    for j in range(entries.count // 4 * 4, entries.count):
+    for j in range(entries.count):
         out[column_of(entries, j)] = fma(factors[j], entries.values[j], out[column_of(entries, j)])
 
 
