@@ -139,18 +139,21 @@ cdef inline void combine_block(
     const Product* p, Terms terms, int64_t output, int outputs, int64_t column, int vectors,
     int lanes,
 ) noexcept nogil:
+    """The last of the vectors has so many `lanes`."""
     cdef vector sums[COMBINE_OUTPUTS * COMBINE_VECTORS]
     cdef vector values[COMBINE_VECTORS]
+    cdef int used[COMBINE_VECTORS]
     cdef vector factor
     cdef real* matrix = p.matrix + output * p.pitch + column
     cdef const real* scores = p.scores + output * p.stride
     cdef bint prefetches = output == 0 and p.upcoming != NULL
     cdef int64_t i, pitch = p.pitch, stride = p.stride
+    for v in range(vectors):
+        used[v] = lanes if v == vectors - 1 else LANES
     for k in range(outputs):
         for v in range(vectors):
-            prefetch_own(matrix + k * pitch + v * LANES)
             sums[k * vectors + v] = (
-                load_some(matrix + k * pitch + v * LANES, lanes) if terms.add else splat(0)
+                load_some(matrix + k * pitch + v * LANES, used[v]) if terms.add else splat(0)
             )
     for i in range(p.count):
         if prefetches and i & 1:
@@ -159,14 +162,14 @@ cdef inline void combine_block(
             if column + vectors * LANES >= p.width:
                 prefetch_end(p.upcoming[i], p.width)
         for v in range(vectors):
-            values[v] = load_some(p.rows[i] + column + v * LANES, lanes)
+            values[v] = load_some(p.rows[i] + column + v * LANES, used[v])
         for k in range(outputs):
             factor = splat(scores[k * stride + i * terms.stride])
             for v in range(vectors):
                 sums[k * vectors + v] = multiply_add(factor, values[v], sums[k * vectors + v])
     for k in range(outputs):
         for v in range(vectors):
-            store_some(matrix + k * pitch + v * LANES, sums[k * vectors + v], lanes)
+            store_some(matrix + k * pitch + v * LANES, sums[k * vectors + v], used[v])
 
 
 cdef inline void combine_columns(
@@ -194,10 +197,9 @@ cdef inline void combine_terms(const Product* p, Terms terms) noexcept nogil:
     if COMBINE_VECTORS > 2 and column + 2 * LANES <= p.width:
         combine_columns(p, terms, column, 2, LANES)
         column += 2 * LANES
-    if column + LANES <= p.width:
-        combine_columns(p, terms, column, 1, LANES)
-        column += LANES
-    if column < p.width:
+    if column + LANES < p.width:
+        combine_columns(p, terms, column, 2, <int>(p.width - column - LANES))
+    elif column < p.width:
         combine_columns(p, terms, column, 1, <int>(p.width - column))
 
 

@@ -13,6 +13,7 @@ cdef void find_deltas(Chunk* chunk, const LayerPart* units) noexcept nogil:
         following.coefs + units.first, 1, following.inputs,
         chunk.deltas + following.first * chunk.pitch, chunk.pitch, deltas, chunk.pitch, False,
     )
+    reclaim(chunk, units, chunk.deltas)
     if following.delta_rows and repays_skipping(units.count):
         m.columns, m.b, m.b_pitch = chunk.count, following.delta_rows, following.delta_pitch
         matmul_skipping_b(&m, units.scratch)

@@ -91,6 +91,13 @@ cdef inline int64_t line_of(const Chunk* chunk, const LayerPart* units) noexcept
     return (units.layer.first + units.first) * chunk.pitch
 
 
+cdef inline void reclaim(const Chunk* chunk, const LayerPart* units, real* lines) noexcept nogil:
+    """Takes back the first of the units' lines, which other members have read, to write them."""
+    cdef int64_t size = units.count * chunk.pitch * sizeof(real)
+    if units.parts > 1:
+        prefetch_to_write(lines + line_of(chunk, units), min(size, <int64_t>TILE_BYTES))
+
+
 cdef void point_at_layers(Chunk* chunk, const real* x) noexcept nogil:
     cdef const Problem* problem = &chunk.network.problem
     for i in range(chunk.network.depth):

@@ -1,7 +1,9 @@
 # A first layer on rows of X that are packed as dense ones, and standardized if it asks for that.
 
 cdef enum:
-    PACKED_AHEAD = 4  # rows that are prefetched while others are packed
+    # Rows are prefetched while others are packed: so many of them, and more if they are short.
+    PACKED_AHEAD = 4
+    BYTES_AHEAD = 1 << 12
 
 
 cdef inline void copy_row(
@@ -31,10 +33,11 @@ cdef void pack_columns(Chunk* chunk, const LayerPart* columns) noexcept nogil:
     cdef const Layer* layer = columns.layer
     cdef int64_t i, group, first = columns.first, last = first + columns.count
     cdef int64_t size = columns.count * sizeof(real)
+    cdef int64_t ahead = PACKED_AHEAD + BYTES_AHEAD // (size + CACHE_LINE)
     for group in range(whole_vectors(chunk.count) // LANES):
         for i in range(group * LANES, min((group + 1) * LANES, chunk.count)):
             if not chunk.network.matrix.starts:
-                prefetch_all(chunk_row(chunk, i + PACKED_AHEAD).values + first, size)
+                prefetch_all(chunk_row(chunk, i + ahead).values + first, size)
             copy_row(chunk, i, first, last, layer.input_rows + i * layer.row_pitch)
         if layer.input_lines:
             transpose(

@@ -25,6 +25,7 @@ cdef void weigh_lines(
 cdef void forward_units(Chunk* chunk, const LayerPart* units) noexcept nogil:
     cdef const Layer* layer = units.layer
     cdef const Layer* following = layer + 1
+    reclaim(chunk, units, chunk.outputs)
     if layer.input_lines:
         weigh_lines(chunk, units, 0, chunk.count)
     elif chunk.packs:
