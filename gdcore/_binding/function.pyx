@@ -38,9 +38,13 @@ cdef class FunctionProblem(NativeProblem):
         self.set_penalty(penalty)
 
     cdef bint is_tidy(self, answer) except -1:
-        if type(answer) is not tuple or len(answer) != 2 or not isinstance(answer[0], float):
+        if type(answer) is not tuple or len(answer) != 2:
             return False
-        gradient = answer[1]
+        value, gradient = answer
+        if not (isinstance(value, float) or type(value) is self.dtype):
+            return False
+        if type(gradient) is self.dtype:  # a NumPy scalar, which has a buffer too
+            return not self.shape
         if type(gradient) is not ndarray or gradient.dtype != self.template.dtype:
             return False
         return gradient.shape == self.shape and gradient.flags.carray

@@ -14,6 +14,8 @@ def as_array(name: str, given: Data) -> Array:
     """The given data as a NumPy array, without a copy where that is possible."""
     if type(given) is np.ndarray:
         return given
+    if isinstance(given, (float, np.floating)):
+        return np.asarray(given)
     if isinstance(given, np.ndarray) and hasattr(given, "mask") and np.ma.is_masked(given):
         return np.ma.filled(given.astype(np.result_type(given, np.float32)), np.nan)
     try:

@@ -140,7 +140,11 @@ class Branch:
 
     def flatten(self, name: str, given: Data, dtype: DType) -> Array:
         """A new vector of the numbers in `given`, which must have this structure."""
-        return _joined(self.pair_up(name, given), dtype)
+        items = self.take_apart(name, given)
+        pairs = zip(items, self.leaves, strict=True)
+        if all(_is_ready(item, leaf.shape, dtype) for item, leaf in pairs):  # as at every step
+            return np.concatenate(items, axis=None)
+        return _joined(zip(self.labels(name), items, self.leaves, strict=True), dtype)
 
     def join_blocks(self, name: str, given: Data) -> Array:
         """A square matrix from this structure nested in itself, as ``jax.hessian`` gives it."""
@@ -270,6 +274,10 @@ def _numbers(name: str, given: Data) -> Array:
     """NumPy's view of a tensor would forbid resizing its storage ever after, so that is copied."""
     is_tensor = not isinstance(given, np.ndarray) and _library(given) == "torch"
     return as_floats(name, given.detach().clone() if is_tensor else given)
+
+
+def _is_ready(item: Data, shape: tuple[int, ...], dtype: DType) -> bool:
+    return type(item) in (np.ndarray, dtype.type) and (item.dtype, item.shape) == (dtype, shape)
 
 
 def _joined(parts: Iterable[tuple[str, Data, Leaf]], dtype: DType) -> Array:

@@ -60,8 +60,10 @@ class CompiledRunner(Runner, Generic[Native]):
         self._is_recorded = True
 
     def point(self) -> Array:
+        if self._objective._dtype == np.float64:
+            return self._native.x
         with np.errstate(over="ignore"):
-            return self._native.x.astype(self._objective._dtype, copy=False)
+            return self._native.x.astype(np.float32)
 
     def known(self) -> tuple[float, Array] | None:
         if (gradient := self._native.gradient) is None:

@@ -370,3 +370,23 @@ def test_a_run_that_is_out_of_time_finds_its_loss_only_when_asked():
     result = gd.minimize(objective, [1.0], **options)
     assert result.evaluations == result.steps
     assert result.loss == pytest.approx(result.x[0] ** 2)
+
+
+@pytest.mark.parametrize(
+    "start", [np.float32(1), np.float64(1), np.ones(1, np.float32), {"a": 1.0}]
+)
+@pytest.mark.parametrize("kind", [float, np.float32, np.float64])
+def test_an_answer_may_be_scalars_of_any_float_type(start, kind):
+    def fun(x):
+        if isinstance(x, dict):
+            return kind(x["a"] ** 2), {"a": kind(2 * x["a"])}
+        return kind(x.item() ** 2), kind(2 * x.item())
+
+    result = gd.minimize(fun, start, optimizer=gd.SGD(0.25), epochs=3)
+    assert list(result.history["loss"]) == [1, 1 / 4, 1 / 16]
+    assert result.loss == 1 / 64
+
+
+def test_a_scalar_is_no_gradient_of_a_vector():
+    with pytest.raises(ValueError, match=r"gradient has shape \(\), but x has \(2,\)"):
+        gd.minimize(lambda x: (x @ x, x.sum()), np.ones(2), optimizer=gd.SGD(), epochs=1)
