@@ -1,6 +1,7 @@
 """`check_gradient`: a gradient against finite differences of its function's values."""
 
 import dataclasses
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,10 +10,15 @@ from gdcore import _checks
 from gdcore._diagnostics.arguments import evaluate_at
 from gdcore._objectives.base import BaseObjective
 from gdcore._objectives.differences import Point, probe
-from gdcore._objectives.numeric_gradient import Axis, CautiousAxis
+from gdcore._objectives.numeric_gradient import Axis, CautiousAxis, Difference
 from gdcore._types import Data
 
 _DEFAULT_TOL = {"float64": 1e-5, "float32": 2e-2}
+# A slope in noise is that of a polynomial, fitted at uneven places so that no period hides in them.
+_PLACES = np.sin(np.arange(-8, 9) * 0.19)
+_DEGREE = 4
+_STANDARD_ERRORS = 12  # that it may be off by, which also covers the bias of the next degree
+_NARROWING = 4  # from one fit to the next
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +93,12 @@ def check_gradient(
         point = probe(problem, point.x)
     estimate, errors = np.full(problem._size, np.nan), np.full(problem._size, np.nan)
     for index in entries.tolist():
-        errors[index], estimate[index] = _compared(problem, point, index, tol)
+        given = point.gradient[index]
+        with np.errstate(all="ignore"):  # a step may well leave the domain
+            found = _estimate(problem, point, index, tol)
+        excess = abs(given - found.slope) - found.uncertainty
+        errors[index] = excess / max(abs(given), abs(found.slope)) if excess > 0 else 0.0
+        estimate[index] = found.slope
     worst = np.nanargmax(errors)
     return GradientCheck(
         bool(errors[worst] <= tol),
@@ -98,21 +109,50 @@ def check_gradient(
     )
 
 
-def _compared(problem: BaseObjective, point: Point, index: int, tol: float) -> tuple[float, float]:
-    """The error of one entry of the gradient, and the slope that it was compared with."""
-    given, opinions = point.gradient[index], []
-    for axis in (CautiousAxis, Axis):  # short steps may take a function's rounding for its slope
-        with np.errstate(all="ignore"):  # a step may well leave the domain
-            found = axis(problem._value, point.x, point.loss, index).slope(clear=tol / 100)
+def _estimate(problem: BaseObjective, point: Point, index: int, tol: float) -> Difference:
+    """The slope along one entry: from differences if they settle the matter, and else from fits."""
+    given, quick = point.gradient[index], []
+    for kind in (CautiousAxis, Axis):  # short steps may take a function's rounding for its slope
+        axis = kind(problem._value, point.x, point.loss, index)
+        found = axis.slope(clear=tol / 100)
+        if abs(given - found.slope) <= tol * abs(given) and found.uncertainty <= abs(given):
+            return found
         if not np.isnan(found.slope):
-            excess = abs(given - found.slope) - found.uncertainty
-            error = excess / max(abs(given), abs(found.slope)) if excess > 0 else 0.0
-            opinions.append((error, found.slope))
-            if error <= tol:
-                break
-    if not opinions:
+            quick.append(found)
+    if not quick:
         raise ValueError(
             f"the objective is not finite on both sides of x along entry {index}; "
             "choose an x further inside its domain"
         )
-    return min(opinions)
+
+    def most_error(estimate: Difference) -> float:
+        return float(abs(given - estimate.slope) + estimate.uncertainty)
+
+    first, last = quick[0], quick[-1]
+    are_alike = 0 < abs(first.slope - last.slope) < tol / 10 * abs(last.slope)
+    if are_alike and last.uncertainty < abs(given - last.slope) / 2:
+        return last
+    # Five points say little about the noise, so their uncertainty is both wide and unsafe.
+    fits, reach = [], axis.longest
+    while reach >= min(first.step, last.step):
+        if fit := _fitted(problem, point, index, reach):
+            fits.append(fit)
+        reach /= _NARROWING
+    return min(fits or quick, key=most_error)
+
+
+def _fitted(problem: BaseObjective, point: Point, index: int, reach: float) -> Difference | None:
+    """The slope within so far of x, with an uncertainty from the residuals, if values show one."""
+    moved, places, rises = point.x.copy(), [], []
+    for place in _PLACES:
+        moved[index] = point.x[index] + place * reach
+        places.append(float(moved[index] - point.x[index]) / reach)
+        rises.append(problem._value(moved) - point.loss)
+    if not (np.isfinite(rises).all() and np.any(rises)):
+        return None
+    powers = np.vander(places, _DEGREE + 1, increasing=True)
+    coef = np.linalg.lstsq(powers, rises, rcond=None)[0]
+    noise = math.hypot(*(rises - powers @ coef)) / math.sqrt(len(places) - len(coef))
+    rounding = float(np.finfo(point.x.dtype).eps) * abs(point.loss)
+    uncertainty = (_STANDARD_ERRORS * noise + 2 * rounding) / reach
+    return Difference(reach, coef[1] / reach, uncertainty=uncertainty)

@@ -57,6 +57,21 @@ def test_steps_pass_over_no_ripple_and_are_not_lost_in_rounding(rng, fun, low, h
         assert not gd.check_gradient(spoiled(fun, 0, 1.1), x)
 
 
+@pytest.mark.parametrize("noise", ["a constant", "cancellation", "random"])
+def test_noise_in_float32_hides_no_wrong_gradient_and_fails_no_right_one(rng, noise):
+    def fun(x):
+        if noise == "random":
+            error = np.random.default_rng(x.view(np.uint32)).normal(0, 1e-4)
+            return np.sin(x).sum() + error, np.cos(x)
+        if noise == "cancellation":
+            return np.sum(np.sin(x) + 1000) - 3000, np.cos(x)
+        return np.sin(x).sum() + 1000, np.cos(x)
+
+    for x in rng.uniform(0.1, 1.2, (20, 3)).astype(np.float32):
+        assert gd.check_gradient(fun, x)
+        assert not gd.check_gradient(spoiled(fun, 0, 1.3), x)
+
+
 def test_a_right_gradient_passes_at_a_fits_minimum(data_folder):
     for name in nist_nonlinear.MODELS:
         problem = nist_nonlinear.load(data_folder, name)
