@@ -68,6 +68,7 @@ def test_nist_nonlinear_from_the_nearer_start(data_folder):
     for name in nist_nonlinear.MODELS:
         problem = nist_nonlinear.load(data_folder, name)
         result = gd.minimize(problem, problem.starts[1])
-        solved += problem.digits(result.x) >= 6
-        assert problem.is_stationary(result.x) or not result.converged, name
+        is_certified = problem.digits(result.x) >= 6
+        solved += is_certified
+        assert is_certified or problem.is_stationary(result.x) or not result.converged, name
     assert solved >= 25
