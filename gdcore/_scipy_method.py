@@ -29,7 +29,7 @@ _Bounds: TypeAlias = "Bounds | Sequence[tuple[float | None, float | None]] | Non
 _FIRST_ORDER_DEFAULTS: dict[str, Any] = {"epochs": 10_000, "tol": 1e-6}
 _MOST_PLATEAUS = 5  # that a run leaves before it gives up
 _VISIBLE_FALL = 1e-6  # as a share of the value
-_PLATEAU = "stopped on a plateau, where a parameter has no effect; try another start"
+_PLATEAU = "stopped on a plateau, where {} has no effect; try another start"
 _KEYWORDS = inspect.signature(minimize).parameters.keys() - {"objective", "optimizer"}
 
 
@@ -95,7 +95,8 @@ class _Method:
 
         def value_at(x: Array) -> float:
             counts["nfev"] += 1
-            return float(np.asarray(fun(x.copy(), *args)).item())
+            value = fun(x.copy(), *args)
+            return float(value if isinstance(value, float) else np.asarray(value).item())
 
         def evaluate(x: Array) -> tuple[float, Array]:
             value = value_at(x)
@@ -117,9 +118,10 @@ class _Method:
                 is_halted = True
             return is_halted or counts["nfev"] >= most_calls
 
-        # Newton's method may take differences of the gradient in turn.
-        differences = NumericGradient(value_at, low, high, not isinstance(self.optimizer, Newton))
         is_first_order = isinstance(self.optimizer, FirstOrderRule)
+        may_be_rough = not isinstance(self.optimizer, Newton)  # which takes differences in turn
+        is_probed = may_be_rough and not (is_first_order or callable(hess))
+        differences = NumericGradient(value_at, (low, high), may_be_rough, is_probed)
         settings = (_FIRST_ORDER_DEFAULTS if is_first_order else {}) | _keywords(options)
         settings["bounds"] = None if np.all((low == -np.inf) & (high == np.inf)) else (low, high)
         settings["callback"] = should_stop if callback or maxfun is not None else None
@@ -132,7 +134,7 @@ class _Method:
         try:
             result = run(x0)
             if jac is None and not is_first_order:
-                result = _look_further(result, run, differences)
+                result = _look_further(result, x0, run, differences)
             message, status = result.message, 0 if result.converged else 99 if is_halted else 1
             if status == 1 and counts["nfev"] >= most_calls:
                 message = f"reached maxfun={most_calls}"
@@ -143,7 +145,7 @@ class _Method:
 
 
 def _look_further(
-    result: Result, run: Callable[[Array], Result], differences: NumericGradient
+    result: Result, x0: Array, run: Callable[[Array], Result], differences: NumericGradient
 ) -> Result:
     """Runs again from where differences were blind, until nothing lower is in sight."""
     for _ in range(_MOST_PLATEAUS):
@@ -156,9 +158,15 @@ def _look_further(
             starts = list(differences.other_starts(result.x, result.loss))
         lower = next((each for each in map(run, starts) if each.loss < result.loss - noise), None)
         if lower is None:
-            return result
+            with np.errstate(all="ignore"):
+                faded = differences.faded_parameter(result.x, result.loss, x0)
+            return result if faded is None else _on_plateau(result, f"parameter {faded}")
         result = lower
-    return replace(result, converged=False, message=_PLATEAU) if result.converged else result
+    return _on_plateau(result, "a parameter") if result.converged else result
+
+
+def _on_plateau(result: Result, parameter: str) -> Result:
+    return replace(result, converged=False, message=_PLATEAU.format(parameter))
 
 
 def _keywords(options: dict[str, Any]) -> dict[str, Any]:

@@ -199,6 +199,68 @@ def test_nist_nonlinear_without_a_gradient(data_folder):
                 return np.sum((model(b, *problem.columns) - problem.y) ** 2)
 
             found = minimize(fun, start, method=gd.scipy_method())
+            if name.startswith("Lanczos"):  # whose terms may come in any order
+                found.x = found.x.reshape(3, 2)[found.x[1::2].argsort()].ravel()
             solved += problem.digits(found.x) >= 4
             assert problem.digits(found.x) >= 4 or not found.success, name
     assert solved >= 45
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("has_gradient", [False, True])
+@pytest.mark.parametrize(
+    "start",
+    [
+        [9.3628895e04, 2.4937043e04, -1.1856495e05, 1.7921014e-05, 3.7446137e-06],
+        [3.2879091e04, -3.2878142e04, -1.0595494e-01, -5.9857141e-08, 2.0842832e-01],
+        [6.6357030e05, 3.8756753e05, -1.0511368e06, 5.0844137e-06, 1.8719130e-06],
+    ],
+)
+def test_a_valley_that_runs_to_infinity_is_no_minimum(data_folder, start, has_gradient):
+    """Far along it, the exponentials' terms cancel to a polynomial, which no finite point gives."""
+    problem = nist_nonlinear.load(data_folder, "MGH17")
+    fun = problem if has_gradient else lambda b: problem(b)[0]
+    found = minimize(fun, start, jac=has_gradient or None, method=gd.scipy_method())
+    assert problem.digits(found.x) >= 4 or not found.success
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1, 1e6])
+def test_a_rate_that_runs_to_infinity_is_no_minimum(unit):
+    t, y = np.arange(5.0), np.array([3, -1, 0.5, -0.5, 0])  # only a spike at 0 fits
+    found = minimize(
+        lambda b: np.sum((b[0] * np.exp(-b[1] / unit * t) - y) ** 2),
+        [1, 15 * unit],
+        method=gd.scipy_method(),
+    )
+    assert not found.success
+
+
+@pytest.mark.parametrize(
+    "fun",
+    [
+        lambda x: 1 + (x[0] - 3) ** 2,
+        lambda x: 1 + (x[0] - 3) ** 2 + max(2 - x[1], 0) ** 2,
+        lambda x: 1 + (x[0] * x[1] - 3) ** 2,
+        lambda x: 1 + (x[0] + x[1] - 3) ** 2,
+        lambda x: 1 + (x[0] - 3) ** 2 + x[1] ** 4,
+    ],
+    ids=["unused", "hinge", "product", "sum", "quartic"],
+)
+def test_a_minimum_need_not_determine_every_parameter(fun):
+    found = minimize(fun, [1, 0.5], method=gd.scipy_method())
+    assert found.success
+    assert found.fun == pytest.approx(1, abs=1e-10)
+
+
+@pytest.mark.parametrize("condition", [10, 1e3, 1e6, 1e9])
+@pytest.mark.parametrize("least", [0, 1])
+def test_cheap_differences_lose_no_digits_in_a_narrow_valley(rng, condition, least):
+    rotation, best = np.linalg.qr(rng.normal(size=(12, 12)))[0], rng.uniform(1, 2, 12)
+    matrix = rotation * np.geomspace(1, condition**0.5, 12)[:, None]
+    found = minimize(
+        lambda x: least + np.sum(np.square(matrix @ np.expm1(x - best))),
+        np.ones(12),
+        method=gd.scipy_method(),
+    )
+    assert found.success
+    assert_allclose(found.x, best, atol=1e-5)

@@ -37,6 +37,7 @@ def test_a_forward_difference_that_meets_a_wall_is_not_used():
     def walled(x):
         return np.inf if x[0] > 1 else float(np.sum((x - 5) ** 2))
 
-    differences = NumericGradient(walled, np.full(12, -np.inf), np.full(12, np.inf), True)
+    bounds = np.full(12, -np.inf), np.full(12, np.inf)
+    differences = NumericGradient(walled, bounds, may_be_rough=True, is_probed=False)
     for x in (np.full(12, 0.9), np.full(12, 1 - 2e-9)):
         assert_allclose(differences(x, walled(x)), 2 * (x - 5), rtol=1e-3)

@@ -5,6 +5,7 @@ cdef extern from *:
     const double SLIGHT "0.01"  # a share that is small, and yet far above any rounding
     const double STEP_POWER "0.75"  # of tol, for a step: between a gain's 1 and the ½ of its x
     const double SINGLE_FIT "1e-9", DOUBLE_FIT "1e-18"  # of the terms: an exact fit's rounding
+    const double NARROW "1e-10"  # of its parameters' own curvatures: what a valley's floor has
 
 
 cdef inline double default_tol(const FunctionSolver* f) noexcept nogil:
@@ -90,6 +91,20 @@ cdef bint is_exact_fit(const FunctionSolver* f) noexcept nogil:
     return max(gain, fabs(solver.here.value)) < share * largest_term(f)
 
 
+cdef bint is_on_sloping_floor(const FunctionSolver* f, double gain) noexcept nogil:
+    """Whether the step follows a very narrow valley, whose slope would count over x's own length.
+
+    Its small gain then proves nothing: the floor's least bend passes for curvature, and blocks
+    every straight step, though the valley may go on falling for ever.
+    """
+    cdef double uncoupled = 0
+    for j in range(f.solver.size):
+        uncoupled += square(f.solver.step[j]) / f.diagonal[j]
+    if has_vanished(f) or not gain < NARROW * uncoupled:
+        return False
+    return gain * sqrt(largest_term(f) / uncoupled) > sqrt(f.epsilon) * fabs(f.solver.here.value)
+
+
 cdef Finding review_last_step(const FunctionSolver* f) noexcept nogil:
     """Judges a point from which nothing leads on. Many functions are less exact than their type."""
     cdef double gain = promised_gain(&f.solver), loose = max(tolerance(f), sqrt(default_tol(f)))
@@ -99,6 +114,7 @@ cdef Finding review_last_step(const FunctionSolver* f) noexcept nogil:
         return AT_MINIMUM
     if f.progress.met_wall:
         return AT_WALL
-    if gain <= loose * fabs(f.solver.here.value) or is_small_step(f, 1, loose) or is_exact_fit(f):
+    cdef bint is_slight = gain <= loose * fabs(f.solver.here.value) or is_small_step(f, 1, loose)
+    if is_exact_fit(f) or (is_slight and not is_on_sloping_floor(f, gain)):
         return AT_PRECISION
     return NO_DESCENT
