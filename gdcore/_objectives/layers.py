@@ -9,6 +9,8 @@ from gdcore._binding.core import network_scores
 from gdcore._data.sparse import is_sparse
 from gdcore._types import Array, Data, DType, Matrix
 
+_MANY_ENTRIES, _FEW_OUTPUTS = 2**18, 4
+
 
 def _logistic(z: Array) -> Array:
     from scipy.special import expit
@@ -45,7 +47,8 @@ class Layers(NamedTuple):
     def scores(self, matrix: Matrix, threads: int | None = None) -> Array:
         """A vector if there is one output. `threads` is for enough rows to repay the kernels."""
         is_dense = isinstance(matrix, np.ndarray) and len(matrix)
-        if threads is not None and self.activation and is_dense:
+        repays = is_dense if self.activation else suits_kernels(matrix, len(self.coefs[0]))
+        if threads is not None and repays:
             sums = self.kernel_scores(matrix, threads)
         else:
             sums = weighted_sums(matrix, self.coefs[0], self.intercepts[0])
@@ -63,6 +66,15 @@ class Layers(NamedTuple):
         else:
             matrix = np.require(matrix, dtype, ("C", "A"))
         return network_scores(matrix, coefs, intercepts, self.activation or "relu", threads)
+
+
+def suits_kernels(matrix: Matrix, outputs: int) -> bool:
+    """Whether a linear model's scores of sparse rows gain from the threads, which SciPy lacks.
+
+    The kernels read a row once for each output, so they lose with many.
+    """
+    is_large = is_sparse(matrix) and matrix.nnz > max(_MANY_ENTRIES, matrix.shape[1])
+    return is_large and outputs <= _FEW_OUTPUTS
 
 
 def weighted_sums(matrix: Matrix, coef: Array, intercept: Data) -> Array:

@@ -17,7 +17,7 @@ from gdcore._data.levels import Label
 from gdcore._data.tables import Columns, column_names, is_table
 from gdcore._data.targets import read_offset
 from gdcore._objectives.export import encode
-from gdcore._objectives.layers import Layers
+from gdcore._objectives.layers import Layers, suits_kernels
 from gdcore._objectives.row_blocks import MANY_ROWS, block_size, by_blocks
 from gdcore._storage import files, storable
 from gdcore._storage.validation import require
@@ -132,7 +132,9 @@ class Model:
             offset = read_offset(offset, rows, schema.outputs, dtype, schema.loss)
         score, size = self._scores, block_size(matrix, self._units)
         shows_gaps = not is_checked and self._layers.shows_gaps
-        if size and not isinstance(matrix, np.ndarray):
+        if len(self._units) == 1 and suits_kernels(matrix, schema.outputs):
+            score, size = self._layers.scores, None
+        elif size and not isinstance(matrix, np.ndarray):
             score = self._layers.for_sparse_blocks(matrix.dtype).scores
 
         def answer(block: Matrix, rows: slice) -> Array:

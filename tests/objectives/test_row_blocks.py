@@ -62,6 +62,22 @@ def test_blocks_give_the_plain_formula_at_any_thread_count(
     assert blocks == [9] * 4
 
 
+@pytest.mark.parametrize("density", [0.02, 0.9])
+@pytest.mark.parametrize("dtypes", ["ff", "fd", "df"])
+@pytest.mark.parametrize("classes", [2, 4, 5])
+def test_many_sparse_entries_give_the_plain_formula(classes, dtypes, density, rng):
+    X = sparse.random(3001, int(100 / density), density, "csr", dtypes[1], rng)
+    loss, y = "softmax" if classes > 2 else "logistic", rng.integers(classes, size=3001)
+    problem = gd.Linear(X.astype(dtypes[0]), y, loss)
+    model = gd.minimize(problem, optimizer=gd.Adam(0.3), epochs=2).model
+
+    scores = model.decision_function(X)
+    assert scores.dtype == np.result_type(*dtypes)
+    assert_allclose(scores, plain_scores(model, X), atol=1e-4)
+    with threadpool_limits(1):
+        assert_array_equal(model.decision_function(X), scores)
+
+
 @pytest.mark.filterwarnings("ignore:.*new")
 @pytest.mark.parametrize("loss", ["logistic", "hinge"])
 def test_an_estimator_labels_a_long_table_with_new_levels(loss, blocks, rng):
