@@ -16,6 +16,7 @@ DEPENDENT = 1e-13  # what is left of a column of length 1; the factorization is 
 NOISE = 16 * EPS  # of a sum, relative to its terms
 ROUGH = 1e-10  # the same, along a direction that float64 has computed
 FARTHEST = 1e30  # a first trial along a direction with no curvature
+STALLED = 20  # times the accuracy: what will do once the gradient's rounding decides the steps
 MOST_STEPS = 600
 
 
@@ -73,6 +74,8 @@ def minimize(exact, x, accuracy, most_steps=MOST_STEPS):
             return x, model.basis
         moved = _line_search(exact, x, z, step)
         if (moved == x).all():
+            if next(_QuadraticModel(exact, x, z, STALLED * accuracy(z)).steps(), None) is None:
+                return x, model.basis
             raise Uncertified("its line search stalls")
         x = moved
     raise Uncertified("its steps do not end")
