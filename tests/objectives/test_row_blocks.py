@@ -2,8 +2,6 @@
 
 import numpy as np
 import pandas as pd
-import polars as pl
-import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, special
@@ -120,9 +118,11 @@ def test_a_gap_in_a_late_block_is_named_or_filled(layout, blocks, rng):
     assert blocks
 
 
-@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame, pa.table])
+@pytest.mark.parametrize("maker", ["pandas.DataFrame", "polars.DataFrame", "pyarrow.table"])
 @pytest.mark.parametrize("row", [0, 4000])
-def test_a_large_table_of_numbers_goes_by_its_names(library, row, blocks, rng):
+def test_a_large_table_of_numbers_goes_by_its_names(maker, row, blocks, rng):
+    module, name = maker.split(".")
+    library = getattr(pytest.importorskip(module), name)
     columns = dict(zip("abc", rng.normal(size=(3, ROWS)), strict=True))
     expected = columns["b"].copy()
     strict, lenient = (
