@@ -40,13 +40,14 @@ def test_a_run_that_is_stopped_within_passes_has_the_bits_of_an_unbroken_one(war
     problem = gd.Linear(X, targets("hinge", X, rng), "hinge", l2=1e-4)
     start = gd.minimize(problem, epochs=3).x if warm else None
     whole = gd.minimize(problem, start, tol=1e-2)
-    result, positions = gd.minimize(problem, start, tol=1e-2, max_seconds=1e-9), set()
-    for seconds in np.geomspace(1e-3, 10, 100):
-        if result.converged:
-            break
-        positions.add(result._state.progress.solver_state.numbers["dual"]["position"])
+    result, places, seconds = gd.minimize(problem, start, tol=1e-2, max_seconds=1e-9), set(), 0
+    while not result.converged and seconds < 60:
+        progress = result._state.progress.solver_state.numbers["dual"]
+        place = progress["stage"], progress["sweeps"], progress["position"]
+        seconds = 1.5 * seconds if place in places else 1e-4  # so just enough for one more slice
+        places.add(place)
         result = gd.resume(result, problem, max_seconds=seconds)
-    assert max(positions) > 0
+    assert any(position for *_, position in places)
     assert result.x.tobytes() == whole.x.tobytes()
 
 
