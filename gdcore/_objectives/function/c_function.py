@@ -12,10 +12,12 @@ SIGNATURE = (
 )
 
 # The same with its types' plain names. Any pointer may be to void, and the last to anything.
-_PLAIN = r"(int|int32_t)\((double|void)\*,int64,(int64|void)\*,int64,((double|void)\*,){2}[^,]+\*\)"
-_INT64 = "int64_t|long ?long|npy_int64|__pyx_t_5numpy_int64_t"
+_PLAIN = r"int\((double|void)\*,int64,(int64|void)\*,int64,((double|void)\*,){2}[^,]+\*\)"
+_INT32, _INT64 = "int32_t", "int64_t|long ?long|npy_int64|__pyx_t_5numpy_int64_t"
 if ctypes.sizeof(ctypes.c_long) == 8:
     _INT64 += "|long"
+else:  # ctypes, and so SciPy, then calls an int a long
+    _INT32 += "|long"
 if ctypes.sizeof(ctypes.c_ssize_t) == 8:
     _INT64 += "|npy_intp|intptr_t|Py_ssize_t|ssize_t"
 
@@ -44,8 +46,6 @@ def locate(fun: object) -> tuple[int, int] | None:
 def _c_name(ctype: object) -> str:
     if ctype is ctypes.c_void_p:
         return "void *"
-    if ctype is ctypes.c_int:  # which goes by the name of c_long where that has its size
-        return "int"
     if isinstance(pointee := getattr(ctype, "_type_", None), type):
         return _c_name(pointee) + " *"
     return "void" if ctype is None else getattr(ctype, "__name__", "").removeprefix("c_")
@@ -53,5 +53,6 @@ def _c_name(ctype: object) -> str:
 
 def _check(found: str) -> None:
     plain = re.sub(rf"\b({_INT64})\b", "int64", found)
+    plain = re.sub(rf"\b({_INT32})\b", "int", plain)
     if not re.fullmatch(_PLAIN, re.sub(r"\bconst\b|\s", "", plain)):
         raise TypeError(f"a C objective must have the signature {SIGNATURE}, not {found}")
