@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 from scipy import sparse
 
 import gdcore as gd
@@ -198,3 +199,27 @@ def test_weights_are_repeated_rows_and_zero_hides_a_wild_one(loss, layout, rng):
     X[-1] = 1e300
     x = gd.minimize(gd.Linear(layout(X), y, loss, l1=1e-4, sample_weight=weights)).x
     assert repeated.gap(x) <= (1e-3 if is_kinked(loss) else 1e-6)
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("origin", [1e5, 4_724_575, 1e8])
+@pytest.mark.parametrize("count", [3e6, 3e8, 3e9])
+def test_huge_counts_beside_a_far_column_do_not_blur_the_small_ones(count, origin, layout):
+    """There are as many distinct rows as parameters, so each is fitted by its mean count."""
+    X = np.array([[0, origin], [0, origin], [2, origin + 1], [0, origin - 2]])
+    result = gd.minimize(gd.Linear(layout(X), [0, count, 3, 13], "poisson"))
+    assert result.converged
+    assert_allclose(result.model.predict(X), [count / 2, count / 2, 3, 13], rtol=1e-3)
+
+
+@pytest.mark.parametrize("origin", [1e5, 4_724_575, 1e8])
+@pytest.mark.parametrize("weight", [3e6, 3e8, 3e9])
+def test_huge_weights_beside_a_far_column_do_not_blur_the_light_rows(weight, origin):
+    """Each distinct row comes once in each class, so its odds are the ratio of the two weights."""
+    points = np.array([[0, origin], [2, origin + 1], [0, origin - 2]])
+    weights = np.array([[1.7 * weight, weight], [3, 4], [2, 5]])
+    X, y = points.repeat(2, axis=0), [0, 1] * 3
+    result = gd.minimize(gd.Linear(X, y, "logistic", sample_weight=weights.ravel()))
+    assert result.converged
+    odds = weights[:, 1] / weights[:, 0]
+    assert_allclose(result.model.decision_function(points), np.log(odds), atol=1e-3)

@@ -3,6 +3,8 @@
 cdef extern from *:
     # Of a score under a link: only a saturated row's is so large that it matters.
     const double SATURATED_ROUNDING "1e-10"
+    const double HARMLESS_MOVE "1e-6"  # of a score: a thousandth of the promise
+    const double VERY_FAR "1e3"  # times its spread: a mean that weights of any size must allow for
     const double NEARLY_HALF "0.499"  # so that rounding in the weights cannot move a median
 
 
@@ -108,9 +110,19 @@ cdef inline double largest_move(const double* sums) noexcept nogil:
     return INFINITY if isnan(sums[<int>MOVES]) else pow(sums[<int>MOVES], 1.0 / 8)
 
 
+cdef bint blurs_light_rows(const LinearSolver* m) noexcept nogil:
+    """Whether a far column's rounding, in rows of great weight or count, could move other scores."""
+    cdef const ColumnSurvey* c = &m.columns
+    cdef double farthest = 0
+    for j in range(m.shape.width if can_recede(m) else 0):
+        farthest = max(farthest, fabs(c.shift[j]) * sqrt(c.inverse_spread[j]))
+    cdef double total = m.target_means[0] * m.shape.rows  # over that of a row with a count of 1
+    return farthest > VERY_FAR or DBL_EPSILON * total * farthest > HARMLESS_MOVE
+
+
 cdef inline bint needs_shift(const LinearSolver* m) noexcept nogil:
     """Whether the steps need the digits that a far column's gradient has only if it is shifted."""
-    return m.columns.has_shift and (m.progress.refined or m.progress.by_cg)
+    return m.columns.has_shift and (m.progress.refined or m.progress.by_cg or blurs_light_rows(m))
 
 
 cdef PointSums evaluate(
