@@ -111,7 +111,7 @@ cdef inline double largest_move(const double* sums) noexcept nogil:
 
 
 cdef bint blurs_light_rows(const LinearSolver* m) noexcept nogil:
-    """Whether a far column's rounding, in rows of great weight or count, could move other scores."""
+    """Whether a far column's rounding, in rows of great weight or count, could move others."""
     cdef const ColumnSurvey* c = &m.columns
     cdef double farthest = 0
     for j in range(m.shape.width if can_recede(m) else 0):
